@@ -1,0 +1,82 @@
+// Package v1 is the shape of Keelson's configuration file. It holds types only and imports nothing but the
+// standard library. A key keeps its name and meaning for as long as this version exists.
+package v1
+
+const (
+	// APIVersion is the apiVersion of a configuration file.
+	APIVersion = "keelson.dev/v1"
+	// Kind is the kind of a configuration file.
+	Kind = "Config"
+)
+
+// Config is one configuration file.
+type Config struct {
+	// APIVersion is "keelson.dev/v1".
+	APIVersion string `json:"apiVersion"`
+	// Kind is "Config".
+	Kind string `json:"kind"`
+	// Spec holds the settings.
+	Spec Spec `json:"spec"`
+}
+
+// Spec is the settings of one node. Every field is optional, and an empty one takes its default.
+type Spec struct {
+	// DataDir is the absolute path of the directory that holds all state that cannot be derived. It must
+	// not be a system directory, nor contain ':', ',' or control characters. A change takes a restart of
+	// the node. Default: /var/lib/keelson.
+	DataDir string `json:"dataDir,omitempty"`
+	// NodeName is the name of this Node: a DNS-1123 subdomain that is also a valid label value. It is
+	// recorded at first boot and cannot change. Default: the host name in lower case.
+	NodeName string `json:"nodeName,omitempty"`
+	// NodeIP is the IPv4 unicast address at which others reach this node. Default: detected.
+	NodeIP string `json:"nodeIP,omitempty"`
+	// TLSSANs are extra DNS names, wildcards or IP addresses in the API server's certificate.
+	TLSSANs []string `json:"tlsSANs,omitempty"`
+	// Profile names a set of defaults and stacks. Default: "default".
+	Profile string `json:"profile,omitempty"`
+	// Disable names the stacks to leave out, and to remove if they are installed.
+	Disable []string `json:"disable,omitempty"`
+	// ClusterDomain is the DNS domain of Services. It is fixed at first boot. Default: cluster.local.
+	ClusterDomain string `json:"clusterDomain,omitempty"`
+	// ServiceCIDR is the IPv4 range of Service addresses, from /12 to /27. It is fixed at first boot.
+	// Default: 10.43.0.0/16.
+	ServiceCIDR string `json:"serviceCIDR,omitempty"`
+	// PodCIDR is the IPv4 range of Pod addresses, from /8 to /24, of which each node takes a /24. It must
+	// not overlap ServiceCIDR, and is fixed at first boot. Default: 10.42.0.0/16.
+	PodCIDR string `json:"podCIDR,omitempty"`
+	// ResolvConf is the absolute path of the file that names the upstream DNS servers. Default: detected.
+	ResolvConf string `json:"resolvConf,omitempty"`
+	// NodeLabels are kept on the Node. A label that is taken out of here is removed from the Node.
+	NodeLabels map[string]string `json:"nodeLabels,omitempty"`
+	// Kubeconfig asks for an extra copy of the admin kubeconfig.
+	Kubeconfig Kubeconfig `json:"kubeconfig,omitzero"`
+	// APIServer adjusts kube-apiserver.
+	APIServer Component `json:"apiServer,omitzero"`
+	// ControllerManager adjusts kube-controller-manager.
+	ControllerManager Component `json:"controllerManager,omitzero"`
+	// Scheduler adjusts kube-scheduler.
+	Scheduler Component `json:"scheduler,omitzero"`
+	// Kubelet adjusts the kubelet.
+	Kubelet Component `json:"kubelet,omitzero"`
+	// KubeProxy adjusts kube-proxy.
+	KubeProxy Component `json:"kubeProxy,omitzero"`
+	// Etcd adjusts etcd.
+	Etcd Component `json:"etcd,omitzero"`
+}
+
+// Kubeconfig describes an extra copy of the admin kubeconfig.
+type Kubeconfig struct {
+	// Path is the absolute path of the copy, outside /etc/kubernetes and the data directory. Default: no copy.
+	Path string `json:"path,omitempty"`
+	// Mode is the copy's permissions. It needs Path. Default: 0600.
+	Mode FileMode `json:"mode,omitempty"`
+	// Group is the name or number of the group that owns the copy. It needs Path.
+	Group string `json:"group,omitempty"`
+}
+
+// Component adjusts one Kubernetes component.
+type Component struct {
+	// ExtraArgs are command-line arguments, each written "--name=value", "name=value" or "--name". An
+	// argument replaces Keelson's default of the same name.
+	ExtraArgs []string `json:"extraArgs,omitempty"`
+}
