@@ -1,8 +1,11 @@
-// Package config turns files, the environment and flags into one checked [v1.Spec].
+// Package config turns files, the environment and flags into one checked [v1.Spec], and remembers where each
+// value came from. It reads the configuration file and its drop-ins and nothing else of the host: whatever
+// must be detected is left empty for the caller.
 package config
 
 import (
-	"strings"
+	"cmp"
+	"slices"
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
 )
@@ -12,52 +15,132 @@ const DefaultPath = "/etc/keelson/config.yaml"
 
 // Sources is everything that Load reads.
 type Sources struct {
-	Path             string
-	Env              []string
-	Flags            map[string][]string
+	// Path is the configuration file. Empty means KEELSON_CONFIG, or else DefaultPath. A file that is named
+	// must exist; the default may be absent.
+	Path string
+	// Env is the environment, as os.Environ gives it.
+	Env []string
+	// Flags holds the values of the flags that were given, as typed, by [Flag.Name].
+	Flags map[string][]string
+	// Profiles and Stacks are the names that the keys profile and disable accept.
 	Profiles, Stacks []string
 }
 
 // Loaded is a valid configuration.
 type Loaded struct {
-	Spec     v1.Spec
+	// Spec has its defaults filled in and its values in canonical form.
+	Spec v1.Spec
+	// Warnings are about input that was accepted or skipped, but looks like a mistake.
 	Warnings []string
+
+	origins map[string]place
 }
 
-// Setting is one value and where it came from.
-type Setting struct {
-	Key    string `json:"key"`
-	Value  any    `json:"value"`
-	Source string `json:"source"`
+// Load applies the defaults, the file, its drop-ins, the environment and the flags, in that order. Its error
+// is always an [*Error].
+func Load(src Sources) (*Loaded, error) {
+	return load(src, DefaultPath)
 }
 
-// Flag describes the flag and the variable of one key.
-type Flag struct {
-	Name, Key, Env, Usage string
-	Repeatable            bool
+func load(src Sources, defaultPath string) (*Loaded, error) {
+	l := &loader{
+		Loaded:  Loaded{origins: map[string]place{}},
+		keys:    keyTable(src.Profiles, src.Stacks),
+		refused: map[string]bool{},
+	}
+	env := variables(src.Env)
+	named := cmp.Or(src.Path, env[configVariable])
+
+	l.applyDefaults()
+	l.applyFiles(cmp.Or(named, defaultPath), named == "")
+	l.applyEnv(env)
+	l.applyFlags(src.Flags)
+	l.reconcile()
+
+	if len(l.faults) > 0 {
+		return nil, &Error{faults: l.faults}
+	}
+	return &l.Loaded, nil
 }
 
-// Error lists every fault of a configuration.
-type Error struct{ faults []string }
-
-func (e *Error) Error() string { return strings.Join(e.faults, "\n") }
-
-// Load returns the configuration.
-func Load(Sources) (*Loaded, error) {
-	return &Loaded{Spec: v1.Spec{
-		DataDir: "/var/lib/keelson", Profile: "default", ClusterDomain: "cluster.local",
-		ServiceCIDR: "10.43.0.0/16", PodCIDR: "10.42.0.0/16", Kubeconfig: v1.Kubeconfig{Mode: 0o600},
-	}}, nil
+// loader gathers values and faults. Every source ends in set or setLabel, so a key acts the same in all.
+type loader struct {
+	Loaded
+	keys   []key
+	faults []fault
+	// refused names the keys that were given a wrong value, whose consequences are not worth a second fault.
+	refused map[string]bool
 }
 
-// Origin says where a key's value came from.
-func (*Loaded) Origin(string) string { return "default" }
+// item is one scalar as the user wrote it.
+type item struct {
+	text string
+	at   place
+}
 
-// Settings lists every value with its source.
-func (*Loaded) Settings() []Setting { return nil }
+func (l *loader) applyDefaults() {
+	for _, k := range l.keys {
+		if field, ok := k.field(&l.Spec).(*string); ok {
+			*field = k.fallback
+		}
+	}
+}
 
-// YAML renders the configuration as a file.
-func (*Loaded) YAML() []byte { return nil }
+// set replaces a key's value. A key that is not a list takes exactly one item.
+func (l *loader) set(k key, at place, items ...item) {
+	var values []string
+	for i, it := range items {
+		value, err := k.accept(it.text)
+		if err != nil {
+			l.refuse(k, it.at, "%s %v", k.subject(i, it.text), err)
+			continue
+		}
+		if k.shape == arguments && looksLikeSeveralArguments(value) {
+			l.warn(it.at, "%s looks like several arguments but is passed as one; give each an item of its own",
+				k.subject(i, value))
+		}
+		// A component may want an argument twice; a name twice means nothing.
+		if k.shape == arguments || !slices.Contains(values, value) {
+			values = append(values, value)
+		}
+	}
+	if l.refused[k.name] {
+		return
+	}
+	switch field := k.field(&l.Spec).(type) {
+	case *string:
+		*field = values[0]
+	case *[]string:
+		*field = values
+	case *v1.FileMode:
+		_ = field.UnmarshalText([]byte(values[0])) // checkMode has read it
+	}
+	l.origins[k.name] = at
+}
 
-// Flags lists the flag of every key.
-func Flags() []Flag { return nil }
+// setLabel adds one label to those that earlier sources gave.
+func (l *loader) setLabel(k key, at place, name, value string) {
+	if err := checkLabel(name, value); err != nil {
+		l.refuse(k, at, "%s %v", k.subject(0, name), err)
+		return
+	}
+	if l.Spec.NodeLabels == nil {
+		l.Spec.NodeLabels = map[string]string{}
+	}
+	l.Spec.NodeLabels[name] = value
+	l.origins[k.name] = at
+	l.origins[k.name+"."+name] = at
+}
+
+func (l *loader) refuse(k key, at place, format string, args ...any) {
+	l.refused[k.name] = true
+	l.fail(at, format, args...)
+}
+
+func (l *loader) fail(at place, format string, args ...any) {
+	l.faults = append(l.faults, *faultAt(at, format, args...))
+}
+
+func (l *loader) warn(at place, format string, args ...any) {
+	l.Warnings = append(l.Warnings, faultAt(at, format, args...).String())
+}

@@ -1,0 +1,180 @@
+package config
+
+import (
+	"fmt"
+	"strings"
+
+	v1 "keelson.dev/keelson/pkg/apis/config/v1"
+)
+
+const (
+	envPrefix       = "KEELSON_"
+	configVariable  = envPrefix + "CONFIG"
+	sandboxVariable = envPrefix + "SANDBOX_DIR"
+
+	defaultProfile                    = "default"
+	defaultKubeconfigMode v1.FileMode = 0o600
+)
+
+// shape is how a key's value is written, split and merged.
+type shape int
+
+const (
+	single    shape = iota
+	list            // replaced whole; split at commas outside files
+	arguments       // a list whose items may hold commas and secrets
+	labels          // merged by name
+)
+
+// key is one setting, with all that the file, the environment, the flags and `config show` need to know of it.
+type key struct {
+	name     string // the path under spec, with dots
+	flag     string // also gives the variable's name
+	k3s      string // its name in k3s, where that is not our flag; for hints only
+	shape    shape
+	fallback string
+	usage    string
+	field    func(*v1.Spec) any
+	check    check // of each item; labels have checkLabel
+}
+
+// keyTable lists every key, in the order in which they are shown.
+func keyTable(profiles, stacks []string) []key {
+	return []key{
+		{
+			name: "dataDir", flag: "data-dir", fallback: "/var/lib/keelson", check: checkDataDir,
+			usage: "directory that holds the node's state",
+			field: func(s *v1.Spec) any { return &s.DataDir },
+		},
+		{
+			name: "nodeName", flag: "node-name", check: checkNodeName,
+			usage: "name of this node, fixed at first boot (default: the host name)",
+			field: func(s *v1.Spec) any { return &s.NodeName },
+		},
+		{
+			name: "nodeIP", flag: "node-ip", check: checkNodeIP,
+			usage: "IPv4 address of this node (default: detected)",
+			field: func(s *v1.Spec) any { return &s.NodeIP },
+		},
+		{
+			name: "tlsSANs", flag: "tls-san", shape: list, check: checkSAN,
+			usage: "extra DNS name or IP address in the API server's certificate",
+			field: func(s *v1.Spec) any { return &s.TLSSANs },
+		},
+		{
+			name: "profile", flag: "profile", fallback: defaultProfile,
+			check: checkOneOf("profile", append([]string{defaultProfile}, profiles...)),
+			usage: "set of defaults and stacks",
+			field: func(s *v1.Spec) any { return &s.Profile },
+		},
+		{
+			name: "disable", flag: "disable", shape: list, check: checkOneOf("stack", stacks),
+			usage: "stack to leave out and remove",
+			field: func(s *v1.Spec) any { return &s.Disable },
+		},
+		{
+			name: "clusterDomain", flag: "cluster-domain", fallback: "cluster.local", check: checkDomain,
+			usage: "DNS domain of Services, fixed at first boot",
+			field: func(s *v1.Spec) any { return &s.ClusterDomain },
+		},
+		{
+			name: "serviceCIDR", flag: "service-cidr", fallback: "10.43.0.0/16", check: checkRange(12, 27),
+			usage: "IPv4 range of Services, fixed at first boot",
+			field: func(s *v1.Spec) any { return &s.ServiceCIDR },
+		},
+		{
+			name: "podCIDR", flag: "pod-cidr", k3s: "cluster-cidr", fallback: "10.42.0.0/16", check: checkRange(8, 24),
+			usage: "IPv4 range of Pods, fixed at first boot",
+			field: func(s *v1.Spec) any { return &s.PodCIDR },
+		},
+		{
+			name: "resolvConf", flag: "resolv-conf", check: checkFilePath,
+			usage: "file that names the upstream DNS servers (default: detected)",
+			field: func(s *v1.Spec) any { return &s.ResolvConf },
+		},
+		{
+			name: "nodeLabels", flag: "node-label", shape: labels,
+			usage: "label to keep on this Node, as name=value",
+			field: func(s *v1.Spec) any { return &s.NodeLabels },
+		},
+		{
+			name: "kubeconfig.path", flag: "kubeconfig-path", k3s: "write-kubeconfig", check: checkFilePath,
+			usage: "file to write an extra copy of the admin kubeconfig to",
+			field: func(s *v1.Spec) any { return &s.Kubeconfig.Path },
+		},
+		{
+			name: "kubeconfig.mode", flag: "kubeconfig-mode", k3s: "write-kubeconfig-mode", check: checkMode,
+			usage: "permissions of the kubeconfig's copy, in octal (default: 0600)",
+			field: func(s *v1.Spec) any { return &s.Kubeconfig.Mode },
+		},
+		{
+			name: "kubeconfig.group", flag: "kubeconfig-group", k3s: "write-kubeconfig-group", check: checkGroup,
+			usage: "group of the kubeconfig's copy, by name or number",
+			field: func(s *v1.Spec) any { return &s.Kubeconfig.Group },
+		},
+		extraArgs("apiServer", "api-server", "kube-apiserver", func(s *v1.Spec) any { return &s.APIServer.ExtraArgs }),
+		extraArgs("controllerManager", "controller-manager", "kube-controller-manager",
+			func(s *v1.Spec) any { return &s.ControllerManager.ExtraArgs }),
+		extraArgs("scheduler", "scheduler", "kube-scheduler", func(s *v1.Spec) any { return &s.Scheduler.ExtraArgs }),
+		extraArgs("kubelet", "kubelet", "kubelet", func(s *v1.Spec) any { return &s.Kubelet.ExtraArgs }),
+		extraArgs("kubeProxy", "kube-proxy", "kube-proxy", func(s *v1.Spec) any { return &s.KubeProxy.ExtraArgs }),
+		extraArgs("etcd", "etcd", "etcd", func(s *v1.Spec) any { return &s.Etcd.ExtraArgs }),
+	}
+}
+
+func extraArgs(section, flag, program string, field func(*v1.Spec) any) key {
+	return key{
+		name: section + ".extraArgs", flag: flag + "-arg", k3s: program + "-arg", shape: arguments,
+		usage: "extra argument for " + program + ", as name=value",
+		field: field, check: checkArgument,
+	}
+}
+
+func (k key) variable() string {
+	return envPrefix + strings.ToUpper(strings.ReplaceAll(k.flag, "-", "_"))
+}
+
+// spellings are the names by which a user might try to reach the key.
+func (k key) spellings() []string {
+	if k.k3s == "" {
+		return []string{k.name, k.flag}
+	}
+	return []string{k.name, k.flag, k.k3s}
+}
+
+// accept checks one item and returns its canonical form.
+func (k key) accept(text string) (string, error) {
+	if err := checkText(text); err != nil {
+		return "", err
+	}
+	return k.check(text)
+}
+
+// subject names an item at the start of a message. An argument goes by its number, as its text may be secret.
+func (k key) subject(index int, text string) string {
+	if k.shape == arguments {
+		return fmt.Sprintf("%s item %d", k.name, index+1)
+	}
+	return k.name + " " + quote(text)
+}
+
+// Flag describes the flag and the variable of one key.
+type Flag struct {
+	// Name is the flag without dashes, Key the path under spec, and Env the variable.
+	Name, Key, Env, Usage string
+	// Repeatable says that each use of the flag adds to a list. Load splits the values; the caller must not.
+	Repeatable bool
+}
+
+// Flags lists the flag of every key.
+func Flags() []Flag {
+	var flags []Flag
+	for _, k := range keyTable(nil, nil) {
+		usage := k.usage
+		if k.fallback != "" {
+			usage += " (default: " + k.fallback + ")"
+		}
+		flags = append(flags, Flag{Name: k.flag, Key: k.name, Env: k.variable(), Usage: usage, Repeatable: k.shape != single})
+	}
+	return flags
+}

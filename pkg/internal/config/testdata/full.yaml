@@ -1,0 +1,48 @@
+# Every key, with a value that is not its default.
+apiVersion: keelson.dev/v1
+kind: Config
+spec:
+  dataDir: /srv/keelson données
+  nodeName: edge-01.example.com
+  nodeIP: 192.168.1.10
+  tlsSANs:
+    - api.example.com
+    - "*.k8s.example.com"
+    - 203.0.113.7
+    - 2001:db8::7
+  profile: edge
+  disable: [coredns]
+  clusterDomain: k8s.internal
+  serviceCIDR: 10.96.0.0/12
+  podCIDR: 10.244.0.0/16
+  resolvConf: /etc/keelson/resolv.conf
+  nodeLabels:
+    topology.kubernetes.io/zone: eu-west-1a
+    node-role.kubernetes.io/edge: ""
+    firmware: "1.10"
+    rack: "007"
+    gpu: "true"
+  kubeconfig:
+    path: /home/ops/.kube/config
+    mode: "0640" # the group may read it
+    group: ops
+  apiServer:
+    extraArgs:
+      - --feature-gates=A=true,B=false
+      - oidc-issuer-url=https://id.example.com:8443/realm#main
+      - "--oidc-username-prefix=oidc: "
+  controllerManager:
+    extraArgs:
+      - --node-monitor-grace-period=20s
+  scheduler:
+    extraArgs: [--v=2]
+  kubelet:
+    extraArgs:
+      - max-pods=250
+      - --eviction-hard=memory.available<100Mi,nodefs.available<5%
+  kubeProxy:
+    extraArgs:
+      - --masquerade-all
+  etcd:
+    extraArgs:
+      - --quota-backend-bytes=8589934592
