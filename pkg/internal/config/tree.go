@@ -55,7 +55,7 @@ func (n *node) describe() string {
 
 // parse turns the bytes of a file or of a variable into a tree, or says why not.
 func parse(data []byte, at place) (root *node, faults []fault) {
-	// The library indexes past its input on some malformed text, and a reload must not end the node.
+	// A bug in the library, met at a reload, must not end the node.
 	defer func() {
 		if recover() != nil {
 			root, faults = nil, []fault{{at, "not valid YAML; check its brackets, quotes, anchors and tags"}}
