@@ -53,9 +53,6 @@ func At(path ...string) (Group, error) {
 			group.hierarchies = append(group.hierarchies, h)
 		}
 	}
-	if len(group.hierarchies) == 0 {
-		return Group{}, fmt.Errorf("no cgroups are mounted at %s; mount cgroup2 there", Root)
-	}
 	return group, nil
 }
 
@@ -85,6 +82,9 @@ func (g Group) Leaves() []string {
 
 // Create makes the group and its parents.
 func (g Group) Create() error {
+	if len(g.hierarchies) == 0 {
+		return fmt.Errorf("no cgroups are mounted at %s; mount cgroup2 there", Root)
+	}
 	for _, h := range g.hierarchies {
 		parent := h.mount
 		for _, name := range g.path {
