@@ -100,14 +100,10 @@ func (id ID) Open() (*Handle, error) {
 	if id.PID <= 0 {
 		return nil, ErrGone
 	}
-	fd, err := unix.PidfdOpen(id.PID, unix.PIDFD_NONBLOCK)
-	// EINVAL and ENOENT: the number now belongs to a thread.
-	if errors.Is(err, unix.ESRCH) || errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOENT) {
-		return nil, ErrGone
-	} else if err != nil {
-		return nil, fmt.Errorf("open process %d: %w", id.PID, err)
+	handle, err := OpenChild(id.PID)
+	if err != nil {
+		return nil, err
 	}
-	handle := &Handle{file: os.NewFile(uintptr(fd), "pidfd")}
 	// Compared after opening, so that the id cannot change hands in between.
 	now, err := Identify(id.PID)
 	if err == nil && now != id {
@@ -118,6 +114,18 @@ func (id ID) Open() (*Handle, error) {
 		return nil, err
 	}
 	return handle, nil
+}
+
+// OpenChild takes hold of a child of the caller that has not been waited for, whose id cannot have been reused.
+func OpenChild(pid int) (*Handle, error) {
+	fd, err := unix.PidfdOpen(pid, unix.PIDFD_NONBLOCK)
+	// EINVAL and ENOENT: the number now belongs to a thread.
+	if errors.Is(err, unix.ESRCH) || errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOENT) {
+		return nil, ErrGone
+	} else if err != nil {
+		return nil, fmt.Errorf("open process %d: %w", pid, err)
+	}
+	return &Handle{file: os.NewFile(uintptr(fd), "pidfd")}, nil
 }
 
 // Signal sends a signal. That the process has already ended is no error.

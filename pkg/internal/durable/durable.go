@@ -1,0 +1,130 @@
+// Package durable changes files so that a power cut at any moment leaves either the old state or the
+// new, and the new one for certain once a call has returned.
+package durable
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/google/renameio/v2"
+)
+
+// WriteFile replaces the file at path with content.
+func WriteFile(path string, content []byte, mode fs.FileMode) error {
+	return Write(path, mode, func(file *os.File) error {
+		_, err := file.Write(content)
+		return err
+	})
+}
+
+// Write replaces the file at path with what fill writes. If fill fails, the old file stays.
+func Write(path string, mode fs.FileMode, fill func(*os.File) error) error {
+	if err := write(path, mode, fill); err != nil {
+		return fmt.Errorf("write %s: %w", path, err)
+	}
+	return nil
+}
+
+func write(path string, mode fs.FileMode, fill func(*os.File) error) error {
+	dir := filepath.Dir(path)
+	if err := MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	removeLeftovers(path)
+	// The file is private until fill has had the chance to give it its owner.
+	pending, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o600))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = pending.Cleanup() }()
+	if err := fill(pending.File); err != nil {
+		return err
+	}
+	if err := pending.Chmod(mode); err != nil {
+		return err
+	}
+	if err := pending.CloseAtomicallyReplace(); err != nil {
+		return err
+	}
+	return SyncDir(dir)
+}
+
+// removeLeftovers deletes the temporary files of earlier writes to path that were cut short.
+func removeLeftovers(path string) {
+	const shortestSuffix = 12 // of the random number that renameio appends; a user's ".config1" is not ours
+	entries, _ := os.ReadDir(filepath.Dir(path))
+	for _, entry := range entries {
+		suffix, ok := strings.CutPrefix(entry.Name(), "."+filepath.Base(path))
+		if ok && len(suffix) >= shortestSuffix && strings.Trim(suffix, "0123456789") == "" {
+			_ = os.Remove(filepath.Join(filepath.Dir(path), entry.Name()))
+		}
+	}
+}
+
+// Symlink makes path a link to target, by rename, unless it is one already.
+func Symlink(target, path string) error {
+	if now, err := os.Readlink(path); err == nil && now == target {
+		return nil
+	}
+	if err := MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	if err := renameio.Symlink(target, path); err != nil {
+		return fmt.Errorf("link %s to %s: %w", path, target, err)
+	}
+	return SyncDir(filepath.Dir(path))
+}
+
+// MkdirAll makes a directory with exactly this mode, and its parents with 0755. One that exists is left as it is.
+func MkdirAll(dir string, mode fs.FileMode) error {
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := MkdirAll(filepath.Dir(dir), 0o755); err != nil {
+		return err
+	}
+	if err := os.Mkdir(dir, mode); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	if err := os.Chmod(dir, mode); err != nil {
+		return err
+	}
+	return SyncDir(filepath.Dir(dir))
+}
+
+// Rename moves a file or directory within its directory.
+func Rename(from, to string) error {
+	if err := os.Rename(from, to); err != nil {
+		return err
+	}
+	return SyncDir(filepath.Dir(to))
+}
+
+// SyncDir makes the names in a directory durable.
+func SyncDir(dir string) error {
+	file, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return file.Sync()
+}
+
+// ReadLimited reads a file that must not be larger than limit.
+func ReadLimited(path string, limit int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, limit+1))
+	if err == nil && int64(len(content)) > limit {
+		return nil, fmt.Errorf("%s is larger than %d bytes", path, limit)
+	}
+	return content, err
+}

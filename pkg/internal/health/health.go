@@ -1,0 +1,109 @@
+// Package health holds the values in which a node reports on itself. Their JSON is a promise to users.
+package health
+
+import "strings"
+
+// Severity says whether a problem stops the node.
+type Severity string
+
+// The severities.
+const (
+	Error   Severity = "error"
+	Warning Severity = "warning"
+)
+
+// Problem is one finding. Programs match on Code, which never changes; the words may.
+type Problem struct {
+	Code     string   `json:"code"`
+	Severity Severity `json:"severity"`
+	Message  string   `json:"message"`
+	Fix      string   `json:"fix,omitempty"`
+}
+
+func (p Problem) String() string {
+	text := string(p.Severity) + ": " + p.Message
+	if p.Fix != "" {
+		text += "\n  fix: " + strings.ReplaceAll(p.Fix, "\n", "\n       ")
+	}
+	return text
+}
+
+// Problems is a list of findings. As an error, it names them all.
+type Problems []Problem
+
+// Only returns the problems of one severity.
+func (ps Problems) Only(severity Severity) Problems {
+	var only Problems
+	for _, p := range ps {
+		if p.Severity == severity {
+			only = append(only, p)
+		}
+	}
+	return only
+}
+
+func (ps Problems) Error() string {
+	lines := make([]string, len(ps))
+	for i, p := range ps {
+		lines[i] = p.String()
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Phase is where a supervisor is in its life.
+type Phase string
+
+// The phases.
+const (
+	Stopped   Phase = "stopped"
+	Starting  Phase = "starting"
+	Running   Phase = "running"
+	Reloading Phase = "reloading"
+)
+
+// Status is a node's report on itself.
+type Status struct {
+	Healthy    bool        `json:"healthy"`
+	Phase      Phase       `json:"phase"`
+	Node       string      `json:"node,omitempty"`
+	Address    string      `json:"address,omitempty"`
+	Version    string      `json:"version,omitempty"`
+	PID        int         `json:"pid,omitempty"`
+	Components []Component `json:"components"`
+	Steps      []Step      `json:"steps"`
+	Problems   Problems    `json:"problems"`
+}
+
+// Component is the present state of one part of the node.
+type Component struct {
+	Name    string `json:"name"`
+	Healthy bool   `json:"healthy"`
+	// PID is set for a child of the supervisor, and Container for a static pod.
+	PID       int    `json:"pid,omitempty"`
+	Container string `json:"container,omitempty"`
+	Restarts  int    `json:"restarts"`
+	// Detail says what is wrong, and may end with the last lines of the log.
+	Detail string `json:"detail,omitempty"`
+	// Cause names the unhealthy component that this one needs. Its own symptoms are then left out.
+	Cause string `json:"cause,omitempty"`
+}
+
+// StepState is how far a step of start-up has come.
+type StepState string
+
+// The states of a step.
+const (
+	StepPending StepState = "pending"
+	StepRunning StepState = "running"
+	StepDone    StepState = "done"
+	StepFailed  StepState = "failed"
+)
+
+// Step is one step of the latest start-up or reload.
+type Step struct {
+	Name       string    `json:"name"`
+	State      StepState `json:"state"`
+	WaitingFor string    `json:"waitingFor,omitempty"`
+	Detail     string    `json:"detail,omitempty"`
+	Seconds    float64   `json:"seconds"`
+}

@@ -1,0 +1,149 @@
+// Package layout is the one source of every path and port on a node. It touches nothing.
+package layout
+
+import "path/filepath"
+
+// NodeLayout holds the paths on a node that extensions may rely on.
+type NodeLayout struct {
+	// ConfDir holds the files that the operator writes.
+	ConfDir string
+	// DataDir holds everything that cannot be derived.
+	DataDir string
+	// PKIDir holds certificates and keys under kubeadm's file names.
+	PKIDir string
+	// KubeconfigDir holds the kubeconfigs of the administrator and the components.
+	KubeconfigDir string
+	// K8sConfigDir holds the rendered configuration files of the components.
+	K8sConfigDir string
+	// StaticPodDir holds the manifests that the kubelet runs by itself.
+	StaticPodDir string
+	// KubeletConfig is the kubelet's configuration file.
+	KubeletConfig string
+	// AdminConf is the administrator's kubeconfig. Its rights come from RBAC.
+	AdminConf string
+	// SuperAdminConf is the kubeconfig that bypasses RBAC.
+	SuperAdminConf string
+	// BinDir holds stable names for the payload's programs.
+	BinDir string
+	// ContainerdConfig is containerd's configuration file.
+	ContainerdConfig string
+	// ContainerdConfinedSinceStamp is the place for the time since which containerd has run confined
+	// by SELinux. The file is absent on a node without that confinement.
+	ContainerdConfinedSinceStamp string
+	// SELinuxLabelStamp is the place for the name of the policy that last labelled the node's files.
+	// The file is absent on a node that no policy has labelled.
+	SELinuxLabelStamp string
+	// EtcdDataDir holds etcd's database.
+	EtcdDataDir string
+}
+
+// Layout is the public paths and those that only the engine uses.
+type Layout struct {
+	NodeLayout
+
+	Record     string // what was fixed at first boot
+	RecordCopy string // marks KubeconfigDir as ours, and tells the tools where DataDir is
+	SecretsDir string // CA keys and the like; PKIDir has copies
+
+	VersionsDir    string
+	ImagesDir      string
+	ContainerdRoot string
+	UnfinishedEtcd string // what a first boot had made of etcd when it was cut short
+	CNIConfDir     string
+	CNICacheDir    string
+	ResolvConf     string
+	KubeletDir     string
+	LogDir         string
+	PodLogDir      string
+	PodLogLinkDir  string
+
+	RunDir           string // emptied by every boot
+	Lock             string
+	ControlSocket    string
+	ChildrenDir      string
+	SharedBinDir     string // a link to BinDir that is the same on nodes with different data directories
+	ContainerdState  string
+	ContainerdSocket string
+}
+
+// Ports of a server.
+const (
+	APIPort               = 6443
+	BalancerPort          = 6444
+	EtcdClientPort        = 2379
+	EtcdPeerPort          = 2380
+	KubeletHealthPort     = 10248
+	ProxyMetricsPort      = 10249
+	KubeletPort           = 10250
+	ProxyHealthPort       = 10256
+	ControllerManagerPort = 10257
+	SchedulerPort         = 10259
+)
+
+// New returns the layout of a node with this data directory.
+func New(dataDir string) Layout { return Under("/", dataDir) }
+
+// Under returns the layout of a node whose root directory is root.
+func Under(root, dataDir string) Layout {
+	at := filepath.Join
+	data, kube, run := at(root, dataDir), at(root, "etc/kubernetes"), at(root, "run/keelson")
+	config := at(data, "config")
+	return Layout{
+		NodeLayout: NodeLayout{
+			ConfDir:                      at(root, "etc/keelson"),
+			DataDir:                      data,
+			PKIDir:                       at(kube, "pki"),
+			KubeconfigDir:                kube,
+			K8sConfigDir:                 config,
+			StaticPodDir:                 at(kube, "manifests"),
+			KubeletConfig:                at(config, "kubelet.conf"),
+			AdminConf:                    at(kube, "admin.conf"),
+			SuperAdminConf:               at(kube, "super-admin.conf"),
+			BinDir:                       at(data, "bin"),
+			ContainerdConfig:             at(config, "containerd.toml"),
+			ContainerdConfinedSinceStamp: at(data, "containerd-confined-since"),
+			SELinuxLabelStamp:            at(data, "selinux-labelled"),
+			EtcdDataDir:                  at(data, "etcd"),
+		},
+		Record:     at(data, "node.json"),
+		RecordCopy: at(kube, "keelson.json"),
+		SecretsDir: at(data, "secrets"),
+
+		VersionsDir:    at(data, "versions"),
+		ImagesDir:      at(data, "images"),
+		ContainerdRoot: at(data, "containerd"),
+		UnfinishedEtcd: at(data, "etcd.unfinished"),
+		CNIConfDir:     at(config, "cni"),
+		CNICacheDir:    at(root, "var/lib/cni"),
+		ResolvConf:     at(config, "resolv.conf"),
+		KubeletDir:     at(root, "var/lib/kubelet"),
+		LogDir:         at(root, "var/log/keelson"),
+		PodLogDir:      at(root, "var/log/pods"),
+		PodLogLinkDir:  at(root, "var/log/containers"),
+
+		RunDir:           run,
+		Lock:             at(run, "lock"),
+		ControlSocket:    at(run, "control.sock"),
+		ChildrenDir:      at(run, "children"),
+		SharedBinDir:     at(run, "bin"),
+		ContainerdState:  at(run, "containerd"),
+		ContainerdSocket: at(run, "containerd/containerd.sock"),
+	}
+}
+
+// PKI is the path of a certificate or key, such as "etcd/ca.crt".
+func (l Layout) PKI(name string) string { return filepath.Join(l.PKIDir, name) }
+
+// Kubeconfig is the path of a component's kubeconfig, such as that of "scheduler".
+func (l Layout) Kubeconfig(name string) string { return filepath.Join(l.KubeconfigDir, name+".conf") }
+
+// VersionDir is where the build with this id is installed.
+func (l Layout) VersionDir(id string) string { return filepath.Join(l.VersionsDir, id) }
+
+// Owned lists what the engine makes inside DataDir, the record last. Anything else there is the user's.
+func (l Layout) Owned() []string {
+	return []string{
+		l.ContainerdRoot, l.EtcdDataDir, l.UnfinishedEtcd, l.K8sConfigDir, l.BinDir, l.VersionsDir,
+		l.SecretsDir, l.Record,
+	}
+}

@@ -1,0 +1,159 @@
+// Package payload owns the format of the programs that are appended to the executable, and installs
+// them on a node. The file is, in order: the executable, one zstd stream a program, a JSON index, and a
+// trailer with the index's length, its SHA-256 and a magic string.
+package payload
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/klauspost/compress/zstd"
+)
+
+const (
+	formatVersion = 1
+	magic         = "KEELSON-PAYLOAD\n"
+	trailerSize   = int64(8 + sha256.Size + len(magic))
+	maxIndexSize  = 1 << 20
+)
+
+// ErrMissing means that the executable has nothing appended.
+var ErrMissing = errors.New("this file has no payload: it was cut short, stripped, or built without `make build`")
+
+// Entry is one appended program.
+type Entry struct {
+	Name    string `json:"name"`
+	Version string `json:"version"`
+	Offset  int64  `json:"offset"`
+	Stored  int64  `json:"stored"` // compressed bytes
+	Size    int64  `json:"size"`
+	SHA256  string `json:"sha256"` // of the program itself
+}
+
+type index struct {
+	Version        int     `json:"version"`
+	ExecutableSize int64   `json:"executableSize"`
+	SHA256         string  `json:"sha256"` // of everything before the index
+	Entries        []Entry `json:"entries"`
+}
+
+// File is an open executable with its payload.
+type File struct {
+	file     *os.File
+	id       string
+	size     int64
+	bodySize int64
+	index    index
+}
+
+// OpenSelf opens the running executable, even if its path has been replaced since.
+func OpenSelf() (*File, error) { return Open("/proc/self/exe") }
+
+// Open reads and checks the index of the executable at path.
+func Open(path string) (*File, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	f := &File{file: file}
+	if err := f.readIndex(); err != nil {
+		file.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+func (f *File) readIndex() error {
+	info, err := f.file.Stat()
+	if err != nil {
+		return err
+	}
+	f.size = info.Size()
+	trailer := make([]byte, trailerSize)
+	if _, err := f.file.ReadAt(trailer, f.size-trailerSize); err != nil || !bytes.HasSuffix(trailer, []byte(magic)) {
+		return ErrMissing
+	}
+	length := binary.BigEndian.Uint64(trailer)
+	if length > maxIndexSize || int64(length) > f.size-trailerSize {
+		return damaged("its index has an impossible length")
+	}
+	f.bodySize = f.size - trailerSize - int64(length)
+	raw := make([]byte, length)
+	if _, err := f.file.ReadAt(raw, f.bodySize); err != nil {
+		return err
+	}
+	sum := sha256.Sum256(raw)
+	if !bytes.Equal(sum[:], trailer[8:8+sha256.Size]) || json.Unmarshal(raw, &f.index) != nil {
+		return damaged("its index does not match its checksum")
+	}
+	if f.index.Version != formatVersion {
+		return fmt.Errorf("the payload has format %d, and this build reads format %d", f.index.Version, formatVersion)
+	}
+	for _, entry := range f.index.Entries {
+		if !filepath.IsLocal(entry.Name) || filepath.Base(entry.Name) != entry.Name {
+			return damaged(fmt.Sprintf("%q is no name for a program", entry.Name))
+		}
+	}
+	f.id = hex.EncodeToString(sum[:8])
+	return nil
+}
+
+func damaged(why string) error {
+	return fmt.Errorf("the keelson file is damaged: %s; copy it to this host again", why)
+}
+
+// ID identifies the build. It changes with any byte of the executable or the payload.
+func (f *File) ID() string { return f.id }
+
+// Entries lists the appended programs.
+func (f *File) Entries() []Entry { return f.index.Entries }
+
+// Close releases the file.
+func (f *File) Close() error { return f.file.Close() }
+
+// Extract writes the named program to w. If it fails, what it wrote must be thrown away.
+func (f *File) Extract(name string, w io.Writer) error {
+	for _, entry := range f.index.Entries {
+		if entry.Name != name {
+			continue
+		}
+		stream, err := zstd.NewReader(io.NewSectionReader(f.file, entry.Offset, entry.Stored), zstd.WithDecoderConcurrency(1))
+		if err != nil {
+			return err
+		}
+		defer stream.Close()
+		sum, err := digest(io.TeeReader(io.LimitReader(stream, entry.Size), w))
+		var writeErr *os.PathError
+		if errors.As(err, &writeErr) {
+			return err
+		}
+		if err != nil || sum != entry.SHA256 {
+			return damaged(name + " does not match its checksum")
+		}
+		return nil
+	}
+	return fmt.Errorf("the payload holds no program %q", name)
+}
+
+// verify checks every byte of the file.
+func (f *File) verify() error {
+	sum, err := digest(io.NewSectionReader(f.file, 0, f.bodySize))
+	if err == nil && sum != f.index.SHA256 {
+		return damaged("it does not match its checksum")
+	}
+	return err
+}
+
+func digest(r io.Reader) (string, error) {
+	hash := sha256.New()
+	_, err := io.CopyBuffer(hash, struct{ io.Reader }{r}, make([]byte, 256<<10))
+	return hex.EncodeToString(hash.Sum(nil)), err
+}

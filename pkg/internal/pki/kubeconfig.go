@@ -1,0 +1,36 @@
+package pki
+
+import (
+	"time"
+
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/clientcmd/api"
+)
+
+const clusterName = "keelson"
+
+// EnsureKubeconfig returns a self-contained kubeconfig for id. It keeps the credential in have if Ensure would.
+func (s *Secrets) EnsureKubeconfig(id Identity, server string, have []byte, now time.Time) ([]byte, error) {
+	var pair KeyPair
+	// `kubectl config set-context --current --namespace` writes to the file, and users expect that to last.
+	namespace := ""
+	contextName := id.CommonName + "@" + clusterName
+	if old, err := clientcmd.Load(have); err == nil {
+		if user := old.AuthInfos[id.CommonName]; user != nil {
+			pair = KeyPair{Cert: user.ClientCertificateData, Key: user.ClientKeyData}
+		}
+		if context := old.Contexts[contextName]; context != nil {
+			namespace = context.Namespace
+		}
+	}
+	pair, err := s.Ensure(id, pair, now)
+	if err != nil {
+		return nil, err
+	}
+	return clientcmd.Write(api.Config{
+		Clusters:       map[string]*api.Cluster{clusterName: {Server: server, CertificateAuthorityData: s.Files[ClusterCA+".crt"]}},
+		AuthInfos:      map[string]*api.AuthInfo{id.CommonName: {ClientCertificateData: pair.Cert, ClientKeyData: pair.Key}},
+		Contexts:       map[string]*api.Context{contextName: {Cluster: clusterName, AuthInfo: id.CommonName, Namespace: namespace}},
+		CurrentContext: contextName,
+	})
+}

@@ -1,0 +1,190 @@
+// Package pki makes and checks a cluster's keys and certificates. It works on bytes and touches no file.
+package pki
+
+import (
+	"bytes"
+	"crypto"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/sha256"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/keyutil"
+)
+
+// The certificate authorities, by the stem of their file names.
+const (
+	ClusterCA    = "ca"
+	FrontProxyCA = "front-proxy-ca"
+	EtcdCA       = "etcd/ca"
+)
+
+// The secrets that are no authority.
+const (
+	ServiceAccountKey = "sa.key"
+	EncryptionKeys    = "encryption-keys.json"
+)
+
+const (
+	year              = 365 * 24 * time.Hour
+	authorityLifetime = 20 * year
+	// An authority outlives the correction of a clock that ran ahead at first boot.
+	authorityBackdate = year
+	encryptionFormat  = 1
+	encryptionKeySize = 32
+)
+
+func authorityNames() map[string]string {
+	return map[string]string{ClusterCA: "kubernetes", FrontProxyCA: "front-proxy-ca", EtcdCA: "etcd-ca"}
+}
+
+// SecretFiles names the files that make up a cluster's Secrets.
+func SecretFiles() []string {
+	return []string{
+		ClusterCA + ".crt", ClusterCA + ".key", FrontProxyCA + ".crt", FrontProxyCA + ".key",
+		EtcdCA + ".crt", EtcdCA + ".key", ServiceAccountKey, EncryptionKeys,
+	}
+}
+
+// Secrets is what a cluster is given once and can never derive again.
+type Secrets struct {
+	// Files holds each of SecretFiles.
+	Files map[string][]byte
+	// ServiceAccountPublicKey verifies service account tokens.
+	ServiceAccountPublicKey []byte
+	// EncryptionKeys protect Secrets in etcd. The first encrypts; all decrypt.
+	EncryptionKeys []EncryptionKey
+
+	authorities map[string]authority
+}
+
+type authority struct {
+	cert *x509.Certificate
+	key  crypto.Signer
+}
+
+// EncryptionKey is a key for data at rest.
+type EncryptionKey struct {
+	// Name is stored with each value. It is a digest of Secret, so that damage to either shows.
+	Name   string `json:"name"`
+	Secret []byte `json:"secret"`
+}
+
+type encryptionFile struct {
+	Version int             `json:"version"`
+	Keys    []EncryptionKey `json:"keys"`
+}
+
+func encryptionKeyName(secret []byte) string {
+	sum := sha256.Sum256(secret)
+	return "key-" + hex.EncodeToString(sum[:4])
+}
+
+// DamagedError names a secret file that cannot be used.
+type DamagedError struct {
+	File string
+	Err  error
+}
+
+func (e *DamagedError) Error() string { return e.File + ": " + e.Err.Error() }
+func (e *DamagedError) Unwrap() error { return e.Err }
+
+// NewSecrets makes the secrets of a new cluster.
+func NewSecrets(now time.Time) (*Secrets, error) {
+	files := map[string][]byte{}
+	for stem, name := range authorityNames() {
+		pair, err := sign(&x509.Certificate{
+			Subject:   pkix.Name{CommonName: name},
+			NotBefore: now.Add(-authorityBackdate), NotAfter: now.Add(authorityLifetime),
+			KeyUsage: x509.KeyUsageDigitalSignature | x509.KeyUsageCertSign,
+			IsCA:     true,
+		}, nil)
+		if err != nil {
+			return nil, err
+		}
+		files[stem+".crt"], files[stem+".key"] = pair.Cert, pair.Key
+	}
+
+	// RSA, because outside systems that verify service account tokens often take nothing else.
+	key, err := rsa.GenerateKey(rand.Reader, 2048)
+	if err != nil {
+		return nil, err
+	}
+	if files[ServiceAccountKey], err = keyutil.MarshalPrivateKeyToPEM(key); err != nil {
+		return nil, err
+	}
+
+	secret := make([]byte, encryptionKeySize)
+	if _, err := rand.Read(secret); err != nil {
+		return nil, err
+	}
+	keys := encryptionFile{Version: encryptionFormat, Keys: []EncryptionKey{{Name: encryptionKeyName(secret), Secret: secret}}}
+	if files[EncryptionKeys], err = json.Marshal(keys); err != nil {
+		return nil, err
+	}
+	return ParseSecrets(files)
+}
+
+// ParseSecrets checks stored secrets. Its error is a *DamagedError.
+func ParseSecrets(files map[string][]byte) (*Secrets, error) {
+	s := &Secrets{Files: files, authorities: map[string]authority{}}
+	for _, stem := range []string{ClusterCA, FrontProxyCA, EtcdCA} {
+		certs, err := cert.ParseCertsPEM(files[stem+".crt"])
+		if err == nil && bytes.Equal(certs[0].RawIssuer, certs[0].RawSubject) {
+			err = certs[0].CheckSignatureFrom(certs[0])
+		} else if err == nil {
+			err = errors.New("it is not self-signed")
+		}
+		if err != nil {
+			return nil, &DamagedError{stem + ".crt", err}
+		}
+		key, err := parseKey(files[stem+".key"])
+		if err == nil && !samePublicKey(key.Public(), certs[0].PublicKey) {
+			err = errors.New("it is not the key of " + stem + ".crt")
+		}
+		if err != nil {
+			return nil, &DamagedError{stem + ".key", err}
+		}
+		s.authorities[stem] = authority{certs[0], key}
+	}
+
+	key, err := parseKey(files[ServiceAccountKey])
+	if err == nil {
+		s.ServiceAccountPublicKey, err = encodePublicKey(key.Public())
+	}
+	if err != nil {
+		return nil, &DamagedError{ServiceAccountKey, err}
+	}
+	if s.EncryptionKeys, err = parseEncryptionKeys(files[EncryptionKeys]); err != nil {
+		return nil, &DamagedError{EncryptionKeys, err}
+	}
+	return s, nil
+}
+
+func parseEncryptionKeys(content []byte) ([]EncryptionKey, error) {
+	var file encryptionFile
+	// The decoder's own message could quote part of a key.
+	if json.Unmarshal(content, &file) != nil || len(file.Keys) == 0 {
+		return nil, errors.New("it holds no list of keys")
+	}
+	if file.Version != encryptionFormat {
+		return nil, fmt.Errorf("it has format %d, and this build reads format %d", file.Version, encryptionFormat)
+	}
+	for i, key := range file.Keys {
+		if len(key.Secret) != encryptionKeySize || key.Name != encryptionKeyName(key.Secret) {
+			return nil, fmt.Errorf("key %d does not match its checksum", i+1)
+		}
+	}
+	return file.Keys, nil
+}
+
+func newKey() (crypto.Signer, error) { return ecdsa.GenerateKey(elliptic.P256(), rand.Reader) }

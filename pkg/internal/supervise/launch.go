@@ -1,0 +1,106 @@
+package supervise
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"keelson.dev/keelson/pkg/internal/process"
+)
+
+// running is a live child.
+type running struct {
+	handle *process.Handle // nil if the child was gone before it could be held
+	pid    int
+	since  time.Time   // zero for an adopted child
+	own    *os.Process // nil for an adopted child
+}
+
+func (s *Supervisor) launch(spec Spec) (*running, error) {
+	log, err := OpenLog(s.logDir, spec.Name)
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	null, err := os.Open(os.DevNull)
+	if err != nil {
+		return nil, err
+	}
+	defer null.Close()
+
+	// The record comes first. If the supervisor dies before it has added the process id, the next one
+	// finds the child by the marker.
+	entry := record{Version: recordFormat, Spec: spec, Marker: rand.Text()}
+	if err := entry.write(s.recordDir); err != nil {
+		return nil, err
+	}
+	fmt.Fprintf(log, "%s%s %s\n", launchLine, time.Now().UTC().Format(time.RFC3339), spec.Path)
+	own, err := os.StartProcess(spec.Path, append([]string{spec.Path}, spec.Args...), &os.ProcAttr{
+		Dir:   "/",
+		Env:   append(slices.Clone(spec.Env), markerVariable+"="+entry.Marker),
+		Files: []*os.File{null, log, log},
+		Sys:   &syscall.SysProcAttr{Setsid: true},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("start %s: %w", spec.Name, err)
+	}
+
+	run := &running{pid: own.Pid, since: time.Now(), own: own}
+	if run.handle, err = process.OpenChild(own.Pid); err == nil {
+		// A child that has exited already has no identity to record, and is started again like any other.
+		if entry.Process, err = process.Identify(own.Pid); errors.Is(err, process.ErrGone) {
+			return run, nil
+		} else if err == nil {
+			err = entry.write(s.recordDir)
+		}
+	}
+	if err != nil {
+		_ = own.Kill()
+		run.collect()
+		return nil, fmt.Errorf("record %s: %w", spec.Name, err)
+	}
+	return run, nil
+}
+
+// collect releases a child that has ended. It says how, and whether that was the child's own doing.
+func (r *running) collect() (exit string, byItself bool) {
+	if r.handle != nil {
+		r.handle.Close()
+	}
+	if r.own == nil {
+		return "ended", false // only a parent learns more
+	}
+	state, err := r.own.Wait()
+	if err != nil {
+		return "ended", false
+	}
+	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+		return "was ended by " + unix.SignalName(status.Signal()), false
+	}
+	return fmt.Sprintf("exited with status %d", state.ExitCode()), true
+}
+
+// findByMarker finds the child of a record that has no process id yet.
+func findByMarker(entry record) process.ID {
+	all, _ := process.List()
+	for _, p := range all {
+		// The child's own children inherit the marker, but have neither its session's id nor its command.
+		if p.Session != p.PID {
+			continue
+		}
+		environ, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", p.PID))
+		command, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", p.PID))
+		if slices.Contains(strings.Split(string(environ), "\x00"), markerVariable+"="+entry.Marker) &&
+			strings.HasPrefix(string(command), entry.Spec.Path+"\x00") {
+			return p.ID
+		}
+	}
+	return process.ID{}
+}

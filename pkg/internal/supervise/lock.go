@@ -1,0 +1,49 @@
+package supervise
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+// HeldError means that another process has the lock.
+type HeldError struct {
+	PID int // 0 if the holder is in another process namespace
+}
+
+func (e *HeldError) Error() string {
+	return fmt.Sprintf("keelson is already running on this host, as process %d", e.PID)
+}
+
+// Lock takes the lock that allows one supervisor a host, until the file is closed or the process ends.
+// It is a POSIX record lock, because the kernel itself then names the holder: there is no stored
+// process id to go stale.
+func Lock(path string) (*os.File, error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o711); err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	for {
+		lock := unix.Flock_t{Type: unix.F_WRLCK}
+		err := unix.FcntlFlock(file.Fd(), unix.F_SETLK, &lock)
+		if err == nil {
+			return file, nil
+		}
+		if errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EACCES) {
+			if err = unix.FcntlFlock(file.Fd(), unix.F_GETLK, &lock); err == nil && lock.Type == unix.F_UNLCK {
+				continue // released in between
+			} else if err == nil {
+				file.Close()
+				return nil, &HeldError{PID: int(lock.Pid)}
+			}
+		}
+		file.Close()
+		return nil, fmt.Errorf("lock %s: %w", path, err)
+	}
+}
