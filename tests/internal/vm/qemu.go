@@ -26,6 +26,9 @@ func (g *Guest) qemuArgs(sshPort int) []string {
 	accel, cpu := "kvm", "host"
 	if g.emulated {
 		accel, cpu = "tcg,thread=multi", emulatedCPU
+		if g.SingleThread {
+			accel = "tcg,thread=single"
+		}
 	}
 	return []string{
 		"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none",

@@ -49,6 +49,8 @@ func (g *Guest) connect(ctx context.Context, port int) error {
 		// QEMU accepts a connection before the guest has a network, and then
 		// retries ever more slowly.
 		"ConnectTimeout=5",
+		// Commands fail, rather than hang, once the guest is silent for two minutes.
+		"ServerAliveInterval=15", "ServerAliveCountMax=8",
 	} {
 		args = append(args, "-o", option)
 	}
