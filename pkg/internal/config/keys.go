@@ -42,7 +42,7 @@ type key struct {
 func keyTable(profiles, stacks []string) []key {
 	return []key{
 		{
-			name: "dataDir", flag: "data-dir", fallback: "/var/lib/keelson", check: checkDataDir,
+			name: "dataDir", flag: "data-dir", fallback: DefaultDataDir, check: checkDataDir,
 			usage: "directory that holds the node's state",
 			field: func(s *v1.Spec) any { return &s.DataDir },
 		},

@@ -13,6 +13,9 @@ import (
 // DefaultPath is the configuration file that is read when no other is named.
 const DefaultPath = "/etc/keelson/config.yaml"
 
+// DefaultDataDir is the default of the key dataDir.
+const DefaultDataDir = "/var/lib/keelson"
+
 // Sources is everything that Load reads.
 type Sources struct {
 	// Path is the configuration file. Empty means KEELSON_CONFIG, or else DefaultPath. A file that is named

@@ -41,9 +41,10 @@ type NodeLayout struct {
 type Layout struct {
 	NodeLayout
 
-	Record     string // what was fixed at first boot
-	RecordCopy string // marks KubeconfigDir as ours, and tells the tools where DataDir is
-	SecretsDir string // CA keys and the like; PKIDir has copies
+	Record            string // what was fixed at first boot
+	RecordCopy        string // marks KubeconfigDir as ours, and tells the tools where DataDir is
+	SecretsDir        string // CA keys and the like; PKIDir has copies
+	UnfinishedSecrets string // becomes SecretsDir when it is whole
 
 	VersionsDir    string
 	ImagesDir      string
@@ -64,6 +65,8 @@ type Layout struct {
 	SharedBinDir     string // a link to BinDir that is the same on nodes with different data directories
 	ContainerdState  string
 	ContainerdSocket string
+	RuncState        string
+	IPAMDir          string // here, because every pod dies with the host and its address must be free again
 }
 
 // Ports of a server.
@@ -105,14 +108,15 @@ func Under(root, dataDir string) Layout {
 			SELinuxLabelStamp:            at(data, "selinux-labelled"),
 			EtcdDataDir:                  at(data, "etcd"),
 		},
-		Record:     at(data, "node.json"),
-		RecordCopy: at(kube, "keelson.json"),
-		SecretsDir: at(data, "secrets"),
+		Record:            at(data, "node.json"),
+		RecordCopy:        at(kube, "keelson.json"),
+		SecretsDir:        at(data, "secrets"),
+		UnfinishedSecrets: at(data, "secrets.unfinished"),
 
 		VersionsDir:    at(data, "versions"),
 		ImagesDir:      at(data, "images"),
 		ContainerdRoot: at(data, "containerd"),
-		UnfinishedEtcd: at(data, "etcd.unfinished"),
+		UnfinishedEtcd: at(data, "etcd/unfinished"),
 		CNIConfDir:     at(config, "cni"),
 		CNICacheDir:    at(root, "var/lib/cni"),
 		ResolvConf:     at(config, "resolv.conf"),
@@ -128,6 +132,8 @@ func Under(root, dataDir string) Layout {
 		SharedBinDir:     at(run, "bin"),
 		ContainerdState:  at(run, "containerd"),
 		ContainerdSocket: at(run, "containerd/containerd.sock"),
+		RuncState:        at(run, "runc"),
+		IPAMDir:          at(run, "ipam"),
 	}
 }
 
@@ -137,13 +143,31 @@ func (l Layout) PKI(name string) string { return filepath.Join(l.PKIDir, name) }
 // Kubeconfig is the path of a component's kubeconfig, such as that of "scheduler".
 func (l Layout) Kubeconfig(name string) string { return filepath.Join(l.KubeconfigDir, name+".conf") }
 
+// Kubeconfigs lists the node's kubeconfigs.
+func (l Layout) Kubeconfigs() []string {
+	return []string{
+		l.AdminConf, l.SuperAdminConf, l.Kubeconfig("controller-manager"), l.Kubeconfig("scheduler"),
+		l.Kubeconfig("kubelet"), l.Kubeconfig("kube-proxy"),
+	}
+}
+
 // VersionDir is where the build with this id is installed.
 func (l Layout) VersionDir(id string) string { return filepath.Join(l.VersionsDir, id) }
 
 // Owned lists what the engine makes inside DataDir, the record last. Anything else there is the user's.
 func (l Layout) Owned() []string {
 	return []string{
-		l.ContainerdRoot, l.EtcdDataDir, l.UnfinishedEtcd, l.K8sConfigDir, l.BinDir, l.VersionsDir,
-		l.SecretsDir, l.Record,
+		l.ContainerdRoot, l.EtcdDataDir, l.K8sConfigDir, l.BinDir, l.VersionsDir,
+		l.UnfinishedSecrets, l.SecretsDir, l.Record,
 	}
 }
+
+// Names of the node's own network objects.
+const (
+	// Bridge is the link that pods are attached to.
+	Bridge = "keelson0"
+	// NetworkName names the CNI network and our nftables table.
+	NetworkName = "keelson"
+	// RouteProtocol marks our routes, so that they are never taken for the host's.
+	RouteProtocol = 75
+)

@@ -12,10 +12,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/health"
 )
 
-const (
-	firstProbeInterval = 10 * time.Millisecond
-	probeTimeout       = 30 * time.Second
-)
+const firstProbeInterval = 10 * time.Millisecond
 
 // Step is one part of start-up. Running it again must be harmless.
 type Step struct {
@@ -136,19 +133,27 @@ func (g *Graph) Steps() []health.Step {
 // last failure. It has no time limit of its own: on a slow host, giving up would help nobody.
 func (p *Progress) Await(ctx context.Context, what string, try func(context.Context) error) error {
 	p.set(func() { p.state.WaitingFor, p.state.Detail = what, "" })
+	return Retry(ctx, func(ctx context.Context) error {
+		err := try(ctx)
+		if err != nil {
+			p.set(func() { p.state.Detail = err.Error() })
+		}
+		return err
+	})
+}
+
+// Retry calls try until it succeeds or ctx ends.
+func Retry(ctx context.Context, try func(context.Context) error) error {
 	for started := time.Now(); ; {
-		attempt, cancel := context.WithTimeout(ctx, probeTimeout)
-		err := try(attempt)
-		cancel()
+		err := try(ctx)
 		if err == nil {
 			return nil
 		}
-		p.set(func() { p.state.Detail = err.Error() })
 		// The delay that probing adds stays a small share of the wait so far.
 		interval := min(firstProbeInterval+time.Since(started)/50, time.Second)
 		select {
 		case <-ctx.Done():
-			return ctx.Err()
+			return fmt.Errorf("%w: %w", ctx.Err(), err)
 		case <-time.After(interval):
 		}
 	}

@@ -1,0 +1,105 @@
+VERSION ?= v0.1.0-dev
+
+# One set of flags for build, vet, lint and test. With another, Go compiles 3,000 packages again.
+export CGO_ENABLED := 0
+export GOFLAGS := -buildvcs=false -trimpath -gcflags=all=-dwarf=false -tags=no_btrfs,no_devmapper,no_zfs,grpcnotrace
+
+OUT := .build
+PAYLOAD := $(OUT)/payload
+CNI_PLUGINS := main/bridge main/loopback ipam/host-local meta/portmap meta/bandwidth
+PROGRAMS := runc containerd-shim-runc-v2 $(notdir $(CNI_PLUGINS)) crictl
+# These link every upstream component, and have no unit tests.
+HEAVY := /upstream$$\|/pkg/cli$$\|/cmd/keelson$$
+
+# Every version comes from go.mod, and the build's date is that of the Kubernetes release.
+module = $(shell go list -m -f '{{.$(2)}}' $(1))
+version = $(call module,$(1),Version)
+KUBERNETES = $(call version,k8s.io/kubernetes)
+KUBERNETES_DATE = $(call module,k8s.io/kubernetes,Time.UTC.Format "2006-01-02T15:04:05Z")
+PAUSE_DIR = $(call module,k8s.io/kubernetes,Dir)/build/pause
+PAUSE = $(shell sed -n 's/^TAG ?= //p' '$(PAUSE_DIR)/Makefile')
+kubernetes_stamp = -X $(1).gitVersion=$(2) -X $(1).gitMajor=1 -X $(1).gitMinor=$(word 2,$(subst ., ,$(2))) \
+	-X $(1).gitCommit= -X $(1).gitTreeState=archive -X $(1).buildDate=$(KUBERNETES_DATE)
+PAYLOAD_STAMPS = -X github.com/containerd/containerd/v2/version.Version=$(call version,github.com/containerd/containerd/v2) \
+	-X github.com/containernetworking/plugins/pkg/utils/buildversion.BuildVersion=$(call version,github.com/containernetworking/plugins) \
+	-X sigs.k8s.io/cri-tools/pkg/version.Version=$(call version,sigs.k8s.io/cri-tools)
+STAMPS = $(PAYLOAD_STAMPS) -X keelson.dev/keelson/pkg/internal/version.release=$(VERSION) \
+	$(call kubernetes_stamp,k8s.io/component-base/version,$(KUBERNETES)) \
+	$(call kubernetes_stamp,k8s.io/client-go/pkg/version,$(KUBERNETES))
+
+.NOTPARALLEL:
+.PHONY: build modules payload demo run test test-unit test-e2e test-power-cuts test-vm bench lint clean
+
+## build: bin/keelson, with its payload
+build: payload
+	go build -ldflags '-s -w $(STAMPS)' -o $(OUT)/keelson ./cmd/keelson
+	go build -o $(OUT)/pack ./pkg/internal/programs/pack
+	$(OUT)/pack bin/keelson $(OUT)/keelson $(addprefix $(PAYLOAD)/,$(PROGRAMS)) $(PAYLOAD)/pause=$(PAUSE) \
+		$(PAYLOAD)/coredns=$(call version,github.com/coredns/coredns) $(PAYLOAD)/balancer=$(VERSION) $(PAYLOAD)/sandbox=$(VERSION)
+
+modules:
+	go mod download k8s.io/kubernetes
+
+payload: modules
+	@scripts/packages.sh build
+	go build -ldflags '-s -w $(PAYLOAD_STAMPS)' -o $(PAYLOAD)/ ./cmd/coredns ./pkg/internal/programs/balancer \
+		./pkg/internal/programs/sandbox sigs.k8s.io/cri-tools/cmd/crictl \
+		$(addprefix github.com/containernetworking/plugins/plugins/,$(CNI_PLUGINS))
+	go build -ldflags '-s -w $(PAYLOAD_STAMPS)' -tags no_grpc,grpcnotrace -o $(PAYLOAD)/ github.com/containerd/containerd/v2/cmd/containerd-shim-runc-v2
+	CGO_ENABLED=1 go build -tags seccomp,urfave_cli_no_docs,netgo,osusergo \
+		-ldflags '-s -w -linkmode external -extldflags -static' -o $(PAYLOAD)/ github.com/opencontainers/runc
+	$(CC) -Os -static -s -DVERSION=v$(PAUSE) -o $(PAYLOAD)/pause '$(PAUSE_DIR)/linux/pause.c'
+
+demo:
+	go build -ldflags '-s -w' -o $(OUT)/demo ./cmd/demo
+	go run ./cmd/demo-image $(OUT)/demo $(OUT)/demo.tar
+
+## run: boot a server in a sandbox, start the demo app and show it answering
+run: build demo
+	@scripts/packages.sh run
+	@scripts/demo.sh bin/keelson $(OUT)/demo.tar
+
+## test: unit and end-to-end tests
+test: test-unit test-e2e
+
+test-unit:
+	@scripts/packages.sh run
+	go test -vet=off $$(go list ./... | grep -v '$(HEAVY)\|/tests/\|/cmd/coredns$$')
+
+# Sandboxes need root. The tests are compiled as the caller, so that no cache is left owned by root.
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+define suite
+	@scripts/packages.sh run
+	go test -vet=off -c -o $(OUT)/$(1).test ./tests/$(1)
+	$(SUDO) env KEELSON_TEST_BUILD='$(CURDIR)' $(2) $(OUT)/$(1).test -test.v $(3)
+endef
+
+test-e2e: build demo
+	$(call suite,e2e,POWER_CUTS=3 SEED=$(SEED),-test.timeout 30m -test.parallel 2 -test.run '$(RUN)')
+
+## test-power-cuts: twenty power cuts during a first boot
+test-power-cuts: build demo
+	$(call suite,e2e,POWER_CUTS=20 SEED=$(SEED),-test.timeout 60m -test.parallel 1 -test.run TestPowerCutDuringFirstBoot)
+
+## test-vm: a node in a QEMU guest with cgroup v2
+test-vm: build demo
+	@scripts/packages.sh vm
+	$(SUDO) scripts/vm-image.sh $(OUT)/vm
+	$(call suite,guest,VM_IMAGE='$(CURDIR)/$(OUT)/vm',-test.timeout 90m -test.run '$(RUN)')
+
+## bench: start-up times, idle memory and file size
+bench: build demo
+	go build -o $(OUT)/bench ./tests/bench
+	$(SUDO) env KEELSON_TEST_BUILD='$(CURDIR)' $(OUT)/bench $(BENCH_FLAGS)
+
+## lint: go vet, golangci-lint and shellcheck
+lint:
+	@scripts/packages.sh lint
+	shellcheck .ci/run scripts/*.sh pkg/internal/command/completion/keelson.bash
+	go mod tidy -diff
+	go vet ./...
+	go build -C scripts/tools -ldflags '-s -w' -o ../../$(OUT)/ github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+	$(OUT)/golangci-lint run
+
+clean:
+	rm -rf bin $(OUT)

@@ -1,0 +1,118 @@
+// Command demo is the web app of `make run`, and the workload of the end-to-end tests.
+//
+//	demo                  serve on port 8080
+//	demo get URL          print a page
+//	demo await URL        print a page, trying until it answers
+//	demo api PATH         print an answer of the Kubernetes API, as the pod's service account
+//	demo cat FILE         print a file
+//	demo resolve NAME     print a name's addresses
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const timeout = 10 * time.Second
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
+	err := run(ctx, os.Args[1:])
+	stop()
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(ctx context.Context, args []string) error {
+	if len(args) == 0 {
+		return serve(ctx)
+	} else if len(args) != 2 {
+		return errors.New("usage: demo [get URL | await URL | api PATH | cat FILE | resolve NAME]")
+	}
+	switch verb, subject := args[0], args[1]; verb {
+	case "get":
+		return get(ctx, &http.Client{Timeout: timeout}, subject, "")
+	case "await":
+		for get(ctx, &http.Client{Timeout: 500 * time.Millisecond}, subject, "") != nil && ctx.Err() == nil {
+			time.Sleep(50 * time.Millisecond)
+		}
+		return ctx.Err()
+	case "api":
+		return api(ctx, subject)
+	case "cat":
+		content, err := os.ReadFile(subject)
+		fmt.Printf("%s", content)
+		return err
+	case "resolve":
+		addresses, err := net.DefaultResolver.LookupHost(ctx, subject)
+		fmt.Println(strings.Join(addresses, " "))
+		return err
+	default:
+		return fmt.Errorf("unknown command %q", verb)
+	}
+}
+
+func serve(ctx context.Context) error {
+	name, err := os.Hostname()
+	if err != nil {
+		return err
+	}
+	server := &http.Server{Addr: ":8080", ReadHeaderTimeout: timeout, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		client, _, _ := net.SplitHostPort(r.RemoteAddr)
+		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		fmt.Fprintf(w, "Hello from %s, to %s\n", name, client)
+	})}
+	context.AfterFunc(ctx, func() { server.Close() })
+	log.Printf("serving on %s", server.Addr)
+	if err := server.ListenAndServe(); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	log.Print("stopped in good order")
+	return nil
+}
+
+func api(ctx context.Context, path string) error {
+	const account = "/var/run/secrets/kubernetes.io/serviceaccount/"
+	ca, caErr := os.ReadFile(account + "ca.crt")
+	token, tokenErr := os.ReadFile(account + "token")
+	if err := errors.Join(caErr, tokenErr); err != nil {
+		return err
+	}
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(ca)
+	client := &http.Client{Timeout: timeout, Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}
+	return get(ctx, client, "https://kubernetes.default.svc"+path, string(token))
+}
+
+func get(ctx context.Context, client *http.Client, url, token string) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return err
+	}
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s answers %s", url, response.Status)
+	}
+	_, err = io.Copy(os.Stdout, response.Body)
+	return err
+}

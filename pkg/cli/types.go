@@ -1,0 +1,29 @@
+package cli
+
+import (
+	"keelson.dev/keelson/pkg/internal/command"
+	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/version"
+)
+
+// The engine uses these types itself, so they are defined there. Their fields are part of this API.
+
+// NodeLayout holds the paths on a node.
+type NodeLayout = layout.NodeLayout
+
+// ComponentVersions holds the versions of a build's parts, taken from the build.
+type ComponentVersions = version.ComponentVersions
+
+// StackFunc renders a stack: it returns Kubernetes manifests, in YAML or JSON, by file name. Files are
+// applied in name order. It must be pure, because it also runs for `keelson plan`.
+type StackFunc = render.StackFunc
+
+// StackContext is what a StackFunc knows of the cluster.
+type StackContext = render.StackContext
+
+// ErrExitCode is an error that ends the program with its Code, and prints nothing.
+type ErrExitCode = command.ErrExitCode
+
+// ErrUsage is wrong usage. The program prints its message and a hint, and exits with 2.
+type ErrUsage = command.ErrUsage

@@ -1,0 +1,113 @@
+// Package apply makes a host's files match a plan, atomically, and says how they differ from it.
+package apply
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"os"
+	"os/user"
+	"strconv"
+	"time"
+
+	"sigs.k8s.io/yaml"
+
+	"keelson.dev/keelson/pkg/internal/pki"
+	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/supervise"
+)
+
+// RevisionAnnotation is on each static pod. It changes with the pod or any file that the pod reads,
+// which makes the kubelet replace the pod.
+const RevisionAnnotation = "keelson.dev/revision"
+
+// Target is a plan made concrete for one host: each certificate is either the valid one that the host
+// has, or a new one.
+type Target struct {
+	Dirs       []render.Dir
+	Links      []render.Link
+	Files      []render.File
+	Processes  map[string]supervise.Spec
+	StaticPods map[string]StaticPod
+}
+
+// StaticPod is a manifest, ready to be written.
+type StaticPod struct {
+	File     render.File
+	Revision string
+}
+
+// Resolve works out the target. It reads the host's certificates and writes nothing.
+func Resolve(plan *render.Plan, secrets *pki.Secrets, now time.Time) (*Target, error) {
+	t := &Target{Dirs: plan.Dirs, Links: plan.Links, Processes: map[string]supervise.Spec{}, StaticPods: map[string]StaticPod{}}
+	t.Files = append(t.Files, plan.Files...)
+	// A file that cannot be read is as good as a missing one: it is made again.
+	read := func(path string) []byte { content, _ := os.ReadFile(path); return content }
+
+	for _, c := range plan.Certificates {
+		pair, err := secrets.Ensure(c.Identity, pki.KeyPair{Cert: read(c.Stem + ".crt"), Key: read(c.Stem + ".key")}, now)
+		if err != nil {
+			return nil, err
+		}
+		t.Files = append(t.Files,
+			render.File{Path: c.Stem + ".key", Mode: 0o600, Content: pair.Key, Secret: true},
+			render.File{Path: c.Stem + ".crt", Mode: 0o644, Content: pair.Cert, Secret: true})
+	}
+	for _, k := range plan.Kubeconfigs {
+		if _, err := groupID(k.Group); err != nil {
+			return nil, fmt.Errorf("the group of %s: %w; create it, or give its number", k.Path, err)
+		}
+		content, err := secrets.EnsureKubeconfig(k.Identity, k.Server, read(k.Path), now)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", k.Path, err)
+		}
+		t.Files = append(t.Files, render.File{Path: k.Path, Mode: k.Mode, Group: k.Group, Content: content, Secret: true})
+	}
+
+	contents := map[string][]byte{}
+	for _, file := range t.Files {
+		contents[file.Path] = file.Content
+	}
+	for _, p := range plan.Processes {
+		t.Processes[p.Name] = supervise.Spec{Name: p.Name, Path: p.Path, Args: p.Args, Env: p.Env, Inputs: digest(nil, p.Inputs, contents)}
+	}
+	for _, p := range plan.StaticPods {
+		pod := p.Pod.DeepCopy()
+		plain, err := yaml.Marshal(pod)
+		if err != nil {
+			return nil, err
+		}
+		revision := digest(plain, p.Inputs, contents)
+		pod.Annotations = map[string]string{RevisionAnnotation: revision}
+		manifest, err := yaml.Marshal(pod)
+		if err != nil {
+			return nil, err
+		}
+		t.StaticPods[pod.Name] = StaticPod{File: render.File{Path: p.Path, Mode: 0o600, Content: manifest}, Revision: revision}
+	}
+	return t, nil
+}
+
+func digest(own []byte, inputs []string, contents map[string][]byte) string {
+	hash := sha256.New()
+	hash.Write(own)
+	for _, path := range inputs {
+		fmt.Fprintf(hash, "%q %d %s", path, len(contents[path]), contents[path])
+	}
+	return hex.EncodeToString(hash.Sum(nil)[:12])
+}
+
+// groupID returns the number of a group. No group means that of the running process.
+func groupID(group string) (int, error) {
+	if group == "" {
+		return os.Getegid(), nil
+	}
+	if id, err := strconv.Atoi(group); err == nil {
+		return id, nil
+	}
+	found, err := user.LookupGroup(group)
+	if err != nil {
+		return 0, err
+	}
+	return strconv.Atoi(found.Gid)
+}

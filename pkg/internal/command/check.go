@@ -1,0 +1,56 @@
+package command
+
+import (
+	"fmt"
+
+	"github.com/urfave/cli/v2"
+
+	"keelson.dev/keelson/pkg/internal/config"
+	"keelson.dev/keelson/pkg/internal/health"
+	"keelson.dev/keelson/pkg/internal/node"
+)
+
+func (a *app) checkCommand() *cli.Command {
+	return &cli.Command{
+		Name: "check", Usage: "check that this host can run a server with this config", Flags: append(configFlags(), outputFlag()),
+		Action: a.withSurvey(func(c *cli.Context, survey *node.Survey) error {
+			problems := append(health.Problems{}, survey.Preflight(c.Context)...)
+			code := problemsCode(problems)
+			result := struct {
+				Passed   bool            `json:"passed"`
+				Problems health.Problems `json:"problems"`
+			}{code == 0, problems}
+			if err := a.print(c, result, func() {
+				for _, problem := range problems {
+					fmt.Fprintln(a.stdout, problem)
+				}
+				if result.Passed {
+					fmt.Fprintln(a.stdout, "This host can run a server.")
+				}
+			}); err != nil || result.Passed {
+				return err
+			}
+			return ErrExitCode{code}
+		}),
+	}
+}
+
+// withSurvey gives an action the view that `keelson server` would have with the same flags.
+func (a *app) withSurvey(action func(*cli.Context, *node.Survey) error) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		loaded, err := config.Load(a.sources(c))
+		if err != nil {
+			return err
+		}
+		build, err := a.build()
+		if err != nil {
+			return err
+		}
+		defer build.Payload.Close()
+		survey, err := node.NewSurvey(build, loaded)
+		if err != nil {
+			return err
+		}
+		return action(c, survey)
+	}
+}

@@ -1,0 +1,120 @@
+package command
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/urfave/cli/v2"
+
+	"keelson.dev/keelson/pkg/internal/config"
+	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/state"
+)
+
+func (a *app) configCommand() *cli.Command {
+	load := func(c *cli.Context) (*config.Loaded, error) {
+		sources := a.sources(c)
+		if c.NArg() > 1 || c.NArg() == 1 && sources.Path != "" {
+			return nil, usagef(c, "name one config file")
+		} else if c.NArg() == 1 {
+			sources.Path = c.Args().First()
+		}
+		loaded, err := config.Load(sources)
+		if err == nil {
+			for _, warning := range loaded.Warnings {
+				a.progressf("warning: %s", warning)
+			}
+		}
+		return loaded, err
+	}
+	return &cli.Command{Name: "config", Usage: "validate or show the configuration", Subcommands: []*cli.Command{
+		{
+			Name: "validate", Usage: "check the file, its drop-ins, the environment and flags", ArgsUsage: "[FILE]", Flags: configFlags(),
+			Action: func(c *cli.Context) error {
+				_, err := load(c)
+				if err == nil {
+					fmt.Fprintln(a.stdout, "The configuration is valid.")
+				}
+				return err
+			},
+		},
+		{
+			Name: "show", Usage: "print every setting and where it comes from", ArgsUsage: "[FILE]", Flags: append(configFlags(), outputFlag()),
+			Action: func(c *cli.Context) error {
+				loaded, err := load(c)
+				if err != nil {
+					return err
+				}
+				return a.print(c, loaded.Settings(), func() { fmt.Fprintf(a.stdout, "%s", loaded.YAML()) })
+			},
+		},
+	}}
+}
+
+func configFileFlag() cli.Flag {
+	return &cli.StringFlag{Name: "config", Usage: "config `FILE`", DefaultText: config.DefaultPath}
+}
+
+// configFlags are --config and a flag for every key.
+func configFlags() []cli.Flag {
+	flags := []cli.Flag{configFileFlag()}
+	for _, key := range config.Flags() {
+		// Every one is a list here, so that the config package sees a flag that is repeated by mistake.
+		flags = append(flags, &keyFlag{cli.StringSliceFlag{Name: key.Name, Usage: key.Usage, KeepSpace: true}})
+	}
+	return flags
+}
+
+// keyFlag is a list flag that is shown in help as a plain one.
+type keyFlag struct{ cli.StringSliceFlag }
+
+func (f *keyFlag) String() string { return (&cli.StringFlag{Name: f.Name, Usage: f.Usage}).String() }
+
+func (a *app) sources(c *cli.Context) config.Sources {
+	sources := config.Sources{Path: c.String("config"), Env: os.Environ(), Flags: map[string][]string{}, Profiles: []string{"default"}}
+	for _, stack := range a.Stacks {
+		sources.Stacks = append(sources.Stacks, stack.Name)
+	}
+	for _, key := range config.Flags() {
+		if c.IsSet(key.Name) {
+			sources.Flags[key.Name] = c.StringSlice(key.Name)
+		}
+	}
+	return sources
+}
+
+// installed returns the layout of the node on this host. It does not read the config, so that a node
+// with a broken one can still be looked at and stopped.
+func installed() layout.Layout {
+	l := layout.New(config.DefaultDataDir)
+	if dir := state.InstalledDataDir(l); dir != "" {
+		return layout.New(dir)
+	}
+	return l
+}
+
+// nodeFlags are for commands that act on the installed node, which they find by themselves unless told.
+func nodeFlags(more ...cli.Flag) []cli.Flag {
+	return append(more, configFileFlag(), &keyFlag{cli.StringSliceFlag{
+		Name: "data-dir", Usage: "data `DIR` of the node, if it cannot be found", KeepSpace: true,
+	}})
+}
+
+// nodeLayout returns the layout for a command with nodeFlags.
+func (a *app) nodeLayout(c *cli.Context) (layout.Layout, error) {
+	l := installed()
+	told := c.IsSet("config") || c.IsSet("data-dir")
+	if !told && state.HasData(l) {
+		return l, nil
+	}
+	loaded, err := config.Load(a.sources(c))
+	if err != nil && told {
+		return l, err
+	} else if err != nil || loaded.Origin("dataDir") == "default" {
+		return l, nil
+	}
+	if dir := state.InstalledDataDir(l); dir != "" && dir != loaded.Spec.DataDir {
+		return l, usagef(c, "the node on this host has its data in %s, not in %s", dir, loaded.Spec.DataDir)
+	}
+	return layout.New(loaded.Spec.DataDir), nil
+}

@@ -1,0 +1,70 @@
+package command
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/urfave/cli/v2"
+
+	"keelson.dev/keelson/pkg/internal/config"
+	"keelson.dev/keelson/pkg/internal/health"
+	"keelson.dev/keelson/pkg/internal/state"
+)
+
+// ErrExitCode ends the program with Code, and prints nothing.
+type ErrExitCode struct { //nolint:errname // the name is part of the extension API
+	Code int
+}
+
+func (e ErrExitCode) Error() string { return fmt.Sprintf("exit status %d", e.Code) }
+
+// ErrUsage is wrong usage. The program prints its message and its hint, and exits with 2.
+type ErrUsage struct { //nolint:errname // the name is part of the extension API
+	message, hint string
+}
+
+func (e ErrUsage) Error() string { return e.message }
+
+func usagef(c *cli.Context, format string, args ...any) error {
+	return ErrUsage{message: fmt.Sprintf(format, args...), hint: fmt.Sprintf("See `%s --help`.", c.Command.HelpName)}
+}
+
+// exitCode prints an error, and returns the code that it stands for.
+func (a *app) exitCode(err error) int {
+	var (
+		exit     ErrExitCode
+		usage    ErrUsage
+		problems health.Problems
+	)
+	switch {
+	case err == nil:
+		return 0
+	case errors.As(err, &exit):
+		return exit.Code
+	case errors.As(err, &usage):
+		fmt.Fprintf(a.stderr, "error: %s\n%s\n", usage.message, usage.hint)
+		return 2
+	case errors.As(err, new(*config.Error)):
+		fmt.Fprintln(a.stderr, err)
+		return 2
+	case errors.As(err, &problems):
+		fmt.Fprintln(a.stderr, problems.Error())
+		return problemsCode(problems)
+	case errors.As(err, new(cli.ExitCoder)): // the library's own: help on an unknown topic
+		fmt.Fprintln(a.stderr, "error:", err)
+		return 2
+	}
+	fmt.Fprintln(a.stderr, "error:", err)
+	return 1
+}
+
+func problemsCode(problems health.Problems) int {
+	switch {
+	case slices.ContainsFunc(problems, func(p health.Problem) bool { return p.Code == state.CodeFixedSetting }):
+		return 2
+	case len(problems.Only(health.Error)) > 0:
+		return 1
+	}
+	return 0
+}

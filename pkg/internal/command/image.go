@@ -1,0 +1,98 @@
+package command
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/urfave/cli/v2"
+
+	"keelson.dev/keelson/pkg/internal/cri"
+	"keelson.dev/keelson/pkg/internal/image"
+)
+
+func (a *app) imageCommand() *cli.Command {
+	return &cli.Command{Name: "image", Usage: "import and list images", Subcommands: []*cli.Command{
+		{
+			Name: "import", Usage: "import OCI or docker archives (plain, gzip or zstd), pinned against collection",
+			ArgsUsage: "FILE... (- is standard input)", Flags: nodeFlags(),
+			Action: func(c *cli.Context) error {
+				if !c.Args().Present() {
+					return usagef(c, "name an image archive")
+				}
+				return a.withImages(c, func(store *image.Store) error {
+					for _, file := range c.Args().Slice() {
+						if err := a.importArchive(c.Context, store, file); err != nil {
+							return err
+						}
+					}
+					return nil
+				})
+			},
+		},
+		{
+			Name: "list", Aliases: []string{"ls"}, Usage: "list the node's images", Flags: nodeFlags(outputFlag()),
+			Action: func(c *cli.Context) error {
+				return a.withImages(c, func(store *image.Store) error { return a.listImages(c, store) })
+			},
+		},
+	}}
+}
+
+func (a *app) withImages(c *cli.Context, use func(*image.Store) error) error {
+	l, err := a.nodeLayout(c)
+	if err != nil {
+		return err
+	}
+	if err := needRoot("working with a node's images"); err != nil {
+		return err
+	}
+	runtime, err := cri.Connect(l.ContainerdSocket)
+	if err != nil {
+		return err
+	}
+	defer runtime.Close()
+	if runtime.Check(c.Context) != nil {
+		return fmt.Errorf("containerd is not running; see `keelson status`. An archive that is put into %s is imported when the node starts", l.ImagesDir)
+	}
+	store, err := image.NewStore(runtime.Conn())
+	if err != nil {
+		return err
+	}
+	return use(store)
+}
+
+func (a *app) importArchive(ctx context.Context, store *image.Store, path string) error {
+	source := a.stdin
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		source = file
+	}
+	names, err := store.Import(ctx, path, source)
+	if err != nil {
+		return fmt.Errorf("import %s: %w", path, err)
+	}
+	for _, name := range names {
+		fmt.Fprintln(a.stdout, name)
+	}
+	return nil
+}
+
+func (a *app) listImages(c *cli.Context, store *image.Store) error {
+	images, err := store.List(c.Context)
+	if err != nil {
+		return err
+	}
+	return a.print(c, images, func() {
+		rows := [][]string{{"NAME", "ID", "SIZE", "PINNED"}}
+		for _, i := range images {
+			pinned := map[bool]string{true: "yes", false: "no"}[i.Pinned]
+			rows = append(rows, []string{i.Name, fmt.Sprintf("%.19s", i.ID), fmt.Sprintf("%.1f MB", float64(i.Size)/1e6), pinned})
+		}
+		a.table(rows)
+	})
+}

@@ -1,0 +1,54 @@
+package command
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"keelson.dev/keelson/pkg/internal/logs"
+	"keelson.dev/keelson/pkg/internal/node"
+	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/stack/coredns"
+)
+
+func childLogs() []string {
+	return []string{node.OwnLog, render.Containerd, render.Etcd, render.Balancer, render.Kubelet, render.KubeProxy}
+}
+
+func logNames() []string {
+	return append(childLogs(), render.APIServer, render.ControllerManager, render.Scheduler, coredns.Name)
+}
+
+func (a *app) logsCommand() *cli.Command {
+	return &cli.Command{
+		Name: "logs", Usage: "print a component's log, or the supervisor's", ArgsUsage: "[COMPONENT]",
+		Description: "Components: " + strings.Join(logNames(), ", ") + ".",
+		Flags: nodeFlags(
+			&cli.BoolFlag{Name: "follow", Aliases: []string{"f"}, Usage: "go on printing new lines", DisableDefaultText: true},
+			&cli.IntFlag{Name: "lines", Aliases: []string{"n"}, Usage: "print the last `N` lines; -1 is all", Value: 200}),
+		Action: func(c *cli.Context) error {
+			name := cmp.Or(c.Args().First(), node.OwnLog)
+			if c.NArg() > 1 || !slices.Contains(logNames(), name) {
+				return usagef(c, "name one of: %s%s", strings.Join(logNames(), ", "), didYouMean(name, logNames()))
+			}
+			l, err := a.nodeLayout(c)
+			if err != nil {
+				return err
+			}
+			if err := needRoot("reading a node's logs"); err != nil {
+				return err
+			}
+			source := logs.Pod(l, name)
+			if slices.Contains(childLogs(), name) {
+				source = logs.Child(l, name)
+			}
+			if err := source.Print(c.Context, a.stdout, c.Int("lines"), c.Bool("follow")); err != nil {
+				return fmt.Errorf("%s: %w", name, err)
+			}
+			return nil
+		},
+	}
+}

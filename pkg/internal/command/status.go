@@ -1,0 +1,114 @@
+package command
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"keelson.dev/keelson/pkg/internal/health"
+	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/node"
+)
+
+func (a *app) statusCommand() *cli.Command {
+	return &cli.Command{
+		Name: "status", Usage: "show the node's health; exit 0 only when it is healthy",
+		Flags: nodeFlags(
+			&cli.BoolFlag{Name: "wait", Usage: "wait until the node is healthy", DisableDefaultText: true},
+			&cli.DurationFlag{Name: "timeout", Usage: "how long --wait waits", Value: 5 * time.Minute},
+			outputFlag()),
+		Action: func(c *cli.Context) error {
+			l, err := a.nodeLayout(c)
+			if err != nil {
+				return err
+			}
+			var patience time.Duration
+			if c.Bool("wait") {
+				patience = c.Duration("timeout")
+			} else if c.IsSet("timeout") {
+				return usagef(c, "--timeout needs --wait")
+			}
+			status, err := awaitHealth(c.Context, l, patience)
+			if err != nil {
+				return err
+			}
+			if err := a.print(c, status, func() { a.printStatus(status) }); err != nil || status.Healthy {
+				return err
+			}
+			return ErrExitCode{1}
+		},
+	}
+}
+
+// awaitHealth returns the first healthy status, or the last before patience ran out.
+func awaitHealth(ctx context.Context, l layout.Layout, patience time.Duration) (health.Status, error) {
+	for deadline := time.Now().Add(patience); ; time.Sleep(250 * time.Millisecond) {
+		if status, err := node.Status(ctx, l); err != nil || status.Healthy || !time.Now().Before(deadline) {
+			return status, err
+		}
+	}
+}
+
+func (a *app) printStatus(status health.Status) {
+	verdict := string(status.Phase)
+	if status.Healthy {
+		verdict = "healthy"
+	} else if status.Phase == health.Running {
+		verdict = "unhealthy"
+	}
+	if status.Node != "" {
+		fmt.Fprintf(a.stdout, "%s (%s) is %s. Keelson %s, supervisor process %d.\n\n", status.Node, status.Address, verdict, status.Version, status.PID)
+	}
+
+	rows := [][]string{{"COMPONENT", "STATE", "RUNS AS", "RESTARTS"}}
+	var details []string
+	for _, c := range status.Components {
+		row := []string{c.Name, "healthy", "", ""}
+		switch {
+		case c.Cause != "":
+			row[1] = "needs " + c.Cause
+		case status.Phase == health.Stopped:
+			row[1] = c.Detail
+		case !c.Healthy:
+			row[1], details = "unhealthy", append(details, c.Name+": "+c.Detail)
+		}
+		if c.PID != 0 {
+			row[2], row[3] = fmt.Sprintf("process %d", c.PID), strconv.Itoa(c.Restarts)
+		} else if c.Container != "" {
+			row[2], row[3] = fmt.Sprintf("container %.13s", c.Container), strconv.Itoa(c.Restarts)
+		}
+		rows = append(rows, row)
+	}
+	if len(rows) > 1 {
+		a.table(rows)
+	}
+	for _, step := range status.Steps {
+		if step.State == health.StepRunning && step.WaitingFor != "" {
+			details = append(details, fmt.Sprintf("waiting for %s, for %.0fs so far", step.WaitingFor, step.Seconds))
+			if step.Detail != "" && !shown(status.Components, step.Detail) {
+				details[len(details)-1] += ": " + step.Detail
+			}
+		}
+	}
+	for _, problem := range status.Problems {
+		details = append(details, problem.String())
+	}
+	if len(details) > 0 && len(rows) > 1 {
+		fmt.Fprintln(a.stdout)
+	}
+	for _, detail := range details {
+		fmt.Fprintln(a.stdout, detail)
+	}
+}
+
+func shown(components []health.Component, detail string) bool {
+	for _, c := range components {
+		if c.Detail == detail {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,32 @@
+package command
+
+import (
+	"github.com/urfave/cli/v2"
+
+	"keelson.dev/keelson/pkg/internal/teardown"
+)
+
+func (a *app) stopCommand() *cli.Command {
+	return &cli.Command{
+		Name: "stop", Usage: "end the supervisor, every pod and every component; keep all data", Flags: nodeFlags(),
+		Action: func(c *cli.Context) error {
+			l, err := a.nodeLayout(c)
+			if err != nil {
+				return err
+			}
+			if err := needRoot("stopping a node"); err != nil {
+				return err
+			}
+			held, err := teardown.Hold(c.Context, l, a.progressf)
+			if err != nil {
+				return err
+			}
+			defer held.Close()
+			if err := held.Stop(c.Context, true); err != nil {
+				return err
+			}
+			a.progressf("The node is stopped. `keelson server` starts it again.")
+			return nil
+		},
+	}
+}

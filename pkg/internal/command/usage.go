@@ -1,0 +1,123 @@
+package command
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	"github.com/urfave/cli/v2"
+)
+
+// makeStrict turns every kind of wrong usage into an ErrUsage. The library would print help and succeed.
+func makeStrict(commands []*cli.Command) {
+	for _, command := range commands {
+		command.OnUsageError = onUsageError
+		command.HideHelpCommand = true
+		makeStrict(command.Subcommands)
+		action := command.Action
+		switch {
+		case action == nil:
+			command.Action = chooseCommand
+		case command.ArgsUsage == "" && !command.SkipFlagParsing:
+			command.Action = func(c *cli.Context) error {
+				if c.Args().Present() {
+					return usagef(c, "unexpected argument %q", c.Args().First())
+				}
+				return action(c)
+			}
+		}
+	}
+}
+
+func onUsageError(c *cli.Context, err error, _ bool) error {
+	if name, ok := strings.CutPrefix(err.Error(), "flag provided but not defined: -"); ok {
+		return usagef(c, "unknown flag --%s%s", name, didYouMean("--"+name, flagNames(c.Command.Flags)))
+	}
+	return usagef(c, "%v", err)
+}
+
+// chooseCommand is the action of a command that only holds others.
+func chooseCommand(c *cli.Context) error {
+	names := commandNames(c.Command.Subcommands)
+	switch {
+	case c.Args().Present():
+		return usagef(c, "unknown command %q%s", c.Args().First(), didYouMean(c.Args().First(), names))
+	case c.Command.Name == c.App.Name:
+		return cli.ShowAppHelp(c)
+	}
+	return usagef(c, "choose one of: %s", strings.Join(names, ", "))
+}
+
+func commandNames(commands []*cli.Command) []string {
+	var names []string
+	for _, command := range commands {
+		if !command.Hidden {
+			names = append(names, command.Name)
+		}
+	}
+	return names
+}
+
+func flagNames(flags []cli.Flag) []string {
+	var names []string
+	for _, flag := range flags {
+		names = append(names, "--"+flag.Names()[0])
+	}
+	return names
+}
+
+func didYouMean(word string, known []string) string {
+	best, distance := "", 3
+	for _, candidate := range known {
+		if d := levenshtein.ComputeDistance(word, candidate); d < distance {
+			best, distance = candidate, d
+		}
+	}
+	if best == "" {
+		return ""
+	}
+	return "; did you mean " + best + "?"
+}
+
+// descend follows the words that name commands, and returns the last such command and the words after it.
+func descend(commands []*cli.Command, words []string) (command *cli.Command, rest []string) {
+	for len(words) > 0 {
+		i := slices.IndexFunc(commands, func(c *cli.Command) bool { return c.HasName(words[0]) })
+		if i < 0 {
+			break
+		}
+		command, commands, words = commands[i], commands[i].Subcommands, words[1:]
+	}
+	return command, words
+}
+
+// flagsFirst lets flags follow arguments, as in `logs kubelet -f`. The library stops at the first argument.
+func flagsFirst(commands []*cli.Command, words []string) []string {
+	command, rest := descend(commands, words)
+	if command == nil || command.SkipFlagParsing || len(command.Subcommands) > 0 || strings.HasSuffix(command.ArgsUsage, commandArgs) {
+		return words
+	}
+	takesValue := func(word string) bool {
+		return slices.ContainsFunc(command.Flags, func(flag cli.Flag) bool {
+			documented, ok := flag.(cli.DocGenerationFlag)
+			return ok && documented.TakesValue() && slices.Contains(flag.Names(), strings.TrimLeft(word, "-"))
+		})
+	}
+	ordered, args := slices.Clone(words[:len(words)-len(rest)]), []string{"--"}
+	for i := 0; i < len(rest); i++ {
+		switch word := rest[i]; {
+		case word == "--":
+			return slices.Concat(ordered, args, rest[i+1:])
+		case word == "-" || !strings.HasPrefix(word, "-"):
+			args = append(args, word)
+		case !takesValue(word):
+			ordered = append(ordered, word)
+		case i+1 == len(rest):
+			return append(ordered, word) // its value is missing, which the library reports
+		default:
+			ordered = append(ordered, word, rest[i+1])
+			i++
+		}
+	}
+	return append(ordered, args...)
+}

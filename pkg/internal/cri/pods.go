@@ -1,0 +1,147 @@
+package cri
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"keelson.dev/keelson/pkg/internal/supervise"
+)
+
+// Labels and annotations that the kubelet sets.
+const (
+	namespaceLabel   = "io.kubernetes.pod.namespace"
+	graceAnnotation  = "io.kubernetes.pod.terminationGracePeriod"
+	sourceAnnotation = "kubernetes.io/config.source"
+)
+
+// Container is the latest container of a pod.
+type Container struct {
+	ID       string
+	Restarts int
+	// Crash says how the container, or the one before it, failed, with its last lines.
+	Crash error
+	// Running is false before it has started and after it has ended.
+	Running bool
+}
+
+// SystemContainer finds the latest container of the pod in kube-system that has these labels and annotations.
+func (r *Runtime) SystemContainer(ctx context.Context, labels, annotations map[string]string) (Container, error) {
+	selector := map[string]string{namespaceLabel: "kube-system"}
+	for key, value := range labels {
+		selector[key] = value
+	}
+	pods, err := r.api.ListPodSandbox(ctx, &runtimeapi.ListPodSandboxRequest{Filter: &runtimeapi.PodSandboxFilter{
+		LabelSelector: selector, State: &runtimeapi.PodSandboxStateValue{State: runtimeapi.PodSandboxState_SANDBOX_READY},
+	}})
+	if err != nil {
+		return Container{}, err
+	}
+	var containers []*runtimeapi.Container
+	for _, pod := range pods.GetItems() {
+		if !hasAll(pod.GetAnnotations(), annotations) {
+			continue
+		}
+		list, err := r.api.ListContainers(ctx, &runtimeapi.ListContainersRequest{Filter: &runtimeapi.ContainerFilter{PodSandboxId: pod.GetId()}})
+		if err != nil {
+			return Container{}, err
+		}
+		containers = append(containers, list.GetContainers()...)
+	}
+	if len(containers) == 0 {
+		return Container{}, errors.New("the kubelet has not started its pod")
+	}
+	slices.SortFunc(containers, func(a, b *runtimeapi.Container) int { return cmp.Compare(b.GetCreatedAt(), a.GetCreatedAt()) })
+	latest := containers[0]
+	found := Container{
+		ID: latest.GetId(), Restarts: int(latest.GetMetadata().GetAttempt()),
+		Running: latest.GetState() == runtimeapi.ContainerState_CONTAINER_RUNNING,
+	}
+	if i := slices.IndexFunc(containers, func(c *runtimeapi.Container) bool {
+		return c.GetState() == runtimeapi.ContainerState_CONTAINER_EXITED
+	}); i >= 0 {
+		found.Crash = r.describeExit(ctx, containers[i].GetId())
+	}
+	return found, nil
+}
+
+func hasAll(have, want map[string]string) bool {
+	for key, value := range want {
+		if have[key] != value {
+			return false
+		}
+	}
+	return true
+}
+
+func (r *Runtime) describeExit(ctx context.Context, id string) error {
+	answer, err := r.api.ContainerStatus(ctx, &runtimeapi.ContainerStatusRequest{ContainerId: id})
+	if err != nil {
+		return nil // collected meanwhile
+	}
+	status := answer.GetStatus()
+	how := strings.TrimSuffix(status.GetReason()+": "+status.GetMessage(), ": ")
+	lines := supervise.ReadTail(status.GetLogPath())
+	for i, line := range lines {
+		lines[i], _ = LogText(line)
+	}
+	return fmt.Errorf("%s exited with status %d (%s); its last lines:\n%s",
+		status.GetMetadata().GetName(), status.GetExitCode(), how, strings.Join(supervise.Excerpt(lines), "\n"))
+}
+
+// LogText returns what a container wrote, from a line of its log file: "time stream F|P text".
+// partial is set when the text goes on in the next line.
+func LogText(line string) (text string, partial bool) {
+	fields := strings.SplitN(line, " ", 4)
+	if len(fields) < 4 {
+		return line, false
+	}
+	return fields[3], fields[2] == "P"
+}
+
+// StopPods stops every pod, giving each container its grace period up to maxGrace seconds. Workloads go
+// first, since they may need the control plane in order to end well.
+func (r *Runtime) StopPods(ctx context.Context, maxGrace int64) error {
+	pods, err := r.api.ListPodSandbox(ctx, &runtimeapi.ListPodSandboxRequest{})
+	if err != nil {
+		return fmt.Errorf("list pods: %w", err)
+	}
+	errs := make([]error, len(pods.GetItems()))
+	for _, static := range []bool{false, true} {
+		var wave sync.WaitGroup
+		for i, pod := range pods.GetItems() {
+			if (pod.GetAnnotations()[sourceAnnotation] == "file") == static {
+				wave.Go(func() { errs[i] = r.stopPod(ctx, pod, maxGrace) })
+			}
+		}
+		wave.Wait()
+	}
+	return errors.Join(errs...)
+}
+
+func (r *Runtime) stopPod(ctx context.Context, pod *runtimeapi.PodSandbox, maxGrace int64) error {
+	list, _ := r.api.ListContainers(ctx, &runtimeapi.ListContainersRequest{Filter: &runtimeapi.ContainerFilter{PodSandboxId: pod.GetId()}})
+	var containers sync.WaitGroup
+	for _, container := range list.GetContainers() {
+		grace, err := strconv.ParseInt(container.GetAnnotations()[graceAnnotation], 10, 64)
+		if err != nil || grace > maxGrace {
+			grace = maxGrace
+		}
+		// What cannot be stopped gently is killed with its pod below.
+		containers.Go(func() {
+			_, _ = r.api.StopContainer(ctx, &runtimeapi.StopContainerRequest{ContainerId: container.GetId(), Timeout: grace})
+		})
+	}
+	containers.Wait()
+	if _, err := r.api.StopPodSandbox(ctx, &runtimeapi.StopPodSandboxRequest{PodSandboxId: pod.GetId()}); err != nil {
+		return fmt.Errorf("stop the pod %s/%s: %w", pod.GetMetadata().GetNamespace(), pod.GetMetadata().GetName(), err)
+	}
+	return nil
+}

@@ -1,0 +1,129 @@
+package host
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/vishvananda/netlink"
+
+	"keelson.dev/keelson/pkg/internal/layout"
+)
+
+// maxMTU is the most that a veth takes. The loopback link has more.
+const maxMTU = 65535
+
+// Network is the host's IPv4 addresses and routes, without the node's own.
+type Network struct {
+	Addresses []Address
+	Routes    []Route // the preferred first
+}
+
+// Address is an address on a link that is up.
+type Address struct {
+	Prefix netip.Prefix
+	Link   string
+	MTU    int
+}
+
+// Route is an entry of the main routing table.
+type Route struct {
+	To   netip.Prefix
+	Link string
+	Via  netip.Addr // invalid for a network that is directly attached
+}
+
+// ReadNetwork reads the host's addresses and routes.
+func ReadNetwork() (Network, error) {
+	// A listing is interrupted when a link comes or goes, as one does with every pod.
+	const attempts = 10
+	for attempt := 1; ; attempt++ {
+		network, err := readNetwork()
+		if err == nil {
+			return network, nil
+		} else if !errors.Is(err, netlink.ErrDumpInterrupted) || attempt == attempts {
+			return Network{}, fmt.Errorf("read the host's addresses and routes: %w", err)
+		}
+	}
+}
+
+func readNetwork() (network Network, err error) {
+	links, err1 := netlink.LinkList()
+	addresses, err2 := netlink.AddrList(nil, netlink.FAMILY_V4)
+	routes, err3 := netlink.RouteList(nil, netlink.FAMILY_V4)
+	if err := errors.Join(err1, err2, err3); err != nil {
+		return network, err
+	}
+	names, mtus := map[int]string{}, map[int]int{}
+	for _, link := range links {
+		if attrs := link.Attrs(); attrs.Flags&net.FlagUp != 0 && attrs.Name != layout.Bridge {
+			names[attrs.Index], mtus[attrs.Index] = attrs.Name, min(attrs.MTU, maxMTU)
+		}
+	}
+	for _, address := range addresses {
+		if prefix := toPrefix(address.IPNet); names[address.LinkIndex] != "" && prefix.Addr().IsGlobalUnicast() {
+			network.Addresses = append(network.Addresses, Address{prefix, names[address.LinkIndex], mtus[address.LinkIndex]})
+		}
+	}
+	slices.SortStableFunc(routes, func(a, b netlink.Route) int { return cmp.Compare(a.Priority, b.Priority) })
+	for _, route := range routes {
+		if len(route.MultiPath) > 0 {
+			route.LinkIndex, route.Gw = route.MultiPath[0].LinkIndex, route.MultiPath[0].Gw
+		}
+		if names[route.LinkIndex] != "" && route.Protocol != layout.RouteProtocol {
+			via, _ := netip.AddrFromSlice(route.Gw.To4())
+			network.Routes = append(network.Routes, Route{toPrefix(route.Dst), names[route.LinkIndex], via})
+		}
+	}
+	return network, nil
+}
+
+func toPrefix(network *net.IPNet) netip.Prefix {
+	if network == nil {
+		return netip.PrefixFrom(netip.IPv4Unspecified(), 0)
+	}
+	addr, _ := netip.AddrFromSlice(network.IP.To4())
+	bits, _ := network.Mask.Size()
+	return netip.PrefixFrom(addr, bits)
+}
+
+// Lookup finds one of the host's addresses.
+func (n Network) Lookup(addr netip.Addr) (Address, bool) {
+	i := slices.IndexFunc(n.Addresses, func(a Address) bool { return a.Prefix.Addr() == addr })
+	if i < 0 {
+		return Address{}, false
+	}
+	return n.Addresses[i], true
+}
+
+// Choose picks the node's address: the one it had while the host still has it, else the one that the
+// default route uses, else the first that is not a container bridge's.
+func (n Network) Choose(previous netip.Addr) (Address, bool) {
+	if address, ok := n.Lookup(previous); ok {
+		return address, true
+	}
+	var preferences []func(Address) bool
+	for _, route := range n.Routes {
+		if route.To.Bits() == 0 {
+			preferences = append(preferences,
+				func(a Address) bool { return a.Link == route.Link && a.Prefix.Contains(route.Via) },
+				func(a Address) bool { return a.Link == route.Link })
+		}
+	}
+	preferences = append(preferences, func(a Address) bool { return !isVirtual(a.Link) })
+	for _, preferred := range preferences {
+		if i := slices.IndexFunc(n.Addresses, preferred); i >= 0 {
+			return n.Addresses[i], true
+		}
+	}
+	return Address{}, false
+}
+
+func isVirtual(link string) bool {
+	return slices.ContainsFunc([]string{"docker", "br-", "virbr", "podman", "cni", "flannel", "lxcbr", "lxdbr", "cilium"},
+		func(prefix string) bool { return strings.HasPrefix(link, prefix) })
+}

@@ -1,0 +1,95 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"strings"
+	"time"
+
+	"keelson.dev/keelson/pkg/internal/health"
+	"keelson.dev/keelson/pkg/internal/host"
+	"keelson.dev/keelson/pkg/internal/supervise"
+)
+
+const choreInterval = 2 * time.Second
+
+// chore is something that a running node does again and again.
+type chore struct {
+	// code and failure are those of the problem that its error becomes.
+	code, failure string
+	severity      health.Severity
+	// after names the step that does it the first time.
+	after string
+	run   func(context.Context, *pass) error
+}
+
+func (s *server) chores(hostChanged chan<- struct{}) []chore {
+	return []chore{
+		{"log-rotation", "cannot rotate logs", health.Warning, "identity", func(_ context.Context, p *pass) error {
+			return supervise.RotateLogs(p.Layout.LogDir, supervise.MaxLogSize)
+		}},
+		{"network", "cannot keep the node's network in place", health.Error, "network", func(ctx context.Context, p *pass) error {
+			return s.network.Ensure(ctx, p.Plan.Network)
+		}},
+		{"image-archive", "cannot import", health.Warning, "image archives", func(ctx context.Context, _ *pass) error {
+			if err := s.archives.Sync(ctx); err != nil {
+				return err
+			}
+			if failures := s.archives.Failures(); len(failures) > 0 {
+				return errors.New(strings.Join(failures, "\n"))
+			}
+			return nil
+		}},
+		{"host-watch", "cannot look at the host", health.Warning, "identity", watchHost(hostChanged)},
+	}
+}
+
+func (s *server) repeat(ctx context.Context, c chore) {
+	tick := time.NewTicker(choreInterval)
+	defer tick.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick.C:
+		}
+		if p, _ := s.current(); p.isDone(c.after) {
+			if err := c.run(ctx, p); ctx.Err() == nil {
+				s.note(health.Problem{Code: c.code, Severity: c.severity}, c.failure, err)
+			}
+		}
+	}
+}
+
+// watchHost signals when the host has lost the node's address or has other DNS servers, as DHCP may cause.
+func watchHost(changed chan<- struct{}) func(context.Context, *pass) error {
+	type view struct {
+		addresses []host.Address
+		resolver  host.Resolver
+	}
+	// signalled is the view that was last reported, so that one that cannot be followed is tried only once.
+	var signalled *view
+	return func(_ context.Context, p *pass) error {
+		network, networkErr := host.ReadNetwork()
+		resolver, resolverErr := host.ReadResolver("/", p.Config.Spec.ResolvConf)
+		if err := errors.Join(networkErr, resolverErr); err != nil {
+			return err
+		}
+		planned, _ := p.facts.Network.Lookup(p.record.Address)
+		actual, _ := network.Lookup(p.record.Address)
+		now := &view{network.Addresses, resolver}
+		asPlanned := actual == planned && reflect.DeepEqual(resolver, p.facts.Resolver)
+		switch {
+		case asPlanned && (signalled == nil || reflect.DeepEqual(now, signalled)):
+			signalled = nil
+		case !reflect.DeepEqual(now, signalled):
+			signalled = now
+			select {
+			case changed <- struct{}{}:
+			default:
+			}
+		}
+		return nil
+	}
+}

@@ -1,0 +1,92 @@
+package node
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"net"
+	"net/http"
+	"os"
+	"slices"
+	"time"
+
+	"keelson.dev/keelson/pkg/internal/health"
+	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/supervise"
+)
+
+// The control socket serves HTTP, to root only. The commands of one version may meet the supervisor of another.
+const statusRoute = "/v1/status"
+
+// listenControl needs the lock to be held, since it replaces a socket that is left over.
+func listenControl(ctx context.Context, l layout.Layout) (net.Listener, error) {
+	if err := os.Remove(l.ControlSocket); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "unix", l.ControlSocket)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Chmod(l.ControlSocket, 0o600); err != nil {
+		listener.Close()
+		return nil, err
+	}
+	return listener, nil
+}
+
+func serveControl(ctx context.Context, listener net.Listener, status func(context.Context) health.Status) {
+	routes := http.NewServeMux()
+	routes.HandleFunc("GET "+statusRoute, func(w http.ResponseWriter, r *http.Request) {
+		_ = json.NewEncoder(w).Encode(status(r.Context())) // fails only if the caller has left
+	})
+	server := &http.Server{Handler: routes, ReadHeaderTimeout: checkTimeout, BaseContext: func(net.Listener) context.Context { return ctx }}
+	defer context.AfterFunc(ctx, func() { server.Close() })()
+	_ = server.Serve(listener)
+}
+
+// Status asks the supervisor. If none answers, it reports what the records say.
+func Status(ctx context.Context, l layout.Layout) (health.Status, error) {
+	status, err := askSupervisor(ctx, l)
+	if err == nil {
+		return status, nil
+	}
+	if errors.Is(err, fs.ErrPermission) {
+		return status, fmt.Errorf("cannot open %s; run this as root", l.ControlSocket)
+	}
+	problem := health.Problem{Code: "not-running", Severity: health.Error, Message: "the supervisor is not running", Fix: "start it with `keelson server`"}
+	if errors.Is(err, context.DeadlineExceeded) {
+		problem = health.Problem{
+			Code: "not-answering", Severity: health.Error, Message: "the supervisor does not answer",
+			Fix: "kill it and start it again; the next one adopts its children",
+		}
+	}
+	status = health.Status{Phase: health.Stopped, Components: []health.Component{}, Steps: []health.Step{}, Problems: health.Problems{problem}}
+	children, _ := supervise.Children(l.ChildrenDir) // without them there is just less to say
+	for _, name := range slices.Sorted(maps.Keys(children)) {
+		if pid := children[name].PID; pid != 0 {
+			status.Components = append(status.Components, health.Component{Name: name, PID: pid, Detail: "running, but not supervised"})
+		}
+	}
+	return status, nil
+}
+
+func askSupervisor(ctx context.Context, l layout.Layout) (status health.Status, err error) {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout+10*time.Second)
+	defer cancel()
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", l.ControlSocket)
+	}}}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://supervisor"+statusRoute, nil)
+	if err != nil {
+		return status, err
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return status, err
+	}
+	defer response.Body.Close()
+	return status, json.NewDecoder(response.Body).Decode(&status)
+}

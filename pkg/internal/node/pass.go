@@ -1,0 +1,77 @@
+package node
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"keelson.dev/keelson/pkg/internal/health"
+	"keelson.dev/keelson/pkg/internal/state"
+	"keelson.dev/keelson/pkg/internal/supervise"
+)
+
+// pass is one run of the start-up graph. It stays the node's view of itself until the next.
+type pass struct {
+	*prepared
+	*services
+	clients *clients
+	graph   *supervise.Graph
+	started time.Time
+
+	cancel context.CancelFunc
+	// done is closed when the graph has ended, and err is then its result.
+	done chan struct{}
+	err  error
+
+	recordMu sync.Mutex
+	recorded state.Record
+}
+
+func startPass(ctx context.Context, node *prepared, with *services, onStep func(health.Step)) (*pass, error) {
+	p := &pass{prepared: node, services: with, recorded: node.record, started: time.Now(), done: make(chan struct{})}
+	var err error
+	if p.graph, err = supervise.NewGraph(p.steps(), onStep); err != nil {
+		return nil, err
+	}
+	if p.clients, err = newClients(node.input.Secrets); err != nil {
+		return nil, err
+	}
+	ctx, p.cancel = context.WithCancel(ctx)
+	go func() {
+		defer close(p.done)
+		p.err = p.graph.Run(ctx)
+	}()
+	return p, nil
+}
+
+// halt ends the graph.
+func (p *pass) halt() {
+	p.cancel()
+	<-p.done
+}
+
+func (p *pass) ended() bool {
+	select {
+	case <-p.done:
+		return true
+	default:
+		return false
+	}
+}
+
+func (p *pass) isDone(step string) bool {
+	for _, s := range p.graph.Steps() {
+		if s.Name == step {
+			return s.State == health.StepDone
+		}
+	}
+	return false
+}
+
+// updateRecord changes the node's record on disk.
+func (p *pass) updateRecord(change func(*state.Record)) error {
+	p.recordMu.Lock()
+	defer p.recordMu.Unlock()
+	change(&p.recorded)
+	return p.recorded.Save(p.Layout)
+}

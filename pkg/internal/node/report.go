@@ -1,0 +1,151 @@
+package node
+
+import (
+	"fmt"
+	"io"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/coreos/go-systemd/v22/daemon"
+
+	"keelson.dev/keelson/pkg/internal/health"
+)
+
+// OwnLog is the name of the supervisor's log.
+const OwnLog = "keelson"
+
+const (
+	// A wait is mentioned when it has lasted this long, and again, at most this often, when its reason changes.
+	mentionAfter = 5 * time.Second
+	repeatAfter  = time.Minute
+)
+
+// reporter tells the terminal, the supervisor's log and systemd what the node is doing.
+type reporter struct {
+	started time.Time
+
+	mu       sync.Mutex
+	terminal io.Writer
+	log      io.Writer
+	// quiet leaves out the steps of a reload that had nothing to do.
+	quiet bool
+
+	// Only the supervisor's main loop uses these.
+	warned    health.Problems
+	mentioned map[string]mention
+}
+
+type mention struct {
+	text string
+	at   time.Time
+}
+
+func newReporter(terminal io.Writer) *reporter {
+	return &reporter{started: time.Now(), terminal: terminal, log: io.Discard, mentioned: map[string]mention{}}
+}
+
+func (r *reporter) logf(format string, args ...any) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	text := fmt.Sprintf(format, args...)
+	fmt.Fprintln(r.terminal, text)
+	fmt.Fprintln(r.log, time.Now().UTC().Format("2006-01-02T15:04:05.000Z"), strings.TrimSpace(text))
+}
+
+// notify does nothing unless systemd has asked for it.
+func notify(states ...string) { _, _ = daemon.SdNotify(false, strings.Join(states, "\n")) }
+
+func (r *reporter) begin(log io.Writer, node *prepared) {
+	r.log = log
+	r.logf("Keelson %s: starting Kubernetes %s on %s (%s)", node.build.Info.Version, node.build.Info.Kubernetes, node.record.NodeName, node.record.Address)
+	r.warn(node.warnings)
+	r.stepDone(health.Step{Name: "preflight", Seconds: time.Since(r.started).Seconds()})
+}
+
+// warn logs the warnings that it did not log last time.
+func (r *reporter) warn(warnings health.Problems) {
+	for _, warning := range warnings {
+		if !slices.Contains(r.warned, warning) {
+			r.logf("%s", warning)
+		}
+	}
+	r.warned = warnings
+}
+
+func (r *reporter) stepDone(step health.Step) {
+	r.mu.Lock()
+	quiet := r.quiet
+	r.mu.Unlock()
+	switch {
+	case !quiet:
+		r.logf("%6.1fs  %-24s took %.1fs", time.Since(r.started).Seconds(), step.Name, step.Seconds)
+	case step.Seconds >= 1:
+		r.logf("         %-24s took %.1fs", step.Name, step.Seconds)
+	}
+}
+
+func (r *reporter) tickInterval() time.Duration {
+	if watchdog, _ := daemon.SdWatchdogEnabled(false); watchdog > 0 {
+		return min(time.Second, watchdog/3)
+	}
+	return time.Second
+}
+
+// tick feeds the watchdog, and says what a pass that is under way waits for.
+func (r *reporter) tick(steps []health.Step, underWay bool) {
+	if watchdog, _ := daemon.SdWatchdogEnabled(false); watchdog > 0 {
+		notify(daemon.SdNotifyWatchdog)
+	}
+	var waits []string
+	for _, step := range steps {
+		if !underWay || step.State != health.StepRunning || step.WaitingFor == "" {
+			continue
+		}
+		waits = append(waits, step.WaitingFor)
+		text := strings.TrimSuffix("waiting for "+step.WaitingFor+": "+step.Detail, ": ")
+		last, since := r.mentioned[step.Name], time.Since(r.mentioned[step.Name].at)
+		// A crash's last lines differ from one run to the next, and are not worth repeating for that.
+		headline, _, _ := strings.Cut(text, "\n")
+		if step.Seconds >= mentionAfter.Seconds() && (headline != last.text && since >= mentionAfter || since >= repeatAfter) {
+			r.mentioned[step.Name] = mention{headline, time.Now()}
+			r.logf("         %s", text)
+		}
+	}
+	if len(waits) > 0 {
+		notify("STATUS=Waiting for " + strings.Join(waits, "; "))
+	}
+}
+
+func (r *reporter) up(p *pass) {
+	r.logf("\nThe cluster is up, after %.1fs. Next:\n  keelson kubectl get pods -A\n  keelson image import app.tar\n  keelson status\n"+
+		"Other tools take KUBECONFIG=%s.", time.Since(r.started).Seconds(), p.Layout.AdminConf)
+	r.mu.Lock()
+	r.quiet = true
+	r.mu.Unlock()
+	r.ready()
+	debug.FreeOSMemory() // start-up is the supervisor's peak
+}
+
+func (r *reporter) ready() { notify(daemon.SdNotifyReady, "STATUS=Running") }
+
+func (r *reporter) reloading(why string, wasReady bool) {
+	r.logf("%s", why)
+	if wasReady {
+		notify(daemon.SdNotifyReloading, daemon.SdNotifyMonotonicUsec())
+	}
+}
+
+func (r *reporter) reloaded(p *pass) {
+	if p.err == nil {
+		r.logf("reloaded, in %.1fs", time.Since(p.started).Seconds())
+	}
+	r.ready()
+}
+
+func (r *reporter) leaving() {
+	notify(daemon.SdNotifyStopping)
+	r.logf("the supervisor is exiting; the node and its pods keep running until `keelson stop`")
+}

@@ -1,0 +1,106 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
+
+	"keelson.dev/keelson/pkg/internal/apply"
+	"keelson.dev/keelson/pkg/internal/stack"
+	"keelson.dev/keelson/pkg/internal/state"
+	"keelson.dev/keelson/pkg/internal/supervise"
+)
+
+// The steps that need the API server.
+
+func (p *pass) applyStacks(ctx context.Context, progress *supervise.Progress) error {
+	for _, planned := range p.Plan.Stacks {
+		if err := progress.Await(ctx, "the stack "+planned.Name+" to be applied", bounded(func(ctx context.Context) error {
+			return p.clients.stacks.Apply(ctx, planned)
+		})); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// register labels the Node by server-side apply, and not through the kubelet, which sets labels only
+// when it first registers and never removes one.
+func (p *pass) register(ctx context.Context, progress *supervise.Progress) error {
+	if err := p.awaitNode(ctx, progress, "the kubelet to register the node", func(node *corev1.Node) error {
+		for _, address := range node.Status.Addresses {
+			if address.Address == p.record.Address.String() {
+				return nil
+			}
+		}
+		return fmt.Errorf("the Node does not have the address %s yet", p.record.Address)
+	}); err != nil {
+		return err
+	}
+	labelled := applycorev1.Node(p.record.NodeName).WithLabels(p.Plan.NodeLabels)
+	return progress.Await(ctx, "the node's labels to be set", bounded(func(ctx context.Context) error {
+		_, err := p.clients.core.Nodes().Apply(ctx, labelled, metav1.ApplyOptions{FieldManager: stack.FieldManager, Force: true})
+		return err
+	}))
+}
+
+func (p *pass) setUpPodNetwork(ctx context.Context, progress *supervise.Progress) error {
+	input := p.input
+	if err := p.awaitNode(ctx, progress, "kube-controller-manager to give the node its pod subnet", func(node *corev1.Node) (err error) {
+		if input.Node.PodSubnet, err = netip.ParsePrefix(node.Spec.PodCIDR); err != nil {
+			return errors.New("the Node has no podCIDR")
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
+	file, err := input.CNIConfig()
+	if err != nil {
+		return err
+	}
+	return errors.Join(apply.WriteFile(file), p.updateRecord(func(r *state.Record) { r.PodSubnet = input.Node.PodSubnet }))
+}
+
+func (p *pass) awaitNodeReady(ctx context.Context, progress *supervise.Progress) error {
+	return p.awaitNode(ctx, progress, "the node to be Ready", nodeReady)
+}
+
+func nodeReady(node *corev1.Node) error {
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue {
+			return nil
+		} else if condition.Type == corev1.NodeReady {
+			return fmt.Errorf("the Node is not Ready: %s", condition.Message)
+		}
+	}
+	return errors.New("the Node has not reported yet")
+}
+
+// awaitNode watches the Node until it meets a condition.
+func (p *pass) awaitNode(ctx context.Context, progress *supervise.Progress, what string, condition func(*corev1.Node) error) error {
+	return progress.Await(ctx, what, func(ctx context.Context) error {
+		// Each watch is short, so that what is still missing gets shown.
+		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+		defer cancel()
+		watch, err := p.clients.core.Nodes().Watch(ctx, metav1.SingleObject(metav1.ObjectMeta{Name: p.record.NodeName}))
+		if err != nil {
+			return err
+		}
+		defer watch.Stop()
+		err = errors.New("there is no Node named " + p.record.NodeName)
+		for event := range watch.ResultChan() {
+			if node, ok := event.Object.(*corev1.Node); ok {
+				if err = condition(node); err == nil {
+					break
+				}
+			}
+		}
+		return err
+	})
+}

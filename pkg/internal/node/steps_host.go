@@ -1,0 +1,121 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"net"
+
+	"keelson.dev/keelson/pkg/internal/apply"
+	"keelson.dev/keelson/pkg/internal/image"
+	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/state"
+	"keelson.dev/keelson/pkg/internal/supervise"
+)
+
+// The steps that bring the host up as far as the API server.
+
+type stepFunc = func(context.Context, *supervise.Progress) error
+
+func (p *pass) saveIdentity(context.Context, *supervise.Progress) error {
+	if err := p.record.Save(p.Layout); err != nil {
+		return err
+	}
+	return state.SaveSecrets(p.Layout, p.input.Secrets)
+}
+
+func (p *pass) installPrograms(context.Context, *supervise.Progress) error {
+	if err := p.build.Payload.Install(p.Layout.VersionDir(p.build.Info.Build)); err != nil {
+		return err
+	}
+	return p.Target.WriteLinks()
+}
+
+func (p *pass) writeFiles(context.Context, *supervise.Progress) error { return p.Target.WriteFiles() }
+
+func (p *pass) setUpNetwork(ctx context.Context, _ *supervise.Progress) error {
+	return p.network.Ensure(ctx, p.Plan.Network)
+}
+
+// child runs a child as planned, and waits until it is healthy.
+func (p *pass) child(name string) stepFunc {
+	return func(ctx context.Context, progress *supervise.Progress) error {
+		if err := p.children.Ensure(ctx, p.Target.Processes[name]); err != nil {
+			return err
+		}
+		return p.await(name)(ctx, progress)
+	}
+}
+
+// await waits until a component is healthy, by the same check as `keelson status`.
+func (p *pass) await(name string) stepFunc {
+	return func(ctx context.Context, progress *supervise.Progress) error {
+		for _, c := range p.components() {
+			if c.name == name {
+				return progress.Await(ctx, name+" to be healthy", func(ctx context.Context) error {
+					_, err := c.look(ctx)
+					return err
+				})
+			}
+		}
+		return nil // the component of a disabled stack
+	}
+}
+
+func (p *pass) startEtcd(ctx context.Context, progress *supervise.Progress) error {
+	if !p.record.Created {
+		if err := p.children.Stop(ctx, render.Etcd); err != nil {
+			return err
+		}
+		if err := state.SetAsideUnfinishedEtcd(p.Layout); err != nil {
+			return err
+		}
+	}
+	if err := p.child(render.Etcd)(ctx, progress); err != nil {
+		return err
+	}
+	if err := progress.Await(ctx, "etcd to take its peer address", bounded(func(ctx context.Context) error {
+		return p.clients.etcd.SetPeerURL(ctx, render.URL(p.record.Address, layout.EtcdPeerPort))
+	})); err != nil {
+		return err
+	}
+	// From here on etcd's data is the cluster's, and is never set aside.
+	return p.updateRecord(func(r *state.Record) { r.Created = true })
+}
+
+func (p *pass) ensureImages(ctx context.Context, progress *supervise.Progress) error {
+	var specs []image.Spec
+	for _, planned := range p.Plan.Images {
+		specs = append(specs, image.Spec(planned))
+	}
+	return progress.Await(ctx, "containerd to take the images", func(ctx context.Context) error { return p.archives.Store.Ensure(ctx, specs) })
+}
+
+func (p *pass) importArchives(ctx context.Context, progress *supervise.Progress) error {
+	return progress.Await(ctx, "the archives in "+p.Layout.ImagesDir+" to be imported", p.archives.Sync)
+}
+
+func (p *pass) writeStaticPods(ctx context.Context, progress *supervise.Progress) error {
+	api := p.Target.StaticPods[render.APIServer]
+	if err := apply.WriteFile(api.File); err != nil {
+		return err
+	}
+	// The controller manager gives the API server ten seconds, and then exits into the kubelet's back-off.
+	if err := progress.Await(ctx, "kube-apiserver to listen", func(ctx context.Context) error {
+		_, err := p.lookAtStaticPod(ctx, render.APIServer, func(ctx context.Context) error { return dial(ctx, layout.APIPort) })
+		return err
+	}); err != nil {
+		return err
+	}
+	return errors.Join(
+		apply.WriteFile(p.Target.StaticPods[render.ControllerManager].File),
+		apply.WriteFile(p.Target.StaticPods[render.Scheduler].File))
+}
+
+func dial(ctx context.Context, port int) error {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", render.Local(port))
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}

@@ -1,0 +1,102 @@
+package render
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+
+	"keelson.dev/keelson/pkg/internal/pki"
+)
+
+// Item is one part of a plan, as people see it. Its JSON is part of `keelson plan`.
+type Item struct {
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+	// Summary is one line, and Content any number.
+	Summary string `json:"summary,omitempty"`
+	Content string `json:"content,omitempty"`
+}
+
+func (i Item) String() string {
+	text := strings.TrimSuffix(i.Kind+" "+i.Name+": "+i.Summary, ": ") + "\n"
+	for line := range strings.Lines(i.Content) {
+		text += "    " + strings.TrimSuffix(line, "\n") + "\n"
+	}
+	return text
+}
+
+// Items lists the whole plan, without its secrets.
+func (p *Plan) Items() ([]Item, error) {
+	var items []Item
+	add := func(kind, name, summary, content string) { items = append(items, Item{kind, name, summary, content}) }
+	for _, dir := range p.Dirs {
+		add("directory", dir.Path, fmt.Sprintf("%04o", dir.Mode), "")
+	}
+	for _, link := range p.Links {
+		add("link", link.Path, link.Target, "")
+	}
+	for _, file := range p.Files {
+		if file.Secret {
+			add("file", file.Path, fmt.Sprintf("%04o, content not shown", file.Mode), "")
+		} else {
+			add("file", file.Path, fmt.Sprintf("%04o", file.Mode), string(file.Content))
+		}
+	}
+	for _, c := range p.Certificates {
+		add("certificate", c.Stem+".crt", describe(c.Identity), "")
+	}
+	for _, k := range p.Kubeconfigs {
+		add("kubeconfig", k.Path, fmt.Sprintf("%s, %s, at %s", strings.TrimSpace(fmt.Sprintf("%04o %s", k.Mode, k.Group)), describe(k.Identity), k.Server), "")
+	}
+	for _, key := range slices.Sorted(maps.Keys(p.Network.Sysctls)) {
+		add("sysctl", strings.ReplaceAll(key, "/", "."), p.Network.Sysctls[key], "")
+	}
+	add("route", p.Network.ServiceCIDR.String(), fmt.Sprintf("dev %s src %s", p.Network.Link, p.Network.Address), "")
+	add("masquerade", p.Network.PodCIDR.String(), "", "")
+	for _, image := range p.Images {
+		add("image", image.Name, image.Program, "")
+	}
+	credentials := regexp.MustCompile(`^(\w+_PROXY=(\w+://)?).*@`)
+	for _, process := range p.Processes {
+		var lines []string
+		for _, variable := range process.Env {
+			lines = append(lines, credentials.ReplaceAllString(variable, "${1}***@"))
+		}
+		add("process", process.Name, process.Path, strings.Join(append(lines, process.Args...), "\n")+"\n")
+	}
+	for _, pod := range p.StaticPods {
+		manifest, err := yaml.Marshal(pod.Pod)
+		if err != nil {
+			return nil, err
+		}
+		add("static-pod", pod.Pod.Name, pod.Path, string(manifest))
+	}
+	for _, key := range slices.Sorted(maps.Keys(p.NodeLabels)) {
+		add("node-label", key, p.NodeLabels[key], "")
+	}
+	for _, stack := range p.Stacks {
+		if stack.Disabled {
+			add("stack", stack.Name, "disabled", "")
+			continue
+		}
+		for _, file := range slices.Sorted(maps.Keys(stack.Files)) {
+			add("stack", stack.Name+"/"+file, "", string(stack.Files[file]))
+		}
+	}
+	return items, nil
+}
+
+func describe(id pki.Identity) string {
+	text := id.CommonName
+	if len(id.Groups) > 0 {
+		text += " in " + strings.Join(id.Groups, " ")
+	}
+	if len(id.Hosts) > 0 {
+		text += " serving " + strings.Join(id.Hosts, " ")
+	}
+	return text + ", signed by " + id.Authority
+}

@@ -1,0 +1,114 @@
+package render
+
+import (
+	"fmt"
+	"maps"
+	"path/filepath"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kubeletv1 "k8s.io/kubelet/config/v1beta1"
+	"sigs.k8s.io/yaml"
+
+	"keelson.dev/keelson/pkg/internal/layout"
+)
+
+const gib = 1 << 30
+
+func (in Input) kubelet() Process {
+	l := in.Layout
+	return Process{
+		Name: Kubelet, Path: in.program(Kubelet), Env: in.env(),
+		Inputs: []string{l.KubeletConfig, l.Kubeconfig("kubelet"), l.PKI("ca.crt"), l.PKI("kubelet.crt"), l.PKI("kubelet.key")},
+		Args: flags{
+			"config":            l.KubeletConfig,
+			"kubeconfig":        l.Kubeconfig("kubelet"),
+			"root-dir":          l.KubeletDir,
+			"hostname-override": in.Node.Name,
+			"node-ip":           in.Node.Address.String(),
+		}.with(in.Config.Kubelet.ExtraArgs),
+	}
+}
+
+func (in Input) kubeletConfig() (File, error) {
+	l := in.Layout
+	collectAt := collectImagesAt(in.Host.DataDisk.Size)
+	content, err := yaml.Marshal(kubeletv1.KubeletConfiguration{
+		TypeMeta: metav1.TypeMeta{APIVersion: kubeletv1.SchemeGroupVersion.String(), Kind: "KubeletConfiguration"},
+
+		Authentication: kubeletv1.KubeletAuthentication{
+			Anonymous: kubeletv1.KubeletAnonymousAuthentication{Enabled: new(false)},
+			Webhook:   kubeletv1.KubeletWebhookAuthentication{Enabled: new(true)},
+			X509:      kubeletv1.KubeletX509Authentication{ClientCAFile: l.PKI("ca.crt")},
+		},
+		Authorization:     kubeletv1.KubeletAuthorization{Mode: kubeletv1.KubeletAuthorizationModeWebhook},
+		TLSCertFile:       l.PKI("kubelet.crt"),
+		TLSPrivateKeyFile: l.PKI("kubelet.key"),
+		Port:              layout.KubeletPort,
+		HealthzPort:       new(int32(layout.KubeletHealthPort)),
+
+		ContainerRuntimeEndpoint: "unix://" + l.ContainerdSocket,
+		CgroupDriver:             in.Node.CgroupDriver,
+		FailCgroupV1:             new(!in.Host.CgroupV1),
+		FailSwapOn:               new(false), // pods still get no swap
+		StaticPodPath:            l.StaticPodDir,
+		PodLogsDir:               l.PodLogDir,
+		VolumePluginDir:          filepath.Join(l.KubeletDir, "volumeplugins"), // the default is under /usr, which may be read-only
+
+		ClusterDomain:          in.Node.ClusterDomain,
+		ClusterDNS:             []string{in.Node.DNSServiceIP().String()},
+		ResolverConfig:         &l.ResolvConf,
+		MakeIPTablesUtilChains: new(false),
+
+		EvictionHard: map[string]string{
+			"memory.available":   "100Mi",
+			"nodefs.available":   capped(10, 2*gib, in.Host.KubeletDisk.Size),
+			"imagefs.available":  capped(15, 3*gib, in.Host.DataDisk.Size),
+			"nodefs.inodesFree":  "5%",
+			"imagefs.inodesFree": "5%",
+		},
+		ImageGCHighThresholdPercent: new(collectAt),
+		ImageGCLowThresholdPercent:  new(collectAt - max(1, (100-collectAt)/3)),
+	})
+	return File{Path: l.KubeletConfig, Mode: 0o600, Content: content}, err
+}
+
+// capped is upstream's percentage of a disk, or limit if that is less. A tenth of a large disk is too
+// much free room to evict pods for.
+func capped(percent, limit, diskSize uint64) string {
+	if diskSize/100*percent > limit {
+		return fmt.Sprintf("%dMi", limit>>20)
+	}
+	return fmt.Sprintf("%d%%", percent)
+}
+
+// collectImagesAt is how full a disk gets before unused images go: upstream's 85 %, or later on a large disk.
+func collectImagesAt(diskSize uint64) int32 {
+	const room = 10 * gib
+	percentFree := (room*100 + diskSize - 1) / max(diskSize, 1)
+	return 100 - int32(min(15, percentFree))
+}
+
+// resolvConf is what pods that do not use the cluster's DNS get in place of the host's file.
+func (in Input) resolvConf() File {
+	const maxServers = 3 // all that the kubelet and the C library take
+	resolver := in.Host.Resolver
+	lines := []string{"# The usable part of " + resolver.Source}
+	servers := resolver.Upstreams(in.Node.ServiceCIDR)
+	for _, server := range servers[:min(len(servers), maxServers)] {
+		lines = append(lines, "nameserver "+server.String())
+	}
+	if len(resolver.Search) > 0 {
+		lines = append(lines, "search "+strings.Join(resolver.Search, " "))
+	}
+	if len(resolver.Options) > 0 {
+		lines = append(lines, "options "+strings.Join(resolver.Options, " "))
+	}
+	return File{Path: in.Layout.ResolvConf, Mode: 0o644, Content: []byte(strings.Join(lines, "\n") + "\n")}
+}
+
+func (in Input) nodeLabels() map[string]string {
+	labels := map[string]string{"node-role.kubernetes.io/control-plane": ""}
+	maps.Copy(labels, in.Config.NodeLabels)
+	return labels
+}

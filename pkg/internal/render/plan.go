@@ -1,0 +1,183 @@
+// Package render turns a node's config, record and host facts into its plan: every file, flag, child
+// and manifest, as data. It is pure: it reads and writes nothing, and the same input gives the same plan.
+package render
+
+import (
+	"errors"
+	"io/fs"
+	"net/netip"
+
+	corev1 "k8s.io/api/core/v1"
+
+	v1 "keelson.dev/keelson/pkg/apis/config/v1"
+	"keelson.dev/keelson/pkg/internal/host"
+	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/pki"
+	"keelson.dev/keelson/pkg/internal/version"
+)
+
+// The components of a server.
+const (
+	Containerd        = "containerd"
+	Etcd              = "etcd"
+	Balancer          = "balancer"
+	Kubelet           = "kubelet"
+	KubeProxy         = "kube-proxy"
+	APIServer         = "kube-apiserver"
+	ControllerManager = "kube-controller-manager"
+	Scheduler         = "kube-scheduler"
+)
+
+// Input is all that a plan depends on.
+type Input struct {
+	Config  v1.Spec
+	Layout  layout.Layout
+	Node    Node
+	Host    host.Facts
+	Build   version.Info
+	Secrets *pki.Secrets
+	Stacks  []NamedStack
+}
+
+// Node is who the node is and where it stands in its cluster.
+type Node struct {
+	Name          string
+	Address       netip.Addr
+	CgroupDriver  string
+	ClusterDomain string
+	ServiceCIDR   netip.Prefix
+	PodCIDR       netip.Prefix
+	// PodSubnet is invalid until the cluster has given the node one.
+	PodSubnet netip.Prefix
+}
+
+// APIServiceIP is the address of the Service "kubernetes".
+func (n Node) APIServiceIP() netip.Addr { return n.ServiceCIDR.Addr().Next() }
+
+// DNSServiceIP is the address of the cluster's DNS: by convention, the tenth of the Service range.
+func (n Node) DNSServiceIP() netip.Addr {
+	addr := n.ServiceCIDR.Addr()
+	for range 10 {
+		addr = addr.Next()
+	}
+	return addr
+}
+
+// Plan is what a host must look like to be the node.
+type Plan struct {
+	Dirs         []Dir
+	Links        []Link
+	Files        []File
+	Certificates []Certificate
+	Kubeconfigs  []Kubeconfig
+	Network      Network
+	Images       []Image
+	Processes    []Process
+	StaticPods   []StaticPod
+	NodeLabels   map[string]string
+	Stacks       []Stack
+}
+
+// Dir is a directory that must have exactly this mode.
+type Dir struct {
+	Path string
+	Mode fs.FileMode
+}
+
+// Link is a symbolic link.
+type Link struct {
+	Path, Target string
+}
+
+// File is a file with known content.
+type File struct {
+	Path string
+	Mode fs.FileMode
+	// Group is a name or number. Empty means root.
+	Group   string
+	Content []byte
+	// Secret content is never shown.
+	Secret bool
+}
+
+// Certificate is a key pair to keep valid at Stem.crt and Stem.key.
+type Certificate struct {
+	Stem     string
+	Identity pki.Identity
+}
+
+// Kubeconfig is a kubeconfig to keep valid.
+type Kubeconfig struct {
+	Path     string
+	Mode     fs.FileMode
+	Group    string
+	Server   string
+	Identity pki.Identity
+}
+
+// Network is the node's own part of the host's network set-up.
+type Network struct {
+	// Sysctls are by their path under /proc/sys.
+	Sysctls map[string]string
+	// PodCIDR is masqueraded on its way out of the cluster.
+	PodCIDR netip.Prefix
+	// ServiceCIDR is routed to Link, from Address.
+	ServiceCIDR netip.Prefix
+	Address     netip.Addr
+	Link        string
+}
+
+// Image is an image that the node assembles.
+type Image struct {
+	Name       string
+	Entrypoint string
+	// Program is the host file that the image holds at Entrypoint. Without it the image is a stub,
+	// and its pod mounts the program there.
+	Program string
+}
+
+// Process is a child of the supervisor.
+type Process struct {
+	Name string
+	Path string
+	Args []string
+	Env  []string
+	// Inputs are the files that it reads at its start. It is restarted when one changes.
+	Inputs []string
+}
+
+// StaticPod is a pod that the kubelet runs from a file.
+type StaticPod struct {
+	Path string
+	Pod  *corev1.Pod
+	// Inputs are as for a Process.
+	Inputs []string
+}
+
+// Server renders the plan of a server.
+func Server(in Input) (*Plan, error) {
+	plan := &Plan{
+		Dirs:         in.dirs(),
+		Links:        in.links(),
+		Certificates: in.certificates(),
+		Kubeconfigs:  in.kubeconfigs(),
+		Network:      in.network(),
+		Images:       in.images(),
+		Processes:    []Process{in.containerd(), in.etcd(), in.balancer(), in.kubelet(), in.kubeProxy()},
+		StaticPods:   []StaticPod{in.apiServer(), in.controllerManager(), in.scheduler()},
+		NodeLabels:   in.nodeLabels(),
+	}
+	plan.Files = append(in.secretFiles(), in.resolvConf())
+	renderers := []func() (File, error){in.encryptionConfig, in.containerdConfig, in.kubeletConfig}
+	if in.Node.PodSubnet.IsValid() {
+		renderers = append(renderers, in.CNIConfig)
+	}
+	var errs []error
+	for _, render := range renderers {
+		file, err := render()
+		plan.Files, errs = append(plan.Files, file), append(errs, err)
+	}
+	var err error
+	plan.Stacks, err = in.stacks()
+	return plan, errors.Join(append(errs, err)...)
+}

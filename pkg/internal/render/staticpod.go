@@ -1,0 +1,105 @@
+package render
+
+import (
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// component is a program of the control plane.
+type component struct {
+	name        string
+	port        int
+	live, ready string // probe paths
+	cpu         string
+	flags       flags
+	// files are the flags that name a file. The pod sees these files and no others of the host.
+	files     flags
+	extraArgs []string
+}
+
+func (in Input) staticPod(c component) StaticPod {
+	all := flags{"secure-port": strconv.Itoa(c.port), "profiling": "false"}
+	maps.Copy(all, c.flags)
+	maps.Copy(all, c.files)
+	command := append([]string{stubPath(c.name)}, all.with(c.extraArgs)...)
+	for i, arg := range command {
+		command[i] = strings.ReplaceAll(arg, "$", "$$") // the kubelet expands $(NAME)
+	}
+
+	probe := func(path string, period, failures int32) *corev1.Probe {
+		return &corev1.Probe{
+			ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{
+				Scheme: corev1.URISchemeHTTPS, Host: loopback, Port: intstr.FromInt(c.port), Path: path,
+			}},
+			PeriodSeconds: period, FailureThreshold: failures, TimeoutSeconds: 15,
+		}
+	}
+	// Restarting the API server does not bring etcd back, and would start the kubelet's back-off.
+	live := c.live
+	if c.name == APIServer {
+		live += "?exclude=etcd"
+	}
+	container := corev1.Container{
+		Name:            c.name,
+		Image:           imageName(c.name, in.Build.Kubernetes),
+		ImagePullPolicy: corev1.PullNever,
+		Command:         command,
+		Resources:       corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(c.cpu)}},
+		StartupProbe:    probe(live, 2, 300),
+		LivenessProbe:   probe(live, 10, 8),
+		ReadinessProbe:  probe(c.ready, 5, 3),
+		SecurityContext: &corev1.SecurityContext{
+			AllowPrivilegeEscalation: new(false),
+			ReadOnlyRootFilesystem:   new(true),
+			Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		},
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+	}
+
+	var volumes []corev1.Volume
+	mount := func(name, from, to string) {
+		volumes = append(volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{
+			HostPath: &corev1.HostPathVolumeSource{Path: from, Type: new(corev1.HostPathFile)},
+		}})
+		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: to, ReadOnly: true})
+	}
+	// A copy in the image would be another inode, and share no page cache with the other components.
+	mount("executable", in.program("keelson"), stubPath(c.name))
+	if in.Host.CABundle != "" {
+		mount("ca-bundle", in.Host.CABundle, "/etc/ssl/certs/ca-certificates.crt")
+	}
+	inputs := slices.Compact(slices.Sorted(maps.Values(c.files)))
+	for i, path := range inputs {
+		mount(fmt.Sprintf("file-%d", i), path, path)
+	}
+
+	const nodeCritical = 2000001000 // the value of system-node-critical; no admission fills it in for a static pod
+	return StaticPod{
+		Path:   filepath.Join(in.Layout.StaticPodDir, c.name+".yaml"),
+		Inputs: inputs,
+		Pod: &corev1.Pod{
+			TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
+			ObjectMeta: metav1.ObjectMeta{
+				Name: c.name, Namespace: metav1.NamespaceSystem,
+				Labels: map[string]string{"component": c.name, "tier": "control-plane"},
+			},
+			Spec: corev1.PodSpec{
+				HostNetwork:       true,
+				PriorityClassName: "system-node-critical",
+				Priority:          new(int32(nodeCritical)),
+				SecurityContext:   &corev1.PodSecurityContext{SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault}},
+				Containers:        []corev1.Container{container},
+				Volumes:           volumes,
+			},
+		},
+	}
+}

@@ -1,0 +1,63 @@
+package render
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+const shim = "containerd-shim-runc-v2"
+
+func (in Input) dirs() []Dir {
+	l := in.Layout
+	return []Dir{
+		{l.K8sConfigDir, 0o700}, {l.CNIConfDir, 0o700}, {l.EtcdDataDir, 0o700}, {l.ImagesDir, 0o755},
+		{l.PKIDir, 0o755}, {l.StaticPodDir, 0o700},
+	}
+}
+
+// program is the path of a program of this build.
+func (in Input) program(name string) string {
+	return filepath.Join(in.Layout.VersionDir(in.Build.Build), name)
+}
+
+// stable is the path of a program that stays the same from one build to the next.
+func (in Input) stable(name string) string { return filepath.Join(in.Layout.BinDir, name) }
+
+func (in Input) links() []Link {
+	var links []Link
+	// The executable picks its entry point by the name that it is called by.
+	for _, name := range []string{Containerd, Etcd, Kubelet, KubeProxy} {
+		links = append(links, Link{in.program(name), "keelson"})
+	}
+	for _, name := range []string{"keelson", "runc", shim, "bridge", "host-local", "loopback", "portmap", "bandwidth", "coredns", "crictl"} {
+		target, _ := filepath.Rel(in.Layout.BinDir, in.program(name)) // both are absolute
+		links = append(links, Link{in.stable(name), target})
+	}
+	return append(links, Link{in.Layout.SharedBinDir, in.Layout.BinDir})
+}
+
+// env is a child's environment. It holds no proxy: traffic inside the cluster must not take one.
+func (in Input) env() []string {
+	return []string{"PATH=" + strings.Join(slices.Concat([]string{in.Layout.BinDir}, in.Host.Path), ":")}
+}
+
+// imageName is under localhost, so that a missing image is never looked for outside.
+func imageName(name, tag string) string {
+	return "localhost/keelson/" + name + ":" + strings.ReplaceAll(tag, "+", "_")
+}
+
+func stubPath(name string) string { return "/usr/local/bin/" + name }
+
+func (in Input) pauseImage() string { return imageName("pause", in.Build.Pause) }
+
+// stubImage is an empty image for pods that any node may run, so its name holds no version.
+func stubImage() string { return imageName("stub", "1") }
+
+func (in Input) images() []Image {
+	images := []Image{{Name: in.pauseImage(), Entrypoint: "/pause", Program: in.program("pause")}, {Name: stubImage()}}
+	for _, name := range []string{APIServer, ControllerManager, Scheduler} {
+		images = append(images, Image{Name: imageName(name, in.Build.Kubernetes), Entrypoint: stubPath(name)})
+	}
+	return images
+}

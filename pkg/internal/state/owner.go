@@ -1,0 +1,57 @@
+package state
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/pki"
+)
+
+// ForeignKubernetes lists the files of another distribution that stand where the node's would go.
+func ForeignKubernetes(l layout.Layout) []string {
+	if exists(l.RecordCopy) {
+		return nil
+	}
+	ours, _ := os.ReadFile(filepath.Join(l.SecretsDir, pki.ClusterCA+".crt"))
+	theirs, _ := os.ReadFile(l.PKI(pki.ClusterCA + ".crt"))
+	if len(ours) > 0 && bytes.Equal(ours, theirs) {
+		return nil
+	}
+	paths := []string{l.AdminConf, l.Kubeconfig("kubelet"), l.PKIDir, l.StaticPodDir}
+	// A node that has lost /etc/kubernetes still has its kubelet's files.
+	if !exists(l.Record) {
+		paths = append(paths, filepath.Join(l.KubeletDir, "pods"), filepath.Join(l.KubeletDir, "config.yaml"))
+	}
+	return slices.DeleteFunc(paths, isEmpty)
+}
+
+// ForeignData lists what stands in a data directory that holds no node, under names that a node would use.
+func ForeignData(l layout.Layout) []string {
+	if exists(l.Record) {
+		return nil
+	}
+	return slices.DeleteFunc(l.Owned(), isEmpty)
+}
+
+// HasData reports whether the data directory is known to be a node's.
+func HasData(l layout.Layout) bool { return exists(l.Record) || InstalledDataDir(l) == l.DataDir }
+
+// HasNode reports whether anything of a node is on this host.
+func HasNode(l layout.Layout) bool { return exists(l.Record) || exists(l.RecordCopy) }
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// isEmpty is true for a path that is missing, or a directory with nothing but what mkfs or a package put there.
+func isEmpty(path string) bool {
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return !exists(path)
+	}
+	return !slices.ContainsFunc(entries, func(e os.DirEntry) bool { return e.Name() != "lost+found" && e.Name() != ".kubelet-keep" })
+}

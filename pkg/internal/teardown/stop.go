@@ -1,0 +1,163 @@
+// Package teardown stops a node and takes it off its host. It works from the node's records alone, so it
+// does the same whether the supervisor is running, has exited or has crashed.
+package teardown
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"keelson.dev/keelson/pkg/internal/cri"
+	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/process"
+	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/supervise"
+)
+
+const (
+	supervisorGrace = 30 * time.Second
+	// maxPodGrace, in seconds, caps a pod's own grace period.
+	maxPodGrace = 30
+	podsTimeout = 3 * maxPodGrace * time.Second
+)
+
+// Node is a node that is held still: nothing can start it until it is closed.
+type Node struct {
+	layout layout.Layout
+	logf   func(format string, args ...any)
+	lock   *os.File
+}
+
+// Hold ends the supervisor, if one is running, and takes its lock.
+func Hold(ctx context.Context, l layout.Layout, logf func(format string, args ...any)) (*Node, error) {
+	for {
+		lock, err := supervise.Lock(l.Lock)
+		var held *supervise.HeldError
+		if !errors.As(err, &held) {
+			return &Node{layout: l, logf: logf, lock: lock}, err
+		}
+		if held.PID == 0 {
+			return nil, errors.New("keelson runs in another process namespace; stop it from there")
+		}
+		logf("stopping the supervisor, process %d", held.PID)
+		id, err := process.Identify(held.PID)
+		if err == nil {
+			err = signalAndWait(ctx, id, supervisorGrace)
+		}
+		if err != nil && !errors.Is(err, process.ErrGone) {
+			return nil, fmt.Errorf("stop the supervisor: %w", err)
+		}
+	}
+}
+
+// Close lets the node be started again.
+func (n *Node) Close() error { return n.lock.Close() }
+
+// signalAndWait ends a process. With no grace, it kills it outright.
+func signalAndWait(ctx context.Context, id process.ID, grace time.Duration) error {
+	handle, err := id.Open()
+	if err != nil {
+		return err
+	}
+	defer handle.Close()
+	if grace > 0 {
+		return handle.Terminate(ctx, grace)
+	}
+	return errors.Join(handle.Signal(syscall.SIGKILL), handle.Wait(ctx))
+}
+
+// Stop ends every pod and child. With graceful set, pods get their grace period.
+func (n *Node) Stop(ctx context.Context, graceful bool) error {
+	recorded, err := supervise.Children(n.layout.ChildrenDir)
+	if err != nil {
+		return err
+	}
+	if len(recorded) == 0 {
+		return n.killLeftovers(ctx)
+	}
+	children, err := supervise.Open(n.layout.ChildrenDir, n.layout.LogDir, func(string, ...any) {})
+	if err != nil {
+		return err
+	}
+	defer children.Close()
+
+	// First the kubelet, which would start the pods again.
+	if err := children.Stop(ctx, render.Kubelet); err != nil {
+		return err
+	}
+	if containerd, ok := recorded[render.Containerd]; ok {
+		n.logf("stopping pods")
+		// Only containerd can stop a pod in good order, so a dead one is brought back for that.
+		if err := errors.Join(children.Ensure(ctx, containerd.Spec), n.stopPods(ctx, graceful)); err != nil {
+			n.logf("warning: %v; killing what is left", err)
+		}
+	}
+	for name := range recorded {
+		if err := children.Stop(ctx, name); err != nil {
+			return err
+		}
+	}
+	return n.killLeftovers(ctx)
+}
+
+func (n *Node) stopPods(ctx context.Context, graceful bool) error {
+	runtime, err := cri.Connect(n.layout.ContainerdSocket)
+	if err != nil {
+		return err
+	}
+	defer runtime.Close()
+	ctx, cancel := context.WithTimeout(ctx, podsTimeout)
+	defer cancel()
+	starting, cancel := context.WithTimeout(ctx, supervisorGrace)
+	defer cancel()
+	if err := supervise.Retry(starting, runtime.Check); err != nil {
+		return fmt.Errorf("wait for containerd: %w", err)
+	}
+	if graceful {
+		return runtime.StopPods(ctx, maxPodGrace)
+	}
+	return runtime.StopPods(ctx, 0)
+}
+
+// killLeftovers kills whatever still runs one of the node's installed daemons or shims, with all below it.
+func (n *Node) killLeftovers(ctx context.Context) error {
+	versions, err := filepath.EvalSymlinks(n.layout.VersionsDir)
+	if err != nil {
+		return nil // nothing is installed
+	}
+	all, err := process.List()
+	if err != nil {
+		return err
+	}
+	ownMounts, _ := os.Readlink("/proc/self/ns/mnt")
+	daemons := []string{render.Containerd, render.Etcd, render.Kubelet, render.KubeProxy, render.Balancer, "containerd-shim"}
+	doomed := slices.DeleteFunc(slices.Clone(all), func(p process.Info) bool {
+		program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", p.PID))
+		// A node in a sandbox or container on this host has the same paths, in a mount namespace of its own.
+		mounts, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/mnt", p.PID))
+		return mounts != ownMounts || !strings.HasPrefix(program, versions+"/") || !slices.Contains(daemons, p.Name)
+	})
+	for i := 0; i < len(doomed); i++ {
+		for _, p := range all {
+			if p.Parent == doomed[i].PID && p.PID != os.Getpid() {
+				doomed = append(doomed, p)
+			}
+		}
+	}
+	// Children first, so that their shim is still there to collect them.
+	for _, p := range slices.Backward(doomed) {
+		limited, cancel := context.WithTimeout(ctx, supervisorGrace)
+		err := signalAndWait(limited, p.ID, 0)
+		cancel()
+		if err != nil && !errors.Is(err, process.ErrGone) {
+			return fmt.Errorf("kill %s, process %d: %w", p.Name, p.PID, err)
+		}
+	}
+	return nil
+}

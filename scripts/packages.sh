@@ -1,0 +1,67 @@
+#!/bin/sh
+# Makes sure that the system packages for one purpose are there: packages.sh build|run|lint|vm
+# As root it installs what is missing. Otherwise it prints the command and fails.
+set -eu
+PATH=$PATH:/usr/sbin:/sbin
+
+debian='' fedora=''
+
+# need DEBIAN FEDORA TEST...: asks for the packages unless the test succeeds.
+need() {
+	on_debian=$1 on_fedora=$2
+	shift 2
+	if ! "$@" >/dev/null 2>&1; then
+		debian="$debian $on_debian" fedora="$fedora $on_fedora"
+	fi
+}
+
+# links HEADER FLAGS...: can a static C program be built with this header?
+links() {
+	header=$1
+	shift
+	printf '#include <%s>\nint main(void) { return 0; }\n' "$header" | "${CC:-cc}" -static -x c - -o /dev/null "$@"
+}
+
+case ${1:-} in
+build)
+	need 'gcc libc6-dev' 'gcc glibc-static' links stdio.h
+	need libseccomp-dev 'libseccomp-devel libseccomp-static' links seccomp.h -lseccomp
+	need pkg-config pkgconf-pkg-config command -v pkg-config
+	;;
+run)
+	need nftables nftables command -v nft
+	need mount util-linux command -v mount
+	need iproute2 iproute command -v ip
+	;;
+lint)
+	need shellcheck ShellCheck command -v shellcheck
+	;;
+vm)
+	need qemu-system-x86 qemu-system-x86-core command -v qemu-system-x86_64
+	need qemu-utils qemu-img command -v qemu-img
+	need debootstrap debootstrap command -v debootstrap
+	need e2fsprogs e2fsprogs command -v mke2fs
+	need openssh-client openssh-clients command -v ssh
+	;;
+*)
+	echo "usage: $0 build|run|lint|vm" >&2
+	exit 2
+	;;
+esac
+[ -n "$debian" ] || exit 0
+
+if command -v apt-get >/dev/null; then
+	install="apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends$debian"
+elif command -v dnf >/dev/null; then
+	install="dnf install -y$fedora"
+else
+	echo "Packages are missing. Install what Debian calls:$debian" >&2
+	exit 1
+fi
+
+if [ "$(id -u)" -ne 0 ]; then
+	printf "Packages are missing. Run this, and then make again:\n  sudo sh -c '%s'\n" "$install" >&2
+	exit 1
+fi
+echo "Installing missing packages: $install" >&2
+sh -c "$install" >&2
