@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/google/renameio/v2"
 )
@@ -56,11 +57,13 @@ func write(path string, mode fs.FileMode, fill func(*os.File) error) error {
 
 // removeLeftovers deletes the temporary files of earlier writes to path that were cut short.
 func removeLeftovers(path string) {
-	const shortestSuffix = 12 // of the random number that renameio appends; a user's ".config1" is not ours
+	// renameio appends a random int64. A user's ".config1" is shorter, and so is a date with its time of day.
+	const shortestSuffix, longestSuffix = 15, 19
 	entries, _ := os.ReadDir(filepath.Dir(path))
 	for _, entry := range entries {
 		suffix, ok := strings.CutPrefix(entry.Name(), "."+filepath.Base(path))
-		if ok && len(suffix) >= shortestSuffix && strings.Trim(suffix, "0123456789") == "" {
+		if ok && entry.Type().IsRegular() && len(suffix) >= shortestSuffix && len(suffix) <= longestSuffix &&
+			strings.Trim(suffix, "0123456789") == "" {
 			_ = os.Remove(filepath.Join(filepath.Dir(path), entry.Name()))
 		}
 	}
@@ -82,19 +85,31 @@ func Symlink(target, path string) error {
 
 // MkdirAll makes a directory with exactly this mode, and its parents with 0755. One that exists is left as it is.
 func MkdirAll(dir string, mode fs.FileMode) error {
-	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+	dir = filepath.Clean(dir)
+	if err := checkDir(dir); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	if err := MkdirAll(filepath.Dir(dir), 0o755); err != nil {
 		return err
 	}
-	if err := os.Mkdir(dir, mode); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
+	err := os.Mkdir(dir, mode)
+	if errors.Is(err, fs.ErrExist) {
+		err = checkDir(dir) // whoever made it meanwhile has chosen its mode
+	} else if err == nil {
+		err = os.Chmod(dir, mode)
 	}
-	if err := os.Chmod(dir, mode); err != nil {
+	if err != nil {
 		return err
 	}
 	return SyncDir(filepath.Dir(dir))
+}
+
+func checkDir(dir string) error {
+	info, err := os.Stat(dir)
+	if err == nil && !info.IsDir() {
+		return &fs.PathError{Op: "mkdir", Path: dir, Err: syscall.ENOTDIR}
+	}
+	return err
 }
 
 // Rename moves a file or directory within its directory.
