@@ -45,6 +45,9 @@ func Pack(w io.Writer, executable io.Reader, programs []Program) error {
 		})
 		offset += int64(len(stored))
 	}
+	if err := contents.checkNames(); err != nil {
+		return err
+	}
 	contents.SHA256 = hex.EncodeToString(hash.Sum(nil))
 
 	raw, err := json.Marshal(contents)

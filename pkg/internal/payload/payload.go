@@ -97,12 +97,25 @@ func (f *File) readIndex() error {
 	if f.index.Version != formatVersion {
 		return fmt.Errorf("the payload has format %d, and this build reads format %d", f.index.Version, formatVersion)
 	}
-	for _, entry := range f.index.Entries {
-		if !filepath.IsLocal(entry.Name) || filepath.Base(entry.Name) != entry.Name {
-			return damaged(fmt.Sprintf("%q is no name for a program", entry.Name))
-		}
+	if err := f.index.checkNames(); err != nil {
+		return damaged(err.Error())
 	}
 	f.id = hex.EncodeToString(sum[:8])
+	return nil
+}
+
+// checkNames makes sure that Install has a file of its own, inside its directory, for each program.
+func (x index) checkNames() error {
+	taken := map[string]bool{Executable: true}
+	for _, entry := range x.Entries {
+		switch name := entry.Name; {
+		case !filepath.IsLocal(name) || filepath.Base(name) != name || name == ".":
+			return fmt.Errorf("%q is no name for a program", name)
+		case taken[name]:
+			return fmt.Errorf("the name %q is taken twice", name)
+		}
+		taken[entry.Name] = true
+	}
 	return nil
 }
 
