@@ -93,6 +93,8 @@ func encryptionKeyName(secret []byte) string {
 type DamagedError struct {
 	File string
 	Err  error
+	// Other is set if File is sound in itself and disagrees with this file, so that either may be at fault.
+	Other string
 }
 
 func (e *DamagedError) Error() string { return e.File + ": " + e.Err.Error() }
@@ -145,14 +147,14 @@ func ParseSecrets(files map[string][]byte) (*Secrets, error) {
 			err = errors.New("it is not self-signed")
 		}
 		if err != nil {
-			return nil, &DamagedError{stem + ".crt", err}
+			return nil, &DamagedError{File: stem + ".crt", Err: err}
 		}
 		key, err := parseKey(files[stem+".key"])
-		if err == nil && !samePublicKey(key.Public(), certs[0].PublicKey) {
-			err = errors.New("it is not the key of " + stem + ".crt")
-		}
 		if err != nil {
-			return nil, &DamagedError{stem + ".key", err}
+			return nil, &DamagedError{File: stem + ".key", Err: err}
+		}
+		if !samePublicKey(key.Public(), certs[0].PublicKey) {
+			return nil, &DamagedError{File: stem + ".key", Err: errors.New("it is not the key of " + stem + ".crt"), Other: stem + ".crt"}
 		}
 		s.authorities[stem] = authority{certs[0], key}
 	}
@@ -162,10 +164,10 @@ func ParseSecrets(files map[string][]byte) (*Secrets, error) {
 		s.ServiceAccountPublicKey, err = encodePublicKey(key.Public())
 	}
 	if err != nil {
-		return nil, &DamagedError{ServiceAccountKey, err}
+		return nil, &DamagedError{File: ServiceAccountKey, Err: err}
 	}
 	if s.EncryptionKeys, err = parseEncryptionKeys(files[EncryptionKeys]); err != nil {
-		return nil, &DamagedError{EncryptionKeys, err}
+		return nil, &DamagedError{File: EncryptionKeys, Err: err}
 	}
 	return s, nil
 }
