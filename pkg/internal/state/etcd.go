@@ -2,8 +2,11 @@ package state
 
 import (
 	"errors"
+	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"keelson.dev/keelson/pkg/internal/durable"
 	"keelson.dev/keelson/pkg/internal/layout"
@@ -11,10 +14,19 @@ import (
 
 // CheckEtcd refuses a created node whose etcd data is gone. etcd would start an empty cluster in its place.
 func CheckEtcd(l layout.Layout, record *Record) error {
-	if wal := filepath.Join(l.EtcdDataDir, "member/wal"); record != nil && record.Created && isEmpty(wal) {
-		return damaged(l.EtcdDataDir, errors.New(wal+" is missing or empty"), "", false)
+	if record == nil || !record.Created {
+		return nil
 	}
-	return nil
+	wal := filepath.Join(l.EtcdDataDir, "member/wal")
+	entries, err := os.ReadDir(wal)
+	if errors.Is(err, fs.ErrPermission) {
+		return fmt.Errorf("%w; run this as root", err)
+	}
+	// This is etcd's own test. The directory also holds a file that is only allocated ahead.
+	if slices.ContainsFunc(entries, func(e os.DirEntry) bool { return filepath.Ext(e.Name()) == ".wal" }) {
+		return nil
+	}
+	return damaged(l.EtcdDataDir, errors.New(wal+" is missing or empty"), "", false)
 }
 
 // SetAsideUnfinishedEtcd clears the way for etcd on a node that is not yet created. etcd cannot always

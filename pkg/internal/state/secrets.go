@@ -1,6 +1,7 @@
 package state
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -36,16 +37,28 @@ func LoadSecrets(l layout.Layout, record *Record) (*pki.Secrets, error) {
 		return secrets, err
 	}
 
-	path := filepath.Join(l.SecretsDir, damage.File)
+	name, cause := damage.File, damage.Err
+	if damage.Other != "" && !copyRepairs(files, copies, name) && copyRepairs(files, copies, damage.Other) {
+		name, cause = damage.Other, errors.New("it is not the certificate of "+name)
+	}
+	path := filepath.Join(l.SecretsDir, name)
 	if !exists(path) {
-		damage.Err = errors.New("it is missing")
+		cause = errors.New("it is missing")
+	}
+	return nil, damaged(path, cause, l.PKI(name), copyRepairs(files, copies, name))
+}
+
+// copyRepairs reports whether the copy of a damaged file is sound, and this cluster's.
+func copyRepairs(files, copies map[string][]byte, name string) bool {
+	// Any cluster's would parse, so these are judged by the certificate that lies beside them.
+	if ca := pki.ClusterCA + ".crt"; (name == pki.ServiceAccountKey || name == pki.EncryptionKeys) && !bytes.Equal(files[ca], copies[ca]) {
+		return false
 	}
 	repaired := maps.Clone(files)
-	repaired[damage.File] = copies[damage.File]
+	repaired[name] = copies[name]
 	var still *pki.DamagedError
-	_, err = pki.ParseSecrets(repaired)
-	intact := !errors.As(err, &still) || still.File != damage.File
-	return nil, damaged(path, damage.Err, l.PKI(damage.File), intact)
+	_, err := pki.ParseSecrets(repaired)
+	return !errors.As(err, &still) || still.File != name && still.Other != name
 }
 
 // SaveSecrets stores a new cluster's secrets, all or none. It leaves stored ones alone.
