@@ -39,7 +39,10 @@ type Balancer struct {
 // Serve forwards the listener's connections until ctx ends, and then closes them.
 func (b *Balancer) Serve(ctx context.Context, listener net.Listener) error {
 	var connections sync.WaitGroup
-	defer connections.Wait()
+	defer func() {
+		connections.Wait()
+		_, _, _ = b.probes.Do("", func() (any, error) { return false, nil }) // waits for a series that is under way
+	}()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	context.AfterFunc(ctx, func() { listener.Close() })
@@ -55,23 +58,39 @@ func (b *Balancer) Serve(ctx context.Context, listener net.Listener) error {
 		}
 		connections.Go(func() {
 			defer conn.Close()
-			// Connections that arrive together share one series of probes.
-			_, _, _ = b.probes.Do("", func() (any, error) { b.awaitReady(ctx, client); return nil, nil })
+			b.hold(ctx, func(ctx context.Context) bool { return b.ready(ctx, client) })
 			b.forward(ctx, conn)
 		})
 	}
 }
 
-func (b *Balancer) awaitReady(ctx context.Context, client *http.Client) {
+// hold returns when the server is ready or the connection has waited long enough. Connections that wait
+// together share one series of probes, and one that joined a series late goes on to the next.
+func (b *Balancer) hold(ctx context.Context, ready func(context.Context) bool) {
+	patient, cancel := context.WithTimeout(ctx, b.Hold)
+	defer cancel()
+	for patient.Err() == nil {
+		select {
+		case series := <-b.probes.DoChan("", func() (any, error) { return b.awaitReady(ctx, ready), nil }):
+			if series.Val == true {
+				return
+			}
+		case <-patient.Done():
+		}
+	}
+}
+
+func (b *Balancer) awaitReady(ctx context.Context, ready func(context.Context) bool) bool {
 	ctx, cancel := context.WithTimeout(ctx, b.Hold)
 	defer cancel()
-	for !b.ready(ctx, client) {
+	for !ready(ctx) {
 		select {
 		case <-ctx.Done():
-			return
+			return false
 		case <-time.After(probeInterval):
 		}
 	}
+	return true
 }
 
 func (b *Balancer) ready(ctx context.Context, client *http.Client) bool {
