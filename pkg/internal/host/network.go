@@ -114,7 +114,10 @@ func (n Network) Choose(previous netip.Addr) (Address, bool) {
 				func(a Address) bool { return a.Link == route.Link })
 		}
 	}
-	preferences = append(preferences, func(a Address) bool { return !isVirtual(a.Link) })
+	preferences = append(preferences,
+		// The loopback link is listed first, and an address on it is most often one that hosts share.
+		func(a Address) bool { return !isVirtual(a.Link) && a.Link != "lo" },
+		func(a Address) bool { return !isVirtual(a.Link) })
 	for _, preferred := range preferences {
 		if i := slices.IndexFunc(n.Addresses, preferred); i >= 0 {
 			return n.Addresses[i], true

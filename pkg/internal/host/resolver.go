@@ -45,6 +45,10 @@ func ReadResolver(root, named string) (Resolver, error) {
 		"/run/systemd/resolve/resolv.conf", "/run/NetworkManager/no-stub-resolv.conf", "/run/dnsmasq/resolv.conf",
 	} {
 		if behind, err := readResolvConf(root, path); err == nil && len(behind.Servers) > 0 {
+			// dnsmasq's file has servers only.
+			if len(behind.Search) == 0 {
+				behind.Search = own.Search
+			}
 			return behind, nil
 		}
 	}
