@@ -89,10 +89,17 @@ func (p *Progress) run(ctx context.Context, step Step, needs []*Progress) error 
 			return ctx.Err()
 		}
 	}
+	// select picks at random when a need is done and the run has also been given up.
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	p.set(func() { p.state.State, p.state.WaitingFor, p.started = health.StepRunning, "", time.Now() })
 	if err := step.Run(ctx, p); err != nil {
 		if ctx.Err() == nil {
 			p.finish(health.StepFailed, err.Error())
+		} else {
+			// It gave up through no fault of its own, and is still to do.
+			p.set(func() { p.state = health.Step{Name: step.Name, State: health.StepPending} })
 		}
 		return fmt.Errorf("%s: %w", step.Name, err)
 	}
@@ -137,6 +144,8 @@ func (p *Progress) Await(ctx context.Context, what string, try func(context.Cont
 		err := try(ctx)
 		if err != nil {
 			p.set(func() { p.state.Detail = err.Error() })
+		} else {
+			p.set(func() { p.state.WaitingFor, p.state.Detail = "", "" })
 		}
 		return err
 	})

@@ -17,7 +17,7 @@ import (
 
 // running is a live child.
 type running struct {
-	handle *process.Handle // nil if the child was gone before it could be held
+	handle *process.Handle
 	pid    int
 	since  time.Time   // zero for an adopted child
 	own    *os.Process // nil for an adopted child
@@ -82,7 +82,8 @@ func (r *running) collect() (exit string, byItself bool) {
 		return "ended", false
 	}
 	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
-		return "was ended by " + unix.SignalName(status.Signal()), false
+		faults := []syscall.Signal{unix.SIGABRT, unix.SIGBUS, unix.SIGFPE, unix.SIGILL, unix.SIGSEGV, unix.SIGSYS, unix.SIGTRAP}
+		return "was ended by " + unix.SignalName(status.Signal()), slices.Contains(faults, status.Signal())
 	}
 	return fmt.Sprintf("exited with status %d", state.ExitCode()), true
 }

@@ -15,6 +15,9 @@ type HeldError struct {
 }
 
 func (e *HeldError) Error() string {
+	if e.PID == 0 {
+		return "keelson is already running on this host, in another process namespace"
+	}
 	return fmt.Sprintf("keelson is already running on this host, as process %d", e.PID)
 }
 

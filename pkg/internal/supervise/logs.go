@@ -2,6 +2,7 @@ package supervise
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -47,7 +48,7 @@ func RotateLogs(dir string, limit int64) error {
 	entries, err := os.ReadDir(dir)
 	for _, entry := range entries {
 		if info, statErr := entry.Info(); statErr == nil && strings.HasSuffix(entry.Name(), ".log") && info.Size() > limit {
-			err = errors.Join(err, rotate(filepath.Join(dir, entry.Name()), info.Size()))
+			err = errors.Join(err, rotate(filepath.Join(dir, entry.Name()), info.Size(), limit))
 		}
 	}
 	return err
@@ -55,12 +56,16 @@ func RotateLogs(dir string, limit int64) error {
 
 // rotate moves the start of a log to its first rotated file. The child keeps its descriptor, so the
 // file is shortened in place.
-func rotate(path string, size int64) error {
+func rotate(path string, size, limit int64) error {
 	log, err := os.OpenFile(path, os.O_RDWR, 0)
 	if err != nil {
 		return err
 	}
 	defer log.Close()
+	// A reader puts rotation off until the next call, but one that hangs must not fill the disk.
+	if errors.Is(unix.Flock(int(log.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) && size <= 2*limit {
+		return nil
+	}
 	for n := KeptLogs - 1; n >= 1; n-- {
 		if err := os.Rename(RotatedPath(path, n), RotatedPath(path, n+1)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
@@ -82,6 +87,27 @@ func rotate(path string, size int64) error {
 		}
 		return log.Truncate(0)
 	})
+}
+
+// PauseRotation waits for a rotation of the log at path to end, and puts the next off until resume is
+// called. In the middle of one, the parts of a log do not add up.
+func PauseRotation(ctx context.Context, path string) (resume func(), err error) {
+	log, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return func() {}, nil
+	} else if err != nil {
+		return nil, err
+	}
+	if err := Retry(ctx, func(context.Context) error {
+		if errors.Is(unix.Flock(int(log.Fd()), unix.LOCK_SH|unix.LOCK_NB), unix.EWOULDBLOCK) {
+			return errors.New(path + " is being rotated")
+		}
+		return nil
+	}); err != nil {
+		log.Close()
+		return nil, err
+	}
+	return func() { log.Close() }, nil
 }
 
 // LastLines returns the last lines that a process wrote to the log at path, indented for a message.

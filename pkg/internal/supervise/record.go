@@ -55,11 +55,14 @@ func readRecords(dir string) ([]record, error) {
 		}
 		path := filepath.Join(dir, entry.Name())
 		content, err := os.ReadFile(path)
-		if err != nil {
+		if errors.Is(err, fs.ErrNotExist) {
+			continue // Children reads without the lock, while a child may be stopped
+		} else if err != nil {
 			return nil, err
 		}
 		var r record
-		if json.Unmarshal(content, &r) != nil {
+		// A later format need not fit this one's types, and its child may well be running.
+		if json.Unmarshal(content, &r) != nil && r.Version <= recordFormat {
 			continue // names no process, so there is nothing that could safely be adopted
 		}
 		if r.Version != recordFormat {

@@ -48,14 +48,19 @@ type State struct {
 	PID      int // 0 while it is not running
 	Restarts int
 	LastExit string
-	// Unstable is set when the last exit was the child's own doing and came soon after its start.
+	// Unstable is set when the last exit was the child's own doing and came soon after its start, or it
+	// could not be started again. It lasts until a run has proved stable.
 	Unstable bool
+
+	// lastLines is taken at the exit, because the next run soon writes lines of its own.
+	lastLines string
 }
 
 // Supervisor runs children. The caller must hold the Lock.
 type Supervisor struct {
 	recordDir, logDir string
 	logf              func(format string, args ...any)
+	stableAfter       time.Duration
 
 	mu       sync.Mutex
 	children map[string]*child
@@ -73,7 +78,7 @@ type child struct {
 
 // Open adopts the children that an earlier supervisor left running.
 func Open(recordDir, logDir string, logf func(format string, args ...any)) (*Supervisor, error) {
-	s := &Supervisor{recordDir: recordDir, logDir: logDir, logf: logf, children: map[string]*child{}}
+	s := &Supervisor{recordDir: recordDir, logDir: logDir, logf: logf, stableAfter: stableAfter, children: map[string]*child{}}
 	if err := errors.Join(os.MkdirAll(recordDir, 0o700), os.MkdirAll(logDir, 0o700)); err != nil {
 		return nil, err
 	}
@@ -198,16 +203,19 @@ func (s *Supervisor) keep(c *child, spec Spec, run *running) {
 func (s *Supervisor) watch(ctx context.Context, c *child, spec Spec, run *running) *running {
 	backoff := firstBackoff
 	for {
-		if run.handle.Wait(ctx) != nil {
+		if s.awaitExit(ctx, c, run) != nil {
 			return run
 		}
-		stable := time.Since(run.since) >= stableAfter
+		stable := time.Since(run.since) >= s.stableAfter
 		if stable {
 			backoff = firstBackoff
 		}
 		exit, byItself := run.collect()
+		unstable, lines := byItself && !stable, strings.Join(LastLines(LogPath(s.logDir, spec.Name)), "\n")
 		for run = nil; run == nil; backoff = min(2*backoff, maxBackoff) {
-			s.update(c, func(state *State) { state.PID, state.LastExit, state.Unstable = 0, exit, byItself && !stable })
+			s.update(c, func(state *State) {
+				state.PID, state.LastExit, state.Unstable, state.lastLines = 0, exit, unstable, lines
+			})
 			s.logf("%s %s; starting it again in %s", spec.Name, exit, backoff)
 			select {
 			case <-ctx.Done():
@@ -216,11 +224,22 @@ func (s *Supervisor) watch(ctx context.Context, c *child, spec Spec, run *runnin
 			}
 			var err error
 			if run, err = s.launch(spec); err != nil {
-				exit = "failed: " + err.Error()
+				exit, unstable, lines = "failed: "+err.Error(), true, ""
 			}
 		}
 		s.update(c, func(state *State) { state.PID = run.pid; state.Restarts++ })
 	}
+}
+
+// awaitExit waits for the end of a run. Once that has proved stable, the exit before it explains nothing.
+func (s *Supervisor) awaitExit(ctx context.Context, c *child, run *running) error {
+	young, cancel := context.WithDeadline(ctx, run.since.Add(s.stableAfter))
+	defer cancel()
+	if err := run.handle.Wait(young); err == nil || ctx.Err() != nil {
+		return err
+	}
+	s.update(c, func(state *State) { state.Unstable = false })
+	return run.handle.Wait(ctx)
 }
 
 // Names lists the children that are or were running.
@@ -252,8 +271,10 @@ func (s *Supervisor) Explain(name string, check error) error {
 	switch {
 	case check == nil && state.PID != 0:
 		return nil
+	case state.Unstable && state.lastLines == "":
+		return fmt.Errorf("%s %s", name, state.LastExit)
 	case state.Unstable:
-		return fmt.Errorf("%s %s; its last lines:\n%s", name, state.LastExit, strings.Join(LastLines(LogPath(s.logDir, name)), "\n"))
+		return fmt.Errorf("%s %s; its last lines:\n%s", name, state.LastExit, state.lastLines)
 	case state.PID == 0:
 		return fmt.Errorf("%s is not running", name)
 	}
