@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/urfave/cli/v2"
+	"google.golang.org/grpc/grpclog"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"keelson.dev/keelson/pkg/internal/node"
@@ -45,6 +46,8 @@ func Main(d Distribution) int {
 	if err := d.validate(); err != nil {
 		return a.exitCode(err)
 	}
+	// The linked components send gRPC's log to the terminal, with a line for each attempt to connect.
+	grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, io.Discard))
 	root := a.root()
 	return a.exitCode(root.RunContext(context.Background(), append(os.Args[:1:1], flagsFirst(root.Commands, os.Args[1:])...)))
 }
@@ -70,7 +73,7 @@ func (a *app) root() *cli.App {
 		Name:  "keelson",
 		Usage: "upstream Kubernetes in one file",
 		Commands: slices.Concat(
-			category("Run", a.serverCommand(), a.stopCommand(), a.resetCommand(), a.sandboxCommand()),
+			category("Run", a.serverCommand(), a.launchCommand(), a.stopCommand(), a.resetCommand(), a.sandboxCommand()),
 			category("Look", a.statusCommand(), a.logsCommand(), a.planCommand(), a.checkCommand(), a.versionCommand()),
 			category("Manage", a.configCommand(), a.imageCommand(), a.completionCommand(), a.completeCommand()),
 			category("Tools, pointed at this node", a.toolCommands()...),

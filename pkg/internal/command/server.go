@@ -1,6 +1,9 @@
 package command
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
@@ -8,6 +11,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"keelson.dev/keelson/pkg/internal/config"
+	"keelson.dev/keelson/pkg/internal/launcher"
+	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/node"
 )
 
@@ -16,23 +21,66 @@ func (a *app) serverCommand() *cli.Command {
 		Name: "server", Usage: "run a server: the control plane, and a node that takes workloads",
 		Description: "SIGHUP reloads the config. SIGTERM and Ctrl-C end only the supervisor: the node keeps running\n" +
 			"until `keelson stop`, and the next `keelson server` adopts it.",
-		Flags: configFlags(),
-		Action: func(c *cli.Context) error {
-			reload := make(chan os.Signal, 1)
-			signal.Notify(reload, syscall.SIGHUP)
-			// A reader of the output that goes away must not end the supervisor. Ignoring the signal would be inherited.
-			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-			ctx, stop := signal.NotifyContext(c.Context, syscall.SIGTERM, syscall.SIGINT)
-			defer stop()
+		Flags:  configFlags(),
+		Action: withSignals(a.server),
+	}
+}
 
-			sources := a.sources(c)
-			load := func() (*config.Loaded, error) { return config.Load(sources) }
-			build, err := a.build()
-			if err != nil {
+func (a *app) server(ctx context.Context, c *cli.Context, reload <-chan os.Signal) error {
+	build, err := a.build()
+	if err != nil {
+		return err
+	}
+	defer build.Payload.Close()
+	onTrial := os.Getenv(launcher.TrialVariable) == build.Info.Build
+	// Before the config is read: it may have keys that only the other build knows.
+	if l := installed(); !onTrial && launcher.Owed(l, build.Info.Build) {
+		return becomeCommitted(l, append([]string{launcher.Command, l.DataDir}, os.Args[1:]...))
+	}
+	sources := a.sources(c)
+	err = node.Run(ctx, node.Options{
+		Build: build, OnTrial: onTrial, Reload: reload, Progress: a.stderr,
+		LoadConfig: func() (*config.Loaded, error) { return config.Load(sources) },
+	})
+	if staged := new(node.StagedError); errors.As(err, &staged) {
+		return becomeCommitted(staged.Layout, append([]string{launcher.Command, staged.Layout.DataDir}, os.Args[1:]...))
+	}
+	return err
+}
+
+func (a *app) launchCommand() *cli.Command {
+	return &cli.Command{
+		Name: launcher.Command, Hidden: true, SkipFlagParsing: true, HideHelp: true,
+		Action: withSignals(func(ctx context.Context, c *cli.Context, reload <-chan os.Signal) error {
+			if c.NArg() < 2 {
+				return usagef(c, "this command is for `keelson server` to run")
+			}
+			l, args := layout.New(c.Args().First()), c.Args().Tail()
+			if err := node.Launch(ctx, l, args, reload, a.stderr); ctx.Err() != nil {
+				return nil
+			} else if err != nil {
 				return err
 			}
-			defer build.Payload.Close()
-			return node.Run(ctx, node.Options{Build: build, LoadConfig: load, Reload: reload, Progress: a.stderr})
-		},
+			return becomeCommitted(l, args)
+		}),
+	}
+}
+
+// becomeCommitted replaces this process with the committed build. The process id stays, as systemd needs.
+func becomeCommitted(l layout.Layout, args []string) error {
+	path := launcher.Executable(l)
+	return fmt.Errorf("run %s: %w", path, syscall.Exec(path, append([]string{path}, args...), os.Environ()))
+}
+
+// withSignals gives an action a context that SIGTERM and SIGINT end, and a channel for SIGHUP.
+func withSignals(action func(context.Context, *cli.Context, <-chan os.Signal) error) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		reload := make(chan os.Signal, 1)
+		signal.Notify(reload, syscall.SIGHUP)
+		// A reader of the output that goes away must not end the supervisor. Ignoring the signal would be inherited.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+		ctx, stop := signal.NotifyContext(c.Context, syscall.SIGTERM, syscall.SIGINT)
+		defer stop()
+		return action(ctx, c, reload)
 	}
 }

@@ -2,8 +2,6 @@ package node
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"os"
 	"sync"
@@ -14,6 +12,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/cri"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/image"
+	"keelson.dev/keelson/pkg/internal/launcher"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/network"
 	"keelson.dev/keelson/pkg/internal/render"
@@ -23,6 +22,8 @@ import (
 // Options says how to run a server.
 type Options struct {
 	Build Build
+	// OnTrial is set for a candidate, whose launcher holds the lock and decides whether to commit it.
+	OnTrial bool
 	// LoadConfig reads the config: at the start, and at each reload.
 	LoadConfig func() (*config.Loaded, error)
 	Reload     <-chan os.Signal
@@ -35,6 +36,7 @@ type services struct {
 	runtime  *cri.Runtime
 	archives *image.Dropped
 	network  *network.Keeper
+	onTrial  bool
 }
 
 // server is the supervisor of a running node.
@@ -53,27 +55,30 @@ type server struct {
 // Run supervises a server until ctx ends, and then leaves it running.
 func Run(ctx context.Context, options Options) error {
 	s := &server{Options: options, report: newReporter(options.Progress), phase: health.Starting, standing: map[string]health.Problem{}}
+	s.onTrial = options.OnTrial
 	loaded, err := options.LoadConfig()
 	if err != nil {
 		return err
 	}
-	if os.Geteuid() != 0 {
-		return errors.New("a node needs root; run it with sudo")
-	}
 	syscall.Umask(0o022) // children inherit it, and pods' volumes depend on it
 
 	l := layout.New(loaded.Spec.DataDir)
-	lock, err := supervise.Lock(l.Lock)
-	if errors.As(err, new(*supervise.HeldError)) {
-		return fmt.Errorf("%w; see `keelson status`, or end it with `keelson stop`", err)
-	} else if err != nil {
-		return err
+	if !options.OnTrial {
+		held, err := lock(l)
+		if err != nil {
+			return err
+		}
+		defer held.Close()
 	}
-	defer lock.Close()
-
 	node, err := prepare(ctx, options.Build, loaded)
 	if err != nil {
 		return err
+	}
+	if !options.OnTrial && node.record.Created && launcher.CanFallBack(l, options.Build.Info.Build) {
+		if err := launcher.Stage(l, options.Build.Payload); err != nil {
+			return err
+		}
+		return &StagedError{l}
 	}
 	log, err := supervise.OpenLog(l.LogDir, OwnLog)
 	if err != nil {
@@ -185,13 +190,18 @@ func (s *server) passEnded(ctx context.Context) error {
 		return nil
 	case p.err != nil && phase == health.Starting:
 		return p.err
-	case phase == health.Starting:
-		s.report.up(p)
-	default:
-		s.report.reloaded(p)
+	case s.onTrial:
+		// The node is still starting, until the launcher has committed this build and become it.
+		s.report.ready()
+		return nil
 	}
 	s.note(health.Problem{Code: "apply-failed", Severity: health.Error, Fix: "remove the cause, and send the supervisor SIGHUP"},
 		"the node is not as planned", p.err)
 	s.setPhase(health.Running)
+	if phase == health.Starting {
+		s.report.up(p)
+	} else {
+		s.report.reloaded(p)
+	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/apply"
 	"keelson.dev/keelson/pkg/internal/image"
+	"keelson.dev/keelson/pkg/internal/launcher"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/state"
@@ -27,6 +28,11 @@ func (p *pass) saveIdentity(context.Context, *supervise.Progress) error {
 func (p *pass) installPrograms(context.Context, *supervise.Progress) error {
 	if err := p.build.Payload.Install(p.Layout.VersionDir(p.build.Info.Build)); err != nil {
 		return err
+	}
+	if !p.onTrial {
+		if err := launcher.Commit(p.Layout, p.build.Info.Build); err != nil {
+			return err
+		}
 	}
 	return p.Target.WriteLinks()
 }

@@ -11,6 +11,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/host"
+	"keelson.dev/keelson/pkg/internal/launcher"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/payload"
 	"keelson.dev/keelson/pkg/internal/pki"
@@ -63,7 +64,7 @@ func NewSurvey(build Build, loaded *config.Loaded) (*Survey, error) {
 	}
 	var problems health.Problems
 	s.record, problems = state.Settle(stored, loaded.Spec, s.facts)
-	s.Problems = append(s.Problems, problems...)
+	s.Problems = slices.Concat(s.Problems, problems, launcher.Problems(s.Layout))
 	s.secrets = sync.OnceValues(func() (*pki.Secrets, error) {
 		if secrets != nil {
 			return secrets, nil

@@ -30,7 +30,7 @@ func (in Input) links() []Link {
 	for _, name := range []string{Containerd, Etcd, Kubelet, KubeProxy} {
 		links = append(links, Link{in.program(name), "keelson"})
 	}
-	for _, name := range []string{"keelson", "runc", shim, "bridge", "host-local", "loopback", "portmap", "bandwidth", "coredns", "crictl"} {
+	for _, name := range []string{"runc", shim, "bridge", "host-local", "loopback", "portmap", "bandwidth", "coredns", "crictl"} {
 		target, _ := filepath.Rel(in.Layout.BinDir, in.program(name)) // both are absolute
 		links = append(links, Link{in.stable(name), target})
 	}

@@ -1,0 +1,92 @@
+version: "2"
+
+run:
+  build-tags: [no_btrfs, no_devmapper, no_zfs, grpcnotrace, vm]
+
+linters:
+  default: standard
+  enable: [bodyclose, depguard, errorlint, forbidigo, gochecknoinits, gocritic, misspell, nolintlint, revive, unconvert]
+  settings:
+    errcheck:
+      exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
+    forbidigo:
+      forbid:
+        - pattern: ^(os\.Exit|log\.Fatal.*)$
+          msg: only a main function exits
+    # Imports point only down. Each rule names the packages of ours that a layer may import.
+    depguard:
+      rules:
+        base:
+          files:
+            - "**/pkg/internal/{balancer,config,durable,health,host,image,layout,payload,pki,process,supervise,version}/**"
+          list-mode: lax
+          deny:
+            - pkg: keelson.dev/keelson/pkg
+              desc: imports point only down; see docs/architecture.md
+          allow:
+            - keelson.dev/keelson/pkg/apis
+            - keelson.dev/keelson/pkg/internal/balancer
+            - keelson.dev/keelson/pkg/internal/config
+            - keelson.dev/keelson/pkg/internal/durable
+            - keelson.dev/keelson/pkg/internal/health
+            - keelson.dev/keelson/pkg/internal/host
+            - keelson.dev/keelson/pkg/internal/image
+            - keelson.dev/keelson/pkg/internal/layout
+            - keelson.dev/keelson/pkg/internal/payload
+            - keelson.dev/keelson/pkg/internal/pki
+            - keelson.dev/keelson/pkg/internal/process
+            - keelson.dev/keelson/pkg/internal/supervise
+            - keelson.dev/keelson/pkg/internal/version
+        render:
+          files: ["**/pkg/internal/render/**", "!$test"]
+          list-mode: lax
+          deny:
+            - pkg: keelson.dev/keelson/pkg
+              desc: imports point only down; see docs/architecture.md
+            - pkg: os
+              desc: rendering is pure
+            - pkg: time
+              desc: rendering is pure
+          allow:
+            - keelson.dev/keelson/pkg/apis
+            - keelson.dev/keelson/pkg/internal/host
+            - keelson.dev/keelson/pkg/internal/layout
+            - keelson.dev/keelson/pkg/internal/pki
+            - keelson.dev/keelson/pkg/internal/version
+        below-node:
+          files: ["**/pkg/internal/**", "!**/pkg/internal/{node,command}/**"]
+          list-mode: lax
+          deny:
+            - pkg: keelson.dev/keelson/pkg/internal/node
+              desc: only commands compose a node
+            - pkg: keelson.dev/keelson/pkg/internal/command
+              desc: only pkg/cli imports the commands
+        node:
+          files: ["**/pkg/internal/node/**"]
+          list-mode: lax
+          deny:
+            - pkg: keelson.dev/keelson/pkg/internal/command
+              desc: only pkg/cli imports the commands
+        upstream:
+          files: ["$all", "!**/pkg/cli/cli.go", "!**/cmd/keelson/main.go", "!**/pkg/internal/upstream/upstream.go"]
+          list-mode: lax
+          deny:
+            - pkg: keelson.dev/keelson/pkg/internal/upstream
+              desc: &heavy it links every upstream component, which takes minutes
+            - pkg: keelson.dev/keelson/pkg/cli
+              desc: *heavy
+            - pkg: k8s.io/kubernetes/cmd
+              desc: *heavy
+  exclusions:
+    rules:
+      - linters: [errcheck]
+        text: 'Error return value of `.*\.Close` is not checked'
+      - linters: [forbidigo]
+        path: (main\.go|pkg/cli/cli\.go|_test\.go)$
+
+formatters:
+  enable: [gofmt]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

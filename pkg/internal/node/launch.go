@@ -1,0 +1,51 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"keelson.dev/keelson/pkg/internal/launcher"
+	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/supervise"
+)
+
+// StagedError is how Run says that another build is committed, and that this one is now its candidate.
+// The caller hands over to that build's launcher.
+type StagedError struct {
+	Layout layout.Layout
+}
+
+func (*StagedError) Error() string { return "this build has yet to be tried by the committed one" }
+
+// Launch tries the node's candidate, if it has one, holding the node's lock on its behalf.
+func Launch(ctx context.Context, l layout.Layout, args []string, reload <-chan os.Signal, progress io.Writer) error {
+	held, err := lock(l)
+	if err != nil {
+		return err
+	}
+	defer held.Close()
+	log, err := supervise.OpenLog(l.LogDir, OwnLog)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	report := newReporter(progress)
+	report.log = log
+	return launcher.Launcher{
+		Layout: l, Args: args, Patience: launcher.DefaultPatience, Reload: reload, Output: progress, Logf: report.logf,
+	}.Settle(ctx)
+}
+
+func lock(l layout.Layout) (io.Closer, error) {
+	if os.Geteuid() != 0 {
+		return nil, errors.New("a node needs root; run it with sudo")
+	}
+	held, err := supervise.Lock(l.Lock)
+	if errors.As(err, new(*supervise.HeldError)) {
+		return nil, fmt.Errorf("%w; see `keelson status`, or end it with `keelson stop`", err)
+	}
+	return held, err
+}

@@ -1,0 +1,76 @@
+package e2e
+
+import (
+	"encoding/json"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"keelson.dev/keelson/tests/internal/rig"
+)
+
+// repack puts another build on a host: the same programs under another version, less those named.
+func repack(h host, path string, without ...string) (id string) {
+	programs, err := filepath.Glob(build.Path(".build/payload/*"))
+	h.Must(err)
+	args := []string{h.Path(path), build.Path(".build/keelson")}
+	for _, program := range programs {
+		if !slices.Contains(without, filepath.Base(program)) {
+			args = append(args, program+"=v9.9.9")
+		}
+	}
+	_, err = rig.Output(exec.Command(build.Path(".build/pack"), args...))
+	h.Must(err)
+	return h.buildOf(path)
+}
+
+func (h host) buildOf(path string) string {
+	var version struct{ Build string }
+	h.Must(json.Unmarshal([]byte(h.Run(path, "version", "-o", "json")), &version))
+	return version.Build
+}
+
+func TestAnotherBuild(t *testing.T) {
+	t.Parallel()
+	h := newHost(t)
+	pid := h.StartServer()
+	h.AwaitHealthy()
+	h.DeployDemo()
+	first := h.buildOf("keelson")
+	before := h.identities()
+
+	replaceWith := func(h host, file, wantBuild string) {
+		h.end("TERM", pid)
+		var err error
+		pid, err = h.Start(rig.ServerLog, file, "server")
+		h.Must(err)
+		status := h.AwaitHealthy()
+		h.equal("the supervisor's process id", status.PID, pid)
+		h.equal("the committed build", h.buildOf("/var/lib/keelson/bin/keelson"), wantBuild)
+		for _, name := range children() {
+			h.Contains(h.Run("readlink", "/proc/"+h.identities()[name]+"/exe"), "/versions/"+wantBuild+"/")
+		}
+		h.AwaitDemo()
+		for name, id := range h.identities() {
+			if strings.HasPrefix(name, "demo-") || strings.HasPrefix(name, "client-") {
+				h.equal("the container of "+name, id, before[name])
+			}
+		}
+	}
+
+	h.step("a build that fails is given up", func(h host) {
+		broken := repack(h, "/var/lib/broken", "balancer")
+		replaceWith(h, "/var/lib/broken", first)
+		h.Contains(strings.Join(h.problems("build-rejected"), ""), "the build "+broken+" was tried and given up")
+		replaceWith(h, "/var/lib/broken", first)
+		h.equal("attempts", strings.Count(h.file(rig.ServerLog), "trying the build "+broken), 3)
+	})
+	h.step("a build that works is committed", func(h host) {
+		next := repack(h, "/var/lib/next")
+		replaceWith(h, "/var/lib/next", next)
+		h.equal("warnings", len(h.problems("build-rejected")), 0)
+		h.equal("installed builds", h.sh("ls /var/lib/keelson/versions | xargs"), strings.Join(slices.Sorted(slices.Values([]string{first, next})), " ")+"\n")
+	})
+}

@@ -1,0 +1,199 @@
+// Package e2e tests the built file on sandbox hosts that have no route out.
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"keelson.dev/keelson/tests/internal/rig"
+)
+
+var build *rig.Build
+
+func TestMain(m *testing.M) { os.Exit(rig.Main(m, &build)) }
+
+// host is a sandbox host in a test.
+type host struct {
+	rig.Node
+	*rig.SandboxHost
+	box *rig.Sandbox
+}
+
+// newHosts boots blank hosts on one switch.
+func newHosts(t *testing.T, count int, flags ...string) []host {
+	t.Helper()
+	box, err := build.NewSandbox(build.Keelson, append(flags, "--hosts", strconv.Itoa(count))...)
+	t.Cleanup(func() {
+		if err := box.Remove(); err != nil {
+			t.Error(err)
+		}
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var hosts []host
+	for _, h := range box.Hosts {
+		hosts = append(hosts, host{rig.Node{T: t, Build: build, Machine: h, Address: h.Address, Patience: 3 * time.Minute}, h, box})
+	}
+	hosts[0].DumpOnFailure()
+	return hosts
+}
+
+func newHost(t *testing.T) host {
+	t.Helper()
+	return newHosts(t, 1)[0]
+}
+
+// step is one step of a story. The later ones build on it, so its failure ends the story.
+func (h host) step(name string, run func(host)) {
+	h.T.Helper()
+	if !h.T.Run(name, func(t *testing.T) { run(h.in(t)) }) {
+		h.T.FailNow()
+	}
+}
+
+func (h host) in(t *testing.T) host {
+	h.Node = h.In(t)
+	return h
+}
+
+func (h host) sh(script string) string {
+	h.T.Helper()
+	return h.Run("sh", "-ec", script)
+}
+
+func (h host) signal(name string, pid int) {
+	h.T.Helper()
+	if pid <= 1 {
+		h.T.Fatalf("no process to send %s to", name)
+	}
+	h.sh(fmt.Sprintf("kill -%s %d", name, pid))
+}
+
+func (h host) alive(pid int) bool {
+	_, err := os.Stat(h.Path(fmt.Sprintf("/proc/%d", pid)))
+	return err == nil
+}
+
+// end signals a process and waits until it is gone.
+func (h host) end(signal string, pid int) {
+	h.T.Helper()
+	h.signal(signal, pid)
+	h.Eventually("the process to end", func() error { return expect(!h.alive(pid), "it is running") })
+}
+
+func (h host) write(path, content string) {
+	h.T.Helper()
+	h.Must(h.Put(path, []byte(content), 0o644))
+}
+
+func (h host) file(path string) string {
+	h.T.Helper()
+	content, err := os.ReadFile(h.Path(path))
+	h.Must(err)
+	return string(content)
+}
+
+func (h host) exists(path string) bool {
+	_, err := os.Lstat(h.Path(path))
+	return err == nil
+}
+
+func (h host) configure(spec string) {
+	h.T.Helper()
+	h.write("/etc/keelson/config.yaml", "apiVersion: keelson.dev/v1\nkind: Config\nspec:\n"+spec)
+}
+
+// reload sends SIGHUP, and waits until the supervisor has taken it.
+func (h host) reload() {
+	h.T.Helper()
+	const line = "reloading the config\n"
+	before := strings.Count(h.file(rig.ServerLog), line)
+	h.signal("HUP", h.Status().PID)
+	h.Eventually("the reload", func() error { return expect(strings.Count(h.file(rig.ServerLog), line) > before, "not begun") })
+}
+
+func (h host) powerCycle() {
+	h.T.Helper()
+	h.Must(h.Do("cut"))
+	h.Must(h.box.Up())
+}
+
+// identities names every running container and child: by what it is, its id.
+func (h host) identities() map[string]string {
+	h.T.Helper()
+	ids := map[string]string{}
+	for _, c := range h.Status().Components {
+		if c.PID != 0 {
+			ids[c.Name] = strconv.Itoa(c.PID)
+		}
+	}
+	var list struct {
+		Containers []struct {
+			ID     string
+			Labels map[string]string
+		}
+	}
+	h.Must(json.Unmarshal([]byte(h.Run("keelson", "crictl", "ps", "-o", "json")), &list))
+	for _, c := range list.Containers {
+		ids[strings.TrimSuffix(c.Labels["io.kubernetes.pod.name"], "-"+h.Name)] = c.ID
+	}
+	return ids
+}
+
+// restarted checks that exactly these things have another identity than before.
+func (h host) restarted(before map[string]string, want ...string) {
+	h.T.Helper()
+	after := h.identities()
+	all := maps.Clone(before)
+	maps.Copy(all, after)
+	var changed []string
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		if before[name] != after[name] {
+			changed = append(changed, name)
+		}
+	}
+	if slices.Sort(want); !slices.Equal(changed, want) {
+		h.T.Errorf("restarted: %q, want %q\nbefore: %v\nafter: %v", changed, want, before, after)
+	}
+}
+
+func (h host) problems(code string) (messages []string) {
+	h.T.Helper()
+	for _, problem := range h.Status().Problems {
+		if problem.Code == code {
+			messages = append(messages, problem.Message)
+		}
+	}
+	return messages
+}
+
+func (h host) lacks(text string, parts ...string) {
+	h.T.Helper()
+	for _, part := range parts {
+		if strings.Contains(text, part) {
+			h.T.Errorf("found %q in:\n%s", part, text)
+		}
+	}
+}
+
+func (h host) equal(what string, got, want any) {
+	h.T.Helper()
+	if got != want {
+		h.T.Errorf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+func expect(holds bool, format string, args ...any) error {
+	if holds {
+		return nil
+	}
+	return fmt.Errorf(format, args...)
+}
