@@ -18,14 +18,13 @@ linters:
       rules:
         base:
           files:
-            - "**/pkg/internal/{balancer,config,durable,health,host,image,layout,payload,pki,process,supervise,version}/**"
+            - "**/pkg/internal/{config,durable,health,host,image,layout,payload,pki,process,supervise,version}/**"
           list-mode: lax
           deny:
             - pkg: keelson.dev/keelson/pkg
               desc: imports point only down; see docs/architecture.md
           allow:
             - keelson.dev/keelson/pkg/apis
-            - keelson.dev/keelson/pkg/internal/balancer
             - keelson.dev/keelson/pkg/internal/config
             - keelson.dev/keelson/pkg/internal/durable
             - keelson.dev/keelson/pkg/internal/health

@@ -35,15 +35,15 @@ build: payload
 	go build -ldflags '-s -w $(STAMPS)' -o $(OUT)/keelson ./cmd/keelson
 	go build -o $(OUT)/pack ./pkg/internal/programs/pack
 	$(OUT)/pack bin/keelson $(OUT)/keelson $(addprefix $(PAYLOAD)/,$(PROGRAMS)) $(PAYLOAD)/pause=$(PAUSE) \
-		$(PAYLOAD)/coredns=$(call version,github.com/coredns/coredns) $(PAYLOAD)/balancer=$(VERSION) $(PAYLOAD)/sandbox=$(VERSION)
+		$(PAYLOAD)/coredns=$(call version,github.com/coredns/coredns) $(PAYLOAD)/sandbox=$(VERSION)
 
 modules:
 	go mod download k8s.io/kubernetes
 
 payload: modules
 	@scripts/packages.sh build
-	go build -ldflags '-s -w $(PAYLOAD_STAMPS)' -o $(PAYLOAD)/ ./cmd/coredns ./pkg/internal/programs/balancer \
-		./pkg/internal/programs/sandbox sigs.k8s.io/cri-tools/cmd/crictl \
+	go build -ldflags '-s -w $(PAYLOAD_STAMPS)' -o $(PAYLOAD)/ ./cmd/coredns ./pkg/internal/programs/sandbox \
+		sigs.k8s.io/cri-tools/cmd/crictl \
 		$(addprefix github.com/containernetworking/plugins/plugins/,$(CNI_PLUGINS))
 	go build -ldflags '-s -w $(PAYLOAD_STAMPS)' -tags no_grpc,grpcnotrace -o $(PAYLOAD)/ github.com/containerd/containerd/v2/cmd/containerd-shim-runc-v2
 	CGO_ENABLED=1 go build -tags seccomp,urfave_cli_no_docs,netgo,osusergo \

@@ -20,6 +20,9 @@ func TestClusterOnAMinimalRoot(t *testing.T) {
 	hosts := newHosts(t, 2, "--minimal")
 	h := hosts[0]
 	h.Contains(h.Fails(127, "sh"), "sh")
+	for _, path := range []string{"/etc/passwd", "/etc/hosts", "/etc/resolv.conf", "/tmp"} {
+		h.Must(os.RemoveAll(h.Path(path)))
+	}
 	h.StartServer()
 	h.AwaitHealthy()
 	h.DeployWorkloads()

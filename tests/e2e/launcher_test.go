@@ -61,7 +61,7 @@ func TestAnotherBuild(t *testing.T) {
 	}
 
 	h.step("a build that fails is given up", func(h host) {
-		broken := repack(h, "/var/lib/broken", "balancer")
+		broken := repack(h, "/var/lib/broken", "pause")
 		replaceWith(h, "/var/lib/broken", first)
 		h.Contains(strings.Join(h.problems("build-rejected"), ""), "the build "+broken+" was tried and given up")
 		replaceWith(h, "/var/lib/broken", first)

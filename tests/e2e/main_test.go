@@ -40,7 +40,7 @@ func newHosts(t *testing.T, count int, flags ...string) []host {
 	}
 	var hosts []host
 	for _, h := range box.Hosts {
-		hosts = append(hosts, host{rig.Node{T: t, Build: build, Machine: h, Address: h.Address, Patience: 3 * time.Minute}, h, box})
+		hosts = append(hosts, host{rig.Node{T: t, Build: build, Machine: h, Address: h.Address, Patience: 2 * time.Minute}, h, box})
 	}
 	hosts[0].DumpOnFailure()
 	return hosts

@@ -80,7 +80,7 @@ func TestRecovery(t *testing.T) {
 		h.Run("mv", data, "/var/lib/away")
 		h.Contains(h.Fails(1, "keelson", "server"), "mount or restore "+data)
 		h.Run("mv", "/var/lib/away", data)
-		h.Contains(h.Fails(1, "keelson", "server", "--data-dir", "/var/lib/other"), "has its data", "holds no node")
+		h.Contains(h.Fails(1, "keelson", "server", "--data-dir", "/var/lib/other"), "with its data in "+data, "holds no node")
 		h.Contains(h.Fails(2, "keelson", "server", "--node-name", "other"), "nodeName is other, but it was host1")
 	})
 	h.step("derived files are rebuilt, under another host name and address", func(h host) {

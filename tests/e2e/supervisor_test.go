@@ -15,34 +15,32 @@ import (
 	"keelson.dev/keelson/tests/internal/rig"
 )
 
-func children() []string { return []string{"containerd", "etcd", "balancer", "kubelet", "kube-proxy"} }
+func children() []string { return []string{"containerd", "etcd", "kubelet", "kube-proxy"} }
 
-// hammer reads from the API, directly and through the balancer, until it is stopped. Any error fails the test.
+// hammer reads from the API until it is stopped. Any error fails the test.
 func hammer(h host) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
-	var clients sync.WaitGroup
-	for _, port := range []string{"6443", "6444"} {
-		client := apiClient(h)
-		clients.Go(func() {
-			requests := 0
-			for ; ctx.Err() == nil; requests++ {
-				response, err := client.Get("https://127.0.0.1:" + port + "/api/v1/nodes")
-				if err != nil {
-					h.T.Errorf("request %d to port %s: %v", requests, port, err)
-					return
-				}
-				_, err = io.Copy(io.Discard, response.Body)
-				response.Body.Close()
-				if err != nil || response.StatusCode != http.StatusOK {
-					h.T.Errorf("request %d to port %s: %s, %v", requests, port, response.Status, err)
-				}
-				time.Sleep(20 * time.Millisecond)
+	client := apiClient(h)
+	var running sync.WaitGroup
+	running.Go(func() {
+		requests := 0
+		for ; ctx.Err() == nil; requests++ {
+			response, err := client.Get("https://127.0.0.1:6443/api/v1/nodes")
+			if err != nil {
+				h.T.Errorf("request %d: %v", requests, err)
+				return
 			}
-			h.T.Logf("%d requests to port %s", requests, port)
-			h.equal("any request was made", requests > 0, true)
-		})
-	}
-	stop = func() { cancel(); clients.Wait() }
+			_, err = io.Copy(io.Discard, response.Body)
+			response.Body.Close()
+			if err != nil || response.StatusCode != http.StatusOK {
+				h.T.Errorf("request %d: %s, %v", requests, response.Status, err)
+			}
+			time.Sleep(20 * time.Millisecond)
+		}
+		h.T.Logf("%d requests", requests)
+		h.equal("any request was made", requests > 0, true)
+	})
+	stop = func() { cancel(); running.Wait() }
 	h.T.Cleanup(stop)
 	return stop
 }
@@ -112,7 +110,7 @@ func TestSupervisor(t *testing.T) {
 	for _, signal := range []string{"KILL", "TERM"} {
 		h.step("after SIG"+signal+" the next supervisor adopts everything", func(h host) {
 			before := h.identities()
-			h.equal("children and containers", len(before), 11)
+			h.equal("children and containers", len(before), 10)
 			stop := hammer(h)
 			h.end(signal, pid)
 			h.Contains(h.Fails(1, "keelson", "status"), "not running", "running, but not supervised")
@@ -188,7 +186,7 @@ func TestSupervisor(t *testing.T) {
 func (h host) nothingRuns() {
 	h.T.Helper()
 	h.Eventually("every process to be collected", func() error {
-		left := h.sh(`cat /proc/[0-9]*/comm 2>/dev/null | grep -E 'kube|etcd|containerd|balancer|pause|demo|coredns|^keelson$' || true`)
+		left := h.sh(`cat /proc/[0-9]*/comm 2>/dev/null | grep -E 'kube|etcd|containerd|pause|demo|coredns|^keelson$' || true`)
 		return expect(left == "", "left:\n%s", left)
 	})
 }

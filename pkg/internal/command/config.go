@@ -59,7 +59,7 @@ func configFileFlag() cli.Flag {
 func configFlags() []cli.Flag {
 	flags := []cli.Flag{configFileFlag()}
 	for _, key := range config.Flags() {
-		// Every one is a list here, so that the config package sees a flag that is repeated by mistake.
+		// Every one is a list here: the config package takes the values as they were typed.
 		flags = append(flags, &keyFlag{cli.StringSliceFlag{Name: key.Name, Usage: key.Usage, KeepSpace: true}})
 	}
 	return flags

@@ -15,7 +15,7 @@ import (
 )
 
 func childLogs() []string {
-	return []string{node.OwnLog, render.Containerd, render.Etcd, render.Balancer, render.Kubelet, render.KubeProxy}
+	return []string{node.OwnLog, render.Containerd, render.Etcd, render.Kubelet, render.KubeProxy}
 }
 
 func logNames() []string {

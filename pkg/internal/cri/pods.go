@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
-	"sync"
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
@@ -104,44 +102,4 @@ func LogText(line string) (text string, partial bool) {
 		return line, false
 	}
 	return fields[3], fields[2] == "P"
-}
-
-// StopPods stops every pod, giving each container its grace period up to maxGrace seconds. Workloads go
-// first, since they may need the control plane in order to end well.
-func (r *Runtime) StopPods(ctx context.Context, maxGrace int64) error {
-	pods, err := r.api.ListPodSandbox(ctx, &runtimeapi.ListPodSandboxRequest{})
-	if err != nil {
-		return fmt.Errorf("list pods: %w", err)
-	}
-	errs := make([]error, len(pods.GetItems()))
-	for _, static := range []bool{false, true} {
-		var wave sync.WaitGroup
-		for i, pod := range pods.GetItems() {
-			if (pod.GetAnnotations()[sourceAnnotation] == "file") == static {
-				wave.Go(func() { errs[i] = r.stopPod(ctx, pod, maxGrace) })
-			}
-		}
-		wave.Wait()
-	}
-	return errors.Join(errs...)
-}
-
-func (r *Runtime) stopPod(ctx context.Context, pod *runtimeapi.PodSandbox, maxGrace int64) error {
-	list, _ := r.api.ListContainers(ctx, &runtimeapi.ListContainersRequest{Filter: &runtimeapi.ContainerFilter{PodSandboxId: pod.GetId()}})
-	var containers sync.WaitGroup
-	for _, container := range list.GetContainers() {
-		grace, err := strconv.ParseInt(container.GetAnnotations()[graceAnnotation], 10, 64)
-		if err != nil || grace > maxGrace {
-			grace = maxGrace
-		}
-		// What cannot be stopped gently is killed with its pod below.
-		containers.Go(func() {
-			_, _ = r.api.StopContainer(ctx, &runtimeapi.StopContainerRequest{ContainerId: container.GetId(), Timeout: grace})
-		})
-	}
-	containers.Wait()
-	if _, err := r.api.StopPodSandbox(ctx, &runtimeapi.StopPodSandboxRequest{PodSandboxId: pod.GetId()}); err != nil {
-		return fmt.Errorf("stop the pod %s/%s: %w", pod.GetMetadata().GetNamespace(), pod.GetMetadata().GetName(), err)
-	}
-	return nil
 }

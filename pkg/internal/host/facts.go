@@ -34,6 +34,8 @@ type Facts struct {
 	OwnsKernel bool
 
 	DataDisk, KubeletDisk Disk
+	// NoPasswd and NoHosts are set on a root so bare that it lacks /etc/passwd or /etc/hosts.
+	NoPasswd, NoHosts bool
 	// CABundle is the file with the host's trusted roots, if it has one.
 	CABundle string
 	// Path lists where children find the host's programs.
@@ -63,6 +65,8 @@ func Gather(l layout.Layout, resolvConf string) (Facts, error) {
 		Systemd:          exists("/run/systemd/system"),
 		CanLowerOOMScore: inBoundingSet(unix.CAP_SYS_RESOURCE),
 		OwnsKernel:       ownerMayWrite("/proc/sys/net/core/netdev_max_backlog"),
+		NoPasswd:         !exists("/etc/passwd"),
+		NoHosts:          !exists("/etc/hosts"),
 		CABundle:         caBundle(),
 		Path:             searchPath(),
 		PullEnv:          pullEnv(),

@@ -28,6 +28,21 @@ type Spec struct {
 	Program string
 }
 
+// Assembled holds images by name.
+type Assembled map[string]v1.Image
+
+// Assemble builds images in memory.
+func Assemble(specs []Spec) (Assembled, error) {
+	images := Assembled{}
+	for _, spec := range specs {
+		var err error
+		if images[spec.Name], err = spec.assemble(); err != nil {
+			return nil, fmt.Errorf("assemble %s: %w", spec.Name, err)
+		}
+	}
+	return images, nil
+}
+
 // assemble builds the image. It holds no time or owner, so the same spec gives the same digest on every node.
 func (s Spec) assemble() (v1.Image, error) {
 	var layer bytes.Buffer
@@ -64,7 +79,7 @@ func (s Spec) assemble() (v1.Image, error) {
 }
 
 // archive writes images, by name, as one archive.
-func archive(images map[string]v1.Image) (io.Reader, error) {
+func archive(images Assembled) (io.Reader, error) {
 	tagged := map[name.Reference]v1.Image{}
 	for text, image := range images {
 		tag, err := name.NewTag(text)

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	containerd "github.com/containerd/containerd/v2/client"
-	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"google.golang.org/grpc"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
@@ -32,19 +31,15 @@ func NewStore(conn *grpc.ClientConn) (*Store, error) {
 }
 
 // Ensure imports those of the node's own images that are missing or not as they should be.
-func (s *Store) Ensure(ctx context.Context, specs []Spec) error {
-	missing := map[string]v1.Image{}
-	for _, spec := range specs {
-		image, err := spec.assemble()
-		if err != nil {
-			return fmt.Errorf("assemble %s: %w", spec.Name, err)
-		}
+func (s *Store) Ensure(ctx context.Context, images Assembled) error {
+	missing := Assembled{}
+	for name, image := range images {
 		id, err := image.ConfigName()
 		if err != nil {
 			return err
 		}
-		if have := s.status(ctx, spec.Name); have.GetId() != id.String() || !have.GetPinned() {
-			missing[spec.Name] = image
+		if have := s.status(ctx, name); have.GetId() != id.String() || !have.GetPinned() {
+			missing[name] = image
 		}
 	}
 	if len(missing) == 0 {

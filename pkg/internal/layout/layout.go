@@ -72,7 +72,6 @@ type Layout struct {
 // Ports of a server.
 const (
 	APIPort               = 6443
-	BalancerPort          = 6444
 	EtcdClientPort        = 2379
 	EtcdPeerPort          = 2380
 	KubeletHealthPort     = 10248

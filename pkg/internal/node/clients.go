@@ -24,6 +24,7 @@ import (
 const (
 	checkTimeout   = 5 * time.Second
 	requestTimeout = 30 * time.Second
+	maxAnswerSize  = 8 << 20
 )
 
 // clients are the supervisor's connections to its components. Their credentials exist only in memory,
@@ -78,17 +79,8 @@ func (c *clients) close() {
 func (c *clients) endpoint(scheme string, port int, path string) func(context.Context) error {
 	address := scheme + "://" + render.Local(port) + path
 	return func(ctx context.Context) error {
-		request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
-		if err != nil {
-			return err
-		}
-		response, err := c.http.Do(request)
-		if err != nil {
-			return err
-		}
-		defer response.Body.Close()
-		body, err := io.ReadAll(io.LimitReader(response.Body, 16<<10))
-		if response.StatusCode == http.StatusOK {
+		code, body, err := c.get(ctx, address)
+		if err != nil || code == http.StatusOK {
 			return err
 		}
 		// Kubernetes lists every check, and marks those that fail.
@@ -98,8 +90,22 @@ func (c *clients) endpoint(scheme string, port int, path string) func(context.Co
 				failing = append(failing, strings.Fields(check + " ?")[0])
 			}
 		}
-		return fmt.Errorf("%s answers %s", address, strings.TrimSuffix(response.Status+": "+strings.Join(failing, ", "), ": "))
+		return fmt.Errorf("%s answers %s", address, strings.TrimSuffix(http.StatusText(code)+": "+strings.Join(failing, ", "), ": "))
 	}
+}
+
+func (c *clients) get(ctx context.Context, address string) (code int, body []byte, err error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return 0, nil, err
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return 0, nil, err
+	}
+	defer response.Body.Close()
+	body, err = io.ReadAll(io.LimitReader(response.Body, maxAnswerSize))
+	return response.StatusCode, body, err
 }
 
 // bounded keeps one attempt from hanging on a component that has stopped answering.

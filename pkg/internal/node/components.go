@@ -55,7 +55,6 @@ func (p *pass) components() []component {
 	all := []component{
 		child(render.Containerd, p.runtime.Check),
 		child(render.Etcd, p.clients.etcd.Check),
-		child(render.Balancer, func(ctx context.Context) error { return dial(ctx, layout.BalancerPort) }),
 		child(render.Kubelet, endpoint("http", layout.KubeletHealthPort, "/healthz"), render.Containerd),
 		pod(render.APIServer, endpoint("https", layout.APIPort, "/readyz"), render.Etcd),
 		pod(render.ControllerManager, endpoint("https", layout.ControllerManagerPort, "/healthz"), render.APIServer),

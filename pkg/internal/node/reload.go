@@ -42,6 +42,7 @@ func (s *server) replan(ctx context.Context, load func() (*config.Loaded, error)
 	// The old pass may have stored keys or its record since they were read above.
 	if underWay {
 		if node, err = prepare(ctx, s.Build, loaded); err != nil {
+			s.pass.err = err // the old pass cannot go on either, and this is why
 			return err
 		}
 	}

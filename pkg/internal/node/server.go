@@ -19,18 +19,17 @@ func (p *pass) steps() []supervise.Step {
 
 		{Name: render.Containerd, After: after("programs", "files"), Run: p.child(render.Containerd)},
 		{Name: render.Etcd, After: after("programs", "files"), Run: p.startEtcd},
-		{Name: render.Balancer, After: after("programs", "files"), Run: p.child(render.Balancer)},
-		{Name: render.Kubelet, After: after(render.Containerd, render.Balancer, "network"), Run: p.child(render.Kubelet)},
 		{Name: "system images", After: after(render.Containerd), Run: p.ensureImages},
+		{Name: render.Kubelet, After: after("system images", "network"), Run: p.startKubelet},
 		{Name: "image archives", After: after("system images"), Run: p.importArchives},
 
-		{Name: "static pods", After: after(render.Etcd, "system images"), Run: p.writeStaticPods},
+		{Name: "static pods", After: after(render.Etcd, render.Kubelet), Run: p.writeStaticPods},
 		{Name: render.APIServer, After: after("static pods"), Run: p.await(render.APIServer)},
 		{Name: render.ControllerManager, After: after(render.APIServer), Run: p.await(render.ControllerManager)},
 		{Name: render.Scheduler, After: after(render.APIServer), Run: p.await(render.Scheduler)},
 
 		{Name: "stacks", After: after(render.APIServer), Run: p.applyStacks},
-		{Name: "registration", After: after(render.APIServer, render.Kubelet), Run: p.register},
+		{Name: "registration", After: after(render.APIServer), Run: p.register},
 		{Name: render.KubeProxy, After: after("registration"), Run: p.child(render.KubeProxy)},
 		{Name: "pod network", After: after("registration"), Run: p.setUpPodNetwork},
 		{Name: "node ready", After: after("pod network"), Run: p.awaitNodeReady},

@@ -2,10 +2,7 @@ package node
 
 import (
 	"context"
-	"errors"
-	"net"
 
-	"keelson.dev/keelson/pkg/internal/apply"
 	"keelson.dev/keelson/pkg/internal/image"
 	"keelson.dev/keelson/pkg/internal/launcher"
 	"keelson.dev/keelson/pkg/internal/layout"
@@ -14,7 +11,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/supervise"
 )
 
-// The steps that bring the host up as far as the API server.
+// The steps that bring the host up as far as the kubelet.
 
 type stepFunc = func(context.Context, *supervise.Progress) error
 
@@ -94,34 +91,13 @@ func (p *pass) ensureImages(ctx context.Context, progress *supervise.Progress) e
 	for _, planned := range p.Plan.Images {
 		specs = append(specs, image.Spec(planned))
 	}
-	return progress.Await(ctx, "containerd to take the images", func(ctx context.Context) error { return p.archives.Store.Ensure(ctx, specs) })
+	images, err := image.Assemble(specs)
+	if err != nil {
+		return err
+	}
+	return progress.Await(ctx, "containerd to take the images", func(ctx context.Context) error { return p.archives.Store.Ensure(ctx, images) })
 }
 
 func (p *pass) importArchives(ctx context.Context, progress *supervise.Progress) error {
 	return progress.Await(ctx, "the archives in "+p.Layout.ImagesDir+" to be imported", p.archives.Sync)
-}
-
-func (p *pass) writeStaticPods(ctx context.Context, progress *supervise.Progress) error {
-	api := p.Target.StaticPods[render.APIServer]
-	if err := apply.WriteFile(api.File); err != nil {
-		return err
-	}
-	// The controller manager gives the API server ten seconds, and then exits into the kubelet's back-off.
-	if err := progress.Await(ctx, "kube-apiserver to listen", func(ctx context.Context) error {
-		_, err := p.lookAtStaticPod(ctx, render.APIServer, func(ctx context.Context) error { return dial(ctx, layout.APIPort) })
-		return err
-	}); err != nil {
-		return err
-	}
-	return errors.Join(
-		apply.WriteFile(p.Target.StaticPods[render.ControllerManager].File),
-		apply.WriteFile(p.Target.StaticPods[render.Scheduler].File))
-}
-
-func dial(ctx context.Context, port int) error {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", render.Local(port))
-	if err != nil {
-		return err
-	}
-	return conn.Close()
 }

@@ -80,7 +80,7 @@ func (s *Survey) Preflight(ctx context.Context) health.Problems {
 	children, _ := supervise.Children(s.Layout.ChildrenDir)
 	return slices.Concat(s.Problems, preflight.Run(ctx, preflight.Subject{
 		Layout: s.Layout, Facts: s.facts, Record: s.record, Now: time.Now(),
-		InstallSize: s.build.Payload.InstalledSize(), Running: len(children) > 0,
+		InstallSize: s.build.Payload.InstalledSize(), Started: len(children) > 0,
 	}))
 }
 

@@ -5,61 +5,78 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"strings"
+	"sync"
 
 	"github.com/prometheus/procfs"
 
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/render"
 )
 
 func checkPorts(ctx context.Context, s Subject) (problems health.Problems) {
-	if s.Running {
-		return nil
-	}
+	holders := sync.OnceValue(listeners)
 	for _, need := range []struct {
 		port int
 		user string
 	}{
-		{layout.EtcdClientPort, "etcd"}, {layout.EtcdPeerPort, "etcd"},
-		{layout.APIPort, "kube-apiserver"}, {layout.BalancerPort, "the local balancer"},
-		{layout.KubeletHealthPort, "the kubelet"}, {layout.KubeletPort, "the kubelet"},
-		{layout.ProxyMetricsPort, "kube-proxy"}, {layout.ProxyHealthPort, "kube-proxy"},
-		{layout.ControllerManagerPort, "kube-controller-manager"}, {layout.SchedulerPort, "kube-scheduler"},
+		{layout.EtcdClientPort, render.Etcd}, {layout.EtcdPeerPort, render.Etcd},
+		{layout.APIPort, render.APIServer},
+		{layout.KubeletHealthPort, render.Kubelet}, {layout.KubeletPort, render.Kubelet},
+		{layout.ProxyMetricsPort, render.KubeProxy}, {layout.ProxyHealthPort, render.KubeProxy},
+		{layout.ControllerManagerPort, render.ControllerManager}, {layout.SchedulerPort, render.Scheduler},
 	} {
-		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprintf(":%d", need.port))
+		probe, err := new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprintf(":%d", need.port))
 		if err == nil {
-			listener.Close()
+			probe.Close()
 			continue
 		}
+		// The kernel cuts names short. One of ours that was just exiting has no name at all.
+		holder, known := holders()[need.port]
+		if s.Started && strings.HasPrefix(need.user, holder.name) {
+			continue
+		}
+		who := "another program"
+		if known {
+			who = fmt.Sprintf("%s (process %d)", holder.name, holder.pid)
+		}
 		problems = append(problems, failure("port-taken", "stop that program, or move it to another port",
-			"port %d, which %s needs, is taken by %s", need.port, need.user, listenerOf(need.port))...)
+			"port %d, which %s needs, is taken by %s", need.port, need.user, who)...)
 	}
 	return problems
 }
 
-// listenerOf names the process that listens on a TCP port.
-func listenerOf(port int) string {
-	const (
-		unknown   = "another program"
-		listening = 10 // TCP_LISTEN
-	)
+type listener struct {
+	name string
+	pid  int
+}
+
+// listeners finds the process behind each TCP port that is listened on, as far as /proc shows it.
+func listeners() map[int]listener {
+	const listening = 10 // TCP_LISTEN
 	proc, err := procfs.NewDefaultFS()
 	if err != nil {
-		return unknown
+		return nil
 	}
 	v4, _ := proc.NetTCP()
 	v6, _ := proc.NetTCP6()
-	processes, _ := proc.AllProcs()
+	ports := map[string]int{}
 	for _, socket := range slices.Concat(v4, v6) {
-		if socket.LocalPort != uint64(port) || socket.St != listening {
-			continue
+		if socket.St == listening {
+			ports[fmt.Sprintf("socket:[%d]", socket.Inode)] = int(socket.LocalPort)
 		}
-		for _, process := range processes {
-			if files, _ := process.FileDescriptorTargets(); slices.Contains(files, fmt.Sprintf("socket:[%d]", socket.Inode)) {
+	}
+	found := map[int]listener{}
+	processes, _ := proc.AllProcs()
+	for _, process := range processes {
+		files, _ := process.FileDescriptorTargets()
+		for _, file := range files {
+			if port, ok := ports[file]; ok {
 				name, _ := process.Comm()
-				return fmt.Sprintf("%s (process %d)", name, process.PID)
+				found[port] = listener{name, process.PID}
 			}
 		}
 	}
-	return unknown
+	return found
 }

@@ -27,8 +27,8 @@ type Subject struct {
 	Now    time.Time
 	// InstallSize is the room that this build takes in the data directory.
 	InstallSize int64
-	// Running is set when parts of the node are running already, and hold its ports.
-	Running bool
+	// Started is set when the node has been started and not stopped since, so its own parts may hold its ports.
+	Started bool
 }
 
 // Check is one named look at the host.

@@ -18,7 +18,10 @@ func (f flags) with(extra []string) []string {
 	defaults := maps.Clone(f)
 	for _, arg := range extra {
 		name, _, _ := strings.Cut(strings.TrimLeft(arg, "-"), "=")
-		delete(defaults, name)
+		// The API server adds up this flag's values, and whoever turns one plugin on does not mean to turn ours off.
+		if name != "enable-admission-plugins" {
+			delete(defaults, name)
+		}
 	}
 	var args []string
 	for _, name := range slices.Sorted(maps.Keys(defaults)) {

@@ -36,6 +36,7 @@ func (in Input) containerdConfig() (File, error) {
 		"version": 4,
 		"root":    l.ContainerdRoot,
 		"state":   l.ContainerdState,
+		"temp":    filepath.Join(l.ContainerdState, "tmp"), // a host may have no /tmp, or clean it
 		"imports": []string{},
 		"disabled_plugins": []string{
 			"io.containerd.internal.v1.opt", // would make /opt/containerd

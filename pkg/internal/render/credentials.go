@@ -60,21 +60,21 @@ func (in Input) certificates() []Certificate {
 
 func (in Input) kubeconfigs() []Kubeconfig {
 	l := in.Layout
-	direct, balanced := localURL(layout.APIPort), localURL(layout.BalancerPort)
+	api := localURL(layout.APIPort)
 	admin := client(pki.ClusterCA, "kubernetes-admin", adminGroup)
 	component := func(file, user string, groups ...string) Kubeconfig {
-		return Kubeconfig{Path: l.Kubeconfig(file), Mode: 0o600, Server: balanced, Identity: client(pki.ClusterCA, user, groups...)}
+		return Kubeconfig{Path: l.Kubeconfig(file), Mode: 0o600, Server: api, Identity: client(pki.ClusterCA, user, groups...)}
 	}
 	configs := []Kubeconfig{
-		{Path: l.AdminConf, Mode: 0o600, Server: direct, Identity: admin},
-		{Path: l.SuperAdminConf, Mode: 0o600, Server: direct, Identity: client(pki.ClusterCA, "kubernetes-super-admin", "system:masters")},
+		{Path: l.AdminConf, Mode: 0o600, Server: api, Identity: admin},
+		{Path: l.SuperAdminConf, Mode: 0o600, Server: api, Identity: client(pki.ClusterCA, "kubernetes-super-admin", "system:masters")},
 		component("controller-manager", "system:kube-controller-manager"),
 		component("scheduler", "system:kube-scheduler"),
 		component("kubelet", "system:node:"+in.Node.Name, "system:nodes"),
 		component("kube-proxy", "system:kube-proxy"),
 	}
 	if extra := in.Config.Kubeconfig; extra.Path != "" {
-		configs = append(configs, Kubeconfig{Path: extra.Path, Mode: fs.FileMode(extra.Mode), Group: extra.Group, Server: direct, Identity: admin})
+		configs = append(configs, Kubeconfig{Path: extra.Path, Mode: fs.FileMode(extra.Mode), Group: extra.Group, Server: api, Identity: admin})
 	}
 	return configs
 }

@@ -41,11 +41,12 @@ func (in Input) kubeletConfig() (File, error) {
 			Webhook:   kubeletv1.KubeletWebhookAuthentication{Enabled: new(true)},
 			X509:      kubeletv1.KubeletX509Authentication{ClientCAFile: l.PKI("ca.crt")},
 		},
-		Authorization:     kubeletv1.KubeletAuthorization{Mode: kubeletv1.KubeletAuthorizationModeWebhook},
-		TLSCertFile:       l.PKI("kubelet.crt"),
-		TLSPrivateKeyFile: l.PKI("kubelet.key"),
-		Port:              layout.KubeletPort,
-		HealthzPort:       new(int32(layout.KubeletHealthPort)),
+		Authorization:          kubeletv1.KubeletAuthorization{Mode: kubeletv1.KubeletAuthorizationModeWebhook},
+		TLSCertFile:            l.PKI("kubelet.crt"),
+		TLSPrivateKeyFile:      l.PKI("kubelet.key"),
+		EnableProfilingHandler: new(false),
+		Port:                   layout.KubeletPort,
+		HealthzPort:            new(int32(layout.KubeletHealthPort)),
 
 		ContainerRuntimeEndpoint: "unix://" + l.ContainerdSocket,
 		CgroupDriver:             in.Node.CgroupDriver,
@@ -105,6 +106,18 @@ func (in Input) resolvConf() File {
 		lines = append(lines, "options "+strings.Join(resolver.Options, " "))
 	}
 	return File{Path: in.Layout.ResolvConf, Mode: 0o644, Content: []byte(strings.Join(lines, "\n") + "\n")}
+}
+
+// hostFiles are those that the kubelet cannot do without, for a host that has none of its own.
+func (in Input) hostFiles() []File {
+	var files []File
+	if in.Host.NoPasswd {
+		files = append(files, File{Path: "/etc/passwd", Mode: 0o644, Content: []byte("root:x:0:0:root:/root:/sbin/nologin\n")})
+	}
+	if in.Host.NoHosts {
+		files = append(files, File{Path: "/etc/hosts", Mode: 0o644, Content: []byte("127.0.0.1 localhost\n")})
+	}
+	return files
 }
 
 func (in Input) nodeLabels() map[string]string {

@@ -63,11 +63,3 @@ func (in Input) kubeProxy() Process {
 		Args:   defaults.with(in.Config.KubeProxy.ExtraArgs),
 	}
 }
-
-func (in Input) balancer() Process {
-	ca := in.Layout.PKI("ca.crt")
-	return Process{
-		Name: Balancer, Path: in.program(Balancer), Env: in.env(), Inputs: []string{ca},
-		Args: flags{"listen": Local(layout.BalancerPort), "backend": Local(layout.APIPort), "ca": ca}.with(nil),
-	}
-}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"net/netip"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -20,7 +21,6 @@ import (
 const (
 	Containerd        = "containerd"
 	Etcd              = "etcd"
-	Balancer          = "balancer"
 	Kubelet           = "kubelet"
 	KubeProxy         = "kube-proxy"
 	APIServer         = "kube-apiserver"
@@ -163,11 +163,11 @@ func Server(in Input) (*Plan, error) {
 		Kubeconfigs:  in.kubeconfigs(),
 		Network:      in.network(),
 		Images:       in.images(),
-		Processes:    []Process{in.containerd(), in.etcd(), in.balancer(), in.kubelet(), in.kubeProxy()},
+		Processes:    []Process{in.containerd(), in.etcd(), in.kubelet(), in.kubeProxy()},
 		StaticPods:   []StaticPod{in.apiServer(), in.controllerManager(), in.scheduler()},
 		NodeLabels:   in.nodeLabels(),
 	}
-	plan.Files = append(in.secretFiles(), in.resolvConf())
+	plan.Files = slices.Concat(in.secretFiles(), in.hostFiles(), []File{in.resolvConf()})
 	renderers := []func() (File, error){in.encryptionConfig, in.containerdConfig, in.kubeletConfig}
 	if in.Node.PodSubnet.IsValid() {
 		renderers = append(renderers, in.CNIConfig)

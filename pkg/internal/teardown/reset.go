@@ -41,6 +41,9 @@ func (n *Node) Reset(ctx context.Context) error {
 		doomed = slices.Concat(cached, []string{l.KubeletDir, l.PodLogDir, l.PodLogLinkDir, l.StaticPodDir, l.PKIDir}, l.Kubeconfigs(), doomed, []string{l.RecordCopy})
 	}
 	for _, path := range doomed {
+		if target, err := os.Readlink(path); err == nil && path != l.SharedBinDir {
+			n.logf("%s is a link; what it leads to, %s, is kept", path, target)
+		}
 		if err := remove(path); err != nil {
 			return fmt.Errorf("delete %s: %w", path, err)
 		}

@@ -22,9 +22,7 @@ import (
 
 const (
 	supervisorGrace = 30 * time.Second
-	// maxPodGrace, in seconds, caps a pod's own grace period.
-	maxPodGrace = 30
-	podsTimeout = 3 * maxPodGrace * time.Second
+	podsTimeout     = 3 * cri.MaxGrace * time.Second
 )
 
 // Node is a node that is held still: nothing can start it until it is closed.
@@ -36,7 +34,7 @@ type Node struct {
 
 // Hold ends the supervisor, if one is running, and takes its lock.
 func Hold(ctx context.Context, l layout.Layout, logf func(format string, args ...any)) (*Node, error) {
-	for {
+	for holder := (process.ID{}); ; {
 		lock, err := supervise.Lock(l.Lock)
 		var held *supervise.HeldError
 		if !errors.As(err, &held) {
@@ -45,11 +43,13 @@ func Hold(ctx context.Context, l layout.Layout, logf func(format string, args ..
 		if held.PID == 0 {
 			return nil, errors.New("keelson runs in another process namespace; stop it from there")
 		}
-		logf("stopping the supervisor, process %d", held.PID)
 		id, err := process.Identify(held.PID)
-		if err == nil {
+		// Signalled only once it is seen to hold the lock after it was identified, in case its id changed hands.
+		if err == nil && id == holder {
+			logf("stopping the supervisor, process %d", held.PID)
 			err = signalAndWait(ctx, id, supervisorGrace)
 		}
+		holder = id
 		if err != nil && !errors.Is(err, process.ErrGone) {
 			return nil, fmt.Errorf("stop the supervisor: %w", err)
 		}
@@ -120,7 +120,7 @@ func (n *Node) stopPods(ctx context.Context, graceful bool) error {
 		return fmt.Errorf("wait for containerd: %w", err)
 	}
 	if graceful {
-		return runtime.StopPods(ctx, maxPodGrace)
+		return runtime.StopPods(ctx, cri.MaxGrace)
 	}
 	return runtime.StopPods(ctx, 0)
 }
@@ -136,7 +136,7 @@ func (n *Node) killLeftovers(ctx context.Context) error {
 		return err
 	}
 	ownMounts, _ := os.Readlink("/proc/self/ns/mnt")
-	daemons := []string{render.Containerd, render.Etcd, render.Kubelet, render.KubeProxy, render.Balancer, "containerd-shim"}
+	daemons := []string{render.Containerd, render.Etcd, render.Kubelet, render.KubeProxy, "containerd-shim"}
 	doomed := slices.DeleteFunc(slices.Clone(all), func(p process.Info) bool {
 		program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", p.PID))
 		// A node in a sandbox or container on this host has the same paths, in a mount namespace of its own.

@@ -214,9 +214,9 @@ func (n Node) DumpOnFailure() {
 		if !n.T.Failed() {
 			return
 		}
-		commands := []string{"status", "logs -n 50", "kubectl get pods -A -o wide --request-timeout 10s", "kubectl events -A --types Warning --request-timeout 10s"}
+		commands := []string{"status", "logs -n 30", "kubectl get pods -A -o wide --request-timeout 10s", "kubectl events -A --types Warning --request-timeout 10s"}
 		for _, name := range []string{"containerd", "etcd", "kubelet", "kube-proxy", "kube-apiserver", "kube-controller-manager", "coredns"} {
-			commands = append(commands, "logs -n 12 "+name)
+			commands = append(commands, "logs -n 8 "+name)
 		}
 		for _, command := range commands {
 			result := n.Exec(nil, append([]string{"keelson"}, strings.Fields(command)...)...)

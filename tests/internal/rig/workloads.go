@@ -64,7 +64,7 @@ func (n Node) CheckWorkloads(outside Node) {
 		n.AwaitDemo()
 		n.Prints("Hello from exposed", InClient("get", "http://exposed.default.svc.cluster.local")...)
 	})
-	check("a pod reaches itself through its Service", func(n Node) { n.Prints("Hello from exposed", inExposed("get", "http://exposed")...) })
+	check("a pod reaches itself through its Service", func(n Node) { n.Prints("Hello from exposed", inExposed("get", "http://exposed.default")...) })
 	check("the host reaches a Service", func(n Node) {
 		n.Prints("Hello from demo-", Demo, "get", "http://"+strings.TrimSpace(n.Kubectl("get", "service", "demo", "-o", "jsonpath={.spec.clusterIP}")))
 	})

@@ -1,0 +1,144 @@
+package apply_test
+
+import (
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"keelson.dev/keelson/pkg/internal/apply"
+	"keelson.dev/keelson/pkg/internal/host"
+	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/render/rendertest"
+	"keelson.dev/keelson/pkg/internal/supervise"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func resolve(t *testing.T, in render.Input, now time.Time) *apply.Target {
+	t.Helper()
+	plan, err := render.Server(in)
+	must(t, err)
+	target, err := apply.Resolve(plan, in.Secrets, now)
+	must(t, err)
+	return target
+}
+
+// write applies a target, and returns the children as if they had been started.
+func write(t *testing.T, target *apply.Target) map[string]supervise.Recorded {
+	t.Helper()
+	must(t, target.WriteFiles())
+	must(t, target.WriteLinks())
+	for _, pod := range target.StaticPods {
+		must(t, apply.WriteFile(pod.File))
+	}
+	children := map[string]supervise.Recorded{}
+	for name, spec := range target.Processes {
+		children[name] = supervise.Recorded{Spec: spec, PID: 2}
+	}
+	return children
+}
+
+func TestOnlyWhatChangedIsTouched(t *testing.T) {
+	damage := func(path string) func(*testing.T, *render.Input) {
+		return func(t *testing.T, in *render.Input) {
+			must(t, os.Truncate(filepath.Join(in.Layout.KubeconfigDir, path), 20))
+		}
+	}
+	for name, tc := range map[string]struct {
+		change func(*testing.T, *render.Input)
+		want   string
+	}{
+		"nothing": {func(*testing.T, *render.Input) {}, ""},
+		"a label": {func(_ *testing.T, in *render.Input) { in.Config.NodeLabels = map[string]string{"a": "b"} }, ""},
+		"an argument": {func(_ *testing.T, in *render.Input) { in.Config.Etcd.ExtraArgs = []string{"--log-level=warn"} },
+			"restart etcd"},
+		"a certificate name": {func(_ *testing.T, in *render.Input) { in.Config.TLSSANs = []string{"api.example"} },
+			"update apiserver.key, update apiserver.crt, update kube-apiserver.yaml, restart kube-apiserver"},
+		"the DNS servers": {func(_ *testing.T, in *render.Input) { in.Host.Resolver.Servers = nil }, "update resolv.conf"},
+		"the address": {
+			func(_ *testing.T, in *render.Input) {
+				in.Node.Address = netip.MustParseAddr("192.0.2.6")
+				in.Host.Network.Addresses = []host.Address{{Prefix: netip.PrefixFrom(in.Node.Address, 24), Link: "eth0", MTU: 1450}}
+			},
+			"update apiserver.key, update apiserver.crt, update server.key, update server.crt, update peer.key, update peer.crt, " +
+				"update kubelet.key, update kubelet.crt, update kube-apiserver.yaml, restart kube-apiserver, restart etcd, restart kube-proxy, restart kubelet",
+		},
+		"a damaged copy of a CA key": {damage("pki/ca.key"), "update ca.key"},
+		"a damaged kubeconfig":       {damage("scheduler.conf"), "update scheduler.conf, update kube-scheduler.yaml, restart kube-scheduler"},
+		"a key that others can read": {func(t *testing.T, in *render.Input) { must(t, os.Chmod(in.Layout.PKI("sa.key"), 0o644)) }, "update sa.key"},
+		"a missing link":             {func(t *testing.T, in *render.Input) { must(t, os.Remove(filepath.Join(in.Layout.BinDir, "runc"))) }, "create runc"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			in := rendertest.Server(t, t.TempDir())
+			children := write(t, resolve(t, in, time.Now()))
+			tc.change(t, &in)
+			target := resolve(t, in, time.Now())
+			var got []string
+			for _, change := range target.Changes(children) {
+				got = append(got, change.Action+" "+filepath.Base(change.Subject))
+				if strings.Contains(change.Detail, "BEGIN") || strings.Contains(change.Detail, "-data:") {
+					t.Errorf("a secret is shown: %+v", change)
+				}
+			}
+			if strings.Join(got, ", ") != tc.want {
+				t.Errorf("got  %s\nwant %s", strings.Join(got, ", "), tc.want)
+			}
+			children = write(t, target)
+			if left := resolve(t, in, time.Now()).Changes(children); len(left) > 0 {
+				t.Errorf("after applying: %+v", left)
+			}
+		})
+	}
+}
+
+func TestRenewedCertificatesRestartTheirUsers(t *testing.T) {
+	in := rendertest.Server(t, t.TempDir())
+	children := write(t, resolve(t, in, time.Now()))
+	var restarts []string
+	for _, change := range resolve(t, in, time.Now().AddDate(0, 10, 0)).Changes(children) {
+		if change.Action == "restart" {
+			restarts = append(restarts, change.Subject)
+		}
+	}
+	if want := []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd", "kube-proxy", "kubelet"}; !slices.Equal(restarts, want) {
+		t.Errorf("got %q, want %q", restarts, want)
+	}
+}
+
+func TestEveryInputIsAPlannedFile(t *testing.T) {
+	in := rendertest.Server(t, t.TempDir())
+	write(t, resolve(t, in, time.Now()))
+	plan, err := render.Server(in)
+	must(t, err)
+	var inputs []string
+	for _, process := range plan.Processes {
+		inputs = append(inputs, process.Inputs...)
+	}
+	for _, pod := range plan.StaticPods {
+		inputs = append(inputs, pod.Inputs...)
+	}
+	for _, path := range inputs {
+		if _, err := os.Stat(path); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+func TestAnUnknownGroupFailsBeforeAnythingIsWritten(t *testing.T) {
+	in := rendertest.Server(t, t.TempDir())
+	in.Config.Kubeconfig.Path, in.Config.Kubeconfig.Group = "/srv/kubeconfig", "no-such-group"
+	plan, err := render.Server(in)
+	must(t, err)
+	if _, err := apply.Resolve(plan, in.Secrets, time.Now()); err == nil || !strings.Contains(err.Error(), "the group of /srv/kubeconfig") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -1,0 +1,89 @@
+package command
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/stack/coredns"
+)
+
+func TestMain(m *testing.M) {
+	// In place of an upstream program, one that says how it was called.
+	echo := func() int {
+		fmt.Printf("%q endpoints=%s cert=%s\n", os.Args, os.Getenv("ETCDCTL_ENDPOINTS"), os.Getenv("ETCDCTL_CERT"))
+		return 7
+	}
+	run := func() {
+		os.Exit(Main(Distribution{
+			Version: "v1.2.3", Stacks: []render.NamedStack{{Name: coredns.Name, Render: coredns.Render}},
+			Programs: map[string]func() int{"etcdctl": echo},
+		}))
+	}
+	testscript.Main(m, map[string]func(){"keelson": run, "etcdctl": run})
+}
+
+func TestSessions(t *testing.T) {
+	testscript.Run(t, testscript.Params{Dir: "testdata", Cmds: map[string]func(*testscript.TestScript, bool, []string){
+		// exits CODE COMMAND...
+		"exits": func(ts *testscript.TestScript, _ bool, args []string) {
+			code := 0
+			if exit := new(exec.ExitError); errors.As(ts.Exec(args[1], args[2:]...), &exit) {
+				code = exit.ExitCode()
+			}
+			if strconv.Itoa(code) != args[0] {
+				ts.Fatalf("exit code %d, want %s", code, args[0])
+			}
+		},
+	}})
+}
+
+func TestAWrongStackFailsAtTheStart(t *testing.T) {
+	good := render.NamedStack{Name: "mine", Render: coredns.Render}
+	for want, stacks := range map[string][]render.NamedStack{
+		`stack "mine": the name is taken`:            {good, good},
+		`stack "access": the name is taken`:          {{Name: "access", Render: good.Render}},
+		`stack "Mine": its name must be a DNS label`: {{Name: "Mine", Render: good.Render}},
+		`stack "mine": its function is nil`:          {{Name: "mine"}},
+	} {
+		if err := (Distribution{Stacks: stacks}).validate(); err == nil || err.Error() != want {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+func TestFlagsMayStandAnywhere(t *testing.T) {
+	commands := new(app).root().Commands
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 500 {
+		groups := [][]string{{"-f"}, {"-n", "-1"}, {"--data-dir", "kubelet"}, {"--config=-f"}, {"etcd"}, {"-"}}
+		random.Shuffle(len(groups), func(i, j int) { groups[i], groups[j] = groups[j], groups[i] })
+		groups = groups[:random.IntN(len(groups)+1)]
+		flags, args := []string{"logs"}, []string{"--"}
+		for _, group := range groups {
+			if len(group[0]) > 1 && strings.HasPrefix(group[0], "-") {
+				flags = append(flags, group...)
+			} else {
+				args = append(args, group...)
+			}
+		}
+		words := append([]string{"logs"}, slices.Concat(groups...)...)
+		if got, want := flagsFirst(commands, words), append(flags, args...); !slices.Equal(got, want) {
+			t.Fatalf("%q: got %q, want %q", words, got, want)
+		}
+	}
+	for _, untouched := range [][]string{{"kubectl", "get", "pods", "-A"}, {"sandbox", "exec", "ls", "--host", "x"}} {
+		if got := flagsFirst(commands, untouched); !slices.Equal(got, untouched) {
+			t.Errorf("got %q, want %q", got, untouched)
+		}
+	}
+}

@@ -1,0 +1,71 @@
+package cri
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
+)
+
+// MaxGrace, in seconds, caps a pod's own grace period.
+const MaxGrace = 30
+
+// StopPods stops every pod, giving each container its grace period up to maxGrace seconds. Workloads go
+// first, since they may need the control plane in order to end well.
+func (r *Runtime) StopPods(ctx context.Context, maxGrace int64) error {
+	return errors.Join(
+		r.stopMatching(ctx, maxGrace, func(pod *runtimeapi.PodSandbox) bool { return !isStatic(pod) }),
+		r.stopMatching(ctx, maxGrace, isStatic))
+}
+
+// StopOutdated stops each static pod whose annotation is not what current holds for its component.
+func (r *Runtime) StopOutdated(ctx context.Context, annotation string, current map[string]string) error {
+	return r.stopMatching(ctx, MaxGrace, func(pod *runtimeapi.PodSandbox) bool {
+		want, ours := current[pod.GetLabels()["component"]]
+		have, stamped := pod.GetAnnotations()[annotation]
+		return isStatic(pod) && ours && stamped && have != want && pod.GetState() == runtimeapi.PodSandboxState_SANDBOX_READY
+	})
+}
+
+func isStatic(pod *runtimeapi.PodSandbox) bool {
+	return pod.GetAnnotations()[sourceAnnotation] == "file"
+}
+
+func (r *Runtime) stopMatching(ctx context.Context, maxGrace int64, match func(*runtimeapi.PodSandbox) bool) error {
+	pods, err := r.api.ListPodSandbox(ctx, &runtimeapi.ListPodSandboxRequest{})
+	if err != nil {
+		return fmt.Errorf("list pods: %w", err)
+	}
+	errs := make([]error, len(pods.GetItems()))
+	var stopping sync.WaitGroup
+	for i, pod := range pods.GetItems() {
+		if match(pod) {
+			stopping.Go(func() { errs[i] = r.stopPod(ctx, pod, maxGrace) })
+		}
+	}
+	stopping.Wait()
+	return errors.Join(errs...)
+}
+
+func (r *Runtime) stopPod(ctx context.Context, pod *runtimeapi.PodSandbox, maxGrace int64) error {
+	list, _ := r.api.ListContainers(ctx, &runtimeapi.ListContainersRequest{Filter: &runtimeapi.ContainerFilter{PodSandboxId: pod.GetId()}})
+	var containers sync.WaitGroup
+	for _, container := range list.GetContainers() {
+		grace, err := strconv.ParseInt(container.GetAnnotations()[graceAnnotation], 10, 64)
+		if err != nil || grace > maxGrace {
+			grace = maxGrace
+		}
+		// What cannot be stopped gently is killed with its pod below.
+		containers.Go(func() {
+			_, _ = r.api.StopContainer(ctx, &runtimeapi.StopContainerRequest{ContainerId: container.GetId(), Timeout: grace})
+		})
+	}
+	containers.Wait()
+	if _, err := r.api.StopPodSandbox(ctx, &runtimeapi.StopPodSandboxRequest{PodSandboxId: pod.GetId()}); err != nil {
+		return fmt.Errorf("stop the pod %s/%s: %w", pod.GetMetadata().GetNamespace(), pod.GetMetadata().GetName(), err)
+	}
+	return nil
+}

@@ -1,0 +1,111 @@
+package preflight
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"keelson.dev/keelson/pkg/internal/health"
+	"keelson.dev/keelson/pkg/internal/host"
+	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/state"
+)
+
+func goodHost() Subject {
+	return Subject{
+		Layout: layout.New("/var/lib/keelson"), Now: time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC), InstallSize: 400 << 20,
+		Record: state.Record{PodCIDR: netip.MustParsePrefix("10.42.0.0/16"), ServiceCIDR: netip.MustParsePrefix("10.43.0.0/16")},
+		Facts: host.Facts{
+			Controllers: []string{"cpu", "cpuset", "memory", "pids"},
+			DataDisk:    host.Disk{Free: 10 << 30},
+			Resolver:    host.Resolver{Source: "/etc/resolv.conf", Servers: []netip.Addr{netip.MustParseAddr("192.0.2.53")}},
+			Network: host.Network{
+				Addresses: []host.Address{{Prefix: netip.MustParsePrefix("192.0.2.5/24"), Link: "eth0"}},
+				Routes:    []host.Route{route("0.0.0.0/0", "192.0.2.1"), route("192.0.2.0/24", "")},
+			},
+		},
+	}
+}
+
+func route(to, via string) host.Route {
+	gateway, _ := netip.ParseAddr(via)
+	return host.Route{To: netip.MustParsePrefix(to), Link: "eth0", Via: gateway}
+}
+
+func TestChecksOfFacts(t *testing.T) {
+	withRoute := func(to, via string) func(*Subject) {
+		return func(s *Subject) { s.Facts.Network.Routes = append(s.Facts.Network.Routes, route(to, via)) }
+	}
+	for name, tc := range map[string]struct {
+		change func(*Subject)
+		want   []string
+	}{
+		"a good host": {func(*Subject) {}, nil},
+		"Raspberry Pi": {func(s *Subject) { s.Facts.Controllers = []string{"cpu", "cpuset", "pids"} },
+			[]string{"error: the memory cgroup controller is off"}},
+		"cgroup v1": {func(s *Subject) { s.Facts.CgroupV1 = true },
+			[]string{"warning: this host uses cgroup v1, which Kubernetes has deprecated"}},
+		"noexec overlay": {func(s *Subject) { s.Facts.DataDisk.Overlay, s.Facts.DataDisk.NoExec = true, true }, []string{
+			"error: /var/lib/keelson is on overlayfs, which cannot hold containers' layers", "error: /var/lib/keelson is mounted noexec",
+		}},
+		"no room for a first boot": {func(s *Subject) { s.Facts.DataDisk.Free = 900 << 20 },
+			[]string{"error: /var/lib/keelson has 900 MiB free, and a first boot needs 912 MiB"}},
+		"a full disk does not keep a node down": {func(s *Subject) { s.Facts.DataDisk.Free, s.Record.Created = 0, true }, nil},
+		"no clock battery": {func(s *Subject) { s.Now = time.Unix(60, 0).UTC() },
+			[]string{"error: the clock says 1970-01-01, which is before this program was written"}},
+		"an attached network around both ranges": {withRoute("10.0.0.0/8", ""), []string{
+			"error: podCIDR 10.42.0.0/16 overlaps the host's network 10.0.0.0/8 on eth0",
+			"error: serviceCIDR 10.43.0.0/16 overlaps the host's network 10.0.0.0/8 on eth0",
+		}},
+		"a routed network inside a range": {withRoute("10.43.5.0/24", "192.0.2.1"),
+			[]string{"error: serviceCIDR 10.43.0.0/16 overlaps the host's network 10.43.5.0/24 on eth0"}},
+		"a wide route": {withRoute("10.42.0.0/15", "192.0.2.1"), []string{
+			"warning: podCIDR 10.42.0.0/16 hides part of the route to 10.42.0.0/15 on eth0",
+			"warning: serviceCIDR 10.43.0.0/16 hides part of the route to 10.42.0.0/15 on eth0",
+		}},
+		"a VPN's half of everything": {withRoute("0.0.0.0/1", ""), nil},
+		"an overlap that came later": {func(s *Subject) { withRoute("10.42.1.0/24", "")(s); s.Record.Created = true },
+			[]string{"warning: podCIDR 10.42.0.0/16 overlaps the host's network 10.42.1.0/24 on eth0"}},
+		"the host asks the cluster's DNS": {func(s *Subject) { s.Facts.Resolver.Servers = []netip.Addr{netip.MustParseAddr("10.43.0.10")} },
+			[]string{"warning: /etc/resolv.conf names no DNS server that pods can reach: cluster names will resolve, outside names will not"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			subject := goodHost()
+			tc.change(&subject)
+			var got []string
+			for _, check := range []func(context.Context, Subject) health.Problems{checkCgroups, checkDisk, checkClock, checkRanges, checkResolver} {
+				for _, problem := range check(t.Context(), subject) {
+					if got = append(got, string(problem.Severity)+": "+problem.Message); problem.Fix == "" || problem.Code == "" {
+						t.Errorf("%+v lacks a fix or a code", problem)
+					}
+				}
+			}
+			if !slices.Equal(got, tc.want) {
+				t.Errorf("got %q, want %q", got, tc.want)
+			}
+		})
+	}
+}
+
+func TestAtLeast(t *testing.T) {
+	for kernel, want := range map[string]bool{"5.4.0-190-generic": false, "5.13": true, "5.14.0-427.el9.x86_64": true, "6.6.31+rpt-rpi-v8": true, "4.18.0": false} {
+		if got := atLeast(kernel, 5, 13, 0); got != want {
+			t.Errorf("%s: got %t", kernel, got)
+		}
+	}
+}
+
+func TestListenersNamesTheProcess(t *testing.T) {
+	own, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer own.Close()
+	if got := listeners()[own.Addr().(*net.TCPAddr).Port]; got != (listener{"preflight.test", os.Getpid()}) {
+		t.Errorf("got %+v", got)
+	}
+}
