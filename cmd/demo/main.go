@@ -3,6 +3,7 @@
 //	demo                  serve on port 8080
 //	demo get URL          print a page
 //	demo await URL        print a page, trying until it answers
+//	demo greet URL        do that, and then serve
 //	demo api PATH         print an answer of the Kubernetes API, as the pod's service account
 //	demo cat FILE         print a file
 //	demo resolve NAME     print a name's addresses
@@ -40,7 +41,7 @@ func run(ctx context.Context, args []string) error {
 	if len(args) == 0 {
 		return serve(ctx)
 	} else if len(args) != 2 {
-		return errors.New("usage: demo [get URL | await URL | api PATH | cat FILE | resolve NAME]")
+		return errors.New("usage: demo [get URL | await URL | greet URL | api PATH | cat FILE | resolve NAME]")
 	}
 	switch verb, subject := args[0], args[1]; verb {
 	case "get":
@@ -50,6 +51,8 @@ func run(ctx context.Context, args []string) error {
 			time.Sleep(50 * time.Millisecond)
 		}
 		return ctx.Err()
+	case "greet":
+		return errors.Join(run(ctx, []string{"await", subject}), serve(ctx))
 	case "api":
 		return api(ctx, subject)
 	case "cat":

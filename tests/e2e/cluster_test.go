@@ -93,7 +93,7 @@ func (h host) wroteNothing() {
 
 func checkSecurity(h, other host) {
 	// A stranger on the network: no certificate, and no care for the server's.
-	stranger := &http.Client{Transport: &http.Transport{DialContext: dialFrom(other), TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
+	stranger := &http.Client{Transport: &http.Transport{DialContext: other.Dial, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
 	defer stranger.CloseIdleConnections()
 	get := func(port, path string) string {
 		response, err := stranger.Get("https://" + net.JoinHostPort(h.Node.Address, port) + path)

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
@@ -16,14 +15,6 @@ import (
 	"keelson.dev/keelson/tests/internal/rig"
 )
 
-// dialFrom opens connections from inside a host.
-func dialFrom(h host) func(context.Context, string, string) (net.Conn, error) {
-	return func(ctx context.Context, network, address string) (conn net.Conn, err error) {
-		err = h.InNetwork(func() (err error) { conn, err = new(net.Dialer).DialContext(ctx, network, address); return err })
-		return conn, err
-	}
-}
-
 // apiClient calls a host's API server from inside that host, and verifies its certificate.
 func apiClient(h host) *http.Client {
 	const pki = "/etc/kubernetes/pki/"
@@ -32,7 +23,7 @@ func apiClient(h host) *http.Client {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM([]byte(h.file(pki + "ca.crt")))
 	client := &http.Client{Timeout: h.Patience, Transport: &http.Transport{
-		DialContext: dialFrom(h), TLSClientConfig: &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{certificate}},
+		DialContext: h.Dial, TLSClientConfig: &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{certificate}},
 	}}
 	h.T.Cleanup(client.CloseIdleConnections)
 	return client

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -122,6 +123,12 @@ func (h *SandboxHost) Put(path string, content []byte, mode os.FileMode) error {
 		return err
 	}
 	return os.WriteFile(h.Path(path), content, mode)
+}
+
+// Dial opens a connection from inside the host, to an address that is no name.
+func (h *SandboxHost) Dial(ctx context.Context, network, address string) (conn net.Conn, err error) {
+	err = h.InNetwork(func() (err error) { conn, err = new(net.Dialer).DialContext(ctx, network, address); return err })
+	return conn, err
 }
 
 // InNetwork calls open in the host's network namespace. Sockets that it opens stay there.
