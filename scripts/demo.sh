@@ -14,7 +14,7 @@ sandbox() {
 kubectl() { sandbox exec keelson kubectl "$@"; }
 
 # A sandbox keeps the build that it was made with, so the last run's has to go.
-sandbox down --yes 2>/dev/null
+said=$(sandbox down --yes 2>&1) || { echo "$said" >&2; exit 1; }
 sandbox up
 
 printf '\nStarting the demo app\n'

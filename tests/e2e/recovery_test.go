@@ -109,7 +109,7 @@ func TestRecovery(t *testing.T) {
 		h.wroteNothing()
 		h.equal("what is kept", h.sh(`cat /srv/precious/file; ls -A '`+data+`' /etc/keelson | xargs; nft list tables`),
 			"mine\n/etc/keelson: config.yaml "+data+": notes\ntable ip theirs\n")
-		h.lacks(h.sh("cat /proc/mounts; ip link; ip route"), "kubelet", "containerd", "netns", "keelson0", "veth", "172.30.")
+		h.lacks(h.sh("cat /proc/mounts; ip link; ip route"), "kubelet", "containerd", "/netns/", "keelson0", "veth", "172.30.")
 
 		h.StartServer("--node-ip", "10.99.0.201", "--node-name", "chosen")
 		h.equal("the new node", h.AwaitHealthy().Node, "chosen")

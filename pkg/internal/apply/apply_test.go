@@ -142,3 +142,25 @@ func TestAnUnknownGroupFailsBeforeAnythingIsWritten(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAUsersFileIsNeverOverwritten(t *testing.T) {
+	in := rendertest.Server(t, t.TempDir())
+	in.Config.Kubeconfig.Path, in.Config.Kubeconfig.Mode = filepath.Join(t.TempDir(), "config"), 0o600
+	write(t, resolve(t, in, time.Now()))
+	content, err := os.ReadFile(in.Config.Kubeconfig.Path)
+	must(t, err)
+	ours := string(content)
+	plan, err := render.Server(in)
+	must(t, err)
+	for content, refused := range map[string]bool{
+		ours: false, "": false, ours[:20]: false, ours[:200]: false,
+		"root:x:0:0::/root:/bin/sh\n":                              true,
+		"apiVersion: v1\nkind: Config\nusers:\n- name: me\n":       true,
+		strings.Replace(ours, "name: keelson", "name: staging", 1): true,
+	} {
+		must(t, os.WriteFile(in.Config.Kubeconfig.Path, []byte(content), 0o600))
+		if _, err := apply.Resolve(plan, in.Secrets, time.Now()); (err != nil) != refused {
+			t.Errorf("%.40q: got %v", content, err)
+		}
+	}
+}

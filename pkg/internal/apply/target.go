@@ -57,7 +57,11 @@ func Resolve(plan *render.Plan, secrets *pki.Secrets, now time.Time) (*Target, e
 		if _, err := groupID(k.Group); err != nil {
 			return nil, fmt.Errorf("the group of %s: %w; create it, or give its number", k.Path, err)
 		}
-		content, err := secrets.EnsureKubeconfig(k.Identity, k.Server, read(k.Path), now)
+		have := read(k.Path)
+		if k.Borrowed && pki.IsForeignKubeconfig(have) {
+			return nil, fmt.Errorf("kubeconfig.path: %s holds something other than Keelson's kubeconfig, which would be lost; move it, or choose another path", k.Path)
+		}
+		content, err := secrets.EnsureKubeconfig(k.Identity, k.Server, have, now)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", k.Path, err)
 		}

@@ -1,10 +1,12 @@
 package config
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/goccy/go-yaml/scanner"
 	"github.com/goccy/go-yaml/token"
+	"go.yaml.in/yaml/v3"
 )
 
 // The parser recurses for each level and each key, and copies every key above a value into that value. These
@@ -33,9 +35,13 @@ func scan(text string, at place) (token.Tokens, *fault) {
 		if f := checkLimits(tokens, at); f != nil {
 			return nil, f
 		}
-		if size >= len(text) {
-			return oneDocument(tokens, at)
+		if size < len(text) {
+			continue
 		}
+		if f := checkEscapes(text, at); f != nil {
+			return nil, f
+		}
+		return oneDocument(tokens, at)
 	}
 }
 
@@ -105,6 +111,20 @@ func oneDocument(tokens token.Tokens, at place) (token.Tokens, *fault) {
 		}
 	}
 	return body, nil
+}
+
+// checkEscapes asks a second parser, because this scanner reads "\users" as some character, without a word.
+func checkEscapes(text string, at place) *fault {
+	if !strings.Contains(text, `\`) {
+		return nil
+	}
+	err := yaml.Unmarshal([]byte(text), new(yaml.Node)) // into a Node, aliases are not expanded
+	if err == nil || !strings.Contains(err.Error(), "did not find expected hex") {
+		return nil
+	}
+	line := 1 // the one line that its messages do not name
+	_, _ = fmt.Sscanf(err.Error(), "yaml: line %d:", &line)
+	return faultAt(at.onLine(line), `\x, \u or \U in double quotes lacks its hexadecimal digits; write \\ for a backslash, or use single quotes`)
 }
 
 func syntaxFault(at place, cause string) *fault {

@@ -1,6 +1,7 @@
 package pki
 
 import (
+	"bytes"
 	"time"
 
 	"k8s.io/client-go/tools/clientcmd"
@@ -33,4 +34,20 @@ func (s *Secrets) EnsureKubeconfig(id Identity, server string, have []byte, now 
 		Contexts:       map[string]*api.Context{contextName: {Cluster: clusterName, AuthInfo: id.CommonName, Namespace: namespace}},
 		CurrentContext: contextName,
 	})
+}
+
+// IsForeignKubeconfig reports whether content is anything but what EnsureKubeconfig writes, or the start of it.
+func IsForeignKubeconfig(content []byte) bool {
+	start := []byte("apiVersion: v1\nclusters:\n- cluster:\n    certificate-authority-data: ")
+	if bytes.HasPrefix(start, content) {
+		return false
+	}
+	config, err := clientcmd.Load(content)
+	if err != nil {
+		return true
+	}
+	// A cluster that was cut short has no name yet.
+	delete(config.Clusters, "")
+	delete(config.Clusters, clusterName)
+	return len(config.Clusters) > 0 || !bytes.HasPrefix(content, start)
 }

@@ -74,7 +74,7 @@ func (in Input) kubeconfigs() []Kubeconfig {
 		component("kube-proxy", "system:kube-proxy"),
 	}
 	if extra := in.Config.Kubeconfig; extra.Path != "" {
-		configs = append(configs, Kubeconfig{Path: extra.Path, Mode: fs.FileMode(extra.Mode), Group: extra.Group, Server: api, Identity: admin})
+		configs = append(configs, Kubeconfig{Path: extra.Path, Mode: fs.FileMode(extra.Mode), Group: extra.Group, Borrowed: true, Server: api, Identity: admin})
 	}
 	return configs
 }

@@ -108,10 +108,12 @@ type Certificate struct {
 
 // Kubeconfig is a kubeconfig to keep valid.
 type Kubeconfig struct {
-	Path     string
-	Mode     fs.FileMode
-	Group    string
-	Server   string
+	Path   string
+	Mode   fs.FileMode
+	Group  string
+	Server string
+	// Borrowed is set when the path is the user's choice, and so may hold a file of theirs.
+	Borrowed bool
 	Identity pki.Identity
 }
 
