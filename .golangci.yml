@@ -37,7 +37,7 @@ linters:
             - keelson.dev/keelson/pkg/internal/supervise
             - keelson.dev/keelson/pkg/internal/version
         render:
-          files: ["**/pkg/internal/render/**", "!$test"]
+          files: ["**/pkg/internal/render/*.go", "!$test"]
           list-mode: lax
           deny:
             - pkg: keelson.dev/keelson/pkg

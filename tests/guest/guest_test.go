@@ -60,7 +60,6 @@ func newGuest(t *testing.T) (rig.Node, machine) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	guest.SingleThread = true
 	m := machine{guest, dir}
 	n := rig.Node{T: t, Build: build, Machine: m, Address: "10.0.2.15", Patience: patience}
 	t.Cleanup(func() {

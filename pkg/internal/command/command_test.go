@@ -77,7 +77,7 @@ func TestFlagsMayStandAnywhere(t *testing.T) {
 			}
 		}
 		words := append([]string{"logs"}, slices.Concat(groups...)...)
-		if got, want := flagsFirst(commands, words), append(flags, args...); !slices.Equal(got, want) {
+		if got, want := flagsFirst(commands, words), slices.Concat(flags, args); !slices.Equal(got, want) {
 			t.Fatalf("%q: got %q, want %q", words, got, want)
 		}
 	}

@@ -13,14 +13,14 @@ import (
 )
 
 // ErrExitCode ends the program with Code, and prints nothing.
-type ErrExitCode struct { //nolint:staticcheck // the name is part of the extension API
+type ErrExitCode struct {
 	Code int
 }
 
 func (e ErrExitCode) Error() string { return fmt.Sprintf("exit status %d", e.Code) }
 
 // ErrUsage is wrong usage. The program prints its message and its hint, and exits with 2.
-type ErrUsage struct { //nolint:staticcheck // the name is part of the extension API
+type ErrUsage struct {
 	message, hint string
 }
 

@@ -117,7 +117,8 @@ func (a *app) startSandboxServer(ctx context.Context, host *sandbox.Host, patien
 			return err
 		}
 	}
-	for deadline := time.Now().Add(patience); ; time.Sleep(250 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); ; {
+		asked := time.Now()
 		_, exited := os.Stat(filepath.Join(host.Root(), fmt.Sprintf("proc/%d", pid)))
 		status, err := node.Status(ctx, l)
 		_, _ = io.Copy(a.stderr, log)
@@ -129,6 +130,7 @@ func (a *app) startSandboxServer(ctx context.Context, host *sandbox.Host, patien
 		case time.Now().After(deadline):
 			return fmt.Errorf("the server on %s is not healthy after %s, and is left running; see `keelson status` there", host, patience)
 		}
+		pause(asked)
 	}
 }
 

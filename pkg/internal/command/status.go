@@ -45,11 +45,19 @@ func (a *app) statusCommand() *cli.Command {
 
 // awaitHealth returns the first healthy status, or the last before patience ran out.
 func awaitHealth(ctx context.Context, l layout.Layout, patience time.Duration) (health.Status, error) {
-	for deadline := time.Now().Add(patience); ; time.Sleep(250 * time.Millisecond) {
-		if status, err := node.Status(ctx, l); err != nil || status.Healthy || !time.Now().Before(deadline) {
+	for deadline := time.Now().Add(patience); ; {
+		asked := time.Now()
+		status, err := node.Status(ctx, l)
+		if err != nil || status.Healthy || !time.Now().Before(deadline) {
 			return status, err
 		}
+		pause(asked)
 	}
+}
+
+// pause follows a look at a node. Where looking is slow the host is short of CPU, which its start needs more.
+func pause(asked time.Time) {
+	time.Sleep(min(250*time.Millisecond+time.Since(asked), 5*time.Second))
 }
 
 func (a *app) printStatus(status health.Status) {

@@ -28,7 +28,7 @@ func TestVariableFaults(t *testing.T) {
 	const rule = "at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end"
 	enter(t, nil)
 	for entry, want := range map[string]string{
-		"KEELSON_NODE_NMAE=a":             "unknown variable; did you mean KEELSON_NODE_NAME?",
+		"KEELSON_NODE_NAEM=a":             "unknown variable; did you mean KEELSON_NODE_NAME?",
 		"KEELSON_DATADIR=a":               "unknown variable; did you mean KEELSON_DATA_DIR?",
 		"KEELSON_TLS_SANS=a":              "unknown variable; did you mean KEELSON_TLS_SAN?",
 		"KEELSON_KUBELET_EXTRA_ARGS=a":    "unknown variable; did you mean KEELSON_KUBELET_ARG?",
@@ -49,7 +49,7 @@ func TestVariableFaults(t *testing.T) {
 func TestForeignVariablesOnlyWarn(t *testing.T) {
 	enter(t, nil)
 	got, err := loadHere(Sources{Env: []string{
-		"KEELSON_SERVICE_HOST=a", "KEELSON_PORT=a", "KEELSON_SANDBOX_DIR=/s", "KEELSON_NODE_NMAE=", "NODE_NAME=a", "KEELSON_", "",
+		"KEELSON_SERVICE_HOST=a", "KEELSON_PORT=a", "KEELSON_SANDBOX_DIR=/s", "KEELSON_NODE_NAEM=", "NODE_NAME=a", "KEELSON_", "",
 	}})
 	must(t, err)
 	equal(t, got.Spec, defaults())

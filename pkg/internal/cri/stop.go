@@ -10,7 +10,7 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
-// MaxGrace, in seconds, caps a pod's own grace period.
+// MaxGrace caps a pod's own grace period. It is in seconds.
 const MaxGrace = 30
 
 // StopPods stops every pod, giving each container its grace period up to maxGrace seconds. Workloads go

@@ -59,8 +59,8 @@ func listeners() map[int]listener {
 	if err != nil {
 		return nil
 	}
-	v4, _ := proc.NetTCP()
-	v6, _ := proc.NetTCP6()
+	v4, _ := proc.NetTCP()  //nolint:staticcheck // its replacement needs a kernel module
+	v6, _ := proc.NetTCP6() //nolint:staticcheck // its replacement needs a kernel module
 	ports := map[string]int{}
 	for _, socket := range slices.Concat(v4, v6) {
 		if socket.St == listening {

@@ -31,11 +31,6 @@ const (
 // Guest is a virtual machine whose disk outlasts its boots. Boot, Kill and Close
 // must not overlap one another; the other methods may be called at any time.
 type Guest struct {
-	// SingleThread, set before Boot, emulates both CPUs on one host thread. That
-	// is slower, but with two threads QEMU 7.2 can run stale code while the
-	// kernel patches itself, and the guest then panics. KVM ignores it.
-	SingleThread bool
-
 	imageDir  string
 	workDir   string
 	socketDir string

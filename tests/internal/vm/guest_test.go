@@ -32,7 +32,6 @@ func TestGuest(t *testing.T) {
 	}
 	guest, err := vm.New(image, filepath.Join(t.TempDir(), "odd, 100% name"))
 	must(t, err)
-	guest.SingleThread = true
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Logf("serial console:\n%s", guest.Console())

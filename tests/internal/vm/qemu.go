@@ -23,16 +23,16 @@ const kernelArgs = "root=/dev/vda rootfstype=ext4 rw console=ttyS0 loglevel=5 pa
 	"tsc=reliable no_timer_check cryptomgr.notests mitigations=off systemd.log_color=0"
 
 func (g *Guest) qemuArgs(sshPort int) []string {
-	accel, cpu := "kvm", "host"
+	accel, cpu, cpus := "kvm", "host", "2"
 	if g.emulated {
-		accel, cpu = "tcg,thread=multi", emulatedCPU
-		if g.SingleThread {
-			accel = "tcg,thread=single"
-		}
+		// Two CPUs on two threads can run stale code while the kernel patches
+		// itself (QEMU 7.2), and on one thread they spend half their time
+		// waiting for each other.
+		accel, cpu, cpus = "tcg", emulatedCPU, "1"
 	}
 	return []string{
 		"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none",
-		"-machine", "q35", "-accel", accel, "-cpu", cpu, "-smp", "2", "-m", "4G",
+		"-machine", "q35", "-accel", accel, "-cpu", cpu, "-smp", cpus, "-m", "4G",
 		"-kernel", g.image("vmlinuz"), "-initrd", g.image("initrd"), "-append", kernelArgs,
 		"-chardev", "file,id=console,append=on,path=" + qemuValue(g.work(consoleFile)), "-serial", "chardev:console",
 		// writeback passes the guest's flushes on; unsafe would leave qcow2's
