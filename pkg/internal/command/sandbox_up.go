@@ -117,21 +117,21 @@ func (a *app) startSandboxServer(ctx context.Context, host *sandbox.Host, patien
 			return err
 		}
 	}
-	for deadline := time.Now().Add(patience); ; {
-		asked := time.Now()
-		_, exited := os.Stat(filepath.Join(host.Root(), fmt.Sprintf("proc/%d", pid)))
-		status, err := node.Status(ctx, l)
+	var exited error
+	deadline := time.Now().Add(patience)
+	status, err = node.AwaitHealth(ctx, l, func() bool {
 		_, _ = io.Copy(a.stderr, log)
-		switch {
-		case err != nil || status.Healthy:
-			return err
-		case exited != nil:
-			return fmt.Errorf("the server on %s has exited", host)
-		case time.Now().After(deadline):
-			return fmt.Errorf("the server on %s is not healthy after %s, and is left running; see `keelson status` there", host, patience)
-		}
-		pause(asked)
+		_, exited = os.Stat(filepath.Join(host.Root(), fmt.Sprintf("proc/%d", pid)))
+		return exited != nil || time.Now().After(deadline)
+	})
+	_, _ = io.Copy(a.stderr, log)
+	switch {
+	case err != nil || status.Healthy:
+		return err
+	case exited != nil:
+		return fmt.Errorf("the server on %s has exited", host)
 	}
+	return fmt.Errorf("the server on %s is not healthy after %s, and is left running; see `keelson status` there", host, patience)
 }
 
 func (a *app) introduceSandbox(box *sandbox.Sandbox) error {

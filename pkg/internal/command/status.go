@@ -1,7 +1,6 @@
 package command
 
 import (
-	"context"
 	"fmt"
 	"strconv"
 	"time"
@@ -9,7 +8,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"keelson.dev/keelson/pkg/internal/health"
-	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/node"
 )
 
@@ -25,13 +23,13 @@ func (a *app) statusCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			var patience time.Duration
+			deadline := time.Now()
 			if c.Bool("wait") {
-				patience = c.Duration("timeout")
+				deadline = deadline.Add(c.Duration("timeout"))
 			} else if c.IsSet("timeout") {
 				return usagef(c, "--timeout needs --wait")
 			}
-			status, err := awaitHealth(c.Context, l, patience)
+			status, err := node.AwaitHealth(c.Context, l, func() bool { return !time.Now().Before(deadline) })
 			if err != nil {
 				return err
 			}
@@ -41,23 +39,6 @@ func (a *app) statusCommand() *cli.Command {
 			return ErrExitCode{1}
 		},
 	}
-}
-
-// awaitHealth returns the first healthy status, or the last before patience ran out.
-func awaitHealth(ctx context.Context, l layout.Layout, patience time.Duration) (health.Status, error) {
-	for deadline := time.Now().Add(patience); ; {
-		asked := time.Now()
-		status, err := node.Status(ctx, l)
-		if err != nil || status.Healthy || !time.Now().Before(deadline) {
-			return status, err
-		}
-		pause(asked)
-	}
-}
-
-// pause follows a look at a node. Where looking is slow the host is short of CPU, which its start needs more.
-func pause(asked time.Time) {
-	time.Sleep(min(250*time.Millisecond+time.Since(asked), 5*time.Second))
 }
 
 func (a *app) printStatus(status health.Status) {

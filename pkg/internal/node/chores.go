@@ -12,7 +12,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/supervise"
 )
 
-const choreInterval = 2 * time.Second
+const choreInterval = 5 * time.Second
 
 // chore is something that a running node does again and again.
 type chore struct {

@@ -19,7 +19,10 @@ import (
 )
 
 // The control socket serves HTTP, to root only. The commands of one version may meet the supervisor of another.
-const statusRoute = "/v1/status"
+const (
+	statusRoute = "/v1/status"
+	phaseRoute  = "/v1/phase"
+)
 
 // listenControl needs the lock to be held, since it replaces a socket that is left over.
 func listenControl(ctx context.Context, l layout.Layout) (net.Listener, error) {
@@ -37,10 +40,14 @@ func listenControl(ctx context.Context, l layout.Layout) (net.Listener, error) {
 	return listener, nil
 }
 
-func serveControl(ctx context.Context, listener net.Listener, status func(context.Context) health.Status) {
+func (s *server) serveControl(ctx context.Context, listener net.Listener) {
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET "+statusRoute, func(w http.ResponseWriter, r *http.Request) {
-		_ = json.NewEncoder(w).Encode(status(r.Context())) // fails only if the caller has left
+		_ = json.NewEncoder(w).Encode(s.status(r.Context())) // fails only if the caller has left
+	})
+	routes.HandleFunc("GET "+phaseRoute, func(w http.ResponseWriter, _ *http.Request) {
+		_, phase := s.current()
+		_ = json.NewEncoder(w).Encode(health.Status{Phase: phase})
 	})
 	server := &http.Server{Handler: routes, ReadHeaderTimeout: checkTimeout, BaseContext: func(net.Listener) context.Context { return ctx }}
 	defer context.AfterFunc(ctx, func() { server.Close() })()
@@ -49,7 +56,7 @@ func serveControl(ctx context.Context, listener net.Listener, status func(contex
 
 // Status asks the supervisor. If none answers, it reports what the records say.
 func Status(ctx context.Context, l layout.Layout) (health.Status, error) {
-	status, err := askSupervisor(ctx, l)
+	status, err := askSupervisor(ctx, l, statusRoute)
 	if err == nil {
 		return status, nil
 	}
@@ -73,13 +80,27 @@ func Status(ctx context.Context, l layout.Layout) (health.Status, error) {
 	return status, nil
 }
 
-func askSupervisor(ctx context.Context, l layout.Layout) (status health.Status, err error) {
+// AwaitHealth returns the first healthy status, or the last one once giveUp returns true. While the node
+// is starting it asks only for the phase, since looking at every component would slow a small host down.
+func AwaitHealth(ctx context.Context, l layout.Layout, giveUp func() bool) (health.Status, error) {
+	for {
+		asked, last := time.Now(), giveUp()
+		if brief, err := askSupervisor(ctx, l, phaseRoute); last || err != nil || brief.Phase == health.Running {
+			if status, err := Status(ctx, l); last || err != nil || status.Healthy {
+				return status, err
+			}
+		}
+		time.Sleep(min(200*time.Millisecond+5*time.Since(asked), 3*time.Second))
+	}
+}
+
+func askSupervisor(ctx context.Context, l layout.Layout, route string) (status health.Status, err error) {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout+10*time.Second)
 	defer cancel()
 	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", l.ControlSocket)
 	}}}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://supervisor"+statusRoute, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://supervisor"+route, nil)
 	if err != nil {
 		return status, err
 	}

@@ -122,7 +122,7 @@ func (s *server) serve(ctx context.Context, node *prepared) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	hostChanged := make(chan struct{}, 1)
-	background.Go(func() { serveControl(ctx, control, s.status) })
+	background.Go(func() { s.serveControl(ctx, control) })
 	for _, chore := range s.chores(hostChanged) {
 		background.Go(func() { s.repeat(ctx, chore) })
 	}

@@ -55,6 +55,8 @@ func (in Input) containerdConfig() (File, error) {
 				"use_local_image_pull":    true,
 			},
 			"io.containerd.cri.v1.runtime": table{
+				// As often as the kubelet looks. The default wakes every shim each second, which a small host feels.
+				"stats_collect_period":   "10s",
 				"restrict_oom_score_adj": !in.Host.CanLowerOOMScore,
 				"cni":                    table{"bin_dirs": []string{l.BinDir}, "conf_dir": l.CNIConfDir, "use_internal_loopback": true},
 				"containerd": table{"runtimes": table{"runc": table{

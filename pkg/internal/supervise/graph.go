@@ -12,7 +12,10 @@ import (
 	"keelson.dev/keelson/pkg/internal/health"
 )
 
-const firstProbeInterval = 10 * time.Millisecond
+const (
+	firstProbeInterval = 10 * time.Millisecond
+	maxProbeInterval   = 3 * time.Second
+)
 
 // Step is one part of start-up. Running it again must be harmless.
 type Step struct {
@@ -153,13 +156,18 @@ func (p *Progress) Await(ctx context.Context, what string, try func(context.Cont
 
 // Retry calls try until it succeeds or ctx ends.
 func Retry(ctx context.Context, try func(context.Context) error) error {
+	var previous time.Duration
 	for started := time.Now(); ; {
+		began := time.Now()
 		err := try(ctx)
 		if err == nil {
 			return nil
 		}
-		// The delay that probing adds stays a small share of the wait so far.
-		interval := min(firstProbeInterval+time.Since(started)/50, time.Second)
+		// The delay that probing adds stays a small share of the wait so far. Two slow attempts in a row
+		// mean a host that is short of CPU, which what is waited for needs more.
+		took := time.Since(began)
+		interval := min(firstProbeInterval+time.Since(started)/50+2*min(took, previous), maxProbeInterval)
+		previous = took
 		select {
 		case <-ctx.Done():
 			return fmt.Errorf("%w: %w", ctx.Err(), err)
