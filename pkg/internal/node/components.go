@@ -110,7 +110,7 @@ func (p *pass) lookAtDNS(ctx context.Context) (health.Component, error) {
 
 func resolves(ctx context.Context, server netip.Addr, name string, want netip.Addr) (err error) {
 	// A packet that is sent before kube-proxy has its rules is never answered, so the first wait is short.
-	for _, patience := range []time.Duration{200 * time.Millisecond, time.Second} {
+	for _, patience := range []time.Duration{200 * time.Millisecond, time.Second, 3 * time.Second} {
 		var answer *dns.Msg
 		client := dns.Client{Timeout: patience}
 		answer, _, err = client.ExchangeContext(ctx, new(dns.Msg).SetQuestion(name, dns.TypeA), netip.AddrPortFrom(server, 53).String())

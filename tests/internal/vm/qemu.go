@@ -18,9 +18,10 @@ const emulatedCPU = "max,la57=off"
 // A panic reboots at once, which -no-reboot turns into the end of QEMU. The
 // timer check misfires on a busy host, and the crypto self-tests only cost time.
 // Unless told to trust the TSC, an emulated kernel falls back to the HPET, and
-// every reading of the clock goes through a device.
+// every reading of the clock goes through a device. With fine timers, the
+// 20-microsecond naps of each Go runtime leave an emulated CPU time for little else.
 const kernelArgs = "root=/dev/vda rootfstype=ext4 rw console=ttyS0 loglevel=5 panic=-1 " +
-	"tsc=reliable no_timer_check cryptomgr.notests mitigations=off systemd.log_color=0"
+	"highres=off nohz=off tsc=reliable no_timer_check cryptomgr.notests mitigations=off systemd.log_color=0"
 
 func (g *Guest) qemuArgs(sshPort int) []string {
 	accel, cpu, cpus := "kvm", "host", "2"
