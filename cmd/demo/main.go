@@ -47,12 +47,9 @@ func run(ctx context.Context, args []string) error {
 	case "get":
 		return get(ctx, &http.Client{Timeout: timeout}, subject, "")
 	case "await":
-		for get(ctx, &http.Client{Timeout: 500 * time.Millisecond}, subject, "") != nil && ctx.Err() == nil {
-			time.Sleep(50 * time.Millisecond)
-		}
-		return ctx.Err()
+		return await(ctx, subject)
 	case "greet":
-		return errors.Join(run(ctx, []string{"await", subject}), serve(ctx))
+		return errors.Join(await(ctx, subject), serve(ctx))
 	case "api":
 		return api(ctx, subject)
 	case "cat":
@@ -85,6 +82,19 @@ func serve(ctx context.Context) error {
 	}
 	log.Print("stopped in good order")
 	return nil
+}
+
+func await(ctx context.Context, url string) error {
+	for ctx.Err() == nil {
+		// A resolver for each attempt: a shared one would join them all to the first query, which may be
+		// lost and takes five seconds to give up.
+		dialer := &net.Dialer{Timeout: 500 * time.Millisecond, Resolver: new(net.Resolver)}
+		if get(ctx, &http.Client{Timeout: timeout, Transport: &http.Transport{DialContext: dialer.DialContext}}, url, "") == nil {
+			return nil
+		}
+		time.Sleep(50 * time.Millisecond)
+	}
+	return ctx.Err()
 }
 
 func api(ctx context.Context, path string) error {

@@ -21,7 +21,7 @@ import (
 
 func main() {
 	rounds := flag.Int("rounds", 5, "number of cold starts")
-	settle := flag.Duration("settle", 30*time.Second, "how long the cluster idles before its memory is read")
+	settle := flag.Duration("settle", 15*time.Second, "how long the cluster idles before its memory is read")
 	against := flag.String("against", "", "another keelson `file` to measure in alternate rounds")
 	flag.Parse()
 	if err := run(*rounds, *settle, *against); err != nil {
