@@ -79,7 +79,7 @@ test-e2e: build demo
 
 ## test-power-cuts: twenty power cuts during a first boot
 test-power-cuts: build demo
-	$(call suite,e2e,POWER_CUTS=20 SEED=$(SEED),-test.timeout 60m -test.parallel 1 -test.run TestPowerCutDuringFirstBoot)
+	$(call suite,e2e,POWER_CUTS=20 SEED=$(SEED),-test.timeout 60m -test.parallel 2 -test.run TestPowerCutDuringFirstBoot)
 
 ## test-vm: a node in a QEMU guest with cgroup v2
 test-vm: build demo

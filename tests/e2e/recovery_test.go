@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -23,18 +24,29 @@ func TestPowerCutDuringFirstBoot(t *testing.T) {
 	seed, _ := strconv.ParseUint(os.Getenv("SEED"), 10, 64)
 	random := rand.New(rand.NewPCG(seed, 0))
 	for i := range cuts {
-		// One moment from each slice of the boot. The early slices are thinner: that is when state is written.
-		const boot = 10 * time.Second
-		share := (float64(i) + random.Float64()) / float64(cuts)
-		moment := time.Duration(share * share * float64(boot)).Round(time.Millisecond)
-		t.Run(fmt.Sprintf("seed %d at %s", seed, moment), func(t *testing.T) {
+		// A moment is a short while after so many steps, which spreads the cuts over the boot on a machine
+		// of any speed. Each cut has a slice of the steps to itself.
+		const bootSteps = 20
+		after := int((float64(i) + random.Float64()) / float64(cuts) * bootSteps)
+		delay := time.Duration(random.IntN(300)) * time.Millisecond
+		t.Run(fmt.Sprintf("seed %d, %s after step %d", seed, delay, after), func(t *testing.T) {
+			t.Parallel()
 			h := newHost(t)
+			done := func() [][]string {
+				return regexp.MustCompile(`s  (.*\S) +took`).FindAllStringSubmatch(h.file(rig.ServerLog), -1)
+			}
 			h.StartServer()
-			time.Sleep(moment)
+			for deadline := time.Now().Add(h.Patience); len(done()) < after; time.Sleep(5 * time.Millisecond) {
+				h.Must(expect(time.Now().Before(deadline), "the first boot is stuck"))
+			}
+			time.Sleep(delay)
+			// Ending its init ends the host now; the command takes a tenth of a second to start.
+			h.Must(syscall.Kill(h.PID, syscall.SIGKILL))
 			h.powerCycle()
 
-			steps := regexp.MustCompile(`s  (.*\S) +took`).FindAllStringSubmatch("s  nothing took\n"+h.file(rig.ServerLog), -1)
-			t.Logf("cut after %d steps, the last being %s", len(steps)-1, steps[len(steps)-1][1])
+			if steps := done(); len(steps) > 0 {
+				t.Logf("cut after %d steps, the last being %s", len(steps), steps[len(steps)-1][1])
+			}
 			const key = "/var/lib/keelson/secrets/ca.key"
 			stored, _ := os.ReadFile(h.Path(key))
 			h.StartServer()
