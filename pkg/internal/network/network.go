@@ -30,6 +30,8 @@ type Keeper struct {
 	mu sync.Mutex
 	// seen holds the tables that had rules at the last look.
 	seen map[string]bool
+	// looksWithoutProxy counts the looks since kube-proxy's table was lost.
+	looksWithoutProxy int
 }
 
 // Ensure puts back whatever is missing. When nothing is, it starts no program and writes nothing.

@@ -52,7 +52,14 @@ func (k *Keeper) ensureRules(ctx context.Context, want render.Network) error {
 			k.Logf("warning: %v; delete that pod to give it its host port again", err)
 		}
 	}
-	if lost(proxyTable) {
+	// A table that was deleted again before it could be seen looks like one that is still to come. So a
+	// restart that has not brought it back is repeated, ever more rarely.
+	if now[proxyTable] {
+		k.looksWithoutProxy = 0
+	} else if k.seen[proxyTable] || k.looksWithoutProxy > 0 {
+		k.looksWithoutProxy++
+	}
+	if n := k.looksWithoutProxy; lost(proxyTable) || n >= 4 && n&(n-1) == 0 {
 		if err := k.RestartProxy(ctx); err != nil {
 			return err
 		}
