@@ -215,6 +215,10 @@ func (n Node) DumpOnFailure() {
 			return
 		}
 		commands := []string{"status", "logs -n 30", "kubectl get pods -A -o wide --request-timeout 10s", "kubectl events -A --types Warning --request-timeout 10s"}
+		commands = append(commands,
+			"kubectl -n kube-system get endpointslices -o yaml --request-timeout 10s",
+			"kubectl -n kube-system get pods -l k8s-app=kube-dns -o jsonpath={..conditions} --request-timeout 10s")
+		n.T.Logf("kube-proxy's rules:\n%s", n.Exec(nil, "nft", "list", "table", "ip", "kube-proxy").Stdout)
 		for _, name := range []string{"containerd", "etcd", "kubelet", "kube-proxy", "kube-apiserver", "kube-controller-manager", "coredns"} {
 			commands = append(commands, "logs -n 8 "+name)
 		}
