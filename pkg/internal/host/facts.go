@@ -34,8 +34,8 @@ type Facts struct {
 	OwnsKernel bool
 
 	DataDisk, KubeletDisk Disk
-	// NoPasswd and NoHosts are set on a root so bare that it lacks /etc/passwd or /etc/hosts.
-	NoPasswd, NoHosts bool
+	// NoPasswd, NoHosts and NoProtocols are set on a root so bare that /etc lacks that file.
+	NoPasswd, NoHosts, NoProtocols bool
 	// CABundle is the file with the host's trusted roots, if it has one.
 	CABundle string
 	// Path lists where children find the host's programs.
@@ -67,6 +67,7 @@ func Gather(l layout.Layout, resolvConf string) (Facts, error) {
 		OwnsKernel:       ownerMayWrite("/proc/sys/net/core/netdev_max_backlog"),
 		NoPasswd:         !exists("/etc/passwd"),
 		NoHosts:          !exists("/etc/hosts"),
+		NoProtocols:      !exists("/etc/protocols"),
 		CABundle:         caBundle(),
 		Path:             searchPath(),
 		PullEnv:          pullEnv(),

@@ -108,7 +108,7 @@ func (in Input) resolvConf() File {
 	return File{Path: in.Layout.ResolvConf, Mode: 0o644, Content: []byte(strings.Join(lines, "\n") + "\n")}
 }
 
-// hostFiles are those that the kubelet cannot do without, for a host that has none of its own.
+// hostFiles are those that the kubelet and kube-proxy cannot do without, for a host that has none of its own.
 func (in Input) hostFiles() []File {
 	var files []File
 	if in.Host.NoPasswd {
@@ -116,6 +116,10 @@ func (in Input) hostFiles() []File {
 	}
 	if in.Host.NoHosts {
 		files = append(files, File{Path: "/etc/hosts", Mode: 0o644, Content: []byte("127.0.0.1 localhost\n")})
+	}
+	// Without it nft lists "6" for "tcp". A restarted kube-proxy then takes its Services for leftovers, and deletes them.
+	if in.Host.NoProtocols {
+		files = append(files, File{Path: "/etc/protocols", Mode: 0o644, Content: []byte("icmp 1 ICMP\ntcp 6 TCP\nudp 17 UDP\nsctp 132 SCTP\n")})
 	}
 	return files
 }

@@ -68,6 +68,9 @@ func TestPlanFollowsItsInput(t *testing.T) {
 			[]string{"failCgroupV1: false", "restrict_oom_score_adj = true", "--conntrack-max-per-core=0", "SystemdCgroup = false", "cgroupDriver: cgroupfs"},
 			[]string{"oom_score = ", "ca-bundle"},
 		},
+		"a root without /etc/protocols": {
+			func(in *render.Input) { in.Host.NoProtocols = true }, []string{"file /etc/protocols: 0644", "tcp 6 TCP", "udp 17 UDP", "sctp 132 SCTP"}, nil,
+		},
 		"a large disk": {
 			func(in *render.Input) { in.Host.DataDisk.Size, in.Host.KubeletDisk.Size = 250<<30, 4<<40 },
 			[]string{"nodefs.available: 2048Mi", "imagefs.available: 3072Mi", "imageGCHighThresholdPercent: 96", "imageGCLowThresholdPercent: 95"}, nil,
