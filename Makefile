@@ -6,7 +6,7 @@ export GOFLAGS := -buildvcs=false -trimpath -gcflags=all=-dwarf=false -tags=no_b
 
 OUT := .build
 PAYLOAD := $(OUT)/payload
-CNI_PLUGINS := main/bridge main/loopback ipam/host-local meta/portmap meta/bandwidth
+CNI_PLUGINS := main/bridge ipam/host-local meta/portmap meta/bandwidth
 PROGRAMS := runc containerd-shim-runc-v2 $(notdir $(CNI_PLUGINS)) crictl
 # These link every upstream component, and have no unit tests.
 HEAVY := /upstream$$\|/pkg/cli$$\|/cmd/keelson$$

@@ -27,6 +27,14 @@ func TestClusterOnAMinimalRoot(t *testing.T) {
 	h.AwaitHealthy()
 	h.DeployWorkloads()
 	h.CheckWorkloads(hosts[1].Node)
+	h.step("a restarted kube-proxy keeps its Services", func(h host) {
+		h.end("KILL", h.Status().Component("kube-proxy").PID)
+		h.AwaitHealthy()
+		// It sweeps what it takes for leftovers at the first change.
+		h.Kubectl("expose", "deployment", "demo", "--name", "later", "--port", "80", "--target-port", "8080")
+		h.Prints("Hello from demo-", rig.InClient("get", "http://later")...)
+		h.AwaitHealthy()
+	})
 	h.Run("keelson", "reset", "--yes")
 }
 

@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"keelson.dev/keelson/tests/internal/rig"
 )
 
@@ -74,7 +76,11 @@ func (h host) signal(name string, pid int) {
 	if pid <= 1 {
 		h.T.Fatalf("no process to send %s to", name)
 	}
-	h.sh(fmt.Sprintf("kill -%s %d", name, pid))
+	// By its directory in the host's /proc, since a minimal root has no shell.
+	process, err := os.Open(h.Path(fmt.Sprintf("/proc/%d", pid)))
+	h.Must(err)
+	defer process.Close()
+	h.Must(unix.PidfdSendSignal(int(process.Fd()), unix.SignalNum("SIG"+name), nil, 0))
 }
 
 func (h host) alive(pid int) bool {

@@ -15,11 +15,11 @@ import (
 )
 
 func childLogs() []string {
-	return []string{node.OwnLog, render.Containerd, render.Etcd, render.Kubelet, render.KubeProxy}
+	return append([]string{node.OwnLog}, render.Children()...)
 }
 
 func logNames() []string {
-	return append(childLogs(), render.APIServer, render.ControllerManager, render.Scheduler, coredns.Name)
+	return slices.Concat(childLogs(), render.ControlPlane(), []string{coredns.Name})
 }
 
 func (a *app) logsCommand() *cli.Command {

@@ -6,13 +6,13 @@ import (
 	"crypto/tls"
 	"fmt"
 	"slices"
-	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/status"
+
+	"keelson.dev/keelson/pkg/internal/supervise"
 )
 
 // Member is a connection to one member. It reconnects by itself. Unlike etcd's own client it never
@@ -26,10 +26,7 @@ func Connect(address string, config *tls.Config) (*Member, error) {
 	conn, err := grpc.NewClient("passthrough:///"+address,
 		grpc.WithTransportCredentials(credentials.NewTLS(config)),
 		grpc.WithNoProxy(),
-		grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: 10 * time.Millisecond, Multiplier: 1.1, MaxDelay: time.Second},
-			MinConnectTimeout: 20 * time.Second,
-		}))
+		supervise.Reconnect())
 	return &Member{conn: conn}, err
 }
 

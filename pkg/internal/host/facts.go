@@ -17,6 +17,12 @@ import (
 	"keelson.dev/keelson/pkg/internal/layout"
 )
 
+// The cgroup drivers.
+const (
+	CgroupfsDriver = "cgroupfs"
+	SystemdDriver  = "systemd"
+)
+
 // Facts is everything about a host that its plan or its preflight depends on.
 type Facts struct {
 	Hostname string
@@ -34,8 +40,8 @@ type Facts struct {
 	OwnsKernel bool
 
 	DataDisk, KubeletDisk Disk
-	// NoPasswd, NoHosts and NoProtocols are set on a root so bare that /etc lacks that file.
-	NoPasswd, NoHosts, NoProtocols bool
+	// Lacks lists which of /etc/passwd, /etc/hosts and /etc/protocols a bare root is without.
+	Lacks []string
 	// CABundle is the file with the host's trusted roots, if it has one.
 	CABundle string
 	// Path lists where children find the host's programs.
@@ -65,9 +71,7 @@ func Gather(l layout.Layout, resolvConf string) (Facts, error) {
 		Systemd:          exists("/run/systemd/system"),
 		CanLowerOOMScore: inBoundingSet(unix.CAP_SYS_RESOURCE),
 		OwnsKernel:       ownerMayWrite("/proc/sys/net/core/netdev_max_backlog"),
-		NoPasswd:         !exists("/etc/passwd"),
-		NoHosts:          !exists("/etc/hosts"),
-		NoProtocols:      !exists("/etc/protocols"),
+		Lacks:            slices.DeleteFunc([]string{"/etc/passwd", "/etc/hosts", "/etc/protocols"}, exists),
 		CABundle:         caBundle(),
 		Path:             searchPath(),
 		PullEnv:          pullEnv(),

@@ -21,6 +21,8 @@ import (
 	"github.com/distribution/reference"
 	"github.com/opencontainers/go-digest"
 	"google.golang.org/grpc/status"
+
+	"keelson.dev/keelson/pkg/internal/layout"
 )
 
 // Import reads an OCI or docker archive, plain or compressed with gzip or zstd, and returns the names
@@ -65,7 +67,7 @@ func (s *Store) Import(ctx context.Context, file string, r io.Reader) ([]string,
 // finish unpacks an image to disk for good, and lets pods name it by digest as well.
 func (s *Store) finish(ctx context.Context, record images.Image) error {
 	image := containerd.NewImageWithPlatform(s.client, record, platforms.Default())
-	if err := image.Unpack(ctx, snapshotter, containerd.WithUnpackApplyOpts(diff.WithSyncFs(true))); err != nil {
+	if err := image.Unpack(ctx, layout.Snapshotter, containerd.WithUnpackApplyOpts(diff.WithSyncFs(true))); err != nil {
 		// A name must not stand for an image that cannot run.
 		_ = s.client.ImageService().Delete(ctx, record.Name)
 		return fmt.Errorf("unpack it for linux/%s: %w", runtime.GOARCH, err)

@@ -12,11 +12,8 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
-const (
-	// Namespace is the one of containerd's namespaces that the kubelet sees.
-	Namespace   = "k8s.io"
-	snapshotter = "overlayfs"
-)
+// Namespace is the one of containerd's namespaces that the kubelet sees.
+const Namespace = "k8s.io"
 
 // Store is containerd's images.
 type Store struct {

@@ -161,6 +161,9 @@ func (l Layout) Owned() []string {
 	}
 }
 
+// Snapshotter is containerd's plugin that holds images' layers.
+const Snapshotter = "overlayfs"
+
 // Names of the node's own network objects.
 const (
 	// Bridge is the link that pods are attached to.

@@ -7,6 +7,9 @@ import (
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"keelson.dev/keelson/pkg/internal/host"
+	"keelson.dev/keelson/pkg/internal/layout"
 )
 
 func (in Input) containerd() Process {
@@ -42,7 +45,7 @@ func (in Input) containerdConfig() (File, error) {
 			"io.containerd.internal.v1.opt", // would make /opt/containerd
 			"io.containerd.snapshotter.v1.blockfile", "io.containerd.snapshotter.v1.erofs", "io.containerd.differ.v1.erofs",
 		},
-		"required_plugins": []string{"io.containerd.grpc.v1.cri", "io.containerd.snapshotter.v1.overlayfs"},
+		"required_plugins": []string{"io.containerd.grpc.v1.cri", "io.containerd.snapshotter.v1." + layout.Snapshotter},
 		"plugins": table{
 			"io.containerd.server.v1.grpc":  table{"address": l.ContainerdSocket},
 			"io.containerd.server.v1.ttrpc": table{"address": l.ContainerdSocket + ".ttrpc"},
@@ -66,7 +69,7 @@ func (in Input) containerdConfig() (File, error) {
 					"options": table{
 						"BinaryName":    in.stable("runc"),
 						"Root":          l.RuncState,
-						"SystemdCgroup": in.Node.CgroupDriver == "systemd",
+						"SystemdCgroup": in.Node.CgroupDriver == host.SystemdDriver,
 					},
 				}}},
 			},

@@ -110,16 +110,15 @@ func (in Input) resolvConf() File {
 
 // hostFiles are those that the kubelet and kube-proxy cannot do without, for a host that has none of its own.
 func (in Input) hostFiles() []File {
+	contents := map[string]string{
+		"/etc/passwd": "root:x:0:0:root:/root:/sbin/nologin\n",
+		"/etc/hosts":  "127.0.0.1 localhost\n",
+		// Without it nft lists "6" for "tcp". A restarted kube-proxy then takes its Services for leftovers, and deletes them.
+		"/etc/protocols": "icmp 1 ICMP\ntcp 6 TCP\nudp 17 UDP\nsctp 132 SCTP\n",
+	}
 	var files []File
-	if in.Host.NoPasswd {
-		files = append(files, File{Path: "/etc/passwd", Mode: 0o644, Content: []byte("root:x:0:0:root:/root:/sbin/nologin\n")})
-	}
-	if in.Host.NoHosts {
-		files = append(files, File{Path: "/etc/hosts", Mode: 0o644, Content: []byte("127.0.0.1 localhost\n")})
-	}
-	// Without it nft lists "6" for "tcp". A restarted kube-proxy then takes its Services for leftovers, and deletes them.
-	if in.Host.NoProtocols {
-		files = append(files, File{Path: "/etc/protocols", Mode: 0o644, Content: []byte("icmp 1 ICMP\ntcp 6 TCP\nudp 17 UDP\nsctp 132 SCTP\n")})
+	for _, path := range in.Host.Lacks {
+		files = append(files, File{Path: path, Mode: 0o644, Content: []byte(contents[path])})
 	}
 	return files
 }

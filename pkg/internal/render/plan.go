@@ -28,6 +28,12 @@ const (
 	Scheduler         = "kube-scheduler"
 )
 
+// Children names every component that a supervisor may run as its child.
+func Children() []string { return []string{Containerd, Etcd, Kubelet, KubeProxy} }
+
+// ControlPlane names the components that a server runs as static pods.
+func ControlPlane() []string { return []string{APIServer, ControllerManager, Scheduler} }
+
 // Input is all that a plan depends on.
 type Input struct {
 	Config  v1.Spec

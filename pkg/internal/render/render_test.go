@@ -69,7 +69,7 @@ func TestPlanFollowsItsInput(t *testing.T) {
 			[]string{"oom_score = ", "ca-bundle"},
 		},
 		"a root without /etc/protocols": {
-			func(in *render.Input) { in.Host.NoProtocols = true }, []string{"file /etc/protocols: 0644", "tcp 6 TCP", "udp 17 UDP", "sctp 132 SCTP"}, nil,
+			func(in *render.Input) { in.Host.Lacks = []string{"/etc/protocols"} }, []string{"file /etc/protocols: 0644", "tcp 6 TCP", "udp 17 UDP", "sctp 132 SCTP"}, nil,
 		},
 		"a large disk": {
 			func(in *render.Input) { in.Host.DataDisk.Size, in.Host.KubeletDisk.Size = 250<<30, 4<<40 },

@@ -27,10 +27,10 @@ func (in Input) stable(name string) string { return filepath.Join(in.Layout.BinD
 func (in Input) links() []Link {
 	var links []Link
 	// The executable picks its entry point by the name that it is called by.
-	for _, name := range []string{Containerd, Etcd, Kubelet, KubeProxy} {
+	for _, name := range Children() {
 		links = append(links, Link{in.program(name), "keelson"})
 	}
-	for _, name := range []string{"runc", shim, "bridge", "host-local", "loopback", "portmap", "bandwidth", "coredns", "crictl"} {
+	for _, name := range []string{"runc", shim, "bridge", "host-local", "portmap", "bandwidth", "coredns", "crictl"} {
 		target, _ := filepath.Rel(in.Layout.BinDir, in.program(name)) // both are absolute
 		links = append(links, Link{in.stable(name), target})
 	}
@@ -56,7 +56,7 @@ func stubImage() string { return imageName("stub", "1") }
 
 func (in Input) images() []Image {
 	images := []Image{{Name: in.pauseImage(), Entrypoint: "/pause", Program: in.program("pause")}, {Name: stubImage()}}
-	for _, name := range []string{APIServer, ControllerManager, Scheduler} {
+	for _, name := range ControlPlane() {
 		images = append(images, Image{Name: imageName(name, in.Build.Kubernetes), Entrypoint: stubPath(name)})
 	}
 	return images

@@ -13,12 +13,6 @@ import (
 	"keelson.dev/keelson/pkg/internal/host"
 )
 
-// The cgroup drivers.
-const (
-	Cgroupfs = "cgroupfs"
-	Systemd  = "systemd"
-)
-
 // Codes of the problems that a change to the config resolves.
 const (
 	CodeFixedSetting = "fixed-at-first-boot"
@@ -28,11 +22,11 @@ const (
 func Settle(stored *Record, spec v1.Spec, facts host.Facts) (Record, health.Problems) {
 	fromHost := strings.ToLower(strings.TrimSuffix(facts.Hostname, "."))
 	record := Record{
-		NodeName: cmp.Or(spec.NodeName, fromHost), CgroupDriver: Cgroupfs, ClusterDomain: spec.ClusterDomain,
+		NodeName: cmp.Or(spec.NodeName, fromHost), CgroupDriver: host.CgroupfsDriver, ClusterDomain: spec.ClusterDomain,
 		ServiceCIDR: netip.MustParsePrefix(spec.ServiceCIDR), PodCIDR: netip.MustParsePrefix(spec.PodCIDR),
 	}
 	if facts.Systemd {
-		record.CgroupDriver = Systemd
+		record.CgroupDriver = host.SystemdDriver
 	}
 	var problems health.Problems
 	add := func(severity health.Severity, code, fix, format string, args ...any) {
@@ -51,7 +45,7 @@ func Settle(stored *Record, spec v1.Spec, facts host.Facts) (Record, health.Prob
 					"%s is %s, but it was %s at this node's first boot and cannot change", key, now, was)
 			}
 		}
-		if stored.CgroupDriver == Systemd && !facts.Systemd {
+		if stored.CgroupDriver == host.SystemdDriver && !facts.Systemd {
 			add(health.Error, "cgroup-driver", "boot the host with systemd", "this node was set up with the systemd cgroup driver, and systemd is not running")
 		}
 		record = *stored

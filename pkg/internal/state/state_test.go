@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/pkg/internal/health"
+	"keelson.dev/keelson/pkg/internal/host"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/pki"
 )
@@ -58,7 +59,7 @@ func (h testHost) show(value any) string {
 
 func sample() Record {
 	return Record{
-		Version: 1, DataDir: "/var/lib/keelson", NodeName: "edge-01", CgroupDriver: Systemd, ClusterDomain: "cluster.local",
+		Version: 1, DataDir: "/var/lib/keelson", NodeName: "edge-01", CgroupDriver: host.SystemdDriver, ClusterDomain: "cluster.local",
 		ServiceCIDR: netip.MustParsePrefix("10.43.0.0/16"), PodCIDR: netip.MustParsePrefix("10.42.0.0/16"),
 		Created: true, Address: netip.MustParseAddr("192.0.2.10"), PodSubnet: netip.MustParsePrefix("10.42.0.0/24"),
 	}

@@ -136,7 +136,7 @@ func (n *Node) killLeftovers(ctx context.Context) error {
 		return err
 	}
 	ownMounts, _ := os.Readlink("/proc/self/ns/mnt")
-	daemons := []string{render.Containerd, render.Etcd, render.Kubelet, render.KubeProxy, "containerd-shim"}
+	daemons := append(render.Children(), "containerd-shim")
 	doomed := slices.DeleteFunc(slices.Clone(all), func(p process.Info) bool {
 		program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", p.PID))
 		// A node in a sandbox or container on this host has the same paths, in a mount namespace of its own.
