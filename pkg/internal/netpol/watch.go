@@ -1,0 +1,146 @@
+package netpol
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"sync"
+	"sync/atomic"
+
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	networkinginformers "k8s.io/client-go/informers/networking/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+)
+
+// watcher follows the cluster. Until a policy exists it follows nothing else, so a cluster that has none
+// does not send every pod to every node.
+type watcher struct {
+	policies, pods, namespaces source
+	// changed holds a token if anything has changed since the last was taken.
+	changed chan struct{}
+	running sync.WaitGroup
+}
+
+// source is one kind of object.
+type source struct {
+	cache.SharedIndexInformer
+	name    string
+	started bool
+	failure atomic.Pointer[error]
+}
+
+func newWatcher(client kubernetes.Interface) (*watcher, error) {
+	w := &watcher{
+		policies:   source{name: "network policies", SharedIndexInformer: networkinginformers.NewNetworkPolicyInformer(client, metav1.NamespaceAll, 0, nil)},
+		pods:       source{name: "pods", SharedIndexInformer: coreinformers.NewPodInformer(client, metav1.NamespaceAll, 0, nil)},
+		namespaces: source{name: "namespaces", SharedIndexInformer: coreinformers.NewNamespaceInformer(client, 0, nil)},
+		changed:    make(chan struct{}, 1),
+	}
+	for _, s := range []*source{&w.policies, &w.pods, &w.namespaces} {
+		_, err := s.AddEventHandler(cache.ResourceEventHandlerFuncs{
+			AddFunc:    func(any) { w.notify() },
+			DeleteFunc: func(any) { w.notify() },
+			UpdateFunc: func(before, after any) {
+				if !samePod(before, after) {
+					w.notify()
+				}
+			},
+		})
+		remember := func(_ *cache.Reflector, err error) { s.failure.Store(&err) }
+		if err := errors.Join(err, s.SetTransform(trim), s.SetWatchErrorHandler(remember)); err != nil {
+			return nil, err
+		}
+	}
+	return w, nil
+}
+
+// samePod spots the commonest event, a change in a pod's status that no policy can see.
+func samePod(before, after any) bool {
+	a, isPod := before.(*pod)
+	b, _ := after.(*pod)
+	if !isPod || b == nil {
+		return false
+	}
+	renumbered := *a
+	renumbered.ResourceVersion = b.ResourceVersion
+	return reflect.DeepEqual(&renumbered, b)
+}
+
+func (w *watcher) notify() {
+	select {
+	case w.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (w *watcher) start(ctx context.Context) { w.follow(ctx, &w.policies) }
+
+// wait returns once the context of start has ended and nothing runs any more.
+func (w *watcher) wait() { w.running.Wait() }
+
+func (w *watcher) follow(ctx context.Context, s *source) {
+	if s.started {
+		return
+	}
+	s.started = true
+	w.running.Go(func() { s.RunWithContext(ctx) })
+	w.running.Go(func() {
+		// An empty list causes no event.
+		select {
+		case <-s.HasSyncedChecker().Done():
+			w.notify()
+		case <-ctx.Done():
+		}
+	})
+}
+
+func (s *source) ready() error {
+	if s.HasSynced() {
+		return nil
+	}
+	if err := s.failure.Load(); err != nil {
+		return fmt.Errorf("read the cluster's %s: %w", s.name, *err)
+	}
+	return fmt.Errorf("the API has not yet listed the cluster's %s", s.name)
+}
+
+// ready says what a snapshot still waits for.
+func (w *watcher) ready(ctx context.Context) error {
+	if err := w.policies.ready(); err != nil || len(w.policies.GetStore().ListKeys()) == 0 {
+		return err
+	}
+	return w.podsReady(ctx)
+}
+
+func (w *watcher) podsReady(ctx context.Context) error {
+	w.follow(ctx, &w.pods)
+	w.follow(ctx, &w.namespaces)
+	return errors.Join(w.pods.ready(), w.namespaces.ready())
+}
+
+// snapshot never returns part of the pods, since those left out would be cut off.
+func (w *watcher) snapshot(ctx context.Context) (cluster, error) {
+	if err := w.policies.ready(); err != nil {
+		return cluster{}, err
+	}
+	policies := list[*networkingv1.NetworkPolicy](&w.policies)
+	if len(policies) == 0 {
+		return cluster{}, nil
+	}
+	if err := w.podsReady(ctx); err != nil {
+		return cluster{}, err
+	}
+	return cluster{policies: policies, pods: list[*pod](&w.pods), namespaces: list[*namespace](&w.namespaces)}, nil
+}
+
+func list[T any](s *source) []T {
+	var all []T
+	for _, object := range s.GetStore().List() {
+		all = append(all, object.(T))
+	}
+	return all
+}
