@@ -35,14 +35,14 @@ build: payload
 	go build -ldflags '-s -w $(STAMPS)' -o $(OUT)/keelson ./cmd/keelson
 	go build -o $(OUT)/pack ./pkg/internal/programs/pack
 	$(OUT)/pack bin/keelson $(OUT)/keelson $(addprefix $(PAYLOAD)/,$(PROGRAMS)) $(PAYLOAD)/pause=$(PAUSE) \
-		$(PAYLOAD)/coredns=$(call version,github.com/coredns/coredns) $(PAYLOAD)/sandbox=$(VERSION)
+		$(PAYLOAD)/coredns=$(call version,github.com/coredns/coredns) $(PAYLOAD)/sandbox=$(VERSION) $(PAYLOAD)/balancer=$(VERSION)
 
 modules:
 	go mod download k8s.io/kubernetes
 
 payload: modules
 	@scripts/packages.sh build
-	go build -ldflags '-s -w $(PAYLOAD_STAMPS)' -o $(PAYLOAD)/ ./cmd/coredns ./pkg/internal/programs/sandbox \
+	go build -ldflags '-s -w $(PAYLOAD_STAMPS)' -o $(PAYLOAD)/ ./cmd/coredns ./pkg/internal/programs/sandbox ./pkg/internal/programs/balancer \
 		sigs.k8s.io/cri-tools/cmd/crictl \
 		$(addprefix github.com/containernetworking/plugins/plugins/,$(CNI_PLUGINS))
 	go build -ldflags '-s -w $(PAYLOAD_STAMPS)' -tags no_grpc,grpcnotrace -o $(PAYLOAD)/ github.com/containerd/containerd/v2/cmd/containerd-shim-runc-v2

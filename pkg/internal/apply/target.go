@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/user"
+	"slices"
 	"strconv"
 	"time"
 
@@ -38,14 +39,14 @@ type StaticPod struct {
 }
 
 // Resolve works out the target. It reads the host's certificates and writes nothing.
-func Resolve(plan *render.Plan, secrets *pki.Secrets, now time.Time) (*Target, error) {
+func Resolve(plan *render.Plan, issuer pki.Issuer, now time.Time) (*Target, error) {
 	t := &Target{Dirs: plan.Dirs, Links: plan.Links, Processes: map[string]supervise.Spec{}, StaticPods: map[string]StaticPod{}}
 	t.Files = append(t.Files, plan.Files...)
 	// A file that cannot be read is as good as a missing one: it is made again.
 	read := func(path string) []byte { content, _ := os.ReadFile(path); return content }
 
 	for _, c := range plan.Certificates {
-		pair, err := secrets.Ensure(c.Identity, pki.KeyPair{Cert: read(c.Stem + ".crt"), Key: read(c.Stem + ".key")}, now)
+		pair, err := issuer.Ensure(c.Identity, pki.KeyPair{Cert: read(c.Stem + ".crt"), Key: read(c.Stem + ".key")}, now)
 		if err != nil {
 			return nil, err
 		}
@@ -61,7 +62,7 @@ func Resolve(plan *render.Plan, secrets *pki.Secrets, now time.Time) (*Target, e
 		if k.Borrowed && pki.IsForeignKubeconfig(have) {
 			return nil, fmt.Errorf("kubeconfig.path: %s holds something other than Keelson's kubeconfig, which would be lost; move it, or choose another path", k.Path)
 		}
-		content, err := secrets.EnsureKubeconfig(k.Identity, k.Server, have, now)
+		content, err := pki.EnsureKubeconfig(issuer, k.Identity, k.Server, have, now)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", k.Path, err)
 		}
@@ -90,6 +91,14 @@ func Resolve(plan *render.Plan, secrets *pki.Secrets, now time.Time) (*Target, e
 		t.StaticPods[pod.Name] = StaticPod{File: render.File{Path: p.Path, Mode: 0o600, Content: manifest}, Revision: revision}
 	}
 	return t, nil
+}
+
+// Content returns what a file is to hold.
+func (t *Target) Content(path string) []byte {
+	if i := slices.IndexFunc(t.Files, func(f render.File) bool { return f.Path == path }); i >= 0 {
+		return t.Files[i].Content
+	}
+	return nil
 }
 
 func digest(own []byte, inputs []string, contents map[string][]byte) string {

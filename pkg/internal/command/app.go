@@ -15,8 +15,10 @@ import (
 	"google.golang.org/grpc/grpclog"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/node"
 	"keelson.dev/keelson/pkg/internal/payload"
+	"keelson.dev/keelson/pkg/internal/podnet"
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/version"
 )
@@ -40,7 +42,9 @@ type app struct {
 func Main(d Distribution) int {
 	a := &app{Distribution: d, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	// Called by an upstream program's name, through a link or a mount, the file is that program.
-	if name := filepath.Base(os.Args[0]); d.Programs[name] != nil || name == "crictl" {
+	if name := filepath.Base(os.Args[0]); name == render.PodNetwork {
+		return podnet.Main()
+	} else if d.Programs[name] != nil || name == "crictl" {
 		return a.exitCode(a.runProgram(name, os.Args[1:]))
 	}
 	if err := d.validate(); err != nil {
@@ -53,7 +57,7 @@ func Main(d Distribution) int {
 }
 
 func (d Distribution) validate() error {
-	names := []string{render.AccessStack}
+	names := []string{render.AccessStack, cluster.NetworkPolicy}
 	for _, stack := range d.Stacks {
 		switch {
 		case len(validation.IsDNS1123Label(stack.Name)) > 0:
@@ -73,9 +77,12 @@ func (a *app) root() *cli.App {
 		Name:  "keelson",
 		Usage: "upstream Kubernetes in one file",
 		Commands: slices.Concat(
-			category("Run", a.serverCommand(), a.launchCommand(), a.stopCommand(), a.resetCommand(), a.sandboxCommand()),
+			category("Run",
+				a.runCommand(cluster.Server, "run a server: the control plane, and a node that takes workloads"),
+				a.runCommand(cluster.Agent, "run an agent: a node that only takes workloads"),
+				a.launchCommand(), a.stopCommand(), a.resetCommand(), a.sandboxCommand()),
 			category("Look", a.statusCommand(), a.logsCommand(), a.planCommand(), a.checkCommand(), a.versionCommand()),
-			category("Manage", a.configCommand(), a.imageCommand(), a.completionCommand(), a.completeCommand()),
+			category("Manage", a.tokenCommand(), a.nodeCommand(), a.configCommand(), a.imageCommand(), a.completionCommand(), a.completeCommand()),
 			category("Tools, pointed at this node", a.toolCommands()...),
 		),
 		Flags:                     []cli.Flag{&cli.BoolFlag{Name: "version", Usage: "print the version", DisableDefaultText: true}},

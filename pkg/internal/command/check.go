@@ -5,6 +5,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/node"
@@ -12,7 +13,7 @@ import (
 
 func (a *app) checkCommand() *cli.Command {
 	return &cli.Command{
-		Name: "check", Usage: "check that this host can run a server with this config", Flags: append(configFlags(), outputFlag()),
+		Name: "check", Usage: "check that this host can run a node with this config", Flags: append(configFlags(), outputFlag()),
 		Action: a.withSurvey(func(c *cli.Context, survey *node.Survey) error {
 			problems := append(health.Problems{}, survey.Preflight(c.Context)...)
 			code := problemsCode(problems)
@@ -25,7 +26,7 @@ func (a *app) checkCommand() *cli.Command {
 					fmt.Fprintln(a.stdout, problem)
 				}
 				if result.Passed {
-					fmt.Fprintln(a.stdout, "This host can run a server.")
+					fmt.Fprintf(a.stdout, "This host can run %s.\n", roleOf(c).WithArticle())
 				}
 			}); err != nil || result.Passed {
 				return err
@@ -35,10 +36,12 @@ func (a *app) checkCommand() *cli.Command {
 	}
 }
 
-// withSurvey gives an action the view that `keelson server` would have with the same flags.
+// withSurvey gives an action the view that the node would have with the same flags.
 func (a *app) withSurvey(action func(*cli.Context, *node.Survey) error) cli.ActionFunc {
 	return func(c *cli.Context) error {
-		loaded, err := config.Load(a.sources(c))
+		sources := a.sources(c)
+		sources.Agent = roleOf(c) == cluster.Agent
+		loaded, err := config.Load(sources)
 		if err != nil {
 			return err
 		}
@@ -47,7 +50,7 @@ func (a *app) withSurvey(action func(*cli.Context, *node.Survey) error) cli.Acti
 			return err
 		}
 		defer build.Payload.Close()
-		survey, err := node.NewSurvey(build, loaded)
+		survey, err := node.NewSurvey(build, roleOf(c), loaded)
 		if err != nil {
 			return err
 		}

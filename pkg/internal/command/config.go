@@ -1,11 +1,13 @@
 package command
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 
 	"github.com/urfave/cli/v2"
 
+	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/state"
@@ -14,6 +16,7 @@ import (
 func (a *app) configCommand() *cli.Command {
 	load := func(c *cli.Context) (*config.Loaded, error) {
 		sources := a.sources(c)
+		sources.Agent = roleOf(c) == cluster.Agent
 		if c.NArg() > 1 || c.NArg() == 1 && sources.Path != "" {
 			return nil, usagef(c, "name one config file")
 		} else if c.NArg() == 1 {
@@ -55,12 +58,32 @@ func configFileFlag() cli.Flag {
 	return &cli.StringFlag{Name: "config", Usage: "config `FILE`", DefaultText: config.DefaultPath}
 }
 
-// configFlags are --config and a flag for every key.
+// configFlags are for commands that look at what a server or an agent would do with the same flags.
 func configFlags() []cli.Flag {
+	return append(configFlagsOf(cluster.Server), &cli.StringFlag{
+		Name: "role", Usage: "server or agent", DefaultText: "that of this host's node, or server",
+		Action: func(c *cli.Context, role string) error {
+			if role != string(cluster.Server) && role != string(cluster.Agent) {
+				return usagef(c, "unknown role %q; use server or agent", role)
+			}
+			return nil
+		},
+	})
+}
+
+// roleOf returns the role for a command with configFlags.
+func roleOf(c *cli.Context) cluster.Role {
+	return cmp.Or(cluster.Role(c.String("role")), state.Installed(installed()).Role, cluster.Server)
+}
+
+// configFlagsOf are --config and a flag for every key that a role has.
+func configFlagsOf(role cluster.Role) []cli.Flag {
 	flags := []cli.Flag{configFileFlag()}
 	for _, key := range config.Flags() {
-		// Every one is a list here: the config package takes the values as they were typed.
-		flags = append(flags, &keyFlag{cli.StringSliceFlag{Name: key.Name, Usage: key.Usage, KeepSpace: true}})
+		if role == cluster.Server || !key.ServerOnly {
+			// Every one is a list here: the config package takes the values as they were typed.
+			flags = append(flags, &keyFlag{cli.StringSliceFlag{Name: key.Name, Usage: key.Usage, KeepSpace: true}})
+		}
 	}
 	return flags
 }

@@ -61,7 +61,9 @@ func (a *app) exitCode(err error) int {
 
 func problemsCode(problems health.Problems) int {
 	switch {
-	case slices.ContainsFunc(problems, func(p health.Problem) bool { return p.Code == state.CodeFixedSetting }):
+	case slices.ContainsFunc(problems, func(p health.Problem) bool {
+		return p.Severity == health.Error && slices.Contains([]string{state.CodeFixedSetting, state.CodeConflict, state.CodeRole, state.CodeJoin}, p.Code)
+	}):
 		return 2
 	case len(problems.Only(health.Error)) > 0:
 		return 1

@@ -8,14 +8,14 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/logs"
-	"keelson.dev/keelson/pkg/internal/node"
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/stack/coredns"
 )
 
 func childLogs() []string {
-	return append([]string{node.OwnLog}, render.Children()...)
+	return append([]string{layout.OwnLog}, render.Children()...)
 }
 
 func logNames() []string {
@@ -30,7 +30,7 @@ func (a *app) logsCommand() *cli.Command {
 			&cli.BoolFlag{Name: "follow", Aliases: []string{"f"}, Usage: "go on printing new lines", DisableDefaultText: true},
 			&cli.IntFlag{Name: "lines", Aliases: []string{"n"}, Usage: "print the last `N` lines; -1 is all", Value: 200}),
 		Action: func(c *cli.Context) error {
-			name := cmp.Or(c.Args().First(), node.OwnLog)
+			name := cmp.Or(c.Args().First(), layout.OwnLog)
 			if c.NArg() > 1 || !slices.Contains(logNames(), name) {
 				return usagef(c, "name one of: %s%s", strings.Join(logNames(), ", "), didYouMean(name, logNames()))
 			}

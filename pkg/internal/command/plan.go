@@ -14,7 +14,7 @@ import (
 func (a *app) planCommand() *cli.Command {
 	return &cli.Command{
 		Name: "plan", Usage: "print what the node is to be, and how this host differs; change nothing",
-		Description: "Give it the flags and environment that `keelson server` gets. Secrets are never shown.",
+		Description: "Give it the flags and environment that the server or agent gets. Secrets are never shown.",
 		Flags: append(configFlags(), outputFlag(),
 			&cli.BoolFlag{Name: "diff", Usage: "print only how the host differs", DisableDefaultText: true}),
 		Action: a.withSurvey(func(c *cli.Context, survey *node.Survey) error {

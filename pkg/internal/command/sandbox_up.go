@@ -2,10 +2,8 @@ package command
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"time"
@@ -15,28 +13,29 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/durable"
-	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/layout"
-	"keelson.dev/keelson/pkg/internal/node"
 	"keelson.dev/keelson/pkg/internal/payload"
 	"keelson.dev/keelson/pkg/internal/sandbox"
 )
 
-const sandboxServerLog = "/var/log/keelson-server.log"
-
 func (a *app) sandboxUpCommand() *cli.Command {
 	return &cli.Command{
-		Name: "up", Usage: "make a sandbox, or boot its hosts that are off, and start a server on host1",
+		Name: "up", Usage: "make a sandbox, or boot its hosts that are off, and start a cluster on them",
 		Flags: []cli.Flag{
 			sandboxNameFlag(),
-			&cli.IntFlag{Name: "hosts", Value: 1, Usage: "the number of hosts"},
+			&cli.IntFlag{Name: "servers", Value: 1, Usage: "the number of servers, from host1 on"},
+			&cli.IntFlag{Name: "agents", Usage: "the number of agents, after the servers"},
+			&cli.IntFlag{Name: "hosts", Usage: "the number of hosts, blank ones included", DefaultText: "one for each node"},
 			&cli.BoolFlag{Name: "isolated", Usage: "no route out, and no way in from this machine", DisableDefaultText: true},
 			&cli.BoolFlag{Name: "minimal", Usage: "give hosts no programs but nft, mount, umount and keelson", DisableDefaultText: true},
 			&cli.IntFlag{Name: "api-port", Usage: "the `PORT` of 127.0.0.1 that leads to the API", DefaultText: "a free one"},
 			&cli.BoolFlag{Name: "no-server", Usage: "boot the hosts and start nothing on them", DisableDefaultText: true},
-			&cli.DurationFlag{Name: "timeout", Usage: "how long to wait for the server", Value: 5 * time.Minute},
+			&cli.DurationFlag{Name: "timeout", Usage: "how long to wait for the nodes", Value: 5 * time.Minute},
 		},
 		Action: func(c *cli.Context) error {
+			if err := checkSandboxSize(c); err != nil {
+				return err
+			}
 			box, err := openSandbox(c)
 			if errors.Is(err, sandbox.ErrNotFound) {
 				box, err = createSandbox(c)
@@ -49,7 +48,7 @@ func (a *app) sandboxUpCommand() *cli.Command {
 			if err := box.Up(c.Context); err != nil || c.Bool("no-server") {
 				return err
 			}
-			if err := a.startSandboxServer(c.Context, box.Hosts()[0], c.Duration("timeout")); err != nil {
+			if err := a.startSandboxNodes(c.Context, box, c.Int("servers"), c.Int("agents"), c.Duration("timeout")); err != nil {
 				return err
 			}
 			return a.introduceSandbox(box)
@@ -57,12 +56,25 @@ func (a *app) sandboxUpCommand() *cli.Command {
 	}
 }
 
+func sandboxNodes(c *cli.Context) int { return c.Int("servers") + c.Int("agents") }
+
+func checkSandboxSize(c *cli.Context) error {
+	switch hosts := c.Int("hosts"); {
+	case c.IsSet("hosts") && (hosts < 1 || hosts > sandbox.MaxHosts):
+		return usagef(c, "--hosts must be from 1 to %d", sandbox.MaxHosts)
+	case c.Bool("no-server") && (c.IsSet("servers") || c.IsSet("agents")):
+		return usagef(c, "--no-server starts no node; give --hosts in place of --servers and --agents")
+	case c.Int("servers") < 1 || c.Int("agents") < 0 || max(c.Int("servers"), c.Int("agents"), sandboxNodes(c)) > sandbox.MaxHosts:
+		return usagef(c, "a sandbox has at least one server, and at most %d nodes", sandbox.MaxHosts)
+	case c.IsSet("hosts") && hosts < sandboxNodes(c):
+		return usagef(c, "%d nodes do not fit on %d hosts; raise --hosts, or leave it out", sandboxNodes(c), hosts)
+	}
+	return nil
+}
+
 func createSandbox(c *cli.Context) (*sandbox.Sandbox, error) {
 	if c.IsSet("api-port") && c.Bool("isolated") {
 		return nil, usagef(c, "an isolated sandbox has no API port")
-	}
-	if hosts := c.Int("hosts"); hosts < 1 || hosts > sandbox.MaxHosts {
-		return nil, usagef(c, "--hosts must be from 1 to %d", sandbox.MaxHosts)
 	}
 	file, err := payload.OpenSelf()
 	if err != nil {
@@ -78,7 +90,7 @@ func createSandbox(c *cli.Context) (*sandbox.Sandbox, error) {
 		return nil, err
 	}
 	return sandboxStore().Create(c.String("name"), sandbox.Options{
-		Hosts: c.Int("hosts"), Isolated: c.Bool("isolated"), Minimal: c.Bool("minimal"), APIPort: c.Int("api-port"),
+		Hosts: max(c.Int("hosts"), sandboxNodes(c)), Isolated: c.Bool("isolated"), Minimal: c.Bool("minimal"), APIPort: c.Int("api-port"),
 		Helper: &helper, Executable: self,
 	})
 }
@@ -87,6 +99,7 @@ func createSandbox(c *cli.Context) (*sandbox.Sandbox, error) {
 func sameSandbox(c *cli.Context, box *sandbox.Sandbox) error {
 	for flag, same := range map[string]bool{
 		"hosts": c.Int("hosts") == len(box.Hosts()), "isolated": c.Bool("isolated") == box.Isolated(), "minimal": c.Bool("minimal") == box.Minimal(),
+		"servers": sandboxNodes(c) <= len(box.Hosts()), "agents": sandboxNodes(c) <= len(box.Hosts()),
 		"api-port": box.APIAddress() == fmt.Sprintf("127.0.0.1:%d", c.Int("api-port")),
 	} {
 		if c.IsSet(flag) && !same {
@@ -94,44 +107,6 @@ func sameSandbox(c *cli.Context, box *sandbox.Sandbox) error {
 		}
 	}
 	return nil
-}
-
-// startSandboxServer shows the server's own progress until it is healthy.
-func (a *app) startSandboxServer(ctx context.Context, host *sandbox.Host, patience time.Duration) error {
-	l := layout.Under(host.Root(), config.DefaultDataDir)
-	status, err := node.Status(ctx, l)
-	if err != nil {
-		return err
-	}
-	log, err := os.OpenFile(filepath.Join(host.Root(), sandboxServerLog), os.O_RDONLY|os.O_CREATE, 0o600)
-	if err != nil {
-		return err
-	}
-	defer log.Close()
-	if _, err := log.Seek(0, io.SeekEnd); err != nil {
-		return err
-	}
-	pid := status.PID
-	if status.Phase == health.Stopped {
-		if pid, err = host.Start(ctx, sandboxServerLog, "keelson", "server"); err != nil {
-			return err
-		}
-	}
-	var exited error
-	deadline := time.Now().Add(patience)
-	status, err = node.AwaitHealth(ctx, l, func() bool {
-		_, _ = io.Copy(a.stderr, log)
-		_, exited = os.Stat(filepath.Join(host.Root(), fmt.Sprintf("proc/%d", pid)))
-		return exited != nil || time.Now().After(deadline)
-	})
-	_, _ = io.Copy(a.stderr, log)
-	switch {
-	case err != nil || status.Healthy:
-		return err
-	case exited != nil:
-		return fmt.Errorf("the server on %s has exited", host)
-	}
-	return fmt.Errorf("the server on %s is not healthy after %s, and is left running; see `keelson status` there", host, patience)
 }
 
 func (a *app) introduceSandbox(box *sandbox.Sandbox) error {

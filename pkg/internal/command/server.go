@@ -10,23 +10,27 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/launcher"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/node"
 )
 
-func (a *app) serverCommand() *cli.Command {
+func (a *app) runCommand(role cluster.Role, usage string) *cli.Command {
 	return &cli.Command{
-		Name: "server", Usage: "run a server: the control plane, and a node that takes workloads",
-		Description: "SIGHUP reloads the config. SIGTERM and Ctrl-C end only the supervisor: the node keeps running\n" +
-			"until `keelson stop`, and the next `keelson server` adopts it.",
-		Flags:  configFlags(),
-		Action: withSignals(a.server),
+		Name: string(role), Usage: usage,
+		Description: "To join a cluster, give --server and a token from `keelson token create` on one of its servers.\n" +
+			"SIGHUP reloads the config. SIGTERM and Ctrl-C end only the supervisor: the node keeps running\n" +
+			"until `keelson stop`, and the next `keelson " + string(role) + "` adopts it.",
+		Flags: configFlagsOf(role),
+		Action: withSignals(func(ctx context.Context, c *cli.Context, reload <-chan os.Signal) error {
+			return a.runNode(ctx, c, role, reload)
+		}),
 	}
 }
 
-func (a *app) server(ctx context.Context, c *cli.Context, reload <-chan os.Signal) error {
+func (a *app) runNode(ctx context.Context, c *cli.Context, role cluster.Role, reload <-chan os.Signal) error {
 	build, err := a.build()
 	if err != nil {
 		return err
@@ -38,8 +42,9 @@ func (a *app) server(ctx context.Context, c *cli.Context, reload <-chan os.Signa
 		return becomeCommitted(l, append([]string{launcher.Command, l.DataDir}, os.Args[1:]...))
 	}
 	sources := a.sources(c)
+	sources.Agent = role == cluster.Agent
 	err = node.Run(ctx, node.Options{
-		Build: build, OnTrial: onTrial, Reload: reload, Progress: a.stderr,
+		Build: build, Role: role, OnTrial: onTrial, Reload: reload, Progress: a.stderr,
 		LoadConfig: func() (*config.Loaded, error) { return config.Load(sources) },
 	})
 	if staged := new(node.StagedError); errors.As(err, &staged) {

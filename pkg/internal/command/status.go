@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"time"
@@ -74,6 +75,9 @@ func (a *app) printStatus(status health.Status) {
 	if len(rows) > 1 {
 		a.table(rows)
 	}
+	if status.Etcd != nil {
+		a.printQuorum(*status.Etcd)
+	}
 	for _, step := range status.Steps {
 		if step.State == health.StepRunning && step.WaitingFor != "" {
 			details = append(details, fmt.Sprintf("waiting for %s, for %.0fs so far", step.WaitingFor, step.Seconds))
@@ -90,6 +94,18 @@ func (a *app) printStatus(status health.Status) {
 	}
 	for _, detail := range details {
 		fmt.Fprintln(a.stdout, detail)
+	}
+}
+
+func (a *app) printQuorum(quorum health.Quorum) {
+	rows := [][]string{{"ETCD MEMBER", "ADDRESS", "ROLE", "STATE"}}
+	for _, member := range quorum.Members {
+		rows = append(rows, []string{member.Name, member.Address, member.Role, cmp.Or(member.Detail, "healthy")})
+	}
+	if len(quorum.Members) > 0 {
+		fmt.Fprintln(a.stdout)
+		a.table(rows)
+		fmt.Fprintf(a.stdout, "Healthy voters: %d of %d. Failures tolerated: %d.\n", quorum.Healthy, quorum.Voters, quorum.Tolerates)
 	}
 }
 

@@ -1,8 +1,12 @@
 package command
 
 import (
+	"cmp"
+
 	"github.com/urfave/cli/v2"
 
+	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/state"
 	"keelson.dev/keelson/pkg/internal/teardown"
 )
 
@@ -25,7 +29,7 @@ func (a *app) stopCommand() *cli.Command {
 			if err := held.Stop(c.Context, true); err != nil {
 				return err
 			}
-			a.progressf("The node is stopped. `keelson server` starts it again.")
+			a.progressf("The node is stopped. `keelson %s` starts it again.", cmp.Or(state.Installed(l).Role, cluster.Server))
 			return nil
 		},
 	}

@@ -13,10 +13,12 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
 
+	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/image"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/payload"
 	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/state"
 )
 
 func (a *app) toolCommands() []*cli.Command {
@@ -53,8 +55,8 @@ func toolDefaults(name string, args []string) map[string]string {
 	l := layout.New("/") // none of these paths depends on the data directory
 	switch name {
 	case "kubectl":
-		// Where there is no node, it is a plain kubectl.
-		if _, err := os.Stat(l.RecordCopy); !errors.Is(err, fs.ErrNotExist) {
+		// Where there is no server, it is a plain kubectl.
+		if _, err := os.Stat(l.RecordCopy); !errors.Is(err, fs.ErrNotExist) && state.Installed(l).Role != cluster.Agent {
 			return map[string]string{"KUBECONFIG": l.AdminConf}
 		}
 	case "ctr":

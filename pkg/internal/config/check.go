@@ -12,9 +12,11 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/distribution/reference"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
+	"keelson.dev/keelson/pkg/internal/token"
 )
 
 const (
@@ -107,21 +109,6 @@ func checkNodeName(text string) (string, error) {
 	return checkDomain(text)
 }
 
-func checkNodeIP(text string) (string, error) {
-	addr, err := netip.ParseAddr(text)
-	switch {
-	case err != nil:
-		return "", errors.New("is not an IP address; write one address, such as 192.168.1.10")
-	case !addr.Is4():
-		return "", errors.New("is IPv6, which is not supported yet; use an IPv4 address")
-	case addr.IsLoopback():
-		return "", errors.New("is a loopback address, which Pods and other nodes cannot reach; use an address of a network interface")
-	case !addr.IsGlobalUnicast():
-		return "", errors.New("is not a routable unicast address; use an address of a network interface")
-	}
-	return addr.String(), nil
-}
-
 func checkSAN(text string) (string, error) {
 	if addr, err := netip.ParseAddr(text); err == nil && addr.Zone() == "" {
 		return addr.String(), nil
@@ -144,9 +131,6 @@ func checkOneOf(noun string, names []string) check {
 		if slices.Contains(names, text) {
 			return text, nil
 		}
-		if len(names) == 0 {
-			return "", fmt.Errorf("is not a %s; there are none, so remove it", noun)
-		}
 		for _, name := range names {
 			if _, near := distance(text, name); near {
 				return "", fmt.Errorf("is not a %s; did you mean %q?", noun, name)
@@ -156,23 +140,16 @@ func checkOneOf(noun string, names []string) check {
 	}
 }
 
-func checkRange(minBits, maxBits int) check {
-	return func(text string) (string, error) {
-		prefix, err := netip.ParsePrefix(text)
-		switch {
-		case err != nil:
-			return "", errors.New("is not an address range; write one IPv4 range, such as 10.50.0.0/16")
-		case !prefix.Addr().Is4():
-			return "", errors.New("is IPv6, which is not supported yet; use an IPv4 range")
-		case prefix.Bits() < minBits || prefix.Bits() > maxBits:
-			return "", fmt.Errorf("has the wrong size; use from /%d to /%d", minBits, maxBits)
-		case prefix != prefix.Masked():
-			return "", fmt.Errorf("has host bits set; write %q", prefix.Masked())
-		case !prefix.Addr().IsGlobalUnicast():
-			return "", errors.New("is not a routable unicast range; use a private one, such as 10.50.0.0/16")
-		}
-		return prefix.String(), nil
+func checkToken(text string) (string, error) {
+	_, err := token.Parse(text)
+	return text, err
+}
+
+func checkImage(text string) (string, error) {
+	if _, err := reference.ParseNormalizedNamed(text); err != nil {
+		return "", errors.New("is not an image's name; write one such as registry.example.com/kube-vip:v1")
 	}
+	return text, nil
 }
 
 func checkMode(text string) (string, error) {

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
+	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/token"
 )
 
 const (
@@ -26,12 +28,24 @@ const (
 	labels          // merged by name
 )
 
+// scope is whose setting a key is.
+type scope int
+
+const (
+	ofNode    scope = iota
+	ofServer        // refused on an agent
+	ofCluster       // the same on every node, and inherited by one that does not set it
+	fixed           // the same, and decided at the cluster's first boot
+)
+
 // key is one setting, with all that the file, the environment, the flags and `config show` need to know of it.
 type key struct {
 	name     string // the path under spec, with dots
 	flag     string // also gives the variable's name
 	k3s      string // its name in k3s, where that is not our flag; for hints only
 	shape    shape
+	scope    scope
+	secret   bool // never shown or quoted
 	fallback string
 	usage    string
 	field    func(*v1.Spec) any
@@ -52,40 +66,94 @@ func keyTable(profiles, stacks []string) []key {
 			field: func(s *v1.Spec) any { return &s.NodeName },
 		},
 		{
-			name: "nodeIP", flag: "node-ip", check: checkNodeIP,
-			usage: "IPv4 address of this node (default: detected)",
+			name: "nodeIP", flag: "node-ip", check: oneOfEachFamily(checkAddress),
+			usage: "address of this node, or one of each family (default: detected)",
 			field: func(s *v1.Spec) any { return &s.NodeIP },
 		},
 		{
-			name: "tlsSANs", flag: "tls-san", shape: list, check: checkSAN,
+			name: "server", flag: "server", check: checkServer,
+			usage: "a server of the cluster to join, as https://HOST:9345",
+			field: func(s *v1.Spec) any { return &s.Server },
+		},
+		{
+			name: "token", flag: "token", secret: true, check: checkToken,
+			usage: "token to join with; on the first server, one of your choice that lets servers and agents join",
+			field: func(s *v1.Spec) any { return &s.Token },
+		},
+		{
+			name: "tokenFile", flag: "token-file", check: checkFilePath,
+			usage: "file that holds the token, which keeps it out of the process list",
+			field: func(s *v1.Spec) any { return &s.TokenFile },
+		},
+		{
+			name: "agentToken", flag: "agent-token", scope: ofServer, secret: true, check: checkToken,
+			usage: "token of your choice that lets only agents join",
+			field: func(s *v1.Spec) any { return &s.AgentToken },
+		},
+		{
+			name: "agentTokenFile", flag: "agent-token-file", scope: ofServer, check: checkFilePath,
+			usage: "file that holds the agent token",
+			field: func(s *v1.Spec) any { return &s.AgentTokenFile },
+		},
+		{
+			name: "tlsSANs", flag: "tls-san", shape: list, scope: ofServer, check: checkSAN,
 			usage: "extra DNS name or IP address in the API server's certificate",
 			field: func(s *v1.Spec) any { return &s.TLSSANs },
 		},
 		{
-			name: "profile", flag: "profile", fallback: defaultProfile,
+			name: "profile", flag: "profile", scope: ofCluster, fallback: defaultProfile,
 			check: checkOneOf("profile", append([]string{defaultProfile}, profiles...)),
 			usage: "set of defaults and stacks",
 			field: func(s *v1.Spec) any { return &s.Profile },
 		},
 		{
-			name: "disable", flag: "disable", shape: list, check: checkOneOf("stack", stacks),
-			usage: "stack to leave out and remove",
+			name: "disable", flag: "disable", shape: list, scope: ofCluster,
+			check: checkOneOf("stack", append([]string{cluster.NetworkPolicy}, stacks...)),
+			usage: "stack to leave out and remove, or network-policy",
 			field: func(s *v1.Spec) any { return &s.Disable },
 		},
 		{
-			name: "clusterDomain", flag: "cluster-domain", fallback: "cluster.local", check: checkDomain,
+			name: "clusterDomain", flag: "cluster-domain", scope: fixed, fallback: "cluster.local", check: checkDomain,
 			usage: "DNS domain of Services, fixed at first boot",
 			field: func(s *v1.Spec) any { return &s.ClusterDomain },
 		},
 		{
-			name: "serviceCIDR", flag: "service-cidr", fallback: "10.43.0.0/16", check: checkRange(12, 27),
-			usage: "IPv4 range of Services, fixed at first boot",
+			name: "serviceCIDR", flag: "service-cidr", scope: fixed, fallback: DefaultServiceCIDR,
+			check: checkRanges(sizes{12, 27}, sizes{64, 123}),
+			usage: "range of Services, or one of each family; fixed at first boot",
 			field: func(s *v1.Spec) any { return &s.ServiceCIDR },
 		},
 		{
-			name: "podCIDR", flag: "pod-cidr", k3s: "cluster-cidr", fallback: "10.42.0.0/16", check: checkRange(8, 24),
-			usage: "IPv4 range of Pods, fixed at first boot",
+			name: "podCIDR", flag: "pod-cidr", scope: fixed, k3s: "cluster-cidr", fallback: DefaultPodCIDR,
+			check: checkRanges(sizes{8, 24}, sizes{48, 64}),
+			usage: "range of Pods, or one of each family; fixed at first boot",
 			field: func(s *v1.Spec) any { return &s.PodCIDR },
+		},
+		{
+			name: "flannel.backend", flag: "flannel-backend", scope: fixed, fallback: cluster.VXLAN,
+			check: checkOneOf("backend", []string{cluster.VXLAN, cluster.HostGW}),
+			usage: "how pods reach other nodes: vxlan or host-gw; fixed at first boot",
+			field: func(s *v1.Spec) any { return &s.Flannel.Backend },
+		},
+		{
+			name: "vip.address", flag: "vip-address", scope: ofCluster, check: checkAddress,
+			usage: "floating address of the API",
+			field: func(s *v1.Spec) any { return &s.VIP.Address },
+		},
+		{
+			name: "vip.pool", flag: "vip-pool", shape: list, scope: ofCluster, check: checkSpan,
+			usage: "addresses for LoadBalancer Services: one, first-last or a CIDR range",
+			field: func(s *v1.Spec) any { return &s.VIP.Pool },
+		},
+		{
+			name: "vip.interface", flag: "vip-interface", scope: ofServer, check: checkLink,
+			usage: "link that carries the floating addresses (default: that of the node's address)",
+			field: func(s *v1.Spec) any { return &s.VIP.Interface },
+		},
+		{
+			name: "vip.image", flag: "vip-image", scope: ofCluster, check: checkImage,
+			usage: "image of kube-vip (default: the tested release)",
+			field: func(s *v1.Spec) any { return &s.VIP.Image },
 		},
 		{
 			name: "resolvConf", flag: "resolv-conf", check: checkFilePath,
@@ -98,33 +166,33 @@ func keyTable(profiles, stacks []string) []key {
 			field: func(s *v1.Spec) any { return &s.NodeLabels },
 		},
 		{
-			name: "kubeconfig.path", flag: "kubeconfig-path", k3s: "write-kubeconfig", check: checkFilePath,
+			name: "kubeconfig.path", flag: "kubeconfig-path", scope: ofServer, k3s: "write-kubeconfig", check: checkFilePath,
 			usage: "file to write an extra copy of the admin kubeconfig to",
 			field: func(s *v1.Spec) any { return &s.Kubeconfig.Path },
 		},
 		{
-			name: "kubeconfig.mode", flag: "kubeconfig-mode", k3s: "write-kubeconfig-mode", check: checkMode,
+			name: "kubeconfig.mode", flag: "kubeconfig-mode", scope: ofServer, k3s: "write-kubeconfig-mode", check: checkMode,
 			usage: "permissions of the kubeconfig's copy, in octal (default: 0600)",
 			field: func(s *v1.Spec) any { return &s.Kubeconfig.Mode },
 		},
 		{
-			name: "kubeconfig.group", flag: "kubeconfig-group", k3s: "write-kubeconfig-group", check: checkGroup,
+			name: "kubeconfig.group", flag: "kubeconfig-group", scope: ofServer, k3s: "write-kubeconfig-group", check: checkGroup,
 			usage: "group of the kubeconfig's copy, by name or number",
 			field: func(s *v1.Spec) any { return &s.Kubeconfig.Group },
 		},
-		extraArgs("apiServer", "api-server", "kube-apiserver", func(s *v1.Spec) any { return &s.APIServer.ExtraArgs }),
-		extraArgs("controllerManager", "controller-manager", "kube-controller-manager",
+		extraArgs(ofServer, "apiServer", "api-server", "kube-apiserver", func(s *v1.Spec) any { return &s.APIServer.ExtraArgs }),
+		extraArgs(ofServer, "controllerManager", "controller-manager", "kube-controller-manager",
 			func(s *v1.Spec) any { return &s.ControllerManager.ExtraArgs }),
-		extraArgs("scheduler", "scheduler", "kube-scheduler", func(s *v1.Spec) any { return &s.Scheduler.ExtraArgs }),
-		extraArgs("kubelet", "kubelet", "kubelet", func(s *v1.Spec) any { return &s.Kubelet.ExtraArgs }),
-		extraArgs("kubeProxy", "kube-proxy", "kube-proxy", func(s *v1.Spec) any { return &s.KubeProxy.ExtraArgs }),
-		extraArgs("etcd", "etcd", "etcd", func(s *v1.Spec) any { return &s.Etcd.ExtraArgs }),
+		extraArgs(ofServer, "scheduler", "scheduler", "kube-scheduler", func(s *v1.Spec) any { return &s.Scheduler.ExtraArgs }),
+		extraArgs(ofNode, "kubelet", "kubelet", "kubelet", func(s *v1.Spec) any { return &s.Kubelet.ExtraArgs }),
+		extraArgs(ofNode, "kubeProxy", "kube-proxy", "kube-proxy", func(s *v1.Spec) any { return &s.KubeProxy.ExtraArgs }),
+		extraArgs(ofServer, "etcd", "etcd", "etcd", func(s *v1.Spec) any { return &s.Etcd.ExtraArgs }),
 	}
 }
 
-func extraArgs(section, flag, program string, field func(*v1.Spec) any) key {
+func extraArgs(of scope, section, flag, program string, field func(*v1.Spec) any) key {
 	return key{
-		name: section + ".extraArgs", flag: flag + "-arg", k3s: program + "-arg", shape: arguments,
+		name: section + ".extraArgs", flag: flag + "-arg", k3s: program + "-arg", shape: arguments, scope: of,
 		usage: "extra argument for " + program + ", as name=value",
 		field: field, check: checkArgument,
 	}
@@ -144,6 +212,9 @@ func (k key) spellings() []string {
 
 // accept checks one item and returns its canonical form.
 func (k key) accept(text string) (string, error) {
+	if k.secret {
+		text = token.Trim(text)
+	}
 	if err := checkText(text); err != nil {
 		return "", err
 	}
@@ -152,7 +223,9 @@ func (k key) accept(text string) (string, error) {
 
 // subject names an item at the start of a message. An argument goes by its number, as its text may be secret.
 func (k key) subject(index int, text string) string {
-	if k.shape == arguments {
+	if k.secret {
+		return k.name
+	} else if k.shape == arguments {
 		return fmt.Sprintf("%s item %d", k.name, index+1)
 	}
 	return k.name + " " + quote(text)
@@ -164,6 +237,8 @@ type Flag struct {
 	Name, Key, Env, Usage string
 	// Repeatable says that each use of the flag adds to a list. Load splits the values; the caller must not.
 	Repeatable bool
+	// ServerOnly says that an agent refuses the key.
+	ServerOnly bool
 }
 
 // Flags lists the flag of every key.
@@ -174,7 +249,9 @@ func Flags() []Flag {
 		if k.fallback != "" {
 			usage += " (default: " + k.fallback + ")"
 		}
-		flags = append(flags, Flag{Name: k.flag, Key: k.name, Env: k.variable(), Usage: usage, Repeatable: k.shape != single})
+		flags = append(flags, Flag{
+			Name: k.flag, Key: k.name, Env: k.variable(), Usage: usage, Repeatable: k.shape != single, ServerOnly: k.scope == ofServer,
+		})
 	}
 	return flags
 }

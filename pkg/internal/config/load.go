@@ -13,8 +13,12 @@ import (
 // DefaultPath is the configuration file that is read when no other is named.
 const DefaultPath = "/etc/keelson/config.yaml"
 
-// DefaultDataDir is the default of the key dataDir.
-const DefaultDataDir = "/var/lib/keelson"
+// The defaults of the keys dataDir, podCIDR and serviceCIDR.
+const (
+	DefaultDataDir     = "/var/lib/keelson"
+	DefaultPodCIDR     = "10.42.0.0/16"
+	DefaultServiceCIDR = "10.43.0.0/16"
+)
 
 // Sources is everything that Load reads.
 type Sources struct {
@@ -27,6 +31,8 @@ type Sources struct {
 	Flags map[string][]string
 	// Profiles and Stacks are the names that the keys profile and disable accept.
 	Profiles, Stacks []string
+	// Agent makes the keys that only a server has faults.
+	Agent bool
 }
 
 // Loaded is a valid configuration.
@@ -59,6 +65,9 @@ func load(src Sources, defaultPath string) (*Loaded, error) {
 	l.applyEnv(env)
 	l.applyFlags(src.Flags)
 	l.reconcile()
+	if src.Agent {
+		l.reconcileAgent()
+	}
 
 	if len(l.faults) > 0 {
 		return nil, &Error{faults: l.faults}

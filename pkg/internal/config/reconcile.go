@@ -2,43 +2,81 @@ package config
 
 import (
 	"cmp"
+	"maps"
 	"net/netip"
+	"slices"
+	"strings"
+
+	kubeletapis "k8s.io/kubelet/pkg/apis"
+
+	"keelson.dev/keelson/pkg/internal/cluster"
 )
 
 // reconcile applies the rules that span keys, which can be judged only when every source has had its say.
 func (l *loader) reconcile() {
 	l.reconcileNetworks()
 	l.reconcileKubeconfig()
+	for _, name := range []string{"token", "agentToken"} {
+		if at, set := l.origins[name]; set && l.Given(name+"File") {
+			l.fail(at, "%s is set, and so is %[1]sFile (%s); remove one of them", name, l.Origin(name+"File"))
+		}
+	}
 }
 
 func (l *loader) reconcileNetworks() {
 	pods, services := l.network("podCIDR", l.Spec.PodCIDR), l.network("serviceCIDR", l.Spec.ServiceCIDR)
-	if pods.Overlaps(services) {
+	if slices.ContainsFunc(pods, func(p netip.Prefix) bool { return slices.ContainsFunc(services, p.Overlaps) }) {
 		l.fail(cmp.Or(l.origins["podCIDR"], l.origins["serviceCIDR"]),
 			"podCIDR %s (%s) overlaps serviceCIDR %s (%s); move one of them",
 			pods, l.Origin("podCIDR"), services, l.Origin("serviceCIDR"))
 	}
-	addr, err := netip.ParseAddr(l.Spec.NodeIP)
-	if err != nil || l.refused["nodeIP"] {
-		return
+	if pods != nil && services != nil && !slices.Equal(pods.Families(), services.Families()) {
+		l.fail(cmp.Or(l.origins["podCIDR"], l.origins["serviceCIDR"]),
+			"podCIDR %s (%s) and serviceCIDR %s (%s) differ in their families; give both the same ones, in the same order",
+			pods, l.Origin("podCIDR"), services, l.Origin("serviceCIDR"))
 	}
-	outside := func(name string, network netip.Prefix) {
-		if network.Contains(addr) {
-			l.fail(l.origins["nodeIP"], "nodeIP %s lies in %s %s (%s); set %[2]s to a range that the host's network does not use",
-				addr, name, network, l.Origin(name))
+	outside := func(key string, items []string) {
+		for _, text := range items {
+			span, err := cluster.ParseSpan(text)
+			if err != nil || l.refused[key] {
+				continue
+			}
+			for i, name := range []string{"podCIDR", "serviceCIDR"} {
+				for _, network := range []cluster.Ranges{pods, services}[i] {
+					if network.Contains(span.First) || span.Contains(network.Addr()) {
+						l.fail(l.origins[key], "%s %s lies in %s %s (%s); set %[3]s to a range that the host's network does not use",
+							key, text, name, network, l.Origin(name))
+					}
+				}
+			}
 		}
 	}
-	outside("podCIDR", pods)
-	outside("serviceCIDR", services)
+	outside("nodeIP", strings.Split(l.Spec.NodeIP, ","))
+	outside("vip.address", []string{l.Spec.VIP.Address})
+	outside("vip.pool", l.Spec.VIP.Pool)
 }
 
-// network returns a key's range. For a key that was refused it returns the zero range, which overlaps nothing.
-func (l *loader) network(name, text string) netip.Prefix {
-	prefix, err := netip.ParsePrefix(text)
-	if err != nil || l.refused[name] {
-		return netip.Prefix{}
+// network returns a key's ranges. There are none if the key was refused, or is left to a cluster that is joined.
+func (l *loader) network(name, text string) cluster.Ranges {
+	if l.refused[name] || l.Spec.Server != "" && !l.Given(name) {
+		return nil
 	}
-	return prefix
+	return cluster.MustRanges(text)
+}
+
+func (l *loader) reconcileAgent() {
+	for _, k := range l.keys {
+		if at, set := l.origins[k.name]; set && k.scope == ofServer && l.text(k) != "" {
+			l.fail(at, "%s applies only to a server; remove it from this agent's config", k.name)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(l.Spec.NodeLabels)) {
+		domain, _, _ := strings.Cut(name, "/")
+		reserved := strings.HasSuffix("."+domain, ".kubernetes.io") || strings.HasSuffix("."+domain, ".k8s.io")
+		if domain != name && reserved && !kubeletapis.IsKubeletLabel(name) {
+			l.fail(l.origins["nodeLabels."+name], "Kubernetes does not let an agent give itself the label %s; set it with `kubectl label node` on a server", name)
+		}
+	}
 }
 
 func (l *loader) reconcileKubeconfig() {

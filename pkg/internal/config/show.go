@@ -18,6 +18,8 @@ type Setting struct {
 	Value any `json:"value"`
 	// Source is as [Loaded.Origin] gives it.
 	Source string `json:"source"`
+	// Hidden is set for a secret that has a value. Value is then empty.
+	Hidden bool `json:"hidden,omitempty"`
 }
 
 // Origin says where the value of a key such as "kubeconfig.mode" or "nodeLabels.zone" came from: "default",
@@ -33,6 +35,10 @@ func (l *Loaded) Settings() []Setting {
 		settings = append(settings, Setting{Key: key, Value: value, Source: l.Origin(key)})
 	}
 	for _, k := range keyTable(nil, nil) {
+		if k.secret {
+			settings = append(settings, Setting{Key: k.name, Value: "", Source: l.Origin(k.name), Hidden: l.Given(k.name)})
+			continue
+		}
 		switch field := k.field(&l.Spec).(type) {
 		case *string:
 			add(k.name, *field)
@@ -57,7 +63,8 @@ func (l *Loaded) Settings() []Setting {
 	return settings
 }
 
-// YAML renders a complete configuration file that loads to the same Spec, with each value's source in a comment.
+// YAML renders a complete configuration file that loads to the same Spec but for its tokens, with
+// each value's source in a comment.
 func (l *Loaded) YAML() []byte {
 	out := fmt.Appendf(nil, "apiVersion: %s\nkind: %s\nspec:\n", v1.APIVersion, v1.Kind)
 	var open string
@@ -82,6 +89,9 @@ func (l *Loaded) YAML() []byte {
 			}
 		default:
 			inline = " {}"
+		}
+		if s.Hidden {
+			s.Source += ", not shown"
 		}
 		out = fmt.Appendf(out, "%s%s:%s # %s\n", indent, yamlScalar(name), inline, s.Source)
 		for _, text := range items {

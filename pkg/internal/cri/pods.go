@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
@@ -28,6 +29,8 @@ type Container struct {
 	Crash error
 	// Running is false before it has started and after it has ended.
 	Running bool
+	// Started and Ended are set for one that has ended.
+	Started, Ended time.Time
 }
 
 // SystemContainer finds the latest container of the pod in kube-system that has these labels and annotations.
@@ -65,7 +68,14 @@ func (r *Runtime) SystemContainer(ctx context.Context, labels, annotations map[s
 	if i := slices.IndexFunc(containers, func(c *runtimeapi.Container) bool {
 		return c.GetState() == runtimeapi.ContainerState_CONTAINER_EXITED
 	}); i >= 0 {
-		found.Crash = r.describeExit(ctx, containers[i].GetId())
+		answer, err := r.api.ContainerStatus(ctx, &runtimeapi.ContainerStatusRequest{ContainerId: containers[i].GetId()})
+		if err != nil {
+			return found, nil // collected meanwhile
+		}
+		found.Crash = describeExit(answer.GetStatus())
+		if i == 0 {
+			found.Started, found.Ended = time.Unix(0, latest.GetCreatedAt()), time.Unix(0, answer.GetStatus().GetFinishedAt())
+		}
 	}
 	return found, nil
 }
@@ -79,12 +89,7 @@ func hasAll(have, want map[string]string) bool {
 	return true
 }
 
-func (r *Runtime) describeExit(ctx context.Context, id string) error {
-	answer, err := r.api.ContainerStatus(ctx, &runtimeapi.ContainerStatusRequest{ContainerId: id})
-	if err != nil {
-		return nil // collected meanwhile
-	}
-	status := answer.GetStatus()
+func describeExit(status *runtimeapi.ContainerStatus) error {
 	how := strings.TrimSuffix(status.GetReason()+": "+status.GetMessage(), ": ")
 	lines := supervise.ReadTail(status.GetLogPath())
 	for i, line := range lines {

@@ -30,6 +30,26 @@ func (r *Runtime) StopOutdated(ctx context.Context, annotation string, current m
 	})
 }
 
+// SkipBackOff makes the kubelet start a static pod at once. The kubelet backs off only while it can see
+// an ended container, and looks at a pod again when its sandbox stops. The containers' logs stay.
+func (r *Runtime) SkipBackOff(ctx context.Context, component string) error {
+	ended, err := r.api.ListContainers(ctx, &runtimeapi.ListContainersRequest{Filter: &runtimeapi.ContainerFilter{
+		State:         &runtimeapi.ContainerStateValue{State: runtimeapi.ContainerState_CONTAINER_EXITED},
+		LabelSelector: map[string]string{namespaceLabel: "kube-system", "io.kubernetes.container.name": component},
+	}})
+	if err != nil {
+		return err
+	}
+	for _, container := range ended.GetContainers() {
+		if _, err := r.api.RemoveContainer(ctx, &runtimeapi.RemoveContainerRequest{ContainerId: container.GetId()}); err != nil {
+			return err
+		}
+	}
+	return r.stopMatching(ctx, 0, func(pod *runtimeapi.PodSandbox) bool {
+		return isStatic(pod) && pod.GetLabels()["component"] == component && pod.GetState() == runtimeapi.PodSandboxState_SANDBOX_READY
+	})
+}
+
 func isStatic(pod *runtimeapi.PodSandbox) bool {
 	return pod.GetAnnotations()[sourceAnnotation] == "file"
 }

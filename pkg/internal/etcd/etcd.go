@@ -1,24 +1,26 @@
-// Package etcd talks to the node's own etcd member.
+// Package etcd talks to etcd: about its members, their health, and Keelson's own keys.
 package etcd
 
 import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"net/netip"
 	"slices"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/status"
 
+	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/supervise"
 )
 
 // Member is a connection to one member. It reconnects by itself. Unlike etcd's own client it never
 // retries a call, so that a failure shows at once.
 type Member struct {
-	conn *grpc.ClientConn
+	conn   *grpc.ClientConn
+	config *tls.Config
 }
 
 // Connect prepares a connection to a member, which need not be running yet.
@@ -27,7 +29,12 @@ func Connect(address string, config *tls.Config) (*Member, error) {
 		grpc.WithTransportCredentials(credentials.NewTLS(config)),
 		grpc.WithNoProxy(),
 		supervise.Reconnect())
-	return &Member{conn: conn}, err
+	return &Member{conn: conn, config: config}, err
+}
+
+// At prepares a connection to the member on another server, with the same credentials.
+func (m *Member) At(server netip.Addr) (*Member, error) {
+	return Connect(netip.AddrPortFrom(server, layout.EtcdClientPort).String(), m.config)
 }
 
 // Close ends the connection.
@@ -35,10 +42,8 @@ func (m *Member) Close() error { return m.conn.Close() }
 
 // Check succeeds when the member can serve a read that a quorum stands behind.
 func (m *Member) Check(ctx context.Context) error {
-	if _, err := pb.NewKVClient(m.conn).Range(ctx, &pb.RangeRequest{Key: []byte("health")}); err != nil {
-		return fmt.Errorf("etcd does not answer: %s", status.Convert(err).Message())
-	}
-	return nil
+	_, err := m.Generation(ctx)
+	return err
 }
 
 // SetPeerURL makes the cluster know this member by url. etcd reads its flag for that only at the first start.

@@ -66,12 +66,43 @@ type Status struct {
 	Healthy    bool        `json:"healthy"`
 	Phase      Phase       `json:"phase"`
 	Node       string      `json:"node,omitempty"`
+	Role       string      `json:"role,omitempty"`
 	Address    string      `json:"address,omitempty"`
 	Version    string      `json:"version,omitempty"`
 	PID        int         `json:"pid,omitempty"`
 	Components []Component `json:"components"`
 	Steps      []Step      `json:"steps"`
 	Problems   Problems    `json:"problems"`
+	// Etcd is set on a server.
+	Etcd *Quorum `json:"etcd,omitempty"`
+}
+
+// Quorum is the state of etcd, as one server sees it.
+type Quorum struct {
+	// Held is set when enough voters are healthy for writes.
+	Held bool `json:"quorum"`
+	// Voters is the number of members that are not learners, and Healthy that of the healthy ones among them.
+	Voters  int `json:"voters"`
+	Healthy int `json:"healthy"`
+	// Tolerates is how many more voters may fail.
+	Tolerates int      `json:"tolerates"`
+	Members   []Member `json:"members"`
+}
+
+// The roles of a member.
+const (
+	Leader  = "leader"
+	Voter   = "voter"
+	Learner = "learner"
+)
+
+// Member is one member of etcd.
+type Member struct {
+	Name    string `json:"name"`
+	Address string `json:"address"`
+	Role    string `json:"role"`
+	Healthy bool   `json:"healthy"`
+	Detail  string `json:"detail,omitempty"`
 }
 
 // Component is the present state of one part of the node.

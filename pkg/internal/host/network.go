@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
 
 	"keelson.dev/keelson/pkg/internal/layout"
 )
@@ -17,7 +18,7 @@ import (
 // maxMTU is the most that a veth takes. The loopback link has more.
 const maxMTU = 65535
 
-// Network is the host's IPv4 addresses and routes, without the node's own.
+// Network is the host's addresses and routes, without the node's own.
 type Network struct {
 	Addresses []Address
 	Routes    []Route // the preferred first
@@ -53,19 +54,22 @@ func ReadNetwork() (Network, error) {
 
 func readNetwork() (network Network, err error) {
 	links, err1 := netlink.LinkList()
-	addresses, err2 := netlink.AddrList(nil, netlink.FAMILY_V4)
-	routes, err3 := netlink.RouteList(nil, netlink.FAMILY_V4)
+	addresses, err2 := netlink.AddrList(nil, netlink.FAMILY_ALL)
+	routes, err3 := netlink.RouteList(nil, netlink.FAMILY_ALL)
 	if err := errors.Join(err1, err2, err3); err != nil {
 		return network, err
 	}
 	names, mtus := map[int]string{}, map[int]int{}
 	for _, link := range links {
-		if attrs := link.Attrs(); attrs.Flags&net.FlagUp != 0 && attrs.Name != layout.Bridge {
+		if attrs := link.Attrs(); attrs.Flags&net.FlagUp != 0 && !slices.Contains(layout.Links(), attrs.Name) {
 			names[attrs.Index], mtus[attrs.Index] = attrs.Name, min(attrs.MTU, maxMTU)
 		}
 	}
 	for _, address := range addresses {
-		if prefix := toPrefix(address.IPNet); names[address.LinkIndex] != "" && prefix.Addr().IsGlobalUnicast() {
+		prefix := toPrefix(address.IPNet)
+		// A privacy address is gone within a day, and one that is still being tested cannot be bound.
+		passing := prefix.Addr().Is6() && address.Flags&(unix.IFA_F_TEMPORARY|unix.IFA_F_TENTATIVE) != 0
+		if names[address.LinkIndex] != "" && prefix.Addr().IsGlobalUnicast() && !passing {
 			network.Addresses = append(network.Addresses, Address{prefix, names[address.LinkIndex], mtus[address.LinkIndex]})
 		}
 	}
@@ -74,21 +78,24 @@ func readNetwork() (network Network, err error) {
 		if len(route.MultiPath) > 0 {
 			route.LinkIndex, route.Gw = route.MultiPath[0].LinkIndex, route.MultiPath[0].Gw
 		}
-		if names[route.LinkIndex] != "" && route.Protocol != layout.RouteProtocol {
-			via, _ := netip.AddrFromSlice(route.Gw.To4())
-			network.Routes = append(network.Routes, Route{toPrefix(route.Dst), names[route.LinkIndex], via})
+		if names[route.LinkIndex] != "" && route.Protocol != layout.RouteProtocol && route.Dst != nil {
+			via, _ := netip.AddrFromSlice(route.Gw)
+			network.Routes = append(network.Routes, Route{toPrefix(route.Dst), names[route.LinkIndex], via.Unmap()})
 		}
 	}
 	return network, nil
 }
 
 func toPrefix(network *net.IPNet) netip.Prefix {
-	if network == nil {
-		return netip.PrefixFrom(netip.IPv4Unspecified(), 0)
-	}
-	addr, _ := netip.AddrFromSlice(network.IP.To4())
+	addr, _ := netip.AddrFromSlice(network.IP)
 	bits, _ := network.Mask.Size()
-	return netip.PrefixFrom(addr, bits)
+	return netip.PrefixFrom(addr.Unmap(), bits)
+}
+
+// Only returns the network with just the addresses that keep accepts.
+func (n Network) Only(keep func(Address) bool) Network {
+	n.Addresses = slices.DeleteFunc(slices.Clone(n.Addresses), func(a Address) bool { return !keep(a) })
+	return n
 }
 
 // Lookup finds one of the host's addresses.
@@ -111,7 +118,7 @@ func (n Network) Choose(previous netip.Addr) (Address, bool) {
 		if route.To.Bits() == 0 {
 			preferences = append(preferences,
 				func(a Address) bool { return a.Link == route.Link && a.Prefix.Contains(route.Via) },
-				func(a Address) bool { return a.Link == route.Link })
+				func(a Address) bool { return a.Link == route.Link && route.To.Contains(a.Prefix.Addr()) })
 		}
 	}
 	preferences = append(preferences,

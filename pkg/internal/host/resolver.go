@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/durable"
 )
 
@@ -75,9 +76,9 @@ func parseResolvConf(content string) Resolver {
 		}
 		switch fields[0] {
 		case "nameserver":
-			// Pods have IPv4 only. Link-local servers stay: cloud providers use them.
+			// Link-local IPv4 servers stay: cloud providers use them. An IPv6 one is out of a pod's reach.
 			addr, err := netip.ParseAddr(fields[1])
-			if addr = addr.Unmap(); err == nil && addr.Is4() && !addr.IsLoopback() && !addr.IsUnspecified() && !slices.Contains(r.Servers, addr) {
+			if addr = addr.Unmap(); err == nil && (addr.Is4() || addr.IsGlobalUnicast()) && !addr.IsLoopback() && !addr.IsUnspecified() && !slices.Contains(r.Servers, addr) {
 				r.Servers = append(r.Servers, addr)
 			}
 		case "search", "domain":
@@ -89,8 +90,10 @@ func parseResolvConf(content string) Resolver {
 	return r
 }
 
-// Upstreams returns the servers that the cluster's DNS may forward to. One in the Service range would
-// be the cluster's DNS itself.
-func (r Resolver) Upstreams(serviceCIDR netip.Prefix) []netip.Addr {
-	return slices.DeleteFunc(slices.Clone(r.Servers), serviceCIDR.Contains)
+// Upstreams returns the servers that the cluster's DNS may forward to: those of a family that pods
+// have. One in the Service range would be the cluster's DNS itself.
+func (r Resolver) Upstreams(services cluster.Ranges) []netip.Addr {
+	return slices.DeleteFunc(slices.Clone(r.Servers), func(server netip.Addr) bool {
+		return services.Contains(server) || !services.Has(cluster.FamilyOf(server))
+	})
 }

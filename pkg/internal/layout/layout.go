@@ -43,6 +43,8 @@ type Layout struct {
 
 	Record            string // what was fixed at first boot
 	RecordCopy        string // marks KubeconfigDir as ours, and tells the tools where DataDir is
+	NodeKey           string // who the node is; PKIDir has a copy
+	View              string // what the node last knew of its cluster
 	SecretsDir        string // CA keys and the like; PKIDir has copies
 	UnfinishedSecrets string // becomes SecretsDir when it is whole
 
@@ -69,9 +71,13 @@ type Layout struct {
 	IPAMDir          string // here, because every pod dies with the host and its address must be free again
 }
 
-// Ports of a server.
+// Ports of a node.
 const (
 	APIPort               = 6443
+	BalancerPort          = 6444
+	VXLANPort             = 8472 // UDP
+	NodeAPIPort           = 9345
+	PodNetworkHealthPort  = 10244
 	EtcdClientPort        = 2379
 	EtcdPeerPort          = 2380
 	KubeletHealthPort     = 10248
@@ -109,6 +115,8 @@ func Under(root, dataDir string) Layout {
 		},
 		Record:            at(data, "node.json"),
 		RecordCopy:        at(kube, "keelson.json"),
+		NodeKey:           at(data, "node.key"),
+		View:              at(data, "cluster.json"),
 		SecretsDir:        at(data, "secrets"),
 		UnfinishedSecrets: at(data, "secrets.unfinished"),
 
@@ -146,9 +154,12 @@ func (l Layout) Kubeconfig(name string) string { return filepath.Join(l.Kubeconf
 func (l Layout) Kubeconfigs() []string {
 	return []string{
 		l.AdminConf, l.SuperAdminConf, l.Kubeconfig("controller-manager"), l.Kubeconfig("scheduler"),
-		l.Kubeconfig("kubelet"), l.Kubeconfig("kube-proxy"),
+		l.Kubeconfig("kubelet"), l.Kubeconfig("kube-proxy"), l.Kubeconfig("pod-network"),
 	}
 }
+
+// OwnLog is the name of the supervisor's log.
+const OwnLog = "keelson"
 
 // VersionDir is where the build with this id is installed.
 func (l Layout) VersionDir(id string) string { return filepath.Join(l.VersionsDir, id) }
@@ -157,7 +168,7 @@ func (l Layout) VersionDir(id string) string { return filepath.Join(l.VersionsDi
 func (l Layout) Owned() []string {
 	return []string{
 		l.ContainerdRoot, l.EtcdDataDir, l.K8sConfigDir, l.BinDir, l.VersionsDir,
-		l.UnfinishedSecrets, l.SecretsDir, l.Record,
+		l.UnfinishedSecrets, l.SecretsDir, l.View, l.NodeKey, l.Record,
 	}
 }
 
@@ -168,8 +179,13 @@ const Snapshotter = "overlayfs"
 const (
 	// Bridge is the link that pods are attached to.
 	Bridge = "keelson0"
+	// VXLANLink and VXLANLink6 are flannel's, by the names that it gives them.
+	VXLANLink, VXLANLink6 = "flannel.1", "flannel-v6.1"
 	// NetworkName names the CNI network and our nftables table.
 	NetworkName = "keelson"
 	// RouteProtocol marks our routes, so that they are never taken for the host's.
 	RouteProtocol = 75
 )
+
+// Links lists the links that a node makes.
+func Links() []string { return []string{Bridge, VXLANLink, VXLANLink6} }

@@ -16,7 +16,9 @@ import (
 
 	"github.com/vishvananda/netlink"
 
+	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/netpol"
 	"keelson.dev/keelson/pkg/internal/render"
 )
 
@@ -38,16 +40,36 @@ type Keeper struct {
 func (k *Keeper) Ensure(ctx context.Context, want render.Network) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return errors.Join(ensureSysctls(want.Sysctls), ensureRoute(want), k.ensureRules(ctx, want))
+	return errors.Join(keepRouters(want), ensureSysctls(want.Sysctls), ensureRoutes(want), k.ensureRules(ctx, want))
+}
+
+// keepRouters comes before IPv6 forwarding is turned on, which would make a link that learns its default
+// route from router advertisements drop it.
+func keepRouters(want render.Network) error {
+	if _, forwards := want.Sysctls[render.IPv6Forwarding]; !forwards || readSysctl(render.IPv6Forwarding) == "1" {
+		return nil
+	}
+	links, err := net.Interfaces()
+	values := map[string]string{}
+	for _, link := range links {
+		if key := "net/ipv6/conf/" + link.Name + "/accept_ra"; readSysctl(key) == "1" {
+			values[key] = "2"
+		}
+	}
+	return errors.Join(err, ensureSysctls(values))
+}
+
+func readSysctl(key string) string {
+	value, _ := os.ReadFile(filepath.Join("/proc/sys", key))
+	return strings.TrimSpace(string(value))
 }
 
 func ensureSysctls(values map[string]string) error {
 	for key, value := range values {
-		path := filepath.Join("/proc/sys", key)
-		if now, _ := os.ReadFile(path); strings.TrimSpace(string(now)) == value {
+		if readSysctl(key) == value {
 			continue
 		}
-		if err := os.WriteFile(path, []byte(value), 0o644); err != nil {
+		if err := os.WriteFile(filepath.Join("/proc/sys", key), []byte(value), 0o644); err != nil {
 			return fmt.Errorf("set the sysctl %s: %w", key, err)
 		}
 	}
@@ -55,47 +77,57 @@ func ensureSysctls(values map[string]string) error {
 }
 
 func ownRoutes() ([]netlink.Route, error) {
-	return netlink.RouteListFiltered(netlink.FAMILY_V4, &netlink.Route{Protocol: layout.RouteProtocol}, netlink.RT_FILTER_PROTOCOL)
+	return netlink.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{Protocol: layout.RouteProtocol}, netlink.RT_FILTER_PROTOCOL)
 }
 
-// ensureRoute gives Service addresses a route. The kernel looks for one before kube-proxy's rules
+// ensureRoutes gives Service addresses a route. The kernel looks for one before kube-proxy's rules
 // rewrite the address, so without a default route the host could not reach a Service.
-func ensureRoute(want render.Network) error {
+func ensureRoutes(want render.Network) error {
 	link, err := netlink.LinkByName(want.Link)
 	if err != nil {
 		return fmt.Errorf("find the link %s: %w", want.Link, err)
 	}
 	const lowPriority = 4096 // any route of the operator's wins
-	route := netlink.Route{
-		Dst: ipNet(want.ServiceCIDR), Src: want.Address.AsSlice(), LinkIndex: link.Attrs().Index,
-		Scope: netlink.SCOPE_LINK, Protocol: layout.RouteProtocol, Priority: lowPriority,
-	}
-	have, _ := ownRoutes() // if they cannot be listed, replacing is still right
-	if slices.ContainsFunc(have, func(r netlink.Route) bool {
-		return r.LinkIndex == route.LinkIndex && r.Src.Equal(route.Src) && r.Dst.String() == route.Dst.String()
-	}) {
-		return nil
-	}
-	if err := netlink.RouteReplace(&route); err != nil {
-		return fmt.Errorf("route %s to %s: %w", want.ServiceCIDR, want.Link, err)
+	have, _ := ownRoutes()   // if they cannot be listed, replacing is still right
+	for i, services := range want.ServiceCIDR {
+		route := netlink.Route{
+			Dst: IPNet(services), Src: want.Addresses[i].AsSlice(), LinkIndex: link.Attrs().Index,
+			Scope: netlink.SCOPE_LINK, Protocol: layout.RouteProtocol, Priority: lowPriority,
+		}
+		if slices.ContainsFunc(have, func(r netlink.Route) bool {
+			return r.LinkIndex == route.LinkIndex && r.Src.Equal(route.Src) && r.Dst.String() == route.Dst.String()
+		}) {
+			continue
+		}
+		if err := netlink.RouteReplace(&route); err != nil {
+			return fmt.Errorf("route %s to %s: %w", services, want.Link, err)
+		}
 	}
 	return nil
 }
 
-func ipNet(prefix netip.Prefix) *net.IPNet {
+// IPNet is a prefix as netlink takes it.
+func IPNet(prefix netip.Prefix) *net.IPNet {
 	return &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), prefix.Addr().BitLen())}
 }
 
-// Remove takes the node's link, routes and tables away. Sysctls stay, since others may need them by now.
-func Remove() error {
-	routes, err := ownRoutes()
-	errs := []error{err, removeTables()}
+// Remove takes the node's links, routes and tables away. Sysctls stay, since others may need them by now.
+func Remove(podCIDR cluster.Ranges) error {
+	errs := []error{removeTables(), netpol.Remove()}
+	for _, name := range layout.Links() {
+		if link, err := netlink.LinkByName(name); err == nil {
+			errs = append(errs, netlink.LinkDel(link))
+		}
+	}
+	routes, err := netlink.RouteList(nil, netlink.FAMILY_ALL)
 	for _, route := range routes {
-		route.Flags = 0 // the kernel reports "link down" here, and refuses to be told so
-		errs = append(errs, netlink.RouteDel(&route))
+		to, _ := netip.ParsePrefix(route.Dst.String())
+		// host-gw's routes have no mark but where they lead.
+		toPods := route.Gw != nil && slices.ContainsFunc(podCIDR, func(p netip.Prefix) bool { return p.Contains(to.Addr()) && to.Bits() >= p.Bits() })
+		if route.Protocol == layout.RouteProtocol || toPods {
+			route.Flags = 0 // the kernel reports "link down" here, and refuses to be told so
+			errs = append(errs, netlink.RouteDel(&route))
+		}
 	}
-	if bridge, err := netlink.LinkByName(layout.Bridge); err == nil {
-		errs = append(errs, netlink.LinkDel(bridge))
-	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, err)...)
 }

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 
 	"github.com/google/nftables"
 	"golang.org/x/sys/unix"
 	"sigs.k8s.io/knftables"
 
 	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/netpol"
 	"keelson.dev/keelson/pkg/internal/render"
 )
 
@@ -37,9 +39,20 @@ func (k *Keeper) ensureRules(ctx context.Context, want render.Network) error {
 	}
 	now := map[string]bool{}
 	for table, chain := range map[string]string{ownTable: "postrouting", proxyTable: "nat-output", hostPortTable: "output"} {
-		if now[table], err = hasRules(conn, nftables.TableFamilyIPv4, table, chain); err != nil {
-			return err
+		// A host port may be of one family only. The other tables are whole only with every family.
+		found := 0
+		for _, pods := range want.PodCIDR {
+			family := nftables.TableFamilyIPv6
+			if pods.Addr().Is4() {
+				family = nftables.TableFamilyIPv4
+			}
+			if has, err := hasRules(conn, family, table, chain); err != nil {
+				return err
+			} else if has {
+				found++
+			}
 		}
+		now[table] = found == len(want.PodCIDR) || found > 0 && table == hostPortTable
 	}
 	// Our own table is written last. While it is missing, a flush has not been fully made good, even
 	// if it happened while no supervisor was running.
@@ -65,8 +78,16 @@ func (k *Keeper) ensureRules(ctx context.Context, want render.Network) error {
 		}
 	}
 	if !now[ownTable] {
-		if err := writeOwnTable(ctx, want); err != nil {
-			return fmt.Errorf("write the nftables table %s: %w", ownTable, err)
+		// After a boot, pods may start before the policies have been read.
+		if want.Policy {
+			if err := netpol.Guard(ctx, want.PodCIDR); err != nil {
+				return err
+			}
+		}
+		for _, pods := range want.PodCIDR {
+			if err := writeOwnTable(ctx, pods); err != nil {
+				return fmt.Errorf("write the nftables table %s: %w", ownTable, err)
+			}
 		}
 		now[ownTable] = true
 	}
@@ -74,8 +95,12 @@ func (k *Keeper) ensureRules(ctx context.Context, want render.Network) error {
 	return nil
 }
 
-func writeOwnTable(ctx context.Context, want render.Network) error {
-	nft, err := knftables.New(knftables.IPv4Family, ownTable)
+func writeOwnTable(ctx context.Context, pods netip.Prefix) error {
+	family, multicast := knftables.IPv6Family, "ff00::/8"
+	if pods.Addr().Is4() {
+		family, multicast = knftables.IPv4Family, "224.0.0.0/4"
+	}
+	nft, err := knftables.New(family, ownTable)
 	if err != nil {
 		return err
 	}
@@ -87,7 +112,7 @@ func writeOwnTable(ctx context.Context, want render.Network) error {
 	tx.Add(chain)
 	tx.Flush(chain)
 	tx.Add(&knftables.Rule{Chain: chain.Name, Rule: knftables.Concat(
-		"ip saddr", want.PodCIDR.String(), "ip daddr !=", want.PodCIDR.String(), "ip daddr != 224.0.0.0/4 masquerade fully-random")})
+		string(family), "saddr", pods.String(), string(family), "daddr !=", pods.String(), string(family), "daddr !=", multicast, "masquerade fully-random")})
 	return nft.Run(ctx, tx)
 }
 

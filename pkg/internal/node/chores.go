@@ -7,12 +7,18 @@ import (
 	"strings"
 	"time"
 
+	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/host"
+	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/supervise"
 )
 
-const choreInterval = 5 * time.Second
+const (
+	choreInterval = 5 * time.Second
+	// For what a lockout or a recovery waits on.
+	serverChoreInterval = 2 * time.Second
+)
 
 // chore is something that a running node does again and again.
 type chore struct {
@@ -21,18 +27,23 @@ type chore struct {
 	severity      health.Severity
 	// after names the step that does it the first time.
 	after string
+	every time.Duration
 	run   func(context.Context, *pass) error
 }
 
-func (s *server) chores(hostChanged chan<- struct{}) []chore {
-	return []chore{
-		{"log-rotation", "cannot rotate logs", health.Warning, "identity", func(_ context.Context, p *pass) error {
+func (s *supervisor) chores() []chore {
+	followEvery := choreInterval
+	if s.Role == cluster.Server {
+		followEvery = serverChoreInterval
+	}
+	chores := []chore{
+		{"log-rotation", "cannot rotate logs", health.Warning, "identity", choreInterval, func(_ context.Context, p *pass) error {
 			return supervise.RotateLogs(p.Layout.LogDir, supervise.MaxLogSize)
 		}},
-		{"network", "cannot keep the node's network in place", health.Error, "network", func(ctx context.Context, p *pass) error {
+		{"network", "cannot keep the node's network in place", health.Error, "network", choreInterval, func(ctx context.Context, p *pass) error {
 			return s.network.Ensure(ctx, p.Plan.Network)
 		}},
-		{"image-archive", "cannot import", health.Warning, "image archives", func(ctx context.Context, _ *pass) error {
+		{"image-archive", "cannot import", health.Warning, "image archives", choreInterval, func(ctx context.Context, _ *pass) error {
 			if err := s.archives.Sync(ctx); err != nil {
 				return err
 			}
@@ -41,12 +52,19 @@ func (s *server) chores(hostChanged chan<- struct{}) []chore {
 			}
 			return nil
 		}},
-		{"host-watch", "cannot look at the host", health.Warning, "identity", watchHost(hostChanged)},
+		{"host-watch", "cannot look at the host", health.Warning, "identity", choreInterval, watchHost(s.hostChanged)},
+		{"cluster-watch", "cannot follow the cluster's servers and settings", health.Warning, "files", followEvery, s.follow()},
 	}
+	if s.Role != cluster.Server {
+		return chores
+	}
+	return append(chores,
+		chore{"revival", "cannot restart a static pod", health.Warning, render.Kubelet, serverChoreInterval, s.revive()},
+		chore{"membership", "cannot tidy the cluster's membership", health.Warning, "membership", choreInterval, asLeader(s.tidy())})
 }
 
-func (s *server) repeat(ctx context.Context, c chore) {
-	tick := time.NewTicker(choreInterval)
+func (s *supervisor) repeat(ctx context.Context, c chore) {
+	tick := time.NewTicker(c.every)
 	defer tick.Stop()
 	for {
 		select {
@@ -76,19 +94,19 @@ func watchHost(changed chan<- struct{}) func(context.Context, *pass) error {
 		if err := errors.Join(networkErr, resolverErr); err != nil {
 			return err
 		}
-		planned, _ := p.facts.Network.Lookup(p.record.Address)
-		actual, _ := network.Lookup(p.record.Address)
 		now := &view{network.Addresses, resolver}
-		asPlanned := actual == planned && reflect.DeepEqual(resolver, p.facts.Resolver)
+		asPlanned := reflect.DeepEqual(resolver, p.facts.Resolver)
+		for _, addr := range p.record.Addresses() {
+			planned, _ := p.facts.Network.Lookup(addr)
+			actual, _ := network.Lookup(addr)
+			asPlanned = asPlanned && actual == planned
+		}
 		switch {
 		case asPlanned && (signalled == nil || reflect.DeepEqual(now, signalled)):
 			signalled = nil
 		case !reflect.DeepEqual(now, signalled):
 			signalled = now
-			select {
-			case changed <- struct{}{}:
-			default:
-			}
+			signal(changed)
 		}
 		return nil
 	}

@@ -2,22 +2,22 @@ package node
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"strings"
 	"time"
 
-	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 
-	"keelson.dev/keelson/pkg/internal/etcd"
+	"keelson.dev/keelson/pkg/internal/join"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/pki"
 	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/roster"
 	"keelson.dev/keelson/pkg/internal/stack"
 )
 
@@ -27,52 +27,53 @@ const (
 	maxAnswerSize  = 8 << 20
 )
 
-// clients are the supervisor's connections to its components. Their credentials exist only in memory,
-// and none of them takes a proxy from the environment.
+// clients are the supervisor's connections to its components and to other servers. None of them takes a
+// proxy from the environment.
 type clients struct {
-	core   typedcorev1.CoreV1Interface
+	// api is a server's own API server, as an administrator. On an agent it is any, as the kubelet.
+	api     kubernetes.Interface
+	http    *http.Client
+	nodeAPI *join.Client
+	// Only a server has these.
+	roster *roster.Roster
 	stacks *stack.Applier
-	etcd   *etcd.Member
-	http   *http.Client
 }
 
-func newClients(secrets *pki.Secrets) (*clients, error) {
-	clusterTLS, err := clientTLS(secrets, pki.ClusterCA, "system:masters")
+func newClients(node *prepared) (c *clients, err error) {
+	c = &clients{}
+	ca, err := pki.ParseCertificate(node.input.CA)
 	if err != nil {
 		return nil, err
 	}
-	etcdTLS, err := clientTLS(secrets, pki.EtcdCA)
+	if c.nodeAPI, err = node.nodeAPI(ca); err != nil {
+		return nil, err
+	}
+	if node.isServer() {
+		if c.roster, err = roster.Open(node.input.Secrets, render.Loopback()); err != nil {
+			return nil, err
+		}
+		c.api, c.http = c.roster.API, &http.Client{Transport: c.roster.Config.Transport}
+		c.stacks, err = stack.NewApplier(c.roster.Config)
+		return c, err
+	}
+	config, err := clientcmd.RESTConfigFromKubeConfig(node.Target.Content(node.Layout.Kubeconfig(render.Kubelet)))
 	if err != nil {
 		return nil, err
 	}
-	transport := &http.Transport{TLSClientConfig: clusterTLS, ForceAttemptHTTP2: true, IdleConnTimeout: time.Minute}
-	api := &rest.Config{Host: (&url.URL{Scheme: "https", Host: render.Local(layout.APIPort)}).String(), Transport: transport, QPS: -1}
-
-	c := &clients{http: &http.Client{Transport: transport}}
-	if c.core, err = typedcorev1.NewForConfig(api); err != nil {
+	config.QPS, config.Proxy = -1, http.ProxyURL(nil)
+	if c.http, err = rest.HTTPClientFor(config); err != nil {
 		return nil, err
 	}
-	if c.stacks, err = stack.NewApplier(api); err != nil {
-		return nil, err
-	}
-	c.etcd, err = etcd.Connect(render.Local(layout.EtcdClientPort), etcdTLS)
+	c.api, err = kubernetes.NewForConfigAndClient(config, c.http)
 	return c, err
 }
 
-func clientTLS(secrets *pki.Secrets, authority string, groups ...string) (*tls.Config, error) {
-	pair, err := secrets.Ensure(pki.Identity{Authority: authority, CommonName: "keelson:supervisor", Groups: groups, Client: true}, pki.KeyPair{}, time.Now())
-	if err != nil {
-		return nil, err
-	}
-	certificate, err := tls.X509KeyPair(pair.Cert, pair.Key)
-	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(secrets.Files[authority+".crt"])
-	return &tls.Config{Certificates: []tls.Certificate{certificate}, RootCAs: roots}, err
-}
-
 func (c *clients) close() {
-	c.etcd.Close()
+	c.nodeAPI.Close()
 	c.http.CloseIdleConnections()
+	if c.roster != nil {
+		c.roster.Close()
+	}
 }
 
 // endpoint returns a check that a local health endpoint answers 200.
@@ -89,6 +90,9 @@ func (c *clients) endpoint(scheme string, port int, path string) func(context.Co
 			if check, ok := strings.CutPrefix(line, "[-]"); ok {
 				failing = append(failing, strings.Fields(check + " ?")[0])
 			}
+		}
+		if port == layout.PodNetworkHealthPort {
+			return errors.New(strings.TrimSpace(string(body)))
 		}
 		return fmt.Errorf("%s answers %s", address, strings.TrimSuffix(http.StatusText(code)+": "+strings.Join(failing, ", "), ": "))
 	}

@@ -13,10 +13,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.dev/keelson/pkg/internal/apply"
+	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/stack/coredns"
+	"keelson.dev/keelson/pkg/internal/state"
 )
 
 const (
@@ -54,18 +56,38 @@ func (p *pass) components() []component {
 	endpoint := p.clients.endpoint
 	all := []component{
 		child(render.Containerd, p.runtime.Check),
-		child(render.Etcd, p.clients.etcd.Check),
 		child(render.Kubelet, endpoint("http", layout.KubeletHealthPort, "/healthz"), render.Containerd),
-		pod(render.APIServer, endpoint("https", layout.APIPort, "/readyz"), render.Etcd),
-		pod(render.ControllerManager, endpoint("https", layout.ControllerManagerPort, "/healthz"), render.APIServer),
-		pod(render.Scheduler, endpoint("https", layout.SchedulerPort, "/readyz"), render.APIServer),
-		child(render.KubeProxy, endpoint("http", layout.ProxyHealthPort, "/livez"), render.APIServer),
-		{nodeComponent, []string{render.Kubelet, render.APIServer, render.ControllerManager}, p.lookAtNode},
 	}
-	if slices.ContainsFunc(p.Plan.Stacks, func(s render.Stack) bool { return s.Name == coredns.Name && !s.Disabled }) {
+	if p.isServer() {
+		all = append(slices.Insert(all, 1, child(render.Etcd, p.clients.roster.Etcd.Check)),
+			pod(render.APIServer, endpoint("https", layout.APIPort, "/readyz"), render.Etcd),
+			pod(render.ControllerManager, endpoint("https", layout.ControllerManagerPort, "/healthz"), render.APIServer),
+			pod(render.Scheduler, endpoint("https", layout.SchedulerPort, "/readyz"), render.APIServer))
+	}
+	all = append(all,
+		child(render.Balancer, p.reachServers, render.APIServer),
+		child(render.KubeProxy, endpoint("http", layout.ProxyHealthPort, "/livez"), render.Balancer),
+		child(render.PodNetwork, endpoint("http", layout.PodNetworkHealthPort, "/healthz"), render.Balancer, render.ControllerManager),
+		component{nodeComponent, []string{render.Kubelet, render.APIServer, render.Balancer, render.ControllerManager, render.PodNetwork}, p.lookAtNode})
+	if p.hasDNS() {
 		all = append(all, component{dnsComponent, []string{nodeComponent, render.Scheduler, render.KubeProxy}, p.lookAtDNS})
 	}
 	return all
+}
+
+func (p *pass) hasDNS() bool {
+	return !slices.Contains(p.spec.Disable, coredns.Name) && slices.ContainsFunc(p.build.Stacks, func(s render.NamedStack) bool { return s.Name == coredns.Name })
+}
+
+func (p *pass) reachServers(ctx context.Context) error {
+	if err := p.clients.endpoint("https", layout.BalancerPort, "/readyz")(ctx); err != nil {
+		var addresses []netip.Addr
+		for _, server := range state.LoadView(p.Layout).Servers {
+			addresses = append(addresses, server.Address)
+		}
+		return fmt.Errorf("no API server is ready on port %d of %s; see `keelson logs %s`: %w", layout.APIPort, cluster.Join(addresses), render.Balancer, err)
+	}
+	return nil
 }
 
 // lookAtStaticPod checks the pod of the planned revision, so that an answer from the one that it
@@ -86,7 +108,7 @@ func (p *pass) lookAtStaticPod(ctx context.Context, name string, check func(cont
 }
 
 func (p *pass) lookAtNode(ctx context.Context) (health.Component, error) {
-	node, err := p.clients.core.Nodes().Get(ctx, p.record.NodeName, metav1.GetOptions{})
+	node, err := p.clients.api.CoreV1().Nodes().Get(ctx, p.record.NodeName, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		err = errors.New("there is no such Node; if it was deleted, `keelson stop` and a new start register it again")
 	} else if err == nil {
@@ -103,22 +125,26 @@ func (p *pass) lookAtDNS(ctx context.Context) (health.Component, error) {
 	if err != nil && container.Crash != nil && !container.Running {
 		err = container.Crash
 	} else if err != nil && lookErr != nil {
-		err = fmt.Errorf("%w; see `keelson kubectl -n kube-system describe pods -l k8s-app=kube-dns`", lookErr)
+		err = fmt.Errorf("%w; see `keelson kubectl -n kube-system describe pods -l k8s-app=kube-dns` on a server", err)
 	}
 	return health.Component{Container: container.ID, Restarts: container.Restarts}, err
 }
 
 func resolves(ctx context.Context, server netip.Addr, name string, want netip.Addr) (err error) {
+	kind := dns.TypeAAAA
+	if want.Is4() {
+		kind = dns.TypeA
+	}
 	// A packet that is sent before kube-proxy has its rules is never answered, so the first wait is short.
 	for _, patience := range []time.Duration{200 * time.Millisecond, time.Second, 3 * time.Second} {
 		var answer *dns.Msg
 		client := dns.Client{Timeout: patience}
-		answer, _, err = client.ExchangeContext(ctx, new(dns.Msg).SetQuestion(name, dns.TypeA), netip.AddrPortFrom(server, 53).String())
+		answer, _, err = client.ExchangeContext(ctx, new(dns.Msg).SetQuestion(name, kind), netip.AddrPortFrom(server, 53).String())
 		if err != nil {
 			continue
 		}
 		for _, record := range answer.Answer {
-			if a, ok := record.(*dns.A); ok && a.A.String() == want.String() {
+			if record.Header().Rrtype == kind && dns.Field(record, 1) == want.String() {
 				return nil
 			}
 		}

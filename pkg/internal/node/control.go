@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,8 +14,10 @@ import (
 	"slices"
 	"time"
 
+	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/state"
 	"keelson.dev/keelson/pkg/internal/supervise"
 )
 
@@ -40,7 +43,7 @@ func listenControl(ctx context.Context, l layout.Layout) (net.Listener, error) {
 	return listener, nil
 }
 
-func (s *server) serveControl(ctx context.Context, listener net.Listener) {
+func (s *supervisor) serveControl(ctx context.Context, listener net.Listener) {
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET "+statusRoute, func(w http.ResponseWriter, r *http.Request) {
 		_ = json.NewEncoder(w).Encode(s.status(r.Context())) // fails only if the caller has left
@@ -63,8 +66,14 @@ func Status(ctx context.Context, l layout.Layout) (health.Status, error) {
 	if errors.Is(err, fs.ErrPermission) {
 		return status, fmt.Errorf("cannot open %s; run this as root", l.ControlSocket)
 	}
-	problem := health.Problem{Code: "not-running", Severity: health.Error, Message: "the supervisor is not running", Fix: "start it with `keelson server`"}
-	if errors.Is(err, context.DeadlineExceeded) {
+	record := state.Installed(l)
+	problem := health.Problem{
+		Code: "not-running", Severity: health.Error, Message: "the supervisor is not running",
+		Fix: fmt.Sprintf("start it with `keelson %s`", cmp.Or(record.Role, cluster.Server)),
+	}
+	if record.Removed {
+		problem = state.Removal(record.NodeName)
+	} else if errors.Is(err, context.DeadlineExceeded) {
 		problem = health.Problem{
 			Code: "not-answering", Severity: health.Error, Message: "the supervisor does not answer",
 			Fix: "kill it and start it again; the next one adopts its children",

@@ -27,7 +27,7 @@ func Launch(ctx context.Context, l layout.Layout, args []string, reload <-chan o
 		return err
 	}
 	defer held.Close()
-	log, err := supervise.OpenLog(l.LogDir, OwnLog)
+	log, err := supervise.OpenLog(l.LogDir, layout.OwnLog)
 	if err != nil {
 		return err
 	}

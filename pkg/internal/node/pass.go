@@ -33,7 +33,7 @@ func startPass(ctx context.Context, node *prepared, with *services, onStep func(
 	if p.graph, err = supervise.NewGraph(p.steps(), onStep); err != nil {
 		return nil, err
 	}
-	if p.clients, err = newClients(node.input.Secrets); err != nil {
+	if p.clients, err = newClients(node); err != nil {
 		return nil, err
 	}
 	ctx, p.cancel = context.WithCancel(ctx)

@@ -9,7 +9,7 @@ import (
 )
 
 // reload runs the start-up graph again, on a new plan. If there is no good new plan, the old one stays.
-func (s *server) reload(ctx context.Context, code, why string, load func() (*config.Loaded, error)) {
+func (s *supervisor) reload(ctx context.Context, code, why string, load func() (*config.Loaded, error)) {
 	_, before := s.current()
 	if before == health.Running {
 		s.setPhase(health.Reloading)
@@ -24,7 +24,7 @@ func (s *server) reload(ctx context.Context, code, why string, load func() (*con
 	}
 }
 
-func (s *server) replan(ctx context.Context, load func() (*config.Loaded, error)) error {
+func (s *supervisor) replan(ctx context.Context, load func() (*config.Loaded, error)) error {
 	loaded, err := load()
 	if err != nil {
 		return err
@@ -34,14 +34,14 @@ func (s *server) replan(ctx context.Context, load func() (*config.Loaded, error)
 			loaded.Origin("dataDir"), now, was)
 	}
 	underWay := !s.pass.ended()
-	node, err := prepare(ctx, s.Build, loaded)
+	node, err := s.prepare(ctx, loaded)
 	if err != nil {
 		return err
 	}
 	s.pass.halt()
 	// The old pass may have stored keys or its record since they were read above.
 	if underWay {
-		if node, err = prepare(ctx, s.Build, loaded); err != nil {
+		if node, err = s.prepare(ctx, loaded); err != nil {
 			s.pass.err = err // the old pass cannot go on either, and this is why
 			return err
 		}
@@ -51,7 +51,7 @@ func (s *server) replan(ctx context.Context, load func() (*config.Loaded, error)
 }
 
 // note keeps a problem in the node's status for as long as err is not nil, and logs it when it is new.
-func (s *server) note(problem health.Problem, what string, err error) {
+func (s *supervisor) note(problem health.Problem, what string, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err == nil {

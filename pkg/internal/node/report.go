@@ -14,9 +14,6 @@ import (
 	"keelson.dev/keelson/pkg/internal/health"
 )
 
-// OwnLog is the name of the supervisor's log.
-const OwnLog = "keelson"
-
 const (
 	// A wait is mentioned when it has lasted this long, and again, at most this often, when its reason changes.
 	mentionAfter = 5 * time.Second
@@ -59,7 +56,9 @@ func (r *reporter) logf(format string, args ...any) {
 func notify(states ...string) { _, _ = daemon.SdNotify(false, strings.Join(states, "\n")) }
 
 func (r *reporter) begin(log io.Writer, node *prepared) {
+	r.mu.Lock()
 	r.log = log
+	r.mu.Unlock()
 	r.logf("Keelson %s: starting Kubernetes %s on %s (%s)", node.build.Info.Version, node.build.Info.Kubernetes, node.record.NodeName, node.record.Address)
 	r.warn(node.warnings)
 	r.stepDone(health.Step{Name: "preflight", Seconds: time.Since(r.started).Seconds()})
@@ -120,8 +119,12 @@ func (r *reporter) tick(steps []health.Step, underWay bool) {
 }
 
 func (r *reporter) up(p *pass) {
-	r.logf("\nThe cluster is up, after %.1fs. Next:\n  keelson kubectl get pods -A\n  keelson image import app.tar\n  keelson status\n"+
-		"Other tools take KUBECONFIG=%s.", time.Since(r.started).Seconds(), p.Layout.AdminConf)
+	if !p.isServer() {
+		r.logf("\nThe agent is up, after %.1fs. Next:\n  keelson status\nAnd on a server:\n  keelson node list", time.Since(r.started).Seconds())
+	} else {
+		r.logf("\nThe cluster is up, after %.1fs. Next:\n  keelson kubectl get pods -A\n  keelson image import app.tar\n  keelson status\n"+
+			"  keelson token create --print-install\nOther tools take KUBECONFIG=%s.", time.Since(r.started).Seconds(), p.Layout.AdminConf)
+	}
 	r.mu.Lock()
 	r.quiet = true
 	r.mu.Unlock()

@@ -2,26 +2,35 @@ package node
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"io"
+	"net"
 	"os"
 	"sync"
 	"syscall"
 	"time"
 
+	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/cri"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/image"
+	"keelson.dev/keelson/pkg/internal/join"
 	"keelson.dev/keelson/pkg/internal/launcher"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/network"
+	"keelson.dev/keelson/pkg/internal/registry"
 	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/state"
 	"keelson.dev/keelson/pkg/internal/supervise"
+	"keelson.dev/keelson/pkg/internal/teardown"
 )
 
-// Options says how to run a server.
+// Options says how to run a node.
 type Options struct {
 	Build Build
+	Role  cluster.Role
 	// OnTrial is set for a candidate, whose launcher holds the lock and decides whether to commit it.
 	OnTrial bool
 	// LoadConfig reads the config: at the start, and at each reload.
@@ -37,25 +46,35 @@ type services struct {
 	archives *image.Dropped
 	network  *network.Keeper
 	onTrial  bool
+	logf     func(format string, args ...any)
 }
 
-// server is the supervisor of a running node.
-type server struct {
+// supervisor runs a node.
+type supervisor struct {
 	Options
 	services
 	report *reporter
 
-	mu    sync.Mutex
-	pass  *pass
-	phase health.Phase
+	// Chores tell the main loop through these.
+	hostChanged, settingsChanged, removed chan struct{}
+
+	mu sync.Mutex
+	// entering is the wait before the first pass.
+	entering *supervise.Graph
+	pass     *pass
+	phase    health.Phase
 	// standing holds, by code, the problems that last until the same thing next succeeds.
 	standing map[string]health.Problem
 }
 
-// Run supervises a server until ctx ends, and then leaves it running.
+// Run supervises a node until ctx ends, and then leaves it running. A node that learns of its removal
+// from the cluster is stopped.
 func Run(ctx context.Context, options Options) error {
-	s := &server{Options: options, report: newReporter(options.Progress), phase: health.Starting, standing: map[string]health.Problem{}}
-	s.onTrial = options.OnTrial
+	s := &supervisor{
+		Options: options, report: newReporter(options.Progress), phase: health.Starting, standing: map[string]health.Problem{},
+		hostChanged: make(chan struct{}, 1), settingsChanged: make(chan struct{}, 1), removed: make(chan struct{}, 1),
+	}
+	s.onTrial, s.logf = options.OnTrial, s.report.logf
 	loaded, err := options.LoadConfig()
 	if err != nil {
 		return err
@@ -70,17 +89,37 @@ func Run(ctx context.Context, options Options) error {
 		}
 		defer held.Close()
 	}
-	node, err := prepare(ctx, options.Build, loaded)
+	err = s.run(ctx, l, loaded)
+	if join.Refused(err) == registry.CodeRemoved && !options.OnTrial {
+		return errors.Join(err, state.MarkRemoved(l), teardown.Held(l, s.report.logf).Stop(ctx, true))
+	}
+	return err
+}
+
+func (s *supervisor) run(ctx context.Context, l layout.Layout, loaded *config.Loaded) error {
+	control, err := listenControl(ctx, l)
 	if err != nil {
 		return err
 	}
-	if !options.OnTrial && node.record.Created && launcher.CanFallBack(l, options.Build.Info.Build) {
-		if err := launcher.Stage(l, options.Build.Payload); err != nil {
+	var answering sync.WaitGroup
+	defer answering.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	answering.Go(func() { s.serveControl(ctx, control) })
+
+	node, err := s.enter(ctx, loaded)
+	if ctx.Err() != nil {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if !s.OnTrial && node.record.Created && launcher.CanFallBack(l, s.Build.Info.Build) {
+		if err := launcher.Stage(l, s.Build.Payload); err != nil {
 			return err
 		}
 		return &StagedError{l}
 	}
-	log, err := supervise.OpenLog(l.LogDir, OwnLog)
+	log, err := supervise.OpenLog(l.LogDir, layout.OwnLog)
 	if err != nil {
 		return err
 	}
@@ -106,12 +145,7 @@ func Run(ctx context.Context, options Options) error {
 	return s.serve(ctx, node)
 }
 
-func (s *server) serve(ctx context.Context, node *prepared) error {
-	control, err := listenControl(ctx, node.Layout)
-	if err != nil {
-		return err
-	}
-	defer control.Close()
+func (s *supervisor) serve(ctx context.Context, node *prepared) error {
 	if err := s.switchTo(ctx, node); err != nil {
 		return err
 	}
@@ -121,12 +155,18 @@ func (s *server) serve(ctx context.Context, node *prepared) error {
 	defer background.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	hostChanged := make(chan struct{}, 1)
-	background.Go(func() { s.serveControl(ctx, control) })
-	for _, chore := range s.chores(hostChanged) {
+	if node.isServer() {
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprintf(":%d", layout.NodeAPIPort))
+		if err != nil {
+			return fmt.Errorf("open the node API: %w", err)
+		}
+		background.Go(func() { s.serveNodeAPI(ctx, listener, node.Layout) })
+	}
+	for _, chore := range s.chores() {
 		background.Go(func() { s.repeat(ctx, chore) })
 	}
 
+	sameConfig := func() (*config.Loaded, error) { return s.pass.Config, nil }
 	// The watchdog is fed from this loop, so that it bites when the loop is stuck.
 	tick := time.NewTicker(s.report.tickInterval())
 	defer tick.Stop()
@@ -146,29 +186,34 @@ func (s *server) serve(ctx context.Context, node *prepared) error {
 			}
 		case <-s.Reload:
 			s.reload(ctx, "reload-failed", "reloading the config", s.LoadConfig)
-		case <-hostChanged:
-			s.reload(ctx, "host-change-failed", "following a change of the host's address or DNS servers",
-				func() (*config.Loaded, error) { return s.pass.Config, nil })
+		case <-s.hostChanged:
+			s.reload(ctx, "host-change-failed", "following a change of the host's address or DNS servers", sameConfig)
+		case <-s.settingsChanged:
+			s.reload(ctx, "settings-change-failed", "following a change of the cluster's settings", sameConfig)
+		case <-s.removed:
+			problem := state.Removal(node.record.NodeName)
+			s.report.logf("%s; stopping it", problem.Message)
+			return health.Problems{problem}
 		case <-tick.C:
 			s.report.tick(s.pass.graph.Steps(), ended != s.pass)
 		}
 	}
 }
 
-func (s *server) current() (*pass, health.Phase) {
+func (s *supervisor) current() (*pass, health.Phase) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.pass, s.phase
 }
 
-func (s *server) setPhase(phase health.Phase) {
+func (s *supervisor) setPhase(phase health.Phase) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.phase = phase
 }
 
 // switchTo starts a pass. The one before must have ended.
-func (s *server) switchTo(ctx context.Context, node *prepared) error {
+func (s *supervisor) switchTo(ctx context.Context, node *prepared) error {
 	next, err := startPass(ctx, node, &s.services, s.report.stepDone)
 	if err != nil {
 		return err
@@ -183,7 +228,7 @@ func (s *server) switchTo(ctx context.Context, node *prepared) error {
 }
 
 // passEnded returns an error only if the node has never been up. Later, staying is of more use than exiting.
-func (s *server) passEnded(ctx context.Context) error {
+func (s *supervisor) passEnded(ctx context.Context) error {
 	p, phase := s.current()
 	switch {
 	case ctx.Err() != nil:

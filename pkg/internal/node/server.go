@@ -1,38 +1,50 @@
-// Package node composes the layers below it into a running server: it surveys the host, renders the
-// plan, runs the start-up graph, and then keeps the node as planned and reports on it.
+// Package node composes the layers below it into a running server or agent: it joins a cluster, surveys
+// the host, renders the plan, runs the start-up graph, and then keeps the node as planned and reports on it.
 package node
 
 import (
+	"slices"
+
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/supervise"
 )
 
-// steps is the start-up graph of a server. There is no other: a first boot, a start after a power cut,
+// steps is the start-up graph of a node. There is no other: a first boot, a start after a power cut,
 // a start beside running children and a reload all run it, and each step does only what is left to do.
 func (p *pass) steps() []supervise.Step {
 	after := func(names ...string) []string { return names }
-	return []supervise.Step{
+	onHost := []supervise.Step{
 		{Name: "identity", Run: p.saveIdentity},
 		{Name: "programs", After: after("identity"), Run: p.installPrograms},
 		{Name: "files", After: after("identity"), Run: p.writeFiles},
 		{Name: "network", After: after("identity"), Run: p.setUpNetwork},
 
+		{Name: render.Balancer, After: after("programs", "files"), Run: p.startBalancer},
 		{Name: render.Containerd, After: after("programs", "files"), Run: p.child(render.Containerd)},
-		{Name: render.Etcd, After: after("programs", "files"), Run: p.startEtcd},
 		{Name: "system images", After: after(render.Containerd), Run: p.ensureImages},
-		{Name: render.Kubelet, After: after("system images", "network"), Run: p.startKubelet},
+		{Name: render.Kubelet, After: after("system images", "network", render.Balancer), Run: p.startKubelet},
 		{Name: "image archives", After: after("system images"), Run: p.importArchives},
-
-		{Name: "static pods", After: after(render.Etcd, render.Kubelet), Run: p.writeStaticPods},
-		{Name: render.APIServer, After: after("static pods"), Run: p.await(render.APIServer)},
-		{Name: render.ControllerManager, After: after(render.APIServer), Run: p.await(render.ControllerManager)},
-		{Name: render.Scheduler, After: after(render.APIServer), Run: p.await(render.Scheduler)},
-
-		{Name: "stacks", After: after(render.APIServer), Run: p.applyStacks},
-		{Name: "registration", After: after(render.APIServer), Run: p.register},
+	}
+	toCluster := []supervise.Step{
+		{Name: "servers", After: after(render.Balancer), Run: p.await(render.Balancer)},
+		{Name: "registration", After: after("servers", render.Kubelet), Run: p.register},
+	}
+	if p.isServer() {
+		toCluster = []supervise.Step{
+			{Name: render.Etcd, After: after("programs", "files"), Run: p.startEtcd},
+			{Name: "membership", After: after(render.Etcd), Run: p.takePlace},
+			{Name: "static pods", After: after("membership", render.Kubelet), Run: p.writeStaticPods},
+			{Name: render.APIServer, After: after("static pods"), Run: p.await(render.APIServer)},
+			{Name: render.ControllerManager, After: after(render.APIServer), Run: p.await(render.ControllerManager)},
+			{Name: render.Scheduler, After: after(render.APIServer), Run: p.await(render.Scheduler)},
+			{Name: "stacks", After: after(render.APIServer), Run: p.applyStacks},
+			{Name: "registration", After: after(render.APIServer), Run: p.register},
+		}
+	}
+	return slices.Concat(onHost, toCluster, []supervise.Step{
 		{Name: render.KubeProxy, After: after("registration"), Run: p.child(render.KubeProxy)},
 		{Name: "pod network", After: after("registration"), Run: p.setUpPodNetwork},
 		{Name: "node ready", After: after("pod network"), Run: p.awaitNodeReady},
-		{Name: "cluster DNS", After: after("stacks", "node ready", render.KubeProxy), Run: p.await(dnsComponent)},
-	}
+		{Name: "cluster DNS", After: after("node ready", render.KubeProxy), Run: p.awaitDNS},
+	})
 }

@@ -3,23 +3,34 @@ package node
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 
+	"keelson.dev/keelson/pkg/internal/etcd"
 	"keelson.dev/keelson/pkg/internal/health"
+	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/state"
 )
 
 // status looks at every component now. Nothing in it is remembered from an earlier look.
-func (s *server) status(ctx context.Context) health.Status {
+func (s *supervisor) status(ctx context.Context) health.Status {
 	p, phase := s.current()
+	if p == nil {
+		return s.statusOnEntering()
+	}
 	components := p.components()
 	status := health.Status{
-		Phase: phase, Node: p.record.NodeName, Address: p.record.Address.String(), Version: s.Build.Info.Version, PID: os.Getpid(),
+		Phase: phase, Node: p.record.NodeName, Role: string(s.Role), Address: p.record.Address.String(), Version: s.Build.Info.Version, PID: os.Getpid(),
 		Steps: p.graph.Steps(), Components: make([]health.Component, len(components)),
 	}
 	var looks sync.WaitGroup
+	if p.isServer() && (p.record.Created || p.isDone(render.Etcd)) {
+		looks.Go(func() { status.Etcd = new(p.clients.roster.Etcd.Survey(ctx, state.LoadView(p.Layout).Servers)) })
+	}
 	for i, c := range components {
 		looks.Go(func() {
 			found, err := c.look(ctx)
@@ -35,13 +46,49 @@ func (s *server) status(ctx context.Context) health.Status {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	status.Problems = append(health.Problems{}, p.warnings...)
+	status.Problems = append(append(health.Problems{}, p.warnings...), quorumProblems(status.Etcd)...)
 	for _, code := range slices.Sorted(maps.Keys(s.standing)) {
 		status.Problems = append(status.Problems, s.standing[code])
 	}
 	status.Healthy = phase == health.Running && s.phase == health.Running && len(status.Problems.Only(health.Error)) == 0 &&
 		!slices.ContainsFunc(status.Components, func(c health.Component) bool { return !c.Healthy })
 	return status
+}
+
+func (s *supervisor) statusOnEntering() health.Status {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	status := health.Status{
+		Phase: health.Starting, Role: string(s.Role), Version: s.Build.Info.Version, PID: os.Getpid(),
+		Components: []health.Component{}, Steps: []health.Step{}, Problems: health.Problems{},
+	}
+	if s.entering != nil {
+		status.Steps = s.entering.Steps()
+	}
+	return status
+}
+
+// quorumProblems leaves a lone member's failure to the component etcd.
+func quorumProblems(quorum *health.Quorum) health.Problems {
+	if quorum == nil || quorum.Voters < 2 || quorum.Healthy == quorum.Voters {
+		return nil
+	}
+	var down []string
+	for _, member := range quorum.Members {
+		if !member.Healthy && member.Role != health.Learner {
+			down = append(down, member.Name)
+		}
+	}
+	if quorum.Held {
+		return health.Problems{{
+			Code: "etcd-member-down", Severity: health.Warning, Message: "etcd is without " + strings.Join(down, ", "),
+			Fix: "bring that server back; or, if it is gone for good, run `keelson node remove` for it",
+		}}
+	}
+	return health.Problems{{
+		Code: "no-quorum", Severity: health.Error, Fix: "bring the other servers back, in any order; pods keep running meanwhile",
+		Message: fmt.Sprintf("etcd has no quorum, which takes %d of its %d servers, so the API does not work", etcd.Majority(quorum.Voters), quorum.Voters),
+	}}
 }
 
 // blame replaces the symptoms of each component with the root cause among those that it needs.

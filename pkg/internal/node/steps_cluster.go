@@ -4,7 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
+	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,7 +13,9 @@ import (
 	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
 
 	"keelson.dev/keelson/pkg/internal/apply"
+	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/stack"
+	"keelson.dev/keelson/pkg/internal/stack/coredns"
 	"keelson.dev/keelson/pkg/internal/state"
 	"keelson.dev/keelson/pkg/internal/supervise"
 )
@@ -45,15 +48,19 @@ func (p *pass) register(ctx context.Context, progress *supervise.Progress) error
 	}
 	labelled := applycorev1.Node(p.record.NodeName).WithLabels(p.Plan.NodeLabels)
 	return progress.Await(ctx, "the node's labels to be set", bounded(func(ctx context.Context) error {
-		_, err := p.clients.core.Nodes().Apply(ctx, labelled, metav1.ApplyOptions{FieldManager: stack.FieldManager, Force: true})
+		_, err := p.clients.api.CoreV1().Nodes().Apply(ctx, labelled, metav1.ApplyOptions{FieldManager: stack.FieldManager, Force: true})
 		return err
 	}))
 }
 
 func (p *pass) setUpPodNetwork(ctx context.Context, progress *supervise.Progress) error {
+	// Before the CNI config, which lets pods start.
+	if err := p.child(render.PodNetwork)(ctx, progress); err != nil {
+		return err
+	}
 	input := p.input
-	if err := p.awaitNode(ctx, progress, "kube-controller-manager to give the node its pod subnet", func(node *corev1.Node) (err error) {
-		if input.Node.PodSubnet, err = netip.ParsePrefix(node.Spec.PodCIDR); err != nil {
+	if err := p.awaitNode(ctx, progress, "kube-controller-manager to give the node its pod subnet", func(node *corev1.Node) error {
+		if input.Node.PodSubnet.UnmarshalText([]byte(strings.Join(node.Spec.PodCIDRs, ","))) != nil {
 			return errors.New("the Node has no podCIDR")
 		}
 		return nil
@@ -69,6 +76,24 @@ func (p *pass) setUpPodNetwork(ctx context.Context, progress *supervise.Progress
 
 func (p *pass) awaitNodeReady(ctx context.Context, progress *supervise.Progress) error {
 	return p.awaitNode(ctx, progress, "the node to be Ready", nodeReady)
+}
+
+// awaitDNS also gives a cluster that has grown a second DNS pod, so that names outlast the loss of a server.
+func (p *pass) awaitDNS(ctx context.Context, progress *supervise.Progress) error {
+	if p.isServer() && p.record.Joins() && p.hasDNS() {
+		if err := p.awaitNode(ctx, progress, "the node to take pods", func(node *corev1.Node) error {
+			if slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeNotReady }) {
+				return errors.New("it is still tainted as not ready")
+			}
+			return nil
+		}); err != nil {
+			return err
+		}
+		if err := progress.Await(ctx, "CoreDNS to be scaled", bounded(func(ctx context.Context) error { return coredns.Spread(ctx, p.clients.api) })); err != nil {
+			return err
+		}
+	}
+	return p.await(dnsComponent)(ctx, progress)
 }
 
 func nodeReady(node *corev1.Node) error {
@@ -88,7 +113,7 @@ func (p *pass) awaitNode(ctx context.Context, progress *supervise.Progress, what
 		// Each watch is short, so that what is still missing gets shown.
 		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 		defer cancel()
-		watch, err := p.clients.core.Nodes().Watch(ctx, metav1.SingleObject(metav1.ObjectMeta{Name: p.record.NodeName}))
+		watch, err := p.clients.api.CoreV1().Nodes().Watch(ctx, metav1.SingleObject(metav1.ObjectMeta{Name: p.record.NodeName}))
 		if err != nil {
 			return err
 		}

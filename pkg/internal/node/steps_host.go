@@ -5,7 +5,6 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/image"
 	"keelson.dev/keelson/pkg/internal/launcher"
-	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/state"
 	"keelson.dev/keelson/pkg/internal/supervise"
@@ -16,7 +15,9 @@ import (
 type stepFunc = func(context.Context, *supervise.Progress) error
 
 func (p *pass) saveIdentity(context.Context, *supervise.Progress) error {
-	if err := p.record.Save(p.Layout); err != nil {
+	p.recordMu.Lock()
+	defer p.recordMu.Unlock()
+	if err := state.SaveIdentity(p.Layout, &p.recorded, p.key); err != nil || !p.isServer() {
 		return err
 	}
 	return state.SaveSecrets(p.Layout, p.input.Secrets)
@@ -31,7 +32,10 @@ func (p *pass) installPrograms(context.Context, *supervise.Progress) error {
 			return err
 		}
 	}
-	return p.Target.WriteLinks()
+	if err := p.Target.WriteLinks(); err != nil || p.isServer() {
+		return err
+	}
+	return p.updateRecord(func(r *state.Record) { r.Created = true })
 }
 
 func (p *pass) writeFiles(context.Context, *supervise.Progress) error { return p.Target.WriteFiles() }
@@ -65,25 +69,9 @@ func (p *pass) await(name string) stepFunc {
 	}
 }
 
-func (p *pass) startEtcd(ctx context.Context, progress *supervise.Progress) error {
-	if !p.record.Created {
-		if err := p.children.Stop(ctx, render.Etcd); err != nil {
-			return err
-		}
-		if err := state.SetAsideUnfinishedEtcd(p.Layout); err != nil {
-			return err
-		}
-	}
-	if err := p.child(render.Etcd)(ctx, progress); err != nil {
-		return err
-	}
-	if err := progress.Await(ctx, "etcd to take its peer address", bounded(func(ctx context.Context) error {
-		return p.clients.etcd.SetPeerURL(ctx, render.URL(p.record.Address, layout.EtcdPeerPort))
-	})); err != nil {
-		return err
-	}
-	// From here on etcd's data is the cluster's, and is never set aside.
-	return p.updateRecord(func(r *state.Record) { r.Created = true })
+// startBalancer does not wait: the balancer listens only once an API server does.
+func (p *pass) startBalancer(ctx context.Context, _ *supervise.Progress) error {
+	return p.children.Ensure(ctx, p.Target.Processes[render.Balancer])
 }
 
 func (p *pass) ensureImages(ctx context.Context, progress *supervise.Progress) error {

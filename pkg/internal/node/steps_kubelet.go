@@ -82,9 +82,11 @@ func (p *pass) writeStaticPods(ctx context.Context, progress *supervise.Progress
 	}); err != nil {
 		return err
 	}
-	return errors.Join(
-		apply.WriteFile(p.Target.StaticPods[render.ControllerManager].File),
-		apply.WriteFile(p.Target.StaticPods[render.Scheduler].File))
+	var errs []error
+	for _, name := range p.podsOnAPIServer() {
+		errs = append(errs, apply.WriteFile(p.Target.StaticPods[name].File))
+	}
+	return errors.Join(errs...)
 }
 
 func dial(ctx context.Context, port int) error {

@@ -7,10 +7,13 @@ import (
 	"sync"
 	"time"
 
+	v1 "keelson.dev/keelson/pkg/apis/config/v1"
 	"keelson.dev/keelson/pkg/internal/apply"
+	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/host"
+	"keelson.dev/keelson/pkg/internal/join"
 	"keelson.dev/keelson/pkg/internal/launcher"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/payload"
@@ -39,12 +42,24 @@ type Survey struct {
 	build  Build
 	facts  host.Facts
 	record state.Record
-	// secrets returns the stored ones or, before the first boot, new ones.
+	key    *pki.NodeKey
+	view   cluster.View
+	// spec is the config with the cluster's settings.
+	spec     v1.Spec
+	settings cluster.Settings
+	// outside is set until a node that is to join has been let in.
+	outside bool
+	// secrets returns a server's stored ones or, before a cluster's first boot, new ones.
 	secrets func() (*pki.Secrets, error)
 }
 
 // NewSurvey looks at the host.
-func NewSurvey(build Build, loaded *config.Loaded) (*Survey, error) {
+func NewSurvey(build Build, role cluster.Role, loaded *config.Loaded) (*Survey, error) {
+	return newSurvey(build, role, loaded, nil)
+}
+
+// newSurvey takes the cluster's settings from a visit to it, if there is one, and else from the node's memory.
+func newSurvey(build Build, role cluster.Role, loaded *config.Loaded, visit *join.Visit) (*Survey, error) {
 	s := &Survey{Config: loaded, Layout: layout.New(loaded.Spec.DataDir), build: build}
 	for _, warning := range loaded.Warnings {
 		s.Problems = append(s.Problems, health.Problem{Code: "config", Severity: health.Warning, Message: warning})
@@ -55,24 +70,42 @@ func NewSurvey(build Build, loaded *config.Loaded) (*Survey, error) {
 	}
 	stored, recordErr := state.LoadRecord(s.Layout)
 	secrets, secretsErr := state.LoadSecrets(s.Layout, stored)
-	for _, err := range []error{recordErr, secretsErr, state.CheckEtcd(s.Layout, stored)} {
+	key, keyErr := state.LoadNodeKey(s.Layout, stored)
+	for _, err := range []error{recordErr, secretsErr, keyErr, state.CheckEtcd(s.Layout, stored)} {
 		var problems health.Problems
 		if err != nil && !errors.As(err, &problems) {
 			return nil, err
 		}
 		s.Problems = append(s.Problems, problems...)
 	}
+	s.key, s.view = key, state.LoadView(s.Layout)
+	s.outside = recordErr == nil && (stored == nil && (role == cluster.Agent || loaded.Spec.Server != "") || stored != nil && stored.Tentative())
+
+	s.inherit(stored, role, visit)
 	var problems health.Problems
-	s.record, problems = state.Settle(stored, loaded.Spec, s.facts)
-	s.Problems = slices.Concat(s.Problems, problems, launcher.Problems(s.Layout))
+	s.record, problems = state.Settle(stored, role, s.spec, s.facts)
+	if visit != nil {
+		s.record.Join = state.Join{CA: string(pki.PEM(visit.CA))}
+	}
+	s.Problems = slices.Concat(s.Problems, problems, s.checkTokens(secrets), launcher.Problems(s.Layout))
+	if !(render.Input{Config: s.spec}).OwnsAuthorization() {
+		s.warn("own-authorization", "remove those arguments, unless your authorizer does that",
+			"apiServer.extraArgs configure authorization, so this server does not lock removed nodes out")
+	}
 	s.secrets = sync.OnceValues(func() (*pki.Secrets, error) {
-		if secrets != nil {
+		if secrets != nil || s.record.Joins() {
 			return secrets, nil
 		}
 		return pki.NewSecrets(time.Now())
 	})
 	return s, nil
 }
+
+func (s *Survey) warn(code, fix, message string) {
+	s.Problems = append(s.Problems, health.Problem{Code: code, Severity: health.Warning, Message: message, Fix: fix})
+}
+
+func (s *Survey) isServer() bool { return s.record.Role == cluster.Server }
 
 // Preflight returns the survey's problems and those of every check.
 func (s *Survey) Preflight(ctx context.Context) health.Problems {
@@ -92,27 +125,37 @@ type Desired struct {
 	input render.Input
 }
 
-// Render makes the plan. It fails if the survey found an error.
-func (s *Survey) Render() (*Desired, error) {
+// Render makes the plan, and asks nobody for anything. It fails if the survey found an error.
+func (s *Survey) Render() (*Desired, error) { return s.render(nil) }
+
+// render has an agent's missing certificates made by sign.
+func (s *Survey) render(sign func(request []byte) ([]byte, error)) (*Desired, error) {
 	if errs := s.Problems.Only(health.Error); len(errs) > 0 {
 		return nil, errs
+	} else if s.outside {
+		return nil, errors.New("this host has not joined yet, and its plan depends on the cluster; `keelson check` works before that")
 	}
 	secrets, err := s.secrets()
 	if err != nil {
 		return nil, err
 	}
+	var issuer pki.Issuer = secrets
+	if !s.isServer() {
+		issuer = pki.Requester{Authority: s.record.CA(), Sign: sign}
+	}
 	r := s.record
 	d := &Desired{input: render.Input{
-		Config: s.Config.Spec, Layout: s.Layout, Host: s.facts, Build: s.build.Info, Secrets: secrets, Stacks: s.build.Stacks,
+		Config: s.spec, Layout: s.Layout, Host: s.facts, Build: s.build.Info, Stacks: s.build.Stacks,
+		View: s.view, Key: s.key, CA: pki.PEM(issuer.CA()), Secrets: secrets,
 		Node: render.Node{
-			Name: r.NodeName, Address: r.Address, CgroupDriver: r.CgroupDriver, ClusterDomain: r.ClusterDomain,
-			ServiceCIDR: r.ServiceCIDR, PodCIDR: r.PodCIDR, PodSubnet: r.PodSubnet,
+			Name: r.NodeName, Role: r.Role, Addresses: r.Addresses(), CgroupDriver: r.CgroupDriver, Fixed: r.Fixed,
+			PodSubnet: r.PodSubnet, Joins: r.Joins(), EtcdPeers: r.Join.EtcdPeers,
 		},
 	}}
-	if d.Plan, err = render.Server(d.input); err != nil {
+	if d.Plan, err = d.input.Plan(); err != nil {
 		return nil, err
 	}
-	d.Target, err = apply.Resolve(d.Plan, secrets, time.Now())
+	d.Target, err = apply.Resolve(d.Plan, issuer, time.Now())
 	return d, err
 }
 
@@ -123,16 +166,15 @@ type prepared struct {
 	warnings health.Problems
 }
 
-func prepare(ctx context.Context, build Build, loaded *config.Loaded) (*prepared, error) {
-	survey, err := NewSurvey(build, loaded)
-	if err != nil {
-		return nil, err
-	}
+func (s *Survey) prepare(ctx context.Context) (*prepared, error) {
 	// Making keys and probing the kernel each take a while, and neither needs the other.
-	p := &prepared{Survey: survey}
-	var rendering sync.WaitGroup
-	rendering.Go(func() { p.Desired, err = survey.Render() })
-	problems := survey.Preflight(ctx)
+	p := &prepared{Survey: s}
+	var (
+		rendering sync.WaitGroup
+		err       error
+	)
+	rendering.Go(func() { p.Desired, err = s.render(s.signer(ctx)) })
+	problems := s.Preflight(ctx)
 	rendering.Wait()
 	if len(problems.Only(health.Error)) > 0 {
 		return nil, problems

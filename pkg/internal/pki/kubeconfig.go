@@ -11,7 +11,7 @@ import (
 const clusterName = "keelson"
 
 // EnsureKubeconfig returns a self-contained kubeconfig for id. It keeps the credential in have if Ensure would.
-func (s *Secrets) EnsureKubeconfig(id Identity, server string, have []byte, now time.Time) ([]byte, error) {
+func EnsureKubeconfig(issuer Issuer, id Identity, server string, have []byte, now time.Time) ([]byte, error) {
 	var pair KeyPair
 	// `kubectl config set-context --current --namespace` writes to the file, and users expect that to last.
 	namespace := ""
@@ -24,12 +24,12 @@ func (s *Secrets) EnsureKubeconfig(id Identity, server string, have []byte, now 
 			namespace = context.Namespace
 		}
 	}
-	pair, err := s.Ensure(id, pair, now)
+	pair, err := issuer.Ensure(id, pair, now)
 	if err != nil {
 		return nil, err
 	}
 	return clientcmd.Write(api.Config{
-		Clusters:       map[string]*api.Cluster{clusterName: {Server: server, CertificateAuthorityData: s.Files[ClusterCA+".crt"]}},
+		Clusters:       map[string]*api.Cluster{clusterName: {Server: server, CertificateAuthorityData: PEM(issuer.CA())}},
 		AuthInfos:      map[string]*api.AuthInfo{id.CommonName: {ClientCertificateData: pair.Cert, ClientKeyData: pair.Key}},
 		Contexts:       map[string]*api.Context{contextName: {Cluster: clusterName, AuthInfo: id.CommonName, Namespace: namespace}},
 		CurrentContext: contextName,

@@ -3,6 +3,7 @@ package pki
 import (
 	"crypto"
 	"crypto/rand"
+	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
@@ -17,9 +18,10 @@ import (
 )
 
 const (
-	leafLifetime = year
+	// LeafLifetime is how long every certificate but an authority's lasts.
+	LeafLifetime = year
 	leafBackdate = time.Hour
-	renewBefore  = leafLifetime / 3
+	renewBefore  = LeafLifetime / 3
 )
 
 // Identity is what a certificate says, and who signs it.
@@ -58,40 +60,90 @@ func (id Identity) template() *x509.Certificate {
 	return template
 }
 
-// Ensure returns have if it says exactly what id says, is valid now and is not near its end.
-// Otherwise it issues a new pair.
-func (s *Secrets) Ensure(id Identity, have KeyPair, now time.Time) (KeyPair, error) {
-	ca, ok := s.authorities[id.Authority]
-	if !ok {
-		return KeyPair{}, fmt.Errorf("there is no authority %q", id.Authority)
-	}
-	if now.Before(ca.cert.NotBefore) || now.After(ca.cert.NotAfter) {
-		return KeyPair{}, fmt.Errorf("the clock says %s, and %s.crt is valid from %s to %s; set the clock",
-			now.Format(time.DateOnly), id.Authority, ca.cert.NotBefore.Format(time.DateOnly), ca.cert.NotAfter.Format(time.DateOnly))
-	}
-	want := id.template()
-	if ca.accepts(want, have, now) {
-		return have, nil
-	}
-	want.NotBefore, want.NotAfter = now.Add(-leafBackdate), now.Add(leafLifetime)
-	return sign(want, &ca)
+// Issuer gives a node its certificates.
+type Issuer interface {
+	// Ensure returns have if it says exactly what id says, is valid now and is not near its end.
+	// Otherwise it returns a new pair.
+	Ensure(id Identity, have KeyPair, now time.Time) (KeyPair, error)
+	// CA is the cluster's.
+	CA() *x509.Certificate
 }
 
-func (ca authority) accepts(want *x509.Certificate, pair KeyPair, now time.Time) bool {
-	certs, err := cert.ParseCertsPEM(pair.Cert)
+// CA implements Issuer.
+func (s *Secrets) CA() *x509.Certificate { return s.authorities[ClusterCA].cert }
+
+// Ensure implements Issuer.
+func (s *Secrets) Ensure(id Identity, have KeyPair, now time.Time) (KeyPair, error) {
+	ca, err := s.authority(id, now)
+	if err != nil {
+		return KeyPair{}, err
+	}
+	if ca.accepts(id.template(), have, now, renewBefore) {
+		return have, nil
+	}
+	return sign(id.issuedAt(now), &ca)
+}
+
+// ClientTLS is for a connection of the node's own. Its credential exists only in memory.
+func (s *Secrets) ClientTLS(authority, name string, groups ...string) *tls.Config {
+	roots := x509.NewCertPool()
+	roots.AddCert(s.authorities[authority].cert)
+	// One for each handshake, so that none expires in a process that runs for years.
+	return &tls.Config{RootCAs: roots, GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		pair, err := s.Ensure(Identity{Authority: authority, CommonName: name, Groups: groups, Client: true}, KeyPair{}, time.Now())
+		if err != nil {
+			return nil, err
+		}
+		certificate, err := tls.X509KeyPair(pair.Cert, pair.Key)
+		return &certificate, err
+	}}
+}
+
+func (id Identity) issuedAt(now time.Time) *x509.Certificate {
+	template := id.template()
+	template.NotBefore, template.NotAfter, template.BasicConstraintsValid = now.Add(-leafBackdate), now.Add(LeafLifetime), true
+	return template
+}
+
+func (s *Secrets) authority(id Identity, now time.Time) (authority, error) {
+	ca, ok := s.authorities[id.Authority]
+	if !ok {
+		return ca, fmt.Errorf("there is no authority %q", id.Authority)
+	}
+	if now.Before(ca.cert.NotBefore) || now.After(ca.cert.NotAfter) {
+		return ca, fmt.Errorf("the clock says %s, and %s.crt is valid from %s to %s; set the clock",
+			now.Format(time.DateOnly), id.Authority, ca.cert.NotBefore.Format(time.DateOnly), ca.cert.NotAfter.Format(time.DateOnly))
+	}
+	return ca, nil
+}
+
+// certify returns a certificate, in DER, for a key that is somebody else's.
+func (s *Secrets) certify(id Identity, key crypto.PublicKey, now time.Time) ([]byte, error) {
+	ca, err := s.authority(id, now)
+	if err != nil {
+		return nil, err
+	}
+	return x509.CreateCertificate(rand.Reader, id.issuedAt(now), ca.cert, key, ca.key)
+}
+
+// accepts reports whether pair is what want asks for, and stays valid for longer than margin.
+func (ca authority) accepts(want *x509.Certificate, pair KeyPair, now time.Time, margin time.Duration) bool {
+	got, err := ParseCertificate(pair.Cert)
 	if err != nil {
 		return false
 	}
-	got := certs[0]
 	key, err := parseKey(pair.Key)
 	return err == nil && samePublicKey(key.Public(), got.PublicKey) &&
 		got.CheckSignatureFrom(ca.cert) == nil &&
-		!now.Before(got.NotBefore) && now.Add(renewBefore).Before(got.NotAfter) &&
-		got.Subject.CommonName == want.Subject.CommonName &&
-		slices.Equal(slices.Sorted(slices.Values(got.Subject.Organization)), slices.Sorted(slices.Values(want.Subject.Organization))) &&
-		slices.Equal(got.DNSNames, want.DNSNames) &&
-		slices.EqualFunc(got.IPAddresses, want.IPAddresses, net.IP.Equal) &&
-		slices.Equal(got.ExtKeyUsage, want.ExtKeyUsage)
+		!now.Before(got.NotBefore) && now.Add(margin).Before(got.NotAfter) &&
+		sameNames(got, want) && slices.Equal(got.ExtKeyUsage, want.ExtKeyUsage)
+}
+
+func sameNames(a, b *x509.Certificate) bool {
+	return a.Subject.CommonName == b.Subject.CommonName &&
+		slices.Equal(slices.Sorted(slices.Values(a.Subject.Organization)), slices.Sorted(slices.Values(b.Subject.Organization))) &&
+		slices.Equal(a.DNSNames, b.DNSNames) &&
+		slices.EqualFunc(a.IPAddresses, b.IPAddresses, net.IP.Equal)
 }
 
 // sign makes a key and a certificate for it. Without an authority, the certificate signs itself.
@@ -109,7 +161,23 @@ func sign(template *x509.Certificate, ca *authority) (KeyPair, error) {
 		return KeyPair{}, fmt.Errorf("sign a certificate for %s: %w", template.Subject.CommonName, err)
 	}
 	keyPEM, err := keyutil.MarshalPrivateKeyToPEM(key)
-	return KeyPair{Cert: pem.EncodeToMemory(&pem.Block{Type: cert.CertificateBlockType, Bytes: der}), Key: keyPEM}, err
+	return KeyPair{Cert: encodeCertificate(der), Key: keyPEM}, err
+}
+
+// ParseCertificate reads the first certificate of a PEM file.
+func ParseCertificate(content []byte) (*x509.Certificate, error) {
+	certs, err := cert.ParseCertsPEM(content)
+	if err != nil {
+		return nil, err
+	}
+	return certs[0], nil
+}
+
+// PEM is a certificate as a file holds it.
+func PEM(certificate *x509.Certificate) []byte { return encodeCertificate(certificate.Raw) }
+
+func encodeCertificate(der []byte) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: cert.CertificateBlockType, Bytes: der})
 }
 
 func parseKey(content []byte) (crypto.Signer, error) {

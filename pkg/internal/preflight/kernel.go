@@ -12,6 +12,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
 
+	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/host"
 )
@@ -72,6 +73,9 @@ func checkKernel(ctx context.Context, s Subject) (problems health.Problems) {
 	err := inScratchNetwork(func() {
 		missing("bridge", netlink.LinkAdd(&netlink.Bridge{LinkAttrs: netlink.LinkAttrs{Name: "bridge"}}))
 		missing("veth", netlink.LinkAdd(&netlink.Veth{LinkAttrs: netlink.LinkAttrs{Name: "a"}, PeerName: "b"}))
+		if s.Record.FlannelBackend == cluster.VXLAN {
+			missing("vxlan", netlink.LinkAdd(&netlink.Vxlan{LinkAttrs: netlink.LinkAttrs{Name: "vxlan"}, VxlanId: 1}))
+		}
 		if nft := host.Find(s.Facts.Path, "nft"); nft != "" {
 			probe := exec.CommandContext(ctx, nft, "-f", "-")
 			probe.Stdin = strings.NewReader(nftProbe)

@@ -5,36 +5,49 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/prometheus/procfs"
 
+	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/supervise"
 )
 
 func checkPorts(ctx context.Context, s Subject) (problems health.Problems) {
 	holders := sync.OnceValue(listeners)
-	for _, need := range []struct {
+	type need struct {
 		port int
 		user string
-	}{
-		{layout.EtcdClientPort, render.Etcd}, {layout.EtcdPeerPort, render.Etcd},
-		{layout.APIPort, render.APIServer},
+	}
+	needs := []need{
 		{layout.KubeletHealthPort, render.Kubelet}, {layout.KubeletPort, render.Kubelet},
 		{layout.ProxyMetricsPort, render.KubeProxy}, {layout.ProxyHealthPort, render.KubeProxy},
-		{layout.ControllerManagerPort, render.ControllerManager}, {layout.SchedulerPort, render.Scheduler},
-	} {
+		{layout.BalancerPort, render.Balancer}, {layout.PodNetworkHealthPort, render.PodNetwork},
+	}
+	if s.Record.Role == cluster.Server {
+		needs = append(needs,
+			need{layout.EtcdClientPort, render.Etcd}, need{layout.EtcdPeerPort, render.Etcd}, need{layout.APIPort, render.APIServer},
+			need{layout.ControllerManagerPort, render.ControllerManager}, need{layout.SchedulerPort, render.Scheduler},
+			need{layout.NodeAPIPort, "the node API"})
+	}
+	for _, need := range needs {
 		probe, err := new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprintf(":%d", need.port))
 		if err == nil {
+			if need.port == layout.EtcdPeerPort && !s.Record.Created && !s.Record.Joins() {
+				problems = append(problems, checkOldPeers(probe)...)
+			}
 			probe.Close()
 			continue
 		}
 		// The kernel cuts names short. One of ours that was just exiting has no name at all.
 		holder, known := holders()[need.port]
-		if s.Started && strings.HasPrefix(need.user, holder.name) {
+		if s.Started && strings.HasPrefix(need.user, holder.name) || slices.Contains(holder.files, supervise.LogPath(s.Layout.LogDir, layout.OwnLog)) {
 			continue
 		}
 		who := "another program"
@@ -47,9 +60,41 @@ func checkPorts(ctx context.Context, s Subject) (problems health.Problems) {
 	return problems
 }
 
+// checkOldPeers keeps a wiped server from starting a second cluster. Nothing on its disk tells of the
+// first, but that one's members call its peer port ten times a second.
+func checkOldPeers(port net.Listener) health.Problems {
+	const (
+		window       = 300 * time.Millisecond
+		tlsHandshake = 0x16
+	)
+	deadline := time.Now().Add(window)
+	defer time.AfterFunc(window, func() { port.Close() }).Stop()
+	for calls := map[string]int{}; ; {
+		conn, err := port.Accept()
+		if err != nil {
+			return nil
+		}
+		first := make([]byte, 1)
+		_ = conn.SetDeadline(deadline)
+		_, _ = conn.Read(first)
+		conn.Close()
+		from, _, _ := net.SplitHostPort(conn.RemoteAddr().String())
+		if first[0] == tlsHandshake {
+			calls[from]++
+		}
+		if calls[from] > 1 {
+			return failure("old-cluster",
+				fmt.Sprintf("run `keelson node remove` for this host on that server; then join with --server https://%s and a token, or start a new cluster",
+					net.JoinHostPort(from, strconv.Itoa(layout.NodeAPIPort))),
+				"this host was a server of a cluster that still runs: %s keeps calling it as a member of etcd. It will not start a second one", from)
+		}
+	}
+}
+
 type listener struct {
-	name string
-	pid  int
+	name  string
+	pid   int
+	files []string
 }
 
 // listeners finds the process behind each TCP port that is listened on, as far as /proc shows it.
@@ -74,7 +119,7 @@ func listeners() map[int]listener {
 		for _, file := range files {
 			if port, ok := ports[file]; ok {
 				name, _ := process.Comm()
-				found[port] = listener{name, process.PID}
+				found[port] = listener{name, process.PID, files}
 			}
 		}
 	}

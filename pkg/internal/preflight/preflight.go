@@ -9,10 +9,12 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/host"
 	"keelson.dev/keelson/pkg/internal/layout"
@@ -58,11 +60,14 @@ func Run(ctx context.Context, s Subject) health.Problems {
 	if os.Geteuid() != 0 {
 		return failure("not-root", "run it with sudo", "a node and its checks need root")
 	}
-	var problems health.Problems
-	for _, check := range Checks() {
-		problems = append(problems, check.Run(ctx, s)...)
+	// Side by side, since some of them wait.
+	found := make([]health.Problems, len(Checks()))
+	var running sync.WaitGroup
+	for i, check := range Checks() {
+		running.Go(func() { found[i] = check.Run(ctx, s) })
 	}
-	return problems
+	running.Wait()
+	return slices.Concat(found...)
 }
 
 func failure(code, fix, format string, args ...any) health.Problems {
@@ -131,8 +136,11 @@ func checkClock(_ context.Context, s Subject) health.Problems {
 func checkRanges(_ context.Context, s Subject) (problems health.Problems) {
 	// The ranges of an existing cluster cannot change, so refusing would only keep it down.
 	report, fix := failure, "set %s to a range that the host does not use"
+	if s.Record.Created || s.Record.Joins() {
+		fix = "%s cannot change; move the host's network"
+	}
 	if s.Record.Created {
-		report, fix = warning, "%s cannot change; move the host's network"
+		report = warning
 	}
 	var networks []host.Route
 	for _, address := range s.Facts.Network.Addresses {
@@ -140,14 +148,20 @@ func checkRanges(_ context.Context, s Subject) (problems health.Problems) {
 	}
 	for _, route := range s.Facts.Network.Routes {
 		// The halves of the address space that VPNs route are default routes by another name.
-		if route.To.Bits() >= 8 && !slices.Contains(networks, route) {
+		ours := s.Record.Created && s.Record.FlannelBackend == cluster.HostGW && route.Via.IsValid() && s.Record.PodCIDR.Contains(route.To.Addr())
+		if route.To.Bits() >= 8 && !ours && !slices.Contains(networks, route) {
 			networks = append(networks, route)
 		}
 	}
-	for _, own := range []struct {
+	type keyed struct {
 		key    string
 		prefix netip.Prefix
-	}{{"podCIDR", s.Record.PodCIDR}, {"serviceCIDR", s.Record.ServiceCIDR}} {
+	}
+	var ranges []keyed
+	for i := range s.Record.PodCIDR {
+		ranges = append(ranges, keyed{"podCIDR", s.Record.PodCIDR[i]}, keyed{"serviceCIDR", s.Record.ServiceCIDR[i]})
+	}
+	for _, own := range ranges {
 		for _, network := range networks {
 			switch {
 			case !network.To.Overlaps(own.prefix):

@@ -32,6 +32,9 @@ func (f flags) with(extra []string) []string {
 
 const loopback = "127.0.0.1"
 
+// Loopback is the address at which a node reaches its own components.
+func Loopback() netip.Addr { return netip.MustParseAddr(loopback) }
+
 // Local is the address of a port on the node's loopback link.
 func Local(port int) string { return loopback + ":" + strconv.Itoa(port) }
 

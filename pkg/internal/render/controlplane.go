@@ -8,14 +8,13 @@ import (
 
 func (in Input) apiServer() StaticPod {
 	at := in.Layout.PKI
-	return in.staticPod(component{
+	c := component{
 		name: APIServer, port: layout.APIPort, live: "/livez", ready: "/readyz", cpu: "250m",
 		extraArgs: in.Config.APIServer.ExtraArgs,
 		flags: flags{
-			"advertise-address":        in.Node.Address.String(),
+			"advertise-address":        in.Node.Address().String(),
 			"service-cluster-ip-range": in.Node.ServiceCIDR.String(),
 			"etcd-servers":             localURL(layout.EtcdClientPort),
-			"authorization-mode":       "Node,RBAC",
 			"enable-admission-plugins": "NodeRestriction",
 			"allow-privileged":         "true",
 			"service-account-issuer":   "https://kubernetes.default.svc." + in.Node.ClusterDomain,
@@ -46,7 +45,13 @@ func (in Input) apiServer() StaticPod {
 			"service-account-signing-key-file": at("sa.key"),
 			"encryption-provider-config":       in.encryptionConfigPath(),
 		},
-	})
+	}
+	if in.OwnsAuthorization() {
+		c.flags["authorization-config"], c.watched = in.authorizationPath(), in.authorizationDir()
+	} else {
+		c.flags["authorization-mode"] = "Node,RBAC"
+	}
+	return in.staticPod(c)
 }
 
 func (in Input) controllerManager() StaticPod {

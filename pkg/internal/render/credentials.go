@@ -3,6 +3,7 @@ package render
 import (
 	"encoding/base64"
 	"io/fs"
+	"net/netip"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	apiserverv1 "k8s.io/apiserver/pkg/apis/apiserver/v1"
 	"sigs.k8s.io/yaml"
 
+	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/pki"
 )
@@ -22,6 +24,9 @@ const (
 	frontProxyUser    = "front-proxy-client"
 )
 
+// podNetworkUser may read what routes and policies are made of.
+const podNetworkUser = "keelson:pod-network"
+
 func client(authority, name string, groups ...string) pki.Identity {
 	return pki.Identity{Authority: authority, CommonName: name, Groups: groups, Client: true}
 }
@@ -30,20 +35,71 @@ func server(authority, name string, hosts ...string) pki.Identity {
 	return pki.Identity{Authority: authority, CommonName: name, Hosts: slices.Compact(slices.Sorted(slices.Values(hosts)))}
 }
 
+// NodeIdentities is every certificate that an agent has. A server has them too.
+type NodeIdentities struct {
+	KubeletServing, Kubelet, KubeProxy, PodNetwork, Balancer pki.Identity
+}
+
+// IdentitiesOf returns the identities of one node.
+func IdentitiesOf(name, keyID string, addresses []netip.Addr) NodeIdentities {
+	group := cluster.IdentityGroup(keyID)
+	return NodeIdentities{
+		// Without the local names: with them, a kubelet's key could pose as the API server to the node's own clients.
+		KubeletServing: server(pki.ClusterCA, name, append(texts(addresses), name)...),
+		Kubelet:        client(pki.ClusterCA, "system:node:"+name, "system:nodes", group),
+		KubeProxy:      client(pki.ClusterCA, "system:kube-proxy", group),
+		PodNetwork:     client(pki.ClusterCA, podNetworkUser, group),
+		Balancer:       client(pki.ClusterCA, "keelson:balancer", group),
+	}
+}
+
+// All lists them.
+func (n NodeIdentities) All() []pki.Identity {
+	return []pki.Identity{n.KubeletServing, n.Kubelet, n.KubeProxy, n.PodNetwork, n.Balancer}
+}
+
+func texts(addresses []netip.Addr) []string {
+	var all []string
+	for _, addr := range addresses {
+		all = append(all, addr.String())
+	}
+	return all
+}
+
+func (in Input) identities() NodeIdentities {
+	return IdentitiesOf(in.Node.Name, in.Key.ID, in.Node.Addresses)
+}
+
+// NodeAPI is what a server's node API says of itself.
+func (in Input) NodeAPI() pki.Identity {
+	return server(pki.ClusterCA, "keelson", append(in.publicNames(), cluster.NodeAPIName)...)
+}
+
+// publicNames are those by which a server is reached from elsewhere.
+func (in Input) publicNames() []string {
+	names := slices.Concat([]string{in.Node.Name}, texts(in.Node.Addresses), in.Config.TLSSANs)
+	if in.Config.VIP.Address != "" {
+		names = append(names, in.Config.VIP.Address)
+	}
+	return names
+}
+
 func (in Input) certificates() []Certificate {
-	node := in.Node
+	node, at := in.Node, in.Layout.PKI
+	ofEveryNode := []Certificate{{at("kubelet"), in.identities().KubeletServing}, {at(Balancer), in.identities().Balancer}}
+	if !in.isServer() {
+		return ofEveryNode
+	}
 	local := []string{"localhost", loopback}
-	own := append([]string{node.Name, node.Address.String()}, local...)
-	api := slices.Concat(own, in.Config.TLSSANs, []string{
+	api := slices.Concat(local, in.publicNames(), []string{
 		node.APIServiceIP().String(), "kubernetes", "kubernetes.default", "kubernetes.default.svc",
 		"kubernetes.default.svc." + node.ClusterDomain,
 	})
 	// etcd dials itself and its peers with its serving certificates.
-	etcd := server(pki.EtcdCA, node.Name, own...)
+	etcd := server(pki.EtcdCA, node.Name, slices.Concat(local, []string{node.Name}, texts(node.Addresses))...)
 	etcd.Client = true
 
-	at := in.Layout.PKI
-	return []Certificate{
+	return append(ofEveryNode, []Certificate{
 		{at("apiserver"), server(pki.ClusterCA, APIServer, api...)},
 		{at("apiserver-kubelet-client"), client(pki.ClusterCA, kubeletClientUser)},
 		{at("apiserver-etcd-client"), client(pki.EtcdCA, "kube-apiserver-etcd-client")},
@@ -51,38 +107,46 @@ func (in Input) certificates() []Certificate {
 		{at("etcd/server"), etcd},
 		{at("etcd/peer"), etcd},
 		{at("etcd/healthcheck-client"), client(pki.EtcdCA, "kube-etcd-healthcheck-client")},
-		// Without the local names: with them, a kubelet's key could pose as the API server to the node's own clients.
-		{at("kubelet"), server(pki.ClusterCA, node.Name, node.Name, node.Address.String())},
 		{at("controller-manager"), server(pki.ClusterCA, ControllerManager, local...)},
 		{at("scheduler"), server(pki.ClusterCA, Scheduler, local...)},
-	}
+	}...)
 }
 
 func (in Input) kubeconfigs() []Kubeconfig {
 	l := in.Layout
+	// These go through the balancer on a server too, so that its node outlives its API server.
+	balanced := func(name string, id pki.Identity) Kubeconfig {
+		return Kubeconfig{Path: l.Kubeconfig(name), Mode: 0o600, Server: localURL(layout.BalancerPort), Identity: id}
+	}
+	own := in.identities()
+	configs := []Kubeconfig{balanced(Kubelet, own.Kubelet), balanced(KubeProxy, own.KubeProxy), balanced(PodNetwork, own.PodNetwork)}
+	if !in.isServer() {
+		return configs
+	}
 	api := localURL(layout.APIPort)
 	admin := client(pki.ClusterCA, "kubernetes-admin", adminGroup)
-	component := func(file, user string, groups ...string) Kubeconfig {
-		return Kubeconfig{Path: l.Kubeconfig(file), Mode: 0o600, Server: api, Identity: client(pki.ClusterCA, user, groups...)}
+	direct := func(path string, id pki.Identity) Kubeconfig {
+		return Kubeconfig{Path: path, Mode: 0o600, Server: api, Identity: id}
 	}
-	configs := []Kubeconfig{
-		{Path: l.AdminConf, Mode: 0o600, Server: api, Identity: admin},
-		{Path: l.SuperAdminConf, Mode: 0o600, Server: api, Identity: client(pki.ClusterCA, "kubernetes-super-admin", "system:masters")},
-		component("controller-manager", "system:kube-controller-manager"),
-		component("scheduler", "system:kube-scheduler"),
-		component("kubelet", "system:node:"+in.Node.Name, "system:nodes"),
-		component("kube-proxy", "system:kube-proxy"),
-	}
+	configs = append(configs,
+		direct(l.AdminConf, admin),
+		direct(l.SuperAdminConf, client(pki.ClusterCA, "kubernetes-super-admin", "system:masters")),
+		direct(l.Kubeconfig("controller-manager"), client(pki.ClusterCA, "system:kube-controller-manager")),
+		direct(l.Kubeconfig("scheduler"), client(pki.ClusterCA, "system:kube-scheduler")))
 	if extra := in.Config.Kubeconfig; extra.Path != "" {
 		configs = append(configs, Kubeconfig{Path: extra.Path, Mode: fs.FileMode(extra.Mode), Group: extra.Group, Borrowed: true, Server: api, Identity: admin})
 	}
 	return configs
 }
 
-// secretFiles are the copies of the cluster's secrets that the components read.
+// secretFiles are the copies of the cluster's secrets that the components read, and of the node's key.
 func (in Input) secretFiles() []File {
 	// The public ones are not shown either: before the first boot, they are only stand-ins.
-	files := []File{{Path: in.Layout.PKI("sa.pub"), Mode: 0o644, Content: in.Secrets.ServiceAccountPublicKey, Secret: true}}
+	files := []File{{Path: in.Layout.PKI(filepath.Base(in.Layout.NodeKey)), Mode: 0o600, Content: in.Key.PEM, Secret: true}}
+	if !in.isServer() {
+		return append(files, File{Path: in.Layout.PKI("ca.crt"), Mode: 0o644, Content: in.CA, Secret: true})
+	}
+	files = append(files, File{Path: in.Layout.PKI("sa.pub"), Mode: 0o644, Content: in.Secrets.ServiceAccountPublicKey, Secret: true})
 	for _, name := range pki.SecretFiles() {
 		file := File{Path: in.Layout.PKI(name), Mode: 0o600, Content: in.Secrets.Files[name], Secret: true}
 		if strings.HasSuffix(name, ".crt") {

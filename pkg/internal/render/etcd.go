@@ -1,10 +1,20 @@
 package render
 
-import "keelson.dev/keelson/pkg/internal/layout"
+import (
+	"cmp"
 
-func (in Input) etcd() Process {
+	"keelson.dev/keelson/pkg/internal/layout"
+)
+
+// Etcd is a server's member.
+func (in Input) Etcd() Process {
 	at := in.Layout.PKI
-	clients, peers := URL(in.Node.Address, layout.EtcdClientPort), URL(in.Node.Address, layout.EtcdPeerPort)
+	clients, peers := URL(in.Node.Address(), layout.EtcdClientPort), URL(in.Node.Address(), layout.EtcdPeerPort)
+	members, state := in.Node.Name+"="+peers, "new"
+	if in.Node.Joins {
+		// So that even without its data it never starts a cluster of its own.
+		members, state = cmp.Or(in.Node.EtcdPeers, members), "existing"
+	}
 	return Process{
 		Name: Etcd, Path: in.program(Etcd), Env: in.env(),
 		Inputs: []string{at("etcd/ca.crt"), at("etcd/server.crt"), at("etcd/server.key"), at("etcd/peer.crt"), at("etcd/peer.key")},
@@ -16,7 +26,8 @@ func (in Input) etcd() Process {
 			"advertise-client-urls":       clients,
 			"listen-peer-urls":            peers,
 			"initial-advertise-peer-urls": peers,
-			"initial-cluster":             in.Node.Name + "=" + peers,
+			"initial-cluster":             members,
+			"initial-cluster-state":       state,
 
 			"client-cert-auth":      "true",
 			"trusted-ca-file":       at("etcd/ca.crt"),

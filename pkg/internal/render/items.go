@@ -55,8 +55,12 @@ func (p *Plan) Items() ([]Item, error) {
 	for _, key := range slices.Sorted(maps.Keys(p.Network.Sysctls)) {
 		add("sysctl", strings.ReplaceAll(key, "/", "."), p.Network.Sysctls[key], "")
 	}
-	add("route", p.Network.ServiceCIDR.String(), fmt.Sprintf("dev %s src %s", p.Network.Link, p.Network.Address), "")
-	add("masquerade", p.Network.PodCIDR.String(), "", "")
+	for i, services := range p.Network.ServiceCIDR {
+		add("route", services.String(), fmt.Sprintf("dev %s src %s", p.Network.Link, p.Network.Addresses[i]), "")
+	}
+	for _, pods := range p.Network.PodCIDR {
+		add("masquerade", pods.String(), "", "")
+	}
 	for _, image := range p.Images {
 		add("image", image.Name, image.Program, "")
 	}

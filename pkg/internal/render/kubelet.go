@@ -10,6 +10,7 @@ import (
 	kubeletv1 "k8s.io/kubelet/config/v1beta1"
 	"sigs.k8s.io/yaml"
 
+	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/layout"
 )
 
@@ -25,7 +26,7 @@ func (in Input) kubelet() Process {
 			"kubeconfig":        l.Kubeconfig("kubelet"),
 			"root-dir":          l.KubeletDir,
 			"hostname-override": in.Node.Name,
-			"node-ip":           in.Node.Address.String(),
+			"node-ip":           cluster.Join(in.Node.Addresses),
 		}.with(in.Config.Kubelet.ExtraArgs),
 	}
 }
@@ -124,7 +125,10 @@ func (in Input) hostFiles() []File {
 }
 
 func (in Input) nodeLabels() map[string]string {
-	labels := map[string]string{"node-role.kubernetes.io/control-plane": ""}
+	labels := map[string]string{}
+	if in.isServer() {
+		labels["node-role.kubernetes.io/control-plane"] = ""
+	}
 	maps.Copy(labels, in.Config.NodeLabels)
 	return labels
 }

@@ -2,37 +2,87 @@ package render
 
 import (
 	"encoding/json"
+	"net/netip"
 	"path/filepath"
+	"slices"
+	"strconv"
 
+	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/host"
 	"keelson.dev/keelson/pkg/internal/layout"
 )
 
+func (in Input) link() host.Address {
+	address, _ := in.Host.Network.Lookup(in.Node.Address())
+	return address
+}
+
 func (in Input) network() Network {
-	address, _ := in.Host.Network.Lookup(in.Node.Address)
+	// A reply from a Service's pod on the same bridge has to pass the NAT that the request did. Policy applies
+	// there too, and in any cluster pods have link-local IPv6 addresses by which they could get round it.
+	sysctls := map[string]string{"net/bridge/bridge-nf-call-iptables": "1", "net/bridge/bridge-nf-call-ip6tables": "1"}
+	if in.Node.PodCIDR.Has(cluster.IPv4) {
+		sysctls["net/ipv4/ip_forward"] = "1"
+	}
+	if in.Node.PodCIDR.Has(cluster.IPv6) {
+		sysctls[IPv6Forwarding] = "1"
+	}
 	return Network{
-		Sysctls: map[string]string{
-			"net/ipv4/ip_forward": "1",
-			// A reply from a Service's pod on the same bridge has to pass the NAT that the request did.
-			"net/bridge/bridge-nf-call-iptables": "1",
-		},
-		PodCIDR: in.Node.PodCIDR, ServiceCIDR: in.Node.ServiceCIDR, Address: in.Node.Address, Link: address.Link,
+		Sysctls: sysctls, PodCIDR: in.Node.PodCIDR, ServiceCIDR: in.Node.ServiceCIDR, Addresses: in.Node.Addresses, Link: in.link().Link,
+		Policy: !slices.Contains(in.Config.Disable, cluster.NetworkPolicy),
+	}
+}
+
+// IPv6Forwarding is the sysctl that also makes the host deaf to its routers, unless its links are told otherwise.
+const IPv6Forwarding = "net/ipv6/conf/all/forwarding"
+
+// podMTU leaves room for VXLAN's headers.
+func (in Input) podMTU() int {
+	switch mtu := in.link().MTU; {
+	case in.Node.FlannelBackend != cluster.VXLAN:
+		return mtu
+	case in.Node.PodCIDR.Has(cluster.IPv6):
+		return mtu - 70
+	default:
+		return mtu - 50
+	}
+}
+
+func (in Input) podNetwork() Process {
+	kubeconfig := in.Layout.Kubeconfig(PodNetwork)
+	return Process{
+		Name: PodNetwork, Path: in.program(PodNetwork), Env: in.env(), Inputs: []string{kubeconfig},
+		Args: flags{
+			"kubeconfig":     kubeconfig,
+			"node":           in.Node.Name,
+			"addresses":      cluster.Join(in.Node.Addresses),
+			"link":           in.link().Link,
+			"pod-cidr":       in.Node.PodCIDR.String(),
+			"mtu":            strconv.Itoa(in.podMTU()),
+			"backend":        in.Node.FlannelBackend,
+			"network-policy": strconv.FormatBool(in.network().Policy),
+			"health":         Local(layout.PodNetworkHealthPort),
+		}.with(nil),
 	}
 }
 
 // CNIConfig is the pod network of a node that has its PodSubnet.
 func (in Input) CNIConfig() (File, error) {
 	type object = map[string]any
-	address, _ := in.Host.Network.Lookup(in.Node.Address)
+	var ranges [][]object
+	for _, subnet := range in.Node.PodSubnet {
+		ranges = append(ranges, []object{{"subnet": subnet}})
+	}
 	content, err := json.MarshalIndent(object{
 		"cniVersion": "1.0.0",
 		"name":       layout.NetworkName,
 		"plugins": []object{
 			{
-				"type": "bridge", "bridge": layout.Bridge, "mtu": address.MTU,
+				"type": "bridge", "bridge": layout.Bridge, "mtu": in.podMTU(),
 				"isDefaultGateway": true, "forceAddress": true, "hairpinMode": true,
 				"ipam": object{
 					"type": "host-local", "dataDir": in.Layout.IPAMDir,
-					"ranges": [][]object{{{"subnet": in.Node.PodSubnet}}},
+					"ranges": ranges,
 				},
 			},
 			{"type": "portmap", "backend": "nftables", "capabilities": object{"portMappings": true}},
@@ -44,13 +94,17 @@ func (in Input) CNIConfig() (File, error) {
 
 // kubeProxy gets flags and no config file, because with a file it would ignore the user's extra arguments.
 func (in Input) kubeProxy() Process {
+	var everywhere cluster.Ranges
+	for _, addr := range in.Node.Addresses {
+		everywhere = append(everywhere, netip.PrefixFrom(addr, 0).Masked())
+	}
 	defaults := flags{
 		"kubeconfig":           in.Layout.Kubeconfig("kube-proxy"),
 		"hostname-override":    in.Node.Name,
-		"bind-address":         in.Node.Address.String(),
+		"bind-address":         in.Node.Address().String(),
 		"proxy-mode":           "nftables",
 		"cluster-cidr":         in.Node.PodCIDR.String(),
-		"nodeport-addresses":   "0.0.0.0/0",
+		"nodeport-addresses":   everywhere.String(),
 		"healthz-bind-address": Local(layout.ProxyHealthPort),
 		"metrics-bind-address": Local(layout.ProxyMetricsPort),
 	}

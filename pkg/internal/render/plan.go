@@ -11,63 +11,80 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
+	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/host"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/pki"
 	"keelson.dev/keelson/pkg/internal/version"
 )
 
-// The components of a server.
+// The components of a node.
 const (
 	Containerd        = "containerd"
 	Etcd              = "etcd"
 	Kubelet           = "kubelet"
 	KubeProxy         = "kube-proxy"
+	Balancer          = "balancer"
+	PodNetwork        = "pod-network"
 	APIServer         = "kube-apiserver"
 	ControllerManager = "kube-controller-manager"
 	Scheduler         = "kube-scheduler"
 )
 
 // Children names every component that a supervisor may run as its child.
-func Children() []string { return []string{Containerd, Etcd, Kubelet, KubeProxy} }
+func Children() []string { return []string{Containerd, Etcd, Kubelet, KubeProxy, Balancer, PodNetwork} }
 
 // ControlPlane names the components that a server runs as static pods.
 func ControlPlane() []string { return []string{APIServer, ControllerManager, Scheduler} }
 
 // Input is all that a plan depends on.
 type Input struct {
-	Config  v1.Spec
-	Layout  layout.Layout
-	Node    Node
-	Host    host.Facts
-	Build   version.Info
+	// Config has the cluster's value for each cluster-wide key.
+	Config v1.Spec
+	Layout layout.Layout
+	Node   Node
+	View   cluster.View
+	Host   host.Facts
+	Build  version.Info
+	Key    *pki.NodeKey
+	// CA is the cluster's, in PEM.
+	CA []byte
+	// Secrets is nil on an agent.
 	Secrets *pki.Secrets
 	Stacks  []NamedStack
 }
 
 // Node is who the node is and where it stands in its cluster.
 type Node struct {
-	Name          string
-	Address       netip.Addr
-	CgroupDriver  string
-	ClusterDomain string
-	ServiceCIDR   netip.Prefix
-	PodCIDR       netip.Prefix
-	// PodSubnet is invalid until the cluster has given the node one.
-	PodSubnet netip.Prefix
+	Name string
+	Role cluster.Role
+	// Addresses has one address of each of the cluster's families.
+	Addresses    []netip.Addr
+	CgroupDriver string
+	cluster.Fixed
+	// PodSubnet is empty until the cluster has given the node one.
+	PodSubnet cluster.Ranges
+	// Joins is set if another server started the cluster. EtcdPeers is then etcd's membership when this one was added.
+	Joins     bool
+	EtcdPeers string
 }
 
+// Address is the node's primary address.
+func (n Node) Address() netip.Addr { return n.Addresses[0] }
+
 // APIServiceIP is the address of the Service "kubernetes".
-func (n Node) APIServiceIP() netip.Addr { return n.ServiceCIDR.Addr().Next() }
+func (n Node) APIServiceIP() netip.Addr { return n.ServiceCIDR[0].Addr().Next() }
 
 // DNSServiceIP is the address of the cluster's DNS: by convention, the tenth of the Service range.
 func (n Node) DNSServiceIP() netip.Addr {
-	addr := n.ServiceCIDR.Addr()
+	addr := n.ServiceCIDR[0].Addr()
 	for range 10 {
 		addr = addr.Next()
 	}
 	return addr
 }
+
+func (in Input) isServer() bool { return in.Node.Role == cluster.Server }
 
 // Plan is what a host must look like to be the node.
 type Plan struct {
@@ -128,11 +145,13 @@ type Network struct {
 	// Sysctls are by their path under /proc/sys.
 	Sysctls map[string]string
 	// PodCIDR is masqueraded on its way out of the cluster.
-	PodCIDR netip.Prefix
-	// ServiceCIDR is routed to Link, from Address.
-	ServiceCIDR netip.Prefix
-	Address     netip.Addr
+	PodCIDR cluster.Ranges
+	// ServiceCIDR is routed to Link, each range from the address of its family in Addresses.
+	ServiceCIDR cluster.Ranges
+	Addresses   []netip.Addr
 	Link        string
+	// Policy is set when NetworkPolicy is enforced.
+	Policy bool
 }
 
 // Image is an image that the node assembles.
@@ -162,8 +181,8 @@ type StaticPod struct {
 	Inputs []string
 }
 
-// Server renders the plan of a server.
-func Server(in Input) (*Plan, error) {
+// Plan renders the plan of a server or an agent.
+func (in Input) Plan() (*Plan, error) {
 	plan := &Plan{
 		Dirs:         in.dirs(),
 		Links:        in.links(),
@@ -171,21 +190,26 @@ func Server(in Input) (*Plan, error) {
 		Kubeconfigs:  in.kubeconfigs(),
 		Network:      in.network(),
 		Images:       in.images(),
-		Processes:    []Process{in.containerd(), in.etcd(), in.kubelet(), in.kubeProxy()},
-		StaticPods:   []StaticPod{in.apiServer(), in.controllerManager(), in.scheduler()},
+		Processes:    []Process{in.containerd(), in.kubelet(), in.kubeProxy(), in.balancer(), in.podNetwork()},
 		NodeLabels:   in.nodeLabels(),
 	}
-	plan.Files = slices.Concat(in.secretFiles(), in.hostFiles(), []File{in.resolvConf()})
-	renderers := []func() (File, error){in.encryptionConfig, in.containerdConfig, in.kubeletConfig}
-	if in.Node.PodSubnet.IsValid() {
+	following, err := in.FilesOfView()
+	errs := []error{err}
+	plan.Files = slices.Concat(in.secretFiles(), in.hostFiles(), []File{in.resolvConf()}, following)
+	renderers := []func() (File, error){in.containerdConfig, in.kubeletConfig}
+	if len(in.Node.PodSubnet) > 0 {
 		renderers = append(renderers, in.CNIConfig)
 	}
-	var errs []error
+	if in.isServer() {
+		plan.Processes = append(plan.Processes, in.Etcd())
+		plan.StaticPods = []StaticPod{in.apiServer(), in.controllerManager(), in.scheduler()}
+		renderers = append(renderers, in.encryptionConfig, in.authorizerKubeconfig)
+		plan.Stacks, err = in.stacks()
+		errs = append(errs, err)
+	}
 	for _, render := range renderers {
 		file, err := render()
 		plan.Files, errs = append(plan.Files, file), append(errs, err)
 	}
-	var err error
-	plan.Stacks, err = in.stacks()
-	return plan, errors.Join(append(errs, err)...)
+	return plan, errors.Join(errs...)
 }

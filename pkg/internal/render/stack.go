@@ -19,7 +19,7 @@ type StackFunc func(StackContext) (map[string][]byte, error)
 type StackContext struct {
 	// ClusterDomain is the suffix of Services' names, such as "cluster.local".
 	ClusterDomain string
-	// ServiceCIDR is the range of Services' addresses.
+	// ServiceCIDR is the range of Services' addresses; in a dual-stack cluster two, with a comma between them.
 	ServiceCIDR string
 	// ClusterDNS is the address at which pods look names up.
 	ClusterDNS string
@@ -74,9 +74,19 @@ func (in Input) stacks() ([]Stack, error) {
 	return stacks, nil
 }
 
-// access gives rights to the two certificates that upstream's own roles do not know.
+// access gives rights to the certificates that upstream's own roles do not know.
 func access(StackContext) (map[string][]byte, error) {
+	watch := []string{"list", "watch"}
 	return MarshalAll(map[string]any{
+		"pod-network-role.yaml": rbacv1.ClusterRole{
+			TypeMeta:   metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole"},
+			ObjectMeta: metav1.ObjectMeta{Name: podNetworkUser},
+			Rules: []rbacv1.PolicyRule{
+				{APIGroups: []string{""}, Resources: []string{"nodes", "pods", "namespaces"}, Verbs: watch},
+				{APIGroups: []string{"networking.k8s.io"}, Resources: []string{"networkpolicies"}, Verbs: watch},
+			},
+		},
+		"pod-network.yaml":    ClusterRoleBinding(podNetworkUser, podNetworkUser, rbacv1.Subject{Kind: rbacv1.UserKind, Name: podNetworkUser}),
 		"admins.yaml":         ClusterRoleBinding("keelson:cluster-admins", "cluster-admin", rbacv1.Subject{Kind: rbacv1.GroupKind, Name: adminGroup}),
 		"kubelet-client.yaml": ClusterRoleBinding("keelson:apiserver-kubelet-client", "system:kubelet-api-admin", rbacv1.Subject{Kind: rbacv1.UserKind, Name: kubeletClientUser}),
 	})

@@ -22,7 +22,9 @@ type component struct {
 	cpu         string
 	flags       flags
 	// files are the flags that name a file. The pod sees these files and no others of the host.
-	files     flags
+	files flags
+	// watched is a directory whose files the program reads again when they change.
+	watched   string
 	extraArgs []string
 }
 
@@ -66,20 +68,23 @@ func (in Input) staticPod(c component) StaticPod {
 	}
 
 	var volumes []corev1.Volume
-	mount := func(name, from, to string) {
+	mount := func(name, from, to string, kind corev1.HostPathType) {
 		volumes = append(volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{
-			HostPath: &corev1.HostPathVolumeSource{Path: from, Type: new(corev1.HostPathFile)},
+			HostPath: &corev1.HostPathVolumeSource{Path: from, Type: &kind},
 		}})
 		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: to, ReadOnly: true})
 	}
 	// A copy in the image would be another inode, and share no page cache with the other components.
-	mount("executable", in.program("keelson"), stubPath(c.name))
+	mount("executable", in.program("keelson"), stubPath(c.name), corev1.HostPathFile)
 	if in.Host.CABundle != "" {
-		mount("ca-bundle", in.Host.CABundle, "/etc/ssl/certs/ca-certificates.crt")
+		mount("ca-bundle", in.Host.CABundle, "/etc/ssl/certs/ca-certificates.crt", corev1.HostPathFile)
+	}
+	if c.watched != "" {
+		mount("watched", c.watched, c.watched, corev1.HostPathDirectory) // a mount of the file would not see it replaced
 	}
 	inputs := slices.Compact(slices.Sorted(maps.Values(c.files)))
 	for i, path := range inputs {
-		mount(fmt.Sprintf("file-%d", i), path, path)
+		mount(fmt.Sprintf("file-%d", i), path, path, corev1.HostPathFile)
 	}
 
 	const nodeCritical = 2000001000 // the value of system-node-critical; no admission fills it in for a static pod

@@ -10,10 +10,11 @@ const shim = "containerd-shim-runc-v2"
 
 func (in Input) dirs() []Dir {
 	l := in.Layout
-	return []Dir{
-		{l.K8sConfigDir, 0o700}, {l.CNIConfDir, 0o700}, {l.EtcdDataDir, 0o700}, {l.ImagesDir, 0o755},
-		{l.PKIDir, 0o755}, {l.StaticPodDir, 0o700},
+	dirs := []Dir{{l.K8sConfigDir, 0o700}, {l.CNIConfDir, 0o700}, {l.ImagesDir, 0o755}, {l.PKIDir, 0o755}, {l.StaticPodDir, 0o700}}
+	if in.isServer() {
+		dirs = append(dirs, Dir{l.EtcdDataDir, 0o700}, Dir{in.authorizationDir(), 0o700})
 	}
+	return dirs
 }
 
 // program is the path of a program of this build.
@@ -28,7 +29,9 @@ func (in Input) links() []Link {
 	var links []Link
 	// The executable picks its entry point by the name that it is called by.
 	for _, name := range Children() {
-		links = append(links, Link{in.program(name), "keelson"})
+		if name != Balancer { // which is small, and in the payload
+			links = append(links, Link{in.program(name), "keelson"})
+		}
 	}
 	for _, name := range []string{"runc", shim, "bridge", "host-local", "portmap", "bandwidth", "coredns", "crictl"} {
 		target, _ := filepath.Rel(in.Layout.BinDir, in.program(name)) // both are absolute
@@ -56,6 +59,9 @@ func stubImage() string { return imageName("stub", "1") }
 
 func (in Input) images() []Image {
 	images := []Image{{Name: in.pauseImage(), Entrypoint: "/pause", Program: in.program("pause")}, {Name: stubImage()}}
+	if !in.isServer() {
+		return images
+	}
 	for _, name := range ControlPlane() {
 		images = append(images, Image{Name: imageName(name, in.Build.Kubernetes), Entrypoint: stubPath(name)})
 	}

@@ -8,13 +8,14 @@ import (
 	"path/filepath"
 	"slices"
 
+	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/durable"
 	"keelson.dev/keelson/pkg/internal/layout"
 )
 
 // CheckEtcd refuses a created node whose etcd data is gone. etcd would start an empty cluster in its place.
 func CheckEtcd(l layout.Layout, record *Record) error {
-	if record == nil || !record.Created {
+	if record == nil || !record.Created || record.Role == cluster.Agent {
 		return nil
 	}
 	wal := filepath.Join(l.EtcdDataDir, "member/wal")
@@ -25,6 +26,11 @@ func CheckEtcd(l layout.Layout, record *Record) error {
 	// This is etcd's own test. The directory also holds a file that is only allocated ahead.
 	if slices.ContainsFunc(entries, func(e os.DirEntry) bool { return filepath.Ext(e.Name()) == ".wal" }) {
 		return nil
+	}
+	// Older data must not be put back either: a member that has forgotten what it acknowledged breaks the others.
+	if len(LoadView(l).Servers) > 1 {
+		return fatal("state-damaged", l.EtcdDataDir+" is damaged: "+wal+" is missing or empty. Nothing was changed",
+			"run `keelson node remove "+record.NodeName+"` on another server and `keelson reset` here, and join again")
 	}
 	return damaged(l.EtcdDataDir, errors.New(wal+" is missing or empty"), "", false)
 }

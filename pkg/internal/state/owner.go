@@ -16,6 +16,9 @@ func ForeignKubernetes(l layout.Layout) []string {
 		return nil
 	}
 	ours, _ := os.ReadFile(filepath.Join(l.SecretsDir, pki.ClusterCA+".crt"))
+	if record, err := readRecord(l.Record); err == nil && record.Joins() {
+		ours = []byte(record.Join.CA)
+	}
 	theirs, _ := os.ReadFile(l.PKI(pki.ClusterCA + ".crt"))
 	if len(ours) > 0 && bytes.Equal(ours, theirs) {
 		return nil

@@ -1,23 +1,28 @@
-// Package state owns what a node cannot derive: the record of its first boot and the cluster's secrets.
-// It makes each once, and never makes one again: damage stops the node with the way to restore it.
+// Package state owns what a node cannot derive: the record of its first boot, its key and the cluster's
+// secrets. It makes each once, and never makes one again: damage stops the node with the way to restore it.
 //
 // A first boot writes the record, then its copy, then the secrets, then lets etcd start, and only then
 // marks the record as created. Until that mark the cluster has held no data, so a first boot that was
 // cut short can be finished by the next.
+//
+// A node that joins writes the record and its key before it asks, so that it is the same node when it
+// has to ask again.
 package state
 
 import (
-	"bytes"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net/netip"
-	"os"
+	"slices"
 
+	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/durable"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/pki"
 )
 
 const (
@@ -31,18 +36,51 @@ type Record struct {
 	DataDir string `json:"dataDir"`
 
 	// Fixed at first boot.
-	NodeName      string       `json:"nodeName"`
-	CgroupDriver  string       `json:"cgroupDriver"`
-	ClusterDomain string       `json:"clusterDomain"`
-	ServiceCIDR   netip.Prefix `json:"serviceCIDR"`
-	PodCIDR       netip.Prefix `json:"podCIDR"`
+	Role         cluster.Role `json:"role"`
+	NodeName     string       `json:"nodeName"`
+	CgroupDriver string       `json:"cgroupDriver"`
+	cluster.Fixed
+	// KeyID is that of the node's key, once it is stored.
+	KeyID string `json:"keyID,omitempty"`
+	// Join is empty on the server that started the cluster.
+	Join Join `json:"join,omitzero"`
 
-	// Created is set once the secrets and etcd's data exist.
+	// Created is set once an agent has its programs, and a server its secrets and etcd data that count.
 	Created bool `json:"created"`
-	// Address is the node's latest address.
-	Address netip.Addr `json:"address"`
+	// Removed is set once the node has learnt that it was removed from its cluster.
+	Removed bool `json:"removed,omitempty"`
+	// Address is the node's latest address, and SecondAddress that of the other family in a dual-stack cluster.
+	Address       netip.Addr `json:"address"`
+	SecondAddress netip.Addr `json:"secondAddress,omitzero"`
 	// PodSubnet is the node's share of PodCIDR, once the cluster has given it one.
-	PodSubnet netip.Prefix `json:"podSubnet,omitzero"`
+	PodSubnet cluster.Ranges `json:"podSubnet,omitempty"`
+}
+
+// Join is how far a node has come in joining a cluster.
+type Join struct {
+	// CA is the cluster's, in PEM.
+	CA string `json:"ca"`
+	// Enrolled is set once the cluster knows the node's key, and a server has stored the cluster's secrets.
+	Enrolled bool `json:"enrolled"`
+	// EtcdPeers is the membership that etcd had when this server was added to it.
+	EtcdPeers string `json:"etcdPeers,omitempty"`
+}
+
+// Joins reports whether the node's cluster was started by another. Such a node never starts one.
+func (r Record) Joins() bool { return r.Join.CA != "" }
+
+// CA is that of the cluster which the node joins, or nil on the server that started it.
+func (r Record) CA() *x509.Certificate {
+	ca, _ := pki.ParseCertificate([]byte(r.Join.CA)) // readRecord has checked it
+	return ca
+}
+
+// Tentative reports whether the node has tried to join, and has not been let in.
+func (r Record) Tentative() bool { return r.Joins() && !r.Join.Enrolled }
+
+// Addresses lists the node's addresses, the primary first.
+func (r Record) Addresses() []netip.Addr {
+	return slices.DeleteFunc([]netip.Addr{r.Address, r.SecondAddress}, func(a netip.Addr) bool { return !a.IsValid() })
 }
 
 type formatError struct{ version int }
@@ -57,7 +95,7 @@ func readRecord(path string) (*Record, error) {
 		return nil, err
 	}
 	// Created starts as true: a record that has lost the field must not pass for a first boot's.
-	record := Record{Created: true}
+	record := Record{Created: true, Role: cluster.Server, Fixed: cluster.Fixed{FlannelBackend: cluster.VXLAN}}
 	err = json.Unmarshal(content, &record)
 	switch {
 	case record.Version > recordFormat:
@@ -65,8 +103,12 @@ func readRecord(path string) (*Record, error) {
 	case err != nil:
 		return nil, err
 	case record.Version < 1 || record.NodeName == "" || record.CgroupDriver == "" || record.ClusterDomain == "" ||
-		!record.ServiceCIDR.IsValid() || !record.PodCIDR.IsValid():
+		len(record.ServiceCIDR) == 0 || len(record.PodCIDR) == 0 || record.Role != cluster.Server && (record.Role != cluster.Agent || !record.Joins()):
 		return nil, errors.New("a field is missing")
+	case record.Joins():
+		if _, err := pki.ParseCertificate([]byte(record.Join.CA)); err != nil {
+			return nil, fmt.Errorf("its CA: %w", err)
+		}
 	}
 	return &record, nil
 }
@@ -100,28 +142,36 @@ func LoadRecord(l layout.Layout) (*Record, error) {
 // Save writes the record and its copy, if they differ from it.
 func (r Record) Save(l layout.Layout) error {
 	r.Version, r.DataDir = recordFormat, l.DataDir
-	content, err := json.MarshalIndent(r, "", "  ")
-	if err != nil {
-		return err
+	return saveJSON(r, l.Record, l.RecordCopy)
+}
+
+// Installed returns the record of the node on this host, wherever its data is, or an empty one if it cannot tell.
+func Installed(l layout.Layout) Record {
+	if record, err := readRecord(l.RecordCopy); err == nil {
+		return *record
 	}
-	content = append(content, '\n')
-	for _, path := range []string{l.Record, l.RecordCopy} {
-		if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, content) {
-			continue
-		}
-		if err := durable.WriteFile(path, content, 0o644); err != nil {
-			return err
-		}
-	}
-	return nil
+	return Record{}
 }
 
 // InstalledDataDir returns the data directory of the node on this host, or "" if it cannot tell.
-func InstalledDataDir(l layout.Layout) string {
-	if record, err := readRecord(l.RecordCopy); err == nil {
-		return record.DataDir
+func InstalledDataDir(l layout.Layout) string { return Installed(l).DataDir }
+
+// Removal is the problem of a node that was removed from its cluster.
+func Removal(name string) health.Problem {
+	return health.Problem{
+		Code: "removed", Severity: health.Error, Message: "this node, " + name + ", was removed from its cluster",
+		Fix: "delete it with `keelson reset`; the host can then join again, with a token",
 	}
-	return ""
+}
+
+// MarkRemoved records that the node has learnt of its removal.
+func MarkRemoved(l layout.Layout) error {
+	record, err := readRecord(l.Record)
+	if err != nil {
+		return err
+	}
+	record.Removed = true
+	return record.Save(l)
 }
 
 func fatal(code, message, fix string) error {

@@ -10,14 +10,15 @@ import (
 	"path/filepath"
 	"strings"
 
+	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/durable"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/pki"
 )
 
-// LoadSecrets returns the cluster's secrets, or nil if the first boot has yet to store them.
+// LoadSecrets returns the cluster's secrets, or nil on an agent, and if the first boot has yet to store them.
 func LoadSecrets(l layout.Layout, record *Record) (*pki.Secrets, error) {
-	if record == nil || !record.Created && !exists(l.SecretsDir) {
+	if record == nil || record.Role == cluster.Agent || !record.Created && !record.Join.Enrolled && !exists(l.SecretsDir) {
 		return nil, nil
 	}
 	files, copies := map[string][]byte{}, map[string][]byte{}

@@ -9,22 +9,32 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
+	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/host"
 )
 
-// Codes of the problems that a change to the config resolves.
+// Codes of the problems that a change to the config or the command resolves.
 const (
 	CodeFixedSetting = "fixed-at-first-boot"
+	CodeConflict     = "setting-conflict"
+	CodeRole         = "role"
+	CodeJoin         = "join-settings"
 )
 
-// Settle works out who the node is from its stored record, if any, its valid config and its host.
-func Settle(stored *Record, spec v1.Spec, facts host.Facts) (Record, health.Problems) {
-	fromHost := strings.ToLower(strings.TrimSuffix(facts.Hostname, "."))
-	record := Record{
-		NodeName: cmp.Or(spec.NodeName, fromHost), CgroupDriver: host.CgroupfsDriver, ClusterDomain: spec.ClusterDomain,
-		ServiceCIDR: netip.MustParsePrefix(spec.ServiceCIDR), PodCIDR: netip.MustParsePrefix(spec.PodCIDR),
+// FixedBy is what a config decides for a cluster that it starts.
+func FixedBy(spec v1.Spec) cluster.Fixed {
+	return cluster.Fixed{
+		ClusterDomain: spec.ClusterDomain, FlannelBackend: spec.Flannel.Backend,
+		ServiceCIDR: cluster.MustRanges(spec.ServiceCIDR), PodCIDR: cluster.MustRanges(spec.PodCIDR),
 	}
+}
+
+// Settle works out who the node is from its stored record, if any, and its host. The spec has the
+// cluster's value for each cluster-wide key.
+func Settle(stored *Record, role cluster.Role, spec v1.Spec, facts host.Facts) (Record, health.Problems) {
+	fromHost := strings.ToLower(strings.TrimSuffix(facts.Hostname, "."))
+	record := Record{Role: role, NodeName: cmp.Or(spec.NodeName, fromHost), CgroupDriver: host.CgroupfsDriver, Fixed: FixedBy(spec)}
 	if facts.Systemd {
 		record.CgroupDriver = host.SystemdDriver
 	}
@@ -33,20 +43,25 @@ func Settle(stored *Record, spec v1.Spec, facts host.Facts) (Record, health.Prob
 		problems = append(problems, health.Problem{Code: code, Severity: severity, Message: fmt.Sprintf(format, args...), Fix: fix})
 	}
 
-	if stored != nil {
-		for _, fixed := range [][3]string{
-			{"nodeName", cmp.Or(spec.NodeName, stored.NodeName), stored.NodeName},
-			{"clusterDomain", spec.ClusterDomain, stored.ClusterDomain},
-			{"serviceCIDR", spec.ServiceCIDR, stored.ServiceCIDR.String()},
-			{"podCIDR", spec.PodCIDR, stored.PodCIDR.String()},
-		} {
-			if key, now, was := fixed[0], fixed[1], fixed[2]; now != was {
-				add(health.Error, CodeFixedSetting, fmt.Sprintf("set %s to %s; or start a new, empty cluster after `keelson reset`", key, was),
-					"%s is %s, but it was %s at this node's first boot and cannot change", key, now, was)
-			}
+	switch {
+	case stored == nil:
+	case stored.Tentative():
+		// It may have been refused for its name or role, and must be free to try another.
+		record.KeyID, record.Join = stored.KeyID, stored.Join
+	default:
+		if spec.NodeName != "" && spec.NodeName != stored.NodeName {
+			add(health.Error, CodeFixedSetting, fmt.Sprintf("set nodeName to %s; or start afresh after `keelson reset`", stored.NodeName),
+				"nodeName is %s, but it was %s at this node's first boot and cannot change", spec.NodeName, stored.NodeName)
+		}
+		if role != stored.Role {
+			add(health.Error, CodeRole, fmt.Sprintf("run `keelson %s`; to change its role, run `keelson node remove %s` on a server and `keelson reset` here", stored.Role, stored.NodeName),
+				"this host is %s, and cannot run as %s", stored.Role.WithArticle(), role.WithArticle())
 		}
 		if stored.CgroupDriver == host.SystemdDriver && !facts.Systemd {
 			add(health.Error, "cgroup-driver", "boot the host with systemd", "this node was set up with the systemd cgroup driver, and systemd is not running")
+		}
+		if stored.Removed {
+			problems = append(problems, Removal(stored.NodeName))
 		}
 		record = *stored
 	}
@@ -60,16 +75,55 @@ func Settle(stored *Record, spec v1.Spec, facts host.Facts) (Record, health.Prob
 		add(health.Warning, "hostname-differs", "set nodeName to "+record.NodeName+" to confirm it",
 			"the host is named %q and the node is named %q", facts.Hostname, record.NodeName)
 	}
-
-	if spec.NodeIP != "" {
-		record.Address = netip.MustParseAddr(spec.NodeIP)
-		if _, ok := facts.Network.Lookup(record.Address); !ok {
-			add(health.Error, "node-address", "correct nodeIP, or bring its link up", "nodeIP is %s, and no link that is up has that address", spec.NodeIP)
-		}
-	} else if address, ok := facts.Network.Choose(record.Address); ok {
-		record.Address = address.Prefix.Addr()
-	} else {
-		add(health.Error, "node-address", "bring a link up and give it an address; no route is needed", "this host has no IPv4 address that a node can use")
+	if problem := record.chooseAddresses(spec, facts.Network); problem.Message != "" {
+		problem.Code, problem.Severity = "node-address", health.Error
+		problems = append(problems, problem)
 	}
 	return record, problems
+}
+
+// chooseAddresses gives the node an address of each of the cluster's families, all on one link.
+func (r *Record) chooseAddresses(spec v1.Spec, network host.Network) health.Problem {
+	floats := func(addr netip.Addr) bool { return cluster.Floats(addr, spec.VIP.Address, spec.VIP.Pool) }
+	given := map[cluster.Family]netip.Addr{}
+	for text := range strings.FieldsFuncSeq(spec.NodeIP, func(c rune) bool { return c == ',' }) {
+		addr := netip.MustParseAddr(text)
+		if family := cluster.FamilyOf(addr); !r.PodCIDR.Has(family) {
+			return health.Problem{Message: fmt.Sprintf("nodeIP has %s, and the cluster's podCIDR %s has no %s range", addr, r.PodCIDR, family), Fix: "correct one of them"}
+		} else if floats(addr) {
+			return health.Problem{Message: fmt.Sprintf("nodeIP has %s, which vip.address or vip.pool moves between servers", addr), Fix: "give the node an address of its own"}
+		}
+		given[cluster.FamilyOf(addr)] = addr
+	}
+
+	link := ""
+	for i, family := range r.PodCIDR.Families() {
+		own := []*netip.Addr{&r.Address, &r.SecondAddress}[i]
+		if _, has := network.Lookup(*own); has && floats(*own) && r.Created {
+			return health.Problem{Message: fmt.Sprintf("%s is this node's own address, and vip.address or vip.pool has it too", *own), Fix: "give vip addresses that no host has"}
+		}
+		usable := network.Only(func(a host.Address) bool {
+			return cluster.FamilyOf(a.Prefix.Addr()) == family && !floats(a.Prefix.Addr()) && (link == "" || a.Link == link)
+		})
+		address, ok := usable.Choose(*own)
+		if addr := given[family]; addr.IsValid() {
+			if address, ok = usable.Lookup(addr); !ok && link == "" {
+				return health.Problem{Message: fmt.Sprintf("nodeIP is %s, and no link that is up has that address", addr), Fix: "correct nodeIP, or bring its link up"}
+			}
+		}
+		switch {
+		case !ok && link != "":
+			return health.Problem{
+				Message: fmt.Sprintf("the cluster is dual-stack, and %s, the link of %s, lacks the node's %s address", link, r.Address, family),
+				Fix:     "give that link one, or correct nodeIP",
+			}
+		case !ok:
+			return health.Problem{
+				Message: fmt.Sprintf("this host has no %s address that a node can use", family),
+				Fix:     "bring a link up and give it an address; no route is needed. The family is that of podCIDR and serviceCIDR",
+			}
+		}
+		*own, link = address.Prefix.Addr(), address.Link
+	}
+	return health.Problem{}
 }

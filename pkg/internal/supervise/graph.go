@@ -2,6 +2,7 @@ package supervise
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -154,13 +155,20 @@ func (p *Progress) Await(ctx context.Context, what string, try func(context.Cont
 	})
 }
 
-// Retry calls try until it succeeds or ctx ends.
+// GiveUp marks an error that trying again would not mend. Retry and Await return it at once.
+func GiveUp(err error) error { return finalError{err} }
+
+type finalError struct{ error }
+
+// Retry calls try until it succeeds or gives up, or ctx ends.
 func Retry(ctx context.Context, try func(context.Context) error) error {
 	var previous time.Duration
 	for started := time.Now(); ; {
 		began := time.Now()
 		err := try(ctx)
-		if err == nil {
+		if final := (finalError{}); errors.As(err, &final) {
+			return final.error
+		} else if err == nil {
 			return nil
 		}
 		// The delay that probing adds stays a small share of the wait so far. Two slow attempts in a row

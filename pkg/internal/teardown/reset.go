@@ -34,7 +34,7 @@ func (n *Node) Reset(ctx context.Context) error {
 	if foreign := state.ForeignKubernetes(l); len(foreign) > 0 {
 		n.logf("leaving another distribution's files and rules alone: %s", strings.Join(foreign, ", "))
 	} else {
-		if err := network.Remove(); err != nil {
+		if err := network.Remove(state.Installed(l).PodCIDR); err != nil {
 			return fmt.Errorf("remove the node's network: %w", err)
 		}
 		cached, _ := filepath.Glob(filepath.Join(l.CNICacheDir, "results", layout.NetworkName+"-*"))

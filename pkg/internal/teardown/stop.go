@@ -56,6 +56,11 @@ func Hold(ctx context.Context, l layout.Layout, logf func(format string, args ..
 	}
 }
 
+// Held returns the node of a caller that has its lock already. It is not to be closed.
+func Held(l layout.Layout, logf func(format string, args ...any)) *Node {
+	return &Node{layout: l, logf: logf}
+}
+
 // Close lets the node be started again.
 func (n *Node) Close() error { return n.lock.Close() }
 

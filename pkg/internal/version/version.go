@@ -43,6 +43,7 @@ type Info struct {
 	Runc       string `json:"runc"`
 	CNIPlugins string `json:"cniPlugins"`
 	CoreDNS    string `json:"coreDNS"`
+	Flannel    string `json:"flannel"`
 	Crictl     string `json:"crictl"`
 	Pause      string `json:"pause"`
 	Go         string `json:"go"`
@@ -72,6 +73,7 @@ func Of(release string, file *payload.File) Info {
 		Kubernetes: found["k8s.io/kubernetes"],
 		Etcd:       found["go.etcd.io/etcd/server/v3"],
 		Containerd: found["github.com/containerd/containerd/v2"],
+		Flannel:    found["github.com/flannel-io/flannel"],
 		Runc:       found["runc"], CNIPlugins: found["bridge"], CoreDNS: found["coredns"],
 		Crictl: found["crictl"], Pause: found["pause"],
 		Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH,

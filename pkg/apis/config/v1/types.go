@@ -28,22 +28,41 @@ type Spec struct {
 	// NodeName is the name of this Node: a DNS-1123 subdomain that is also a valid label value. It is
 	// recorded at first boot and cannot change. Default: the host name in lower case.
 	NodeName string `json:"nodeName,omitempty"`
-	// NodeIP is the IPv4 unicast address at which others reach this node. Default: detected.
+	// NodeIP is the address at which others reach this node, or one of each family with a comma between
+	// them. Default: detected.
 	NodeIP string `json:"nodeIP,omitempty"`
+	// Server is the node API of any server of the cluster to join, as "https://HOST:9345". A server
+	// without it starts a cluster.
+	Server string `json:"server,omitempty"`
+	// Token lets this node join. On the server that starts the cluster, it is a token of the user's own
+	// choice that lets servers and agents join.
+	Token string `json:"token,omitempty"`
+	// TokenFile is the absolute path of a file that holds Token.
+	TokenFile string `json:"tokenFile,omitempty"`
+	// AgentToken is a token of the user's own choice that lets only agents join.
+	AgentToken string `json:"agentToken,omitempty"`
+	// AgentTokenFile is the absolute path of a file that holds AgentToken.
+	AgentTokenFile string `json:"agentTokenFile,omitempty"`
 	// TLSSANs are extra DNS names, wildcards or IP addresses in the API server's certificate.
 	TLSSANs []string `json:"tlsSANs,omitempty"`
 	// Profile names a set of defaults and stacks. Default: "default".
 	Profile string `json:"profile,omitempty"`
-	// Disable names the stacks to leave out, and to remove if they are installed.
+	// Disable names the stacks to leave out, and to remove if they are installed. "network-policy" turns
+	// the enforcement of NetworkPolicy off.
 	Disable []string `json:"disable,omitempty"`
 	// ClusterDomain is the DNS domain of Services. It is fixed at first boot. Default: cluster.local.
 	ClusterDomain string `json:"clusterDomain,omitempty"`
-	// ServiceCIDR is the IPv4 range of Service addresses, from /12 to /27. It is fixed at first boot.
-	// Default: 10.43.0.0/16.
+	// ServiceCIDR is the range of Service addresses: IPv4 from /12 to /27, IPv6 from /64 to /123, or one
+	// of each with a comma between them. It is fixed at first boot. Default: 10.43.0.0/16.
 	ServiceCIDR string `json:"serviceCIDR,omitempty"`
-	// PodCIDR is the IPv4 range of Pod addresses, from /8 to /24, of which each node takes a /24. It must
-	// not overlap ServiceCIDR, and is fixed at first boot. Default: 10.42.0.0/16.
+	// PodCIDR is the range of Pod addresses, with the families of ServiceCIDR in the same order. Each node
+	// takes a /24 of IPv4 (from /8 to /24) and a /64 of IPv6 (from /48 to /64). It must not overlap
+	// ServiceCIDR, and is fixed at first boot. Default: 10.42.0.0/16.
 	PodCIDR string `json:"podCIDR,omitempty"`
+	// Flannel adjusts the network that joins the nodes' pods.
+	Flannel Flannel `json:"flannel,omitzero"`
+	// VIP asks for floating addresses.
+	VIP VIP `json:"vip,omitzero"`
 	// ResolvConf is the absolute path of the file that names the upstream DNS servers. Default: detected.
 	ResolvConf string `json:"resolvConf,omitempty"`
 	// NodeLabels are kept on the Node. A label that is taken out of here is removed from the Node.
@@ -62,6 +81,24 @@ type Spec struct {
 	KubeProxy Component `json:"kubeProxy,omitzero"`
 	// Etcd adjusts etcd.
 	Etcd Component `json:"etcd,omitzero"`
+}
+
+// Flannel adjusts the pod network.
+type Flannel struct {
+	// Backend is "vxlan", or "host-gw" for nodes that share a link. It is fixed at first boot. Default: vxlan.
+	Backend string `json:"backend,omitempty"`
+}
+
+// VIP describes the floating addresses that kube-vip announces from the servers.
+type VIP struct {
+	// Address is a free address on the servers' network, at which the API is always reached.
+	Address string `json:"address,omitempty"`
+	// Pool lists the addresses for LoadBalancer Services. An item is one address, "first-last" or a CIDR range.
+	Pool []string `json:"pool,omitempty"`
+	// Interface is this server's link for those addresses. Default: that of the node's address.
+	Interface string `json:"interface,omitempty"`
+	// Image is the kube-vip image. Default: the release that this build was tested with.
+	Image string `json:"image,omitempty"`
 }
 
 // Kubeconfig describes an extra copy of the admin kubeconfig.

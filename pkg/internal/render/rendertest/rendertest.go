@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/host"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/pki"
@@ -20,14 +21,22 @@ func Server(t *testing.T, root string) render.Input {
 	if err != nil {
 		t.Fatal(err)
 	}
+	key, err := pki.NewNodeKey()
+	if err != nil {
+		t.Fatal(err)
+	}
+	key.ID = "0123abcd" // it shows in the plan
 	address := netip.MustParsePrefix("192.0.2.5/24")
 	return render.Input{
-		Layout: layout.Under(root, "/var/lib/keelson"), Secrets: secrets,
+		Layout: layout.Under(root, "/var/lib/keelson"), Secrets: secrets, Key: key, CA: pki.PEM(secrets.CA()),
 		Build: version.Info{Build: "0123456789abcdef", Kubernetes: "v1.0.0", Pause: "3.0", CoreDNS: "v1.0.1"},
 		Node: render.Node{
-			Name: "one", Address: address.Addr(), CgroupDriver: "systemd", ClusterDomain: "cluster.local",
-			ServiceCIDR: netip.MustParsePrefix("10.43.0.0/16"), PodCIDR: netip.MustParsePrefix("10.42.0.0/16"),
-			PodSubnet: netip.MustParsePrefix("10.42.0.0/24"),
+			Name: "one", Role: cluster.Server, Addresses: []netip.Addr{address.Addr()}, CgroupDriver: host.SystemdDriver,
+			Fixed: cluster.Fixed{
+				ClusterDomain: "cluster.local", FlannelBackend: cluster.VXLAN,
+				ServiceCIDR: cluster.MustRanges("10.43.0.0/16"), PodCIDR: cluster.MustRanges("10.42.0.0/16"),
+			},
+			PodSubnet: cluster.MustRanges("10.42.0.0/24"),
 		},
 		Host: host.Facts{
 			Network:          host.Network{Addresses: []host.Address{{Prefix: address, Link: "eth0", MTU: 1450}}},

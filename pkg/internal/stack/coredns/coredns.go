@@ -115,6 +115,12 @@ func deployment(cluster render.StackContext, corefile string) appsv1.Deployment 
 		PriorityClassName:  "system-cluster-critical",
 		DNSPolicy:          corev1.DNSDefault,
 		NodeSelector:       map[string]string{corev1.LabelOSStable: "linux"},
+		Affinity: &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
+			PreferredDuringSchedulingIgnoredDuringExecution: []corev1.WeightedPodAffinityTerm{{Weight: 100, PodAffinityTerm: corev1.PodAffinityTerm{
+				LabelSelector: &metav1.LabelSelector{MatchLabels: Labels()}, TopologyKey: corev1.LabelHostname,
+				MatchLabelKeys: []string{appsv1.DefaultDeploymentUniqueLabelKey}, // not away from the pods that it replaces
+			}}},
+		}},
 		Tolerations: []corev1.Toleration{
 			{Key: "CriticalAddonsOnly", Operator: corev1.TolerationOpExists},
 			{Key: "node-role.kubernetes.io/control-plane", Effect: corev1.TaintEffectNoSchedule},

@@ -1,0 +1,113 @@
+// Package cluster holds the values that all nodes of a cluster share: roles, address ranges, settings
+// and the list of servers. It touches nothing.
+package cluster
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+)
+
+// Role is what a node is.
+type Role string
+
+// The roles.
+const (
+	Server Role = "server"
+	Agent  Role = "agent"
+)
+
+// WithArticle is the role as a sentence needs it.
+func (r Role) WithArticle() string {
+	if r == Agent {
+		return "an agent"
+	}
+	return "a server"
+}
+
+// The backends of the pod network.
+const (
+	VXLAN  = "vxlan"
+	HostGW = "host-gw"
+)
+
+// NetworkPolicy is the name under which the key disable turns enforcement off.
+const NetworkPolicy = "network-policy"
+
+// Fixed is what the first server decides for good.
+type Fixed struct {
+	ClusterDomain  string `json:"clusterDomain"`
+	ServiceCIDR    Ranges `json:"serviceCIDR"`
+	PodCIDR        Ranges `json:"podCIDR"`
+	FlannelBackend string `json:"flannelBackend"`
+}
+
+// Settings returns the values by their config keys.
+func (f Fixed) Settings() Settings {
+	return Settings{
+		"clusterDomain": f.ClusterDomain, "serviceCIDR": f.ServiceCIDR.String(), "podCIDR": f.PodCIDR.String(),
+		"flannel.backend": f.FlannelBackend,
+	}
+}
+
+// Settings holds values by config key. A list has commas between its items.
+type Settings map[string]string
+
+// View is what a node remembers of its cluster, so that it can start without asking.
+type View struct {
+	// Settings holds the cluster-wide keys that can change. One that is absent has its default.
+	Settings Settings `json:"settings,omitempty"`
+	Servers  []Peer   `json:"servers"`
+	// Tombstones lists the key ids of removed nodes whose certificates may still be valid. Only servers know them.
+	Tombstones []string `json:"tombstones,omitempty"`
+}
+
+// Peer is a server.
+type Peer struct {
+	Name    string     `json:"name"`
+	Address netip.Addr `json:"address"`
+	// Declared holds the cluster-wide keys that its own config set when it was last read. Only servers know them.
+	Declared Settings `json:"declared,omitempty"`
+}
+
+// Public is the view without what only servers know.
+func (v View) Public() View {
+	public := View{Settings: v.Settings}
+	for _, server := range v.Servers {
+		public.Servers = append(public.Servers, Peer{Name: server.Name, Address: server.Address})
+	}
+	return public
+}
+
+// Declare returns the cluster's settings once a server has said what its config now sets. A value that
+// the server has changed becomes the cluster's. A key that it has taken out returns to its default,
+// unless another server sets it too.
+func (v View) Declare(name string, declared Settings) Settings {
+	settings := Settings{}
+	maps.Copy(settings, v.Settings)
+	var before Settings
+	if i := slices.IndexFunc(v.Servers, func(p Peer) bool { return p.Name == name }); i >= 0 {
+		before = v.Servers[i].Declared
+	}
+	for key, value := range declared {
+		if was, had := before[key]; !had || was != value {
+			settings[key] = value
+		}
+	}
+	for key := range before {
+		_, still := declared[key]
+		elsewhere := slices.ContainsFunc(v.Servers, func(p Peer) bool { _, has := p.Declared[key]; return has && p.Name != name })
+		if !still && !elsewhere {
+			delete(settings, key)
+		}
+	}
+	return settings
+}
+
+// IdentityGroup is in every client certificate of a node. A tombstone locks out by it, so that a later
+// node of the same name is not affected.
+func IdentityGroup(keyID string) string { return "keelson:identity:" + keyID }
+
+// NodeAPIName is the name that clients of the node API look for in a server's certificate, whatever
+// address they reach it by. No agent is given a certificate for it.
+const NodeAPIName = "node-api.keelson.invalid"

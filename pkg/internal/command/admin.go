@@ -1,0 +1,60 @@
+package command
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/health"
+	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/pki"
+	"keelson.dev/keelson/pkg/internal/registry"
+	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/roster"
+	"keelson.dev/keelson/pkg/internal/state"
+)
+
+// admin is what the commands that manage a cluster have of the server that they run on.
+type admin struct {
+	*roster.Roster
+	layout  layout.Layout
+	record  *state.Record
+	secrets *pki.Secrets
+}
+
+func (a *app) asAdmin(action func(*cli.Context, admin) error) cli.ActionFunc {
+	return func(c *cli.Context) (err error) {
+		var on admin
+		if on.layout, err = a.nodeLayout(c); err != nil {
+			return err
+		}
+		if on.record, err = state.LoadRecord(on.layout); err != nil {
+			return err
+		} else if on.record == nil || on.record.Role != cluster.Server || !on.record.Created {
+			return errors.New("this host is not a server of a cluster; run this on one")
+		} else if on.record.Removed {
+			return health.Problems{state.Removal(on.record.NodeName)}
+		}
+		if on.secrets, err = state.LoadSecrets(on.layout, on.record); err != nil {
+			return err
+		}
+		if on.Roster, err = roster.Open(on.secrets, render.Loopback()); err != nil {
+			return err
+		}
+		defer on.Close()
+		return action(c, on)
+	}
+}
+
+func (on admin) update(ctx context.Context, change func(*registry.Contents) error) error {
+	if _, err := on.Read(ctx); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	_, err := on.Registry.Update(ctx, change)
+	return err
+}

@@ -1,0 +1,69 @@
+package command
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/registry"
+	"keelson.dev/keelson/pkg/internal/roster"
+)
+
+func (a *app) nodeCommand() *cli.Command {
+	return &cli.Command{Name: "node", Usage: "list the cluster's nodes, or remove one", Subcommands: []*cli.Command{
+		{Name: "list", Usage: "list the nodes, with each server's place in etcd", Flags: nodeFlags(outputFlag()), Action: a.asAdmin(a.listNodes)},
+		{
+			Name: "remove", Usage: "drain a node, take it out of etcd and lock it out for good", ArgsUsage: "NAME", Before: oneArgument("the node's name"),
+			Description: "The node need not be running. If it is, it stops by itself. To use its host again, run `keelson reset` there.",
+			Flags: nodeFlags(yesFlag(),
+				&cli.DurationFlag{Name: "timeout", Value: 5 * time.Minute, Usage: "how long the drain may take"},
+				&cli.BoolFlag{Name: "force", Usage: "go on if the drain fails; the quorum is never put at risk", DisableDefaultText: true}),
+			Action: a.asAdmin(a.removeNode),
+		},
+	}}
+}
+
+func (a *app) listNodes(c *cli.Context, on admin) error {
+	entries, err := on.List(c.Context)
+	if err != nil {
+		return err
+	}
+	return a.print(c, entries, func() {
+		rows := [][]string{{"NAME", "ROLE", "STATUS", "ADDRESS", "KUBELET", "ETCD"}}
+		for _, entry := range entries {
+			status, member := entry.Status, ""
+			if entry.Cordoned {
+				status += ", cordoned"
+			}
+			if entry.Etcd != nil {
+				member = strings.TrimSuffix(entry.Etcd.Role+", "+entry.Etcd.Detail, ", ")
+			}
+			rows = append(rows, []string{entry.Name, string(entry.Role), status, cluster.Join(entry.Addresses), entry.Kubelet, member})
+		}
+		a.table(rows)
+	})
+}
+
+func (a *app) removeNode(c *cli.Context, on admin) error {
+	if c.Duration("timeout") <= 0 {
+		return usagef(c, "--timeout must be a time such as 2m")
+	}
+	var removed registry.Node
+	if err := on.Remove(c.Context, roster.Removal{
+		Name: c.Args().First(), DrainTimeout: c.Duration("timeout"), Force: c.Bool("force"), Logf: a.progressf,
+		Confirm: func(node registry.Node) error {
+			removed = node
+			return a.confirm(c, fmt.Sprintf("removes the %s %s for good, and deletes its pods and their emptyDir volumes", node.Role, node.Name))
+		},
+	}); err != nil {
+		return err
+	}
+	a.progressf("%s is removed. To use its host again, run `keelson reset` there.", removed.Name)
+	if removed.Role == cluster.Server {
+		a.progressf("Until then its disk holds the cluster's CA keys.")
+	}
+	return nil
+}

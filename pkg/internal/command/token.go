@@ -1,0 +1,154 @@
+package command
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/urfave/cli/v2"
+
+	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/join"
+	"keelson.dev/keelson/pkg/internal/launcher"
+	"keelson.dev/keelson/pkg/internal/payload"
+	"keelson.dev/keelson/pkg/internal/registry"
+	"keelson.dev/keelson/pkg/internal/state"
+	"keelson.dev/keelson/pkg/internal/token"
+)
+
+const (
+	defaultTokenLifetime = 24 * time.Hour
+	maxDescription       = 200
+)
+
+func (a *app) tokenCommand() *cli.Command {
+	printInstall := func() cli.Flag {
+		return &cli.BoolFlag{Name: "print-install", Usage: "print a line that makes a blank host a node, in place of the token", DisableDefaultText: true}
+	}
+	return &cli.Command{Name: "token", Usage: "manage the tokens that let nodes join", Subcommands: []*cli.Command{
+		{
+			Name: "create", Usage: "make a token, and print it",
+			Flags: nodeFlags(
+				&cli.StringFlag{Name: "role", Value: string(cluster.Agent), Usage: "what it admits: agent or server"},
+				&cli.DurationFlag{Name: "ttl", Value: defaultTokenLifetime, Usage: "how long it lasts; 0 is for ever"},
+				&cli.StringFlag{Name: "description", Usage: "`TEXT` for the list of tokens"}, printInstall()),
+			Before: func(c *cli.Context) error {
+				switch role, text := cluster.Role(c.String("role")), c.String("description"); {
+				case role != cluster.Agent && role != cluster.Server:
+					return usagef(c, "unknown role %q; use agent or server", role)
+				case c.Duration("ttl") < 0:
+					return usagef(c, "--ttl is negative; give a time such as 2h, or 0 for no end")
+				case len(text) > maxDescription || strings.ContainsFunc(text, unicode.IsControl):
+					return usagef(c, "--description takes one line of at most %d bytes", maxDescription)
+				}
+				return nil
+			},
+			Action: a.asAdmin(func(c *cli.Context, on admin) error {
+				return a.issue(c, on, func(*registry.Contents) (registry.Token, time.Duration, error) {
+					return registry.Token{Role: cluster.Role(c.String("role")), Description: c.String("description")}, c.Duration("ttl"), nil
+				})
+			}),
+		},
+		{Name: "list", Usage: "list the tokens, without their secrets", Flags: nodeFlags(outputFlag()), Action: a.asAdmin(a.listTokens)},
+		{
+			Name: "revoke", Usage: "make a token useless; nodes that joined with it stay", ArgsUsage: "ID", Flags: nodeFlags(), Before: oneArgument("the token's id"),
+			Action: a.asAdmin(func(c *cli.Context, on admin) error {
+				err := on.update(c.Context, func(contents *registry.Contents) error { _, err := contents.Revoke(tokenID(c)); return err })
+				if err == nil {
+					a.progressf("The token is revoked.")
+				}
+				return err
+			}),
+		},
+		{
+			Name: "rotate", Usage: "revoke a token, and print a new one of the same role and lifetime", ArgsUsage: "ID",
+			Flags: nodeFlags(printInstall()), Before: oneArgument("the token's id"),
+			Action: a.asAdmin(func(c *cli.Context, on admin) error {
+				return a.issue(c, on, func(contents *registry.Contents) (registry.Token, time.Duration, error) {
+					old, err := contents.Revoke(tokenID(c))
+					if err == nil && old.Proof != "" {
+						err = errors.New("that token was chosen in a config; change it on every server that has it, and reload them")
+					}
+					return old, max(0, old.Expires.Sub(old.Created)), err
+				})
+			}),
+		},
+	}}
+}
+
+func oneArgument(what string) cli.BeforeFunc {
+	return func(c *cli.Context) error {
+		if c.NArg() != 1 {
+			return usagef(c, "give one argument: %s", what)
+		}
+		return nil
+	}
+}
+
+// tokenID also takes a whole generated token, which is what a user who has leaked one has at hand.
+func tokenID(c *cli.Context) string {
+	if whole, err := token.Parse(c.Args().First()); err == nil && !whole.Chosen() {
+		credential, _ := whole.Credential(whole.Pin) // only that of a chosen one can fail
+		return credential.ID
+	}
+	return c.Args().First()
+}
+
+// issue stores and prints a token with the role and description of the one that like returns.
+func (a *app) issue(c *cli.Context, on admin, like func(*registry.Contents) (registry.Token, time.Duration, error)) error {
+	format := token.Token.Text
+	if c.Bool("print-install") {
+		key, keyErr := state.LoadNodeKey(on.layout, on.record)
+		checksum, err := payload.Checksum(launcher.Executable(on.layout))
+		if err := cmp.Or(keyErr, err); err != nil {
+			return err
+		}
+		format = func(t token.Token) string { return join.InstallLine(on.record.Address, key, checksum, t) }
+	}
+	var made token.Token
+	if err := on.update(c.Context, func(contents *registry.Contents) error {
+		model, lifetime, err := like(contents)
+		if err != nil {
+			return err
+		}
+		made = token.New(model.Role, token.Pin(on.secrets.CA()))
+		credential, err := made.Credential(made.Pin)
+		contents.Tokens[credential.ID] = registry.NewToken(credential, model.Role, model.Description, time.Now(), lifetime)
+		return err
+	}); err != nil {
+		return err
+	}
+	fmt.Fprintln(a.stdout, format(made))
+	return nil
+}
+
+func (a *app) listTokens(c *cli.Context, on admin) error {
+	contents, err := on.Read(c.Context)
+	if err != nil {
+		return err
+	}
+	type listed struct {
+		ID          string    `json:"id"`
+		Role        string    `json:"role"`
+		State       string    `json:"state"`
+		Created     time.Time `json:"created"`
+		Expires     time.Time `json:"expires,omitzero"`
+		Description string    `json:"description,omitempty"`
+	}
+	tokens, rows := []listed{}, [][]string{{"ID", "ROLE", "STATE", "EXPIRES", "DESCRIPTION"}}
+	for _, t := range slices.SortedFunc(maps.Values(contents.Tokens), func(a, b registry.Token) int {
+		return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID))
+	}) {
+		entry, expires := listed{t.ID, cmp.Or(string(t.Role), "any"), t.State(time.Now()), t.Created, t.Expires, t.Description}, "never"
+		if !t.Expires.IsZero() {
+			expires = t.Expires.Format(time.RFC3339)
+		}
+		tokens, rows = append(tokens, entry), append(rows, []string{entry.ID, entry.Role, entry.State, expires, entry.Description})
+	}
+	return a.print(c, tokens, func() { a.table(rows) })
+}

@@ -1,0 +1,75 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	v1 "keelson.dev/keelson/pkg/apis/config/v1"
+	"keelson.dev/keelson/pkg/internal/cluster"
+)
+
+// Given reports whether any source sets a key.
+func (l *Loaded) Given(name string) bool {
+	_, set := l.origins[name]
+	return set
+}
+
+// text is a key's value as cluster.Settings holds it.
+func (l *Loaded) text(k key) string {
+	switch field := k.field(&l.Spec).(type) {
+	case *string:
+		return *field
+	case *[]string:
+		return strings.Join(*field, ",")
+	}
+	return ""
+}
+
+// Declared returns the cluster-wide keys that this config sets and that can change.
+func (l *Loaded) Declared() cluster.Settings {
+	declared := cluster.Settings{}
+	for _, k := range keyTable(nil, nil) {
+		if k.scope == ofCluster && l.Given(k.name) {
+			declared[k.name] = l.text(k)
+		}
+	}
+	return declared
+}
+
+// Conflict is a cluster-wide key that a node's config contradicts.
+type Conflict struct {
+	Key, Origin, Own, Cluster string
+	// Fixed is set for a key that the cluster cannot change.
+	Fixed bool
+}
+
+func (c Conflict) String() string {
+	return fmt.Sprintf("%s is %s here (%s), and %s in the cluster", c.Key, cmp.Or(c.Own, "empty"), c.Origin, cmp.Or(c.Cluster, "not set"))
+}
+
+// Inherit returns Spec with the cluster's value for every cluster-wide key, and where the config says otherwise.
+func (l *Loaded) Inherit(decided cluster.Fixed, current cluster.Settings) (v1.Spec, []Conflict) {
+	spec := l.Spec
+	var conflicts []Conflict
+	items := func(text string) []string { return strings.FieldsFunc(text, func(c rune) bool { return c == ',' }) }
+	for _, k := range keyTable(nil, nil) {
+		if k.scope != ofCluster && k.scope != fixed {
+			continue
+		}
+		own, value := l.text(k), cmp.Or(decided.Settings()[k.name], current[k.name], k.fallback)
+		same := own == value
+		switch field := k.field(&spec).(type) {
+		case *string:
+			*field = value
+		case *[]string:
+			*field = items(value)
+			same = slices.Equal(slices.Sorted(slices.Values(items(own))), slices.Sorted(slices.Values(*field)))
+		}
+		if l.Given(k.name) && !same {
+			conflicts = append(conflicts, Conflict{k.name, l.Origin(k.name), own, value, k.scope == fixed})
+		}
+	}
+	return spec, conflicts
+}

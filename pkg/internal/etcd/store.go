@@ -1,0 +1,61 @@
+package etcd
+
+import (
+	"context"
+	"strings"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"google.golang.org/grpc"
+)
+
+// Keelson's own keys lie beside the API server's, where no Kubernetes identity can read them. Every
+// change also writes generationKey, so that one comparison covers them all.
+const (
+	keyPrefix     = "/keelson/"
+	keysEnd       = "/keelson0" // '0' follows '/'
+	generationKey = keyPrefix + "generation"
+)
+
+// Generation changes whenever one of Keelson's keys does.
+func (m *Member) Generation(ctx context.Context) (int64, error) {
+	answer, err := pb.NewKVClient(m.conn).Range(ctx, &pb.RangeRequest{Key: []byte(generationKey)})
+	if len(answer.GetKvs()) == 0 {
+		return 0, plain("etcd does not answer", err)
+	}
+	return answer.GetKvs()[0].ModRevision, nil
+}
+
+// Load returns Keelson's keys and their generation.
+func (m *Member) Load(ctx context.Context) (values map[string][]byte, generation int64, err error) {
+	const maxSize = 64 << 20
+	answer, err := pb.NewKVClient(m.conn).Range(ctx, &pb.RangeRequest{Key: []byte(keyPrefix), RangeEnd: []byte(keysEnd)}, grpc.MaxCallRecvMsgSize(maxSize))
+	values = map[string][]byte{}
+	for _, pair := range answer.GetKvs() {
+		if key := string(pair.Key); key == generationKey {
+			generation = pair.ModRevision
+		} else {
+			values[strings.TrimPrefix(key, keyPrefix)] = pair.Value
+		}
+	}
+	return values, generation, plain("etcd does not answer", err)
+}
+
+// Swap makes all the changes, unless the generation has moved on. A nil value deletes its key.
+func (m *Member) Swap(ctx context.Context, generation int64, changes map[string][]byte) (swapped bool, err error) {
+	put := func(key string, value []byte) *pb.RequestOp {
+		return &pb.RequestOp{Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{Key: []byte(key), Value: value}}}
+	}
+	operations := []*pb.RequestOp{put(generationKey, nil)}
+	for key, value := range changes {
+		operation := put(keyPrefix+key, value)
+		if value == nil {
+			operation.Request = &pb.RequestOp_RequestDeleteRange{RequestDeleteRange: &pb.DeleteRangeRequest{Key: []byte(keyPrefix + key)}}
+		}
+		operations = append(operations, operation)
+	}
+	answer, err := pb.NewKVClient(m.conn).Txn(ctx, &pb.TxnRequest{
+		Compare: []*pb.Compare{{Key: []byte(generationKey), Target: pb.Compare_MOD, TargetUnion: &pb.Compare_ModRevision{ModRevision: generation}}},
+		Success: operations,
+	})
+	return answer.GetSucceeded(), plain("write to etcd", err)
+}

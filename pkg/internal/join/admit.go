@@ -1,0 +1,94 @@
+package join
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/registry"
+	"keelson.dev/keelson/pkg/internal/render"
+)
+
+// The answers that every node gets.
+
+func checkRole(role cluster.Role) error {
+	if role != cluster.Server && role != cluster.Agent {
+		return registry.Refuse("bad-request", "ask for server or agent", "%.20q is not a role", role)
+	}
+	return nil
+}
+
+func (c *Cluster) describe(ctx context.Context, who caller, in application) (Description, error) {
+	contents, err := c.Registry.Read(ctx)
+	if err := cmp.Or(checkRole(in.Role), err); err != nil {
+		return Description{}, err
+	}
+	admitted, err := contents.Admit(who.credential, in.Role, time.Now())
+	return Description{Kubernetes: c.Kubernetes, Fixed: c.Fixed, View: contents.View().Public(), Proof: admitted.Proof}, err
+}
+
+func (c *Cluster) admit(ctx context.Context, who caller, in application) (admission, error) {
+	// First against what is cached, so that a stranger's request costs little.
+	if _, err := c.describe(ctx, who, in); err != nil {
+		return admission{}, err
+	} else if who.keyID == "" {
+		return admission{}, registry.Refuse("bad-request", "present it as a TLS client certificate", "a node joins with a key of its own")
+	}
+	_, err := c.Registry.Update(ctx, func(contents *registry.Contents) error {
+		if _, err := contents.Admit(who.credential, in.Role, time.Now()); err != nil {
+			return err
+		}
+		return contents.Enroll(registry.Node{Name: in.Name, Role: in.Role, KeyID: who.keyID, Addresses: in.Addresses, Joined: time.Now().UTC()}, c.Fixed)
+	})
+	if err != nil {
+		return admission{}, err
+	}
+	c.Logf("%s joins as %s from %s, with the token %s", in.Name, in.Role.WithArticle(), who.address, who.credential.ID)
+	if in.Role == cluster.Server {
+		return admission{Secrets: c.Secrets.Files}, nil
+	}
+	return admission{}, nil
+}
+
+func (c *Cluster) identify(ctx context.Context, who caller) (*registry.Contents, registry.Node, error) {
+	contents, err := c.Registry.Read(ctx)
+	if err != nil {
+		return nil, registry.Node{}, err
+	}
+	node, err := contents.Identify(who.keyID)
+	return contents, node, err
+}
+
+// follow takes a node's addresses, if it gives any, and tells it how the cluster is.
+func (c *Cluster) follow(ctx context.Context, who caller, in application) (cluster.View, error) {
+	contents, node, err := c.identify(ctx, who)
+	if err == nil && len(in.Addresses) > 0 && !slices.Equal(node.Addresses, in.Addresses) {
+		contents, err = c.Registry.Update(ctx, func(contents *registry.Contents) error {
+			if _, err := contents.Identify(who.keyID); err != nil {
+				return err
+			}
+			return contents.Move(node.Name, in.Addresses, who.address, c.Fixed)
+		})
+	}
+	switch {
+	case err != nil:
+		return cluster.View{}, err
+	case node.Role == cluster.Agent:
+		return contents.View().Public(), nil
+	}
+	return contents.View(), nil
+}
+
+func (c *Cluster) sign(ctx context.Context, who caller, in pemMessage) (pemMessage, error) {
+	_, node, err := c.identify(ctx, who)
+	if err != nil {
+		return pemMessage{}, err
+	}
+	certificate, err := c.Secrets.SignRequest([]byte(in.PEM), render.IdentitiesOf(node.Name, node.KeyID, node.Addresses).All(), time.Now())
+	if err != nil {
+		return pemMessage{}, registry.Refuse("certificate-refused", "a node gets only its own certificates", "no certificate for %s: %v", node.Name, err)
+	}
+	return pemMessage{string(certificate)}, nil
+}

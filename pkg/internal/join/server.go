@@ -1,0 +1,143 @@
+package join
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/netip"
+	"time"
+
+	"golang.org/x/net/netutil"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/health"
+	"keelson.dev/keelson/pkg/internal/pki"
+	"keelson.dev/keelson/pkg/internal/registry"
+	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/token"
+	"keelson.dev/keelson/scripts"
+)
+
+// Cluster is what a server answers from.
+type Cluster struct {
+	Registry   *registry.Registry
+	Etcd       Membered
+	Secrets    *pki.Secrets
+	Fixed      cluster.Fixed
+	Kubernetes string
+	Logf       func(format string, args ...any)
+}
+
+// Server is a server's end of the node API.
+type Server struct {
+	// Certificate is asked for at each handshake.
+	Certificate func() (*tls.Certificate, error)
+	// Cluster returns nil until the server has taken its own place in the cluster.
+	Cluster func() *Cluster
+	// Executable is the path of the file that the server hands out.
+	Executable string
+}
+
+// Serve answers until ctx ends.
+func (s *Server) Serve(ctx context.Context, listener net.Listener) {
+	routes := http.NewServeMux()
+	routes.Handle("POST "+clusterRoute, handle(s, (*Cluster).describe))
+	routes.Handle("POST "+joinRoute, handle(s, (*Cluster).admit))
+	routes.Handle("POST "+nodeRoute, handle(s, (*Cluster).follow))
+	routes.Handle("POST "+certificateRoute, handle(s, (*Cluster).sign))
+	routes.Handle("POST "+learnerRoute, handle(s, (*Cluster).addLearner))
+	routes.Handle("POST "+promotionRoute, handle(s, (*Cluster).promote))
+	routes.HandleFunc("POST "+render.DenyRoute, deny)
+	routes.HandleFunc("GET "+installRoute, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, scripts.Install()) })
+	routes.Handle("GET "+binaryRoute, limitDownloads(func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, s.Executable) }))
+
+	server := &http.Server{
+		Handler:     limitRate(routes),
+		ReadTimeout: requestTimeout, WriteTimeout: 2 * requestTimeout, IdleTimeout: time.Minute, MaxHeaderBytes: maxHeaderSize,
+		BaseContext: func(net.Listener) context.Context { return ctx },
+		ErrorLog:    log.New(io.Discard, "", 0), // a line for every port scan
+	}
+	defer context.AfterFunc(ctx, func() { server.Close() })()
+	_ = server.Serve(tls.NewListener(netutil.LimitListener(listener, maxConnections), &tls.Config{
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.Certificate() },
+		ClientAuth:     tls.RequestClientCert,
+		MinVersion:     tls.VersionTLS13,
+	}))
+}
+
+// caller is what a request shows of its sender.
+type caller struct {
+	address    netip.Addr
+	credential token.Credential
+	// keyID is that of the key which it proved in the handshake, if any.
+	keyID string
+}
+
+func source(r *http.Request) netip.Addr {
+	from, _ := netip.ParseAddrPort(r.RemoteAddr)
+	return from.Addr().Unmap()
+}
+
+func handle[In, Out any](s *Server, answer func(*Cluster, context.Context, caller, In) (Out, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		var in In
+		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRequestSize)).Decode(&in); errors.As(err, new(*http.MaxBytesError)) {
+			refuse(w, http.StatusRequestEntityTooLarge, "too-large", fmt.Sprintf("a request has at most %d bytes", maxRequestSize))
+			return
+		} else if err != nil {
+			refuse(w, http.StatusBadRequest, "bad-request", "the request cannot be read: "+err.Error())
+			return
+		}
+		c := s.Cluster()
+		if c == nil {
+			refuse(w, http.StatusServiceUnavailable, "starting", "the server is starting, or waits for etcd's quorum")
+			return
+		}
+		who := caller{address: source(r)}
+		who.credential.ID, who.credential.Secret, _ = r.BasicAuth()
+		if certificates := r.TLS.PeerCertificates; len(certificates) > 0 {
+			who.keyID = pki.KeyID(certificates[0].RawSubjectPublicKeyInfo)
+		}
+		ctx, cancel := context.WithTimeout(r.Context(), answerTimeout)
+		defer cancel()
+
+		out, err := answer(c, ctx, who, in)
+		var refusal *registry.Refusal
+		switch {
+		case err == nil:
+			reply(w, http.StatusOK, out)
+		case !errors.As(err, &refusal):
+			refuse(w, http.StatusServiceUnavailable, "unavailable", err.Error())
+		case refusal.Passing:
+			reply(w, http.StatusServiceUnavailable, refusal.Problem)
+		default:
+			reply(w, http.StatusForbidden, refusal.Problem)
+		}
+	}
+}
+
+func reply(w http.ResponseWriter, status int, value any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(value) // fails only if the caller has left
+}
+
+func refuse(w http.ResponseWriter, status int, code, message string) {
+	reply(w, status, health.Problem{Code: code, Severity: health.Error, Message: message})
+}
+
+// deny answers the API server, which asks only about removed nodes.
+func deny(w http.ResponseWriter, _ *http.Request) {
+	reply(w, http.StatusOK, authorizationv1.SubjectAccessReview{
+		TypeMeta: metav1.TypeMeta{APIVersion: authorizationv1.SchemeGroupVersion.String(), Kind: "SubjectAccessReview"},
+		Status:   authorizationv1.SubjectAccessReviewStatus{Denied: true, Reason: "this node was removed from the cluster"},
+	})
+}

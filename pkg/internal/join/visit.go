@@ -1,0 +1,94 @@
+package join
+
+import (
+	"context"
+	"crypto/subtle"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/health"
+	"keelson.dev/keelson/pkg/internal/pki"
+	"keelson.dev/keelson/pkg/internal/token"
+)
+
+// Visit is a node's first contact with a cluster, which has shown that it is the token's.
+type Visit struct {
+	Description
+	CA *x509.Certificate
+
+	server     string
+	role       cluster.Role
+	credential token.Credential
+}
+
+// Approach asks the server at a URL about its cluster, and changes nothing there. A generated token's
+// secret is sent only to a server that matches its pin.
+func Approach(ctx context.Context, server string, t token.Token, role cluster.Role) (*Visit, error) {
+	ca, err := presentedCA(ctx, strings.TrimPrefix(server, "https://"))
+	if err != nil {
+		return nil, fmt.Errorf("%w: %s: %w", ErrUnavailable, server, err)
+	}
+	another := health.Problems{{
+		Code: "token-cluster", Severity: health.Error, Message: "the token is for another cluster than the one at " + server,
+		Fix: fmt.Sprintf("check the address; or make a token with `keelson token create --role %s` on that server", role),
+	}}
+	if !t.Chosen() && t.Pin != token.Pin(ca) {
+		return nil, another
+	}
+	v := &Visit{CA: ca, server: server, role: role}
+	if v.credential, err = t.Credential(token.Pin(ca)); err != nil {
+		return nil, err
+	}
+	if err := v.call(ctx, nil, clusterRoute, application{Role: role}, &v.Description); err != nil {
+		return nil, err
+	}
+	if subtle.ConstantTimeCompare([]byte(v.Proof), []byte(v.credential.Proof)) != 1 {
+		return nil, another
+	}
+	return v, nil
+}
+
+// presentedCA returns the CA that a server claims. Nothing is sent, and nothing is trusted yet.
+func presentedCA(ctx context.Context, address string) (ca *x509.Certificate, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	conn, err := (&tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true, VerifyConnection: func(state tls.ConnectionState) error {
+		ca = state.PeerCertificates[len(state.PeerCertificates)-1]
+		return nil
+	}}}).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	conn.Close()
+	return ca, nil
+}
+
+func (v *Visit) call(ctx context.Context, key *pki.NodeKey, route string, in, out any) error {
+	client, err := NewClient(v.CA, key, func() []string { return []string{v.server} })
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return client.call(ctx, route, v.credential, in, out)
+}
+
+// Enroll makes the node a member. A server gets the cluster's secrets.
+func (v *Visit) Enroll(ctx context.Context, key *pki.NodeKey, name string, addresses []netip.Addr) (*pki.Secrets, error) {
+	var answer admission
+	if err := v.call(ctx, key, joinRoute, application{v.role, name, addresses}, &answer); err != nil || v.role == cluster.Agent {
+		return nil, err
+	}
+	// The names become paths.
+	maps.DeleteFunc(answer.Secrets, func(name string, _ []byte) bool { return !slices.Contains(pki.SecretFiles(), name) })
+	secrets, err := pki.ParseSecrets(answer.Secrets)
+	if err != nil {
+		return nil, fmt.Errorf("the secrets that %s sent: %w", v.server, err)
+	}
+	return secrets, nil
+}

@@ -1,0 +1,188 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	utilversion "k8s.io/apimachinery/pkg/util/version"
+
+	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/config"
+	"keelson.dev/keelson/pkg/internal/health"
+	"keelson.dev/keelson/pkg/internal/join"
+	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/state"
+	"keelson.dev/keelson/pkg/internal/supervise"
+)
+
+// What comes before the start-up graph, since the plan depends on it: joining, and an agent's certificates.
+
+// askAgainAfter keeps a node that waits well within the node API's limits.
+const askAgainAfter = 500 * time.Millisecond
+
+func pause(ctx context.Context, duration time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(duration):
+	}
+}
+
+// enter returns the node, ready for its first pass. It waits for as long as no server answers.
+func (s *supervisor) enter(ctx context.Context, loaded *config.Loaded) (node *prepared, err error) {
+	graph, err := supervise.NewGraph([]supervise.Step{{Name: "join", Run: func(ctx context.Context, progress *supervise.Progress) error {
+		return progress.Await(ctx, "the cluster to answer", func(ctx context.Context) (err error) {
+			select {
+			case <-s.Reload:
+				s.report.logf("reloading the config")
+				if fresh, err := s.LoadConfig(); err != nil || fresh.Spec.DataDir != loaded.Spec.DataDir {
+					s.report.logf("warning: the old config stays: %v", cmp.Or(err, errors.New("dataDir cannot change while the node runs")))
+				} else {
+					loaded = fresh
+				}
+			default:
+			}
+			if node, err = s.prepare(ctx, loaded); errors.Is(err, join.ErrUnavailable) {
+				pause(ctx, askAgainAfter)
+				return err
+			} else if err != nil {
+				return supervise.GiveUp(err)
+			}
+			return nil
+		})
+	}}}, func(health.Step) {})
+	if err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	s.entering = graph
+	s.mu.Unlock()
+
+	done := make(chan error)
+	go func() { done <- graph.Run(ctx) }()
+	tick := time.NewTicker(s.report.tickInterval())
+	defer tick.Stop()
+	for {
+		select {
+		case err := <-done:
+			return node, cmp.Or(errors.Unwrap(err), err) // without the step's name
+		case <-tick.C:
+			s.report.tick(graph.Steps(), true)
+		}
+	}
+}
+
+// prepare joins the cluster if that is still to do, and returns a node that has passed preflight.
+func (s *supervisor) prepare(ctx context.Context, loaded *config.Loaded) (*prepared, error) {
+	survey, err := NewSurvey(s.Build, s.Role, loaded)
+	if err == nil && survey.outside {
+		if err = s.join(ctx, survey); err == nil {
+			survey, err = NewSurvey(s.Build, s.Role, loaded)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return survey.prepare(ctx)
+}
+
+// join writes nothing until the token is accepted and the host has passed preflight with the cluster's settings.
+func (s *supervisor) join(ctx context.Context, blind *Survey) error {
+	if i := slices.IndexFunc(blind.Problems, func(p health.Problem) bool { return p.Code == state.CodeJoin }); i >= 0 {
+		return blind.Problems[i : i+1]
+	}
+	given, err := blind.Config.Token()
+	if err != nil {
+		return err
+	}
+	visit, err := join.Approach(ctx, blind.spec.Server, *given, s.Role)
+	if err != nil {
+		return err
+	}
+	survey, err := newSurvey(s.Build, s.Role, blind.Config, visit)
+	if err != nil {
+		return err
+	}
+	if problems := append(survey.Preflight(ctx), checkSkew(s.Role, s.Build.Info.Kubernetes, visit.Kubernetes)...); len(problems.Only(health.Error)) > 0 {
+		return problems
+	}
+	l, record := survey.Layout, survey.record
+	if err := state.SaveIdentity(l, &record, survey.key); err != nil {
+		return err
+	}
+	secrets, err := visit.Enroll(ctx, survey.key, record.NodeName, record.Addresses())
+	if err != nil {
+		return err
+	}
+	if secrets != nil {
+		// Any that are here are from a join that was cut short, perhaps of another cluster.
+		if err := errors.Join(os.RemoveAll(l.SecretsDir), state.SaveSecrets(l, secrets)); err != nil {
+			return err
+		}
+	}
+	if err := state.SaveView(l, visit.View); err != nil {
+		return err
+	}
+	record.Join.Enrolled = true
+	s.report.logf("joined the cluster at %s, as %s", blind.spec.Server, s.Role.WithArticle())
+	return record.Save(l)
+}
+
+// checkSkew holds a new node to upstream's policy: a kubelet may be three minor versions behind, and never ahead.
+func checkSkew(role cluster.Role, own, theirs string) health.Problems {
+	here, hereErr := utilversion.ParseGeneric(own)
+	there, thereErr := utilversion.ParseGeneric(theirs)
+	if hereErr != nil || thereErr != nil {
+		return nil
+	}
+	if behind := int(there.Minor()) - int(here.Minor()); behind == 0 || role == cluster.Agent && behind > 0 && behind <= 3 {
+		return nil
+	}
+	return health.Problems{{
+		Code: "version-skew", Severity: health.Error, Message: fmt.Sprintf("this file has Kubernetes %s, and the cluster runs %s", own, theirs),
+		Fix: "install the cluster's own file, with the line that `keelson token create --print-install` prints on a server",
+	}}
+}
+
+// nodeAPI returns a client of the other servers, as the node remembers them at each request.
+func (s *Survey) nodeAPI(ca *x509.Certificate) (*join.Client, error) {
+	return join.NewClient(ca, s.key, func() []string {
+		var urls []string
+		for _, server := range state.LoadView(s.Layout).Servers {
+			if server.Name != s.record.NodeName {
+				urls = append(urls, render.URL(server.Address, layout.NodeAPIPort))
+			}
+		}
+		if s.spec.Server != "" && !slices.Contains(urls, s.spec.Server) {
+			urls = append(urls, s.spec.Server)
+		}
+		return urls
+	})
+}
+
+// signer returns the function by which an agent gets a certificate.
+func (s *Survey) signer(ctx context.Context) func([]byte) ([]byte, error) {
+	// The cluster signs only for addresses that it knows of. If no server answers, one wait is enough.
+	connect := sync.OnceValues(func() (*join.Client, error) {
+		client, err := s.nodeAPI(s.record.CA())
+		if err == nil {
+			_, err = client.Follow(ctx, s.record.Addresses())
+		}
+		return client, err
+	})
+	return func(request []byte) ([]byte, error) {
+		client, err := connect()
+		if err != nil {
+			return nil, err
+		}
+		defer client.Close()
+		return client.Sign(ctx, request)
+	}
+}

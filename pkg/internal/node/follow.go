@@ -1,0 +1,154 @@
+package node
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"maps"
+	"net"
+	"path/filepath"
+	"time"
+
+	"keelson.dev/keelson/pkg/internal/apply"
+	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/join"
+	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/payload"
+	"keelson.dev/keelson/pkg/internal/registry"
+	"keelson.dev/keelson/pkg/internal/state"
+)
+
+// The chores by which a node follows its cluster, and a server looks after it.
+
+// follow learns of servers, settings and tombstones, and of the node's own removal.
+func (s *supervisor) follow() func(context.Context, *pass) error {
+	// signalled holds the settings that were last reported, so that ones that cannot be followed are tried only once.
+	var signalled *cluster.Settings
+	return func(ctx context.Context, p *pass) error {
+		view, err := p.fetchView(ctx)
+		if join.Refused(err) == registry.CodeRemoved {
+			signal(s.removed)
+			return nil
+		} else if errors.Is(err, errNotYet) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if err := p.remember(view); err != nil {
+			return err
+		}
+		if p.plannedFor(view) {
+			signalled = nil
+		} else if signalled == nil || !maps.Equal(*signalled, view.Settings) {
+			signalled = &view.Settings
+			signal(s.settingsChanged)
+		}
+		return nil
+	}
+}
+
+var errNotYet = errors.New("there is nobody to ask yet")
+
+func (p *pass) fetchView(ctx context.Context) (cluster.View, error) {
+	if !p.isServer() {
+		return p.clients.nodeAPI.Follow(ctx, p.record.Addresses())
+	}
+	reading, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	contents, err := p.clients.roster.Registry.Read(reading)
+	if err == nil {
+		if _, err = contents.Identify(p.key.ID); err == nil {
+			return contents.View(), nil
+		}
+	}
+	// A server's own etcd says nothing once it is removed. Its other failures show as etcd's.
+	view, err := p.clients.nodeAPI.Follow(ctx, nil)
+	if errors.Is(err, join.ErrUnavailable) {
+		err = errNotYet
+	}
+	return view, err
+}
+
+// remember stores a view, and writes the files that follow it.
+func (p *pass) remember(view cluster.View) error {
+	p.recordMu.Lock()
+	defer p.recordMu.Unlock()
+	input := p.input
+	input.View = view
+	files, err := input.FilesOfView()
+	if err != nil {
+		return err
+	}
+	errs := []error{state.SaveView(p.Layout, view)}
+	for _, file := range files {
+		errs = append(errs, apply.WriteFile(file))
+	}
+	return errors.Join(errs...)
+}
+
+// cluster is what the node API answers from, or nil until the server has its own place.
+func (s *supervisor) cluster() *join.Cluster {
+	p, _ := s.current()
+	if !p.isDone("membership") {
+		return nil
+	}
+	return &join.Cluster{
+		Registry: p.clients.roster.Registry, Etcd: p.clients.roster.Etcd, Secrets: p.input.Secrets,
+		Fixed: p.record.Fixed, Kubernetes: s.Build.Info.Kubernetes, Logf: s.report.logf,
+	}
+}
+
+func (s *supervisor) serveNodeAPI(ctx context.Context, listener net.Listener, l layout.Layout) {
+	(&join.Server{
+		Cluster: s.cluster, Executable: filepath.Join(l.VersionDir(s.Build.Info.Build), payload.Executable),
+		Certificate: func() (*tls.Certificate, error) {
+			p, _ := s.current()
+			return p.input.Secrets.ServingCertificate(p.input.NodeAPI(), p.key, time.Now())
+		},
+	}).Serve(ctx, listener)
+}
+
+// asLeader runs a chore on one server at a time: the one whose member leads etcd.
+func asLeader(run func(context.Context, *pass) error) func(context.Context, *pass) error {
+	return func(ctx context.Context, p *pass) error {
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		if _, leads, _ := p.clients.roster.Etcd.Self(ctx); !leads {
+			return nil
+		}
+		return run(ctx, p)
+	}
+}
+
+// tidy evicts a stalled learner, finishes removals that were cut short, and forgets what has expired.
+func (s *supervisor) tidy() func(context.Context, *pass) error {
+	const abandonedAfter = 30 * time.Second
+	var evictor join.Evictor
+	return func(ctx context.Context, p *pass) error {
+		c := s.cluster()
+		if c == nil {
+			return nil
+		}
+		contents, err := c.Registry.Read(ctx)
+		if err != nil {
+			return err
+		}
+		errs := []error{evictor.Look(ctx, c, time.Now())}
+		for _, tombstone := range contents.Tombstones {
+			if !tombstone.Finished && time.Since(tombstone.Removed).Abs() > abandonedAfter {
+				errs = append(errs, p.clients.roster.Finish(ctx, tombstone.Node))
+			}
+		}
+		if trial := (registry.Contents{Tokens: maps.Clone(contents.Tokens), Tombstones: maps.Clone(contents.Tombstones)}); trial.Sweep(time.Now()) {
+			_, err = c.Registry.Update(ctx, func(c *registry.Contents) error { c.Sweep(time.Now()); return nil })
+		}
+		return errors.Join(append(errs, err)...)
+	}
+}
+
+func signal(to chan<- struct{}) {
+	select {
+	case to <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,129 @@
+package node
+
+import (
+	"crypto/x509"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/config"
+	"keelson.dev/keelson/pkg/internal/health"
+	"keelson.dev/keelson/pkg/internal/join"
+	"keelson.dev/keelson/pkg/internal/pki"
+	"keelson.dev/keelson/pkg/internal/registry"
+	"keelson.dev/keelson/pkg/internal/state"
+	"keelson.dev/keelson/pkg/internal/token"
+)
+
+// How a node's config and its cluster are held together.
+
+// inherit works out the cluster-wide keys.
+func (s *Survey) inherit(stored *state.Record, role cluster.Role, visit *join.Visit) {
+	fixed := state.FixedBy(s.Config.Spec)
+	switch {
+	case visit != nil:
+		fixed, s.view, s.settings = visit.Fixed, visit.View, visit.View.Settings
+	case s.outside:
+		// The cluster has not been asked, so a range that is given for one key only cannot be judged.
+		if !slices.Equal(fixed.PodCIDR.Families(), fixed.ServiceCIDR.Families()) {
+			fixed.PodCIDR, fixed.ServiceCIDR = cluster.MustRanges(config.DefaultPodCIDR), cluster.MustRanges(config.DefaultServiceCIDR)
+		}
+		s.spec, _ = s.Config.Inherit(fixed, s.Config.Declared())
+		return
+	case stored == nil:
+		s.settings = s.Config.Declared()
+	default:
+		fixed, s.settings = stored.Fixed, s.settingsIn(s.view, role, stored.NodeName)
+	}
+	var conflicts []config.Conflict
+	s.spec, conflicts = s.Config.Inherit(fixed, s.settings)
+	for _, conflict := range conflicts {
+		problem := health.Problem{
+			Code: state.CodeConflict, Severity: health.Error, Message: conflict.String(),
+			Fix: "take " + conflict.Key + " out of this node's config, and it is inherited",
+		}
+		switch {
+		case visit != nil:
+		case conflict.Fixed:
+			problem.Code, problem.Fix = state.CodeFixedSetting, problem.Fix+"; or start a new, empty cluster after `keelson reset`"
+			problem.Message = fmt.Sprintf("%s is %s, but it was %s at the cluster's first boot and cannot change", conflict.Key, conflict.Own, conflict.Cluster)
+		default:
+			// Another server has changed it since. That must not keep this node down.
+			problem.Severity, problem.Message = health.Warning, problem.Message+", which applies"
+		}
+		s.Problems = append(s.Problems, problem)
+	}
+}
+
+// settingsIn returns the settings that the node goes by in a view. Those of a server include its own changes.
+func (s *Survey) settingsIn(view cluster.View, role cluster.Role, name string) cluster.Settings {
+	if role == cluster.Server {
+		return view.Declare(name, s.Config.Declared())
+	}
+	return view.Settings
+}
+
+// plannedFor reports whether the node was planned with the settings of a view.
+func (s *Survey) plannedFor(view cluster.View) bool {
+	return maps.Equal(s.settings, s.settingsIn(view, s.record.Role, s.record.NodeName))
+}
+
+// checkTokens finds the keys server and token saying something else than the node is.
+func (s *Survey) checkTokens(secrets *pki.Secrets) health.Problems {
+	const joinFlags = "pass --server https://HOST:9345 and a token from `keelson token create` on that server"
+	fail := func(fix, message string) health.Problems {
+		return health.Problems{{Code: state.CodeJoin, Severity: health.Error, Message: message, Fix: fix}}
+	}
+	given, err := s.Config.Token()
+	if _, agentErr := s.Config.AgentToken(); agentErr != nil {
+		return fail("", agentErr.Error())
+	}
+	ca := s.record.CA()
+	if secrets != nil {
+		ca = secrets.CA()
+	}
+	switch {
+	case s.outside && s.spec.Server == "" && s.isServer():
+		return fail(joinFlags+"; or run `keelson reset` to start a cluster here", "this host has begun to join a cluster, and will not start one of its own")
+	case s.outside && (s.spec.Server == "" || given == nil && err == nil):
+		return fail(joinFlags, "to join, "+s.record.Role.WithArticle()+" needs both a server and a token")
+	case err != nil && (s.outside || !s.record.Created && !s.record.Joins()):
+		return fail("", err.Error())
+	case given == nil || given.Chosen() || s.outside:
+	case ca == nil:
+		return fail("add --server https://HOST:9345; or, to start a cluster, leave the token out or choose your own", "the token is for joining a cluster, and no server is named")
+	case given.Pin != token.Pin(ca):
+		return fail("take the token out of the config; or, to join that cluster, first delete this node and its data with `keelson reset`",
+			"the token is for another cluster than the one that this host is in")
+	}
+	if !s.outside && !s.record.Joins() && s.spec.Server != "" && len(s.view.Servers) < 2 {
+		s.warn("own-cluster", "to join, first delete this cluster with `keelson reset`; or take server out of the config",
+			"server is set, and this host runs a cluster of its own")
+	}
+	return nil
+}
+
+// chosenTokens are those that a server's config asks the cluster to accept.
+func (s *Survey) chosenTokens(ca *x509.Certificate) ([]registry.Token, error) {
+	// A file that was deleted after the join holds none.
+	forAgents, _ := s.Config.AgentToken()
+	forAll, _ := s.Config.Token()
+	var tokens []registry.Token
+	for _, chosen := range []struct {
+		key   string
+		role  cluster.Role
+		token *token.Token
+	}{{"agentToken", cluster.Agent, forAgents}, {"token", "", forAll}} {
+		if chosen.token == nil || !chosen.token.Chosen() {
+			continue
+		}
+		credential, err := chosen.token.Credential(token.Pin(ca))
+		if err != nil {
+			return nil, err
+		}
+		tokens = append(tokens, registry.NewToken(credential, chosen.role, "the config key "+chosen.key, time.Now(), 0))
+	}
+	return tokens, nil
+}

@@ -1,0 +1,70 @@
+package registry
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"keelson.dev/keelson/pkg/internal/cluster"
+)
+
+const format = 1
+
+// The kinds of entries. A key is a kind, a slash and a name. Other kinds are a later build's, and are left alone.
+const (
+	settingKind   = "settings"
+	nodeKind      = "nodes"
+	tombstoneKind = "tombstones"
+	tokenKind     = "tokens"
+)
+
+type entry[T any] struct {
+	Version int `json:"version"`
+	Value   T   `json:"value"`
+}
+
+func encode(c *Contents) map[string][]byte {
+	values := map[string][]byte{}
+	encodeKind(values, settingKind, c.Settings)
+	encodeKind(values, nodeKind, c.Nodes)
+	encodeKind(values, tombstoneKind, c.Tombstones)
+	encodeKind(values, tokenKind, c.Tokens)
+	return values
+}
+
+func encodeKind[T any](values map[string][]byte, kind string, entries map[string]T) {
+	for name, value := range entries {
+		values[kind+"/"+name], _ = json.Marshal(entry[T]{format, value}) // none of the types can fail
+	}
+}
+
+func decode(values map[string][]byte) (*Contents, error) {
+	c := &Contents{Settings: cluster.Settings{}, Nodes: map[string]Node{}, Tombstones: map[string]Tombstone{}, Tokens: map[string]Token{}}
+	err := errors.Join(
+		decodeKind(values, settingKind, c.Settings), decodeKind(values, nodeKind, c.Nodes),
+		decodeKind(values, tombstoneKind, c.Tombstones), decodeKind(values, tokenKind, c.Tokens))
+	for name, node := range c.Nodes {
+		if len(node.Addresses) == 0 {
+			err = errors.Join(err, fmt.Errorf("the cluster's entry for the node %s has no address", name))
+		}
+	}
+	return c, err
+}
+
+func decodeKind[T any](values map[string][]byte, kind string, entries map[string]T) error {
+	for key, content := range values {
+		name, ok := strings.CutPrefix(key, kind+"/")
+		if !ok {
+			continue
+		}
+		var stored entry[T]
+		if err := json.Unmarshal(content, &stored); stored.Version > format {
+			return fmt.Errorf("the cluster's entry %s has format %d, and this build reads format %d; upgrade this server", key, stored.Version, format)
+		} else if err != nil {
+			return fmt.Errorf("the cluster's entry %s is damaged: %w", key, err)
+		}
+		entries[name] = stored.Value
+	}
+	return nil
+}

@@ -1,0 +1,144 @@
+// Package registry owns what a cluster knows of itself, in etcd: its nodes, its tokens, its tombstones and
+// its cluster-wide settings. Every change is one transaction over all of it, so its rules are plain
+// functions on Contents.
+package registry
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/health"
+	"keelson.dev/keelson/pkg/internal/pki"
+)
+
+// Store is where a registry is kept.
+type Store interface {
+	Generation(ctx context.Context) (int64, error)
+	Load(ctx context.Context) (values map[string][]byte, generation int64, err error)
+	Swap(ctx context.Context, generation int64, changes map[string][]byte) (swapped bool, err error)
+}
+
+// Contents is all that a registry holds.
+type Contents struct {
+	Settings cluster.Settings
+	// Nodes are by name, Tombstones by key id, and Tokens by id.
+	Nodes      map[string]Node
+	Tombstones map[string]Tombstone
+	Tokens     map[string]Token
+}
+
+// Refusal is a rule's answer to a request.
+type Refusal struct {
+	health.Problem
+	// Passing is set if the same request may succeed later.
+	Passing bool
+}
+
+func (r *Refusal) Error() string { return r.Message + "; " + r.Fix }
+
+// Refuse makes a refusal for good.
+func Refuse(code, fix, format string, args ...any) *Refusal {
+	return &Refusal{Problem: health.Problem{Code: code, Severity: health.Error, Message: fmt.Sprintf(format, args...), Fix: fix}}
+}
+
+// Registry reads and changes one. It is safe for concurrent use.
+type Registry struct {
+	store  Store
+	latest atomic.Pointer[snapshot]
+}
+
+type snapshot struct {
+	generation int64
+	contents   *Contents
+}
+
+// New returns the registry in a store.
+func New(store Store) *Registry { return &Registry{store: store} }
+
+// Read returns the contents as a quorum knows them now. The caller must not change them.
+func (r *Registry) Read(ctx context.Context) (*Contents, error) {
+	generation, err := r.store.Generation(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if latest := r.latest.Load(); latest != nil && latest.generation == generation {
+		return latest.contents, nil
+	}
+	loaded, err := r.load(ctx)
+	if err == nil {
+		r.latest.Store(&loaded)
+	}
+	return loaded.contents, err
+}
+
+func (r *Registry) load(ctx context.Context) (snapshot, error) {
+	values, generation, err := r.store.Load(ctx)
+	if err != nil {
+		return snapshot{}, err
+	}
+	contents, err := decode(values)
+	return snapshot{generation, contents}, err
+}
+
+// Update stores what change makes of the contents, and returns that. If another update comes first, change runs again.
+func (r *Registry) Update(ctx context.Context, change func(*Contents) error) (*Contents, error) {
+	for {
+		loaded, err := r.load(ctx)
+		if err != nil {
+			return nil, err
+		}
+		before := encode(loaded.contents)
+		if err := change(loaded.contents); err != nil {
+			return nil, err
+		}
+		// Only what differs is written, so that an entry keeps the fields that a later build gave it.
+		changes := encode(loaded.contents)
+		for key, was := range before {
+			if now, kept := changes[key]; !kept {
+				changes[key] = nil
+			} else if bytes.Equal(now, was) {
+				delete(changes, key)
+			}
+		}
+		if len(changes) == 0 {
+			return loaded.contents, nil
+		}
+		if swapped, err := r.store.Swap(ctx, loaded.generation, changes); swapped || err != nil {
+			return loaded.contents, err
+		}
+	}
+}
+
+// View is what a server remembers of the contents.
+func (c *Contents) View() cluster.View {
+	view := cluster.View{Settings: c.Settings, Tombstones: slices.Sorted(maps.Keys(c.Tombstones))}
+	for _, name := range slices.Sorted(maps.Keys(c.Nodes)) {
+		if node := c.Nodes[name]; node.Role == cluster.Server {
+			view.Servers = append(view.Servers, cluster.Peer{Name: name, Address: node.Addresses[0], Declared: node.Declared})
+		}
+	}
+	return view
+}
+
+// Sweep forgets some of the tokens and tombstones that can no longer matter, and reports whether there were any.
+func (c *Contents) Sweep(now time.Time) bool {
+	// An expired token is kept for a while, so that its user is told why it fails.
+	const grace, perTransaction = 30 * 24 * time.Hour, 100
+	swept := 0
+	sweep := func(over time.Time) bool {
+		due := !over.IsZero() && now.Sub(over) > grace && swept < perTransaction
+		if due {
+			swept++
+		}
+		return due
+	}
+	maps.DeleteFunc(c.Tokens, func(_ string, t Token) bool { return sweep(t.Expires) })
+	maps.DeleteFunc(c.Tombstones, func(_ string, t Tombstone) bool { return t.Finished && sweep(t.Removed.Add(pki.LeafLifetime)) })
+	return swept > 0
+}

@@ -1,0 +1,77 @@
+package registry
+
+import (
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"time"
+
+	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/token"
+)
+
+// Token is what the cluster keeps of one. It is not enough to join with.
+type Token struct {
+	ID string `json:"id"`
+	// Role is empty for a token that admits both.
+	Role        cluster.Role `json:"role,omitempty"`
+	Digest      string       `json:"digest"`
+	Description string       `json:"description,omitempty"`
+	Created     time.Time    `json:"created"`
+	// Expires is zero for one that never does.
+	Expires time.Time `json:"expires,omitzero"`
+	Revoked bool      `json:"revoked,omitempty"`
+	// Proof is set for a chosen token.
+	Proof string `json:"proof,omitempty"`
+}
+
+// NewToken returns the entry for a credential. A lifetime of zero has no end.
+func NewToken(credential token.Credential, role cluster.Role, description string, now time.Time, lifetime time.Duration) Token {
+	t := Token{
+		ID: credential.ID, Role: role, Digest: credential.Digest(), Proof: credential.Proof,
+		Description: description, Created: now.UTC().Truncate(time.Millisecond),
+	}
+	if lifetime > 0 {
+		t.Expires = t.Created.Add(lifetime)
+	}
+	return t
+}
+
+// State is "valid", "expired" or "revoked".
+func (t Token) State(now time.Time) string {
+	switch {
+	case t.Revoked:
+		return "revoked"
+	case !t.Expires.IsZero() && !now.Before(t.Expires):
+		return "expired"
+	}
+	return "valid"
+}
+
+// Admit checks that a credential lets a node join in this role. Only its holder learns more than that it is unknown.
+func (c *Contents) Admit(credential token.Credential, role cluster.Role, now time.Time) (Token, error) {
+	fix := fmt.Sprintf("make one with `keelson token create --role %s` on a server", role)
+	t, known := c.Tokens[credential.ID]
+	switch {
+	case !known || subtle.ConstantTimeCompare([]byte(t.Digest), []byte(credential.Digest())) != 1:
+		return t, Refuse("token-unknown", "check it, or "+fix, "the cluster does not know this token")
+	case t.State(now) == "revoked":
+		return t, Refuse("token-revoked", fix, "the token was revoked")
+	case t.State(now) == "expired":
+		return t, Refuse("token-expired", fix, "the token expired at %s", t.Expires.Format(time.RFC3339))
+	case t.Role != "" && t.Role != role:
+		return t, Refuse("token-role", fix, "the token is for %s, and this node is joining as %s", t.Role.WithArticle(), role.WithArticle())
+	}
+	return t, nil
+}
+
+// Revoke makes a token useless. Nodes that joined with it stay.
+func (c *Contents) Revoke(id string) (Token, error) {
+	t, known := c.Tokens[id]
+	if !known {
+		return t, errors.New("there is no token with that id; see `keelson token list`")
+	}
+	t.Revoked = true
+	c.Tokens[id] = t
+	return t, nil
+}

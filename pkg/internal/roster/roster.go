@@ -1,0 +1,130 @@
+// Package roster is an administrator's view of a cluster's nodes: it lists them and removes them. It
+// works with a server's own secrets, and needs no supervisor.
+package roster
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/netip"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/etcd"
+	"keelson.dev/keelson/pkg/internal/health"
+	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/pki"
+	"keelson.dev/keelson/pkg/internal/registry"
+	"keelson.dev/keelson/pkg/internal/render"
+)
+
+const requestTimeout = 10 * time.Second
+
+// Roster holds connections to one server's etcd and API server.
+type Roster struct {
+	Etcd     *etcd.Member
+	Registry *registry.Registry
+	API      kubernetes.Interface
+	// Config is that of API.
+	Config *rest.Config
+
+	secrets *pki.Secrets
+	http    *http.Transport
+}
+
+// Open prepares connections to the server at an address, and sends nothing yet.
+func Open(secrets *pki.Secrets, server netip.Addr) (*Roster, error) {
+	const user = "keelson:supervisor"
+	r := &Roster{secrets: secrets, http: &http.Transport{
+		TLSClientConfig: secrets.ClientTLS(pki.ClusterCA, user, "system:masters"), ForceAttemptHTTP2: true, IdleConnTimeout: time.Minute,
+	}}
+	r.Config = &rest.Config{Host: render.URL(server, layout.APIPort), Transport: r.http, QPS: -1}
+	var err error
+	if r.API, err = kubernetes.NewForConfig(r.Config); err != nil {
+		return nil, err
+	}
+	r.Etcd, err = etcd.Connect(netip.AddrPortFrom(server, layout.EtcdClientPort).String(), secrets.ClientTLS(pki.EtcdCA, user))
+	r.Registry = registry.New(r.Etcd)
+	return r, err
+}
+
+// Close ends the connections.
+func (r *Roster) Close() {
+	r.Etcd.Close()
+	r.http.CloseIdleConnections()
+}
+
+// Read returns the registry's contents, or says in good time that there is no quorum.
+func (r *Roster) Read(ctx context.Context) (*registry.Contents, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	contents, err := r.Registry.Read(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("%w; this needs a running server and a quorum, see `keelson status`", err)
+	}
+	return contents, nil
+}
+
+// Entry is one node. Its JSON is part of `keelson node list`.
+type Entry struct {
+	Name      string       `json:"name"`
+	Role      cluster.Role `json:"role"`
+	Addresses []netip.Addr `json:"addresses"`
+	Joined    time.Time    `json:"joined"`
+	// Status is "Ready", "NotReady", "Joining" before its kubelet has registered, or "Unknown" without the API.
+	Status   string `json:"status"`
+	Cordoned bool   `json:"cordoned"`
+	Kubelet  string `json:"kubelet,omitempty"`
+	// Etcd is a server's member, if it has one yet.
+	Etcd *health.Member `json:"etcd,omitempty"`
+}
+
+// List returns every node, in name order.
+func (r *Roster) List(ctx context.Context) ([]Entry, error) {
+	contents, err := r.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	quorum := r.Etcd.Survey(ctx, contents.View().Servers)
+	objects, apiErr := r.API.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	entries := []Entry{}
+	for _, name := range slices.Sorted(maps.Keys(contents.Nodes)) {
+		node := contents.Nodes[name]
+		entry := Entry{Name: name, Role: node.Role, Addresses: node.Addresses, Joined: node.Joined, Status: "Joining", Etcd: memberOf(quorum, node)}
+		if apiErr != nil {
+			entry.Status = "Unknown"
+		} else if i := slices.IndexFunc(objects.Items, func(n corev1.Node) bool { return n.Name == name }); i >= 0 {
+			object := &objects.Items[i]
+			entry.Status, entry.Cordoned, entry.Kubelet = "NotReady", object.Spec.Unschedulable, object.Status.NodeInfo.KubeletVersion
+			if isReady(object) {
+				entry.Status = "Ready"
+			}
+		}
+		entries = append(entries, entry)
+	}
+	return entries, nil
+}
+
+func memberOf(quorum health.Quorum, node registry.Node) *health.Member {
+	for _, member := range quorum.Members {
+		if node.Role == cluster.Server && (member.Name == node.Name || member.Address == node.Addresses[0].String()) {
+			return &member
+		}
+	}
+	return nil
+}
+
+func isReady(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+}

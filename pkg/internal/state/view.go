@@ -1,0 +1,52 @@
+package state
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+
+	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/durable"
+	"keelson.dev/keelson/pkg/internal/layout"
+)
+
+const viewFormat = 1
+
+type viewFile struct {
+	Version int `json:"version"`
+	cluster.View
+}
+
+// LoadView returns what the node last knew of its cluster. One that cannot be read is empty, and is
+// asked for again.
+func LoadView(l layout.Layout) cluster.View {
+	var file viewFile
+	content, err := durable.ReadLimited(l.View, maxFileSize)
+	if err != nil || json.Unmarshal(content, &file) != nil || file.Version != viewFormat {
+		return cluster.View{}
+	}
+	return file.View
+}
+
+// SaveView stores the view, if it differs from the stored one.
+func SaveView(l layout.Layout, view cluster.View) error {
+	return saveJSON(viewFile{viewFormat, view}, l.View)
+}
+
+// saveJSON writes each file that does not hold the value already.
+func saveJSON(value any, paths ...string) error {
+	content, err := json.MarshalIndent(value, "", "  ")
+	if err != nil {
+		return err
+	}
+	content = append(content, '\n')
+	for _, path := range paths {
+		if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, content) {
+			continue
+		}
+		if err := durable.WriteFile(path, content, 0o644); err != nil {
+			return err
+		}
+	}
+	return nil
+}
