@@ -28,7 +28,7 @@ STAMPS = $(PAYLOAD_STAMPS) -X keelson.dev/keelson/pkg/internal/version.release=$
 	$(call kubernetes_stamp,k8s.io/client-go/pkg/version,$(KUBERNETES))
 
 .NOTPARALLEL:
-.PHONY: build modules payload demo run test test-unit test-e2e test-power-cuts test-vm bench lint clean
+.PHONY: build modules payload demo run test test-unit test-e2e test-power-cuts test-servers test-network-policy test-vm bench lint clean
 
 ## build: bin/keelson, with its payload
 build: payload
@@ -80,6 +80,15 @@ test-e2e: build demo
 ## test-power-cuts: twenty power cuts during a first boot
 test-power-cuts: build demo
 	$(call suite,e2e,POWER_CUTS=20 SEED=$(SEED),-test.timeout 60m -test.parallel 2 -test.run TestPowerCutDuringFirstBoot)
+
+## test-servers: servers that fail, join and leave, and every address family
+test-servers: build demo
+	$(call suite,e2e,LONG=1,-test.timeout 120m -test.parallel 1 -test.run '$(or $(RUN),^TestLong)')
+
+## test-network-policy: upstream's NetworkPolicy specs on a server and an agent
+test-network-policy: build
+	scripts/netpol-suite.sh $(OUT)/netpol
+	$(call suite,netpol,FOCUS='$(FOCUS)' PROCS=$(PROCS),-test.timeout 90m)
 
 ## test-vm: a node in a QEMU guest with cgroup v2
 test-vm: build demo

@@ -32,6 +32,7 @@ run)
 	need nftables nftables command -v nft
 	need mount util-linux command -v mount
 	need iproute2 iproute command -v ip
+	need curl curl command -v curl
 	;;
 lint)
 	need shellcheck ShellCheck command -v shellcheck

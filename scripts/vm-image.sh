@@ -22,7 +22,7 @@ readonly packages=(
 	linux-image-cloud-amd64 tiny-initramfs
 )
 readonly node_modules=(
-	overlay bridge br_netfilter veth nf_tables nf_conntrack nft_ct nft_chain_nat
+	overlay bridge br_netfilter veth vxlan nf_tables nf_conntrack nft_ct nft_chain_nat
 	nft_nat nft_masq nft_fib_ipv4 nft_fib_ipv6 nft_numgen nft_reject_ipv4 nft_reject_ipv6
 )
 readonly masked_units=(

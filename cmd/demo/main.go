@@ -4,6 +4,7 @@
 //	demo get URL          print a page
 //	demo await URL        print a page, trying until it answers
 //	demo greet URL        do that, and then serve
+//	demo knock ADDRESS    open a TCP connection, or give up after two seconds
 //	demo api PATH         print an answer of the Kubernetes API, as the pod's service account
 //	demo cat FILE         print a file
 //	demo resolve NAME     print a name's addresses
@@ -41,7 +42,7 @@ func run(ctx context.Context, args []string) error {
 	if len(args) == 0 {
 		return serve(ctx)
 	} else if len(args) != 2 {
-		return errors.New("usage: demo [get URL | await URL | greet URL | api PATH | cat FILE | resolve NAME]")
+		return errors.New("usage: demo [get URL | await URL | greet URL | knock ADDRESS | api PATH | cat FILE | resolve NAME]")
 	}
 	switch verb, subject := args[0], args[1]; verb {
 	case "get":
@@ -50,6 +51,12 @@ func run(ctx context.Context, args []string) error {
 		return await(ctx, subject)
 	case "greet":
 		return errors.Join(await(ctx, subject), serve(ctx))
+	case "knock":
+		conn, err := (&net.Dialer{Timeout: 2 * time.Second}).DialContext(ctx, "tcp", subject)
+		if err != nil {
+			return err
+		}
+		return conn.Close()
 	case "api":
 		return api(ctx, subject)
 	case "cat":

@@ -48,7 +48,7 @@ func TestCluster(t *testing.T) {
 		h.Contains(h.Fails(1, "keelson", "status"), "not running", "keelson server")
 		h.Contains(h.Run("keelson", "check"), "This host can run a server.")
 		plan := h.Run("keelson", "plan")
-		h.Contains(plan, "--authorization-mode=Node,RBAC", "create  /etc/kubernetes/admin.conf", "start   kubelet")
+		h.Contains(plan, "type: Node", "type: RBAC", "create  /etc/kubernetes/admin.conf", "start   kubelet")
 		h.lacks(plan, "PRIVATE KEY", "secretbox")
 		h.equal("a second plan", h.Run("keelson", "plan"), plan)
 		h.Contains(h.Run("keelson", "crictl", "--version"), "crictl version v1.")
@@ -87,8 +87,8 @@ func TestCluster(t *testing.T) {
 	h.step("images", checkImages)
 	h.step("the host matches the plan", func(h host) { h.Contains(h.Run("keelson", "plan", "--diff"), "match the plan") })
 	h.step("components share one executable", func(h host) {
-		inodes := h.sh(`for p in /proc/[0-9]*; do case $(cat $p/comm 2>/dev/null) in kube*|etcd|containerd) stat -Lc %d:%i $p/exe;; esac; done | sort | uniq -c`)
-		h.equal("processes by inode", regexp.MustCompile(`^ +7 \d+:\d+\n$`).MatchString(inodes), true)
+		inodes := h.sh(`for p in /proc/[0-9]*; do case $(cat $p/comm 2>/dev/null) in kube*|etcd|containerd|pod-network) stat -Lc %d:%i $p/exe;; esac; done | sort | uniq -c`)
+		h.equal("processes by inode", regexp.MustCompile(`^ +8 \d+:\d+\n$`).MatchString(inodes), true)
 	})
 }
 
@@ -120,7 +120,7 @@ func checkSecurity(h, other host) {
 	for line := range strings.Lines(h.sh(`ss -Hltn | awk '{print $4}' | grep -v '^127\.\|^\[::1\]' | sed 's/.*://' | sort -un`)) {
 		open = append(open, strings.TrimSpace(line))
 	}
-	h.equal("ports open to the network", strings.Join(open, " "), "2379 2380 6443 10250")
+	h.equal("ports open to the network", strings.Join(open, " "), "2379 2380 6443 9345 10250")
 
 	const pki = "/etc/kubernetes/pki/"
 	h.Run("keelson", "etcdctl", "--command-timeout=2s", "member", "list")
@@ -150,7 +150,7 @@ func checkSecurity(h, other host) {
 			return err
 		}))
 	}
-	h.equal("files with keys", keys, 27)
+	h.equal("files with keys", keys, 30)
 }
 
 func checkTools(h host) {

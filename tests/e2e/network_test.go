@@ -1,8 +1,6 @@
 package e2e
 
 import (
-	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"net"
 	"net/http"
@@ -11,20 +9,19 @@ import (
 	"testing"
 
 	"github.com/miekg/dns"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"keelson.dev/keelson/tests/internal/rig"
 )
 
-// apiClient calls a host's API server from inside that host, and verifies its certificate.
-func apiClient(h host) *http.Client {
-	const pki = "/etc/kubernetes/pki/"
-	certificate, err := tls.LoadX509KeyPair(h.Path(pki+"apiserver-kubelet-client.crt"), h.Path(pki+"apiserver-kubelet-client.key"))
+// apiClient calls the API from inside a host, with one of its kubeconfigs. Unlike client-go it never retries.
+func apiClient(h host, kubeconfig string) *http.Client {
+	config, err := clientcmd.RESTConfigFromKubeConfig([]byte(h.file("/etc/kubernetes/" + kubeconfig)))
 	h.Must(err)
-	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM([]byte(h.file(pki + "ca.crt")))
-	client := &http.Client{Timeout: h.Patience, Transport: &http.Transport{
-		DialContext: h.Dial, TLSClientConfig: &tls.Config{RootCAs: roots, Certificates: []tls.Certificate{certificate}},
-	}}
+	secure, err := rest.TLSConfigFor(config)
+	h.Must(err)
+	client := &http.Client{Timeout: h.Patience, Transport: &http.Transport{DialContext: h.Dial, TLSClientConfig: secure}}
 	h.T.Cleanup(client.CloseIdleConnections)
 	return client
 }

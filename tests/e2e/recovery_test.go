@@ -26,7 +26,7 @@ func TestPowerCutDuringFirstBoot(t *testing.T) {
 	for i := range cuts {
 		// A moment is a short while after so many steps, which spreads the cuts over the boot on a machine
 		// of any speed. Each cut has a slice of the steps to itself.
-		const bootSteps = 20
+		const bootSteps = 22
 		after := int((float64(i) + random.Float64()) / float64(cuts) * bootSteps)
 		delay := time.Duration(random.IntN(300)) * time.Millisecond
 		t.Run(fmt.Sprintf("seed %d, %s after step %d", seed, delay, after), func(t *testing.T) {
@@ -74,7 +74,7 @@ func TestRecovery(t *testing.T) {
 	h.powerCycle()
 
 	h.step("damage to what cannot be derived stops the node", func(h host) {
-		for _, name := range []string{"secrets/ca.key", "secrets/etcd/ca.crt", "secrets/sa.key", "secrets/encryption-keys.json", "node.json"} {
+		for _, name := range []string{"secrets/ca.key", "secrets/etcd/ca.crt", "secrets/sa.key", "secrets/encryption-keys.json", "node.json", "node.key"} {
 			path := data + "/" + name
 			whole := h.file(path)
 			h.Must(os.Truncate(h.Path(path), 40))
@@ -121,7 +121,7 @@ func TestRecovery(t *testing.T) {
 		h.wroteNothing()
 		h.equal("what is kept", h.sh(`cat /srv/precious/file; ls -A '`+data+`' /etc/keelson | xargs; nft list tables`),
 			"mine\n/etc/keelson: config.yaml "+data+": notes\ntable ip theirs\n")
-		h.lacks(h.sh("cat /proc/mounts; ip link; ip route"), "kubelet", "containerd", "/netns/", "keelson0", "veth", "172.30.")
+		h.lacks(h.sh("cat /proc/mounts; ip link; ip route"), "kubelet", "containerd", "/netns/", "keelson0", "flannel", "veth", "172.30.")
 
 		h.StartServer("--node-ip", "10.99.0.201", "--node-name", "chosen")
 		h.equal("the new node", h.AwaitHealthy().Node, "chosen")

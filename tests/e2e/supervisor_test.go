@@ -15,17 +15,19 @@ import (
 	"keelson.dev/keelson/tests/internal/rig"
 )
 
-func children() []string { return []string{"containerd", "etcd", "kubelet", "kube-proxy"} }
+func children() []string {
+	return []string{"containerd", "etcd", "kubelet", "kube-proxy", "balancer", "pod-network"}
+}
 
 // hammer reads from the API until it is stopped. Any error fails the test.
-func hammer(h host) (stop func()) {
+func hammer(h host, address, kubeconfig, path string) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
-	client := apiClient(h)
+	client := apiClient(h, kubeconfig)
 	var running sync.WaitGroup
 	running.Go(func() {
 		requests := 0
 		for ; ctx.Err() == nil; requests++ {
-			response, err := client.Get("https://127.0.0.1:6443/api/v1/nodes")
+			response, err := client.Get("https://" + address + path)
 			if err != nil {
 				h.T.Errorf("request %d: %v", requests, err)
 				return
@@ -110,8 +112,8 @@ func TestSupervisor(t *testing.T) {
 	for _, signal := range []string{"KILL", "TERM"} {
 		h.step("after SIG"+signal+" the next supervisor adopts everything", func(h host) {
 			before := h.identities()
-			h.equal("children and containers", len(before), 10)
-			stop := hammer(h)
+			h.equal("children and containers", len(before), 12)
+			stop := hammer(h, localBalancer, "admin.conf", "/api/v1/nodes")
 			h.end(signal, pid)
 			h.Contains(h.Fails(1, "keelson", "status"), "not running", "running, but not supervised")
 			h.AwaitDemo()
@@ -186,7 +188,7 @@ func TestSupervisor(t *testing.T) {
 func (h host) nothingRuns() {
 	h.T.Helper()
 	h.Eventually("every process to be collected", func() error {
-		left := h.sh(`cat /proc/[0-9]*/comm 2>/dev/null | grep -E 'kube|etcd|containerd|pause|demo|coredns|^keelson$' || true`)
+		left := h.sh(`cat /proc/[0-9]*/comm 2>/dev/null | grep -E 'kube|etcd|containerd|balancer|pod-network|pause|demo|coredns|^keelson$' || true`)
 		return expect(left == "", "left:\n%s", left)
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"strings"
@@ -13,7 +14,7 @@ import (
 	"time"
 )
 
-// ServerLog is where a server that StartServer started has its output.
+// ServerLog is where a node that StartServer or Join started has its output.
 const ServerLog = "/var/log/server.log"
 
 // Machine is a sandbox host or a virtual machine.
@@ -160,15 +161,42 @@ func (n Node) StartServer(flags ...string) int {
 	return pid
 }
 
+// Token makes a token on a server.
+func (n Node) Token(role string, flags ...string) string {
+	n.T.Helper()
+	return strings.TrimSpace(n.Run(append([]string{"keelson", "token", "create", "--role", role}, flags...)...))
+}
+
+// URL is that of a server's node API.
+func (n Node) URL() string { return "https://" + net.JoinHostPort(n.Address, "9345") }
+
+// Join starts `keelson ROLE` to join a server, and returns its process id.
+func (n Node) Join(role string, server Node, token string, flags ...string) int {
+	n.T.Helper()
+	pid, err := n.Machine.Start(ServerLog, append([]string{"keelson", role, "--server", server.URL(), "--token", token}, flags...)...)
+	n.Must(err)
+	return pid
+}
+
 // Status is the output of `keelson status -o json`.
 type Status struct {
 	Healthy    bool
 	Phase      string
 	Node       string
+	Role       string
 	Address    string
 	PID        int
 	Components []Component
 	Problems   []struct{ Code, Severity, Message, Fix string }
+	Steps      []struct{ Name, WaitingFor, Detail string }
+	Etcd       struct {
+		Quorum                     bool
+		Voters, Healthy, Tolerates int
+		Members                    []struct {
+			Name, Address, Role string
+			Healthy             bool
+		}
+	}
 }
 
 // Component is one part of a Status.
@@ -215,11 +243,7 @@ func (n Node) DumpOnFailure() {
 			return
 		}
 		commands := []string{"status", "logs -n 30", "kubectl get pods -A -o wide --request-timeout 10s", "kubectl events -A --types Warning --request-timeout 10s"}
-		commands = append(commands,
-			"kubectl -n kube-system get endpointslices -o yaml --request-timeout 10s",
-			"kubectl -n kube-system get pods -l k8s-app=kube-dns -o jsonpath={..conditions} --request-timeout 10s")
-		n.T.Logf("kube-proxy's rules:\n%s", n.Exec(nil, "nft", "list", "table", "ip", "kube-proxy").Stdout)
-		for _, name := range []string{"containerd", "etcd", "kubelet", "kube-proxy", "kube-apiserver", "kube-controller-manager", "coredns"} {
+		for _, name := range []string{"containerd", "etcd", "kubelet", "kube-proxy", "balancer", "pod-network", "kube-apiserver", "kube-controller-manager", "coredns"} {
 			commands = append(commands, "logs -n 8 "+name)
 		}
 		for _, command := range commands {

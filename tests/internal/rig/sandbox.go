@@ -70,6 +70,16 @@ func (s *Sandbox) Up(flags ...string) error {
 	if _, err := s.run(slices.Concat([]string{"up", "--isolated", "--no-server"}, flags)...); err != nil {
 		return err
 	}
+	return s.refresh()
+}
+
+// Start boots the hosts that are off, and has `sandbox up` start nodes on them.
+func (s *Sandbox) Start(flags ...string) error {
+	_, err := s.run(slices.Concat([]string{"up", "--isolated"}, flags)...)
+	return errors.Join(err, s.refresh())
+}
+
+func (s *Sandbox) refresh() error {
 	out, err := s.run("list", "-o", "json")
 	if err != nil {
 		return err
