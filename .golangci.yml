@@ -18,13 +18,14 @@ linters:
       rules:
         base:
           files:
-            - "**/pkg/internal/{config,durable,health,host,image,layout,payload,pki,process,supervise,version}/**"
+            - "**/pkg/internal/{balancer,cluster,config,durable,health,host,image,layout,payload,pki,process,supervise,token,version}/**"
           list-mode: lax
           deny:
             - pkg: keelson.dev/keelson/pkg
               desc: imports point only down; see docs/architecture.md
           allow:
             - keelson.dev/keelson/pkg/apis
+            - keelson.dev/keelson/pkg/internal/cluster
             - keelson.dev/keelson/pkg/internal/config
             - keelson.dev/keelson/pkg/internal/durable
             - keelson.dev/keelson/pkg/internal/health
@@ -35,6 +36,7 @@ linters:
             - keelson.dev/keelson/pkg/internal/pki
             - keelson.dev/keelson/pkg/internal/process
             - keelson.dev/keelson/pkg/internal/supervise
+            - keelson.dev/keelson/pkg/internal/token
             - keelson.dev/keelson/pkg/internal/version
         render:
           files: ["**/pkg/internal/render/*.go", "!$test"]
@@ -48,6 +50,8 @@ linters:
               desc: rendering is pure
           allow:
             - keelson.dev/keelson/pkg/apis
+            - keelson.dev/keelson/pkg/internal/balancer
+            - keelson.dev/keelson/pkg/internal/cluster
             - keelson.dev/keelson/pkg/internal/host
             - keelson.dev/keelson/pkg/internal/layout
             - keelson.dev/keelson/pkg/internal/pki

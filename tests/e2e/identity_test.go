@@ -67,7 +67,7 @@ func checkAgentLimits(server, agent host) {
 
 	// etcd, at both its ports. The same call works with a server's certificate.
 	curl := func(on host, stem, port string) rig.Result {
-		return on.Exec(nil, "curl", "-fsSk", "--cert", "/etc/kubernetes/pki/"+stem+".crt", "--key", "/etc/kubernetes/pki/"+stem+".key", "https://"+server.Node.Address+":"+port+"/version")
+		return on.Exec(nil, "curl", "-fsSk", "--http1.1", "--cert", "/etc/kubernetes/pki/"+stem+".crt", "--key", "/etc/kubernetes/pki/"+stem+".key", "https://"+server.Node.Address+":"+port+"/version")
 	}
 	for _, port := range []string{"2379", "2380"} {
 		server.Contains(curl(server, "etcd/healthcheck-client", port).Stdout, "etcdserver")
