@@ -16,6 +16,7 @@ import (
 	"encoding/base32"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"unicode"
 
@@ -100,6 +101,12 @@ func Trim(text string) string {
 	return strings.TrimFunc(text, func(c rune) bool { return unicode.IsSpace(c) || c == '\ufeff' })
 }
 
+// generatedForm matches a generated token of any format, once enough of it is there to be no host's name.
+var generatedForm = regexp.MustCompile(`keelson\d+\.(agent|server)\.[a-z2-7]{8}\.[a-z2-7]{20}[a-z2-7.]*`)
+
+// Hide takes generated tokens out of a text that is to be shown.
+func Hide(text string) string { return generatedForm.ReplaceAllLiteralString(text, Token{}.String()) }
+
 // Parse reads a token. Its error continues a sentence that began with where the token is, and never quotes it.
 func Parse(text string) (Token, error) {
 	text = Trim(text)
@@ -108,6 +115,8 @@ func Parse(text string) (Token, error) {
 		return parseGenerated(text)
 	case strings.Contains(text, prefix):
 		return Token{}, errors.New("has other text before the token, such as a quote or a name; keep only the token")
+	case generatedForm.MatchString(text):
+		return Token{}, errors.New("has a format that this Keelson cannot read; install the cluster's version")
 	case len(text) < minChosen:
 		return Token{}, fmt.Errorf("is too short; copy all of what `keelson token create` printed, or choose one of at least %d characters", minChosen)
 	case len(text) > maxChosen || strings.ContainsFunc(text, func(c rune) bool { return c <= ' ' || c > '~' }):
