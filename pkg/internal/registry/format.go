@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
@@ -39,6 +40,24 @@ func encodeKind[T any](values map[string][]byte, kind string, entries map[string
 	}
 }
 
+// keepUnknown returns the entry now with the fields that a later build gave it: those that it had as it was
+// stored, and lacked as this build read it.
+func keepUnknown(stored, read, now []byte) []byte {
+	fields := func(content []byte) map[string]json.RawMessage {
+		var e entry[map[string]json.RawMessage]
+		_ = json.Unmarshal(content, &e) // a setting has none
+		return e.Value
+	}
+	merged, known := fields(stored), fields(read)
+	maps.DeleteFunc(merged, func(name string, _ json.RawMessage) bool { return known[name] != nil })
+	if len(merged) == 0 {
+		return now
+	}
+	maps.Copy(merged, fields(now))
+	content, _ := json.Marshal(entry[map[string]json.RawMessage]{format, merged}) // it has just been JSON
+	return content
+}
+
 func decode(values map[string][]byte) (*Contents, error) {
 	c := &Contents{Settings: cluster.Settings{}, Nodes: map[string]Node{}, Tombstones: map[string]Tombstone{}, Tokens: map[string]Token{}}
 	err := errors.Join(
@@ -63,6 +82,8 @@ func decodeKind[T any](values map[string][]byte, kind string, entries map[string
 			return fmt.Errorf("the cluster's entry %s has format %d, and this build reads format %d; upgrade this server", key, stored.Version, format)
 		} else if err != nil {
 			return fmt.Errorf("the cluster's entry %s is damaged: %w", key, err)
+		} else if stored.Version < 1 {
+			return fmt.Errorf("the cluster's entry %s is damaged: it has no version", key)
 		}
 		entries[name] = stored.Value
 	}

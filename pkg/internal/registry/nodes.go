@@ -152,7 +152,9 @@ func (c *Contents) checkAddresses(node Node, from netip.Addr, fixed cluster.Fixe
 	}
 	for _, addr := range node.Addresses {
 		for _, other := range c.Nodes {
-			if other.Name != node.Name && slices.Contains(other.Addresses, addr) && (other.Role == cluster.Server || !slices.Contains(node.Addresses, from)) {
+			// To be seen at an address of its own gives a node no claim to another's of the second family.
+			yields := other.Role == cluster.Agent && slices.Contains(other.Addresses, from) && slices.Contains(node.Addresses, from)
+			if other.Name != node.Name && slices.Contains(other.Addresses, addr) && !yields {
 				return Refuse("address-taken", fmt.Sprintf("if this host replaces that one, first run `keelson node remove %s` on a server", other.Name),
 					"the cluster has %s at %s, named %s", other.Role.WithArticle(), addr, other.Name)
 			}

@@ -56,6 +56,7 @@ type Registry struct {
 type snapshot struct {
 	generation int64
 	contents   *Contents
+	stored     map[string][]byte
 }
 
 // New returns the registry in a store.
@@ -83,7 +84,7 @@ func (r *Registry) load(ctx context.Context) (snapshot, error) {
 		return snapshot{}, err
 	}
 	contents, err := decode(values)
-	return snapshot{generation, contents}, err
+	return snapshot{generation, contents, values}, err
 }
 
 // Update stores what change makes of the contents, and returns that. If another update comes first, change runs again.
@@ -97,13 +98,14 @@ func (r *Registry) Update(ctx context.Context, change func(*Contents) error) (*C
 		if err := change(loaded.contents); err != nil {
 			return nil, err
 		}
-		// Only what differs is written, so that an entry keeps the fields that a later build gave it.
 		changes := encode(loaded.contents)
 		for key, was := range before {
 			if now, kept := changes[key]; !kept {
 				changes[key] = nil
 			} else if bytes.Equal(now, was) {
 				delete(changes, key)
+			} else {
+				changes[key] = keepUnknown(loaded.stored[key], was, now)
 			}
 		}
 		if len(changes) == 0 {
