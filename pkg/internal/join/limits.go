@@ -18,9 +18,11 @@ const (
 	maxConnections = 4096
 	maxDownloads   = 8
 
-	// For each address, or each /64 of IPv6.
+	// For each address.
 	requestsPerSecond, requestBurst = 20, 100
-	sourcesRemembered               = 4096
+	// A /64 of IPv6 may be one host with any number of addresses, or all the nodes of a cluster. It counts as so many.
+	addressesPerNetwork = 25
+	sourcesRemembered   = 4096
 
 	answerTimeout   = 4 * time.Second
 	requestTimeout  = 5 * time.Second
@@ -30,20 +32,20 @@ const (
 func limitRate(next http.Handler) http.Handler {
 	var mu sync.Mutex
 	limiters := lru.New(sourcesRemembered)
-	allow := func(addr netip.Addr) bool {
-		network, _ := addr.WithZone("").Prefix(min(addr.BitLen(), 64))
+	allow := func(addr netip.Addr, bits, shares int) bool {
+		network, _ := addr.WithZone("").Prefix(bits)
 		mu.Lock()
 		defer mu.Unlock()
 		known, _ := limiters.Get(network)
 		limiter, ok := known.(*rate.Limiter)
 		if !ok {
-			limiter = rate.NewLimiter(requestsPerSecond, requestBurst)
+			limiter = rate.NewLimiter(rate.Limit(shares*requestsPerSecond), shares*requestBurst)
 			limiters.Add(network, limiter)
 		}
 		return limiter.Allow()
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if allow(source(r)) {
+		if from := source(r); allow(from, from.BitLen(), 1) && (from.Is4() || allow(from, 64, addressesPerNetwork)) {
 			next.ServeHTTP(w, r)
 			return
 		}

@@ -38,7 +38,8 @@ func Approach(ctx context.Context, server string, t token.Token, role cluster.Ro
 		Code: "token-cluster", Severity: health.Error, Message: "the token is for another cluster than the one at " + server,
 		Fix: fmt.Sprintf("check the address; or make a token with `keelson token create --role %s` on that server", role),
 	}}
-	if !t.Chosen() && t.Pin != token.Pin(ca) {
+	// The pin covers only the key. The key's own signature covers the rest of what the node will keep.
+	if !t.Chosen() && t.Pin != token.Pin(ca) || ca.CheckSignatureFrom(ca) != nil {
 		return nil, another
 	}
 	v := &Visit{CA: ca, server: server, role: role}
