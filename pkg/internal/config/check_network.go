@@ -74,7 +74,7 @@ func checkSpan(text string) (string, error) {
 	if _, err := cluster.ParseSpan(text); err != nil {
 		return "", fmt.Errorf("%w; write 192.168.1.200, 192.168.1.200-192.168.1.220 or 192.168.1.208/28", err)
 	}
-	return strings.ReplaceAll(text, " ", ""), nil
+	return strings.Join(strings.Fields(text), ""), nil
 }
 
 func checkLink(text string) (string, error) {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"keelson.dev/keelson/pkg/internal/token"
 )
 
 const (
@@ -64,9 +66,9 @@ func faultAt(at place, format string, args ...any) *fault {
 
 func (f fault) String() string { return f.at.String() + ": " + f.message }
 
-// quote makes the user's text fit for a message: on one line, short, and with invisible characters shown.
+// quote makes the user's text fit for a message: on one line, short, without tokens, and with invisible characters shown.
 func quote(text string) string {
-	if len(text) > maxQuoted {
+	if text = token.Hide(text); len(text) > maxQuoted {
 		text = strings.ToValidUTF8(text[:maxQuoted], "") + "..."
 	}
 	return strconv.Quote(text)

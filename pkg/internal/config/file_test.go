@@ -22,10 +22,16 @@ func fullSample(t *testing.T) string {
 func fullSpec() v1.Spec {
 	args := func(args ...string) v1.Component { return v1.Component{ExtraArgs: args} }
 	return v1.Spec{
-		DataDir: "/srv/keelson données", NodeName: "edge-01.example.com", NodeIP: "192.168.1.10",
+		DataDir: "/srv/keelson données", NodeName: "edge-01.example.com", NodeIP: "192.168.1.10,2001:db8::10",
+		Server: "https://[2001:db8::1]:9345", Token: "00123456789012345678e3", AgentTokenFile: "/etc/keelson/agent-token",
 		TLSSANs: []string{"api.example.com", "*.k8s.example.com", "203.0.113.7", "2001:db8::7"},
 		Profile: "edge", Disable: []string{"coredns"}, ClusterDomain: "k8s.internal",
-		ServiceCIDR: "10.96.0.0/12", PodCIDR: "10.244.0.0/16", ResolvConf: "/etc/keelson/resolv.conf",
+		ServiceCIDR: "10.96.0.0/12,fd00:96::/112", PodCIDR: "10.244.0.0/16,fd00:244::/56", ResolvConf: "/etc/keelson/resolv.conf",
+		Flannel: v1.Flannel{Backend: "host-gw"},
+		VIP: v1.VIP{
+			Address: "192.168.1.200", Pool: []string{"192.168.1.201-192.168.1.207", "192.168.1.208/28"},
+			Interface: "bond0.10", Image: "registry.example.com:5000/kube-vip:v1",
+		},
 		NodeLabels: map[string]string{
 			"topology.kubernetes.io/zone": "eu-west-1a", "node-role.kubernetes.io/edge": "",
 			"firmware": "1.10", "rack": "007", "gpu": "true",

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -46,6 +47,7 @@ type key struct {
 	shape    shape
 	scope    scope
 	secret   bool // never shown or quoted
+	unquoted bool // shown, but not quoted when it is wrong, since it may then be a secret
 	fallback string
 	usage    string
 	field    func(*v1.Spec) any
@@ -81,7 +83,7 @@ func keyTable(profiles, stacks []string) []key {
 			field: func(s *v1.Spec) any { return &s.Token },
 		},
 		{
-			name: "tokenFile", flag: "token-file", check: checkFilePath,
+			name: "tokenFile", flag: "token-file", unquoted: true, check: checkFilePath,
 			usage: "file that holds the token, which keeps it out of the process list",
 			field: func(s *v1.Spec) any { return &s.TokenFile },
 		},
@@ -91,7 +93,7 @@ func keyTable(profiles, stacks []string) []key {
 			field: func(s *v1.Spec) any { return &s.AgentToken },
 		},
 		{
-			name: "agentTokenFile", flag: "agent-token-file", scope: ofServer, check: checkFilePath,
+			name: "agentTokenFile", flag: "agent-token-file", scope: ofServer, unquoted: true, check: checkFilePath,
 			usage: "file that holds the agent token",
 			field: func(s *v1.Spec) any { return &s.AgentTokenFile },
 		},
@@ -214,6 +216,9 @@ func (k key) spellings() []string {
 func (k key) accept(text string) (string, error) {
 	if k.secret {
 		text = token.Trim(text)
+	} else if token.Hide(text) != text {
+		// A token is a valid DNS name. As a server's, it would be sent to the resolver.
+		return "", errors.New("holds a token; give that as token, or in the file that tokenFile names")
 	}
 	if err := checkText(text); err != nil {
 		return "", err
@@ -223,7 +228,7 @@ func (k key) accept(text string) (string, error) {
 
 // subject names an item at the start of a message. An argument goes by its number, as its text may be secret.
 func (k key) subject(index int, text string) string {
-	if k.secret {
+	if k.secret || k.unquoted {
 		return k.name
 	} else if k.shape == arguments {
 		return fmt.Sprintf("%s item %d", k.name, index+1)

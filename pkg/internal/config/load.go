@@ -55,6 +55,7 @@ func load(src Sources, defaultPath string) (*Loaded, error) {
 	l := &loader{
 		Loaded:  Loaded{origins: map[string]place{}},
 		keys:    keyTable(src.Profiles, src.Stacks),
+		agent:   src.Agent,
 		refused: map[string]bool{},
 	}
 	env := variables(src.Env)
@@ -79,6 +80,7 @@ func load(src Sources, defaultPath string) (*Loaded, error) {
 type loader struct {
 	Loaded
 	keys   []key
+	agent  bool
 	faults []fault
 	// refused names the keys that were given a wrong value, whose consequences are not worth a second fault.
 	refused map[string]bool

@@ -54,7 +54,7 @@ func loadText(t *testing.T, text string) (*Loaded, error) {
 func defaults() v1.Spec {
 	return v1.Spec{
 		DataDir: "/var/lib/keelson", Profile: "default", ClusterDomain: "cluster.local",
-		ServiceCIDR: "10.43.0.0/16", PodCIDR: "10.42.0.0/16",
+		ServiceCIDR: "10.43.0.0/16", PodCIDR: "10.42.0.0/16", Flannel: v1.Flannel{Backend: "vxlan"},
 	}
 }
 
@@ -105,6 +105,11 @@ func TestLaterSourcesWin(t *testing.T) {
 	equal(t, string(got.YAML()), header+`  dataDir: /var/lib/keelson # default
   nodeName: env # KEELSON_NODE_NAME
   nodeIP: "192.0.2.3" # --node-ip
+  server: "" # default
+  token: "" # default
+  tokenFile: "" # default
+  agentToken: "" # default
+  agentTokenFile: "" # default
   tlsSANs: # config.yaml.d/10-a.yaml:4
     - c
   profile: edge # config.yaml:5
@@ -112,6 +117,13 @@ func TestLaterSourcesWin(t *testing.T) {
   clusterDomain: nine # config.yaml.d/9-b.yml:4
   serviceCIDR: "10.43.0.0/16" # default
   podCIDR: "10.42.0.0/16" # default
+  flannel:
+    backend: vxlan # default
+  vip:
+    address: "" # default
+    pool: [] # default
+    interface: "" # default
+    image: "" # default
   resolvConf: "" # default
   nodeLabels:
     a: main # config.yaml:9
@@ -137,7 +149,7 @@ func TestLaterSourcesWin(t *testing.T) {
 `)
 
 	settings := got.Settings()
-	data, err := json.Marshal([]Setting{settings[3], settings[5], settings[13]})
+	data, err := json.Marshal([]Setting{settings[8], settings[10], settings[23]})
 	must(t, err)
 	equal(t, string(data), `[{"key":"tlsSANs","value":["c"],"source":"config.yaml.d/10-a.yaml:4"},`+
 		`{"key":"disable","value":[],"source":"config.yaml.d/9-b.yml:5"},`+
@@ -191,7 +203,7 @@ func TestWhatIsNotAFile(t *testing.T) {
 	_, err := loadHere(Sources{})
 	wantFaults(t, err,
 		"config.yaml: cannot read the file: it does not exist, or is a link to nothing; create it or correct the path",
-		"config.yaml.d/a.yaml: cannot read the file: it is a directory; name a YAML file",
+		"config.yaml.d/a.yaml: cannot read the file: it is a directory; name a file",
 		"config.yaml.d/b.yaml: "+special,
 		"config.yaml.d/c.yaml: "+special,
 		"config.yaml.d/d.yaml: cannot read the file: too many levels of symbolic links; check the path")
@@ -219,7 +231,7 @@ func TestAllFaultsAtOnce(t *testing.T) {
 		`config.yaml:6: key "nodeName" is repeated from line 5; keep one of them`,
 		`config.yaml.d/a.yaml:1: kind is "Pod"; write "kind: Config"`,
 		`KEELSON_PROFILE: profile "egde" is not a profile; did you mean "edge"?`,
-		`--disable: disable "traefik" is not a stack; choose from: coredns, metrics`,
+		`--disable: disable "traefik" is not a stack; choose from: coredns, metrics, network-policy`,
 		`--nope: unknown flag; see --help`)
 }
 

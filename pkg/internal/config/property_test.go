@@ -37,19 +37,29 @@ func randomSpec(r *rand.Rand) v1.Spec {
 		return c
 	}
 	spec := v1.Spec{
-		DataDir:       "/data/" + noise() + "d",
-		NodeName:      pick(r, "", word()),
-		NodeIP:        pick(r, "", fmt.Sprintf("192.168.%d.%d", r.IntN(256), r.IntN(256))),
-		TLSSANs:       pick(r, nil, []string{word() + ".example"}, []string{"*." + word() + ".example", "::1", "10.0.0.1", "no"}),
-		Profile:       pick(r, "default", "edge"),
-		Disable:       pick(r, nil, []string{"coredns"}, []string{"metrics", "coredns"}),
-		ClusterDomain: word(),
-		ServiceCIDR:   fmt.Sprintf("172.16.0.0/%d", 12+r.IntN(16)),
-		PodCIDR:       fmt.Sprintf("10.0.0.0/%d", 8+r.IntN(17)),
-		ResolvConf:    pick(r, "", "/"+noise()+"r"),
+		DataDir:        "/data/" + noise() + "d",
+		NodeName:       pick(r, "", word()),
+		NodeIP:         pick(r, "", fmt.Sprintf("192.168.%d.%d", r.IntN(256), r.IntN(256))),
+		TLSSANs:        pick(r, nil, []string{word() + ".example"}, []string{"*." + word() + ".example", "::1", "10.0.0.1", "no"}),
+		Profile:        pick(r, "default", "edge"),
+		Disable:        pick(r, nil, []string{"coredns"}, []string{"metrics", "coredns"}),
+		ClusterDomain:  word(),
+		ServiceCIDR:    fmt.Sprintf("172.16.0.0/%d", 12+r.IntN(16)),
+		PodCIDR:        fmt.Sprintf("10.0.0.0/%d", 8+r.IntN(17)),
+		Server:         pick(r, "", "https://"+word()+".example:9345", "https://[2001:db8::1]:443"),
+		TokenFile:      pick(r, "", "/"+noise()+"t"),
+		AgentTokenFile: pick(r, "", "/"+noise()+"a"),
+		Flannel:        v1.Flannel{Backend: pick(r, "vxlan", "host-gw")},
+		VIP: pick(r, v1.VIP{}, v1.VIP{
+			Address: pick(r, "192.0.2.1", "2001:db8::"), Pool: []string{"192.0.2.8/29", "2001:db8::1-2001:db8::9"}, Interface: word(), Image: "a:5000/b:" + word(),
+		}),
+		ResolvConf: pick(r, "", "/"+noise()+"r"),
 		Kubeconfig: pick(r, v1.Kubeconfig{},
 			v1.Kubeconfig{Path: "/k" + noise() + "k", Mode: v1.FileMode(1 + r.IntN(0o777)), Group: pick(r, "", word())}),
 		APIServer: args(), ControllerManager: args(), Scheduler: args(), Kubelet: args(), KubeProxy: args(), Etcd: args(),
+	}
+	if r.IntN(2) == 0 {
+		spec.NodeIP, spec.PodCIDR, spec.ServiceCIDR = "2001:db8:1::,192.168.0.1", "fd42::/56,"+spec.PodCIDR, "fd43::/112,"+spec.ServiceCIDR
 	}
 	if count := r.IntN(4); count > 0 {
 		spec.NodeLabels = map[string]string{}
@@ -129,6 +139,7 @@ func TestDamagedFilesGiveALocatedErrorOrAValidSpec(t *testing.T) {
 		}
 		must(t, err)
 		must(t, os.WriteFile("config.yaml", got.YAML(), 0o600))
+		got.Spec.Token, got.Spec.AgentToken = "", "" // they are not shown
 		if again, err := loadHere(Sources{}); err != nil || !reflect.DeepEqual(again.Spec, got.Spec) {
 			t.Fatalf("seed %d: what was shown does not load alike: %v\n%s", seed, err, got.YAML())
 		}

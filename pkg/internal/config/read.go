@@ -61,7 +61,7 @@ func readFile(path string) ([]byte, error) {
 	case err != nil:
 		return nil, err
 	case info.IsDir():
-		return nil, errors.New("it is a directory; name a YAML file")
+		return nil, errors.New("it is a directory; name a file")
 	case !info.Mode().IsRegular():
 		return nil, errors.New("it is a pipe, socket or device; name a regular file")
 	}

@@ -16,9 +16,20 @@ import (
 func (l *loader) reconcile() {
 	l.reconcileNetworks()
 	l.reconcileKubeconfig()
+	l.reconcileTokens()
+}
+
+func (l *loader) reconcileTokens() {
 	for _, name := range []string{"token", "agentToken"} {
 		if at, set := l.origins[name]; set && l.Given(name+"File") {
 			l.fail(at, "%s is set, and so is %[1]sFile (%s); remove one of them", name, l.Origin(name+"File"))
+		}
+	}
+	// Those in files are judged when they are read.
+	if forAgents, _ := l.readToken("agentToken", l.Spec.AgentToken, ""); forAgents != nil && !l.agent {
+		forAll, _ := l.readToken("token", l.Spec.Token, "")
+		if wrong := l.checkAgentToken(*forAgents, forAll); wrong != nil {
+			l.faults = append(l.faults, *wrong)
 		}
 	}
 }
@@ -58,7 +69,7 @@ func (l *loader) reconcileNetworks() {
 
 // network returns a key's ranges. There are none if the key was refused, or is left to a cluster that is joined.
 func (l *loader) network(name, text string) cluster.Ranges {
-	if l.refused[name] || l.Spec.Server != "" && !l.Given(name) {
+	if l.refused[name] || (l.agent || l.Spec.Server != "") && !l.Given(name) {
 		return nil
 	}
 	return cluster.MustRanges(text)

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 
 	"keelson.dev/keelson/pkg/internal/token"
@@ -14,7 +15,26 @@ func (l *Loaded) Token() (*token.Token, error) {
 
 // AgentToken is Token for the keys agentToken and agentTokenFile.
 func (l *Loaded) AgentToken() (*token.Token, error) {
-	return l.readToken("agentToken", l.Spec.AgentToken, l.Spec.AgentTokenFile)
+	forAgents, err := l.readToken("agentToken", l.Spec.AgentToken, l.Spec.AgentTokenFile)
+	if forAgents == nil {
+		return nil, err
+	}
+	forAll, _ := l.Token() // its faults are its own
+	if wrong := l.checkAgentToken(*forAgents, forAll); wrong != nil {
+		return nil, &Error{faults: []fault{*wrong}}
+	}
+	return forAgents, nil
+}
+
+func (l *Loaded) checkAgentToken(forAgents token.Token, forAll *token.Token) *fault {
+	at := cmp.Or(l.origins["agentToken"], l.origins["agentTokenFile"])
+	switch {
+	case !forAgents.Chosen():
+		return faultAt(at, "the agent token is one that `keelson token create` made, which works without this key; remove it, or choose your own")
+	case forAll != nil && *forAll == forAgents:
+		return faultAt(at, "the agent token is the same as the token, which lets servers join too; choose another")
+	}
+	return nil
 }
 
 func (l *Loaded) readToken(name, text, path string) (*token.Token, error) {
@@ -24,7 +44,7 @@ func (l *Loaded) readToken(name, text, path string) (*token.Token, error) {
 	if path != "" {
 		content, err := readFile(path)
 		if err != nil {
-			return refuse("%sFile %s: %v", name, quote(path), err)
+			return refuse("cannot read %sFile %s: %s", name, quote(path), explain(err))
 		}
 		text = toUTF8(content)
 	} else if text == "" {
@@ -32,7 +52,7 @@ func (l *Loaded) readToken(name, text, path string) (*token.Token, error) {
 	}
 	parsed, err := token.Parse(text)
 	if err != nil {
-		return refuse("the token in %s %v", path, err)
+		return refuse("the token in %s %v", quote(path), err)
 	}
 	return &parsed, nil
 }

@@ -1,10 +1,13 @@
-# Every key, with a value that is not its default.
+# Every key, with a value that is not its default, but for one of each token and its file.
 apiVersion: keelson.dev/v1
 kind: Config
 spec:
   dataDir: /srv/keelson données
   nodeName: edge-01.example.com
-  nodeIP: 192.168.1.10
+  nodeIP: 192.168.1.10,2001:db8::10
+  server: https://[2001:db8::1]:9345
+  token: 00123456789012345678e3
+  agentTokenFile: /etc/keelson/agent-token
   tlsSANs:
     - api.example.com
     - "*.k8s.example.com"
@@ -13,8 +16,17 @@ spec:
   profile: edge
   disable: [coredns]
   clusterDomain: k8s.internal
-  serviceCIDR: 10.96.0.0/12
-  podCIDR: 10.244.0.0/16
+  serviceCIDR: 10.96.0.0/12,fd00:96::/112
+  podCIDR: 10.244.0.0/16,fd00:244::/56
+  flannel:
+    backend: host-gw
+  vip:
+    address: 192.168.1.200
+    pool:
+      - 192.168.1.201-192.168.1.207
+      - 192.168.1.208/28
+    interface: bond0.10
+    image: registry.example.com:5000/kube-vip:v1
   resolvConf: /etc/keelson/resolv.conf
   nodeLabels:
     topology.kubernetes.io/zone: eu-west-1a
