@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"keelson.dev/keelson/pkg/internal/apply"
+	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/host"
+	"keelson.dev/keelson/pkg/internal/pki"
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/render/rendertest"
 	"keelson.dev/keelson/pkg/internal/supervise"
@@ -25,7 +27,7 @@ func must(t *testing.T, err error) {
 
 func resolve(t *testing.T, in render.Input, now time.Time) *apply.Target {
 	t.Helper()
-	plan, err := render.Server(in)
+	plan, err := in.Plan()
 	must(t, err)
 	target, err := apply.Resolve(plan, in.Secrets, now)
 	must(t, err)
@@ -66,11 +68,17 @@ func TestOnlyWhatChangedIsTouched(t *testing.T) {
 		"the DNS servers": {func(_ *testing.T, in *render.Input) { in.Host.Resolver.Servers = nil }, "update resolv.conf"},
 		"the address": {
 			func(_ *testing.T, in *render.Input) {
-				in.Node.Address = netip.MustParseAddr("192.0.2.6")
-				in.Host.Network.Addresses = []host.Address{{Prefix: netip.PrefixFrom(in.Node.Address, 24), Link: "eth0", MTU: 1450}}
+				in.Node.Addresses = []netip.Addr{netip.MustParseAddr("192.0.2.6")}
+				in.Host.Network.Addresses = []host.Address{{Prefix: netip.PrefixFrom(in.Node.Address(), 24), Link: "eth0", MTU: 1450}}
 			},
-			"update apiserver.key, update apiserver.crt, update server.key, update server.crt, update peer.key, update peer.crt, " +
-				"update kubelet.key, update kubelet.crt, update kube-apiserver.yaml, restart kube-apiserver, restart etcd, restart kube-proxy, restart kubelet",
+			"update kubelet.key, update kubelet.crt, update apiserver.key, update apiserver.crt, update server.key, update server.crt, update peer.key, update peer.crt, " +
+				"update kube-apiserver.yaml, restart kube-apiserver, restart etcd, restart kube-proxy, restart kubelet, restart pod-network",
+		},
+		"a new server and a removed node": {
+			func(_ *testing.T, in *render.Input) {
+				in.View = cluster.View{Servers: []cluster.Peer{{Name: "two", Address: netip.MustParseAddr("192.0.2.6")}}, Tombstones: []string{"abcd"}}
+			},
+			"update balancer.json, update config.yaml",
 		},
 		"a damaged copy of a CA key": {damage("pki/ca.key"), "update ca.key"},
 		"a damaged kubeconfig":       {damage("scheduler.conf"), "update scheduler.conf, update kube-scheduler.yaml, restart kube-scheduler"},
@@ -109,7 +117,7 @@ func TestRenewedCertificatesRestartTheirUsers(t *testing.T) {
 			restarts = append(restarts, change.Subject)
 		}
 	}
-	if want := []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd", "kube-proxy", "kubelet"}; !slices.Equal(restarts, want) {
+	if want := []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "etcd", "kube-proxy", "kubelet", "pod-network"}; !slices.Equal(restarts, want) {
 		t.Errorf("got %q, want %q", restarts, want)
 	}
 }
@@ -117,7 +125,7 @@ func TestRenewedCertificatesRestartTheirUsers(t *testing.T) {
 func TestEveryInputIsAPlannedFile(t *testing.T) {
 	in := rendertest.Server(t, t.TempDir())
 	write(t, resolve(t, in, time.Now()))
-	plan, err := render.Server(in)
+	plan, err := in.Plan()
 	must(t, err)
 	var inputs []string
 	for _, process := range plan.Processes {
@@ -136,7 +144,7 @@ func TestEveryInputIsAPlannedFile(t *testing.T) {
 func TestAnUnknownGroupFailsBeforeAnythingIsWritten(t *testing.T) {
 	in := rendertest.Server(t, t.TempDir())
 	in.Config.Kubeconfig.Path, in.Config.Kubeconfig.Group = "/srv/kubeconfig", "no-such-group"
-	plan, err := render.Server(in)
+	plan, err := in.Plan()
 	must(t, err)
 	if _, err := apply.Resolve(plan, in.Secrets, time.Now()); err == nil || !strings.Contains(err.Error(), "the group of /srv/kubeconfig") {
 		t.Errorf("got %v", err)
@@ -150,7 +158,7 @@ func TestAUsersFileIsNeverOverwritten(t *testing.T) {
 	content, err := os.ReadFile(in.Config.Kubeconfig.Path)
 	must(t, err)
 	ours := string(content)
-	plan, err := render.Server(in)
+	plan, err := in.Plan()
 	must(t, err)
 	for content, refused := range map[string]bool{
 		ours: false, "": false, ours[:20]: false, ours[:200]: false,
@@ -161,6 +169,31 @@ func TestAUsersFileIsNeverOverwritten(t *testing.T) {
 		must(t, os.WriteFile(in.Config.Kubeconfig.Path, []byte(content), 0o600))
 		if _, err := apply.Resolve(plan, in.Secrets, time.Now()); (err != nil) != refused {
 			t.Errorf("%.40q: got %v", content, err)
+		}
+	}
+}
+
+func TestAnAgentAsksOnceAndHoldsNoSecretOfTheCluster(t *testing.T) {
+	in := rendertest.Server(t, t.TempDir())
+	secrets, own, asked := in.Secrets, render.IdentitiesOf(in.Node.Name, in.Key.ID, in.Node.Addresses).All(), 0
+	in.Node.Role, in.Secrets = cluster.Agent, nil
+	plan, err := in.Plan()
+	must(t, err)
+	issuer := pki.Requester{Authority: secrets.CA(), Sign: func(request []byte) ([]byte, error) {
+		asked++
+		return secrets.SignRequest(request, own, time.Now())
+	}}
+	target, err := apply.Resolve(plan, issuer, time.Now())
+	must(t, err)
+	children := write(t, target)
+	target, err = apply.Resolve(plan, issuer, time.Now())
+	must(t, err)
+	if left := target.Changes(children); len(left) > 0 || asked != len(own) {
+		t.Errorf("it has asked %d times, and would change %+v", asked, left)
+	}
+	for _, name := range pki.SecretFiles() {
+		if held := target.Content(in.Layout.PKI(name)) != nil; held != (name == "ca.crt") {
+			t.Errorf("%s is held: %t", name, held)
 		}
 	}
 }

@@ -52,6 +52,7 @@ func TestAWrongStackFailsAtTheStart(t *testing.T) {
 	for want, stacks := range map[string][]render.NamedStack{
 		`stack "mine": the name is taken`:            {good, good},
 		`stack "access": the name is taken`:          {{Name: "access", Render: good.Render}},
+		`stack "network-policy": the name is taken`:  {{Name: "network-policy", Render: good.Render}},
 		`stack "Mine": its name must be a DNS label`: {{Name: "Mine", Render: good.Render}},
 		`stack "mine": its function is nil`:          {{Name: "mine"}},
 	} {

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"keelson.dev/keelson/pkg/internal/cluster"
 )
 
 func TestParseResolvConf(t *testing.T) {
@@ -18,7 +20,7 @@ func TestParseResolvConf(t *testing.T) {
 		{"comments", "# nameserver 192.0.2.9\n;nameserver 192.0.2.8\n\tnameserver\t192.0.2.1#office\nsearch a ; b", "[192.0.2.1] [a] []"},
 		{"repeats", "nameserver 192.0.2.2\nnameserver 192.0.2.1\nnameserver ::ffff:192.0.2.2", "[192.0.2.2 192.0.2.1] [] []"},
 		{"local", "nameserver 127.0.0.53\nnameserver ::1\nnameserver ::ffff:127.0.0.1\nnameserver 0.0.0.0", "[] [] []"},
-		{"link-local and IPv6", "nameserver fe80::1%eth0\nnameserver 2001:db8::1\nnameserver 169.254.0.2", "[169.254.0.2] [] []"},
+		{"link-local and IPv6", "nameserver fe80::1%eth0\nnameserver 2001:db8::1\nnameserver 169.254.0.2", "[2001:db8::1 169.254.0.2] [] []"},
 		{"nonsense", "nameserver\nnameserver dns.example\nnameserver 192.0.2.1:53\nsortlist 192.0.2.0", "[] [] []"},
 		{"the last search wins", "search a b\ndomain c", "[] [c] []"},
 		{"the root is no domain", "search a\nsearch .", "[] [] []"},
@@ -44,7 +46,7 @@ func TestNoLocalServerComesOut(t *testing.T) {
 		}
 		for _, server := range parseResolvConf(content).Servers {
 			found++
-			if text := server.String(); strings.HasPrefix(text, "127.") || text == "0.0.0.0" || strings.Contains(text, ":") {
+			if text := server.WithZone("").String(); strings.HasPrefix(text, "127.") || text == "0.0.0.0" || text == "::1" || server.Is4In6() {
 				t.Fatalf("%q gives %s", content, server)
 			}
 		}
@@ -92,10 +94,14 @@ func TestReadResolver(t *testing.T) {
 	}
 }
 
-func TestUpstreamsLeaveOutTheClustersOwnDNS(t *testing.T) {
-	r := parseResolvConf("nameserver 10.43.0.10\nnameserver 192.0.2.1")
-	if got := fmt.Sprint(r.Upstreams(netip.MustParsePrefix("10.43.0.0/16")), r.Servers); got != "[192.0.2.1] [10.43.0.10 192.0.2.1]" {
-		t.Errorf("got %s", got)
+func TestUpstreamsAreOutsideTheClusterAndOfItsFamilies(t *testing.T) {
+	r := parseResolvConf("nameserver 10.43.0.10\nnameserver fd43::a\nnameserver 192.0.2.1\nnameserver 2001:db8::1")
+	for services, want := range map[string]string{
+		"10.43.0.0/16": "[192.0.2.1]", "fd43::/112": "[2001:db8::1]", "10.43.0.0/16,fd43::/112": "[192.0.2.1 2001:db8::1]",
+	} {
+		if got := fmt.Sprint(r.Upstreams(cluster.MustRanges(services))); got != want {
+			t.Errorf("%s: got %s", services, got)
+		}
 	}
 }
 
@@ -107,6 +113,7 @@ func TestChoose(t *testing.T) {
 	}
 	eth0, alias, eth1 := on("eth0", "192.0.2.10/24"), on("eth0", "203.0.113.10/24"), on("eth1", "198.51.100.10/24")
 	docker, shared, bridge := on("docker0", "172.17.0.1/16"), on("lo", "203.0.113.99/32"), on("br-lan", "192.0.2.20/24")
+	six := on("eth1", "2001:db8::1/64")
 	viaEth0, viaEth1 := route("0.0.0.0/0", "eth0", "203.0.113.1"), route("0.0.0.0/0", "eth1", "198.51.100.1")
 	for _, test := range []struct {
 		name           string
@@ -124,6 +131,8 @@ func TestChoose(t *testing.T) {
 		{name: "the gateway's network", addresses: []Address{eth0, alias}, routes: []Route{viaEth0}, want: alias},
 		{name: "a default route with no gateway", addresses: []Address{eth0, eth1}, routes: []Route{route("0.0.0.0/0", "eth1", "")}, want: eth1},
 		{name: "a bridge with the default route", addresses: []Address{eth1, bridge}, routes: []Route{route("0.0.0.0/0", "br-lan", "192.0.2.1")}, want: bridge},
+		{name: "the other family's default route", addresses: []Address{eth0, eth1}, routes: []Route{route("::/0", "eth1", "fe80::1"), viaEth0}, want: eth0},
+		{name: "a link-local gateway", addresses: []Address{on("eth0", "fd00::1/64"), six}, routes: []Route{route("::/0", "eth1", "fe80::1")}, want: six},
 		{name: "sticky", addresses: []Address{eth0, eth1}, routes: []Route{viaEth1}, previous: eth0, want: eth0},
 		{name: "the old address is gone", addresses: []Address{eth0, eth1}, routes: []Route{viaEth1}, previous: alias, want: eth1},
 	} {

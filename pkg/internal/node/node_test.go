@@ -4,30 +4,52 @@ import (
 	"slices"
 	"testing"
 
+	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/roster"
+	"keelson.dev/keelson/pkg/internal/state"
 	"keelson.dev/keelson/pkg/internal/supervise"
 )
 
-func emptyPass() *pass {
-	plan := &render.Plan{Stacks: []render.Stack{{Name: dnsComponent}}}
-	return &pass{prepared: &prepared{Desired: &Desired{Plan: plan}}, services: &services{}, clients: &clients{}}
+func emptyPass(role cluster.Role) *pass {
+	survey := &Survey{record: state.Record{Role: role}, build: Build{Stacks: []render.NamedStack{{Name: dnsComponent}}}}
+	return &pass{prepared: &prepared{Survey: survey}, services: &services{}, clients: &clients{roster: &roster.Roster{}}}
 }
 
-func TestTheGraphIsWellFormed(t *testing.T) {
-	steps := emptyPass().steps()
-	if _, err := supervise.NewGraph(steps, nil); err != nil {
-		t.Error(err)
+func TestTheGraphsAreWellFormed(t *testing.T) {
+	for _, role := range []cluster.Role{cluster.Server, cluster.Agent} {
+		steps := emptyPass(role).steps()
+		if _, err := supervise.NewGraph(steps, nil); err != nil {
+			t.Errorf("%s: %v", role, err)
+		}
+		has := func(name string) bool {
+			return slices.ContainsFunc(steps, func(s supervise.Step) bool { return s.Name == name })
+		}
+		if has(render.Etcd) != (role == cluster.Server) {
+			t.Errorf("%s: runs etcd: %t", role, has(render.Etcd))
+		}
+		for _, chore := range (&supervisor{Options: Options{Role: role}}).chores() {
+			if !has(chore.after) {
+				t.Errorf("%s: the chore %s would wait for ever for the step %q", role, chore.code, chore.after)
+			}
+		}
 	}
-	for _, chore := range new(server).chores(nil) {
-		if !slices.ContainsFunc(steps, func(s supervise.Step) bool { return s.Name == chore.after }) {
-			t.Errorf("the chore %s would wait for ever for the step %q", chore.code, chore.after)
+}
+
+func TestCheckSkew(t *testing.T) {
+	for own, want := range map[string][2]bool{ // whether a server and an agent may join
+		"v1.37.0+keelson1": {true, true}, "v1.37.9": {true, true}, "v1.36.2": {false, true}, "v1.34.0": {false, true},
+		"v1.33.9": {false, false}, "v1.38.0": {false, false}, "": {true, true},
+	} {
+		if got := [2]bool{checkSkew(cluster.Server, own, "v1.37.2") == nil, checkSkew(cluster.Agent, own, "v1.37.2") == nil}; got != want {
+			t.Errorf("%q: got %v", own, got)
 		}
 	}
 }
 
 func TestACauseHidesItsConsequences(t *testing.T) {
-	components := emptyPass().components()
+	components := emptyPass(cluster.Server).components()
 	healthy := []string{render.Containerd, render.Kubelet, render.Scheduler}
 	var found []health.Component
 	for _, c := range components {

@@ -79,9 +79,9 @@ func TestEnsureReissuesOnlyForAReason(t *testing.T) {
 		{"nothing", func(*input) {}, true},
 		{"groups in another order", func(in *input) { slices.Reverse(in.Groups) }, true},
 		{"clock set back a little", func(in *input) { in.age = -leafBackdate }, true},
-		{"just before renewal", func(in *input) { in.age = leafLifetime - renewBefore - time.Second }, true},
-		{"near its end", func(in *input) { in.age = leafLifetime - renewBefore }, false},
-		{"expired", func(in *input) { in.age = 2 * leafLifetime }, false},
+		{"just before renewal", func(in *input) { in.age = LeafLifetime - renewBefore - time.Second }, true},
+		{"near its end", func(in *input) { in.age = LeafLifetime - renewBefore }, false},
+		{"expired", func(in *input) { in.age = 2 * LeafLifetime }, false},
 		{"dated in the future", func(in *input) { in.age = -leafBackdate - time.Second }, false},
 		{"common name", func(in *input) { in.CommonName = "other" }, false},
 		{"host added", func(in *input) { in.Hosts = append(in.Hosts, "api.example") }, false},
@@ -212,7 +212,7 @@ func TestDamageIsNamedOrHarmlessAndNeverQuoted(t *testing.T) {
 func TestKubeconfigIsStable(t *testing.T) {
 	secrets := newSecrets(t)
 	ensure := func(server string, have []byte) []byte {
-		content, err := secrets.EnsureKubeconfig(identity(), server, have, firstBoot())
+		content, err := EnsureKubeconfig(secrets, identity(), server, have, firstBoot())
 		must(t, err)
 		return content
 	}
@@ -239,7 +239,7 @@ func TestKubeconfigIsStable(t *testing.T) {
 		must(t, err)
 		must(t, clientcmd.Validate(*config))
 		user := config.AuthInfos["node"]
-		if !secrets.authorities[ClusterCA].accepts(identity().template(), KeyPair{user.ClientCertificateData, user.ClientKeyData}, firstBoot()) ||
+		if !secrets.authorities[ClusterCA].accepts(identity().template(), KeyPair{user.ClientCertificateData, user.ClientKeyData}, firstBoot(), renewBefore) ||
 			!bytes.Equal(config.Clusters[clusterName].CertificateAuthorityData, secrets.Files["ca.crt"]) {
 			t.Errorf("a kubeconfig of %d bytes has not been rebuilt", len(broken))
 		}

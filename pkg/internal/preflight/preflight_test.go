@@ -6,9 +6,11 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/host"
 	"keelson.dev/keelson/pkg/internal/layout"
@@ -18,7 +20,7 @@ import (
 func goodHost() Subject {
 	return Subject{
 		Layout: layout.New("/var/lib/keelson"), Now: time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC), InstallSize: 400 << 20,
-		Record: state.Record{PodCIDR: netip.MustParsePrefix("10.42.0.0/16"), ServiceCIDR: netip.MustParsePrefix("10.43.0.0/16")},
+		Record: state.Record{Fixed: cluster.Fixed{PodCIDR: cluster.MustRanges("10.42.0.0/16"), ServiceCIDR: cluster.MustRanges("10.43.0.0/16")}},
 		Facts: host.Facts{
 			Controllers: []string{"cpu", "cpuset", "memory", "pids"},
 			DataDisk:    host.Disk{Free: 10 << 30},
@@ -70,6 +72,14 @@ func TestChecksOfFacts(t *testing.T) {
 		"a VPN's half of everything": {withRoute("0.0.0.0/1", ""), nil},
 		"an overlap that came later": {func(s *Subject) { withRoute("10.42.1.0/24", "")(s); s.Record.Created = true },
 			[]string{"warning: podCIDR 10.42.0.0/16 overlaps the host's network 10.42.1.0/24 on eth0"}},
+		"host-gw's own routes": {func(s *Subject) {
+			withRoute("10.42.1.0/24", "192.0.2.6")(s)
+			s.Record.Created, s.Record.FlannelBackend = true, cluster.HostGW
+		}, nil},
+		"the second family": {func(s *Subject) {
+			withRoute("fd43::/64", "")(s)
+			s.Record.PodCIDR, s.Record.ServiceCIDR = cluster.MustRanges("10.42.0.0/16,fd42::/56"), cluster.MustRanges("10.43.0.0/16,fd43::/112")
+		}, []string{"error: serviceCIDR fd43::/112 overlaps the host's network fd43::/64 on eth0"}},
 		"the host asks the cluster's DNS": {func(s *Subject) { s.Facts.Resolver.Servers = []netip.Addr{netip.MustParseAddr("10.43.0.10")} },
 			[]string{"warning: /etc/resolv.conf names no DNS server that pods can reach: cluster names will resolve, outside names will not"}},
 	} {
@@ -105,7 +115,44 @@ func TestListenersNamesTheProcess(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer own.Close()
-	if got := listeners()[own.Addr().(*net.TCPAddr).Port]; got != (listener{"preflight.test", os.Getpid()}) {
+	if got := listeners()[own.Addr().(*net.TCPAddr).Port]; got.name != "preflight.test" || got.pid != os.Getpid() {
 		t.Errorf("got %+v", got)
+	}
+}
+
+func TestOnlyRepeatedTLSCallsTellOfAnOldCluster(t *testing.T) {
+	const hello = "\x16\x03\x01"
+	for name, test := range map[string]struct {
+		calls []string
+		found bool
+	}{
+		"silence":              {nil, false},
+		"one call":             {[]string{hello}, false},
+		"a port scan":          {[]string{"", "", "GET / HTTP/1.0", "GET / HTTP/1.0"}, false},
+		"a member that is due": {[]string{hello, "", hello}, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			port, err := net.Listen("tcp", "127.0.0.1:0")
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer port.Close()
+			// They wait in the listener's queue.
+			for _, call := range test.calls {
+				conn, err := net.Dial("tcp", port.Addr().String())
+				if err == nil {
+					_, err = conn.Write([]byte(call))
+					conn.Close()
+				}
+				if err != nil {
+					t.Fatal(err)
+				}
+			}
+			got := checkOldPeers(port)
+			if (got != nil) != test.found || test.found && (got[0].Code != "old-cluster" || !strings.Contains(got[0].Fix, "--server https://127.0.0.1:9345")) {
+				t.Errorf("got %v", got)
+			}
+		})
 	}
 }

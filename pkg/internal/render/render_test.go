@@ -6,24 +6,27 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
+	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/host"
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/render/rendertest"
 	"keelson.dev/keelson/pkg/internal/stack/coredns"
 )
 
-var update = flag.Bool("update", false, "rewrite the golden plan")
+var update = flag.Bool("update", false, "rewrite the golden plans")
 
 func planText(t *testing.T, change func(*render.Input)) string {
 	t.Helper()
 	in := rendertest.Server(t, "/")
 	in.Stacks = []render.NamedStack{{Name: coredns.Name, Render: coredns.Render}}
 	change(&in)
-	plan, err := render.Server(in)
+	plan, err := in.Plan()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -39,20 +42,48 @@ func planText(t *testing.T, change func(*render.Input)) string {
 }
 
 // The secrets are new in each run, so this also shows that none of them is in a printed plan.
-func TestGoldenPlan(t *testing.T) {
-	const golden = "testdata/server.plan"
-	got := planText(t, func(*render.Input) {})
-	if *update {
-		if err := os.WriteFile(golden, []byte(got), 0o644); err != nil {
-			t.Fatal(err)
+func TestGoldenPlans(t *testing.T) {
+	for golden, change := range map[string]func(*render.Input){
+		"testdata/server.plan": func(*render.Input) {},
+		"testdata/agent.plan": func(in *render.Input) {
+			in.Node.Role, in.Node.Joins, in.Secrets, in.View.Servers = cluster.Agent, true, nil, []cluster.Peer{peer("two", "192.0.2.6"), peer("three", "192.0.2.7")}
+		},
+	} {
+		got := planText(t, change)
+		if *update {
+			must(t, os.WriteFile(golden, []byte(got), 0o644))
+		}
+		want, err := os.ReadFile(golden)
+		must(t, err)
+		if diff := cmp.Diff(string(want), got); diff != "" {
+			t.Errorf("%s has changed; if that is meant, run this test with -update:\n%s", golden, diff)
 		}
 	}
-	want, err := os.ReadFile(golden)
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
-	if diff := cmp.Diff(string(want), got); diff != "" {
-		t.Errorf("the plan has changed; if that is meant, run this test with -update:\n%s", diff)
+}
+
+func peer(name, address string) cluster.Peer {
+	return cluster.Peer{Name: name, Address: netip.MustParseAddr(address)}
+}
+
+// inFamilies gives the node and its cluster these families, the primary first.
+func inFamilies(families ...cluster.Family) func(*render.Input) {
+	return func(in *render.Input) {
+		n := &in.Node
+		n.Addresses, n.PodCIDR, n.ServiceCIDR, n.PodSubnet, in.Host.Network.Addresses = nil, nil, nil, nil, nil
+		for _, family := range families {
+			r := cluster.MustRanges(map[cluster.Family]string{
+				cluster.IPv4: "192.0.2.5/24,10.42.0.0/16,10.43.0.0/16,10.42.0.0/24", cluster.IPv6: "2001:db8::5/64,fd42::/56,fd43::/112,fd42::/64",
+			}[family])
+			n.Addresses, n.PodCIDR, n.ServiceCIDR, n.PodSubnet = append(n.Addresses, r[0].Addr()), append(n.PodCIDR, r[1]), append(n.ServiceCIDR, r[2]), append(n.PodSubnet, r[3])
+			in.Host.Network.Addresses = append(in.Host.Network.Addresses, host.Address{Prefix: r[0], Link: "eth0", MTU: 1450})
+		}
 	}
 }
 
@@ -107,7 +138,57 @@ func TestPlanFollowsItsInput(t *testing.T) {
 			[]string{"kubernetes cluster.local"}, []string{"forward .", "nameserver"},
 		},
 		"no pod network before the node has its subnet": {
-			func(in *render.Input) { in.Node.PodSubnet = netip.Prefix{} }, nil, []string{"conflist"},
+			func(in *render.Input) { in.Node.PodSubnet = nil }, nil, []string{"conflist"},
+		},
+		"dual stack": {
+			inFamilies(cluster.IPv4, cluster.IPv6),
+			[]string{
+				"--node-ip=192.0.2.5,2001:db8::5\n", "--advertise-address=192.0.2.5\n", "--cluster-cidr=10.42.0.0/16,fd42::/56\n", "--mtu=1380\n",
+				"--service-cluster-ip-range=10.43.0.0/16,fd43::/112\n", "--nodeport-addresses=0.0.0.0/0,::/0\n", "serving 192.0.2.5 2001:db8::5 one,",
+				`"subnet": "10.42.0.0/24"`, `"subnet": "fd42::/64"`, "route fd43::/112: dev eth0 src 2001:db8::5\n", "masquerade fd42::/56\n",
+				"net.ipv4.ip_forward: 1", "net.ipv6.conf.all.forwarding: 1",
+			}, []string{"fd43::a"},
+		},
+		"IPv6 only": {
+			func(in *render.Input) {
+				inFamilies(cluster.IPv6)(in)
+				in.View.Servers = []cluster.Peer{peer("two", "2001:db8::6")}
+			},
+			[]string{
+				"--initial-cluster=one=https://[2001:db8::5]:2380\n", "--advertise-address=2001:db8::5\n", `"[2001:db8::6]:6443"`, " fd43::1 ",
+				"clusterDNS:\n    - fd43::a\n", "clusterIP: fd43::a\n", "--nodeport-addresses=::/0\n",
+			}, []string{"10.42.", "10.43.", "192.0.2.", "ip_forward"},
+		},
+		"host-gw needs no room for headers": {
+			func(in *render.Input) { in.Node.FlannelBackend = cluster.HostGW }, []string{"--backend=host-gw\n", "--mtu=1450\n", `"mtu": 1450`}, nil,
+		},
+		"no NetworkPolicy": {
+			func(in *render.Input) { in.Config.Disable = []string{cluster.NetworkPolicy} }, []string{"--network-policy=false\n"}, nil,
+		},
+		"a server reaches itself by the loopback link": {
+			func(in *render.Input) {
+				in.View.Servers = []cluster.Peer{peer("one", "192.0.2.5"), peer("two", "192.0.2.6")}
+			},
+			[]string{`"127.0.0.1:6443"`, `"192.0.2.6:6443"`}, []string{`"192.0.2.5:6443"`},
+		},
+		"a joining server never starts a cluster": {
+			func(in *render.Input) { in.Node.Joins = true }, []string{"--initial-cluster-state=existing\n"}, nil,
+		},
+		"a learner": {
+			func(in *render.Input) {
+				in.Node.Joins, in.Node.EtcdPeers = true, "two=https://192.0.2.6:2380,one=https://192.0.2.5:2380"
+			},
+			[]string{"--initial-cluster=two=https://192.0.2.6:2380,one=https://192.0.2.5:2380\n", "--initial-cluster-state=existing\n"}, nil,
+		},
+		"a user's own authorization modes": {
+			func(in *render.Input) {
+				in.Config.APIServer.ExtraArgs = []string{"--authorization-mode=Node,RBAC,Webhook"}
+			},
+			[]string{"--authorization-mode=Node,RBAC,Webhook\n"}, []string{"--authorization-config", "--authorization-mode=Node,RBAC\n"},
+		},
+		"a user's argument for a webhook": {
+			func(in *render.Input) { in.Config.APIServer.ExtraArgs = []string{"--authorization-webhook-version=v1"} },
+			[]string{"--authorization-mode=Node,RBAC\n"}, []string{"--authorization-config"},
 		},
 		"a disabled stack": {
 			func(in *render.Input) { in.Config.Disable = []string{"coredns"} }, []string{"stack coredns: disabled"}, []string{"Corefile"},
@@ -131,7 +212,7 @@ func TestPlanFollowsItsInput(t *testing.T) {
 
 func TestEveryKubeconfigIsKnownToReset(t *testing.T) {
 	in := rendertest.Server(t, "/")
-	plan, err := render.Server(in)
+	plan, err := in.Plan()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -139,7 +220,7 @@ func TestEveryKubeconfigIsKnownToReset(t *testing.T) {
 	for _, kubeconfig := range plan.Kubeconfigs {
 		paths = append(paths, kubeconfig.Path)
 	}
-	if diff := cmp.Diff(in.Layout.Kubeconfigs(), paths); diff != "" {
+	if diff := cmp.Diff(slices.Sorted(slices.Values(in.Layout.Kubeconfigs())), slices.Sorted(slices.Values(paths))); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -147,7 +228,7 @@ func TestEveryKubeconfigIsKnownToReset(t *testing.T) {
 func TestAFailingStackIsNamed(t *testing.T) {
 	in := rendertest.Server(t, "/")
 	in.Stacks = []render.NamedStack{{Name: "mine", Render: func(render.StackContext) (map[string][]byte, error) { return nil, errors.New("no") }}}
-	if _, err := render.Server(in); err == nil || err.Error() != "render the stack mine: no" {
+	if _, err := in.Plan(); err == nil || err.Error() != "render the stack mine: no" {
 		t.Errorf("got %v", err)
 	}
 }

@@ -105,6 +105,8 @@ func readRecord(path string) (*Record, error) {
 	case record.Version < 1 || record.NodeName == "" || record.CgroupDriver == "" || record.ClusterDomain == "" ||
 		len(record.ServiceCIDR) == 0 || len(record.PodCIDR) == 0 || record.Role != cluster.Server && (record.Role != cluster.Agent || !record.Joins()):
 		return nil, errors.New("a field is missing")
+	case len(record.PodCIDR) > 2 || !slices.Equal(record.PodCIDR.Families(), record.ServiceCIDR.Families()):
+		return nil, errors.New("its podCIDR and serviceCIDR are not one range of each family")
 	case record.Joins():
 		if _, err := pki.ParseCertificate([]byte(record.Join.CA)); err != nil {
 			return nil, fmt.Errorf("its CA: %w", err)

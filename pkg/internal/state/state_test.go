@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/host"
 	"keelson.dev/keelson/pkg/internal/layout"
@@ -59,15 +60,20 @@ func (h testHost) show(value any) string {
 
 func sample() Record {
 	return Record{
-		Version: 1, DataDir: "/var/lib/keelson", NodeName: "edge-01", CgroupDriver: host.SystemdDriver, ClusterDomain: "cluster.local",
-		ServiceCIDR: netip.MustParsePrefix("10.43.0.0/16"), PodCIDR: netip.MustParsePrefix("10.42.0.0/16"),
-		Created: true, Address: netip.MustParseAddr("192.0.2.10"), PodSubnet: netip.MustParsePrefix("10.42.0.0/24"),
+		Version: 1, DataDir: "/var/lib/keelson", NodeName: "edge-01", CgroupDriver: host.SystemdDriver, Role: cluster.Server,
+		Fixed: cluster.Fixed{
+			ClusterDomain: "cluster.local", FlannelBackend: cluster.VXLAN,
+			ServiceCIDR: cluster.MustRanges("10.43.0.0/16"), PodCIDR: cluster.MustRanges("10.42.0.0/16"),
+		},
+		Created: true, Address: netip.MustParseAddr("192.0.2.10"), PodSubnet: cluster.MustRanges("10.42.0.0/24"),
 	}
 }
 
 // fixture is the record that installed nodes have. It must never be edited: a new format gets a new file.
-func fixture(t *testing.T) string {
-	content, err := os.ReadFile("testdata/node-v1.json")
+func fixture(t *testing.T) string { return read(t, "testdata/node-v1.json") }
+
+func read(t *testing.T, path string) string {
+	content, err := os.ReadFile(path)
 	must(t, err)
 	return string(content)
 }
@@ -84,13 +90,15 @@ func newSecrets(t *testing.T) *pki.Secrets {
 
 func TestVersion1StaysReadable(t *testing.T) {
 	got, err := LoadRecord(newHost(t, files{"/data/node.json": fixture(t)}).Layout)
-	if err != nil || *got != sample() {
+	if err != nil || !reflect.DeepEqual(*got, sample()) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }
 
 func TestSaveWritesOnlyWhatDiffers(t *testing.T) {
-	h := newHost(t, files{"/data/node.json": ownRecord(t), "/etc/kubernetes/keelson.json": "{"})
+	h := newHost(t, nil)
+	must(t, sample().Save(h.Layout))
+	h.put(t, files{"/etc/kubernetes/keelson.json": "{"})
 	before, err := os.Stat(h.Record)
 	must(t, err)
 	must(t, sample().Save(h.Layout))
@@ -122,6 +130,13 @@ func TestLoadRecord(t *testing.T) {
 		{"cut short", files{record: good[:50], duplicate: good}, broken + "unexpected end of JSON input" + fromCopy + duplicate + " " + record},
 		{"both empty", files{record: "", duplicate: ""}, broken + "unexpected end of JSON input" + fromBackup},
 		{"a field is missing", files{record: edit("edge-01", "")}, broken + "a field is missing" + fromBackup},
+		{"an agent of no cluster", files{record: edit(`"created"`, `"role": "agent", "created"`)}, broken + "a field is missing" + fromBackup},
+		{"an unknown role", files{record: edit(`"created"`, `"role": "witness", "created"`)}, broken + "a field is missing" + fromBackup},
+		{
+			"a damaged CA", files{record: edit(`"created"`, `"join": {"ca": "x"}, "created"`)},
+			broken + "its CA: data does not contain any valid RSA or ECDSA certificates" + fromBackup,
+		},
+		{"a range too many", files{record: edit("10.42.0.0/16", "10.42.0.0/16,fd42::/56")}, broken + "its podCIDR and serviceCIDR are not one range of each family" + fromBackup},
 		{"missing beside secrets", files{duplicate: good, key: "k"}, broken + "it is missing" + fromCopy + duplicate + " " + record},
 		{"the directory is not mounted", files{duplicate: good}, lost},
 		{"only a damaged copy", files{duplicate: "{"}, lost},
@@ -245,6 +260,12 @@ func TestCheckEtcd(t *testing.T) {
 		{"first boot", &Record{}, nil, "<nil>"},
 		{"intact", &Record{Created: true}, files{wal: "w"}, "<nil>"},
 		{"gone", &Record{Created: true}, nil, lost},
+		{"an agent", &Record{Created: true, Role: cluster.Agent}, nil, "<nil>"},
+		{
+			"gone, on one server of several", &Record{Created: true, NodeName: "one"}, files{"/data/cluster.json": read(t, "testdata/cluster-v1.json")},
+			"state-damaged: /data/etcd is damaged: /data/etcd/member/wal is missing or empty. Nothing was changed => " +
+				"run `keelson node remove one` on another server and `keelson reset` here, and join again",
+		},
 		{"only the database", &Record{Created: true}, files{"/data/etcd/member/snap/db": "d"}, lost},
 		{"only the file allocated ahead", &Record{Created: true}, files{"/data/etcd/member/wal/0.tmp": ""}, lost},
 	} {

@@ -126,3 +126,18 @@ func TestRetryEndsWithTheLastFailure(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestGivingUpEndsAWaitWithItsCause(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		answers, result, cause := make(chan error), make(chan error), errors.New("revoked")
+		graph := newGraph(t, Step{Name: "a", Run: func(ctx context.Context, p *Progress) error {
+			return p.Await(ctx, "the cluster", func(context.Context) error { return <-answers })
+		}})
+		go func() { result <- graph.Run(t.Context()) }()
+		answers <- errors.New("away")
+		answers <- GiveUp(cause)
+		if err := <-result; !errors.Is(err, cause) || err.Error() != "a: revoked" {
+			t.Errorf("got %v", err)
+		}
+	})
+}
