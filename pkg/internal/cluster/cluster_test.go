@@ -135,7 +135,7 @@ func TestRangesRoundTripAndSurviveDamage(t *testing.T) {
 		if got.UnmarshalText(text) == nil && !slices.Equal(MustRanges(got.String()), got) {
 			t.Fatalf("%s is read as %v, which is not read alike", text, got)
 		}
-		if span, err := ParseSpan(string(text)); err == nil && !(Usable(span.First) && span.Contains(span.First) && span.Contains(span.Last)) {
+		if span, err := ParseSpan(string(text)); err == nil && (!Usable(span.First) || !span.Contains(span.First) || !span.Contains(span.Last)) {
 			t.Fatalf("%s is read as %v", text, span)
 		}
 	}

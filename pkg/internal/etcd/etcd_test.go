@@ -46,7 +46,7 @@ type server struct {
 	stop    func()
 }
 
-func newServer(t *testing.T, name string, secrets *pki.Secrets) *server {
+func newServer(name string, secrets *pki.Secrets) *server {
 	addr := netip.AddrFrom4([4]byte{127, byte(1 + rand.IntN(250)), byte(rand.IntN(256)), byte(rand.IntN(256))})
 	return &server{Peer: cluster.Peer{Name: name, Address: addr}, secrets: secrets}
 }
@@ -90,7 +90,7 @@ func first(t *testing.T) *server {
 	t.Parallel()
 	secrets, err := pki.NewSecrets(time.Now())
 	must(t, err)
-	s := newServer(t, "one", secrets)
+	s := newServer("one", secrets)
 	s.start(t)
 	eventually(t, s.Check)
 	return s
@@ -159,10 +159,10 @@ func (s *server) awaitSurvey(t *testing.T, want string) {
 
 func TestALearnerBecomesAVoterAndIsLost(t *testing.T) {
 	one, ctx := first(t), t.Context()
-	two := newServer(t, "two", one.secrets)
+	two := newServer("two", one.secrets)
 	stalled, _, err := one.AddLearner(ctx, two.peerURL())
 	must(t, err)
-	if _, _, err := one.AddLearner(ctx, newServer(t, "three", nil).peerURL()); err == nil || one.Promote(ctx, stalled) == nil {
+	if _, _, err := one.AddLearner(ctx, newServer("three", nil).peerURL()); err == nil || one.Promote(ctx, stalled) == nil {
 		t.Fatal("etcd takes a second learner, or promotes one that has never run")
 	}
 	must(t, errors.Join(one.Check(ctx), one.Remove(ctx, stalled)))
@@ -192,7 +192,7 @@ func TestALearnerBecomesAVoterAndIsLost(t *testing.T) {
 
 func TestAMemberMoves(t *testing.T) {
 	s := first(t)
-	moved := newServer(t, "", nil)
+	moved := newServer("", nil)
 	must(t, s.SetPeerURL(t.Context(), moved.peerURL()))
 	id, leads, err := s.Self(t.Context())
 	peers, peersErr := s.Peers(t.Context())
