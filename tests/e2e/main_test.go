@@ -120,10 +120,10 @@ func (h host) configure(spec string) {
 // reload sends SIGHUP, and waits until the supervisor has taken it.
 func (h host) reload() {
 	h.T.Helper()
-	const line = "reloading the config\n"
-	before := strings.Count(h.file(rig.ServerLog), line)
+	const log, line = "/var/log/keelson/keelson.log", "reloading the config\n"
+	before := strings.Count(h.file(log), line)
 	h.signal("HUP", h.Status().PID)
-	h.Eventually("the reload", func() error { return expect(strings.Count(h.file(rig.ServerLog), line) > before, "not begun") })
+	h.Eventually("the reload", func() error { return expect(strings.Count(h.file(log), line) > before, "not begun") })
 }
 
 func (h host) powerCycle() {

@@ -4,6 +4,8 @@ package guest
 
 import (
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -81,13 +83,17 @@ func TestNodeSurvivesLosingPower(t *testing.T) {
 	t.Parallel()
 	n, m := newGuest(t)
 	n.DumpOnFailure()
-	n.StartServer()
+	// As a user with systemd would: the install script, from a local file.
+	n.Run("mv", "/usr/local/bin/keelson", "/root/keelson")
+	checksum := fmt.Sprintf("%x", sha256.Sum256(n.Read("bin/keelson")))
+	n.Pipe(n.Read("scripts/install.sh"), "sh", "-s", "--", "--file", "/root/keelson", "--sha256", checksum, "--timeout", fmt.Sprint(patience.Seconds()))
+	n.Prints("active", "systemctl", "is-active", "keelson")
 	for _, problem := range n.AwaitHealthy().Problems {
 		if problem.Code != "no-upstream-dns" {
 			t.Errorf("unexpected problem: %+v", problem)
 		}
 	}
-	t.Log(n.Run("cat", rig.ServerLog))
+	t.Log(n.Run("keelson", "logs"))
 	n.Contains(n.Run("cat", "/var/lib/keelson/node.json"), `"cgroupDriver": "systemd"`)
 	n.DeployWorkloads()
 	n.CheckWorkloads(n)
@@ -96,7 +102,6 @@ func TestNodeSurvivesLosingPower(t *testing.T) {
 	n.Kubectl("create", "configmap", "last-write", "--from-literal", "said=acknowledged")
 	n.Must(m.Kill())
 	n.Must(m.boot())
-	n.StartServer()
 	n.AwaitHealthy()
 	n.Contains(n.Kubectl("get", "configmap", "last-write", "-o", "jsonpath={.data.said}"), "acknowledged")
 	n.AwaitDemo()

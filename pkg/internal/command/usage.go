@@ -6,6 +6,8 @@ import (
 
 	"github.com/agnivade/levenshtein"
 	"github.com/urfave/cli/v2"
+
+	"keelson.dev/keelson/pkg/internal/token"
 )
 
 // makeStrict turns every kind of wrong usage into an ErrUsage. The library would print help and succeed.
@@ -21,7 +23,7 @@ func makeStrict(commands []*cli.Command) {
 		case command.ArgsUsage == "" && !command.SkipFlagParsing:
 			command.Action = func(c *cli.Context) error {
 				if c.Args().Present() {
-					return usagef(c, "unexpected argument %q", c.Args().First())
+					return usagef(c, "unexpected argument %q", token.Hide(c.Args().First()))
 				}
 				return action(c)
 			}
@@ -41,7 +43,7 @@ func chooseCommand(c *cli.Context) error {
 	names := commandNames(c.Command.Subcommands)
 	switch {
 	case c.Args().Present():
-		return usagef(c, "unknown command %q%s", c.Args().First(), didYouMean(c.Args().First(), names))
+		return usagef(c, "unknown command %q%s", token.Hide(c.Args().First()), didYouMean(c.Args().First(), names))
 	case c.Command.Name == c.App.Name:
 		return cli.ShowAppHelp(c)
 	}

@@ -106,14 +106,20 @@ func (c *Cluster) promote(ctx context.Context, who caller, _ struct{}) (Membersh
 	return Membership{Voter: true}, nil
 }
 
-// StallLimit is how long a learner may show no progress. While it stays, no other server can join.
-const StallLimit = 30 * time.Second
+// While a learner stays, no other server can join.
+const (
+	// StallLimit is how long it may show no progress.
+	StallLimit = 30 * time.Second
+	// LearnLimit is how long it may take to catch up.
+	LearnLimit = 15 * time.Minute
+)
 
 // Evictor removes a learner that has stalled. It goes by its own looks, so that no clocks need agree.
 type Evictor struct {
 	learner  uint64
 	progress int
-	since    time.Time
+	// first is when the learner was first seen, and since when its progress last was.
+	first, since time.Time
 }
 
 // Look is to be called every few seconds.
@@ -128,18 +134,22 @@ func (e *Evictor) Look(ctx context.Context, c *Cluster, now time.Time) error {
 	if err != nil {
 		return err
 	}
-	seen := Evictor{learner: peers[i].ID, since: e.since}
+	learner := peers[i]
+	if learner.ID != e.learner {
+		*e = Evictor{learner: learner.ID, first: now, since: now}
+	}
 	for _, node := range contents.Nodes {
-		if node.Member == seen.learner {
-			seen.progress = node.Progress
+		if node.Member == learner.ID && node.Progress != e.progress {
+			e.progress, e.since = node.Progress, now
 		}
 	}
-	if seen != *e {
-		seen.since = now
-		*e = seen
-	} else if now.Sub(e.since) >= StallLimit {
-		c.Logf("evicting the learner at %s from etcd: it has shown no progress for %s", peers[i].Address(), StallLimit)
-		return c.Etcd.Remove(ctx, seen.learner)
+	switch {
+	case now.Sub(e.since) >= StallLimit:
+		c.Logf("evicting the learner at %s from etcd: it has shown no progress for %s", learner.Address(), StallLimit)
+	case now.Sub(e.first) >= LearnLimit:
+		c.Logf("evicting the learner at %s from etcd: it has not caught up in %s", learner.Address(), LearnLimit)
+	default:
+		return nil
 	}
-	return nil
+	return c.Etcd.Remove(ctx, learner.ID)
 }

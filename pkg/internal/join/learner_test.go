@@ -130,3 +130,20 @@ func TestOnlyAStalledLearnerIsEvicted(t *testing.T) {
 	must(t, s2.Promote(t.Context()))
 	look(StallLimit, "1 4")
 }
+
+func TestALearnerThatNeverCatchesUpIsEvicted(t *testing.T) {
+	r := newRig(t)
+	s2, _ := r.join(cluster.Server, 2)
+	r.addLearner(s2, Membership{Peers: twoPeers})
+	r.etcd.behind.Store(true)
+	var evictor Evictor
+	began := time.Now()
+	for _, step := range []struct {
+		after time.Duration
+		want  string
+	}{{0, "1 2?"}, {LearnLimit - 1, "1 2?"}, {LearnLimit, "1"}} {
+		wantLater(t, s2.Promote(t.Context()), "not in sync")
+		must(t, evictor.Look(t.Context(), r.Cluster, began.Add(step.after)))
+		r.wantMembers(step.want)
+	}
+}

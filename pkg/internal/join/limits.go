@@ -2,6 +2,7 @@ package join
 
 import (
 	"fmt"
+	"net"
 	"net/http"
 	"net/netip"
 	"sync"
@@ -17,6 +18,8 @@ const (
 	maxAnswerSize  = 1 << 20
 	maxConnections = 4096
 	maxDownloads   = 8
+	// So that one host cannot take them all.
+	maxConnectionsEach, maxDownloadsEach = 256, 4
 
 	// For each address.
 	requestsPerSecond, requestBurst = 20, 100
@@ -54,17 +57,79 @@ func limitRate(next http.Handler) http.Handler {
 	})
 }
 
-func limitDownloads(next http.HandlerFunc) http.HandlerFunc {
-	slots := make(chan struct{}, maxDownloads)
-	return func(w http.ResponseWriter, r *http.Request) {
-		select {
-		case slots <- struct{}{}:
-			defer func() { <-slots }()
-			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(downloadTimeout))
-			next(w, r)
-		default:
-			w.Header().Set("Retry-After", "5")
-			refuse(w, http.StatusServiceUnavailable, "busy", fmt.Sprintf("the server sends its file to %d hosts at a time", maxDownloads))
+// shares hands out a limited number of something, and fewer to any one address.
+type shares struct {
+	inAll, each int
+
+	mu    sync.Mutex
+	taken int
+	held  map[netip.Addr]int
+}
+
+// take returns nil if there is none to be had.
+func (s *shares) take(by netip.Addr) (release func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.taken >= s.inAll || s.held[by] >= s.each {
+		return nil
+	}
+	s.taken++
+	s.held[by]++
+	return sync.OnceFunc(func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.taken--
+		if s.held[by]--; s.held[by] == 0 {
+			delete(s.held, by)
 		}
+	})
+}
+
+// limitedListener closes a connection that is one too many.
+type limitedListener struct {
+	net.Listener
+	shares *shares
+}
+
+type limitedConn struct {
+	net.Conn
+	release func()
+}
+
+func limitConnections(listener net.Listener) net.Listener {
+	return limitedListener{listener, &shares{inAll: maxConnections, each: maxConnectionsEach, held: map[netip.Addr]int{}}}
+}
+
+func (l limitedListener) Accept() (net.Conn, error) {
+	for {
+		conn, err := l.Listener.Accept()
+		if err != nil {
+			return nil, err
+		}
+		from, _ := netip.ParseAddrPort(conn.RemoteAddr().String())
+		if release := l.shares.take(from.Addr()); release != nil {
+			return limitedConn{conn, release}, nil
+		}
+		conn.Close()
+	}
+}
+
+func (c limitedConn) Close() error {
+	c.release()
+	return c.Conn.Close()
+}
+
+func limitDownloads(next http.HandlerFunc) http.HandlerFunc {
+	slots := &shares{inAll: maxDownloads, each: maxDownloadsEach, held: map[netip.Addr]int{}}
+	return func(w http.ResponseWriter, r *http.Request) {
+		release := slots.take(source(r))
+		if release == nil {
+			w.Header().Set("Retry-After", "5")
+			refuse(w, http.StatusServiceUnavailable, "busy", fmt.Sprintf("the server sends its file %d times at once, and %d times to one address", maxDownloads, maxDownloadsEach))
+			return
+		}
+		defer release()
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(downloadTimeout))
+		next(w, r)
 	}
 }

@@ -13,7 +13,6 @@ import (
 	"net/netip"
 	"time"
 
-	"golang.org/x/net/netutil"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -66,7 +65,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) {
 		ErrorLog:    log.New(io.Discard, "", 0), // a line for every port scan
 	}
 	defer context.AfterFunc(ctx, func() { server.Close() })()
-	_ = server.Serve(tls.NewListener(netutil.LimitListener(listener, maxConnections), &tls.Config{
+	_ = server.Serve(tls.NewListener(limitConnections(listener), &tls.Config{
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.Certificate() },
 		ClientAuth:     tls.RequestClientCert,
 		MinVersion:     tls.VersionTLS13,

@@ -2,8 +2,10 @@ package join
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
@@ -105,22 +107,59 @@ func TestDownloadsTakeTurns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		finish := make(chan struct{})
 		handler := limitDownloads(func(http.ResponseWriter, *http.Request) { <-finish })
-		download := func(want int) {
+		download := func(host, want int) {
 			answer := httptest.NewRecorder()
-			if handler(answer, nil); answer.Code != want {
-				t.Errorf("got %d, want %d", answer.Code, want)
+			if handler(answer, &http.Request{RemoteAddr: fmt.Sprintf("192.0.2.%d:1", host)}); answer.Code != want {
+				t.Errorf("host %d: got %d, want %d", host, answer.Code, want)
 			}
 		}
 		var running sync.WaitGroup
-		for range maxDownloads {
-			running.Go(func() { download(http.StatusOK) })
+		for host := range maxDownloads / maxDownloadsEach {
+			for range maxDownloadsEach {
+				running.Go(func() { download(host, http.StatusOK) })
+			}
+			synctest.Wait()
+			download(host, http.StatusServiceUnavailable)
 		}
-		synctest.Wait()
-		download(http.StatusServiceUnavailable)
+		download(99, http.StatusServiceUnavailable)
 		close(finish)
 		running.Wait()
-		download(http.StatusOK)
+		download(0, http.StatusOK)
 	})
+}
+
+func TestOneAddressCannotTakeEveryConnection(t *testing.T) {
+	plain, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	listener := limitConnections(plain)
+	dial := func() net.Conn {
+		conn, err := net.Dial("tcp", plain.Addr().String())
+		must(t, err)
+		t.Cleanup(func() { conn.Close() })
+		return conn
+	}
+	accepted := make(chan net.Conn)
+	var accepting sync.WaitGroup
+	accepting.Go(func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			accepted <- conn
+		}
+	})
+	defer accepting.Wait()
+	defer listener.Close()
+	var held []net.Conn
+	for range maxConnectionsEach {
+		dial()
+		held = append(held, <-accepted)
+	}
+	if _, err := dial().Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
+		t.Errorf("one more connection: %v", err)
+	}
+	for _, conn := range held {
+		conn.Close()
+	}
+	dial()
+	(<-accepted).Close()
 }
 
 // A shell runs the line, with a curl that notes its arguments and prints the script of each case.

@@ -26,12 +26,13 @@ func (s *supervisor) follow() func(context.Context, *pass) error {
 	var signalled *cluster.Settings
 	return func(ctx context.Context, p *pass) error {
 		view, err := p.fetchView(ctx)
-		if join.Refused(err) == registry.CodeRemoved {
+		switch {
+		case join.Refused(err) == registry.CodeRemoved:
 			signal(s.removed)
 			return nil
-		} else if errors.Is(err, errNotYet) {
+		case errors.Is(err, errNotYet):
 			return nil
-		} else if err != nil {
+		case err != nil:
 			return err
 		}
 		if err := p.remember(view); err != nil {

@@ -2,6 +2,7 @@ package node
 
 import (
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -77,8 +78,14 @@ func (s *Survey) checkTokens(secrets *pki.Secrets) health.Problems {
 		return health.Problems{{Code: state.CodeJoin, Severity: health.Error, Message: message, Fix: fix}}
 	}
 	given, err := s.Config.Token()
-	if _, agentErr := s.Config.AgentToken(); agentErr != nil {
-		return fail("", agentErr.Error())
+	_, agentErr := s.Config.AgentToken()
+	// A token's file must not keep a node down that has run before. One that has joined has no more use for it.
+	for _, unread := range []error{agentErr, err} {
+		if unread != nil && !s.record.Created && !s.record.Join.Enrolled {
+			return fail("", unread.Error())
+		} else if unread != nil && (errors.Is(unread, agentErr) || !s.record.Joins()) {
+			s.warn("token-file", "until it can be read, this server does not offer that token", unread.Error())
+		}
 	}
 	ca := s.record.CA()
 	if secrets != nil {
@@ -87,10 +94,8 @@ func (s *Survey) checkTokens(secrets *pki.Secrets) health.Problems {
 	switch {
 	case s.outside && s.spec.Server == "" && s.isServer():
 		return fail(joinFlags+"; or run `keelson reset` to start a cluster here", "this host has begun to join a cluster, and will not start one of its own")
-	case s.outside && (s.spec.Server == "" || given == nil && err == nil):
+	case s.outside && (s.spec.Server == "" || given == nil):
 		return fail(joinFlags, "to join, "+s.record.Role.WithArticle()+" needs both a server and a token")
-	case err != nil && (s.outside || !s.record.Created && !s.record.Joins()):
-		return fail("", err.Error())
 	case given == nil || given.Chosen() || s.outside:
 	case ca == nil:
 		return fail("add --server https://HOST:9345; or, to start a cluster, leave the token out or choose your own", "the token is for joining a cluster, and no server is named")

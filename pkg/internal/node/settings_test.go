@@ -123,7 +123,9 @@ func TestTokensInTheConfig(t *testing.T) {
 		{agent, false, "server=a" + theirs, failure + "the token is for another cluster than the one that this host is in"},
 		{first, false, "server=a" + theirs, failure + "the token is for another cluster than the one that this host is in"},
 		{first, false, "server=a" + chosen, "warning own-cluster: server is set, and this host runs a cluster of its own"},
-		{first, false, "agent-" + gone, failure + "--agent-token-file: cannot read agentTokenFile"},
+		{first, false, gone, "warning token-file: --token-file: cannot read tokenFile"},
+		{first, false, "agent-" + gone, "warning token-file: --agent-token-file: cannot read agentTokenFile"},
+		{blank, false, "agent-" + gone, failure + "--agent-token-file: cannot read agentTokenFile"},
 	} {
 		s := &Survey{Config: load(t, test.config), record: test.record, outside: test.outside}
 		s.spec = s.Config.Spec

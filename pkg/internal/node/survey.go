@@ -87,7 +87,8 @@ func newSurvey(build Build, role cluster.Role, loaded *config.Loaded, visit *joi
 	if visit != nil {
 		s.record.Join = state.Join{CA: string(pki.PEM(visit.CA))}
 	}
-	s.Problems = slices.Concat(s.Problems, problems, s.checkTokens(secrets), launcher.Problems(s.Layout))
+	problems = append(problems, s.checkTokens(secrets)...)
+	s.Problems = slices.Concat(s.Problems, problems, launcher.Problems(s.Layout))
 	if !(render.Input{Config: s.spec}).OwnsAuthorization() {
 		s.warn("own-authorization", "remove those arguments, unless your authorizer does that",
 			"apiServer.extraArgs configure authorization, so this server does not lock removed nodes out")

@@ -1,8 +1,10 @@
 package podnet
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -42,17 +44,18 @@ func peerOf(node *corev1.Node) (peer, bool) {
 // nodes follows the cluster's Nodes.
 type nodes struct {
 	informer cache.SharedIndexInformer
+	podCIDR  cluster.Ranges
 	// changed has a value when a Node has changed since it was last taken.
 	changed chan struct{}
 }
 
-func watchNodes(client kubernetes.Interface) *nodes {
-	n := &nodes{informer: informersv1.NewNodeInformer(client, 0, nil), changed: make(chan struct{}, 1)}
+func watchNodes(client kubernetes.Interface, podCIDR cluster.Ranges) *nodes {
+	n := &nodes{podCIDR: podCIDR, informer: informersv1.NewNodeInformer(client, 0, nil), changed: make(chan struct{}, 1)}
 	// These two fail only on an informer that has been started.
 	_ = n.informer.SetTransform(func(object any) (any, error) {
 		if node, ok := object.(*corev1.Node); ok {
 			object = &corev1.Node{
-				ObjectMeta: metav1.ObjectMeta{Name: node.Name, ResourceVersion: node.ResourceVersion},
+				ObjectMeta: metav1.ObjectMeta{Name: node.Name, ResourceVersion: node.ResourceVersion, CreationTimestamp: node.CreationTimestamp},
 				Spec:       corev1.NodeSpec{PodCIDRs: node.Spec.PodCIDRs}, Status: corev1.NodeStatus{Addresses: node.Status.Addresses},
 			}
 		}
@@ -71,12 +74,33 @@ func watchNodes(client kubernetes.Interface) *nodes {
 func (n *nodes) run(ctx context.Context) { n.informer.RunWithContext(ctx) }
 
 func (n *nodes) peers() map[string]peer {
-	peers := map[string]peer{}
+	var all []*corev1.Node
 	for _, object := range n.informer.GetStore().List() {
 		if node, ok := object.(*corev1.Node); ok {
-			if p, complete := peerOf(node); complete {
-				peers[p.name] = p
-			}
+			all = append(all, node)
+		}
+	}
+	return routable(all, n.podCIDR)
+}
+
+// routable leaves out a Node whose subnet is outside the cluster's ranges or overlaps an older Node's.
+// A kubelet may name its own subnet when it registers, and must not draw others' traffic by that.
+func routable(all []*corev1.Node, podCIDR cluster.Ranges) map[string]peer {
+	slices.SortFunc(all, func(a, b *corev1.Node) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	})
+	peers := map[string]peer{}
+	var taken []netip.Prefix
+	for _, node := range all {
+		p, complete := peerOf(node)
+		sound := slices.EqualFunc(p.subnets, podCIDR, func(subnet, whole netip.Prefix) bool {
+			return whole.Contains(subnet.Addr()) && subnet.Bits() >= whole.Bits() && !slices.ContainsFunc(taken, subnet.Overlaps)
+		})
+		if sound {
+			taken = append(taken, p.subnets...)
+		}
+		if sound && complete {
+			peers[p.name] = p
 		}
 	}
 	return peers

@@ -104,7 +104,7 @@ func run(ctx context.Context, o options) error {
 		}); err != nil {
 			return err
 		}
-		nodes := watchNodes(client)
+		nodes := watchNodes(client, o.podCIDR)
 		group.Go(func() error { nodes.run(ctx); return nil })
 		own, err := nodes.await(ctx, o.node)
 		if err != nil {

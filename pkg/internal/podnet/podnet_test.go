@@ -2,6 +2,7 @@ package podnet
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -10,6 +11,8 @@ import (
 	"github.com/flannel-io/flannel/pkg/subnet"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"keelson.dev/keelson/pkg/internal/cluster"
 )
 
 func node(name, subnets, addresses string) *corev1.Node {
@@ -77,5 +80,19 @@ func TestLeaseOfADualStackNode(t *testing.T) {
 	const tunnel = ` {"VNI":1,"VtepMAC":"02:ca:97:81:12:ca"}`
 	if want := "vxlan true 10.42.1.0/24 192.0.2.1" + tunnel + ", true fd42::/64 2001:db8::1" + tunnel; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
+
+func TestOnlySubnetsThatANodeMayHaveAreRouted(t *testing.T) {
+	var all []*corev1.Node
+	for age, n := range [][2]string{
+		{"same", "10.42.1.0/24"}, {"within", "10.42.1.128/25"}, {"around", "10.42.0.0/20"}, {"wider", "10.42.0.0/15"},
+		{"hosts", "192.0.2.0/24"}, {"other family", "fd42::/64"}, {"younger", "10.42.2.0/24"}, {"oldest", "10.42.1.0/24"},
+	} {
+		all = append(all, node(n[0], n[1], "192.0.2.1 2001:db8::1"))
+		all[age].CreationTimestamp = metav1.Unix(int64(100-age), 0)
+	}
+	if got := slices.Sorted(maps.Keys(routable(all, cluster.MustRanges("10.42.0.0/16")))); !slices.Equal(got, []string{"oldest", "younger"}) {
+		t.Errorf("routed: %q", got)
 	}
 }

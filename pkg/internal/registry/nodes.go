@@ -110,6 +110,10 @@ func (c *Contents) Move(name string, addresses []netip.Addr, from netip.Addr, fi
 	return nil
 }
 
+func floats(settings cluster.Settings, addr netip.Addr) bool {
+	return cluster.Floats(addr, settings["vip.address"], strings.Split(settings["vip.pool"], ","))
+}
+
 func shares(a, b []netip.Addr) bool {
 	return slices.ContainsFunc(a, func(addr netip.Addr) bool { return slices.Contains(b, addr) })
 }
@@ -159,8 +163,7 @@ func (c *Contents) checkAddresses(node Node, from netip.Addr, fixed cluster.Fixe
 					"the cluster has %s at %s, named %s", other.Role.WithArticle(), addr, other.Name)
 			}
 		}
-		floats := cluster.Floats(addr, c.Settings["vip.address"], strings.Split(c.Settings["vip.pool"], ","))
-		if floats || fixed.PodCIDR.Contains(addr) || fixed.ServiceCIDR.Contains(addr) || node.Role == cluster.Agent && c.servesAs(addr.String()) {
+		if floats(c.Settings, addr) || fixed.PodCIDR.Contains(addr) || fixed.ServiceCIDR.Contains(addr) || node.Role == cluster.Agent && c.servesAs(addr.String()) {
 			return Refuse("node-address", fix, "%s is in the cluster's podCIDR, serviceCIDR, vip or tlsSANs", addr)
 		}
 	}
@@ -180,7 +183,13 @@ func (c *Contents) Register(server Node, chosen []Token) error {
 	} else if known {
 		server.Joined = before.Joined
 	}
-	c.Settings = c.View().Declare(server.Name, server.Declared)
+	settings := c.View().Declare(server.Name, server.Declared)
+	for _, other := range c.Nodes {
+		if i := slices.IndexFunc(other.Addresses, func(a netip.Addr) bool { return floats(settings, a) && !floats(c.Settings, a) }); i >= 0 && other.Name != server.Name {
+			return Refuse("vip-taken", "give vip addresses that no host has", "vip has %s, which is the address of the node %s", other.Addresses[i], other.Name)
+		}
+	}
+	c.Settings = settings
 	for _, t := range chosen {
 		// One that was revoked stays so, though a config still has it.
 		if old, exists := c.Tokens[t.ID]; exists {

@@ -192,6 +192,16 @@ func TestRegisterRefuses(t *testing.T) {
 	}
 }
 
+func TestVIPCannotTakeANodesAddress(t *testing.T) {
+	for key, value := range map[string]string{"vip.address": "192.0.2.2", "vip.pool": "198.51.100.1,2001:db8::/126"} {
+		server := node("s1", 1)
+		server.Declared = cluster.Settings{key: value}
+		if c := sample(); code(c.Register(server, nil)) != "vip-taken" || !reflect.DeepEqual(c, sample()) {
+			t.Errorf("%s %s was taken: %+v", key, value, c)
+		}
+	}
+}
+
 func TestBuryGoesByTheKey(t *testing.T) {
 	c, namesake := sample(), node("a2", 2)
 	namesake.KeyID = "earlier"

@@ -48,7 +48,7 @@ func (in Input) apiServer() StaticPod {
 	}
 	if in.OwnsAuthorization() {
 		c.flags["authorization-config"], c.watched = in.authorizationPath(), in.authorizationDir()
-	} else {
+	} else if !in.hasAPIServerArg("--authorization-config") {
 		c.flags["authorization-mode"] = "Node,RBAC"
 	}
 	return in.staticPod(c)

@@ -190,6 +190,10 @@ func TestPlanFollowsItsInput(t *testing.T) {
 			func(in *render.Input) { in.Config.APIServer.ExtraArgs = []string{"--authorization-webhook-version=v1"} },
 			[]string{"--authorization-mode=Node,RBAC\n"}, []string{"--authorization-config"},
 		},
+		"a user's own authorization file": {
+			func(in *render.Input) { in.Config.APIServer.ExtraArgs = []string{"--authorization-config=/theirs"} },
+			[]string{"--authorization-config=/theirs\n"}, []string{"--authorization-mode", "--authorization-config=/var"},
+		},
 		"a disabled stack": {
 			func(in *render.Input) { in.Config.Disable = []string{"coredns"} }, []string{"stack coredns: disabled"}, []string{"Corefile"},
 		},

@@ -61,7 +61,11 @@ const DenyRoute = "/v1/deny"
 // OwnsAuthorization is false if the user's arguments configure authorization, which the API server
 // takes from one source only. Removed nodes are then not locked out.
 func (in Input) OwnsAuthorization() bool {
-	return !slices.ContainsFunc(in.Config.APIServer.ExtraArgs, func(arg string) bool { return strings.HasPrefix(arg, "--authorization-") })
+	return !in.hasAPIServerArg("--authorization-")
+}
+
+func (in Input) hasAPIServerArg(prefix string) bool {
+	return slices.ContainsFunc(in.Config.APIServer.ExtraArgs, func(arg string) bool { return strings.HasPrefix(arg, prefix) })
 }
 
 func (in Input) authorizationDir() string {
