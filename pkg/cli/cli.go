@@ -12,6 +12,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/command"
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/stack/coredns"
+	"keelson.dev/keelson/pkg/internal/stack/kubevip"
 	"keelson.dev/keelson/pkg/internal/upstream"
 	"keelson.dev/keelson/pkg/internal/version"
 )
@@ -34,7 +35,10 @@ func Main(options ...Option) {
 
 // Stock adds everything that the stock distribution has.
 func Stock() Option {
-	return WithStack(coredns.Name, coredns.Render)
+	return func(root *rootConfig) {
+		WithStack(coredns.Name, coredns.Render)(root)
+		WithStack(kubevip.Name, kubevip.Render)(root)
+	}
 }
 
 // WithStack adds a stack, which every start and reload applies to the cluster unless the config disables

@@ -16,7 +16,7 @@ import (
 
 // Change is one thing that applying a target would do. Its JSON is part of `keelson plan`.
 type Change struct {
-	// Action is "create", "update", "start" or "restart".
+	// Action is "create", "update", "remove", "start", "restart" or "stop".
 	Action string `json:"action"`
 	// Subject is a path, or the name of a component.
 	Subject string `json:"subject"`
@@ -53,6 +53,7 @@ func (t *Target) Changes(children map[string]supervise.Recorded) []Change {
 			changes = append(changes, change, Change{"restart", name, ""})
 		}
 	}
+	changes = append(changes, t.removals()...)
 	for _, name := range slices.Sorted(maps.Keys(t.Processes)) {
 		switch want, have := t.Processes[name], children[name]; {
 		case have.PID == 0:

@@ -20,7 +20,7 @@ import (
 
 // RevisionAnnotation is on each static pod. It changes with the pod or any file that the pod reads,
 // which makes the kubelet replace the pod.
-const RevisionAnnotation = "keelson.dev/revision"
+const RevisionAnnotation = render.RevisionAnnotation
 
 // Target is a plan made concrete for one host: each certificate is either the valid one that the host
 // has, or a new one.
@@ -30,6 +30,7 @@ type Target struct {
 	Files      []render.File
 	Processes  map[string]supervise.Spec
 	StaticPods map[string]StaticPod
+	Absent     []render.MarkedFile
 }
 
 // StaticPod is a manifest, ready to be written.
@@ -40,7 +41,7 @@ type StaticPod struct {
 
 // Resolve works out the target. It reads the host's certificates and writes nothing.
 func Resolve(plan *render.Plan, issuer pki.Issuer, now time.Time) (*Target, error) {
-	t := &Target{Dirs: plan.Dirs, Links: plan.Links, Processes: map[string]supervise.Spec{}, StaticPods: map[string]StaticPod{}}
+	t := &Target{Dirs: plan.Dirs, Links: plan.Links, Absent: plan.Absent, Processes: map[string]supervise.Spec{}, StaticPods: map[string]StaticPod{}}
 	t.Files = append(t.Files, plan.Files...)
 	// A file that cannot be read is as good as a missing one: it is made again.
 	read := func(path string) []byte { content, _ := os.ReadFile(path); return content }

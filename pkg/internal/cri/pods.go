@@ -21,6 +21,9 @@ const (
 	sourceAnnotation = "kubernetes.io/config.source"
 )
 
+// ErrNoPod means that the runtime answered, and has no container of the pod.
+var ErrNoPod = errors.New("the kubelet has not started its pod")
+
 // Container is the latest container of a pod.
 type Container struct {
 	ID       string
@@ -31,6 +34,7 @@ type Container struct {
 	Running bool
 	// Started and Ended are set for one that has ended.
 	Started, Ended time.Time
+	PodAnnotations map[string]string
 }
 
 // SystemContainer finds the latest container of the pod in kube-system that has these labels and annotations.
@@ -46,6 +50,7 @@ func (r *Runtime) SystemContainer(ctx context.Context, labels, annotations map[s
 		return Container{}, err
 	}
 	var containers []*runtimeapi.Container
+	annotationsOf := map[string]map[string]string{}
 	for _, pod := range pods.GetItems() {
 		if !hasAll(pod.GetAnnotations(), annotations) {
 			continue
@@ -54,15 +59,15 @@ func (r *Runtime) SystemContainer(ctx context.Context, labels, annotations map[s
 		if err != nil {
 			return Container{}, err
 		}
-		containers = append(containers, list.GetContainers()...)
+		containers, annotationsOf[pod.GetId()] = append(containers, list.GetContainers()...), pod.GetAnnotations()
 	}
 	if len(containers) == 0 {
-		return Container{}, errors.New("the kubelet has not started its pod")
+		return Container{}, ErrNoPod
 	}
 	slices.SortFunc(containers, func(a, b *runtimeapi.Container) int { return cmp.Compare(b.GetCreatedAt(), a.GetCreatedAt()) })
 	latest := containers[0]
 	found := Container{
-		ID: latest.GetId(), Restarts: int(latest.GetMetadata().GetAttempt()),
+		ID: latest.GetId(), Restarts: int(latest.GetMetadata().GetAttempt()), PodAnnotations: annotationsOf[latest.GetPodSandboxId()],
 		Running: latest.GetState() == runtimeapi.ContainerState_CONTAINER_RUNNING,
 	}
 	if i := slices.IndexFunc(containers, func(c *runtimeapi.Container) bool {

@@ -45,7 +45,12 @@ func (r *Runtime) SkipBackOff(ctx context.Context, component string) error {
 			return err
 		}
 	}
-	return r.stopMatching(ctx, 0, func(pod *runtimeapi.PodSandbox) bool {
+	return r.StopStatic(ctx, component, 0)
+}
+
+// StopStatic stops the static pod of one component.
+func (r *Runtime) StopStatic(ctx context.Context, component string, maxGrace int64) error {
+	return r.stopMatching(ctx, maxGrace, func(pod *runtimeapi.PodSandbox) bool {
 		return isStatic(pod) && pod.GetLabels()["component"] == component && pod.GetState() == runtimeapi.PodSandboxState_SANDBOX_READY
 	})
 }

@@ -50,6 +50,9 @@ func (s *Store) Ensure(ctx context.Context, images Assembled) error {
 }
 
 // status returns nil for an image that the kubelet would not find.
+// Has reports whether a pod could run from the image without a pull.
+func (s *Store) Has(ctx context.Context, name string) bool { return s.status(ctx, name) != nil }
+
 func (s *Store) status(ctx context.Context, name string) *runtimeapi.Image {
 	answer, _ := s.cri.ImageStatus(ctx, &runtimeapi.ImageStatusRequest{Image: &runtimeapi.ImageSpec{Image: name}})
 	return answer.GetImage()

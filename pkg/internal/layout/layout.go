@@ -64,6 +64,7 @@ type Layout struct {
 	Lock             string
 	ControlSocket    string
 	ChildrenDir      string
+	VIPClaims        string // which addresses kube-vip may have put on the host
 	SharedBinDir     string // a link to BinDir that is the same on nodes with different data directories
 	ContainerdState  string
 	ContainerdSocket string
@@ -136,6 +137,7 @@ func Under(root, dataDir string) Layout {
 		Lock:             at(run, "lock"),
 		ControlSocket:    at(run, "control.sock"),
 		ChildrenDir:      at(run, "children"),
+		VIPClaims:        at(run, "vip.json"),
 		SharedBinDir:     at(run, "bin"),
 		ContainerdState:  at(run, "containerd"),
 		ContainerdSocket: at(run, "containerd/containerd.sock"),
@@ -154,7 +156,7 @@ func (l Layout) Kubeconfig(name string) string { return filepath.Join(l.Kubeconf
 func (l Layout) Kubeconfigs() []string {
 	return []string{
 		l.AdminConf, l.SuperAdminConf, l.Kubeconfig("controller-manager"), l.Kubeconfig("scheduler"),
-		l.Kubeconfig("kubelet"), l.Kubeconfig("kube-proxy"), l.Kubeconfig("pod-network"),
+		l.Kubeconfig("kubelet"), l.Kubeconfig("kube-proxy"), l.Kubeconfig("pod-network"), l.Kubeconfig("kube-vip"),
 	}
 }
 

@@ -60,6 +60,8 @@ func (s *supervisor) chores() []chore {
 	}
 	return append(chores,
 		chore{"revival", "cannot restart a static pod", health.Warning, render.Kubelet, serverChoreInterval, s.revive()},
+		chore{"vip-guard", "cannot take a lost floating address off the host", health.Warning, "files", serverChoreInterval, s.guardVIP},
+		chore{"vip-pool", "cannot give addresses to LoadBalancer Services", health.Warning, "stacks", serverChoreInterval, allocate()},
 		chore{"membership", "cannot tidy the cluster's membership", health.Warning, "membership", choreInterval, asLeader(s.tidy())})
 }
 

@@ -35,13 +35,15 @@ func (s *supervisor) revive() func(context.Context, *pass) error {
 				}
 				return nil
 			}
-			// No back-off lasts longer, and it spares an idle node these looks.
-			if time.Since(lastMissed[need.name]) > 10*time.Minute {
-				continue
-			}
 			for _, name := range need.dependents {
+				// No back-off lasts longer, and it spares an idle node these looks.
+				if time.Since(lastMissed[need.name]) > 10*time.Minute && name != render.KubeVIP {
+					continue
+				}
 				container, _ := p.runtime.SystemContainer(ctx, map[string]string{"component": name}, nil)
-				if container.Ended.IsZero() || container.Started.After(lastMissed[need.name]) || time.Since(container.Ended) < kubeletsTurn {
+				// kube-vip exits whenever it loses an election, which a stall too short to be seen here can cause.
+				outvoted := name == render.KubeVIP && container.Ended.Sub(container.Started) > render.VIPLeaseSeconds*time.Second
+				if container.Ended.IsZero() || container.Started.After(lastMissed[need.name]) && !outvoted || time.Since(container.Ended) < kubeletsTurn {
 					continue
 				}
 				s.report.logf("%s is back; starting %s without waiting for the kubelet's back-off", need.name, name)

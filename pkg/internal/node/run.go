@@ -25,6 +25,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/state"
 	"keelson.dev/keelson/pkg/internal/supervise"
 	"keelson.dev/keelson/pkg/internal/teardown"
+	"keelson.dev/keelson/pkg/internal/vip"
 )
 
 // Options says how to run a node.
@@ -45,6 +46,7 @@ type services struct {
 	runtime  *cri.Runtime
 	archives *image.Dropped
 	network  *network.Keeper
+	guard    *vip.Guard
 	onTrial  bool
 	logf     func(format string, args ...any)
 }
@@ -142,6 +144,7 @@ func (s *supervisor) run(ctx context.Context, l layout.Layout, loaded *config.Lo
 	s.network = &network.Keeper{Layout: l, Logf: s.report.logf, RestartProxy: func(ctx context.Context) error {
 		return s.children.Restart(ctx, render.KubeProxy)
 	}}
+	s.guard = &vip.Guard{Path: l.VIPClaims, Node: node.record.NodeName, Logf: s.report.logf}
 	return s.serve(ctx, node)
 }
 

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"errors"
 
 	"keelson.dev/keelson/pkg/internal/image"
 	"keelson.dev/keelson/pkg/internal/launcher"
@@ -38,7 +39,9 @@ func (p *pass) installPrograms(context.Context, *supervise.Progress) error {
 	return p.updateRecord(func(r *state.Record) { r.Created = true })
 }
 
-func (p *pass) writeFiles(context.Context, *supervise.Progress) error { return p.Target.WriteFiles() }
+func (p *pass) writeFiles(context.Context, *supervise.Progress) error {
+	return errors.Join(p.Target.RemoveAbsent(p.logf), p.guard.Expect(p.Plan.VIP), p.Target.WriteFiles())
+}
 
 func (p *pass) setUpNetwork(ctx context.Context, _ *supervise.Progress) error {
 	return p.network.Ensure(ctx, p.Plan.Network)

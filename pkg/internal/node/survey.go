@@ -49,6 +49,8 @@ type Survey struct {
 	settings cluster.Settings
 	// outside is set until a node that is to join has been let in.
 	outside bool
+	// vipBlocked is set when the server must do without kube-vip.
+	vipBlocked bool
 	// secrets returns a server's stored ones or, before a cluster's first boot, new ones.
 	secrets func() (*pki.Secrets, error)
 }
@@ -93,6 +95,7 @@ func newSurvey(build Build, role cluster.Role, loaded *config.Loaded, visit *joi
 		s.warn("own-authorization", "remove those arguments, unless your authorizer does that",
 			"apiServer.extraArgs configure authorization, so this server does not lock removed nodes out")
 	}
+	s.vipBlocked = s.checkVIP()
 	s.secrets = sync.OnceValues(func() (*pki.Secrets, error) {
 		if secrets != nil || s.record.Joins() {
 			return secrets, nil
@@ -147,7 +150,7 @@ func (s *Survey) render(sign func(request []byte) ([]byte, error)) (*Desired, er
 	r := s.record
 	d := &Desired{input: render.Input{
 		Config: s.spec, Layout: s.Layout, Host: s.facts, Build: s.build.Info, Stacks: s.build.Stacks,
-		View: s.view, Key: s.key, CA: pki.PEM(issuer.CA()), Secrets: secrets,
+		View: s.view, Key: s.key, CA: pki.PEM(issuer.CA()), Secrets: secrets, VIPBlocked: s.vipBlocked,
 		Node: render.Node{
 			Name: r.NodeName, Role: r.Role, Addresses: r.Addresses(), CgroupDriver: r.CgroupDriver, Fixed: r.Fixed,
 			PodSubnet: r.PodSubnet, Joins: r.Joins(), EtcdPeers: r.Join.EtcdPeers,

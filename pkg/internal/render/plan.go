@@ -29,6 +29,7 @@ const (
 	APIServer         = "kube-apiserver"
 	ControllerManager = "kube-controller-manager"
 	Scheduler         = "kube-scheduler"
+	KubeVIP           = "kube-vip"
 )
 
 // Children names every component that a supervisor may run as its child.
@@ -52,6 +53,8 @@ type Input struct {
 	// Secrets is nil on an agent.
 	Secrets *pki.Secrets
 	Stacks  []NamedStack
+	// VIPBlocked is set when kube-vip would cost this host a file or an address of the user's.
+	VIPBlocked bool
 }
 
 // Node is who the node is and where it stands in its cluster.
@@ -99,6 +102,10 @@ type Plan struct {
 	StaticPods   []StaticPod
 	NodeLabels   map[string]string
 	Stacks       []Stack
+	// VIP is zero unless the node runs kube-vip.
+	VIP VIP
+	// Absent files are removed, if the node wrote them.
+	Absent []MarkedFile
 }
 
 // Dir is a directory that must have exactly this mode.
@@ -121,6 +128,15 @@ type File struct {
 	Content []byte
 	// Secret content is never shown.
 	Secret bool
+}
+
+// MarkedFile is a path at which either the node or the user may have a file.
+type MarkedFile struct {
+	Path string
+	// Mark is text that only the node's file holds.
+	Mark string
+	// Pod names the static pod that the file describes, if any.
+	Pod string
 }
 
 // Certificate is a key pair to keep valid at Stem.crt and Stem.key.
@@ -203,6 +219,7 @@ func (in Input) Plan() (*Plan, error) {
 	if in.isServer() {
 		plan.Processes = append(plan.Processes, in.Etcd())
 		plan.StaticPods = []StaticPod{in.apiServer(), in.controllerManager(), in.scheduler()}
+		in.addKubeVIP(plan)
 		renderers = append(renderers, in.encryptionConfig, in.authorizerKubeconfig)
 		plan.Stacks, err = in.stacks()
 		errs = append(errs, err)

@@ -30,6 +30,8 @@ type StackContext struct {
 	StubImage string
 	// PayloadDir is the directory in which every node has the payload's programs.
 	PayloadDir string
+	// VIPPool lists the addresses for LoadBalancer Services, as the config key vip.pool does. It may be empty.
+	VIPPool []string
 	// Versions holds the versions of this build's parts.
 	Versions version.ComponentVersions
 }
@@ -60,6 +62,7 @@ func (in Input) stacks() ([]Stack, error) {
 			ClusterDNS:    in.Node.DNSServiceIP().String(),
 			StubImage:     stubImage(),
 			PayloadDir:    in.Layout.SharedBinDir,
+			VIPPool:       slices.Clone(in.Config.VIP.Pool),
 			Versions:      in.Build.Components(),
 		}
 		for _, server := range in.Host.Resolver.Upstreams(in.Node.ServiceCIDR) {
@@ -69,7 +72,8 @@ func (in Input) stacks() ([]Stack, error) {
 		if err != nil {
 			return nil, fmt.Errorf("render the stack %s: %w", stack.Name, err)
 		}
-		stacks = append(stacks, Stack{Name: stack.Name, Files: files, Disabled: slices.Contains(in.Config.Disable, stack.Name)})
+		disabled := slices.Contains(in.Config.Disable, stack.Name) || stack.Name == KubeVIP && !in.WantsVIP()
+		stacks = append(stacks, Stack{Name: stack.Name, Files: files, Disabled: disabled})
 	}
 	return stacks, nil
 }

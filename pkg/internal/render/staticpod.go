@@ -14,6 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
+// RevisionAnnotation is on each static pod that a node has written.
+const RevisionAnnotation = "keelson.dev/revision"
+
 // component is a program of the control plane.
 type component struct {
 	name        string
@@ -86,16 +89,20 @@ func (in Input) staticPod(c component) StaticPod {
 	for i, path := range inputs {
 		mount(fmt.Sprintf("file-%d", i), path, path, corev1.HostPathFile)
 	}
+	return in.hostPod(container, volumes, inputs)
+}
 
+// hostPod is the static pod of one container on the host's network.
+func (in Input) hostPod(container corev1.Container, volumes []corev1.Volume, inputs []string) StaticPod {
 	const nodeCritical = 2000001000 // the value of system-node-critical; no admission fills it in for a static pod
 	return StaticPod{
-		Path:   filepath.Join(in.Layout.StaticPodDir, c.name+".yaml"),
+		Path:   filepath.Join(in.Layout.StaticPodDir, container.Name+".yaml"),
 		Inputs: inputs,
 		Pod: &corev1.Pod{
 			TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
 			ObjectMeta: metav1.ObjectMeta{
-				Name: c.name, Namespace: metav1.NamespaceSystem,
-				Labels: map[string]string{"component": c.name, "tier": "control-plane"},
+				Name: container.Name, Namespace: metav1.NamespaceSystem,
+				Labels: map[string]string{"component": container.Name, "tier": "control-plane"},
 			},
 			Spec: corev1.PodSpec{
 				HostNetwork:       true,

@@ -18,6 +18,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/process"
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/supervise"
+	"keelson.dev/keelson/pkg/internal/vip"
 )
 
 const (
@@ -77,8 +78,15 @@ func signalAndWait(ctx context.Context, id process.ID, grace time.Duration) erro
 	return errors.Join(handle.Signal(syscall.SIGKILL), handle.Wait(ctx))
 }
 
-// Stop ends every pod and child. With graceful set, pods get their grace period.
+// Stop ends every pod and child, and releases the floating addresses. With graceful set, pods get their grace period.
 func (n *Node) Stop(ctx context.Context, graceful bool) error {
+	if err := n.stopProcesses(ctx, graceful); err != nil {
+		return err
+	}
+	return vip.Release(n.layout.VIPClaims, n.logf)
+}
+
+func (n *Node) stopProcesses(ctx context.Context, graceful bool) error {
 	recorded, err := supervise.Children(n.layout.ChildrenDir)
 	if err != nil {
 		return err
@@ -124,10 +132,12 @@ func (n *Node) stopPods(ctx context.Context, graceful bool) error {
 	if err := supervise.Retry(starting, runtime.Check); err != nil {
 		return fmt.Errorf("wait for containerd: %w", err)
 	}
+	// While its API server runs, kube-vip can resign, and the next holder need not wait for the lease to run out.
+	err = runtime.StopStatic(ctx, render.KubeVIP, cri.MaxGrace)
 	if graceful {
-		return runtime.StopPods(ctx, cri.MaxGrace)
+		return errors.Join(err, runtime.StopPods(ctx, cri.MaxGrace))
 	}
-	return runtime.StopPods(ctx, 0)
+	return errors.Join(err, runtime.StopPods(ctx, 0))
 }
 
 // killLeftovers kills whatever still runs one of the node's installed daemons or shims, with all below it.

@@ -14,6 +14,9 @@ var release = "unstamped"
 // Release is the version of Keelson.
 func Release() string { return release }
 
+// KubeVIP is the release of kube-vip that a server pulls by default. It is no module, so go.mod cannot name it.
+const KubeVIP = "v1.2.3"
+
 // ComponentVersions holds the versions of the parts of a build, each with a leading "v". A part that
 // the build does not carry has none.
 type ComponentVersions struct {
@@ -82,5 +85,5 @@ func Of(release string, file *payload.File) Info {
 
 // Components is the part of the description that extensions see.
 func (i Info) Components() ComponentVersions {
-	return ComponentVersions{Containerd: i.Containerd, Runc: i.Runc, CoreDNS: i.CoreDNS}
+	return ComponentVersions{Containerd: i.Containerd, Runc: i.Runc, KubeVip: KubeVIP, CoreDNS: i.CoreDNS}
 }

@@ -1,0 +1,53 @@
+package apply
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"keelson.dev/keelson/pkg/internal/durable"
+	"keelson.dev/keelson/pkg/internal/render"
+)
+
+// IsUsers reports whether the user has a file of their own at the path.
+func IsUsers(file render.MarkedFile) bool {
+	content, _ := os.ReadFile(file.Path)
+	return len(content) > 0 && !bytes.Contains(content, []byte(file.Mark))
+}
+
+func isOurs(file render.MarkedFile) bool {
+	content, _ := os.ReadFile(file.Path)
+	return bytes.Contains(content, []byte(file.Mark))
+}
+
+// RemoveAbsent deletes the files that the node once wrote and no longer plans.
+func (t *Target) RemoveAbsent(logf func(format string, args ...any)) error {
+	for _, file := range t.Absent {
+		if !isOurs(file) {
+			continue
+		}
+		logf("removing %s, which the config no longer asks for", file.Path)
+		if err := os.Remove(file.Path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		if err := durable.SyncDir(filepath.Dir(file.Path)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *Target) removals() (changes []Change) {
+	for _, file := range t.Absent {
+		if !isOurs(file) {
+			continue
+		}
+		changes = append(changes, Change{"remove", file.Path, ""})
+		if file.Pod != "" {
+			changes = append(changes, Change{"stop", file.Pod, ""})
+		}
+	}
+	return changes
+}
