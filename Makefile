@@ -28,7 +28,7 @@ STAMPS = $(PAYLOAD_STAMPS) -X keelson.dev/keelson/pkg/internal/version.release=$
 	$(call kubernetes_stamp,k8s.io/client-go/pkg/version,$(KUBERNETES))
 
 .NOTPARALLEL:
-.PHONY: build modules payload demo run test test-unit test-e2e test-power-cuts test-servers test-network-policy test-vm bench lint clean
+.PHONY: build modules payload demo run test test-unit test-e2e test-power-cuts test-servers test-network-policy test-vip test-vm bench lint clean
 
 ## build: bin/keelson, with its payload
 build: payload
@@ -89,6 +89,10 @@ test-servers: build demo
 test-network-policy: build
 	scripts/netpol-suite.sh $(OUT)/netpol
 	$(call suite,netpol,FOCUS='$(FOCUS)' PROCS=$(PROCS),-test.timeout 90m)
+
+## test-vip: floating addresses; their fail-over too, if KUBE_VIP_IMAGE names an image archive of kube-vip
+test-vip: build demo
+	$(call suite,e2e,KUBE_VIP_IMAGE='$(abspath $(KUBE_VIP_IMAGE))',-test.timeout 30m -test.parallel 1 -test.run TestVIP)
 
 ## test-vm: a node in a QEMU guest with cgroup v2
 test-vm: build demo
