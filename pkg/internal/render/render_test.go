@@ -17,6 +17,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/render/rendertest"
 	"keelson.dev/keelson/pkg/internal/stack/coredns"
+	"keelson.dev/keelson/pkg/internal/stack/kubevip"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden plans")
@@ -216,6 +217,7 @@ func TestPlanFollowsItsInput(t *testing.T) {
 
 func TestEveryKubeconfigIsKnownToReset(t *testing.T) {
 	in := rendertest.Server(t, "/")
+	in.Config.VIP.Address, in.Stacks = "192.0.2.9", []render.NamedStack{{Name: kubevip.Name, Render: kubevip.Render}}
 	plan, err := in.Plan()
 	if err != nil {
 		t.Fatal(err)
