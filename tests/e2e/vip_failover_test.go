@@ -12,6 +12,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"keelson.dev/keelson/tests/internal/rig"
 )
 
 const (
@@ -95,15 +97,59 @@ func (h host) kubeVIP() string {
 	return strings.TrimSpace(h.Run("keelson", "crictl", "ps", "--quiet", "--name", "kube-vip"))
 }
 
-func TestVIPFailover(t *testing.T) {
+func kubeVIPArchive(t *testing.T) []byte {
+	t.Helper()
 	path := os.Getenv("KUBE_VIP_IMAGE")
 	if path == "" {
-		t.Skip("SKIPPED, NO FAIL-OVER WAS TESTED: run `make test-vip KUBE_VIP_IMAGE=FILE` with an image archive of kube-vip")
+		t.Skip("SKIPPED, NEITHER KUBE-VIP NOR FAIL-OVER WAS TESTED: run `make test-vip KUBE_VIP_IMAGE=FILE` with an image archive of kube-vip")
 	}
 	archive, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)
 	}
+	return archive
+}
+
+func TestVIPWithEitherKeyAlone(t *testing.T) {
+	archive := kubeVIPArchive(t)
+	hosts := newHosts(t, 2)
+	h, outside := hosts[0], hosts[1]
+	outside.InstallDemo()
+	h.StartServer()
+	h.AwaitHealthy()
+	image := strings.Fields(h.Pipe(archive, "keelson", "image", "import", "-"))[0]
+	set := func(h host, keys, more string) {
+		// With the address in the certificates all along, the API server never restarts.
+		h.configure(fmt.Sprintf("  tlsSANs: [%s]\n  vip: {image: %q, %s}\n%s", vipAddress, image, keys, more))
+		h.reload()
+		h.AwaitHealthy()
+	}
+	h.step("a pool, whose one address passes to a Service that has waited for it", func(h host) {
+		set(h, "pool: ["+serviceAddress+"]", "")
+		spreadDemo(h, h)
+		h.createLoadBalancer("first", "selector: {at: "+h.Name+"}")
+		outside.in(h.T).Prints("Hello from on-", rig.Demo, "get", httpURL(serviceAddress, "80"))
+		h.createLoadBalancer("second", "selector: {at: "+h.Name+"}")
+		h.Prints("PoolExhausted", "keelson", "kubectl", "events", "--for", "service/second")
+		h.Kubectl("delete", "service", "first")
+		h.Prints(serviceAddress, "keelson", "kubectl", "get", "service", "second", "-o", "jsonpath={.status.loadBalancer.ingress[0].ip}")
+		h.Eventually("the address to be held", func() error { return expect(h.hasAddress(serviceAddress), "it is not") })
+		outside.in(h.T).Prints("Hello from on-", rig.Demo, "get", httpURL(serviceAddress, "80"))
+	})
+	h.step("an address", func(h host) {
+		set(h, "address: "+vipAddress, "")
+		outside.in(h.T).Prints("", rig.Demo, "knock", vipAddress+":6443")
+		h.awaitReleased(serviceAddress)
+	})
+	h.step("disabled", func(h host) {
+		set(h, "address: "+vipAddress, "  disable: [kube-vip]\n")
+		h.awaitReleased(vipAddress)
+		h.Eventually("kube-vip to end", func() error { return expect(h.kubeVIP() == "", "it runs") })
+	})
+}
+
+func TestVIPFailover(t *testing.T) {
+	archive := kubeVIPArchive(t)
 	hosts := newCluster(t, 3, 1, 1)
 	h, servers, agent, outside := hosts[0], hosts[:3], hosts[3], hosts[4]
 	t.Cleanup(func() {
