@@ -145,6 +145,13 @@ func TestLongPowerCutDuringJoin(t *testing.T) {
 		joiner.Join(role, h.Node, token)
 		awaitHealthy(joiner, h)
 	}
+	h.step("the cut comes between the promotion and the joiner's record of it", func(h host) {
+		joiner := hosts[2].in(h.T)
+		joiner.powerCycle()
+		joiner.sh(`sed -i 's/"created": true/"created": false/' /var/lib/keelson/node.json`)
+		joiner.restart("server")
+		awaitHealthy(joiner, h)
+	})
 	h.awaitVoters(2)
 	h.equal("nodes", h.Kubectl("get", "nodes", "-o", "name"), "node/host1\nnode/host2\nnode/host3\n")
 }

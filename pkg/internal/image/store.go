@@ -49,10 +49,10 @@ func (s *Store) Ensure(ctx context.Context, images Assembled) error {
 	return err
 }
 
-// status returns nil for an image that the kubelet would not find.
 // Has reports whether a pod could run from the image without a pull.
 func (s *Store) Has(ctx context.Context, name string) bool { return s.status(ctx, name) != nil }
 
+// status returns nil for an image that the kubelet would not find.
 func (s *Store) status(ctx context.Context, name string) *runtimeapi.Image {
 	answer, _ := s.cri.ImageStatus(ctx, &runtimeapi.ImageStatusRequest{Image: &runtimeapi.ImageSpec{Image: name}})
 	return answer.GetImage()

@@ -59,9 +59,14 @@ func (p *pass) enterEtcd(ctx context.Context, progress *supervise.Progress) erro
 			return err
 		})
 	}
+	// A promotion may have gone through unheard. The cluster may then need this vote in order to answer at all.
+	if p.record.Join.EtcdPeers != "" && state.HasEtcdData(p.Layout) {
+		if err := p.children.Ensure(ctx, p.Target.Processes[render.Etcd]); err != nil {
+			return err
+		}
+	}
 	for {
 		var place join.Membership
-		// Asked before etcd is touched: a promotion may have gone through unheard.
 		if err := ask("etcd to take this server as a learner", func(ctx context.Context) (err error) {
 			place, err = p.clients.nodeAPI.AddLearner(ctx)
 			return err

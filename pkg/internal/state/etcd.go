@@ -18,13 +18,10 @@ func CheckEtcd(l layout.Layout, record *Record) error {
 	if record == nil || !record.Created || record.Role == cluster.Agent {
 		return nil
 	}
-	wal := filepath.Join(l.EtcdDataDir, "member/wal")
-	entries, err := os.ReadDir(wal)
-	if errors.Is(err, fs.ErrPermission) {
+	wal := walDir(l)
+	if _, err := os.ReadDir(wal); errors.Is(err, fs.ErrPermission) {
 		return fmt.Errorf("%w; run this as root", err)
-	}
-	// This is etcd's own test. The directory also holds a file that is only allocated ahead.
-	if slices.ContainsFunc(entries, func(e os.DirEntry) bool { return filepath.Ext(e.Name()) == ".wal" }) {
+	} else if HasEtcdData(l) {
 		return nil
 	}
 	// Older data must not be put back either: a member that has forgotten what it acknowledged breaks the others.
@@ -33,6 +30,14 @@ func CheckEtcd(l layout.Layout, record *Record) error {
 			"run `keelson node remove "+record.NodeName+"` on another server and `keelson reset` here, and join again")
 	}
 	return damaged(l.EtcdDataDir, errors.New(wal+" is missing or empty"), "", false)
+}
+
+func walDir(l layout.Layout) string { return filepath.Join(l.EtcdDataDir, "member/wal") }
+
+// HasEtcdData is etcd's own test of that. The directory also holds a file that is only allocated ahead.
+func HasEtcdData(l layout.Layout) bool {
+	entries, _ := os.ReadDir(walDir(l))
+	return slices.ContainsFunc(entries, func(e os.DirEntry) bool { return filepath.Ext(e.Name()) == ".wal" })
 }
 
 // SetAsideUnfinishedEtcd clears the way for etcd on a node that is not yet created. etcd cannot always
