@@ -182,7 +182,8 @@ const (
 	// Bridge is the link that pods are attached to.
 	Bridge = "keelson0"
 	// VXLANLink and VXLANLink6 are flannel's, by the names that it gives them.
-	VXLANLink, VXLANLink6 = "flannel.1", "flannel-v6.1"
+	VXLANLink  = "flannel.1"
+	VXLANLink6 = "flannel-v6.1"
 	// NetworkName names the CNI network and our nftables table.
 	NetworkName = "keelson"
 	// RouteProtocol marks our routes, so that they are never taken for the host's.
