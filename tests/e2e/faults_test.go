@@ -182,5 +182,7 @@ func TestLongQuorumReturns(t *testing.T) {
 	reboots.Patience = stays.Patience // less than the back-off of the other static pods
 	awaitHealthy(stays, reboots)
 	t.Logf("both are healthy after %s", time.Since(healed).Round(100*time.Millisecond))
+	reboots.Contains(reboots.Run("keelson", "logs", "-n", "-1"), "starting kube-apiserver without waiting for the kubelet's back-off")
+	t.Logf("healed at %s:\n%s", healed.UTC().Format(time.TimeOnly), reboots.sh("keelson logs -n 60 | grep -v '  |' | cut -c-160"))
 	reboots.Kubectl("get", "configmap", "before")
 }
