@@ -134,9 +134,9 @@ func checkRemoval(servers []host, agent host) {
 	agent.Contains(agent.Fails(1, "keelson", "status"), "was removed from its cluster")
 	agent.Contains(agent.Fails(1, "keelson", "agent"), "was removed from its cluster")
 
-	// The lockout needs no supervisor.
+	// The lockout needs no supervisor. Any node may read a Service, and no earlier answer about this one is cached.
 	h.end("KILL", h.Status().PID)
-	h.Contains(agent.Fails(1, "keelson", "kubectl", "--kubeconfig", "/etc/kept/kubelet.conf", "--server", "https://"+h.Node.Address+":6443", "get", "--raw", "/api/v1/nodes/"+agent.Name), "InternalError")
+	h.Contains(agent.Fails(1, "keelson", "kubectl", "--kubeconfig", "/etc/kept/kubelet.conf", "--server", "https://"+h.Node.Address+":6443", "get", "--raw", "/api/v1/namespaces/default/services/on-host1"), "InternalError")
 	h.restart("server")
 	h.AwaitHealthy()
 
