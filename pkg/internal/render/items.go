@@ -9,6 +9,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/pki"
 )
 
@@ -97,7 +98,8 @@ func (p *Plan) Items() ([]Item, error) {
 func describe(id pki.Identity) string {
 	text := id.CommonName
 	if len(id.Groups) > 0 {
-		text += " in " + strings.Join(id.Groups, " ")
+		// Before the first boot the node's key is a stand-in, and another in each plan.
+		text += " in " + regexp.MustCompile(cluster.IdentityGroup(`\w+`)).ReplaceAllString(strings.Join(id.Groups, " "), cluster.IdentityGroup("KEY"))
 	}
 	if len(id.Hosts) > 0 {
 		text += " serving " + strings.Join(id.Hosts, " ")

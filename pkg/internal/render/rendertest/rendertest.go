@@ -25,7 +25,6 @@ func Server(t *testing.T, root string) render.Input {
 	if err != nil {
 		t.Fatal(err)
 	}
-	key.ID = "0123abcd" // it shows in the plan
 	address := netip.MustParsePrefix("192.0.2.5/24")
 	return render.Input{
 		Layout: layout.Under(root, "/var/lib/keelson"), Secrets: secrets, Key: key, CA: pki.PEM(secrets.CA()),
