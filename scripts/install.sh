@@ -388,9 +388,14 @@ supervisor_runs() {
 await_health() {
 	say "Waiting up to $timeout s for the node to be healthy."
 	begin_wait
+	began=$now
 	while in_time; do
+		# A question starts the large file and ends with a look at everything, which takes a slow host the
+		# CPU that its API server needs. So each lasts as long as all before it.
+		span=$((now - began + 2))
+		[ "$span" -le $((deadline - now)) ] || span=$((deadline - now))
 		# Before the question, so that the answer is not the old supervisor's.
-		if supervisor_runs && report=$("$binary" status --wait --timeout 3s 2>/dev/null); then
+		if supervisor_runs && report=$("$binary" status --wait --timeout "${span}s" 2>/dev/null); then
 			printf '%s\n' "$report"
 			return 0
 		fi

@@ -207,6 +207,10 @@ func TestAsksOnOneConnectionAndPicksUpARenewedCertificate(t *testing.T) {
 	a := r.server("a")
 	r.startWith(a)
 	a.awaitQuestions()
+	a.notReady.Store(true)
+	a.awaitQuestions()
+	a.notReady.Store(false)
+	r.awaitState(a, ready)
 	if n := a.handshakes.Load(); n != 1 {
 		t.Errorf("%d handshakes, want 1", n)
 	}

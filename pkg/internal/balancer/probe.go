@@ -29,6 +29,7 @@ type probe struct {
 	tcp    net.Conn
 	tls    *tls.Conn
 	reader *bufio.Reader
+	status int // of the last answer
 	// stirred is closed when there is something to read or the connection has ended. Until then a goroutine has reader.
 	stirred chan struct{}
 }
@@ -51,7 +52,7 @@ func newProbe(conn net.Conn, files Options) (*probe, error) {
 	return &probe{tcp: conn, tls: client, reader: bufio.NewReader(client)}, nil
 }
 
-// ask returns nil if the backend is ready. After an error the probe is of no more use.
+// ask returns nil if the backend is ready. After an error other than errNotReady the probe is of no more use.
 func (p *probe) ask(ctx context.Context, address string) error {
 	defer context.AfterFunc(ctx, func() { p.tcp.Close() })()
 	request := "GET /readyz HTTP/1.1\r\nHost: " + address + "\r\nUser-Agent: keelson-balancer\r\n\r\n"
@@ -70,16 +71,16 @@ func (p *probe) ask(ctx context.Context, address string) error {
 	if err != nil {
 		return fmt.Errorf("reading /readyz: %w", err)
 	}
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("%w: /readyz answers %d%s", errNotReady, response.StatusCode, failedChecks(string(body)))
-	}
 
 	stirred := make(chan struct{})
-	p.stirred = stirred
+	p.stirred, p.status = stirred, response.StatusCode
 	go func() {
 		defer close(stirred)
 		_, _ = p.reader.Peek(1) // the next read meets the same error
 	}()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%w: /readyz answers %d%s", errNotReady, response.StatusCode, failedChecks(string(body)))
+	}
 	return nil
 }
 

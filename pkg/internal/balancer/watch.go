@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
+	"os"
 	"time"
 )
 
@@ -34,6 +36,9 @@ func (b *balancer) watch(ctx context.Context, s *backend) {
 			failures++
 			if b.judge(s, err, failures) {
 				pause = 0
+			} else if failures > strikes && !isDial(err) {
+				// A server that is slow to say no is short of CPU, and needs that more than we need the answer.
+				pause = max(pause, 2*time.Since(began))
 			}
 		}
 
@@ -51,7 +56,7 @@ func (b *balancer) watch(ctx context.Context, s *backend) {
 	}
 }
 
-// examine asks once, on the kept connection or a new one. It returns the connection to keep, which is nil on failure.
+// examine asks once, on the kept connection or a new one. It returns the connection to keep, if any.
 func (b *balancer) examine(ctx context.Context, s *backend, p *probe) (*probe, error) {
 	question, cancel := context.WithTimeout(ctx, b.pace.answer)
 	defer cancel()
@@ -68,8 +73,9 @@ func (b *balancer) examine(ctx context.Context, s *backend, p *probe) (*probe, e
 		}
 	}
 	err := p.ask(question, s.address)
-	if err == nil {
-		return p, nil
+	// A server that is starting is spared the handshakes. One that refuses us may take a renewed certificate.
+	if err == nil || errors.Is(err, errNotReady) && p.status >= http.StatusInternalServerError {
+		return p, err
 	}
 	p.close()
 	if question.Err() != nil {
@@ -80,9 +86,8 @@ func (b *balancer) examine(ctx context.Context, s *backend, p *probe) (*probe, e
 
 // judge reports a failure to the pool if it is conclusive, and says whether to look again without the usual pause.
 func (b *balancer) judge(s *backend, err error, failures int) (soon bool) {
-	var op *net.OpError
-	if errors.As(err, &op) && op.Op == "dial" {
-		if !op.Timeout() || failures >= strikes {
+	if isDial(err) {
+		if !os.IsTimeout(err) || failures >= strikes {
 			b.pool.setAccepts(s, err)
 		}
 		return b.pool.urgent(s, b.pace.eager)
@@ -93,4 +98,9 @@ func (b *balancer) judge(s *backend, err error, failures int) (soon bool) {
 	}
 	// A broken connection may mean that the server is gone. One that says it is not ready gets time to recover.
 	return !errors.Is(err, errNotReady)
+}
+
+func isDial(err error) bool {
+	var op *net.OpError
+	return errors.As(err, &op) && op.Op == "dial"
 }

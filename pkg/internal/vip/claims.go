@@ -1,6 +1,7 @@
 package vip
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -22,6 +23,13 @@ type claim struct {
 }
 
 type claims []claim
+
+const claimsFormat = 1
+
+type claimsFile struct {
+	Version int    `json:"version"`
+	Claims  claims `json:"claims"`
+}
 
 func claimsOf(plan render.VIP) (all claims) {
 	add := func(text, lease string) {
@@ -61,14 +69,18 @@ func readClaims(path string) (claims, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	var all claims
-	if err == nil {
-		err = json.Unmarshal(content, &all)
+	var file claimsFile
+	if err == nil && bytes.HasPrefix(content, []byte("[")) {
+		err = json.Unmarshal(content, &file.Claims) // the list alone, from a build that wrote no version
+	} else if err == nil {
+		if err = json.Unmarshal(content, &file); file.Version > claimsFormat {
+			err = fmt.Errorf("it has format %d, and this build reads format %d", file.Version, claimsFormat)
+		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w; delete it, and check with `ip address` that no floating address is left", path, err)
 	}
-	return all, nil
+	return file.Claims, nil
 }
 
 func (cs claims) write(path string) error {
@@ -78,7 +90,7 @@ func (cs claims) write(path string) error {
 		}
 		return nil
 	}
-	content, err := json.Marshal(cs)
+	content, err := json.Marshal(claimsFile{claimsFormat, cs})
 	if err != nil {
 		return err
 	}

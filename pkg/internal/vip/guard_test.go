@@ -2,10 +2,14 @@ package vip
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"net/netip"
+	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -83,5 +87,24 @@ func TestClaimsOutlastTheConfig(t *testing.T) {
 	}
 	if recorded, err := readClaims(path); err != nil || len(recorded) != 3 || recorded.lease(marked("10.0.0.1")) != render.VIPAPILease {
 		t.Errorf("got %v, %v; want the claims of both plans", recorded, err)
+	}
+}
+
+func TestClaimsCarryAVersion(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "vip.json")
+	want := claimsOf(plan())
+	if err := want.write(path); err != nil {
+		t.Fatal(err)
+	}
+	written, _ := os.ReadFile(path)
+	bare, _ := json.Marshal(want)
+	if !strings.HasPrefix(string(written), `{"version":1,`) {
+		t.Errorf("wrote %s", written)
+	}
+	for content, readable := range map[string]bool{string(written): true, string(bare): true, `{"version":2,"claims":{}}`: false} {
+		_ = os.WriteFile(path, []byte(content), 0o600)
+		if got, err := readClaims(path); readable && !slices.Equal(got, want) || !readable && !strings.Contains(fmt.Sprint(err), "format 2") {
+			t.Errorf("%s: read %v, %v", content, got, err)
+		}
 	}
 }
