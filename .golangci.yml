@@ -18,13 +18,14 @@ linters:
       rules:
         base:
           files:
-            - "**/pkg/internal/{balancer,cluster,config,durable,health,host,image,layout,payload,pki,process,supervise,token,version}/**"
+            - "**/pkg/internal/{account,balancer,cluster,config,durable,health,host,image,layout,payload,pki,process,profile,supervise,token,version}/**"
           list-mode: lax
           deny:
             - pkg: keelson.dev/keelson/pkg
               desc: imports point only down; see docs/architecture.md
           allow:
             - keelson.dev/keelson/pkg/apis
+            - keelson.dev/keelson/pkg/internal/account
             - keelson.dev/keelson/pkg/internal/cluster
             - keelson.dev/keelson/pkg/internal/config
             - keelson.dev/keelson/pkg/internal/durable
@@ -50,11 +51,13 @@ linters:
               desc: rendering is pure
           allow:
             - keelson.dev/keelson/pkg/apis
+            - keelson.dev/keelson/pkg/internal/account
             - keelson.dev/keelson/pkg/internal/balancer
             - keelson.dev/keelson/pkg/internal/cluster
             - keelson.dev/keelson/pkg/internal/host
             - keelson.dev/keelson/pkg/internal/layout
             - keelson.dev/keelson/pkg/internal/pki
+            - keelson.dev/keelson/pkg/internal/profile
             - keelson.dev/keelson/pkg/internal/version
         below-node:
           files: ["**/pkg/internal/**", "!**/pkg/internal/{node,command}/**"]
@@ -71,7 +74,7 @@ linters:
             - pkg: keelson.dev/keelson/pkg/internal/command
               desc: only pkg/cli imports the commands
         upstream:
-          files: ["$all", "!**/pkg/cli/cli.go", "!**/cmd/keelson/main.go", "!**/pkg/internal/upstream/upstream.go"]
+          files: ["$all", "!**/pkg/cli/cli.go", "!**/pkg/cli/example_test.go", "!**/tests/acme/main.go", "!**/cmd/keelson/main.go", "!**/pkg/internal/upstream/upstream.go"]
           list-mode: lax
           deny:
             - pkg: keelson.dev/keelson/pkg/internal/upstream

@@ -1,34 +1,22 @@
 VERSION ?= v0.1.0-dev
 
-# One set of flags for build, vet, lint and test. With another, Go compiles 3,000 packages again.
-export CGO_ENABLED := 0
-export GOFLAGS := -buildvcs=false -trimpath -gcflags=all=-dwarf=false -tags=no_btrfs,no_devmapper,no_zfs,grpcnotrace
+include scripts/keelson.mk
 
 OUT := .build
 PAYLOAD := $(OUT)/payload
 CNI_PLUGINS := main/bridge ipam/host-local meta/portmap meta/bandwidth
 PROGRAMS := runc containerd-shim-runc-v2 $(notdir $(CNI_PLUGINS)) crictl
-# These link every upstream component, and have no unit tests.
+# These link every upstream component, which no unit test does.
 HEAVY := /upstream$$\|/pkg/cli$$\|/cmd/keelson$$
 
-# Every version comes from go.mod, and the build's date is that of the Kubernetes release.
-module = $(shell go list -m -f '{{.$(2)}}' $(1))
-version = $(call module,$(1),Version)
-KUBERNETES = $(call version,k8s.io/kubernetes)
-KUBERNETES_DATE = $(call module,k8s.io/kubernetes,Time.UTC.Format "2006-01-02T15:04:05Z")
 PAUSE_DIR = $(call module,k8s.io/kubernetes,Dir)/build/pause
 PAUSE = $(shell sed -n 's/^TAG ?= //p' '$(PAUSE_DIR)/Makefile')
-kubernetes_stamp = -X $(1).gitVersion=$(2) -X $(1).gitMajor=1 -X $(1).gitMinor=$(word 2,$(subst ., ,$(2))) \
-	-X $(1).gitCommit= -X $(1).gitTreeState=archive -X $(1).buildDate=$(KUBERNETES_DATE)
-PAYLOAD_STAMPS = -X github.com/containerd/containerd/v2/version.Version=$(call version,github.com/containerd/containerd/v2) \
+PAYLOAD_STAMPS = $(CONTAINERD_STAMP) \
 	-X github.com/containernetworking/plugins/pkg/utils/buildversion.BuildVersion=$(call version,github.com/containernetworking/plugins) \
 	-X sigs.k8s.io/cri-tools/pkg/version.Version=$(call version,sigs.k8s.io/cri-tools)
-STAMPS = $(PAYLOAD_STAMPS) -X keelson.dev/keelson/pkg/internal/version.release=$(VERSION) \
-	$(call kubernetes_stamp,k8s.io/component-base/version,$(KUBERNETES)) \
-	$(call kubernetes_stamp,k8s.io/client-go/pkg/version,$(KUBERNETES))
 
 .NOTPARALLEL:
-.PHONY: build modules payload demo run test test-unit test-e2e test-power-cuts test-servers test-network-policy test-vip test-vm bench lint clean
+.PHONY: build modules payload demo downstream run test test-unit test-api test-e2e test-power-cuts test-servers test-network-policy test-vip test-vm bench lint clean
 
 ## build: bin/keelson, with its payload
 build: payload
@@ -59,12 +47,16 @@ run: build demo
 	@scripts/packages.sh run
 	@scripts/demo.sh bin/keelson $(OUT)/demo.tar
 
-## test: unit and end-to-end tests
-test: test-unit test-e2e
+## test: unit tests, the public API's, and end-to-end tests
+test: test-unit test-api test-e2e
 
 test-unit:
 	@scripts/packages.sh run
 	go test -vet=off $$(go list ./... | grep -v '$(HEAVY)\|/tests/\|/cmd/coredns$$')
+
+## test-api: the examples, and that nothing promised has changed; with UPDATE=1 it records what is new
+test-api: build
+	KEELSON_TEST_BUILD='$(CURDIR)' UPDATE=$(UPDATE) go test -vet=off -count=1 ./pkg/cli ./tests/promises
 
 # Sandboxes need root. The tests are compiled as the caller, so that no cache is left owned by root.
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
@@ -74,7 +66,10 @@ define suite
 	$(SUDO) env KEELSON_TEST_BUILD='$(CURDIR)' $(2) $(OUT)/$(1).test -test.v $(3)
 endef
 
-test-e2e: build demo
+downstream: build demo
+	scripts/downstream.sh $(OUT)
+
+test-e2e: downstream
 	$(call suite,e2e,POWER_CUTS=3 SEED=$(SEED),-test.timeout 30m -test.parallel 2 -test.run '$(RUN)')
 
 ## test-power-cuts: twenty power cuts during a first boot
@@ -82,7 +77,7 @@ test-power-cuts: build demo
 	$(call suite,e2e,POWER_CUTS=20 SEED=$(SEED),-test.timeout 60m -test.parallel 2 -test.run TestPowerCutDuringFirstBoot)
 
 ## test-servers: servers that fail, join and leave, and every address family
-test-servers: build demo
+test-servers: downstream
 	$(call suite,e2e,LONG=1,-test.timeout 120m -test.parallel 1 -test.run '$(or $(RUN),^TestLong)')
 
 ## test-network-policy: upstream's NetworkPolicy specs on a server and an agent

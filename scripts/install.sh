@@ -288,7 +288,7 @@ spec:${server_line:+$newline$server_line}${token_line:+$newline$token_line}"
 }
 
 write_unit() {
-	put "$unit" 644 "# Written by install.sh, which replaces it. Settings belong in /etc/keelson.
+	put "$unit" 600 "# Written by install.sh, which replaces it. Settings belong in /etc/keelson.
 [Unit]
 Description=Keelson $role
 Wants=network-online.target

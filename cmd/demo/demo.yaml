@@ -14,6 +14,12 @@ spec:
         - name: demo
           image: localhost/demo:1
           imagePullPolicy: Never
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
 ---
 apiVersion: v1
 kind: Service
@@ -39,3 +45,9 @@ spec:
         - name: client
           image: localhost/demo:1
           imagePullPolicy: Never
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}

@@ -27,3 +27,12 @@ type ErrExitCode = command.ErrExitCode
 
 // ErrUsage is wrong usage. The program prints its message and a hint, and exits with 2.
 type ErrUsage = command.ErrUsage
+
+// UsageError returns an ErrUsage. The hint says what to type instead.
+func UsageError(message, hint string) error { return command.Usage(message, hint) }
+
+// Command is a command of a distribution's own: its Name, its Usage for the help, and Run, which parses its own flags.
+type Command = command.Extra
+
+// CommandEnv gives a Command its Args, its Stdin, Stdout and Stderr, the node's Layout and the build's Versions.
+type CommandEnv = command.ExtraEnv

@@ -31,7 +31,12 @@ type host struct {
 // newHosts boots blank hosts on one switch.
 func newHosts(t *testing.T, count int, flags ...string) []host {
 	t.Helper()
-	box, err := build.NewSandbox(build.Keelson, append(flags, "--hosts", strconv.Itoa(count))...)
+	return newHostsWith(t, build.Keelson, count, flags...)
+}
+
+func newHostsWith(t *testing.T, keelson string, count int, flags ...string) []host {
+	t.Helper()
+	box, err := build.NewSandbox(keelson, append(flags, "--hosts", strconv.Itoa(count))...)
 	t.Cleanup(func() {
 		if err := box.Remove(); err != nil {
 			t.Error(err)

@@ -1,5 +1,8 @@
 // Package guest tests the built file in a virtual machine, for what a sandbox cannot show: cgroup v2,
 // systemd, and a power cut that loses the page cache.
+//
+// The tests run one after the other. Two emulated guests on sibling threads each have half the speed, at which
+// the controllers keep losing their leases, and their restarts take what CPU is left.
 package guest
 
 import (
@@ -80,7 +83,6 @@ func newGuest(t *testing.T) (rig.Node, machine) {
 }
 
 func TestNodeSurvivesLosingPower(t *testing.T) {
-	t.Parallel()
 	n, m := newGuest(t)
 	n.DumpOnFailure()
 	// As a user with systemd would: the install script, from a local file.
@@ -110,7 +112,6 @@ func TestNodeSurvivesLosingPower(t *testing.T) {
 
 // A sandbox has no systemd, so this is also the cgroupfs driver on cgroup v2.
 func TestSandboxOnCgroupV2(t *testing.T) {
-	t.Parallel()
 	n, _ := newGuest(t)
 	const look = "ip -br link; ip route; nft list ruleset; cat /proc/self/mountinfo; ls /sys/fs/cgroup | grep -i 'kube\\|keelson' || true"
 	before := n.Run("sh", "-c", look)

@@ -46,6 +46,11 @@ func (t *Target) Changes(children map[string]supervise.Recorded) []Change {
 			changes = append(changes, change)
 		}
 	}
+	for _, sysctl := range t.Sysctls {
+		if have := readSysctl(sysctl); have != sysctl.Value {
+			changes = append(changes, Change{"update", "/proc/sys/" + sysctl.Path, fmt.Sprintf("%q becomes %q", have, sysctl.Value)})
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(t.StaticPods)) {
 		if change, differs := compare(t.StaticPods[name].File); differs && change.Action == "create" {
 			changes = append(changes, change, Change{"start", name, ""})
@@ -69,6 +74,8 @@ func whyRestart(have, want supervise.Spec) string {
 	switch {
 	case have.Path != want.Path:
 		return "its program changes"
+	case have.User != want.User:
+		return "its user changes"
 	case !slices.Equal(have.Args, want.Args):
 		return unified(lines(have.Args), lines(want.Args))
 	case !slices.Equal(have.Env, want.Env):
@@ -91,7 +98,7 @@ func compare(file render.File) (change Change, differs bool) {
 	if statErr != nil || readErr != nil {
 		return Change{"create", file.Path, ""}, true
 	}
-	group, _ := groupID(file.Group)
+	uid, group, _ := ownerOf(file)
 	stat, _ := info.Sys().(*syscall.Stat_t)
 	switch {
 	case !bytes.Equal(have, file.Content) && file.Secret:
@@ -102,6 +109,8 @@ func compare(file render.File) (change Change, differs bool) {
 		return Change{"update", file.Path, fmt.Sprintf("mode %04o becomes %04o", info.Mode().Perm(), file.Mode)}, true
 	case stat != nil && int(stat.Gid) != group:
 		return Change{"update", file.Path, fmt.Sprintf("group %d becomes %d", stat.Gid, group)}, true
+	case stat != nil && int(stat.Uid) != uid:
+		return Change{"update", file.Path, fmt.Sprintf("user %d becomes %d", stat.Uid, uid)}, true
 	}
 	return Change{}, false
 }

@@ -18,8 +18,8 @@ func IsUsers(file render.MarkedFile) bool {
 }
 
 func isOurs(file render.MarkedFile) bool {
-	content, _ := os.ReadFile(file.Path)
-	return bytes.Contains(content, []byte(file.Mark))
+	content, err := os.ReadFile(file.Path)
+	return err == nil && bytes.Contains(content, []byte(file.Mark))
 }
 
 // RemoveAbsent deletes the files that the node once wrote and no longer plans.

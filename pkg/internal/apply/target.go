@@ -13,7 +13,9 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"keelson.dev/keelson/pkg/internal/account"
 	"keelson.dev/keelson/pkg/internal/pki"
+	"keelson.dev/keelson/pkg/internal/profile"
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/supervise"
 )
@@ -31,6 +33,7 @@ type Target struct {
 	Processes  map[string]supervise.Spec
 	StaticPods map[string]StaticPod
 	Absent     []render.MarkedFile
+	Sysctls    []profile.Sysctl
 }
 
 // StaticPod is a manifest, ready to be written.
@@ -41,7 +44,7 @@ type StaticPod struct {
 
 // Resolve works out the target. It reads the host's certificates and writes nothing.
 func Resolve(plan *render.Plan, issuer pki.Issuer, now time.Time) (*Target, error) {
-	t := &Target{Dirs: plan.Dirs, Links: plan.Links, Absent: plan.Absent, Processes: map[string]supervise.Spec{}, StaticPods: map[string]StaticPod{}}
+	t := &Target{Dirs: plan.Dirs, Links: plan.Links, Absent: plan.Absent, Sysctls: plan.Sysctls, Processes: map[string]supervise.Spec{}, StaticPods: map[string]StaticPod{}}
 	t.Files = append(t.Files, plan.Files...)
 	// A file that cannot be read is as good as a missing one: it is made again.
 	read := func(path string) []byte { content, _ := os.ReadFile(path); return content }
@@ -52,7 +55,7 @@ func Resolve(plan *render.Plan, issuer pki.Issuer, now time.Time) (*Target, erro
 			return nil, err
 		}
 		t.Files = append(t.Files,
-			render.File{Path: c.Stem + ".key", Mode: 0o600, Content: pair.Key, Secret: true},
+			render.File{Path: c.Stem + ".key", Mode: 0o600, Owner: c.Owner, Content: pair.Key, Secret: true},
 			render.File{Path: c.Stem + ".crt", Mode: 0o644, Content: pair.Cert, Secret: true})
 	}
 	for _, k := range plan.Kubeconfigs {
@@ -75,7 +78,7 @@ func Resolve(plan *render.Plan, issuer pki.Issuer, now time.Time) (*Target, erro
 		contents[file.Path] = file.Content
 	}
 	for _, p := range plan.Processes {
-		t.Processes[p.Name] = supervise.Spec{Name: p.Name, Path: p.Path, Args: p.Args, Env: p.Env, Inputs: digest(nil, p.Inputs, contents)}
+		t.Processes[p.Name] = supervise.Spec{Name: p.Name, Path: p.Path, Args: p.Args, Env: p.Env, User: p.User, Inputs: digest(nil, p.Inputs, contents)}
 	}
 	for _, p := range plan.StaticPods {
 		pod := p.Pod.DeepCopy()
@@ -109,6 +112,14 @@ func digest(own []byte, inputs []string, contents map[string][]byte) string {
 		fmt.Fprintf(hash, "%q %d %s", path, len(contents[path]), contents[path])
 	}
 	return hex.EncodeToString(hash.Sum(nil)[:12])
+}
+
+// ownerOf returns the numbers of a file's user and group.
+func ownerOf(file render.File) (uid, gid int, err error) {
+	if uid, gid = account.IDs(file.Owner); file.Group != "" {
+		gid, err = groupID(file.Group)
+	}
+	return uid, gid, err
 }
 
 // groupID returns the number of a group. No group means that of the running process.

@@ -36,17 +36,17 @@ func (t *Target) WriteLinks() error {
 	return group.Wait()
 }
 
-// WriteFile replaces one file, if it differs in content, mode or group.
+// WriteFile replaces one file, if it differs in content, mode or owner.
 func WriteFile(file render.File) error {
 	if _, differs := compare(file); !differs {
 		return nil
 	}
-	group, err := groupID(file.Group)
+	uid, gid, err := ownerOf(file)
 	if err != nil {
 		return err
 	}
 	return durable.Write(file.Path, file.Mode, func(out *os.File) error {
-		if err := out.Chown(-1, group); err != nil {
+		if err := out.Chown(uid, gid); err != nil {
 			return err
 		}
 		_, err := out.Write(file.Content)

@@ -60,6 +60,11 @@ type View struct {
 	Servers  []Peer   `json:"servers"`
 	// Tombstones lists the key ids of removed nodes whose certificates may still be valid. Only servers know them.
 	Tombstones []string `json:"tombstones,omitempty"`
+	// Secrets names the profiles' secrets that every server has, and Keyring is the keyring's revision. Only servers know them.
+	Secrets []string `json:"secrets,omitempty"`
+	Keyring int      `json:"keyring,omitempty"`
+	// Turn names the server that is restarting for a change of settings. It is not stored.
+	Turn string `json:"-"`
 }
 
 // Peer is a server.

@@ -13,78 +13,58 @@ import (
 
 	"github.com/urfave/cli/v2"
 	"google.golang.org/grpc/grpclog"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/node"
+	"keelson.dev/keelson/pkg/internal/operation"
 	"keelson.dev/keelson/pkg/internal/payload"
 	"keelson.dev/keelson/pkg/internal/podnet"
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/version"
 )
 
-// Distribution is what a main function puts together.
-type Distribution struct {
-	Version string
-	Stacks  []render.NamedStack
-	// Programs are the linked upstream programs, by name.
-	Programs map[string]func() int
-}
-
 // app is one run of the program.
 type app struct {
 	Distribution
+	operations     []operation.Operation
 	stdin          io.Reader
 	stdout, stderr io.Writer
 }
 
 // Main runs the program and returns its exit code.
-func Main(d Distribution) int {
+func Main(d Distribution, args []string) int {
 	a := &app{Distribution: d, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	// Called by an upstream program's name, through a link or a mount, the file is that program.
-	if name := filepath.Base(os.Args[0]); name == render.PodNetwork {
+	if name := filepath.Base(args[0]); name == render.PodNetwork {
 		return podnet.Main()
 	} else if d.Programs[name] != nil || name == "crictl" {
-		return a.exitCode(a.runProgram(name, os.Args[1:]))
+		return a.exitCode(a.runProgram(name, args[1:]))
 	}
-	if err := d.validate(); err != nil {
+	var err error
+	if a.operations, err = d.validate(); err != nil {
 		return a.exitCode(err)
 	}
 	// The linked components send gRPC's log to the terminal, with a line for each attempt to connect.
 	grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, io.Discard))
 	root := a.root()
-	return a.exitCode(root.RunContext(context.Background(), append(os.Args[:1:1], flagsFirst(root.Commands, os.Args[1:])...)))
-}
-
-func (d Distribution) validate() error {
-	names := []string{render.AccessStack, cluster.NetworkPolicy}
-	for _, stack := range d.Stacks {
-		switch {
-		case len(validation.IsDNS1123Label(stack.Name)) > 0:
-			return fmt.Errorf("stack %q: its name must be a DNS label", stack.Name)
-		case slices.Contains(names, stack.Name):
-			return fmt.Errorf("stack %q: the name is taken", stack.Name)
-		case stack.Render == nil:
-			return fmt.Errorf("stack %q: its function is nil", stack.Name)
-		}
-		names = append(names, stack.Name)
-	}
-	return nil
+	return a.exitCode(root.RunContext(context.Background(), append(args[:1:1], flagsFirst(root.Commands, args[1:])...)))
 }
 
 func (a *app) root() *cli.App {
 	root := &cli.App{
-		Name:  "keelson",
+		Name: a.Name, HelpName: a.Name,
 		Usage: "upstream Kubernetes in one file",
-		Commands: slices.Concat(
+		Commands: a.extend(slices.Concat(
 			category("Run",
 				a.runCommand(cluster.Server, "run a server: the control plane, and a node that takes workloads"),
 				a.runCommand(cluster.Agent, "run an agent: a node that only takes workloads"),
 				a.launchCommand(), a.stopCommand(), a.resetCommand(), a.sandboxCommand()),
-			category("Look", a.statusCommand(), a.logsCommand(), a.planCommand(), a.checkCommand(), a.versionCommand()),
-			category("Manage", a.tokenCommand(), a.nodeCommand(), a.configCommand(), a.imageCommand(), a.completionCommand(), a.completeCommand()),
+			category("Look", a.statusCommand(), a.logsCommand(), a.planCommand(), a.checkCommand(), a.auditCommand(), a.profileCommand(), a.versionCommand()),
+			category("Manage", a.tokenCommand(), a.nodeCommand(), a.secretsCommand(), a.configCommand(), a.imageCommand(), a.mcpCommand(),
+				a.completionCommand(), a.completeCommand()),
+			category("Build", a.bundleCommand(), a.scaffoldCommand()),
 			category("Tools, pointed at this node", a.toolCommands()...),
-		),
+		)),
 		Flags:                     []cli.Flag{&cli.BoolFlag{Name: "version", Usage: "print the version", DisableDefaultText: true}},
 		Reader:                    a.stdin,
 		Writer:                    a.stdout,
@@ -95,7 +75,7 @@ func (a *app) root() *cli.App {
 	}
 	root.Action = func(c *cli.Context) error {
 		if c.Bool("version") {
-			fmt.Fprintln(a.stdout, "keelson", a.Version)
+			fmt.Fprintln(a.stdout, a.Name, a.Version)
 			return nil
 		}
 		return chooseCommand(c)
@@ -117,7 +97,7 @@ func (a *app) build() (node.Build, error) {
 	if err != nil {
 		return node.Build{}, err
 	}
-	return node.Build{Info: version.Of(a.Version, file), Payload: file, Stacks: a.Stacks}, nil
+	return node.Build{Info: version.Of(a.Version, file), Payload: file, Stacks: a.Stacks, Profiles: a.Profiles}, nil
 }
 
 func (a *app) progressf(format string, args ...any) { fmt.Fprintf(a.stderr, format+"\n", args...) }

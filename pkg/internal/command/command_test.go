@@ -13,8 +13,10 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"keelson.dev/keelson/pkg/internal/cis"
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/stack/coredns"
+	"keelson.dev/keelson/pkg/internal/toolsets"
 )
 
 func TestMain(m *testing.M) {
@@ -25,9 +27,10 @@ func TestMain(m *testing.M) {
 	}
 	run := func() {
 		os.Exit(Main(Distribution{
-			Version: "v1.2.3", Stacks: []render.NamedStack{{Name: coredns.Name, Render: coredns.Render}},
+			Name: "keelson", Version: "v1.2.3", Profiles: cis.Profiles(), Checks: cis.Checks(), ToolSets: toolsets.All(),
+			Stacks:   []render.NamedStack{{Name: coredns.Name, Render: coredns.Render}},
 			Programs: map[string]func() int{"etcdctl": echo},
-		}))
+		}, os.Args))
 	}
 	testscript.Main(m, map[string]func(){"keelson": run, "etcdctl": run})
 }
@@ -56,7 +59,7 @@ func TestAWrongStackFailsAtTheStart(t *testing.T) {
 		`stack "Mine": its name must be a DNS label`: {{Name: "Mine", Render: good.Render}},
 		`stack "mine": its function is nil`:          {{Name: "mine"}},
 	} {
-		if err := (Distribution{Stacks: stacks}).validate(); err == nil || err.Error() != want {
+		if _, err := (Distribution{Name: "keelson", Stacks: stacks}).validate(); err == nil || err.Error() != want {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}

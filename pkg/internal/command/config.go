@@ -94,7 +94,7 @@ type keyFlag struct{ cli.StringSliceFlag }
 func (f *keyFlag) String() string { return (&cli.StringFlag{Name: f.Name, Usage: f.Usage}).String() }
 
 func (a *app) sources(c *cli.Context) config.Sources {
-	sources := config.Sources{Path: c.String("config"), Env: os.Environ(), Flags: map[string][]string{}, Profiles: []string{"default"}}
+	sources := config.Sources{Path: c.String("config"), Env: os.Environ(), Flags: map[string][]string{}, Profiles: a.profileNames()}
 	for _, stack := range a.Stacks {
 		sources.Stacks = append(sources.Stacks, stack.Name)
 	}

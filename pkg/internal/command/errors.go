@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -26,6 +27,9 @@ type ErrUsage struct {
 
 func (e ErrUsage) Error() string { return e.message }
 
+// Usage makes an ErrUsage.
+func Usage(message, hint string) error { return ErrUsage{message, hint} }
+
 func usagef(c *cli.Context, format string, args ...any) error {
 	return ErrUsage{message: fmt.Sprintf(format, args...), hint: fmt.Sprintf("See `%s --help`.", c.Command.HelpName)}
 }
@@ -43,7 +47,7 @@ func (a *app) exitCode(err error) int {
 	case errors.As(err, &exit):
 		return exit.Code
 	case errors.As(err, &usage):
-		fmt.Fprintf(a.stderr, "error: %s\n%s\n", usage.message, usage.hint)
+		fmt.Fprintln(a.stderr, strings.TrimSpace("error: "+usage.message+"\n"+usage.hint))
 		return 2
 	case errors.As(err, new(*config.Error)):
 		fmt.Fprintln(a.stderr, err)
@@ -62,7 +66,7 @@ func (a *app) exitCode(err error) int {
 func problemsCode(problems health.Problems) int {
 	switch {
 	case slices.ContainsFunc(problems, func(p health.Problem) bool {
-		return p.Severity == health.Error && slices.Contains([]string{state.CodeFixedSetting, state.CodeConflict, state.CodeRole, state.CodeJoin}, p.Code)
+		return p.Severity == health.Error && slices.Contains([]string{state.CodeFixedSetting, state.CodeConflict, state.CodeRole, state.CodeProfile, state.CodeJoin}, p.Code)
 	}):
 		return 2
 	case len(problems.Only(health.Error)) > 0:

@@ -13,7 +13,7 @@ import (
 )
 
 func (a *app) nodeCommand() *cli.Command {
-	return &cli.Command{Name: "node", Usage: "list the cluster's nodes, or remove one", Subcommands: []*cli.Command{
+	return &cli.Command{Name: "node", Usage: "list the cluster's nodes, or act on one", Subcommands: []*cli.Command{
 		{Name: "list", Usage: "list the nodes, with each server's place in etcd", Flags: nodeFlags(outputFlag()), Action: a.asAdmin(a.listNodes)},
 		{
 			Name: "remove", Usage: "drain a node, take it out of etcd and lock it out for good", ArgsUsage: "NAME", Before: oneArgument("the node's name"),

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -13,12 +14,14 @@ import (
 	"golang.org/x/term"
 )
 
-func outputFlag() cli.Flag {
+func outputFlag(more ...string) cli.Flag {
+	formats := append([]string{"text", "json"}, more...)
+	choice := strings.Join(formats[:len(formats)-1], ", ") + " or " + formats[len(formats)-1]
 	return &cli.StringFlag{
-		Name: "output", Aliases: []string{"o"}, Value: "text", Usage: "`FORMAT`: text or json",
+		Name: "output", Aliases: []string{"o"}, Value: "text", Usage: "`FORMAT`: " + choice,
 		Action: func(c *cli.Context, format string) error {
-			if format != "text" && format != "json" {
-				return usagef(c, "unknown output format %q; use text or json", format)
+			if !slices.Contains(formats, format) {
+				return usagef(c, "unknown output format %q; use %s", format, choice)
 			}
 			return nil
 		},

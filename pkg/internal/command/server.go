@@ -36,6 +36,9 @@ func (a *app) runNode(ctx context.Context, c *cli.Context, role cluster.Role, re
 		return err
 	}
 	defer build.Payload.Close()
+	if err := build.Info.CheckStamps(); err != nil {
+		return err
+	}
 	onTrial := os.Getenv(launcher.TrialVariable) == build.Info.Build
 	// Before the config is read: it may have keys that only the other build knows.
 	if l := installed(); !onTrial && launcher.Owed(l, build.Info.Build) {
@@ -87,5 +90,15 @@ func withSignals(action func(context.Context, *cli.Context, <-chan os.Signal) er
 		ctx, stop := signal.NotifyContext(c.Context, syscall.SIGTERM, syscall.SIGINT)
 		defer stop()
 		return action(ctx, c, reload)
+	}
+}
+
+// interruptible gives an action a context that SIGTERM and SIGINT end. A second signal ends the program.
+func interruptible(action func(context.Context, *cli.Context) error) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		ctx, stop := signal.NotifyContext(c.Context, syscall.SIGTERM, syscall.SIGINT)
+		defer stop()
+		context.AfterFunc(ctx, stop)
+		return action(ctx, c)
 	}
 }

@@ -47,8 +47,10 @@ func chooseCommand(c *cli.Context) error {
 	case c.Command.Name == c.App.Name:
 		return cli.ShowAppHelp(c)
 	}
-	return usagef(c, "choose one of: %s", strings.Join(names, ", "))
+	return usagef(c, "choose one of: %s", joinNames(c.Command.Subcommands))
 }
+
+func joinNames(commands []*cli.Command) string { return strings.Join(commandNames(commands), ", ") }
 
 func commandNames(commands []*cli.Command) []string {
 	var names []string

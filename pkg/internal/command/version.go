@@ -26,7 +26,7 @@ func (a *app) versionCommand() *cli.Command {
 			v := version.Of(a.Version, file)
 			return a.print(c, v, func() {
 				a.table(slices.DeleteFunc([][]string{
-					{"keelson", v.Version}, {"build", v.Build}, {"kubernetes", v.Kubernetes}, {"etcd", v.Etcd},
+					{a.Name, v.Version}, {"build", v.Build}, {"kubernetes", v.Kubernetes}, {"etcd", v.Etcd},
 					{"containerd", v.Containerd}, {"runc", v.Runc}, {"cni-plugins", v.CNIPlugins}, {"coredns", v.CoreDNS},
 					{"flannel", v.Flannel}, {"crictl", v.Crictl}, {"pause", v.Pause}, {"go", v.Go}, {"platform", v.Platform},
 				}, func(row []string) bool { return row[1] == "" }))

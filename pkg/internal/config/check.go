@@ -140,6 +140,17 @@ func checkOneOf(noun string, names []string) check {
 	}
 }
 
+// checkBool takes what YAML's older readers do too.
+func checkBool(text string) (string, error) {
+	switch strings.ToLower(text) {
+	case "true", "yes", "on", "1":
+		return "true", nil
+	case "false", "no", "off", "0":
+		return "false", nil
+	}
+	return "", errors.New("is neither true nor false; write one of them")
+}
+
 func checkToken(text string) (string, error) {
 	_, err := token.Parse(text)
 	return text, err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
@@ -23,6 +24,10 @@ func (l *Loaded) text(k key) string {
 		return *field
 	case *[]string:
 		return strings.Join(*field, ",")
+	case **bool:
+		if *field != nil {
+			return strconv.FormatBool(**field)
+		}
 	}
 	return ""
 }

@@ -105,8 +105,18 @@ func keyTable(profiles, stacks []string) []key {
 		{
 			name: "profile", flag: "profile", scope: ofCluster, fallback: defaultProfile,
 			check: checkOneOf("profile", append([]string{defaultProfile}, profiles...)),
-			usage: "set of defaults and stacks",
+			usage: "security profile of the cluster; see keelson profile list",
 			field: func(s *v1.Spec) any { return &s.Profile },
+		},
+		{
+			name: "operator", flag: "operator", scope: ofServer, check: checkBool,
+			usage: "true or false: take part in running the operator (default: true)",
+			field: func(s *v1.Spec) any { return &s.Operator },
+		},
+		{
+			name: "selinux", flag: "selinux", check: checkBool,
+			usage: "true or false: confine containers with SELinux (default: as the profile requires)",
+			field: func(s *v1.Spec) any { return &s.SELinux },
 		},
 		{
 			name: "disable", flag: "disable", shape: list, scope: ofCluster,

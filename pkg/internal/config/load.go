@@ -126,6 +126,8 @@ func (l *loader) set(k key, at place, items ...item) {
 		*field = values[0]
 	case *[]string:
 		*field = values
+	case **bool:
+		*field = new(values[0] == "true")
 	case *v1.FileMode:
 		_ = field.UnmarshalText([]byte(values[0])) // checkMode has read it
 	}

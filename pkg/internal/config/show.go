@@ -40,8 +40,8 @@ func (l *Loaded) Settings() []Setting {
 			continue
 		}
 		switch field := k.field(&l.Spec).(type) {
-		case *string:
-			add(k.name, *field)
+		case *string, **bool:
+			add(k.name, l.text(k))
 		case *[]string:
 			add(k.name, append([]string{}, *field...))
 		case *v1.FileMode:

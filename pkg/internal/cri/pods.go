@@ -3,6 +3,7 @@ package cri
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -83,6 +84,21 @@ func (r *Runtime) SystemContainer(ctx context.Context, labels, annotations map[s
 		}
 	}
 	return found, nil
+}
+
+// SystemProcess returns the process id of a static pod's container, or 0 if that is not running.
+func (r *Runtime) SystemProcess(ctx context.Context, component string) (int, error) {
+	container, err := r.SystemContainer(ctx, map[string]string{"component": component}, nil)
+	if err != nil || !container.Running {
+		return 0, err
+	}
+	answer, err := r.api.ContainerStatus(ctx, &runtimeapi.ContainerStatusRequest{ContainerId: container.ID, Verbose: true})
+	if err != nil {
+		return 0, err
+	}
+	var info struct{ PID int }
+	err = json.Unmarshal([]byte(answer.GetInfo()["info"]), &info)
+	return info.PID, err
 }
 
 func hasAll(have, want map[string]string) bool {

@@ -59,3 +59,24 @@ func (m *Member) Swap(ctx context.Context, generation int64, changes map[string]
 	})
 	return answer.GetSucceeded(), plain("write to etcd", err)
 }
+
+// Scan visits every key with a prefix that ends in a slash, until visit fails.
+func (m *Member) Scan(ctx context.Context, prefix string, visit func(key string, value []byte) error) error {
+	const page, maxValueSize = 32, 2 << 20
+	request := &pb.RangeRequest{Key: []byte(prefix), RangeEnd: []byte(strings.TrimSuffix(prefix, "/") + "0"), Limit: page}
+	for {
+		answer, err := pb.NewKVClient(m.conn).Range(ctx, request, grpc.MaxCallRecvMsgSize(page*maxValueSize))
+		if err != nil {
+			return plain("etcd does not answer", err)
+		}
+		for _, pair := range answer.GetKvs() {
+			if err := visit(string(pair.Key), pair.Value); err != nil {
+				return err
+			}
+			request.Key = append(pair.Key, 0) //nolint:gocritic // the next key after it
+		}
+		if !answer.GetMore() {
+			return nil
+		}
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -16,6 +17,8 @@ import (
 
 	"github.com/containerd/containerd/v2/core/images"
 	"github.com/containerd/containerd/v2/pkg/namespaces"
+
+	"keelson.dev/keelson/pkg/internal/payload"
 )
 
 const (
@@ -25,21 +28,28 @@ const (
 	retryAfter   = time.Minute
 )
 
-// Dropped imports the archives that are put into a directory.
+// Dropped imports the archives that are put into a directory, and those that are bundled into the executable.
 type Dropped struct {
-	Store *Store
-	Dir   string
-	Logf  func(format string, args ...any)
+	Store  *Store
+	Dir    string
+	Bundle *payload.File
+	Logf   func(format string, args ...any)
 
 	syncing sync.Mutex
 	mu      sync.Mutex
-	seen    map[string]outcome // by path
+	seen    map[string]outcome // by path and stamp
+}
+
+// source is an archive. Its stamp changes when it does.
+type source struct {
+	path, stamp string
+	open        func() (io.ReadCloser, error)
 }
 
 type outcome struct {
-	stamp string
-	at    time.Time
-	err   error
+	path string
+	at   time.Time
+	err  error
 }
 
 // Sync imports each archive that is new or has changed. One bad file holds up no other.
@@ -50,7 +60,11 @@ func (d *Dropped) Sync(ctx context.Context) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	seen := map[string]outcome{}
+	// The bundled ones first, so that the user's own win.
+	var archives []source
+	for _, entry := range d.Bundle.Images() {
+		archives = append(archives, source{"the keelson file/" + entry.Name, entry.SHA256[:24], func() (io.ReadCloser, error) { return d.unpack(entry), nil }})
+	}
 	for _, entry := range entries {
 		path := filepath.Join(d.Dir, entry.Name())
 		info, err := os.Stat(path)
@@ -58,15 +72,19 @@ func (d *Dropped) Sync(ctx context.Context) error {
 			continue
 		}
 		sum := sha256.Sum256(fmt.Appendf(nil, "%q %d %d", entry.Name(), info.Size(), info.ModTime().UnixNano()))
-		stamp := hex.EncodeToString(sum[:12])
-		last := d.seen[path]
-		if last.stamp != stamp || last.err != nil && time.Since(last.at) > retryAfter {
-			last = outcome{stamp: stamp, err: d.importFile(ctx, path, stamp), at: time.Now()}
+		archives = append(archives, source{path, hex.EncodeToString(sum[:12]), func() (io.ReadCloser, error) { return os.Open(path) }})
+	}
+	seen := map[string]outcome{}
+	for _, archive := range archives {
+		id := archive.path + archive.stamp
+		last, tried := d.seen[id]
+		if !tried || last.err != nil && time.Since(last.at) > retryAfter {
+			last = outcome{path: archive.path, err: d.importArchive(ctx, archive), at: time.Now()}
 			if last.err != nil && (ctx.Err() != nil || !d.serving(ctx)) {
 				return last.err // no fault of the file's
 			}
 		}
-		seen[path] = last
+		seen[id] = last
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -79,21 +97,28 @@ func (d *Dropped) serving(ctx context.Context) bool {
 	return err == nil
 }
 
-func (d *Dropped) importFile(ctx context.Context, path, stamp string) error {
+// unpack streams a bundled archive. Closing it ends the unpacking.
+func (d *Dropped) unpack(entry payload.Entry) io.ReadCloser {
+	reader, writer := io.Pipe()
+	go func() { writer.CloseWithError(d.Bundle.Unpack(entry, writer)) }()
+	return reader
+}
+
+func (d *Dropped) importArchive(ctx context.Context, archive source) error {
 	ctx = namespaces.WithNamespace(ctx, Namespace)
-	label, service := archiveLabel+stamp, d.Store.client.ImageService()
+	label, service := archiveLabel+archive.stamp, d.Store.client.ImageService()
 	// Each image's label holds their number, so that a cut between two labels, or a removed image, shows.
 	if have, err := service.List(ctx, fmt.Sprintf("labels.%q", label)); err != nil {
 		return err
 	} else if len(have) > 0 && have[0].Labels[label] == fmt.Sprint(len(have)) {
 		return nil
 	}
-	file, err := os.Open(path)
+	file, err := archive.open()
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	names, err := d.Store.Import(ctx, path, file)
+	names, err := d.Store.Import(ctx, archive.path, file)
 	if err != nil {
 		return err
 	}
@@ -103,7 +128,7 @@ func (d *Dropped) importFile(ctx context.Context, path, stamp string) error {
 			return err
 		}
 	}
-	d.Logf("imported %s from %s", strings.Join(names, ", "), path)
+	d.Logf("imported %s from %s", strings.Join(names, ", "), archive.path)
 	return nil
 }
 
@@ -112,9 +137,9 @@ func (d *Dropped) Failures() []string {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	var failures []string
-	for path, last := range d.seen {
+	for _, last := range d.seen {
 		if last.err != nil {
-			failures = append(failures, fmt.Sprintf("%s: %v", path, last.err))
+			failures = append(failures, fmt.Sprintf("%s: %v", last.path, last.err))
 		}
 	}
 	slices.Sort(failures)

@@ -9,6 +9,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/registry"
 	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/shared"
 )
 
 // The answers that every node gets.
@@ -36,7 +37,7 @@ func (c *Cluster) admit(ctx context.Context, who caller, in application) (admiss
 	} else if who.keyID == "" {
 		return admission{}, registry.Refuse("bad-request", "present it as a TLS client certificate", "a node joins with a key of its own")
 	}
-	_, err := c.Registry.Update(ctx, func(contents *registry.Contents) error {
+	contents, err := c.Registry.Update(ctx, func(contents *registry.Contents) error {
 		if _, err := contents.Admit(who.credential, in.Role, time.Now()); err != nil {
 			return err
 		}
@@ -47,7 +48,8 @@ func (c *Cluster) admit(ctx context.Context, who caller, in application) (admiss
 	}
 	c.Logf("%s joins as %s from %s, with the token %s", in.Name, in.Role.WithArticle(), who.address, who.credential.ID)
 	if in.Role == cluster.Server {
-		return admission{Secrets: c.Secrets.Files}, nil
+		ofProfiles, err := shared.Open(contents, c.Secrets)
+		return admission{Secrets: c.Secrets.Files, Shared: ofProfiles}, err
 	}
 	return admission{}, nil
 }

@@ -44,7 +44,7 @@ func TestAServerGetsTheSecretsAndAnAgentNone(t *testing.T) {
 		t.Errorf("the visit has %+v, and the cluster %v", visit.Description, r.nodes())
 	}
 	for range 2 { // as if the first answer had been lost
-		if secrets, err := visit.Enroll(t.Context(), key, "s2", host(2)); err != nil || !reflect.DeepEqual(secrets.Files, r.Secrets.Files) {
+		if secrets, err := visit.Enroll(t.Context(), key, "s2", host(2)); err != nil || !reflect.DeepEqual(secrets.Secrets.Files, r.Secrets.Files) {
 			t.Fatalf("the server lacks the secrets: %v", err)
 		}
 	}

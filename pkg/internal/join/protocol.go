@@ -46,9 +46,17 @@ type Description struct {
 	Proof string `json:"proof,omitempty"`
 }
 
+// Bundle is what a server is given when it joins.
+type Bundle struct {
+	Secrets *pki.Secrets
+	Shared  map[string][]byte
+}
+
 // admission holds, for a server, the cluster's secrets by file name.
 type admission struct {
 	Secrets map[string][]byte `json:"secrets,omitempty"`
+	// Shared holds those of profiles.
+	Shared map[string][]byte `json:"shared,omitempty"`
 }
 
 // pemMessage is a certificate request, or the certificate.

@@ -14,6 +14,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/pki"
+	"keelson.dev/keelson/pkg/internal/profile"
 	"keelson.dev/keelson/pkg/internal/token"
 )
 
@@ -80,16 +81,17 @@ func (v *Visit) call(ctx context.Context, key *pki.NodeKey, route string, in, ou
 }
 
 // Enroll makes the node a member. A server gets the cluster's secrets.
-func (v *Visit) Enroll(ctx context.Context, key *pki.NodeKey, name string, addresses []netip.Addr) (*pki.Secrets, error) {
+func (v *Visit) Enroll(ctx context.Context, key *pki.NodeKey, name string, addresses []netip.Addr) (*Bundle, error) {
 	var answer admission
 	if err := v.call(ctx, key, joinRoute, application{v.role, name, addresses}, &answer); err != nil || v.role == cluster.Agent {
 		return nil, err
 	}
 	// The names become paths.
 	maps.DeleteFunc(answer.Secrets, func(name string, _ []byte) bool { return !slices.Contains(pki.SecretFiles(), name) })
+	maps.DeleteFunc(answer.Shared, func(name string, _ []byte) bool { return !profile.IsFileName(name) })
 	secrets, err := pki.ParseSecrets(answer.Secrets)
 	if err != nil {
 		return nil, fmt.Errorf("the secrets that %s sent: %w", v.server, err)
 	}
-	return secrets, nil
+	return &Bundle{secrets, answer.Shared}, nil
 }

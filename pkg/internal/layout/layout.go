@@ -48,17 +48,20 @@ type Layout struct {
 	SecretsDir        string // CA keys and the like; PKIDir has copies
 	UnfinishedSecrets string // becomes SecretsDir when it is whole
 
-	VersionsDir    string
-	ImagesDir      string
-	ContainerdRoot string
-	UnfinishedEtcd string // what a first boot had made of etcd when it was cut short
-	CNIConfDir     string
-	CNICacheDir    string
-	ResolvConf     string
-	KubeletDir     string
-	LogDir         string
-	PodLogDir      string
-	PodLogLinkDir  string
+	VersionsDir      string
+	ImagesDir        string
+	ContainerdRoot   string
+	UnfinishedEtcd   string // what a first boot had made of etcd when it was cut short
+	CNIConfDir       string
+	CNICacheDir      string
+	ResolvConf       string
+	EncryptionConfig string
+	EtcdPKIDir       string // etcd's certificates, when it has a user of its own
+	SysctlDropIn     string
+	KubeletDir       string
+	LogDir           string
+	PodLogDir        string
+	PodLogLinkDir    string
 
 	RunDir           string // emptied by every boot
 	Lock             string
@@ -121,17 +124,20 @@ func Under(root, dataDir string) Layout {
 		SecretsDir:        at(data, "secrets"),
 		UnfinishedSecrets: at(data, "secrets.unfinished"),
 
-		VersionsDir:    at(data, "versions"),
-		ImagesDir:      at(data, "images"),
-		ContainerdRoot: at(data, "containerd"),
-		UnfinishedEtcd: at(data, "etcd/unfinished"),
-		CNIConfDir:     at(config, "cni"),
-		CNICacheDir:    at(root, "var/lib/cni"),
-		ResolvConf:     at(config, "resolv.conf"),
-		KubeletDir:     at(root, "var/lib/kubelet"),
-		LogDir:         at(root, "var/log/keelson"),
-		PodLogDir:      at(root, "var/log/pods"),
-		PodLogLinkDir:  at(root, "var/log/containers"),
+		VersionsDir:      at(data, "versions"),
+		ImagesDir:        at(data, "images"),
+		ContainerdRoot:   at(data, "containerd"),
+		UnfinishedEtcd:   at(data, "etcd/unfinished"),
+		CNIConfDir:       at(config, "cni"),
+		CNICacheDir:      at(root, "var/lib/cni"),
+		ResolvConf:       at(config, "resolv.conf"),
+		EncryptionConfig: at(config, "encryption/config.yaml"),
+		EtcdPKIDir:       at(data, "etcd-pki"),
+		SysctlDropIn:     at(root, "etc/sysctl.d/90-keelson.conf"),
+		KubeletDir:       at(root, "var/lib/kubelet"),
+		LogDir:           at(root, "var/log/keelson"),
+		PodLogDir:        at(root, "var/log/pods"),
+		PodLogLinkDir:    at(root, "var/log/containers"),
 
 		RunDir:           run,
 		Lock:             at(run, "lock"),
@@ -160,6 +166,11 @@ func (l Layout) Kubeconfigs() []string {
 	}
 }
 
+// ConfigNames lists what the engine itself has in K8sConfigDir.
+func ConfigNames() []string {
+	return []string{"kubelet.conf", "containerd.toml", "resolv.conf", "balancer.json", "encryption.yaml", "encryption", "authorization", "cni", "registries"}
+}
+
 // OwnLog is the name of the supervisor's log.
 const OwnLog = "keelson"
 
@@ -169,7 +180,7 @@ func (l Layout) VersionDir(id string) string { return filepath.Join(l.VersionsDi
 // Owned lists what the engine makes inside DataDir, the record last. Anything else there is the user's.
 func (l Layout) Owned() []string {
 	return []string{
-		l.ContainerdRoot, l.EtcdDataDir, l.K8sConfigDir, l.BinDir, l.VersionsDir,
+		l.ContainerdRoot, l.EtcdDataDir, l.EtcdPKIDir, l.K8sConfigDir, l.BinDir, l.VersionsDir,
 		l.UnfinishedSecrets, l.SecretsDir, l.View, l.NodeKey, l.Record,
 	}
 }

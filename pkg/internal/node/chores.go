@@ -62,7 +62,9 @@ func (s *supervisor) chores() []chore {
 		chore{"revival", "cannot restart a static pod", health.Warning, render.Kubelet, serverChoreInterval, s.revive()},
 		chore{"vip-guard", "cannot take a lost floating address off the host", health.Warning, "files", serverChoreInterval, s.guardVIP},
 		chore{"vip-pool", "cannot give addresses to LoadBalancer Services", health.Warning, "stacks", serverChoreInterval, allocate()},
-		chore{"membership", "cannot tidy the cluster's membership", health.Warning, "membership", choreInterval, asLeader(s.tidy())})
+		chore{"membership", "cannot tidy the cluster's membership", health.Warning, membershipStep, choreInterval, asLeader(s.tidy())},
+		chore{"shared-secrets", "sharing secrets among the servers", health.Warning, membershipStep, serverChoreInterval, withQuorum(shareSecrets)},
+		chore{"encryption-keys", "cannot change the keys that encrypt Secrets", health.Warning, membershipStep, choreInterval, withQuorum(keepKeys)})
 }
 
 func (s *supervisor) repeat(ctx context.Context, c chore) {

@@ -117,14 +117,19 @@ func (s *supervisor) join(ctx context.Context, blind *Survey) error {
 	if err := state.SaveIdentity(l, &record, survey.key); err != nil {
 		return err
 	}
-	secrets, err := visit.Enroll(ctx, survey.key, record.NodeName, record.Addresses())
+	bundle, err := visit.Enroll(ctx, survey.key, record.NodeName, record.Addresses())
 	if err != nil {
 		return err
 	}
-	if secrets != nil {
+	if bundle != nil {
 		// Any that are here are from a join that was cut short, perhaps of another cluster.
-		if err := errors.Join(os.RemoveAll(l.SecretsDir), state.SaveSecrets(l, secrets)); err != nil {
+		if err := errors.Join(os.RemoveAll(l.SecretsDir), state.SaveSecrets(l, bundle.Secrets)); err != nil {
 			return err
+		}
+		for name, content := range bundle.Shared {
+			if _, err := state.SaveShared(l, name, content); err != nil {
+				return err
+			}
 		}
 	}
 	if err := state.SaveView(l, visit.View); err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"maps"
 	"net"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/apply"
 	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/join"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/payload"
@@ -22,8 +24,11 @@ import (
 
 // follow learns of servers, settings and tombstones, and of the node's own removal.
 func (s *supervisor) follow() func(context.Context, *pass) error {
-	// signalled holds the settings that were last reported, so that ones that cannot be followed are tried only once.
-	var signalled *cluster.Settings
+	var (
+		// signalled is the change that was last reported, so that one that cannot be followed is tried only once.
+		signalled string
+		turn      turns
+	)
 	return func(ctx context.Context, p *pass) error {
 		view, err := p.fetchView(ctx)
 		switch {
@@ -38,11 +43,18 @@ func (s *supervisor) follow() func(context.Context, *pass) error {
 		if err := p.remember(view); err != nil {
 			return err
 		}
+		change := fmt.Sprint(view.Settings, view.Secrets)
 		if p.plannedFor(view) {
-			signalled = nil
-		} else if signalled == nil || !maps.Equal(*signalled, view.Settings) {
-			signalled = &view.Settings
-			signal(s.settingsChanged)
+			signalled = ""
+		} else if change != signalled {
+			if turn.take(ctx, p, view) {
+				signalled = change
+				signal(s.settingsChanged)
+			}
+			return nil
+		}
+		if _, phase := s.current(); view.Turn == p.record.NodeName && phase == health.Running && p.ended() {
+			_, _ = passTurn(ctx, p, view.Turn, "") // or at the next look
 		}
 		return nil
 	}
@@ -90,7 +102,7 @@ func (p *pass) remember(view cluster.View) error {
 // cluster is what the node API answers from, or nil until the server has its own place.
 func (s *supervisor) cluster() *join.Cluster {
 	p, _ := s.current()
-	if !p.isDone("membership") {
+	if !p.isDone(membershipStep) {
 		return nil
 	}
 	return &join.Cluster{

@@ -18,7 +18,10 @@ type pass struct {
 	graph   *supervise.Graph
 	started time.Time
 
-	cancel context.CancelFunc
+	// life ends when the pass is halted. lasting holds what its steps have started for that long.
+	life    context.Context
+	lasting sync.WaitGroup
+	cancel  context.CancelFunc
 	// done is closed when the graph has ended, and err is then its result.
 	done chan struct{}
 	err  error
@@ -36,10 +39,10 @@ func startPass(ctx context.Context, node *prepared, with *services, onStep func(
 	if p.clients, err = newClients(node); err != nil {
 		return nil, err
 	}
-	ctx, p.cancel = context.WithCancel(ctx)
+	p.life, p.cancel = context.WithCancel(ctx)
 	go func() {
 		defer close(p.done)
-		p.err = p.graph.Run(ctx)
+		p.err = p.graph.Run(p.life)
 	}()
 	return p, nil
 }
@@ -48,6 +51,7 @@ func startPass(ctx context.Context, node *prepared, with *services, onStep func(
 func (p *pass) halt() {
 	p.cancel()
 	<-p.done
+	p.lasting.Wait()
 }
 
 func (p *pass) ended() bool {

@@ -49,6 +49,9 @@ type services struct {
 	guard    *vip.Guard
 	onTrial  bool
 	logf     func(format string, args ...any)
+	note     func(problem health.Problem, what string, err error)
+	// settingsChanged asks the main loop to plan again.
+	settingsChanged chan struct{}
 }
 
 // supervisor runs a node.
@@ -58,7 +61,7 @@ type supervisor struct {
 	report *reporter
 
 	// Chores tell the main loop through these.
-	hostChanged, settingsChanged, removed chan struct{}
+	hostChanged, removed chan struct{}
 
 	mu sync.Mutex
 	// entering is the wait before the first pass.
@@ -74,9 +77,9 @@ type supervisor struct {
 func Run(ctx context.Context, options Options) error {
 	s := &supervisor{
 		Options: options, report: newReporter(options.Progress), phase: health.Starting, standing: map[string]health.Problem{},
-		hostChanged: make(chan struct{}, 1), settingsChanged: make(chan struct{}, 1), removed: make(chan struct{}, 1),
+		hostChanged: make(chan struct{}, 1), removed: make(chan struct{}, 1),
 	}
-	s.onTrial, s.logf = options.OnTrial, s.report.logf
+	s.services = services{onTrial: options.OnTrial, logf: s.report.logf, note: s.note, settingsChanged: make(chan struct{}, 1)}
 	loaded, err := options.LoadConfig()
 	if err != nil {
 		return err
@@ -140,7 +143,7 @@ func (s *supervisor) run(ctx context.Context, l layout.Layout, loaded *config.Lo
 	if err != nil {
 		return err
 	}
-	s.archives = &image.Dropped{Store: store, Dir: l.ImagesDir, Logf: s.report.logf}
+	s.archives = &image.Dropped{Store: store, Dir: l.ImagesDir, Bundle: s.Build.Payload, Logf: s.report.logf}
 	s.network = &network.Keeper{Layout: l, Logf: s.report.logf, RestartProxy: func(ctx context.Context) error {
 		return s.children.Restart(ctx, render.KubeProxy)
 	}}

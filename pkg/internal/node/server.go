@@ -9,6 +9,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/supervise"
 )
 
+const membershipStep = "membership"
+
 // steps is the start-up graph of a node. There is no other: a first boot, a start after a power cut,
 // a start beside running children and a reload all run it, and each step does only what is left to do.
 func (p *pass) steps() []supervise.Step {
@@ -18,11 +20,12 @@ func (p *pass) steps() []supervise.Step {
 		{Name: "programs", After: after("identity"), Run: p.installPrograms},
 		{Name: "files", After: after("identity"), Run: p.writeFiles},
 		{Name: "network", After: after("identity"), Run: p.setUpNetwork},
+		{Name: "sysctls", After: after("identity"), Run: p.setSysctls},
 
 		{Name: render.Balancer, After: after("programs", "files"), Run: p.startBalancer},
 		{Name: render.Containerd, After: after("programs", "files"), Run: p.child(render.Containerd)},
 		{Name: "system images", After: after(render.Containerd), Run: p.ensureImages},
-		{Name: render.Kubelet, After: after("system images", "network", render.Balancer), Run: p.startKubelet},
+		{Name: render.Kubelet, After: after("system images", "network", "sysctls", render.Balancer), Run: p.startKubelet},
 		{Name: "image archives", After: after("system images"), Run: p.importArchives},
 	}
 	toCluster := []supervise.Step{
@@ -32,18 +35,20 @@ func (p *pass) steps() []supervise.Step {
 	if p.isServer() {
 		toCluster = []supervise.Step{
 			{Name: render.Etcd, After: after("programs", "files"), Run: p.startEtcd},
-			{Name: "membership", After: after(render.Etcd), Run: p.takePlace},
-			{Name: "static pods", After: after("membership", render.Kubelet), Run: p.writeStaticPods},
+			{Name: membershipStep, After: after(render.Etcd), Run: p.takePlace},
+			{Name: "static pods", After: after(membershipStep, render.Kubelet), Run: p.writeStaticPods},
 			{Name: render.APIServer, After: after("static pods"), Run: p.await(render.APIServer)},
 			{Name: render.ControllerManager, After: after(render.APIServer), Run: p.await(render.ControllerManager)},
 			{Name: render.Scheduler, After: after(render.APIServer), Run: p.await(render.Scheduler)},
 			{Name: "stacks", After: after(render.APIServer), Run: p.applyStacks},
+			{Name: "operator", After: after("stacks"), Run: p.startOperator},
 			{Name: "registration", After: after(render.APIServer), Run: p.register},
 		}
 	}
 	return slices.Concat(onHost, toCluster, []supervise.Step{
 		{Name: render.KubeProxy, After: after("registration"), Run: p.child(render.KubeProxy)},
 		{Name: "pod network", After: after("registration"), Run: p.setUpPodNetwork},
+		{Name: "kubelet certificate", After: after("registration"), Run: p.awaitServingCertificate},
 		{Name: "node ready", After: after("pod network"), Run: p.awaitNodeReady},
 		{Name: "cluster DNS", After: after("node ready", render.KubeProxy), Run: p.awaitDNS},
 	})

@@ -66,9 +66,9 @@ func (s *Survey) settingsIn(view cluster.View, role cluster.Role, name string) c
 	return view.Settings
 }
 
-// plannedFor reports whether the node was planned with the settings of a view.
+// plannedFor reports whether the node was planned with the settings, secrets and keys of a view. Secrets are only ever added.
 func (s *Survey) plannedFor(view cluster.View) bool {
-	return maps.Equal(s.settings, s.settingsIn(view, s.record.Role, s.record.NodeName))
+	return maps.Equal(s.settings, s.settingsIn(view, s.record.Role, s.record.NodeName)) && len(s.shared) >= len(view.Secrets) && s.keyring >= view.Keyring
 }
 
 // checkTokens finds the keys server and token saying something else than the node is.

@@ -19,12 +19,12 @@ import (
 func (p *pass) startEtcd(ctx context.Context, progress *supervise.Progress) (err error) {
 	switch {
 	case p.record.Created:
-		err = p.child(render.Etcd)(ctx, progress)
+		err = p.ensureEtcd(ctx, progress)
 	case p.record.Joins():
 		err = p.enterEtcd(ctx, progress)
 	default:
 		if err = p.clearEtcd(ctx); err == nil {
-			err = p.child(render.Etcd)(ctx, progress)
+			err = p.ensureEtcd(ctx, progress)
 		}
 	}
 	if err != nil {
@@ -37,6 +37,13 @@ func (p *pass) startEtcd(ctx context.Context, progress *supervise.Progress) (err
 	}
 	// From here on etcd's data is the cluster's, and is never set aside.
 	return p.updateRecord(func(r *state.Record) { r.Created = true })
+}
+
+func (p *pass) ensureEtcd(ctx context.Context, progress *supervise.Progress) error {
+	if err := p.runEtcd(ctx, p.Target.Processes[render.Etcd]); err != nil {
+		return err
+	}
+	return p.await(render.Etcd)(ctx, progress)
 }
 
 func (p *pass) clearEtcd(ctx context.Context) error {
@@ -61,7 +68,7 @@ func (p *pass) enterEtcd(ctx context.Context, progress *supervise.Progress) erro
 	}
 	// A promotion may have gone through unheard. The cluster may then need this vote in order to answer at all.
 	if p.record.Join.EtcdPeers != "" && state.HasEtcdData(p.Layout) {
-		if err := p.children.Ensure(ctx, p.Target.Processes[render.Etcd]); err != nil {
+		if err := p.runEtcd(ctx, p.Target.Processes[render.Etcd]); err != nil {
 			return err
 		}
 	}
@@ -73,7 +80,7 @@ func (p *pass) enterEtcd(ctx context.Context, progress *supervise.Progress) erro
 		}); err != nil {
 			return err
 		} else if place.Voter {
-			return p.child(render.Etcd)(ctx, progress)
+			return p.ensureEtcd(ctx, progress)
 		}
 		if err := p.startLearner(ctx, place.Peers); err != nil {
 			return err
@@ -110,7 +117,7 @@ func (p *pass) startLearner(ctx context.Context, peers string) error {
 	input, spec := p.input, p.Target.Processes[render.Etcd]
 	input.Node.EtcdPeers = peers
 	spec.Args = input.Etcd().Args
-	return p.children.Ensure(ctx, spec)
+	return p.runEtcd(ctx, spec)
 }
 
 // takePlace tells the cluster of this server, its cluster-wide keys and its chosen tokens.
@@ -119,23 +126,29 @@ func (p *pass) takePlace(ctx context.Context, progress *supervise.Progress) erro
 	if err != nil {
 		return err
 	}
-	var view cluster.View
 	if err := progress.Await(ctx, "the cluster to record this server", bounded(func(ctx context.Context) error {
 		member, _, err := p.clients.roster.Etcd.Self(ctx)
 		if err != nil {
 			return err
 		}
-		contents, err := p.clients.roster.Registry.Update(ctx, func(c *registry.Contents) error {
+		_, err = p.clients.roster.Registry.Update(ctx, func(c *registry.Contents) error {
 			return c.Register(registry.Node{
 				Name: p.record.NodeName, Role: cluster.Server, KeyID: p.key.ID, Addresses: p.record.Addresses(), Joined: time.Now().UTC(),
 				Member: member, SANs: p.spec.TLSSANs, Declared: p.Config.Declared(),
 			}, chosen)
 		})
+		return err
+	})); err != nil {
+		return err
+	}
+	var view cluster.View
+	if err := progress.Await(ctx, "the secrets that the servers share", func(ctx context.Context) error {
+		contents, err := p.exchange(ctx)
 		if err == nil {
 			view = contents.View()
 		}
 		return err
-	})); err != nil {
+	}); err != nil {
 		return err
 	}
 	// So that the API server never starts without the tombstones that were written while this server was away.
@@ -143,6 +156,9 @@ func (p *pass) takePlace(ctx context.Context, progress *supervise.Progress) erro
 		return err
 	}
 	// With outdated settings it would undo another server's change. The node plans again, and that ends this pass.
+	if !p.plannedFor(view) {
+		signal(p.settingsChanged)
+	}
 	return progress.Await(ctx, "the node to take the cluster's settings", func(context.Context) error {
 		if !p.plannedFor(state.LoadView(p.Layout)) {
 			return errors.New("they have changed")

@@ -39,7 +39,10 @@ func (p *pass) installPrograms(context.Context, *supervise.Progress) error {
 	return p.updateRecord(func(r *state.Record) { r.Created = true })
 }
 
-func (p *pass) writeFiles(context.Context, *supervise.Progress) error {
+func (p *pass) writeFiles(ctx context.Context, _ *supervise.Progress) error {
+	if err := p.addEtcdUser(ctx); err != nil {
+		return err
+	}
 	return errors.Join(p.Target.RemoveAbsent(p.logf), p.guard.Expect(p.Plan.VIP), p.Target.WriteFiles())
 }
 

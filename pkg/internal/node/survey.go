@@ -19,6 +19,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/payload"
 	"keelson.dev/keelson/pkg/internal/pki"
 	"keelson.dev/keelson/pkg/internal/preflight"
+	"keelson.dev/keelson/pkg/internal/profile"
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/state"
 	"keelson.dev/keelson/pkg/internal/supervise"
@@ -27,9 +28,10 @@ import (
 
 // Build is the running executable, and what it carries.
 type Build struct {
-	Info    version.Info
-	Payload *payload.File
-	Stacks  []render.NamedStack
+	Info     version.Info
+	Payload  *payload.File
+	Stacks   []render.NamedStack
+	Profiles []profile.Profile
 }
 
 // Survey is a config, and what the host and the stored state have to say to it. Taking one writes nothing.
@@ -47,6 +49,9 @@ type Survey struct {
 	// spec is the config with the cluster's settings.
 	spec     v1.Spec
 	settings cluster.Settings
+	// shared holds the profiles' secrets that are in use, and keyring is the stored keyring's revision.
+	shared  map[string][]byte
+	keyring int
 	// outside is set until a node that is to join has been let in.
 	outside bool
 	// vipBlocked is set when the server must do without kube-vip.
@@ -70,6 +75,9 @@ func newSurvey(build Build, role cluster.Role, loaded *config.Loaded, visit *joi
 	if s.facts, err = host.Gather(s.Layout, loaded.Spec.ResolvConf); err != nil {
 		return nil, err
 	}
+	// The view first: a server stores secrets before the view that names them.
+	s.view = state.LoadView(s.Layout)
+	s.shared = state.LoadShared(s.Layout, s.view.Secrets)
 	stored, recordErr := state.LoadRecord(s.Layout)
 	secrets, secretsErr := state.LoadSecrets(s.Layout, stored)
 	key, keyErr := state.LoadNodeKey(s.Layout, stored)
@@ -80,7 +88,9 @@ func newSurvey(build Build, role cluster.Role, loaded *config.Loaded, visit *joi
 		}
 		s.Problems = append(s.Problems, problems...)
 	}
-	s.key, s.view = key, state.LoadView(s.Layout)
+	if s.key = key; secrets != nil {
+		s.keyring = secrets.Keyring.Revision
+	}
 	s.outside = recordErr == nil && (stored == nil && (role == cluster.Agent || loaded.Spec.Server != "") || stored != nil && stored.Tentative())
 
 	s.inherit(stored, role, visit)
@@ -91,7 +101,8 @@ func newSurvey(build Build, role cluster.Role, loaded *config.Loaded, visit *joi
 	}
 	problems = append(problems, s.checkTokens(secrets)...)
 	s.Problems = slices.Concat(s.Problems, problems, launcher.Problems(s.Layout))
-	if !(render.Input{Config: s.spec}).OwnsAuthorization() {
+	s.checkProfile()
+	if !s.choices().OwnsAuthorization() {
 		s.warn("own-authorization", "remove those arguments, unless your authorizer does that",
 			"apiServer.extraArgs configure authorization, so this server does not lock removed nodes out")
 	}
@@ -118,6 +129,7 @@ func (s *Survey) Preflight(ctx context.Context) health.Problems {
 	return slices.Concat(s.Problems, preflight.Run(ctx, preflight.Subject{
 		Layout: s.Layout, Facts: s.facts, Record: s.record, Now: time.Now(),
 		InstallSize: s.build.Payload.InstalledSize(), Started: len(children) > 0,
+		SELinux: s.choices().SELinux(), EtcdUser: s.isServer() && s.choices().Profile().EtcdUser,
 	}))
 }
 
@@ -150,7 +162,7 @@ func (s *Survey) render(sign func(request []byte) ([]byte, error)) (*Desired, er
 	r := s.record
 	d := &Desired{input: render.Input{
 		Config: s.spec, Layout: s.Layout, Host: s.facts, Build: s.build.Info, Stacks: s.build.Stacks,
-		View: s.view, Key: s.key, CA: pki.PEM(issuer.CA()), Secrets: secrets, VIPBlocked: s.vipBlocked,
+		Profiles: s.build.Profiles, Shared: s.shared, View: s.view, Key: s.key, CA: pki.PEM(issuer.CA()), Secrets: secrets, VIPBlocked: s.vipBlocked,
 		Node: render.Node{
 			Name: r.NodeName, Role: r.Role, Addresses: r.Addresses(), CgroupDriver: r.CgroupDriver, Fixed: r.Fixed,
 			PodSubnet: r.PodSubnet, Joins: r.Joins(), EtcdPeers: r.Join.EtcdPeers,

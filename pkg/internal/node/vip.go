@@ -23,7 +23,7 @@ import (
 // checkVIP warns of what stands in kube-vip's way, and reports whether this server must do without it.
 func (s *Survey) checkVIP() (blocked bool) {
 	const thenReload = ", and send the supervisor SIGHUP"
-	config, in := s.spec.VIP, render.Input{Config: s.spec, Stacks: s.build.Stacks}
+	config, in := s.spec.VIP, s.choices()
 	switch {
 	case !s.isServer() || s.outside:
 		return false

@@ -1,5 +1,5 @@
 // Package payload owns the format of the programs that are appended to the executable, and installs
-// them on a node. The file is, in order: the executable, one zstd stream a program, a JSON index, and a
+// them on a node. The file is, in order: the executable, one zstd stream a program or image archive, a JSON index, and a
 // trailer with the index's length, its SHA-256 and a magic string.
 package payload
 
@@ -26,9 +26,9 @@ const (
 )
 
 // ErrMissing means that the executable has nothing appended.
-var ErrMissing = errors.New("this file has no payload: it was cut short, stripped, or built without `make build`")
+var ErrMissing = errors.New("this file has no payload: it was cut short, stripped, or built without `make build` or `keelson bundle`")
 
-// Entry is one appended program.
+// Entry is one appended program or image archive.
 type Entry struct {
 	Name    string `json:"name"`
 	Version string `json:"version"`
@@ -43,6 +43,7 @@ type index struct {
 	ExecutableSize int64   `json:"executableSize"`
 	SHA256         string  `json:"sha256"` // of everything before the index
 	Entries        []Entry `json:"entries"`
+	Images         []Entry `json:"images,omitempty"`
 }
 
 // File is an open executable with its payload.
@@ -54,8 +55,11 @@ type File struct {
 	index    index
 }
 
-// OpenSelf opens the running executable, even if its path has been replaced since.
-func OpenSelf() (*File, error) { return Open("/proc/self/exe") }
+// Self is the running executable, even if its path has been replaced since.
+const Self = "/proc/self/exe"
+
+// OpenSelf opens it.
+func OpenSelf() (*File, error) { return Open(Self) }
 
 // Open reads and checks the index of the executable at path.
 func Open(path string) (*File, error) {
@@ -129,31 +133,36 @@ func (f *File) ID() string { return f.id }
 // Entries lists the appended programs.
 func (f *File) Entries() []Entry { return f.index.Entries }
 
+// Images lists the appended image archives.
+func (f *File) Images() []Entry { return f.index.Images }
+
 // Close releases the file.
 func (f *File) Close() error { return f.file.Close() }
 
 // Extract writes the named program to w. If it fails, what it wrote must be thrown away.
 func (f *File) Extract(name string, w io.Writer) error {
 	for _, entry := range f.index.Entries {
-		if entry.Name != name {
-			continue
+		if entry.Name == name {
+			return f.Unpack(entry, w)
 		}
-		stream, err := zstd.NewReader(io.NewSectionReader(f.file, entry.Offset, entry.Stored), zstd.WithDecoderConcurrency(1))
-		if err != nil {
-			return err
-		}
-		defer stream.Close()
-		sum, err := digest(io.TeeReader(io.LimitReader(stream, entry.Size), w))
-		var writeErr *os.PathError
-		if errors.As(err, &writeErr) {
-			return err
-		}
-		if err != nil || sum != entry.SHA256 {
-			return damaged(name + " does not match its checksum")
-		}
-		return nil
 	}
 	return fmt.Errorf("the payload holds no program %q", name)
+}
+
+// Unpack is Extract for any entry.
+func (f *File) Unpack(entry Entry, w io.Writer) error {
+	stream, err := zstd.NewReader(io.NewSectionReader(f.file, entry.Offset, entry.Stored), zstd.WithDecoderConcurrency(1))
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	sum, err := digest(io.TeeReader(io.LimitReader(stream, entry.Size), w))
+	if errors.As(err, new(*os.PathError)) {
+		return err
+	} else if err != nil || sum != entry.SHA256 {
+		return damaged(entry.Name + " does not match its checksum")
+	}
+	return nil
 }
 
 // verify checks every byte of the file.

@@ -157,7 +157,7 @@ func TestParseSecretsSaysWhatIsWrong(t *testing.T) {
 
 // meaning is all that a cluster takes from its secrets.
 func meaning(s *Secrets) string {
-	text := fmt.Sprint(string(s.ServiceAccountPublicKey), s.EncryptionKeys)
+	text := fmt.Sprint(string(s.ServiceAccountPublicKey), s.Keyring.Keys)
 	for _, stem := range slices.Sorted(maps.Keys(s.authorities)) {
 		key, _ := encodePublicKey(s.authorities[stem].key.Public())
 		text += string(s.authorities[stem].cert.RawTBSCertificate) + string(key)
@@ -170,7 +170,7 @@ func TestDamageIsNamedOrHarmlessAndNeverQuoted(t *testing.T) {
 	if got := slices.Sorted(maps.Keys(secrets.Files)); !slices.Equal(got, slices.Sorted(slices.Values(SecretFiles()))) {
 		t.Fatalf("NewSecrets makes %q", got)
 	}
-	material := base64.StdEncoding.EncodeToString(secrets.EncryptionKeys[0].Secret)
+	material := base64.StdEncoding.EncodeToString(secrets.Keyring.Keys[0].Secret)
 	for name, content := range secrets.Files {
 		if block, _ := pem.Decode(content); strings.HasSuffix(name, ".key") {
 			material += base64.StdEncoding.EncodeToString(block.Bytes)

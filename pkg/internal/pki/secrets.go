@@ -8,13 +8,9 @@ import (
 	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/rsa"
-	"crypto/sha256"
 	"crypto/x509"
 	"crypto/x509/pkix"
-	"encoding/hex"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"time"
 
 	"k8s.io/client-go/util/cert"
@@ -39,8 +35,6 @@ const (
 	authorityLifetime = 20 * year
 	// An authority outlives the correction of a clock that ran ahead at first boot.
 	authorityBackdate = year
-	encryptionFormat  = 1
-	encryptionKeySize = 32
 )
 
 func authorityNames() map[string]string {
@@ -61,8 +55,7 @@ type Secrets struct {
 	Files map[string][]byte
 	// ServiceAccountPublicKey verifies service account tokens.
 	ServiceAccountPublicKey []byte
-	// EncryptionKeys protect Secrets in etcd. The first encrypts; all decrypt.
-	EncryptionKeys []EncryptionKey
+	Keyring                 Keyring
 
 	authorities map[string]authority
 }
@@ -70,23 +63,6 @@ type Secrets struct {
 type authority struct {
 	cert *x509.Certificate
 	key  crypto.Signer
-}
-
-// EncryptionKey is a key for data at rest.
-type EncryptionKey struct {
-	// Name is stored with each value. It is a digest of Secret, so that damage to either shows.
-	Name   string `json:"name"`
-	Secret []byte `json:"secret"`
-}
-
-type encryptionFile struct {
-	Version int             `json:"version"`
-	Keys    []EncryptionKey `json:"keys"`
-}
-
-func encryptionKeyName(secret []byte) string {
-	sum := sha256.Sum256(secret)
-	return "key-" + hex.EncodeToString(sum[:4])
 }
 
 // DamagedError names a secret file that cannot be used.
@@ -125,14 +101,7 @@ func NewSecrets(now time.Time) (*Secrets, error) {
 		return nil, err
 	}
 
-	secret := make([]byte, encryptionKeySize)
-	if _, err := rand.Read(secret); err != nil {
-		return nil, err
-	}
-	keys := encryptionFile{Version: encryptionFormat, Keys: []EncryptionKey{{Name: encryptionKeyName(secret), Secret: secret}}}
-	if files[EncryptionKeys], err = json.Marshal(keys); err != nil {
-		return nil, err
-	}
+	files[EncryptionKeys] = Keyring{Keys: []EncryptionKey{NewEncryptionKey()}}.Encode()
 	return ParseSecrets(files)
 }
 
@@ -166,27 +135,10 @@ func ParseSecrets(files map[string][]byte) (*Secrets, error) {
 	if err != nil {
 		return nil, &DamagedError{File: ServiceAccountKey, Err: err}
 	}
-	if s.EncryptionKeys, err = parseEncryptionKeys(files[EncryptionKeys]); err != nil {
+	if s.Keyring, err = ParseKeyring(files[EncryptionKeys]); err != nil {
 		return nil, &DamagedError{File: EncryptionKeys, Err: err}
 	}
 	return s, nil
-}
-
-func parseEncryptionKeys(content []byte) ([]EncryptionKey, error) {
-	var file encryptionFile
-	// The decoder's own message could quote part of a key.
-	if json.Unmarshal(content, &file) != nil || len(file.Keys) == 0 {
-		return nil, errors.New("it holds no list of keys")
-	}
-	if file.Version != encryptionFormat {
-		return nil, fmt.Errorf("it has format %d, and this build reads format %d", file.Version, encryptionFormat)
-	}
-	for i, key := range file.Keys {
-		if len(key.Secret) != encryptionKeySize || key.Name != encryptionKeyName(key.Secret) {
-			return nil, fmt.Errorf("key %d does not match its checksum", i+1)
-		}
-	}
-	return file.Keys, nil
 }
 
 func newKey() (crypto.Signer, error) { return ecdsa.GenerateKey(elliptic.P256(), rand.Reader) }

@@ -31,6 +31,8 @@ type Subject struct {
 	InstallSize int64
 	// Started is set when the node has been started and not stopped since, so its own parts may hold its ports.
 	Started bool
+	// SELinux and EtcdUser say what the config and the profile ask of the host.
+	SELinux, EtcdUser bool
 }
 
 // Check is one named look at the host.
@@ -52,6 +54,8 @@ func Checks() []Check {
 		{"address ranges", checkRanges},
 		{"upstream DNS", checkResolver},
 		{"firewall", checkFirewall},
+		{"SELinux", checkSELinux},
+		{"etcd's user", checkEtcdUser},
 	}
 }
 

@@ -18,6 +18,12 @@ const (
 	nodeKind      = "nodes"
 	tombstoneKind = "tombstones"
 	tokenKind     = "tokens"
+	secretKind    = "secrets"
+	keyringKind   = "keyrings"
+	turnKind      = "turns"
+
+	// only is the name of the entry in a kind that has one.
+	only = "main"
 )
 
 type entry[T any] struct {
@@ -31,6 +37,13 @@ func encode(c *Contents) map[string][]byte {
 	encodeKind(values, nodeKind, c.Nodes)
 	encodeKind(values, tombstoneKind, c.Tombstones)
 	encodeKind(values, tokenKind, c.Tokens)
+	encodeKind(values, secretKind, c.Secrets)
+	if c.Keyring.Sealed != nil || c.Keyring.Stage != "" {
+		encodeKind(values, keyringKind, map[string]Shared{only: c.Keyring})
+	}
+	if c.Turn != "" {
+		encodeKind(values, turnKind, map[string]string{only: c.Turn})
+	}
 	return values
 }
 
@@ -59,10 +72,13 @@ func keepUnknown(stored, read, now []byte) []byte {
 }
 
 func decode(values map[string][]byte) (*Contents, error) {
-	c := &Contents{Settings: cluster.Settings{}, Nodes: map[string]Node{}, Tombstones: map[string]Tombstone{}, Tokens: map[string]Token{}}
+	c := &Contents{Settings: cluster.Settings{}, Nodes: map[string]Node{}, Tombstones: map[string]Tombstone{}, Tokens: map[string]Token{}, Secrets: map[string]Shared{}}
+	keyrings, turns := map[string]Shared{}, map[string]string{}
 	err := errors.Join(
+		decodeKind(values, secretKind, c.Secrets), decodeKind(values, keyringKind, keyrings), decodeKind(values, turnKind, turns),
 		decodeKind(values, settingKind, c.Settings), decodeKind(values, nodeKind, c.Nodes),
 		decodeKind(values, tombstoneKind, c.Tombstones), decodeKind(values, tokenKind, c.Tokens))
+	c.Keyring, c.Turn = keyrings[only], turns[only]
 	for name, node := range c.Nodes {
 		if len(node.Addresses) == 0 {
 			err = errors.Join(err, fmt.Errorf("the cluster's entry for the node %s has no address", name))

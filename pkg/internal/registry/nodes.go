@@ -189,6 +189,9 @@ func (c *Contents) Register(server Node, chosen []Token) error {
 			return Refuse("vip-taken", "give vip addresses that no host has", "vip has %s, which is the address of the node %s", other.Addresses[i], other.Name)
 		}
 	}
+	if !maps.Equal(c.Settings, settings) && len(c.View().Servers) > 1 {
+		c.Turn = server.Name // it has begun to restart already
+	}
 	c.Settings = settings
 	for _, t := range chosen {
 		// One that was revoked stays so, though a config still has it.

@@ -1,5 +1,5 @@
-// Package registry owns what a cluster knows of itself, in etcd: its nodes, its tokens, its tombstones and
-// its cluster-wide settings. Every change is one transaction over all of it, so its rules are plain
+// Package registry owns what a cluster knows of itself, in etcd: its nodes, its tokens, its tombstones, its
+// shared secrets and its cluster-wide settings. Every change is one transaction over all of it, so its rules are plain
 // functions on Contents.
 package registry
 
@@ -31,6 +31,11 @@ type Contents struct {
 	Nodes      map[string]Node
 	Tombstones map[string]Tombstone
 	Tokens     map[string]Token
+	// Secrets are those of profiles, by name. Keyring is empty until the first one changes.
+	Secrets map[string]Shared
+	Keyring Shared
+	// Turn names the server that is restarting for a change of settings, while the others wait.
+	Turn string
 }
 
 // Refusal is a rule's answer to a request.
@@ -119,7 +124,12 @@ func (r *Registry) Update(ctx context.Context, change func(*Contents) error) (*C
 
 // View is what a server remembers of the contents.
 func (c *Contents) View() cluster.View {
-	view := cluster.View{Settings: c.Settings, Tombstones: slices.Sorted(maps.Keys(c.Tombstones))}
+	view := cluster.View{Settings: c.Settings, Tombstones: slices.Sorted(maps.Keys(c.Tombstones)), Keyring: c.Keyring.Revision, Turn: c.Turn}
+	for _, name := range slices.Sorted(maps.Keys(c.Secrets)) {
+		if c.Secrets[name].Live {
+			view.Secrets = append(view.Secrets, name)
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(c.Nodes)) {
 		if node := c.Nodes[name]; node.Role == cluster.Server {
 			view.Servers = append(view.Servers, cluster.Peer{Name: name, Address: node.Addresses[0], Declared: node.Declared})

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"keelson.dev/keelson/pkg/internal/profile"
 )
 
 // flags are a component's default arguments, by name without dashes.
@@ -17,17 +19,25 @@ type flags map[string]string
 func (f flags) with(extra []string) []string {
 	defaults := maps.Clone(f)
 	for _, arg := range extra {
-		name, _, _ := strings.Cut(strings.TrimLeft(arg, "-"), "=")
-		// The API server adds up this flag's values, and whoever turns one plugin on does not mean to turn ours off.
-		if name != "enable-admission-plugins" {
-			delete(defaults, name)
-		}
+		maps.DeleteFunc(defaults, func(name, _ string) bool { return profile.Displaces("--"+strings.TrimLeft(arg, "-"), "--"+name) })
 	}
 	var args []string
 	for _, name := range slices.Sorted(maps.Keys(defaults)) {
 		args = append(args, "--"+name+"="+defaults[name])
 	}
 	return append(args, extra...)
+}
+
+// Value returns the last value that a command line gives a flag. One that stands alone is "true".
+func Value(args []string, name string) (value string, given bool) {
+	for _, arg := range args {
+		if rest, has := strings.CutPrefix(arg, "--"+name+"="); has {
+			value, given = rest, true
+		} else if arg == "--"+name {
+			value, given = "true", true
+		}
+	}
+	return value, given
 }
 
 const loopback = "127.0.0.1"

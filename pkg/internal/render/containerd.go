@@ -61,6 +61,7 @@ func (in Input) containerdConfig() (File, error) {
 				// As often as the kubelet looks. The default wakes every shim each second, which a small host feels.
 				"stats_collect_period":   "10s",
 				"restrict_oom_score_adj": !in.Host.CanLowerOOMScore,
+				"enable_selinux":         in.SELinux(),
 				"cni":                    table{"bin_dirs": []string{l.BinDir}, "conf_dir": l.CNIConfDir, "use_internal_loopback": true},
 				"containerd": table{"runtimes": table{"runc": table{
 					"runtime_type": "io.containerd.runc.v2",

@@ -2,15 +2,20 @@ package render
 
 import (
 	"maps"
+	"path/filepath"
+	"slices"
+	"strconv"
 
 	"keelson.dev/keelson/pkg/internal/layout"
 )
 
 func (in Input) apiServer() StaticPod {
 	at := in.Layout.PKI
+	ofProfile, filesOfProfile := in.profileArgs()
 	c := component{
 		name: APIServer, port: layout.APIPort, live: "/livez", ready: "/readyz", cpu: "250m",
-		extraArgs: in.Config.APIServer.ExtraArgs,
+		extraArgs: slices.Concat(ofProfile, in.Config.APIServer.ExtraArgs), moreFiles: filesOfProfile,
+		watched: []string{filepath.Dir(in.Layout.EncryptionConfig)}, writable: in.pluginDirs(),
 		flags: flags{
 			"advertise-address":        in.Node.Address().String(),
 			"service-cluster-ip-range": in.Node.ServiceCIDR.String(),
@@ -22,6 +27,9 @@ func (in Input) apiServer() StaticPod {
 			"kubelet-preferred-address-types": "InternalIP,ExternalIP,Hostname",
 			// Otherwise open watches hold up every restart for a minute.
 			"shutdown-watch-termination-grace-period": "2s",
+
+			"encryption-provider-config":                  in.Layout.EncryptionConfig,
+			"encryption-provider-config-automatic-reload": "true",
 
 			"requestheader-allowed-names":        frontProxyUser,
 			"requestheader-username-headers":     "X-Remote-User",
@@ -43,14 +51,20 @@ func (in Input) apiServer() StaticPod {
 			"proxy-client-key-file":            at("front-proxy-client.key"),
 			"service-account-key-file":         at("sa.pub"),
 			"service-account-signing-key-file": at("sa.key"),
-			"encryption-provider-config":       in.encryptionConfigPath(),
 		},
 	}
 	if in.OwnsAuthorization() {
-		c.flags["authorization-config"], c.watched = in.authorizationPath(), in.authorizationDir()
+		c.flags["authorization-config"], c.watched = in.authorizationPath(), append(c.watched, in.authorizationDir())
 	} else if !in.hasAPIServerArg("--authorization-config") {
 		c.flags["authorization-mode"] = "Node,RBAC"
 	}
+	if log, _ := Value(c.extraArgs, "audit-log-path"); filepath.IsAbs(log) {
+		c.writable = append(c.writable, filepath.Dir(log))
+	}
+	// The kubelet's probes have no credentials.
+	anonymous, _ := Value(c.extraArgs, "anonymous-auth")
+	allowed, err := strconv.ParseBool(anonymous)
+	c.portOnly = err == nil && !allowed
 	return in.staticPod(c)
 }
 

@@ -1,16 +1,11 @@
 package render
 
 import (
-	"encoding/base64"
 	"io/fs"
 	"net/netip"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	apiserverv1 "k8s.io/apiserver/pkg/apis/apiserver/v1"
-	"sigs.k8s.io/yaml"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/layout"
@@ -86,7 +81,7 @@ func (in Input) publicNames() []string {
 
 func (in Input) certificates() []Certificate {
 	node, at := in.Node, in.Layout.PKI
-	ofEveryNode := []Certificate{{at("kubelet"), in.identities().KubeletServing}, {at(Balancer), in.identities().Balancer}}
+	ofEveryNode := []Certificate{{Stem: at("kubelet"), Identity: in.identities().KubeletServing}, {Stem: at(Balancer), Identity: in.identities().Balancer}}
 	if !in.isServer() {
 		return ofEveryNode
 	}
@@ -98,18 +93,22 @@ func (in Input) certificates() []Certificate {
 	// etcd dials itself and its peers with its serving certificates.
 	etcd := server(pki.EtcdCA, node.Name, slices.Concat(local, []string{node.Name}, texts(node.Addresses))...)
 	etcd.Client = true
+	var ofEtcdUser []Certificate
+	if user := in.etcdUser(); user != "" {
+		ofEtcdUser = []Certificate{{in.etcdFile("server"), etcd, user}, {in.etcdFile("peer"), etcd, user}}
+	}
 
-	return append(ofEveryNode, []Certificate{
-		{at("apiserver"), server(pki.ClusterCA, APIServer, api...)},
-		{at("apiserver-kubelet-client"), client(pki.ClusterCA, kubeletClientUser)},
-		{at("apiserver-etcd-client"), client(pki.EtcdCA, "kube-apiserver-etcd-client")},
-		{at("front-proxy-client"), client(pki.FrontProxyCA, frontProxyUser)},
-		{at("etcd/server"), etcd},
-		{at("etcd/peer"), etcd},
-		{at("etcd/healthcheck-client"), client(pki.EtcdCA, "kube-etcd-healthcheck-client")},
-		{at("controller-manager"), server(pki.ClusterCA, ControllerManager, local...)},
-		{at("scheduler"), server(pki.ClusterCA, Scheduler, local...)},
-	}...)
+	return slices.Concat(ofEveryNode, ofEtcdUser, []Certificate{
+		{Stem: at("apiserver"), Identity: server(pki.ClusterCA, APIServer, api...)},
+		{Stem: at("apiserver-kubelet-client"), Identity: client(pki.ClusterCA, kubeletClientUser)},
+		{Stem: at("apiserver-etcd-client"), Identity: client(pki.EtcdCA, "kube-apiserver-etcd-client")},
+		{Stem: at("front-proxy-client"), Identity: client(pki.FrontProxyCA, frontProxyUser)},
+		{Stem: at("etcd/server"), Identity: etcd},
+		{Stem: at("etcd/peer"), Identity: etcd},
+		{Stem: at("etcd/healthcheck-client"), Identity: client(pki.EtcdCA, "kube-etcd-healthcheck-client")},
+		{Stem: at("controller-manager"), Identity: server(pki.ClusterCA, ControllerManager, local...)},
+		{Stem: at("scheduler"), Identity: server(pki.ClusterCA, Scheduler, local...)},
+	})
 }
 
 func (in Input) kubeconfigs() []Kubeconfig {
@@ -147,6 +146,9 @@ func (in Input) secretFiles() []File {
 		return append(files, File{Path: in.Layout.PKI("ca.crt"), Mode: 0o644, Content: in.CA, Secret: true})
 	}
 	files = append(files, File{Path: in.Layout.PKI("sa.pub"), Mode: 0o644, Content: in.Secrets.ServiceAccountPublicKey, Secret: true})
+	if in.etcdUser() != "" {
+		files = append(files, File{Path: in.etcdFile("ca.crt"), Mode: 0o644, Content: in.Secrets.Files[pki.EtcdCA+".crt"], Secret: true})
+	}
 	for _, name := range pki.SecretFiles() {
 		file := File{Path: in.Layout.PKI(name), Mode: 0o600, Content: in.Secrets.Files[name], Secret: true}
 		if strings.HasSuffix(name, ".crt") {
@@ -155,24 +157,4 @@ func (in Input) secretFiles() []File {
 		files = append(files, file)
 	}
 	return files
-}
-
-func (in Input) encryptionConfigPath() string {
-	return filepath.Join(in.Layout.K8sConfigDir, "encryption.yaml")
-}
-
-func (in Input) encryptionConfig() (File, error) {
-	var keys []apiserverv1.Key
-	for _, key := range in.Secrets.EncryptionKeys {
-		keys = append(keys, apiserverv1.Key{Name: key.Name, Secret: base64.StdEncoding.EncodeToString(key.Secret)})
-	}
-	content, err := yaml.Marshal(apiserverv1.EncryptionConfiguration{
-		TypeMeta: metav1.TypeMeta{APIVersion: apiserverv1.SchemeGroupVersion.String(), Kind: "EncryptionConfiguration"},
-		Resources: []apiserverv1.ResourceConfiguration{{
-			Resources: []string{"secrets"},
-			// No identity provider: no Secret was ever stored in the clear, so one that is was planted.
-			Providers: []apiserverv1.ProviderConfiguration{{Secretbox: &apiserverv1.SecretboxConfiguration{Keys: keys}}},
-		}},
-	})
-	return File{Path: in.encryptionConfigPath(), Mode: 0o600, Content: content, Secret: true}, err
 }

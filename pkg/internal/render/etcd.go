@@ -2,13 +2,15 @@ package render
 
 import (
 	"cmp"
+	"path/filepath"
 
+	"keelson.dev/keelson/pkg/internal/account"
 	"keelson.dev/keelson/pkg/internal/layout"
 )
 
 // Etcd is a server's member.
 func (in Input) Etcd() Process {
-	at := in.Layout.PKI
+	at := in.etcdFile
 	clients, peers := URL(in.Node.Address(), layout.EtcdClientPort), URL(in.Node.Address(), layout.EtcdPeerPort)
 	members, state := in.Node.Name+"="+peers, "new"
 	if in.Node.Joins {
@@ -16,8 +18,8 @@ func (in Input) Etcd() Process {
 		members, state = cmp.Or(in.Node.EtcdPeers, members), "existing"
 	}
 	return Process{
-		Name: Etcd, Path: in.program(Etcd), Env: in.env(),
-		Inputs: []string{at("etcd/ca.crt"), at("etcd/server.crt"), at("etcd/server.key"), at("etcd/peer.crt"), at("etcd/peer.key")},
+		Name: Etcd, Path: in.program(Etcd), Env: in.env(), User: in.etcdUser(),
+		Inputs: []string{at("ca.crt"), at("server.crt"), at("server.key"), at("peer.crt"), at("peer.key")},
 		Args: flags{
 			"name":     in.Node.Name,
 			"data-dir": in.Layout.EtcdDataDir,
@@ -30,15 +32,30 @@ func (in Input) Etcd() Process {
 			"initial-cluster-state":       state,
 
 			"client-cert-auth":      "true",
-			"trusted-ca-file":       at("etcd/ca.crt"),
-			"cert-file":             at("etcd/server.crt"),
-			"key-file":              at("etcd/server.key"),
+			"trusted-ca-file":       at("ca.crt"),
+			"cert-file":             at("server.crt"),
+			"key-file":              at("server.key"),
 			"peer-client-cert-auth": "true",
-			"peer-trusted-ca-file":  at("etcd/ca.crt"),
-			"peer-cert-file":        at("etcd/peer.crt"),
-			"peer-key-file":         at("etcd/peer.key"),
+			"peer-trusted-ca-file":  at("ca.crt"),
+			"peer-cert-file":        at("peer.crt"),
+			"peer-key-file":         at("peer.key"),
 
 			"watch-progress-notify-interval": "5s",
 		}.with(in.Config.Etcd.ExtraArgs),
 	}
+}
+
+func (in Input) etcdUser() string {
+	if in.Profile().EtcdUser {
+		return account.Etcd
+	}
+	return ""
+}
+
+// etcdFile is the path of a certificate or key of etcd's. All in PKIDir is root's.
+func (in Input) etcdFile(name string) string {
+	if in.etcdUser() != "" {
+		return filepath.Join(in.Layout.EtcdPKIDir, name)
+	}
+	return in.Layout.PKI("etcd/" + name)
 }

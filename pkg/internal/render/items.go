@@ -56,6 +56,9 @@ func (p *Plan) Items() ([]Item, error) {
 	for _, key := range slices.Sorted(maps.Keys(p.Network.Sysctls)) {
 		add("sysctl", strings.ReplaceAll(key, "/", "."), p.Network.Sysctls[key], "")
 	}
+	for _, sysctl := range p.Sysctls {
+		add("sysctl", sysctl.Key, sysctl.Value, "")
+	}
 	for i, services := range p.Network.ServiceCIDR {
 		add("route", services.String(), fmt.Sprintf("dev %s src %s", p.Network.Link, p.Network.Addresses[i]), "")
 	}
@@ -71,7 +74,7 @@ func (p *Plan) Items() ([]Item, error) {
 		for _, variable := range process.Env {
 			lines = append(lines, credentials.ReplaceAllString(variable, "${1}***@"))
 		}
-		add("process", process.Name, process.Path, strings.Join(append(lines, process.Args...), "\n")+"\n")
+		add("process", process.Name, strings.TrimSuffix(process.Path+", as "+process.User, ", as "), strings.Join(append(lines, process.Args...), "\n")+"\n")
 	}
 	for _, pod := range p.StaticPods {
 		manifest, err := yaml.Marshal(pod.Pod)

@@ -34,7 +34,7 @@ func (in Input) kubelet() Process {
 func (in Input) kubeletConfig() (File, error) {
 	l := in.Layout
 	collectAt := collectImagesAt(in.Host.DataDisk.Size)
-	content, err := yaml.Marshal(kubeletv1.KubeletConfiguration{
+	config := kubeletv1.KubeletConfiguration{
 		TypeMeta: metav1.TypeMeta{APIVersion: kubeletv1.SchemeGroupVersion.String(), Kind: "KubeletConfiguration"},
 
 		Authentication: kubeletv1.KubeletAuthentication{
@@ -71,7 +71,14 @@ func (in Input) kubeletConfig() (File, error) {
 		},
 		ImageGCHighThresholdPercent: new(collectAt),
 		ImageGCLowThresholdPercent:  new(collectAt - max(1, (100-collectAt)/3)),
-	})
+	}
+	if in.Profile().KubeletServerTLSBootstrap {
+		config.ServerTLSBootstrap, config.TLSCertFile, config.TLSPrivateKeyFile = true, "", ""
+	}
+	content, err := yaml.Marshal(config)
+	if err == nil {
+		content, err = in.withProfile(content)
+	}
 	return File{Path: l.KubeletConfig, Mode: 0o600, Content: content}, err
 }
 

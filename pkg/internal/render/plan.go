@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"net/netip"
+	"path/filepath"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,6 +16,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/host"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/pki"
+	"keelson.dev/keelson/pkg/internal/profile"
 	"keelson.dev/keelson/pkg/internal/version"
 )
 
@@ -52,7 +54,10 @@ type Input struct {
 	CA []byte
 	// Secrets is nil on an agent.
 	Secrets *pki.Secrets
-	Stacks  []NamedStack
+	// Shared holds the profiles' secrets that every server has.
+	Shared   map[string][]byte
+	Stacks   []NamedStack
+	Profiles []profile.Profile
 	// VIPBlocked is set when kube-vip would cost this host a file or an address of the user's.
 	VIPBlocked bool
 }
@@ -97,6 +102,7 @@ type Plan struct {
 	Certificates []Certificate
 	Kubeconfigs  []Kubeconfig
 	Network      Network
+	Sysctls      []profile.Sysctl
 	Images       []Image
 	Processes    []Process
 	StaticPods   []StaticPod
@@ -124,7 +130,9 @@ type File struct {
 	Path string
 	Mode fs.FileMode
 	// Group is a name or number. Empty means root.
-	Group   string
+	Group string
+	// Owner is an account that has the file in root's place.
+	Owner   string
 	Content []byte
 	// Secret content is never shown.
 	Secret bool
@@ -133,7 +141,7 @@ type File struct {
 // MarkedFile is a path at which either the node or the user may have a file.
 type MarkedFile struct {
 	Path string
-	// Mark is text that only the node's file holds.
+	// Mark is text that only the node's file holds. Without one, any file is the node's.
 	Mark string
 	// Pod names the static pod that the file describes, if any.
 	Pod string
@@ -143,6 +151,8 @@ type MarkedFile struct {
 type Certificate struct {
 	Stem     string
 	Identity pki.Identity
+	// Owner is that of the key.
+	Owner string
 }
 
 // Kubeconfig is a kubeconfig to keep valid.
@@ -185,6 +195,8 @@ type Process struct {
 	Path string
 	Args []string
 	Env  []string
+	// User is an account that it runs as in root's place.
+	User string
 	// Inputs are the files that it reads at its start. It is restarted when one changes.
 	Inputs []string
 }
@@ -220,6 +232,8 @@ func (in Input) Plan() (*Plan, error) {
 		plan.Processes = append(plan.Processes, in.Etcd())
 		plan.StaticPods = []StaticPod{in.apiServer(), in.controllerManager(), in.scheduler()}
 		in.addKubeVIP(plan)
+		// Earlier builds had the encryption config there, and its key must not outlive a rotation.
+		plan.Absent = append(plan.Absent, MarkedFile{Path: filepath.Join(in.Layout.K8sConfigDir, "encryption.yaml")})
 		renderers = append(renderers, in.encryptionConfig, in.authorizerKubeconfig)
 		plan.Stacks, err = in.stacks()
 		errs = append(errs, err)
@@ -228,5 +242,5 @@ func (in Input) Plan() (*Plan, error) {
 		file, err := render()
 		plan.Files, errs = append(plan.Files, file), append(errs, err)
 	}
-	return plan, errors.Join(errs...)
+	return plan, errors.Join(append(errs, in.addProfile(plan))...)
 }

@@ -51,6 +51,8 @@ type Stack struct {
 	Files map[string][]byte
 	// Disabled is set when its objects are to be removed instead.
 	Disabled bool
+	// Retired holds manifests whose objects are to be removed, unless Files has them too.
+	Retired [][]byte
 }
 
 func (in Input) stacks() ([]Stack, error) {
@@ -75,7 +77,8 @@ func (in Input) stacks() ([]Stack, error) {
 		disabled := slices.Contains(in.Config.Disable, stack.Name) || stack.Name == KubeVIP && !in.WantsVIP()
 		stacks = append(stacks, Stack{Name: stack.Name, Files: files, Disabled: disabled})
 	}
-	return stacks, nil
+	ofProfile, err := in.profileStack()
+	return append(stacks, ofProfile), err
 }
 
 // access gives rights to the certificates that upstream's own roles do not know.

@@ -17,6 +17,9 @@ import (
 // RevisionAnnotation is on each static pod that a node has written.
 const RevisionAnnotation = "keelson.dev/revision"
 
+// HostFilesType is the SELinux type of system pods, which run the host's files. A runtime without SELinux ignores it.
+const HostFilesType = "spc_t"
+
 // component is a program of the control plane.
 type component struct {
 	name        string
@@ -25,9 +28,12 @@ type component struct {
 	cpu         string
 	flags       flags
 	// files are the flags that name a file. The pod sees these files and no others of the host.
-	files flags
-	// watched is a directory whose files the program reads again when they change.
-	watched   string
+	files     flags
+	moreFiles []string
+	// watched are directories whose files the program reads again when they change, and writable ones it may change.
+	watched, writable []string
+	// portOnly makes the probes only connect.
+	portOnly  bool
 	extraArgs []string
 }
 
@@ -41,12 +47,12 @@ func (in Input) staticPod(c component) StaticPod {
 	}
 
 	probe := func(path string, period, failures int32) *corev1.Probe {
-		return &corev1.Probe{
-			ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{
-				Scheme: corev1.URISchemeHTTPS, Host: loopback, Port: intstr.FromInt(c.port), Path: path,
-			}},
-			PeriodSeconds: period, FailureThreshold: failures, TimeoutSeconds: 15,
+		port := intstr.FromInt(c.port)
+		handler := corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Scheme: corev1.URISchemeHTTPS, Host: loopback, Port: port, Path: path}}
+		if c.portOnly {
+			handler = corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Host: loopback, Port: port}}
 		}
+		return &corev1.Probe{ProbeHandler: handler, PeriodSeconds: period, FailureThreshold: failures, TimeoutSeconds: 15}
 	}
 	// Restarting the API server does not bring etcd back, and would start the kubelet's back-off.
 	live := c.live
@@ -75,17 +81,20 @@ func (in Input) staticPod(c component) StaticPod {
 		volumes = append(volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{
 			HostPath: &corev1.HostPathVolumeSource{Path: from, Type: &kind},
 		}})
-		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: to, ReadOnly: true})
+		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: to, ReadOnly: kind != corev1.HostPathDirectoryOrCreate})
 	}
 	// A copy in the image would be another inode, and share no page cache with the other components.
 	mount("executable", in.program("keelson"), stubPath(c.name), corev1.HostPathFile)
 	if in.Host.CABundle != "" {
 		mount("ca-bundle", in.Host.CABundle, "/etc/ssl/certs/ca-certificates.crt", corev1.HostPathFile)
 	}
-	if c.watched != "" {
-		mount("watched", c.watched, c.watched, corev1.HostPathDirectory) // a mount of the file would not see it replaced
+	for i, dir := range c.watched {
+		mount(fmt.Sprintf("watched-%d", i), dir, dir, corev1.HostPathDirectory) // a mount of the file would not see it replaced
 	}
-	inputs := slices.Compact(slices.Sorted(maps.Values(c.files)))
+	for i, dir := range slices.Compact(slices.Sorted(slices.Values(c.writable))) {
+		mount(fmt.Sprintf("writable-%d", i), dir, dir, corev1.HostPathDirectoryOrCreate)
+	}
+	inputs := slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(c.moreFiles, maps.Values(c.files)))))
 	for i, path := range inputs {
 		mount(fmt.Sprintf("file-%d", i), path, path, corev1.HostPathFile)
 	}
@@ -95,6 +104,10 @@ func (in Input) staticPod(c component) StaticPod {
 // hostPod is the static pod of one container on the host's network.
 func (in Input) hostPod(container corev1.Container, volumes []corev1.Volume, inputs []string) StaticPod {
 	const nodeCritical = 2000001000 // the value of system-node-critical; no admission fills it in for a static pod
+	security := &corev1.PodSecurityContext{SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault}}
+	if in.SELinux() {
+		security.SELinuxOptions = &corev1.SELinuxOptions{Type: HostFilesType}
+	}
 	return StaticPod{
 		Path:   filepath.Join(in.Layout.StaticPodDir, container.Name+".yaml"),
 		Inputs: inputs,
@@ -108,7 +121,7 @@ func (in Input) hostPod(container corev1.Container, volumes []corev1.Volume, inp
 				HostNetwork:       true,
 				PriorityClassName: "system-node-critical",
 				Priority:          new(int32(nodeCritical)),
-				SecurityContext:   &corev1.PodSecurityContext{SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault}},
+				SecurityContext:   security,
 				Containers:        []corev1.Container{container},
 				Volumes:           volumes,
 			},

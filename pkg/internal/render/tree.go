@@ -12,7 +12,7 @@ func (in Input) dirs() []Dir {
 	l := in.Layout
 	dirs := []Dir{{l.K8sConfigDir, 0o700}, {l.CNIConfDir, 0o700}, {l.ImagesDir, 0o755}, {l.PKIDir, 0o755}, {l.StaticPodDir, 0o700}}
 	if in.isServer() {
-		dirs = append(dirs, Dir{l.EtcdDataDir, 0o700}, Dir{in.authorizationDir(), 0o700})
+		dirs = append(dirs, Dir{l.EtcdDataDir, 0o700}, Dir{in.authorizationDir(), 0o700}, Dir{filepath.Dir(l.EncryptionConfig), 0o700})
 	}
 	return dirs
 }

@@ -4,6 +4,7 @@ package stack
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,12 +17,16 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
+	"k8s.io/client-go/tools/cache"
 
 	"keelson.dev/keelson/pkg/internal/render"
 )
@@ -54,18 +59,67 @@ func NewApplier(config *rest.Config) (*Applier, error) {
 
 // Apply makes the cluster hold the stack's objects or, if it is disabled, none of them.
 func (a *Applier) Apply(ctx context.Context, stack render.Stack) error {
-	for _, file := range slices.Sorted(maps.Keys(stack.Files)) {
-		objects, err := decode(stack.Files[file])
+	done := map[string]bool{}
+	each := func(source string, manifest []byte) error {
+		objects, err := decode(manifest)
 		if err != nil {
-			return fmt.Errorf("stack %s, %s: %w", stack.Name, file, err)
+			return fmt.Errorf("stack %s, %s: %w", stack.Name, source, err)
 		}
 		for _, object := range objects {
-			if err := a.applyObject(ctx, stack, object); err != nil {
-				return fmt.Errorf("stack %s, %s, %s %s: %w", stack.Name, file, object.GetKind(), object.GetName(), err)
+			id := fmt.Sprint(object.GroupVersionKind().GroupKind(), " ", cmp.Or(object.GetNamespace(), metav1.NamespaceDefault), " ", object.GetName())
+			if stack.Disabled && done[id] {
+				continue
 			}
+			done[id] = true
+			if err := a.applyObject(ctx, stack, object); err != nil {
+				return fmt.Errorf("stack %s, %s, %s %s: %w", stack.Name, source, object.GetKind(), object.GetName(), err)
+			}
+		}
+		return nil
+	}
+	for _, file := range slices.Sorted(maps.Keys(stack.Files)) {
+		if err := each(file, stack.Files[file]); err != nil {
+			return err
+		}
+	}
+	stack.Disabled = true
+	for _, manifest := range stack.Retired {
+		if err := each("what it no longer has", manifest); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// Sources returns, for each kind that a stack has, a way to list and watch the stack's objects of it.
+func (a *Applier) Sources(stack render.Stack) ([]cache.ListerWatcher, error) {
+	byResource := map[schema.GroupVersionResource]cache.ListerWatcher{}
+	for _, manifest := range stack.Files {
+		objects, err := decode(manifest)
+		if err != nil {
+			return nil, err
+		}
+		for _, object := range objects {
+			kind := object.GroupVersionKind()
+			mapping, err := a.mapper.RESTMapping(kind.GroupKind(), kind.Version)
+			if err != nil {
+				a.mapper.Reset()
+				return nil, err
+			}
+			client, own := a.client.Resource(mapping.Resource), Label+"="+stack.Name
+			byResource[mapping.Resource] = &cache.ListWatch{
+				ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+					options.LabelSelector = own
+					return client.List(ctx, options)
+				},
+				WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+					options.LabelSelector = own
+					return client.Watch(ctx, options)
+				},
+			}
+		}
+	}
+	return slices.Collect(maps.Values(byResource)), nil
 }
 
 func decode(manifest []byte) ([]*unstructured.Unstructured, error) {

@@ -18,6 +18,7 @@ import (
 const (
 	CodeFixedSetting = "fixed-at-first-boot"
 	CodeConflict     = "setting-conflict"
+	CodeProfile      = "profile"
 	CodeRole         = "role"
 	CodeJoin         = "join-settings"
 )

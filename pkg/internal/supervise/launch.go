@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"keelson.dev/keelson/pkg/internal/account"
 	"keelson.dev/keelson/pkg/internal/process"
 )
 
@@ -42,11 +43,16 @@ func (s *Supervisor) launch(spec Spec) (*running, error) {
 		return nil, err
 	}
 	fmt.Fprintf(log, "%s%s %s\n", launchLine, time.Now().UTC().Format(time.RFC3339), spec.Path)
+	attributes := &syscall.SysProcAttr{Setsid: true}
+	if spec.User != "" {
+		uid, gid := account.IDs(spec.User)
+		attributes.Credential = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
+	}
 	own, err := os.StartProcess(spec.Path, append([]string{spec.Path}, spec.Args...), &os.ProcAttr{
 		Dir:   "/",
 		Env:   append(slices.Clone(spec.Env), markerVariable+"="+entry.Marker),
 		Files: []*os.File{null, log, log},
-		Sys:   &syscall.SysProcAttr{Setsid: true},
+		Sys:   attributes,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("start %s: %w", spec.Name, err)

@@ -26,18 +26,19 @@ type record struct {
 	Process process.ID `json:"process"`
 }
 
-func recordPath(dir, name string) string { return filepath.Join(dir, name+".json") }
+// RecordPath is that of a child's record, which is written at its start.
+func RecordPath(dir, name string) string { return filepath.Join(dir, name+".json") }
 
 func (r record) write(dir string) error {
 	content, err := json.Marshal(r)
 	if err != nil {
 		return err
 	}
-	return durable.WriteFile(recordPath(dir, r.Spec.Name), content, 0o600)
+	return durable.WriteFile(RecordPath(dir, r.Spec.Name), content, 0o600)
 }
 
 func removeRecord(dir, name string) error {
-	if err := os.Remove(recordPath(dir, name)); !errors.Is(err, fs.ErrNotExist) {
+	if err := os.Remove(RecordPath(dir, name)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil

@@ -34,13 +34,15 @@ type Spec struct {
 	Args []string `json:"args"`
 	// Env is the child's whole environment. Nothing is inherited.
 	Env []string `json:"env"`
+	// User is the account that it runs as. Empty means the supervisor's.
+	User string `json:"user,omitempty"`
 	// Inputs is a digest of the files that the child reads at its start.
 	Inputs string `json:"inputs"`
 }
 
 // Equal reports whether a child that runs as s needs no restart to run as other.
 func (s Spec) Equal(other Spec) bool {
-	return s.Path == other.Path && s.Inputs == other.Inputs && slices.Equal(s.Args, other.Args) && slices.Equal(s.Env, other.Env)
+	return s.Path == other.Path && s.User == other.User && s.Inputs == other.Inputs && slices.Equal(s.Args, other.Args) && slices.Equal(s.Env, other.Env)
 }
 
 // State is a child's present state.

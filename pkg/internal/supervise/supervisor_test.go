@@ -335,7 +335,7 @@ func TestUnreadableRecords(t *testing.T) {
 		"": "<nil>", `{"version":1,"spec":{"na`: "<nil>", `{"version":2}`: tooNew, `{"version":2,"process":"of another type"}`: tooNew,
 	} {
 		r := newRig(t)
-		must(t, os.WriteFile(recordPath(r.records, "child"), []byte(content), 0o600))
+		must(t, os.WriteFile(RecordPath(r.records, "child"), []byte(content), 0o600))
 		if _, err := Open(r.records, r.logs, t.Logf); strings.TrimPrefix(fmt.Sprint(err), r.records) != want {
 			t.Errorf("%q: got %v", content, err)
 		}

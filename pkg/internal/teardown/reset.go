@@ -26,7 +26,7 @@ func (n *Node) Reset(ctx context.Context) error {
 	if err := n.Stop(ctx, false); err != nil {
 		return err
 	}
-	doomed := []string{l.ContainerdState, l.RuncState, l.IPAMDir, l.ChildrenDir, l.SharedBinDir, l.ControlSocket, l.LogDir}
+	doomed := []string{l.ContainerdState, l.RuncState, l.IPAMDir, l.ChildrenDir, l.SharedBinDir, l.ControlSocket, l.LogDir, l.SysctlDropIn}
 	// Without its record, what is in the data directory may be somebody else's.
 	if state.HasData(l) {
 		doomed = append(doomed, l.Owned()...)

@@ -2,14 +2,22 @@
 package version
 
 import (
+	"fmt"
 	"runtime"
 	"runtime/debug"
+
+	kubernetes "k8s.io/component-base/version"
 
 	"keelson.dev/keelson/pkg/internal/payload"
 )
 
 // release is set by the linker.
-var release = "unstamped"
+var release = unstamped
+
+const unstamped = "unstamped"
+
+// Module is Keelson's own.
+const Module = "keelson.dev/keelson"
 
 // Release is the version of Keelson.
 func Release() string { return release }
@@ -57,12 +65,7 @@ type Info struct {
 func Of(release string, file *payload.File) Info {
 	found := map[string]string{}
 	if build, ok := debug.ReadBuildInfo(); ok {
-		for _, module := range build.Deps {
-			found[module.Path] = module.Version
-			if module.Replace != nil {
-				found[module.Path] = module.Replace.Version
-			}
-		}
+		found = Modules(build)
 	}
 	id := ""
 	if file != nil {
@@ -73,10 +76,10 @@ func Of(release string, file *payload.File) Info {
 	}
 	return Info{
 		Version: release, Build: id,
-		Kubernetes: found["k8s.io/kubernetes"],
-		Etcd:       found["go.etcd.io/etcd/server/v3"],
-		Containerd: found["github.com/containerd/containerd/v2"],
-		Flannel:    found["github.com/flannel-io/flannel"],
+		Kubernetes: found[kubernetesModule],
+		Etcd:       found[etcdModule],
+		Containerd: found[containerdModule],
+		Flannel:    found[flannelModule],
 		Runc:       found["runc"], CNIPlugins: found["bridge"], CoreDNS: found["coredns"],
 		Crictl: found["crictl"], Pause: found["pause"],
 		Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH,
@@ -86,4 +89,37 @@ func Of(release string, file *payload.File) Info {
 // Components is the part of the description that extensions see.
 func (i Info) Components() ComponentVersions {
 	return ComponentVersions{Containerd: i.Containerd, Runc: i.Runc, KubeVip: KubeVIP, CoreDNS: i.CoreDNS}
+}
+
+const (
+	kubernetesModule = "k8s.io/kubernetes"
+	etcdModule       = "go.etcd.io/etcd/server/v3"
+	containerdModule = "github.com/containerd/containerd/v2"
+	flannelModule    = "github.com/flannel-io/flannel"
+)
+
+// ComponentModules names the modules of the components that are linked in.
+func ComponentModules() []string {
+	return []string{kubernetesModule, etcdModule, containerdModule, flannelModule}
+}
+
+// Modules returns the version of each module of a Go program.
+func Modules(build *debug.BuildInfo) map[string]string {
+	found := map[string]string{build.Main.Path: build.Main.Version}
+	for _, module := range build.Deps {
+		if found[module.Path] = module.Version; module.Replace != nil {
+			found[module.Path] = module.Replace.Version
+		}
+	}
+	return found
+}
+
+// CheckStamps fails if the components would report a version that is not theirs. Kubernetes decides by its own
+// which APIs and features it has.
+func (i Info) CheckStamps() error {
+	if claimed := kubernetes.Get().GitVersion; claimed != i.Kubernetes || i.Version == unstamped {
+		return fmt.Errorf("this build lacks its version stamps (it is %s, and its Kubernetes %s says that it is %s), so it cannot run a node; "+
+			"build it with make, and the Makefile of Keelson or of `keelson scaffold`", i.Version, i.Kubernetes, claimed)
+	}
+	return nil
 }

@@ -2,6 +2,7 @@ package rig
 
 import (
 	_ "embed" // for the manifest
+	"errors"
 	"strings"
 	"testing"
 )
@@ -75,8 +76,13 @@ func (n Node) CheckWorkloads(outside Node) {
 	})
 	check("API from a pod", func(n Node) {
 		// This path is closed to anonymous callers, so the pod's token has been accepted.
-		n.Contains(n.Run(inExposed("api", "/api")...), `"kind":"APIVersions"`)
-		n.Contains(n.Fails(1, inExposed("api", "/api/v1/secrets")...), "403 Forbidden")
+		n.Prints(`"kind":"APIVersions"`, inExposed("api", "/api")...)
+		n.Eventually("a refusal", func() error {
+			if said := n.Fails(1, inExposed("api", "/api/v1/secrets")...); !strings.Contains(said, "403 Forbidden") {
+				return errors.New(said) // an emulated guest may time out
+			}
+			return nil
+		})
 	})
 	check("port-forward", func(n Node) {
 		_, err := n.Machine.Start("/var/log/port-forward.log", "keelson", "kubectl", "port-forward", "pod/exposed", "18080:8080")

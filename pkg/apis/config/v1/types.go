@@ -45,8 +45,12 @@ type Spec struct {
 	AgentTokenFile string `json:"agentTokenFile,omitempty"`
 	// TLSSANs are extra DNS names, wildcards or IP addresses in the API server's certificate.
 	TLSSANs []string `json:"tlsSANs,omitempty"`
-	// Profile names a set of defaults and stacks. Default: "default".
+	// Profile names the cluster's security profile. Default: "default".
 	Profile string `json:"profile,omitempty"`
+	// Operator says whether this server takes part in running the operator. Default: true.
+	Operator *bool `json:"operator,omitempty"`
+	// SELinux says whether this node's containers are confined by SELinux. Default: whether the profile requires it.
+	SELinux *bool `json:"selinux,omitempty"`
 	// Disable names the stacks to leave out, and to remove if they are installed. "network-policy" turns
 	// the enforcement of NetworkPolicy off.
 	Disable []string `json:"disable,omitempty"`

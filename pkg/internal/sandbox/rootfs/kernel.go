@@ -39,6 +39,14 @@ func mountProc(protocol.Host) error {
 			return err
 		}
 	}
+	// A profile may set any sysctl, and nearly all outside net are the machine's.
+	for _, dir := range []string{"abi", "debug", "dev", "fs", "kernel", "vm"} {
+		if dir = "/proc/sys/" + dir; bind(dir, dir) == nil { // a kernel need not have them all
+			if err := readOnly(dir); err != nil {
+				return err
+			}
+		}
+	}
 	for _, key := range maskedSysctls() {
 		value, err := os.ReadFile("/proc/sys/" + key)
 		if errors.Is(err, fs.ErrNotExist) {

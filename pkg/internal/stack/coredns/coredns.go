@@ -128,6 +128,7 @@ func deployment(cluster render.StackContext, corefile string) appsv1.Deployment 
 		SecurityContext: &corev1.PodSecurityContext{
 			RunAsNonRoot: new(true), RunAsUser: new(int64(nobody)), RunAsGroup: new(int64(nobody)),
 			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+			SELinuxOptions: &corev1.SELinuxOptions{Type: render.HostFilesType},
 			Sysctls:        []corev1.Sysctl{{Name: "net.ipv4.ip_unprivileged_port_start", Value: "53"}},
 		},
 		Containers: []corev1.Container{container},

@@ -1,0 +1,29 @@
+package cli
+
+import "keelson.dev/keelson/pkg/internal/audit"
+
+// AuditCheck is one control: an ID without spaces, a Title that says what should hold, the Fix, and Run. That looks
+// at the running node and changes nothing. Checks run side by side, each with 30 seconds.
+type AuditCheck = audit.Check
+
+// AuditEnv is the node under audit: its Layout, whether it is a Server, a Clientset (an administrator's on a server,
+// the kubelet's on an agent), and Process, which finds a running component by its name in `keelson status`.
+type AuditEnv = audit.Env
+
+// AuditProcess is a component as it runs: its PID, and its Args as the kernel has them.
+type AuditProcess = audit.Process
+
+// AuditVerdict is a Result with its evidence in Detail, which must hold no secret.
+type AuditVerdict = audit.Verdict
+
+// AuditResult is how a control stands. Its zero value counts as a failure.
+type AuditResult = audit.Result
+
+// The results. Only AuditFail makes the audit exit with 1.
+const (
+	AuditPass          = audit.Pass
+	AuditFail          = audit.Fail
+	AuditWarn          = audit.Warn
+	AuditManual        = audit.Manual
+	AuditNotApplicable = audit.NotApplicable
+)

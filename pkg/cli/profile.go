@@ -1,0 +1,73 @@
+package cli
+
+import "keelson.dev/keelson/pkg/internal/profile"
+
+// Profile is a named set of settings that the config key profile turns on for a whole cluster.
+//
+//   - Name is a DNS-1123 label that no other profile has.
+//   - APIServerFlags and KubeletSettings replace the engine's defaults, and keep their order.
+//   - ConfigFiles and SharedSecrets are put into each server's NodeLayout.K8sConfigDir.
+//   - Sysctls, as "key=value", are set on every node and kept in /etc/sysctl.d. A failure stops the node's start.
+//   - RequiresOperator and RequiresSELinux refuse a node that does without.
+//   - KubeletServerTLSBootstrap has kubelets get their serving certificates by CSR.
+//   - DisableNodeShell says that a privileged shell on a node is to be off by default.
+//   - EtcdUser runs etcd under its own user, and DisableDefaultTokens keeps default service accounts from mounting one.
+//   - Objects renders manifests that the operator keeps in place, and that go when the profile does.
+type Profile = profile.Profile
+
+// ProfileFlag is an argument of the API server. Its Name has the two dashes and no value.
+type ProfileFlag = profile.Flag
+
+// ProfileSetting is a field of KubeletConfiguration. Its Key has dots between levels. Its Value is one line: the
+// text itself for a field that is text, and otherwise YAML.
+type ProfileSetting = profile.Setting
+
+// ProfileSource says what the Value of a flag or setting stands for.
+type ProfileSource = profile.Source
+
+const (
+	// FromValue takes Value as it is.
+	FromValue = profile.FromValue
+	// FromFile is the path of the profile's file that Value names. It is for flags only, since agents have no such files.
+	FromFile = profile.FromFile
+	// FromSecret is the path of the profile's secret that Value names. It is for flags only. The flag is left out until
+	// every server has the secret.
+	FromSecret = profile.FromSecret
+	// FromNode is the fact of the node that Value names.
+	FromNode = profile.FromNode
+)
+
+// The facts that FromNode can name: the path of the cluster's CA certificate, and the node's name and primary address.
+const (
+	FactCAFile      = profile.FactCAFile
+	FactNodeName    = profile.FactNodeName
+	FactNodeAddress = profile.FactNodeAddress
+)
+
+// ProfileFile is a file of at most 1 MiB on each server. Its Name is a bare one that the engine does not use.
+// Render must be pure: it runs whenever the program starts.
+type ProfileFile = profile.File
+
+// ProfileFileKind says what a file is. All but a plain one must be the v1 form of their Kubernetes config.
+type ProfileFileKind = profile.FileKind
+
+const (
+	// FilePlain is anything, with mode 0644. The other kinds have 0600.
+	FilePlain = profile.Plain
+	// FileAuditPolicy is a Policy of audit.k8s.io.
+	FileAuditPolicy = profile.AuditPolicy
+	// FileAdmission is an AdmissionConfiguration.
+	FileAdmission = profile.Admission
+	// FileEncryption is an EncryptionConfiguration for the resource "secrets". Its providers are put before the
+	// engine's key, which stays. So are those in a secret that the flag --encryption-provider-config names.
+	FileEncryption = profile.Encryption
+	// FileAuthentication is an AuthenticationConfiguration.
+	FileAuthentication = profile.Authentication
+)
+
+// ProfileSecret is a file with mode 0600 that is the same on all servers. Mint makes its content, of at most 64 KiB.
+// Servers that race may each call it; one result is kept, for as long as the cluster lives.
+type ProfileSecret = profile.Secret
+
+// ProfileContext is what a profile's functions know: the KubernetesVersion, as vMAJOR.MINOR.PATCH.
+type ProfileContext = profile.Context

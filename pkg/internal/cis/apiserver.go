@@ -1,0 +1,216 @@
+package cis
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	apiserverv1 "k8s.io/apiserver/pkg/apis/apiserver/v1"
+	"k8s.io/apiserver/pkg/audit/policy"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"sigs.k8s.io/yaml"
+
+	"keelson.dev/keelson/pkg/internal/audit"
+	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/render"
+)
+
+const api = render.APIServer
+
+func apiServer() []audit.Check {
+	flag := func(id, title, name, fallback string, good func(string) bool) audit.Check {
+		return argument(id, title, api, name, flagIs(api, name, fallback, good))
+	}
+	files := func(id, title string, names ...string) audit.Check {
+		return argument(id, title, api, strings.Join(names, " and --"), namesPEM(api, names...))
+	}
+	authorizes := func(id, title, mode string, want bool) audit.Check {
+		return argument(id, title, api, "authorization-mode", of(api, hasAuthorizer(mode, want)))
+	}
+	plugin := func(id, title, name string, byDefault, want bool) audit.Check {
+		return argument(id, title, api, "enable-admission-plugins or --disable-admission-plugins", of(api, hasPlugin(name, byDefault, want)))
+	}
+	address := render.Local(layout.APIPort)
+	return []audit.Check{
+		withProfile(argument("1.2.1", "The API refuses anonymous callers, probes aside", api, "anonymous-auth",
+			func(ctx context.Context, _ audit.Env) audit.Verdict {
+				return refusesAnonymous(ctx, address, "/version")
+			})),
+		flag("1.2.2", "There is no file of static tokens", "token-auth-file", "", func(path string) bool { return path == "" }),
+		withProfile(plugin("1.2.3", "Services cannot claim external addresses", "DenyServiceExternalIPs", false, true)),
+		files("1.2.4", "The API server shows kubelets a certificate", "kubelet-client-certificate", "kubelet-client-key"),
+		files("1.2.5", "The API server verifies kubelets", "kubelet-certificate-authority"),
+		authorizes("1.2.6", "No authorizer allows everything", "AlwaysAllow", false),
+		authorizes("1.2.7", "Kubelets are held to their own nodes", "Node", true),
+		authorizes("1.2.8", "RBAC decides", "RBAC", true),
+		withProfile(plugin("1.2.9", "Events have a rate limit", "EventRateLimit", false, true)),
+		plugin("1.2.10", "AlwaysAdmit is off", "AlwaysAdmit", false, false),
+		judgement("1.2.11", "Pods cannot use images that others have pulled",
+			"if tenants must not share images, add --enable-admission-plugins=AlwaysPullImages to apiServer.extraArgs; pods can then no longer run from imported or bundled images, CoreDNS among them",
+			of(api, hasPlugin("AlwaysPullImages", false, true))),
+		plugin("1.2.12", "Pods are given service accounts", "ServiceAccount", true, true),
+		plugin("1.2.13", "Nothing is made in a namespace that is going", "NamespaceLifecycle", true, true),
+		plugin("1.2.14", "Kubelets can change only their own objects", "NodeRestriction", false, true),
+		flag("1.2.15", "The API server has no profiler", "profiling", "true", is(false)),
+		withProfile(argument("1.2.16", "Requests are logged", api, "audit-log-path", of(api, keepsLog))),
+		withProfile(flag("1.2.17", "That log is kept for 30 days", "audit-log-maxage", "", atLeast(30))),
+		withProfile(flag("1.2.18", "Ten old files of it are kept", "audit-log-maxbackup", "", atLeast(10))),
+		withProfile(flag("1.2.19", "Each of them may grow to 100 MB", "audit-log-maxsize", "", atLeast(100))),
+		judgement("1.2.20", "Requests time out soon enough", "change --request-timeout in apiServer.extraArgs if it does not suit", flagIs(api, "request-timeout", "1m", anything)),
+		flag("1.2.21", "Tokens of deleted service accounts are refused", "service-account-lookup", "true", is(true)),
+		files("1.2.22", "Service account tokens have a key of their own", "service-account-key-file"),
+		files("1.2.23", "The API server shows etcd a certificate", "etcd-certfile", "etcd-keyfile"),
+		files("1.2.24", "The API server has a serving certificate", "tls-cert-file", "tls-private-key-file"),
+		files("1.2.25", "The API server verifies clients' certificates", "client-ca-file"),
+		files("1.2.26", "The API server verifies etcd", "etcd-cafile"),
+		argument("1.2.27", "Secrets have an encryption config", api, "encryption-provider-config", of(api, encrypts(anything))),
+		argument("1.2.28", "Secrets are encrypted with a sound provider", api, "encryption-provider-config",
+			of(api, encrypts(func(provider string) bool { return slices.Contains([]string{"secretbox", "aescbc", "kms"}, provider) }))),
+		withProfile(argument("1.2.29", "The API server takes only strong ciphers", api, "tls-cipher-suites",
+			func(ctx context.Context, _ audit.Env) audit.Verdict { return onlyStrongCiphers(ctx, address) })),
+		withProfile(flag("1.2.30", "Pods' tokens expire when they say", "service-account-extend-token-expiration", "true", is(false))),
+	}
+}
+
+func refusesAnonymous(ctx context.Context, address, path string) audit.Verdict {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+address+path, nil)
+	if err != nil {
+		return unseen(err)
+	}
+	// It has nothing to give away.
+	response, err := (&http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, DisableKeepAlives: true}).RoundTrip(request)
+	if err != nil {
+		return unseen(err)
+	}
+	defer response.Body.Close()
+	return holds(response.StatusCode == http.StatusUnauthorized, "without credentials, %s answers %s", request.URL, response.Status)
+}
+
+// config reads the file that a flag names. The decoder's error is left out, since it could quote a key.
+func (r running) config(flag string, into any) (evidence string, err error) {
+	path, evidence := r.flag(flag, "")
+	if path == "" {
+		return "", errors.New(evidence)
+	}
+	content, err := r.read(path)
+	if err == nil && yaml.Unmarshal(content, into) != nil {
+		err = fmt.Errorf("%s, which cannot be read", evidence)
+	}
+	return evidence, err
+}
+
+func hasAuthorizer(mode string, want bool) func(context.Context, running) audit.Verdict {
+	return func(_ context.Context, r running) audit.Verdict {
+		modes, source := r.items("authorization-mode"), "--authorization-mode"
+		if path, _ := r.flag("authorization-config", ""); path != "" {
+			var config apiserverv1.AuthorizationConfiguration
+			if _, err := r.config("authorization-config", &config); err != nil {
+				return unseen(err)
+			}
+			for _, each := range config.Authorizers {
+				modes, source = append(modes, each.Type), path
+			}
+		} else if len(modes) == 0 {
+			modes, source = []string{"AlwaysAllow"}, "its default"
+		}
+		return holds(slices.Contains(modes, mode) == want, "the authorizers are %s, by %s", strings.Join(modes, ", "), source)
+	}
+}
+
+func hasPlugin(name string, byDefault, want bool) func(context.Context, running) audit.Verdict {
+	return func(_ context.Context, r running) audit.Verdict {
+		enabled, disabled := r.items("enable-admission-plugins"), r.items("disable-admission-plugins")
+		on := slices.Contains(enabled, name) || byDefault && !slices.Contains(disabled, name)
+		return holds(on == want, "admission plugins turned on: %s; turned off: %s", few(enabled), few(disabled))
+	}
+}
+
+func keepsLog(_ context.Context, r running) audit.Verdict {
+	path, evidence := r.flag("audit-log-path", "")
+	if !filepath.IsAbs(path) {
+		return holds(path == "-", "%s", evidence)
+	}
+	log, err := os.Stat(r.inside(path))
+	if err != nil {
+		return unseen(err)
+	}
+	return verdict(audit.Pass, "%s, which has %d bytes", evidence, log.Size())
+}
+
+func encrypts(sound func(provider string) bool) func(context.Context, running) audit.Verdict {
+	return func(_ context.Context, r running) audit.Verdict {
+		var config struct {
+			Resources []struct {
+				Resources []string
+				Providers []map[string]any
+			}
+		}
+		evidence, err := r.config("encryption-provider-config", &config)
+		if err != nil {
+			return unseen(err)
+		}
+		for _, entry := range config.Resources {
+			if len(entry.Providers) > 0 && slices.ContainsFunc(entry.Resources, func(name string) bool { return name == "secrets" || name == "*." || name == "*.*" }) {
+				for provider := range entry.Providers[0] {
+					return holds(sound(provider), "%s, which writes Secrets with %s", evidence, provider)
+				}
+			}
+		}
+		return verdict(audit.Fail, "%s, which says nothing of Secrets", evidence)
+	}
+}
+
+// logs asks the API server's audit policy, as that would, what it records of some requests by a person.
+func logs(requests map[string]authorizer.AttributesRecord) func(context.Context, running) audit.Verdict {
+	return func(_ context.Context, r running) audit.Verdict {
+		path, evidence := r.flag("audit-policy-file", "")
+		if path == "" {
+			return verdict(audit.Fail, "%s", evidence)
+		}
+		content, err := r.read(path)
+		if err != nil {
+			return unseen(err)
+		}
+		rules, err := policy.LoadPolicyFromBytes(content)
+		if err != nil {
+			return verdict(audit.Fail, "%s: %v", evidence, err)
+		}
+		var wrong []string
+		for what, request := range requests {
+			request.User, request.ResourceRequest, request.Namespace = &user.DefaultInfo{Name: "someone"}, true, "default"
+			level := policy.NewPolicyRuleEvaluator(rules).EvaluatePolicyRule(request).Level
+			if level == "None" || request.Resource == "secrets" && level != "Metadata" {
+				wrong = append(wrong, fmt.Sprintf("%s at the level %s", what, level))
+			}
+		}
+		if len(wrong) > 0 {
+			return verdict(audit.Fail, "%s, which has %s", evidence, few(wrong))
+		}
+		return verdict(audit.Pass, "%s, which has %d rules", evidence, len(rules.Rules))
+	}
+}
+
+func users() []audit.Check {
+	const oidc = "give people identities that can be revoked, such as those of an OpenID Connect provider"
+	sensitive := map[string]authorizer.AttributesRecord{
+		"reading a Secret": {Verb: "get", Resource: "secrets"}, "writing a Secret": {Verb: "create", Resource: "secrets"},
+		"reading a ConfigMap": {Verb: "get", Resource: "configmaps"}, "making a pod": {Verb: "create", Resource: "pods"},
+		"changing a Deployment": {Verb: "update", APIGroup: "apps", Resource: "deployments"},
+		"exec":                  {Verb: "create", Resource: "pods", Subresource: "exec"},
+		"port-forward":          {Verb: "create", Resource: "pods", Subresource: "portforward"},
+	}
+	return []audit.Check{
+		judgement("3.1.1", "People do not sign in with client certificates", oidc, flagIs(api, "client-ca-file", "", anything)),
+		judgement("3.1.2", "People do not sign in as service accounts", oidc, flagIs(api, "service-account-issuer", "", anything)),
+		judgement("3.1.3", "People do not sign in with bootstrap tokens", oidc, flagIs(api, "enable-bootstrap-token-auth", "false", anything)),
+		withProfile(argument("3.2.1", "There is an audit policy", api, "audit-policy-file", of(api, logs(nil)))),
+		withProfile(argument("3.2.2", "It covers Secrets, workloads and exec, and records no Secret's content", api, "audit-policy-file", of(api, logs(sensitive)))),
+	}
+}

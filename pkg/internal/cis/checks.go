@@ -1,0 +1,15 @@
+package cis
+
+import (
+	"slices"
+
+	"keelson.dev/keelson/pkg/internal/audit"
+)
+
+// Checks lists every control of the benchmark, in its order.
+func Checks() []audit.Check {
+	return slices.Concat(
+		onServers(slices.Concat(controlPlaneFiles(), apiServer(), controllers(), etcd(), users())...),
+		nodeFiles(), kubelet(),
+		onServers(slices.Concat(access(), podSecurity(), workloads())...))
+}

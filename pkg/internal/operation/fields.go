@@ -1,0 +1,57 @@
+package operation
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/google/jsonschema-go/jsonschema"
+)
+
+// Field is one field of an operation's input.
+type Field struct {
+	// Name is its name in JSON, and Flag the same with dashes between words.
+	Name, Flag, Description string
+	// Type is "string", "boolean", "integer", "number", or "array" for a list of strings.
+	Type     string
+	Required bool
+}
+
+func describe(input reflect.Type) (*jsonschema.Schema, []Field, error) {
+	if input.Kind() != reflect.Struct {
+		return nil, nil, fmt.Errorf("its input is %s, and must be a struct", input)
+	}
+	schema, err := jsonschema.ForType(input, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	// Every operation's command has these.
+	taken := []string{"help", "h", "yes", "y", "output", "o", "kubeconfig"}
+	var fields []Field
+	for _, name := range schema.PropertyOrder {
+		property := schema.Properties[name]
+		field := Field{Name: name, Flag: flagName(name), Description: property.Description, Type: typeOf(property), Required: slices.Contains(schema.Required, name)}
+		switch {
+		case !regexp.MustCompile(`^[a-z][a-z0-9-]*$`).MatchString(field.Flag):
+			return nil, nil, fmt.Errorf("the input's field %q must be named with letters and digits", name)
+		case slices.Contains(taken, field.Flag):
+			return nil, nil, fmt.Errorf("the input's field %q would be the flag --%s, which is taken", name, field.Flag)
+		case !slices.Contains([]string{"string", "boolean", "integer", "number"}, field.Type) && (field.Type != "array" || typeOf(property.Items) != "string"):
+			return nil, nil, fmt.Errorf("the input's field %q must be a string, a boolean, a number or a list of strings", name)
+		}
+		fields, taken = append(fields, field), append(taken, field.Flag)
+	}
+	return schema, fields, nil
+}
+
+// typeOf leaves out the null that a pointer or a slice may also be.
+func typeOf(s *jsonschema.Schema) string {
+	return cmp.Or(s.Type, strings.Join(slices.DeleteFunc(slices.Clone(s.Types), func(t string) bool { return t == "null" }), " "))
+}
+
+func flagName(name string) string {
+	return strings.ToLower(strings.ReplaceAll(regexp.MustCompile(`([a-z0-9])([A-Z])`).ReplaceAllString(name, "$1-$2"), "_", "-"))
+}

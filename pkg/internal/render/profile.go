@@ -1,0 +1,182 @@
+package render
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+
+	"keelson.dev/keelson/pkg/internal/profile"
+)
+
+// ProfileStack is the stack that holds a profile's objects. No distribution's can have its name.
+const ProfileStack = "keelson.profile"
+
+// Profile is the one that the cluster has chosen.
+func (in Input) Profile() profile.Profile {
+	chosen, _ := profile.Find(in.Profiles, in.Config.Profile)
+	return chosen
+}
+
+// ProfileContext is what the profile's functions are given.
+func (in Input) ProfileContext() profile.Context {
+	return profile.Context{KubernetesVersion: in.Build.Kubernetes}
+}
+
+// SELinux reports whether containers are to be confined by it.
+func (in Input) SELinux() bool {
+	return in.Profile().RequiresSELinux || in.Config.SELinux != nil && *in.Config.SELinux
+}
+
+// Operator reports whether a server takes part in running the operator.
+func (in Input) Operator() bool { return in.Config.Operator == nil || *in.Config.Operator }
+
+func (in Input) profilePath(name string) string { return filepath.Join(in.Layout.K8sConfigDir, name) }
+
+func (in Input) resolve(value string, from profile.Source) string {
+	switch from {
+	case profile.FromFile, profile.FromSecret:
+		return in.profilePath(value)
+	case profile.FromNode:
+		return map[string]string{
+			profile.FactCAFile: in.Layout.PKI("ca.crt"), profile.FactNodeName: in.Node.Name, profile.FactNodeAddress: in.Node.Address().String(),
+		}[value]
+	}
+	return value
+}
+
+// profileArgs returns the profile's arguments of the API server, and the files that it is to see.
+func (in Input) profileArgs() (args, paths []string) {
+	for _, flag := range in.Profile().APIServerFlags {
+		displaced := slices.ContainsFunc(in.Config.APIServer.ExtraArgs, func(arg string) bool { return profile.Displaces(arg, flag.Name) })
+		if displaced || flag.Name == profile.EncryptionFlag || flag.From == profile.FromSecret && in.Shared[flag.Value] == nil {
+			continue
+		}
+		value := in.resolve(flag.Value, flag.From)
+		if args = append(args, flag.Name+"="+value); flag.From == profile.FromSecret {
+			paths = append(paths, value)
+		}
+	}
+	// One may name another, as an admission config does.
+	for _, file := range in.Profile().ConfigFiles {
+		paths = append(paths, in.profilePath(file.Name))
+	}
+	return args, paths
+}
+
+// addProfile adds the profile's files and kernel settings to a plan, and the removal of other profiles'.
+func (in Input) addProfile(plan *Plan) error {
+	const mark = "# Written by Keelson"
+	chosen := in.Profile()
+	var errs []error
+	dropIn := fmt.Sprintf("%s for the profile %s, and replaced with it.\n", mark, chosen.Name)
+	for _, line := range chosen.Sysctls {
+		sysctl, err := profile.ParseSysctl(line)
+		plan.Sysctls, errs = append(plan.Sysctls, sysctl), append(errs, err)
+		dropIn += sysctl.Key + " = " + sysctl.Value + "\n"
+	}
+	if len(chosen.Sysctls) > 0 {
+		plan.Files = append(plan.Files, File{Path: in.Layout.SysctlDropIn, Mode: 0o644, Content: []byte(dropIn)})
+	} else {
+		plan.Absent = append(plan.Absent, MarkedFile{Path: in.Layout.SysctlDropIn, Mark: mark})
+	}
+	if !in.isServer() {
+		return errors.Join(errs...)
+	}
+
+	for _, file := range chosen.ConfigFiles {
+		content, err := profile.Render(file, in.ProfileContext())
+		errs = append(errs, err)
+		plan.Files = append(plan.Files, File{Path: in.profilePath(file.Name), Mode: profile.Mode(file.Kind), Content: content, Secret: file.Kind == profile.Encryption})
+	}
+	for _, secret := range chosen.SharedSecrets {
+		if content := in.Shared[secret.Name]; content != nil {
+			plan.Files = append(plan.Files, File{Path: in.profilePath(secret.Name), Mode: 0o600, Content: content, Secret: true})
+		}
+	}
+	unused := map[string]bool{}
+	for _, other := range in.Profiles {
+		for _, file := range other.ConfigFiles {
+			unused[in.profilePath(file.Name)] = true
+		}
+		for _, secret := range other.SharedSecrets {
+			unused[in.profilePath(secret.Name)] = true
+		}
+	}
+	for _, file := range plan.Files {
+		delete(unused, file.Path)
+	}
+	for _, path := range slices.Sorted(maps.Keys(unused)) {
+		plan.Absent = append(plan.Absent, MarkedFile{Path: path})
+	}
+	return errors.Join(errs...)
+}
+
+// withProfile returns a kubelet's config with the profile's settings, which stand last and in their order.
+func (in Input) withProfile(defaults []byte) ([]byte, error) {
+	var config map[string]any
+	if err := yaml.Unmarshal(defaults, &config); err != nil {
+		return nil, err
+	}
+	var keys []string
+	for _, setting := range in.Profile().KubeletSettings {
+		part, err := profile.ParseSetting(setting.Key, in.resolve(setting.Value, setting.From))
+		if err != nil {
+			return nil, fmt.Errorf("profile %q: %w", in.Profile().Name, err)
+		}
+		merge(config, part)
+		if key, _, _ := strings.Cut(setting.Key, "."); !slices.Contains(keys, key) {
+			keys = append(keys, key)
+		}
+	}
+	parts := []map[string]any{config}
+	for _, key := range keys {
+		parts = append(parts, map[string]any{key: config[key]})
+		delete(config, key)
+	}
+	var content []byte
+	for _, part := range parts {
+		text, err := yaml.Marshal(part)
+		if err != nil {
+			return nil, err
+		}
+		content = append(content, text...)
+	}
+	return content, nil
+}
+
+func merge(into, from map[string]any) {
+	for key, value := range from {
+		have, haveTree := into[key].(map[string]any)
+		if more, isTree := value.(map[string]any); isTree && haveTree {
+			merge(have, more)
+		} else {
+			into[key] = value
+		}
+	}
+}
+
+// profileStack holds the profile's objects, and has those of the other profiles removed.
+func (in Input) profileStack() (Stack, error) {
+	stack := Stack{Name: ProfileStack}
+	for _, p := range in.Profiles {
+		if p.Objects == nil {
+			continue
+		}
+		files, err := p.Objects(in.ProfileContext())
+		if err != nil {
+			return stack, fmt.Errorf("profile %q: Objects: %w", p.Name, err)
+		} else if p.Name == in.Config.Profile {
+			stack.Files = files
+			continue
+		}
+		for _, name := range slices.Sorted(maps.Keys(files)) {
+			stack.Retired = append(stack.Retired, files[name])
+		}
+	}
+	return stack, nil
+}

@@ -1,0 +1,119 @@
+// Package shared gives all servers the same secrets after a cluster's first boot: those of profiles, and the keys that
+// encrypt Secrets. Each is sealed into the registry by compare-and-swap, stored by every server, and only then used.
+//
+// All progress is in the registry, so whatever is cut short goes on by itself.
+package shared
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/pki"
+	"keelson.dev/keelson/pkg/internal/profile"
+	"keelson.dev/keelson/pkg/internal/registry"
+	"keelson.dev/keelson/pkg/internal/state"
+)
+
+// Server is one server's part.
+type Server struct {
+	Registry *registry.Registry
+	Secrets  *pki.Secrets
+	Layout   layout.Layout
+	KeyID    string
+}
+
+func sealedAs(secret string) string { return "the secret " + secret }
+
+// Exchange mints the secrets that a profile has and the cluster lacks, and stores all that the cluster has. It
+// returns the registry as it then is, and whether something that is in use has changed on disk.
+func (s Server) Exchange(ctx context.Context, p profile.Profile) (contents *registry.Contents, changed bool, err error) {
+	if contents, err = s.mint(ctx, p); err != nil {
+		return nil, false, err
+	}
+	var stored []string
+	for name, entry := range contents.Secrets {
+		if !profile.IsFileName(name) {
+			return nil, changed, fmt.Errorf("the cluster has a secret named %q, which is no file name", name)
+		}
+		content, err := s.Secrets.Unseal(sealedAs(name), entry.Sealed)
+		if err != nil {
+			return nil, changed, err
+		}
+		written, err := state.SaveShared(s.Layout, name, content)
+		if err != nil {
+			return nil, changed, err
+		}
+		changed = changed || written && entry.Live
+		if !entry.Live && (!slices.Contains(entry.Holders, s.KeyID) || len(contents.Lacking(entry)) == 0) {
+			stored = append(stored, name)
+		}
+	}
+	if contents.Keyring.Sealed != nil {
+		ring, err := s.keyring(contents)
+		if err != nil {
+			return nil, changed, err
+		}
+		written, err := state.SaveKeyring(s.Layout, ring.Encode())
+		if changed = changed || written; err != nil {
+			return nil, changed, err
+		}
+	}
+	if len(stored) == 0 {
+		return contents, changed, nil
+	}
+	contents, err = s.Registry.Update(ctx, func(c *registry.Contents) error {
+		for _, name := range stored {
+			entry := c.Secrets[name].HeldBy(s.KeyID)
+			entry.Live = entry.Live || len(c.Lacking(entry)) == 0
+			c.Secrets[name] = entry
+		}
+		return nil
+	})
+	return contents, changed, err
+}
+
+func (s Server) mint(ctx context.Context, p profile.Profile) (*registry.Contents, error) {
+	contents, err := s.Registry.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	minted := map[string]registry.Shared{}
+	for _, secret := range p.SharedSecrets {
+		if _, exists := contents.Secrets[secret.Name]; exists {
+			continue
+		}
+		content, err := profile.Mint(p, secret)
+		if err == nil {
+			content, err = s.Secrets.Seal(sealedAs(secret.Name), content)
+		}
+		if err != nil {
+			return nil, err
+		}
+		minted[secret.Name] = registry.Shared{Sealed: content}
+	}
+	if len(minted) == 0 {
+		return contents, nil
+	}
+	return s.Registry.Update(ctx, func(c *registry.Contents) error {
+		// Those of a server that came first stand.
+		all := maps.Clone(minted)
+		maps.Copy(all, c.Secrets)
+		c.Secrets = all
+		return nil
+	})
+}
+
+// Open returns every secret in the registry, for a server that joins.
+func Open(contents *registry.Contents, secrets *pki.Secrets) (map[string][]byte, error) {
+	all := map[string][]byte{}
+	for name, entry := range contents.Secrets {
+		var err error
+		if all[name], err = secrets.Unseal(sealedAs(name), entry.Sealed); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}

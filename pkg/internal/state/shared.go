@@ -1,0 +1,43 @@
+package state
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+
+	"keelson.dev/keelson/pkg/internal/durable"
+	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/pki"
+)
+
+// The profiles' secrets and the keyring's later revisions are in etcd too, so a server gets a lost one again.
+
+const sharedDir = "shared"
+
+// LoadShared returns those of the named secrets that the server has.
+func LoadShared(l layout.Layout, names []string) map[string][]byte {
+	secrets := map[string][]byte{}
+	for _, name := range names {
+		if content, err := durable.ReadLimited(filepath.Join(l.SecretsDir, sharedDir, name), maxFileSize); err == nil && len(content) > 0 {
+			secrets[name] = content
+		}
+	}
+	return secrets
+}
+
+// SaveShared stores a profile's secret, and reports whether the server lacked it.
+func SaveShared(l layout.Layout, name string, content []byte) (changed bool, err error) {
+	return saveSecret(filepath.Join(l.SecretsDir, sharedDir, name), content)
+}
+
+// SaveKeyring stores the cluster's keyring, and reports whether the server had another.
+func SaveKeyring(l layout.Layout, content []byte) (changed bool, err error) {
+	return saveSecret(filepath.Join(l.SecretsDir, pki.EncryptionKeys), content)
+}
+
+func saveSecret(path string, content []byte) (changed bool, err error) {
+	if have, err := os.ReadFile(path); err == nil && bytes.Equal(have, content) {
+		return false, nil
+	}
+	return true, durable.WriteFile(path, content, 0o600)
+}
