@@ -23,7 +23,7 @@ func profile(name string) cli.Profile {
 		},
 		KubeletSettings: []cli.ProfileSetting{{Key: "maxPods", Value: "42"}},
 		ConfigFiles: []cli.ProfileFile{{Name: "policy.yaml", Kind: cli.FileAuditPolicy, Render: func(cli.ProfileContext) ([]byte, error) {
-			return []byte("{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metadata, users: [robot]}]}"), nil
+			return []byte("apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, users: [robot]}]"), nil
 		}}},
 		SharedSecrets: []cli.ProfileSecret{{Name: name + ".csv", Mint: func() ([]byte, error) { return []byte(rand.Text() + ",robot,1\n"), nil }}},
 		Sysctls:       []string{"net.ipv4.tcp_keepalive_time=123"},

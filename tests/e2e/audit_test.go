@@ -90,7 +90,7 @@ func TestEveryControlCanFail(t *testing.T) {
 		h.Contains(suite.Failures[0].Message+suite.Failures[0].Fix, "admin.conf has mode 644", "chmod 600")
 	})
 	const weak = "TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256,TLS_ECDHE_ECDSA_WITH_AES_128_CBC_SHA"
-	const byArguments = "1.2.1 1.2.2 1.2.6 1.2.7 1.2.8 1.2.10 1.2.12 1.2.13 1.2.15 1.2.16 1.2.17 1.2.18 1.2.19 1.2.21 1.2.29 1.2.30 " +
+	const byArguments = "1.2.2 1.2.10 1.2.12 1.2.13 1.2.15 1.2.16 1.2.17 1.2.18 1.2.19 1.2.21 1.2.29 1.2.30 " +
 		"1.3.2 1.3.3 1.3.6 1.3.7 1.4.1 1.4.2 2.2 2.3 2.5 2.6 4.2.1 4.2.2 4.2.4 4.2.6 4.2.10 4.2.11 4.2.12 4.2.13 4.2.14 4.3.1 " +
 		"5.2.1 5.2.2 5.2.3 5.2.4 5.2.5 5.2.6 5.2.7 5.2.8 5.2.9 5.2.11 5.2.12 5.3.1"
 	h.step("the user's arguments, which are also reported", func(h host) {
@@ -98,7 +98,7 @@ func TestEveryControlCanFail(t *testing.T) {
   operator: false
   disable: [network-policy]
   apiServer:
-    extraArgs: [anonymous-auth=true, token-auth-file=/dev/null, "authorization-mode=AlwaysAllow,Node", enable-admission-plugins=AlwaysAdmit,
+    extraArgs: [anonymous-auth=true, token-auth-file=/dev/null, enable-admission-plugins=AlwaysAdmit,
       "disable-admission-plugins=ServiceAccount,NamespaceLifecycle,PodSecurity", profiling=true, audit-log-path=, audit-log-maxage=1, audit-log-maxbackup=1,
       audit-log-maxsize=1, service-account-lookup=false, "tls-cipher-suites=` + weak + `", service-account-extend-token-expiration=true]
   controllerManager:
@@ -116,16 +116,16 @@ func TestEveryControlCanFail(t *testing.T) {
 `)
 		h.reload()
 		h.AwaitHealthy()
-		// With AlwaysAllow alone the API server would turn anonymous callers off by itself.
-		fail(h, strings.Replace(byArguments, "1.2.7 ", "", 1))
+		fail(h, byArguments+" 1.2.1")
 		h.Contains(strings.Join(h.problems("profile-weakened"), ""), "--audit-log-path in apiServer.extraArgs", "--pod-max-pids in kubelet.extraArgs", "--auto-tls in etcd.extraArgs")
 	})
 	h.step("objects without the operator, and a manifest that the config knows nothing of", func(h host) {
 		h.Kubectl("-n", "kube-public", "delete", "networkpolicy", "keelson-same-namespace")
 		h.Kubectl("create", "namespace", "fresh")
-		h.sh("sed -e '/--enable-admission-plugins=.*\\(NodeRestriction\\|EventRateLimit\\)/d' -e 's/AlwaysAllow,Node/AlwaysAllow/' " + kube + "manifests/kube-apiserver.yaml >/edited;" +
+		h.sh("sed -e '/--enable-admission-plugins=.*\\(NodeRestriction\\|EventRateLimit\\)/d' -e 's/--authorization-config=.*/--authorization-mode=AlwaysAllow/' " + kube + "manifests/kube-apiserver.yaml >/edited;" +
 			"chmod 600 /edited; cp /edited " + kube + "manifests/.edited; mv " + kube + "manifests/.edited " + kube + "manifests/kube-apiserver.yaml")
-		fail(h, strings.Replace(byArguments, "1.2.1 ", "", 1)+" 1.2.3 1.2.9 1.2.14 5.1.5 5.3.2")
+		// With AlwaysAllow the API server turns anonymous callers off by itself.
+		fail(h, byArguments+" 1.2.3 1.2.6 1.2.7 1.2.8 1.2.9 1.2.14 5.1.5 5.3.2")
 	})
 	if len(unbroken) > 0 {
 		t.Errorf("never seen to fail: %q", slices.Sorted(maps.Keys(unbroken)))

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -14,10 +15,29 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"keelson.dev/keelson/pkg/internal/cis"
+	"keelson.dev/keelson/pkg/internal/operation"
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/stack/coredns"
 	"keelson.dev/keelson/pkg/internal/toolsets"
 )
+
+type echoes struct{}
+
+func (echoes) Name() string { return "echo" }
+
+func (echoes) Register(r *operation.Registrar) {
+	type input struct {
+		Name   string   `json:"name"`
+		Count  uint8    `json:"count,omitempty"`
+		Ratio  float64  `json:"ratio,omitempty"`
+		DryRun bool     `json:"dryRun,omitempty"`
+		Item   []string `json:"item,omitempty"`
+	}
+	operation.Add(r, "all", "print the input", operation.Read, func(_ context.Context, env operation.Env, in input) (operation.Result, error) {
+		_, err := fmt.Fprintln(env.Out, in)
+		return operation.Result{Next: "rest", Warnings: []string{"loud"}}, err
+	})
+}
 
 func TestMain(m *testing.M) {
 	// In place of an upstream program, one that says how it was called.
@@ -27,7 +47,7 @@ func TestMain(m *testing.M) {
 	}
 	run := func() {
 		os.Exit(Main(Distribution{
-			Name: "keelson", Version: "v1.2.3", Profiles: cis.Profiles(), Checks: cis.Checks(), ToolSets: toolsets.All(),
+			Name: "keelson", Version: "v1.2.3", Profiles: cis.Profiles(), Checks: cis.Checks(), ToolSets: append(toolsets.All(), echoes{}),
 			Stacks:   []render.NamedStack{{Name: coredns.Name, Render: coredns.Render}},
 			Programs: map[string]func() int{"etcdctl": echo},
 		}, os.Args))
@@ -61,6 +81,15 @@ func TestAWrongStackFailsAtTheStart(t *testing.T) {
 	} {
 		if _, err := (Distribution{Name: "keelson", Stacks: stacks}).validate(); err == nil || err.Error() != want {
 			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+func TestADistributionReplacesOnlyCommandsThatTheEngineCanSpare(t *testing.T) {
+	run := func(context.Context, ExtraEnv) error { return ErrExitCode{42} }
+	for name, want := range map[string]int{"audit": 42, "node": 42, "new": 42, "server": 1, "New": 1} {
+		if got := Main(Distribution{Name: "acme", Commands: []Extra{{Name: name, Run: run}}}, []string{"acme", name, "--help"}); got != want {
+			t.Errorf("%s: exit code %d, want %d", name, got, want)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -45,26 +46,12 @@ func flagOf(field operation.Field) cli.Flag {
 	switch name, usage := field.Flag, field.Description; field.Type {
 	case "boolean":
 		return &cli.BoolFlag{Name: name, Usage: usage, DisableDefaultText: true}
-	case "integer":
-		return &plainFlag{&cli.Int64Flag{Name: name, Usage: usage, Base: 10}}
-	case "number":
-		return &plainFlag{&cli.Float64Flag{Name: name, Usage: usage}}
 	case "array":
 		return &cli.StringSliceFlag{Name: name, Usage: usage, KeepSpace: true}
-	default:
+	default: // numbers too, which the library would read as octal after a zero
 		return &cli.StringFlag{Name: name, Usage: usage}
 	}
 }
-
-// plainFlag is a number whose help does not claim that its default is 0.
-type plainFlag struct{ cli.DocGenerationFlag }
-
-func (f *plainFlag) String() string {
-	return (&cli.StringFlag{Name: f.Names()[0], Usage: f.GetUsage()}).String()
-}
-
-// IsVisible puts it into the help.
-func (*plainFlag) IsVisible() bool { return true }
 
 func (a *app) operationCommand(op operation.Operation) *cli.Command {
 	command := &cli.Command{Name: op.Name, Usage: op.Description}
@@ -118,6 +105,14 @@ func inputOf(c *cli.Context, op operation.Operation, argument operation.Field) (
 			input[field.Name] = c.Args().First()
 		case c.IsSet(field.Flag) && field.Type == "array":
 			input[field.Name] = c.StringSlice(field.Flag)
+		case c.IsSet(field.Flag) && (field.Type == "integer" || field.Type == "number"):
+			var err error
+			if input[field.Name], err = strconv.ParseInt(c.String(field.Flag), 10, 64); err != nil {
+				input[field.Name], err = strconv.ParseFloat(c.String(field.Flag), 64)
+			}
+			if err != nil {
+				return nil, usagef(c, "--%s must be a number", field.Flag)
+			}
 		case c.IsSet(field.Flag):
 			input[field.Name] = c.Value(field.Flag)
 		case field.Required && field.Type == "boolean":

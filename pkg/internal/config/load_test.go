@@ -113,6 +113,8 @@ func TestLaterSourcesWin(t *testing.T) {
   tlsSANs: # config.yaml.d/10-a.yaml:4
     - c
   profile: edge # config.yaml:5
+  operator: "" # default
+  selinux: "" # default
   disable: [] # config.yaml.d/9-b.yml:5
   clusterDomain: nine # config.yaml.d/9-b.yml:4
   serviceCIDR: "10.43.0.0/16" # default
@@ -149,7 +151,7 @@ func TestLaterSourcesWin(t *testing.T) {
 `)
 
 	settings := got.Settings()
-	data, err := json.Marshal([]Setting{settings[8], settings[10], settings[23]})
+	data, err := json.Marshal([]Setting{settings[8], settings[12], settings[25]})
 	must(t, err)
 	equal(t, string(data), `[{"key":"tlsSANs","value":["c"],"source":"config.yaml.d/10-a.yaml:4"},`+
 		`{"key":"disable","value":[],"source":"config.yaml.d/9-b.yml:5"},`+

@@ -42,6 +42,8 @@ func randomSpec(r *rand.Rand) v1.Spec {
 		NodeIP:         pick(r, "", fmt.Sprintf("192.168.%d.%d", r.IntN(256), r.IntN(256))),
 		TLSSANs:        pick(r, nil, []string{word() + ".example"}, []string{"*." + word() + ".example", "::1", "10.0.0.1", "no"}),
 		Profile:        pick(r, "default", "edge"),
+		Operator:       pick(r, nil, new(true), new(false)),
+		SELinux:        pick(r, nil, new(true), new(false)),
 		Disable:        pick(r, nil, []string{"coredns"}, []string{"metrics", "coredns"}),
 		ClusterDomain:  word(),
 		ServiceCIDR:    fmt.Sprintf("172.16.0.0/%d", 12+r.IntN(16)),

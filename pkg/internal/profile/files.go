@@ -1,6 +1,8 @@
 package profile
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -24,6 +26,8 @@ func Render(file File, context Context) ([]byte, error) {
 	case err != nil:
 	case len(content) > maxFileSize:
 		err = fmt.Errorf("it has more than %d bytes", maxFileSize)
+	case file.Kind != Plain && file.Kind != Encryption && bytes.HasPrefix(bytes.TrimSpace(content), []byte("{")) && !json.Valid(content):
+		err = errors.New("it starts with '{', so the API server reads it as JSON, which it is not")
 	case file.Kind == AuditPolicy:
 		if err = decode(content, auditv1.SchemeGroupVersion.String(), "Policy", new(auditv1.Policy)); err == nil {
 			_, err = policy.LoadPolicyFromBytes(content)

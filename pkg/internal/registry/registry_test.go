@@ -58,6 +58,7 @@ func TestFormat1IsPinned(t *testing.T) {
 	s1 := node("s1", 1)
 	s1.Member, s1.Progress, s1.SANs, s1.Declared, s1.Tokens = math.MaxUint64, 3, []string{"api.example"}, cluster.Settings{"disable": "coredns"}, []string{"chosen"}
 	want := Contents{
+		Secrets:  map[string]Shared{},
 		Settings: s1.Declared, Nodes: map[string]Node{"s1": s1, "a1": node("a1", 2)},
 		Tombstones: map[string]Tombstone{"key-a2": {node("a2", 3), noon(), true}},
 		Tokens: map[string]Token{
@@ -72,6 +73,20 @@ func TestFormat1IsPinned(t *testing.T) {
 	_, err := New(store).Update(t.Context(), func(c *Contents) error { *c = want; return nil })
 	if got := dump(t, store); err != nil || got != fixture(t) {
 		t.Errorf("%v; wrote\n%s", err, got)
+	}
+}
+
+func TestSharedEntriesArePinned(t *testing.T) {
+	const stored = `keyrings/main {"version":1,"value":{"sealed":"Ag==","holders":["k"],"revision":2,"stage":"adding"}}
+secrets/x {"version":1,"value":{"sealed":"AQ==","live":true}}
+turns/main {"version":1,"value":"s1"}
+`
+	read, err := New(storeOf(t, stored)).Read(t.Context())
+	must(t, err)
+	store := storeOf(t, "")
+	_, err = New(store).Update(t.Context(), func(c *Contents) error { *c = *read; return nil })
+	if view := read.View(); err != nil || dump(t, store) != stored || fmt.Sprint(view.Secrets, view.Keyring, view.Turn) != "[x] 2s1" {
+		t.Errorf("%v; saw %+v, and wrote\n%s", err, view, dump(t, store))
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
 	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/render/rendertest"
 	"keelson.dev/keelson/pkg/internal/stack/kubevip"
@@ -28,6 +29,10 @@ func planWithVIP(t *testing.T, vip v1.VIP, change func(*render.Input)) (*render.
 	return plan, nil
 }
 
+func removes(plan *render.Plan) bool {
+	return !slices.ContainsFunc(render.KubeVIPFiles(layout.New("/")), func(f render.MarkedFile) bool { return !slices.Contains(plan.Absent, f) })
+}
+
 func TestKubeVIPPod(t *testing.T) {
 	const stock = "ghcr.io/kube-vip/kube-vip:v1.2.3"
 	type settings struct{ Image, Link, API, Address, Services string }
@@ -43,7 +48,7 @@ func TestKubeVIPPod(t *testing.T) {
 		},
 	} {
 		plan, pod := planWithVIP(t, c.vip, func(*render.Input) {})
-		if pod == nil || len(plan.Absent) > 0 {
+		if pod == nil || removes(plan) {
 			t.Fatalf("%s: kube-vip is not planned", name)
 		}
 		container, env := pod.Pod.Spec.Containers[0], map[string]string{}
@@ -78,7 +83,7 @@ func TestWithoutKubeVIP(t *testing.T) {
 			t.Errorf("%s: kube-vip is planned", name)
 		}
 		applies := slices.ContainsFunc(plan.Stacks, func(s render.Stack) bool { return s.Name == kubevip.Name && !s.Disabled })
-		if removes := len(plan.Absent) == 2; removes != c.removes || applies != c.applies {
+		if removes := removes(plan); removes != c.removes || applies != c.applies {
 			t.Errorf("%s: removes the files: %t, applies the stack: %t", name, removes, applies)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"keelson.dev/keelson/pkg/internal/cis"
 	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/host"
 	"keelson.dev/keelson/pkg/internal/render"
@@ -46,6 +47,7 @@ func planText(t *testing.T, change func(*render.Input)) string {
 func TestGoldenPlans(t *testing.T) {
 	for golden, change := range map[string]func(*render.Input){
 		"testdata/server.plan": func(*render.Input) {},
+		"testdata/cis.plan":    func(in *render.Input) { in.Profiles, in.Config.Profile, in.Stacks = cis.Profiles(), "cis", nil },
 		"testdata/agent.plan": func(in *render.Input) {
 			in.Node.Role, in.Node.Joins, in.Secrets, in.View.Servers = cluster.Agent, true, nil, []cluster.Peer{peer("two", "192.0.2.6"), peer("three", "192.0.2.7")}
 		},

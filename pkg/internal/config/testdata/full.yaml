@@ -14,6 +14,8 @@ spec:
     - 203.0.113.7
     - 2001:db8::7
   profile: edge
+  operator: false
+  selinux: true
   disable: [coredns]
   clusterDomain: k8s.internal
   serviceCIDR: 10.96.0.0/12,fd00:96::/112
