@@ -19,9 +19,10 @@ func TestEveryControlCanFail(t *testing.T) {
 	clean := h.awaitCleanAudit()
 	unbroken := map[string]bool{}
 	for id, f := range clean {
-		if f.Result == "pass" {
+		switch f.Result {
+		case "pass":
 			unbroken[id] = true
-		} else if f.Result == "warn" {
+		case "warn":
 			t.Errorf("a new cluster has %+v", f)
 		}
 	}

@@ -11,7 +11,10 @@ import (
 	"encoding/pem"
 	"fmt"
 	"net"
+	"regexp"
+	"slices"
 	"strings"
+	"testing"
 
 	"keelson.dev/keelson/tests/internal/rig"
 )
@@ -20,6 +23,50 @@ const (
 	auditLog = "/var/log/kubernetes/audit/audit.log"
 	etcdFile = "/var/lib/keelson/etcd/member/snap/db"
 )
+
+func TestLongProfileOnThreeServers(t *testing.T) {
+	long(t)
+	hosts := newHosts(t, 4)
+	one, servers := hosts[0], hosts[:3]
+	one.configure("  profile: cis\n")
+	form(hosts, 3)
+	one.step("a new cluster passes the audit", func(h host) {
+		for _, node := range hosts[1:] {
+			node.in(h.T).Pipe(h.Read(".build/demo.tar"), "keelson", "image", "import", "-")
+		}
+		h.DeployDemo()
+		h.checkCIS(hosts)
+	})
+	one.step("another server takes the operator over", func(h host) {
+		holder := func() string {
+			return h.Kubectl("-n", "kube-system", "get", "lease", "keelson-operator", "-o", "jsonpath={.spec.holderIdentity}")
+		}
+		was := holder()
+		leader := servers[slices.IndexFunc(servers, func(s host) bool { return s.Name == was })].in(h.T)
+		leader.end("KILL", leader.Status().PID)
+		h.Kubectl("-n", "kube-public", "delete", "networkpolicy", "keelson-same-namespace")
+		h.Prints("keelson-same-namespace", "keelson", "kubectl", "-n", "kube-public", "get", "networkpolicies")
+		h.equal("it has another leader", holder() != was, true)
+		leader.StartServer()
+		leader.AwaitHealthy()
+	})
+	one.step("servers restart for another profile one at a time", func(h host) {
+		h.configure("")
+		h.reload()
+		var spans [][2]string
+		for _, server := range servers {
+			server = server.in(h.T)
+			server.Prints("0\n", "sh", "-c", "grep -c protectKernelDefaults "+configDir+"kubelet.conf || :")
+			server.AwaitHealthy()
+			all := regexp.MustCompile(`(?m)^(\S+) (?:reloading the config|following a change).*\n(?:.*\n)*?(\S+) reloaded`).FindAllStringSubmatch(server.file("/var/log/keelson/keelson.log"), -1)
+			spans = append(spans, [2]string(all[len(all)-1][1:]))
+		}
+		slices.SortFunc(spans, func(a, b [2]string) int { return strings.Compare(a[0], b[0]) })
+		h.T.Logf("the reloads: %v", spans)
+		h.equal("they are apart", spans[0][1] < spans[1][0] && spans[1][1] < spans[2][0], true)
+		h.AwaitDemo()
+	})
+}
 
 type finding struct{ ID, Result, Detail, Fix string }
 

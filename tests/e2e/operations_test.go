@@ -14,7 +14,7 @@ type toolClient struct {
 
 func (h host) tools(flags ...string) toolClient {
 	h.T.Helper()
-	command := h.SandboxHost.Command(h.T.Context(), append([]string{"keelson", "mcp"}, flags...)...)
+	command := h.Command(h.T.Context(), append([]string{"keelson", "mcp"}, flags...)...)
 	session, err := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, nil).Connect(h.T.Context(), &mcp.CommandTransport{Command: command}, nil)
 	h.Must(err)
 	h.T.Cleanup(func() { session.Close() })

@@ -50,21 +50,12 @@ func (h host) readsSecrets(count int) {
 func TestLongRotationWithACutAtEveryStage(t *testing.T) {
 	long(t)
 	const count = 1500
-	hosts := newHosts(t, 4)
+	hosts := newHosts(t, 3)
 	for i := range hosts {
 		hosts[i].Patience = 5 * time.Minute
 	}
-	one, servers := hosts[0], hosts[:3]
-	one.configure("  profile: cis\n")
+	one := hosts[0]
 	form(hosts, 3)
-	one.step("a new cluster passes the audit", func(h host) {
-		for _, node := range hosts[1:] {
-			node.Pipe(h.Read(".build/demo.tar"), "keelson", "image", "import", "-")
-		}
-		h.DeployDemo()
-		h.checkCIS(hosts)
-		h.Kubectl("delete", "secret", "canary")
-	})
 	one.makeSecrets(count)
 	old := one.keys().Keys[0]
 	one.equal("Secrets under the first key", one.storedWith("secretbox:v1:"+old), count)
@@ -73,9 +64,9 @@ func TestLongRotationWithACutAtEveryStage(t *testing.T) {
 	for i, stage := range []string{"adding", "switching", "rewriting", "retiring"} {
 		one.step("a power cut while "+stage, func(h host) {
 			h.Eventually(stage, func() error { return expect(h.keys().Rotation == stage, "it is at %+v", h.keys()) })
-			victims := servers[i%3 : i%3+1]
+			victims := hosts[i%3 : i%3+1]
 			if stage == "rewriting" {
-				victims = servers
+				victims = hosts
 				h.Eventually("the first Secrets", func() error { return expect(h.storedWith("secretbox:v1:"+old) < count, "none yet") })
 				h.T.Logf("Secrets left under the old key just before the cut: %d of %d", h.storedWith("secretbox:v1:"+old), count)
 			}
@@ -90,7 +81,7 @@ func TestLongRotationWithACutAtEveryStage(t *testing.T) {
 			for _, victim := range victims {
 				victim.in(h.T).Prints("ok", "keelson", "kubectl", "get", "--raw", "/readyz")
 			}
-			for _, server := range servers {
+			for _, server := range hosts {
 				server.in(h.T).readsSecrets(count)
 			}
 		})
@@ -100,7 +91,7 @@ func TestLongRotationWithACutAtEveryStage(t *testing.T) {
 		keys := h.keys().Keys
 		h.equal("keys", len(keys), 1)
 		h.equal("Secrets under the new key", h.storedWith("secretbox:v1:"+keys[0]), count)
-		for _, server := range servers {
+		for _, server := range hosts {
 			server = server.in(h.T)
 			server.AwaitHealthy()
 			server.readsSecrets(count)

@@ -40,12 +40,11 @@ func Ensure(ctx context.Context, name, useradd string) error {
 	}
 	failure := "this host has no useradd"
 	if useradd != "" {
-		group := []string{"--user-group"}
+		group := "--user-group"
 		if _, err := user.LookupGroup(name); err == nil {
-			group = []string{"--gid", name}
+			group = "--gid=" + name
 		}
-		args := append(group, "--system", "--no-create-home", "--home-dir", "/nonexistent", "--shell", "/sbin/nologin", name)
-		out, err := exec.CommandContext(ctx, useradd, args...).CombinedOutput()
+		out, err := exec.CommandContext(ctx, useradd, "--system", group, "--no-create-home", "--home-dir=/nonexistent", "--shell=/sbin/nologin", name).CombinedOutput()
 		if err == nil {
 			return nil
 		}

@@ -20,10 +20,6 @@ import (
 	"keelson.dev/keelson/pkg/internal/supervise"
 )
 
-// RevisionAnnotation is on each static pod. It changes with the pod or any file that the pod reads,
-// which makes the kubelet replace the pod.
-const RevisionAnnotation = render.RevisionAnnotation
-
 // Target is a plan made concrete for one host: each certificate is either the valid one that the host
 // has, or a new one.
 type Target struct {
@@ -87,7 +83,7 @@ func Resolve(plan *render.Plan, issuer pki.Issuer, now time.Time) (*Target, erro
 			return nil, err
 		}
 		revision := digest(plain, p.Inputs, contents)
-		pod.Annotations = map[string]string{RevisionAnnotation: revision}
+		pod.Annotations = map[string]string{render.RevisionAnnotation: revision}
 		manifest, err := yaml.Marshal(pod)
 		if err != nil {
 			return nil, err

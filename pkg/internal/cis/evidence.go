@@ -95,7 +95,8 @@ func (r running) values(flag string) (found []string) {
 		name, value, valued := strings.Cut(strings.TrimLeft(arg, "-"), "=")
 		if !strings.HasPrefix(arg, "-") || strings.ReplaceAll(name, "_", "-") != flag {
 			continue
-		} else if !valued && i+1 < len(r.Args) && !strings.HasPrefix(r.Args[i+1], "-") {
+		}
+		if !valued && i+1 < len(r.Args) && !strings.HasPrefix(r.Args[i+1], "-") {
 			value = r.Args[i+1]
 		} else if !valued {
 			value = "true"

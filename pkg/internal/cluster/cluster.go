@@ -17,6 +17,9 @@ const (
 	Agent  Role = "agent"
 )
 
+// Valid reports whether it is one of them.
+func (r Role) Valid() bool { return r == Server || r == Agent }
+
 // WithArticle is the role as a sentence needs it.
 func (r Role) WithArticle() string {
 	if r == Agent {

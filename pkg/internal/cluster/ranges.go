@@ -86,6 +86,16 @@ type Span struct {
 	First, Last netip.Addr
 }
 
+// SpanOf returns all addresses of a range.
+func SpanOf(prefix netip.Prefix) Span {
+	last := prefix.Addr().AsSlice()
+	for bit := prefix.Bits(); bit < 8*len(last); bit++ {
+		last[bit/8] |= 0x80 >> (bit % 8)
+	}
+	end, _ := netip.AddrFromSlice(last)
+	return Span{prefix.Masked().Addr(), end}
+}
+
 // ParseSpan reads one address, "first-last", or a range in CIDR notation, which stands for all its addresses.
 func ParseSpan(text string) (Span, error) {
 	var span Span
@@ -93,12 +103,7 @@ func ParseSpan(text string) (Span, error) {
 		if prefix != prefix.Masked() {
 			return span, errors.New("has host bits set")
 		}
-		last := prefix.Addr().AsSlice()
-		for bit := prefix.Bits(); bit < 8*len(last); bit++ {
-			last[bit/8] |= 0x80 >> (bit % 8)
-		}
-		span.First = prefix.Addr()
-		span.Last, _ = netip.AddrFromSlice(last)
+		span = SpanOf(prefix)
 	} else {
 		first, last, both := strings.Cut(text, "-")
 		if !both {

@@ -5,7 +5,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/node"
@@ -39,9 +38,7 @@ func (a *app) checkCommand() *cli.Command {
 // withSurvey gives an action the view that the node would have with the same flags.
 func (a *app) withSurvey(action func(*cli.Context, *node.Survey) error) cli.ActionFunc {
 	return func(c *cli.Context) error {
-		sources := a.sources(c)
-		sources.Agent = roleOf(c) == cluster.Agent
-		loaded, err := config.Load(sources)
+		loaded, err := config.Load(a.sources(c, roleOf(c)))
 		if err != nil {
 			return err
 		}

@@ -15,8 +15,7 @@ import (
 
 func (a *app) configCommand() *cli.Command {
 	load := func(c *cli.Context) (*config.Loaded, error) {
-		sources := a.sources(c)
-		sources.Agent = roleOf(c) == cluster.Agent
+		sources := a.sources(c, roleOf(c))
 		if c.NArg() > 1 || c.NArg() == 1 && sources.Path != "" {
 			return nil, usagef(c, "name one config file")
 		} else if c.NArg() == 1 {
@@ -63,7 +62,7 @@ func configFlags() []cli.Flag {
 	return append(configFlagsOf(cluster.Server), &cli.StringFlag{
 		Name: "role", Usage: "server or agent", DefaultText: "that of this host's node, or server",
 		Action: func(c *cli.Context, role string) error {
-			if role != string(cluster.Server) && role != string(cluster.Agent) {
+			if !cluster.Role(role).Valid() {
 				return usagef(c, "unknown role %q; use server or agent", role)
 			}
 			return nil
@@ -93,8 +92,8 @@ type keyFlag struct{ cli.StringSliceFlag }
 
 func (f *keyFlag) String() string { return (&cli.StringFlag{Name: f.Name, Usage: f.Usage}).String() }
 
-func (a *app) sources(c *cli.Context) config.Sources {
-	sources := config.Sources{Path: c.String("config"), Env: os.Environ(), Flags: map[string][]string{}, Profiles: a.profileNames()}
+func (a *app) sources(c *cli.Context, role cluster.Role) config.Sources {
+	sources := config.Sources{Path: c.String("config"), Env: os.Environ(), Flags: map[string][]string{}, Profiles: a.profileNames(), Agent: role == cluster.Agent}
 	for _, stack := range a.Stacks {
 		sources.Stacks = append(sources.Stacks, stack.Name)
 	}
@@ -130,7 +129,7 @@ func (a *app) nodeLayout(c *cli.Context) (layout.Layout, error) {
 	if !told && state.HasData(l) {
 		return l, nil
 	}
-	loaded, err := config.Load(a.sources(c))
+	loaded, err := config.Load(a.sources(c, cluster.Server))
 	if err != nil && told {
 		return l, err
 	} else if err != nil || loaded.Origin("dataDir") == "default" {

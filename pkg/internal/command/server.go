@@ -44,8 +44,7 @@ func (a *app) runNode(ctx context.Context, c *cli.Context, role cluster.Role, re
 	if l := installed(); !onTrial && launcher.Owed(l, build.Info.Build) {
 		return becomeCommitted(l, append([]string{launcher.Command, l.DataDir}, os.Args[1:]...))
 	}
-	sources := a.sources(c)
-	sources.Agent = role == cluster.Agent
+	sources := a.sources(c, role)
 	err = node.Run(ctx, node.Options{
 		Build: build, Role: role, OnTrial: onTrial, Reload: reload, Progress: a.stderr,
 		LoadConfig: func() (*config.Loaded, error) { return config.Load(sources) },

@@ -39,7 +39,7 @@ func (a *app) tokenCommand() *cli.Command {
 				&cli.StringFlag{Name: "description", Usage: "`TEXT` for the list of tokens"}, printInstall()),
 			Before: func(c *cli.Context) error {
 				switch role, text := cluster.Role(c.String("role")), c.String("description"); {
-				case role != cluster.Agent && role != cluster.Server:
+				case !role.Valid():
 					return usagef(c, "unknown role %q; use agent or server", role)
 				case c.Duration("ttl") < 0:
 					return usagef(c, "--ttl is negative; give a time such as 2h, or 0 for no end")

@@ -40,14 +40,18 @@ type Route struct {
 
 // ReadNetwork reads the host's addresses and routes.
 func ReadNetwork() (Network, error) {
-	// A listing is interrupted when a link comes or goes, as one does with every pod.
+	return Listing("addresses and routes", readNetwork)
+}
+
+// Listing asks the kernel again if it was interrupted, as it is when a link comes or goes with a pod.
+func Listing[T any](what string, list func() (T, error)) (none T, err error) {
 	const attempts = 10
 	for attempt := 1; ; attempt++ {
-		network, err := readNetwork()
+		found, err := list()
 		if err == nil {
-			return network, nil
+			return found, nil
 		} else if !errors.Is(err, netlink.ErrDumpInterrupted) || attempt == attempts {
-			return Network{}, fmt.Errorf("read the host's addresses and routes: %w", err)
+			return none, fmt.Errorf("read the host's %s: %w", what, err)
 		}
 	}
 }

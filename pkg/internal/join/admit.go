@@ -15,7 +15,7 @@ import (
 // The answers that every node gets.
 
 func checkRole(role cluster.Role) error {
-	if role != cluster.Server && role != cluster.Agent {
+	if !role.Valid() {
 		return registry.Refuse("bad-request", "ask for server or agent", "%.20q is not a role", role)
 	}
 	return nil

@@ -5,18 +5,16 @@ import (
 	"slices"
 
 	networkingv1 "k8s.io/api/networking/v1"
+
+	ranges "keelson.dev/keelson/pkg/internal/cluster"
 )
 
 // span is a run of addresses of one family, with both ends.
 type span struct{ first, last netip.Addr }
 
 func spanOf(prefix netip.Prefix) span {
-	last := prefix.Addr().AsSlice()
-	for bit := prefix.Bits(); bit < len(last)*8; bit++ {
-		last[bit/8] |= 0x80 >> (bit % 8)
-	}
-	end, _ := netip.AddrFromSlice(last)
-	return span{prefix.Masked().Addr(), end}
+	all := ranges.SpanOf(prefix)
+	return span{all.First, all.Last}
 }
 
 // blockSpans is a block without its exceptions. One that cannot be read in full holds nothing.

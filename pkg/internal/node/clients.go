@@ -91,11 +91,17 @@ func (c *clients) endpoint(scheme string, port int, path string) func(context.Co
 				failing = append(failing, strings.Fields(check + " ?")[0])
 			}
 		}
-		if port == layout.PodNetworkHealthPort {
-			return errors.New(strings.TrimSpace(string(body)))
-		}
 		return fmt.Errorf("%s answers %s", address, strings.TrimSuffix(http.StatusText(code)+": "+strings.Join(failing, ", "), ": "))
 	}
+}
+
+// podNetwork is the check of that child, which says in words what is wrong.
+func (c *clients) podNetwork(ctx context.Context) error {
+	code, body, err := c.get(ctx, "http://"+render.Local(layout.PodNetworkHealthPort)+"/healthz")
+	if err == nil && code != http.StatusOK {
+		return errors.New(strings.TrimSpace(string(body)))
+	}
+	return err
 }
 
 func (c *clients) get(ctx context.Context, address string) (code int, body []byte, err error) {

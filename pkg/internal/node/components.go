@@ -12,11 +12,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"keelson.dev/keelson/pkg/internal/apply"
 	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/roster"
 	"keelson.dev/keelson/pkg/internal/stack/coredns"
 	"keelson.dev/keelson/pkg/internal/state"
 )
@@ -67,7 +67,7 @@ func (p *pass) components() []component {
 	all = append(all,
 		child(render.Balancer, p.reachServers, render.APIServer),
 		child(render.KubeProxy, endpoint("http", layout.ProxyHealthPort, "/livez"), render.Balancer),
-		child(render.PodNetwork, endpoint("http", layout.PodNetworkHealthPort, "/healthz"), render.Balancer, render.ControllerManager),
+		child(render.PodNetwork, p.clients.podNetwork, render.Balancer, render.ControllerManager),
 		component{nodeComponent, []string{render.Kubelet, render.APIServer, render.Balancer, render.ControllerManager, render.PodNetwork}, p.lookAtNode})
 	if p.hasDNS() {
 		all = append(all, component{dnsComponent, []string{nodeComponent, render.Scheduler, render.KubeProxy}, p.lookAtDNS})
@@ -94,7 +94,7 @@ func (p *pass) reachServers(ctx context.Context) error {
 // replaces does not count.
 func (p *pass) lookAtStaticPod(ctx context.Context, name string, check func(context.Context) error) (health.Component, error) {
 	container, err := p.runtime.SystemContainer(ctx,
-		map[string]string{"component": name}, map[string]string{apply.RevisionAnnotation: p.Target.StaticPods[name].Revision})
+		map[string]string{"component": name}, map[string]string{render.RevisionAnnotation: p.Target.StaticPods[name].Revision})
 	if err != nil {
 		return health.Component{}, err
 	}
@@ -112,7 +112,7 @@ func (p *pass) lookAtNode(ctx context.Context) (health.Component, error) {
 	if apierrors.IsNotFound(err) {
 		err = errors.New("there is no such Node; if it was deleted, `keelson stop` and a new start register it again")
 	} else if err == nil {
-		err = nodeReady(node)
+		err = roster.Ready(node)
 	}
 	return health.Component{}, err
 }

@@ -14,6 +14,7 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/apply"
 	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/roster"
 	"keelson.dev/keelson/pkg/internal/stack"
 	"keelson.dev/keelson/pkg/internal/stack/coredns"
 	"keelson.dev/keelson/pkg/internal/state"
@@ -75,7 +76,7 @@ func (p *pass) setUpPodNetwork(ctx context.Context, progress *supervise.Progress
 }
 
 func (p *pass) awaitNodeReady(ctx context.Context, progress *supervise.Progress) error {
-	return p.awaitNode(ctx, progress, "the node to be Ready", nodeReady)
+	return p.awaitNode(ctx, progress, "the node to be Ready", roster.Ready)
 }
 
 // awaitDNS also gives a cluster that has grown a second DNS pod, so that names outlast the loss of a server.
@@ -94,17 +95,6 @@ func (p *pass) awaitDNS(ctx context.Context, progress *supervise.Progress) error
 		}
 	}
 	return p.await(dnsComponent)(ctx, progress)
-}
-
-func nodeReady(node *corev1.Node) error {
-	for _, condition := range node.Status.Conditions {
-		if condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue {
-			return nil
-		} else if condition.Type == corev1.NodeReady {
-			return fmt.Errorf("the Node is not Ready: %s", condition.Message)
-		}
-	}
-	return errors.New("the Node has not reported yet")
 }
 
 // awaitNode watches the Node until it meets a condition.

@@ -35,7 +35,7 @@ func (p *pass) startKubelet(ctx context.Context, progress *supervise.Progress) e
 			}
 		}
 		if err := progress.Await(ctx, "outdated static pods to stop", func(ctx context.Context) error {
-			return p.runtime.StopOutdated(ctx, apply.RevisionAnnotation, revisions)
+			return p.runtime.StopOutdated(ctx, render.RevisionAnnotation, revisions)
 		}); err != nil {
 			return err
 		}

@@ -121,7 +121,7 @@ func (w witness) Pod(ctx context.Context) vip.Pod {
 		return vip.Unknown
 	case !container.Running:
 		return vip.Stopped
-	case isPlanned && container.PodAnnotations[apply.RevisionAnnotation] == planned.Revision:
+	case isPlanned && container.PodAnnotations[render.RevisionAnnotation] == planned.Revision:
 		return vip.Current
 	}
 	return vip.Outdated

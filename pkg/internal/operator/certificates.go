@@ -75,7 +75,7 @@ func judge(spec certificatesv1.CertificateSigningRequestSpec, contents *registry
 	if err != nil {
 		return err
 	}
-	usages := sets.NewString() //nolint:staticcheck // upstream's signature
+	usages := sets.NewString()
 	for _, usage := range spec.Usages {
 		usages.Insert(string(usage))
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 // CodeRemoved is the refusal that tells a node of its removal.
-const CodeRemoved = "removed"
+const CodeRemoved = state.CodeRemoved
 
 // Node is a member of the cluster.
 type Node struct {

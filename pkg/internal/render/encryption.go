@@ -28,7 +28,8 @@ func EncryptionProviders(ring pki.Keyring) ([]apiserverv1.ProviderConfiguration,
 		var providers []apiserverv1.ProviderConfiguration
 		if json.Unmarshal(ring.Providers[name], &providers) != nil {
 			return nil, fmt.Errorf("the keyring's providers %s are damaged", name)
-		} else if name == ring.Writer {
+		}
+		if name == ring.Writer {
 			all = append(providers, all...)
 		} else {
 			all = append(all, providers...)

@@ -14,7 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// RevisionAnnotation is on each static pod that a node has written.
+// RevisionAnnotation is on each static pod that a node has written. It changes with the pod or any file that the
+// pod reads, which makes the kubelet replace the pod.
 const RevisionAnnotation = "keelson.dev/revision"
 
 // HostFilesType is the SELinux type of system pods, which run the host's files. A runtime without SELinux ignores it.

@@ -154,7 +154,7 @@ func (r *Roster) drain(ctx context.Context, removal Removal) error {
 		return err
 	}
 	// No kubelet is there to end the pods, so their ends are not waited for. The Node may not say so yet.
-	if !isReady(object) || !r.kubeletAnswers(ctx, removal.Name) {
+	if Ready(object) != nil || !r.kubeletAnswers(ctx, removal.Name) {
 		helper.SkipWaitForDeleteTimeoutSeconds, helper.GracePeriodSeconds = 1, 1
 	}
 	return drain.RunNodeDrain(helper, removal.Name)

@@ -4,6 +4,7 @@ package roster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -105,7 +106,7 @@ func (r *Roster) List(ctx context.Context) ([]Entry, error) {
 		} else if i := slices.IndexFunc(objects.Items, func(n corev1.Node) bool { return n.Name == name }); i >= 0 {
 			object := &objects.Items[i]
 			entry.Status, entry.Cordoned, entry.Kubelet = "NotReady", object.Spec.Unschedulable, object.Status.NodeInfo.KubeletVersion
-			if isReady(object) {
+			if Ready(object) == nil {
 				entry.Status = "Ready"
 			}
 		}
@@ -123,8 +124,14 @@ func memberOf(quorum health.Quorum, node registry.Node) *health.Member {
 	return nil
 }
 
-func isReady(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
+// Ready returns nil for a Node that is Ready, and otherwise why it is not.
+func Ready(node *corev1.Node) error {
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue {
+			return nil
+		} else if condition.Type == corev1.NodeReady {
+			return fmt.Errorf("the Node is not Ready: %s", condition.Message)
+		}
+	}
+	return errors.New("the Node has not reported yet")
 }

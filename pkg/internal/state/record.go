@@ -158,10 +158,13 @@ func Installed(l layout.Layout) Record {
 // InstalledDataDir returns the data directory of the node on this host, or "" if it cannot tell.
 func InstalledDataDir(l layout.Layout) string { return Installed(l).DataDir }
 
+// CodeRemoved is that of a Removal.
+const CodeRemoved = "removed"
+
 // Removal is the problem of a node that was removed from its cluster.
 func Removal(name string) health.Problem {
 	return health.Problem{
-		Code: "removed", Severity: health.Error, Message: "this node, " + name + ", was removed from its cluster",
+		Code: CodeRemoved, Severity: health.Error, Message: "this node, " + name + ", was removed from its cluster",
 		Fix: "delete it with `keelson reset`; the host can then join again, with a token",
 	}
 }

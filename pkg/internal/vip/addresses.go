@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/host"
 )
 
 // address is one of the host's.
@@ -23,15 +24,11 @@ type address struct {
 }
 
 func hostAddresses() ([]address, error) {
-	// A listing is interrupted when a link comes or goes, as one does with every pod.
-	const attempts = 10
-	for attempt := 1; ; attempt++ {
+	return host.Listing("addresses", func() ([]address, error) {
 		links, linksErr := netlink.LinkList()
 		found, foundErr := netlink.AddrList(nil, netlink.FAMILY_ALL)
-		if err := errors.Join(linksErr, foundErr); errors.Is(err, netlink.ErrDumpInterrupted) && attempt < attempts {
-			continue
-		} else if err != nil {
-			return nil, fmt.Errorf("read the host's addresses: %w", err)
+		if err := errors.Join(linksErr, foundErr); err != nil {
+			return nil, err
 		}
 		names := map[int]string{}
 		for _, link := range links {
@@ -45,7 +42,7 @@ func hostAddresses() ([]address, error) {
 			all = append(all, address{addr.Unmap(), names[a.LinkIndex], ones == bits && a.Flags&marks == marks})
 		}
 		return all, nil
-	}
+	})
 }
 
 func (a address) remove() error {
