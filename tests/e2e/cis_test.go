@@ -109,6 +109,7 @@ func (h host) checkCIS(hosts []host) {
 		node.write("/var/lib/keelson/banner", "")
 		node.Prints("protectKernelDefaults: true", "cat", configDir+"kubelet.conf")
 		node.AwaitHealthy()
+		h.Contains(node.Run("keelson", "status"), "profile cis")
 	}
 	for _, node := range hosts {
 		findings := node.in(h.T).awaitCleanAudit()

@@ -68,7 +68,7 @@ func TestADistributionOfOnesOwn(t *testing.T) {
 		h.equal("pods of each node", h.Kubectl("get", "nodes", "-o", "jsonpath={.items[*].status.capacity.pods}"), "42 42 42")
 		for _, node := range hosts {
 			h.equal("the sysctl", node.in(h.T).Run("cat", "/proc/sys/net/ipv4/tcp_keepalive_time"), "123\n")
-			h.Contains(node.file("/etc/sysctl.d/90-keelson.conf"), "net.ipv4.tcp_keepalive_time = 123\n")
+			h.Contains(node.file("/etc/sysctl.d/90-keelson-profile.conf"), "net.ipv4.tcp_keepalive_time = 123\n")
 		}
 	})
 	one.step("its stack, operation and audit check act", func(h host) {

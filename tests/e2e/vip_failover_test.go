@@ -141,6 +141,14 @@ func TestVIPWithEitherKeyAlone(t *testing.T) {
 		outside.in(h.T).Prints("", rig.Demo, "knock", vipAddress+":6443")
 		h.awaitReleased(serviceAddress)
 	})
+	h.step("an address under the profile cis", func(h host) {
+		const other = "10.99.0.102"
+		set(h, "address: "+other, "  profile: cis\n")
+		outside.in(h.T).Prints("", rig.Demo, "knock", other+":6443")
+		h.awaitCleanAudit()
+		set(h, "address: "+vipAddress, "")
+		outside.in(h.T).Prints("", rig.Demo, "knock", vipAddress+":6443")
+	})
 	h.step("disabled", func(h host) {
 		set(h, "address: "+vipAddress, "  disable: [kube-vip]\n")
 		h.awaitReleased(vipAddress)

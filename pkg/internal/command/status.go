@@ -10,6 +10,7 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/node"
+	"keelson.dev/keelson/pkg/internal/profile"
 )
 
 func (a *app) statusCommand() *cli.Command {
@@ -50,7 +51,8 @@ func (a *app) printStatus(status health.Status) {
 		verdict = "unhealthy"
 	}
 	if status.Node != "" {
-		fmt.Fprintf(a.stdout, "%s (%s) is %s. Keelson %s, supervisor process %d.\n\n", status.Node, status.Address, verdict, status.Version, status.PID)
+		fmt.Fprintf(a.stdout, "%s (%s) is %s. Keelson %s, profile %s, supervisor process %d.\n\n",
+			status.Node, status.Address, verdict, status.Version, cmp.Or(status.Profile, profile.Default), status.PID)
 	}
 
 	rows := [][]string{{"COMPONENT", "STATE", "RUNS AS", "RESTARTS"}}

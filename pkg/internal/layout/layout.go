@@ -133,7 +133,7 @@ func Under(root, dataDir string) Layout {
 		ResolvConf:       at(config, "resolv.conf"),
 		EncryptionConfig: at(config, "encryption/config.yaml"),
 		EtcdPKIDir:       at(data, "etcd-pki"),
-		SysctlDropIn:     at(root, "etc/sysctl.d/90-keelson.conf"),
+		SysctlDropIn:     at(root, "etc/sysctl.d/90-keelson-profile.conf"),
 		KubeletDir:       at(root, "var/lib/kubelet"),
 		LogDir:           at(root, "var/log/keelson"),
 		PodLogDir:        at(root, "var/log/pods"),

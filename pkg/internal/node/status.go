@@ -25,7 +25,7 @@ func (s *supervisor) status(ctx context.Context) health.Status {
 	components := p.components()
 	status := health.Status{
 		Phase: phase, Node: p.record.NodeName, Role: string(s.Role), Address: p.record.Address.String(), Version: s.Build.Info.Version, PID: os.Getpid(),
-		Steps: p.graph.Steps(), Components: make([]health.Component, len(components)),
+		Profile: p.spec.Profile, Steps: p.graph.Steps(), Components: make([]health.Component, len(components)),
 	}
 	var looks sync.WaitGroup
 	if p.isServer() && (p.record.Created || p.isDone(render.Etcd)) {

@@ -35,7 +35,7 @@ func kubeletFlag(key string) string {
 // Weakened lists the user's arguments that replace part of a profile, or undo a default of the engine that it builds
 // on. It names no value, since one may be secret.
 func Weakened(p Profile, spec v1.Spec) (found []string) {
-	if p.Name == Default {
+	if p.Name == Default && len(p.APIServerFlags)+len(p.KubeletSettings) == 0 {
 		return nil
 	}
 	is := func(values ...string) func(string) bool {

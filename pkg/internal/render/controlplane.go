@@ -3,6 +3,7 @@ package render
 import (
 	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 
@@ -58,7 +59,8 @@ func (in Input) apiServer() StaticPod {
 	} else if !in.hasAPIServerArg("--authorization-config") {
 		c.flags["authorization-mode"] = "Node,RBAC"
 	}
-	if log, _ := Value(c.extraArgs, "audit-log-path"); filepath.IsAbs(log) {
+	// The container keeps its own root, and its own /dev/stdout.
+	if log, _ := Value(c.extraArgs, "audit-log-path"); filepath.IsAbs(log) && !regexp.MustCompile(`^/($|dev|proc)(/|$)`).MatchString(filepath.Dir(log)) {
 		c.writable = append(c.writable, filepath.Dir(log))
 	}
 	// The kubelet's probes have no credentials.

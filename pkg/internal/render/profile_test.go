@@ -47,6 +47,15 @@ func TestAProfileInAPlan(t *testing.T) {
 	}
 }
 
+func TestTheAuditLogsDirectoryIsMounted(t *testing.T) {
+	for path, want := range map[string]bool{"/var/log/a/audit.log": true, "/devices/audit.log": true, "-": false, "/dev/stdout": false, "/proc/self/fd/1": false, "/audit.log": false} {
+		text := planText(t, func(in *render.Input) { in.Config.APIServer.ExtraArgs = []string{"--audit-log-path=" + path} })
+		if strings.Contains(text, "writable-0") != want {
+			t.Errorf("%s: want a mount: %t", path, want)
+		}
+	}
+}
+
 // A profile's file must not be able to take the place of one of the engine's.
 func TestTheEnginesConfigNamesAreReserved(t *testing.T) {
 	in := rendertest.Server(t, "/")
