@@ -16,7 +16,7 @@ PAYLOAD_STAMPS = $(CONTAINERD_STAMP) \
 	-X sigs.k8s.io/cri-tools/pkg/version.Version=$(call version,sigs.k8s.io/cri-tools)
 
 .NOTPARALLEL:
-.PHONY: build modules payload demo downstream run test test-unit test-api test-e2e test-power-cuts test-servers test-network-policy test-vip test-vm bench lint clean
+.PHONY: build modules payload demo downstream run test test-unit test-api test-e2e test-extended test-power-cuts test-servers test-network-policy test-vip test-vm bench lint clean
 
 ## build: bin/keelson, with its payload
 build: payload
@@ -69,8 +69,12 @@ endef
 downstream: build demo
 	scripts/downstream.sh $(OUT)
 
-test-e2e: downstream
+test-e2e: build demo
 	$(call suite,e2e,POWER_CUTS=3 SEED=$(SEED),-test.timeout 30m -test.parallel 2 -test.run '$(RUN)')
+
+## test-extended: a downstream distribution, a change of build, and changes to a host's network
+test-extended: downstream
+	$(call suite,e2e,EXTENDED=1,-test.timeout 30m -test.parallel 2 -test.run '$(or $(RUN),^TestExtended)')
 
 ## test-power-cuts: twenty power cuts during a first boot
 test-power-cuts: build demo

@@ -37,8 +37,8 @@ func form(hosts []host, servers int) {
 	}
 }
 
-func TestADistributionOfOnesOwn(t *testing.T) {
-	t.Parallel()
+func TestExtendedDistributionOfOnesOwn(t *testing.T) {
+	extended(t)
 	hosts := acmeHosts(t, 3)
 	one, servers := hosts[0], hosts[:2]
 	if lines := strings.Count(string(one.Read("tests/acme/main.go")), "\n"); lines >= 100 {
@@ -118,8 +118,8 @@ func TestADistributionOfOnesOwn(t *testing.T) {
 	})
 }
 
-func TestBuildsThatCannotRunANode(t *testing.T) {
-	t.Parallel()
+func TestExtendedBuildsThatCannotRunANode(t *testing.T) {
+	extended(t)
 	h := newHost(t)
 	h.Must(h.Put("/unstamped", h.Read(".build/acme-unstamped"), 0o755))
 	h.Contains(h.Fails(1, "/unstamped", "server"), "lacks its version stamps")

@@ -32,8 +32,8 @@ func (h host) buildOf(path string) string {
 	return version.Build
 }
 
-func TestAnotherBuild(t *testing.T) {
-	t.Parallel()
+func TestExtendedAnotherBuild(t *testing.T) {
+	extended(t)
 	h := newHost(t)
 	pid := h.StartServer()
 	h.AwaitHealthy()

@@ -69,8 +69,8 @@ func serveProxy(h host) (asked func() []string) {
 	}
 }
 
-func TestHostNetwork(t *testing.T) {
-	t.Parallel()
+func TestExtendedHostNetwork(t *testing.T) {
+	extended(t)
 	hosts := newHosts(t, 2)
 	h, other := hosts[0], hosts[1]
 	serveDNS(other, "intranet.example", "192.0.2.7")

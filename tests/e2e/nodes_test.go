@@ -24,6 +24,15 @@ func long(t *testing.T) {
 	t.Parallel()
 }
 
+// extended is for a test that CI has no time for.
+func extended(t *testing.T) {
+	t.Helper()
+	if os.Getenv("EXTENDED") == "" {
+		t.Skip("SKIPPED: `make test-extended` runs this")
+	}
+	t.Parallel()
+}
+
 // newCluster has `keelson sandbox up` make nodes of the first hosts.
 func newCluster(t *testing.T, servers, agents, blank int) []host {
 	t.Helper()

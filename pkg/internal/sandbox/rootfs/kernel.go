@@ -47,6 +47,11 @@ func mountProc(protocol.Host) error {
 			}
 		}
 	}
+	// This one is that of the host's own process ids.
+	const lastPID = "/proc/sys/kernel/ns_last_pid"
+	if err := bind(privateDir+lastPID, lastPID); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
 	for _, key := range maskedSysctls() {
 		value, err := os.ReadFile("/proc/sys/" + key)
 		if errors.Is(err, fs.ErrNotExist) {
