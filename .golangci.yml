@@ -18,7 +18,7 @@ linters:
       rules:
         base:
           files:
-            - "**/pkg/internal/{account,balancer,cluster,config,durable,health,host,image,layout,payload,pki,process,profile,supervise,token,version}/**"
+            - "**/pkg/internal/{account,balancer,cluster,config,durable,health,host,image,layout,mirror,payload,pki,process,profile,supervise,token,version}/**"
           list-mode: lax
           deny:
             - pkg: keelson.dev/keelson/pkg
@@ -33,6 +33,7 @@ linters:
             - keelson.dev/keelson/pkg/internal/host
             - keelson.dev/keelson/pkg/internal/image
             - keelson.dev/keelson/pkg/internal/layout
+            - keelson.dev/keelson/pkg/internal/mirror
             - keelson.dev/keelson/pkg/internal/payload
             - keelson.dev/keelson/pkg/internal/pki
             - keelson.dev/keelson/pkg/internal/process
@@ -56,6 +57,7 @@ linters:
             - keelson.dev/keelson/pkg/internal/cluster
             - keelson.dev/keelson/pkg/internal/host
             - keelson.dev/keelson/pkg/internal/layout
+            - keelson.dev/keelson/pkg/internal/mirror
             - keelson.dev/keelson/pkg/internal/pki
             - keelson.dev/keelson/pkg/internal/profile
             - keelson.dev/keelson/pkg/internal/version

@@ -67,6 +67,11 @@ func (t *Target) Changes(children map[string]supervise.Recorded) []Change {
 			changes = append(changes, Change{"restart", name, whyRestart(have.Spec, want)})
 		}
 	}
+	for _, name := range slices.Sorted(maps.Keys(children)) {
+		if _, planned := t.Processes[name]; !planned && children[name].PID != 0 {
+			changes = append(changes, Change{"stop", name, ""})
+		}
+	}
 	return changes
 }
 

@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"keelson.dev/keelson/pkg/internal/durable"
 	"keelson.dev/keelson/pkg/internal/render"
@@ -24,6 +26,12 @@ func isOurs(file render.MarkedFile) bool {
 
 // RemoveAbsent deletes the files that the node once wrote and no longer plans.
 func (t *Target) RemoveAbsent(logf func(format string, args ...any)) error {
+	for _, path := range t.Stale {
+		logf("removing %s, which the config no longer asks for", path)
+		if err := os.RemoveAll(path); err != nil {
+			return err
+		}
+	}
 	for _, file := range t.Absent {
 		if !isOurs(file) {
 			continue
@@ -40,6 +48,9 @@ func (t *Target) RemoveAbsent(logf func(format string, args ...any)) error {
 }
 
 func (t *Target) removals() (changes []Change) {
+	for _, path := range t.Stale {
+		changes = append(changes, Change{"remove", path, ""})
+	}
 	for _, file := range t.Absent {
 		if !isOurs(file) {
 			continue
@@ -50,4 +61,18 @@ func (t *Target) removals() (changes []Change) {
 		}
 	}
 	return changes
+}
+
+// stale lists the entries of directories that neither are nor hold one of the files.
+func stale(dirs []string, files []render.File) (paths []string) {
+	for _, dir := range dirs {
+		entries, _ := os.ReadDir(dir)
+		for _, entry := range entries {
+			path := filepath.Join(dir, entry.Name())
+			if !slices.ContainsFunc(files, func(f render.File) bool { return strings.HasPrefix(f.Path+"/", path+"/") }) {
+				paths = append(paths, path)
+			}
+		}
+	}
+	return paths
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/user"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"time"
@@ -30,6 +31,8 @@ type Target struct {
 	StaticPods map[string]StaticPod
 	Absent     []render.MarkedFile
 	Sysctls    []profile.Sysctl
+	// Stale is what the plan's exclusive directories hold and should not.
+	Stale []string
 }
 
 // StaticPod is a manifest, ready to be written.
@@ -69,12 +72,16 @@ func Resolve(plan *render.Plan, issuer pki.Issuer, now time.Time) (*Target, erro
 		t.Files = append(t.Files, render.File{Path: k.Path, Mode: k.Mode, Group: k.Group, Content: content, Secret: true})
 	}
 
+	t.Stale = stale(plan.Exclusive, t.Files)
+
 	contents := map[string][]byte{}
 	for _, file := range t.Files {
 		contents[file.Path] = file.Content
 	}
 	for _, p := range plan.Processes {
-		t.Processes[p.Name] = supervise.Spec{Name: p.Name, Path: p.Path, Args: p.Args, Env: p.Env, User: p.User, Inputs: digest(nil, p.Inputs, contents)}
+		t.Processes[p.Name] = supervise.Spec{
+			Name: p.Name, Path: p.Path, Args: p.Args, Env: p.Env, User: p.User, Inputs: digest(readAll(p.UserInputs), p.Inputs, contents),
+		}
 	}
 	for _, p := range plan.StaticPods {
 		pod := p.Pod.DeepCopy()
@@ -99,6 +106,24 @@ func (t *Target) Content(path string) []byte {
 		return t.Files[i].Content
 	}
 	return nil
+}
+
+// readAll joins the content of files, and of the files in directories. What cannot be read is for its program to report.
+func readAll(paths []string) (all []byte) {
+	for _, path := range paths {
+		files := []string{path}
+		entries, _ := os.ReadDir(path)
+		for _, entry := range entries {
+			files = append(files, filepath.Join(path, entry.Name()))
+		}
+		for _, file := range files {
+			if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() {
+				content, _ := os.ReadFile(file)
+				all = fmt.Appendf(all, "%q %x", file, sha256.Sum256(content))
+			}
+		}
+	}
+	return all
 }
 
 func digest(own []byte, inputs []string, contents map[string][]byte) string {

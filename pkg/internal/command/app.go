@@ -19,6 +19,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/operation"
 	"keelson.dev/keelson/pkg/internal/payload"
 	"keelson.dev/keelson/pkg/internal/podnet"
+	"keelson.dev/keelson/pkg/internal/relay"
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/version"
 )
@@ -37,6 +38,8 @@ func Main(d Distribution, args []string) int {
 	// Called by an upstream program's name, through a link or a mount, the file is that program.
 	if name := filepath.Base(args[0]); name == render.PodNetwork {
 		return podnet.Main()
+	} else if name == render.RegistryRelay {
+		return relay.Main()
 	} else if d.Programs[name] != nil || name == "crictl" {
 		return a.exitCode(a.runProgram(name, args[1:]))
 	}

@@ -23,15 +23,13 @@ func (a *app) configCommand() *cli.Command {
 		}
 		loaded, err := config.Load(sources)
 		if err == nil {
-			for _, warning := range loaded.Warnings {
-				a.progressf("warning: %s", warning)
-			}
+			a.warnOf(loaded)
 		}
 		return loaded, err
 	}
 	return &cli.Command{Name: "config", Usage: "validate or show the configuration", Subcommands: []*cli.Command{
 		{
-			Name: "validate", Usage: "check the file, its drop-ins, the environment and flags", ArgsUsage: "[FILE]", Flags: configFlags(),
+			Name: "validate", Usage: "check the file, its drop-ins, the environment, flags and registries.yaml", ArgsUsage: "[FILE]", Flags: configFlags(),
 			Action: func(c *cli.Context) error {
 				_, err := load(c)
 				if err == nil {
@@ -51,6 +49,12 @@ func (a *app) configCommand() *cli.Command {
 			},
 		},
 	}}
+}
+
+func (a *app) warnOf(loaded *config.Loaded) {
+	for _, warning := range loaded.Warnings {
+		a.progressf("warning: %s", warning)
+	}
 }
 
 func configFileFlag() cli.Flag {

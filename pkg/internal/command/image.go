@@ -12,7 +12,7 @@ import (
 )
 
 func (a *app) imageCommand() *cli.Command {
-	return &cli.Command{Name: "image", Usage: "import and list images", Subcommands: []*cli.Command{
+	return &cli.Command{Name: "image", Usage: "import and list images, and ask registries for them", Subcommands: []*cli.Command{
 		{
 			Name: "import", Usage: "import OCI or docker archives (plain, gzip or zstd), pinned against collection",
 			ArgsUsage: "FILE... (- is standard input)", Flags: nodeFlags(),
@@ -36,6 +36,7 @@ func (a *app) imageCommand() *cli.Command {
 				return a.withImages(c, func(store *image.Store) error { return a.listImages(c, store) })
 			},
 		},
+		a.imageCheckCommand(),
 	}}
 }
 

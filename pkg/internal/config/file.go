@@ -8,8 +8,8 @@ import (
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
 )
 
-// applyFile applies one file. Only the main file must say what it is.
-func (l *loader) applyFile(path string, isMain bool) {
+// applyFile gives a file's tree to apply, and keeps its faults in the order of their lines.
+func (l *loader) applyFile(path string, apply func(root *node)) {
 	at := place{source: path}
 	data, err := readFile(path)
 	if err != nil {
@@ -22,10 +22,11 @@ func (l *loader) applyFile(path string, isMain bool) {
 		return
 	}
 	first := len(l.faults)
-	l.applyDocument(root, isMain)
+	apply(root)
 	slices.SortStableFunc(l.faults[first:], func(a, b fault) int { return cmp.Compare(a.at.line, b.at.line) })
 }
 
+// applyDocument applies a configuration file. Only the main one must say what it is.
 func (l *loader) applyDocument(root *node, isMain bool) {
 	if root.unset() {
 		return

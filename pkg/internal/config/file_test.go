@@ -27,7 +27,9 @@ func fullSpec() v1.Spec {
 		TLSSANs: []string{"api.example.com", "*.k8s.example.com", "203.0.113.7", "2001:db8::7"},
 		Profile: "edge", Operator: new(false), SELinux: new(true), Disable: []string{"coredns"}, ClusterDomain: "k8s.internal",
 		ServiceCIDR: "10.96.0.0/12,fd00:96::/112", PodCIDR: "10.244.0.0/16,fd00:244::/56", ResolvConf: "/etc/keelson/resolv.conf",
-		Flannel: v1.Flannel{Backend: "host-gw"},
+		Flannel:            v1.Flannel{Backend: "host-gw"},
+		Registries:         v1.Registries{Fallback: new(false), System: "registry.example.com:5000/team"},
+		CredentialProvider: v1.CredentialProvider{Config: "/etc/keelson/providers.yaml", BinDir: "/opt/providers"},
 		VIP: v1.VIP{
 			Address: "192.168.1.200", Pool: []string{"192.168.1.201-192.168.1.207", "192.168.1.208/28"},
 			Interface: "bond0.10", Image: "registry.example.com:5000/kube-vip:v1",

@@ -173,6 +173,31 @@ func keyTable(profiles, stacks []string) []key {
 			field: func(s *v1.Spec) any { return &s.ResolvConf },
 		},
 		{
+			name: "registries.file", flag: "registries-file", k3s: "private-registry", check: checkFilePath,
+			usage: "file of mirrors and credentials (default: /etc/keelson/registries.yaml, if it is there)",
+			field: func(s *v1.Spec) any { return &s.Registries.File },
+		},
+		{
+			name: "registries.fallback", flag: "registries-fallback", check: checkBool,
+			usage: "true or false: ask a registry itself when its mirrors fail (default: true)",
+			field: func(s *v1.Spec) any { return &s.Registries.Fallback },
+		},
+		{
+			name: "registries.system", flag: "registries-system", k3s: "system-default-registry", scope: ofCluster, check: checkRegistry,
+			usage: "registry of the outside images that Keelson chooses",
+			field: func(s *v1.Spec) any { return &s.Registries.System },
+		},
+		{
+			name: "credentialProvider.config", flag: "credential-provider-config", k3s: "image-credential-provider-config", check: checkAbsolute,
+			usage: "the kubelet's CredentialProviderConfig: a file, or a directory of them",
+			field: func(s *v1.Spec) any { return &s.CredentialProvider.Config },
+		},
+		{
+			name: "credentialProvider.binDir", flag: "credential-provider-bin-dir", k3s: "image-credential-provider-bin-dir", check: checkAbsolute,
+			usage: "directory of the plugins that it names",
+			field: func(s *v1.Spec) any { return &s.CredentialProvider.BinDir },
+		},
+		{
 			name: "nodeLabels", flag: "node-label", shape: labels,
 			usage: "label to keep on this Node, as name=value",
 			field: func(s *v1.Spec) any { return &s.NodeLabels },

@@ -1,13 +1,15 @@
 // Package config turns files, the environment and flags into one checked [v1.Spec], and remembers where each
-// value came from. It reads the configuration file and its drop-ins and nothing else of the host: whatever
-// must be detected is left empty for the caller.
+// value came from. It reads the configuration file, its drop-ins and registries.yaml, and nothing else of the host:
+// whatever must be detected is left empty for the caller.
 package config
 
 import (
 	"cmp"
+	"path/filepath"
 	"slices"
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
+	"keelson.dev/keelson/pkg/internal/mirror"
 )
 
 // DefaultPath is the configuration file that is read when no other is named.
@@ -39,6 +41,8 @@ type Sources struct {
 type Loaded struct {
 	// Spec has its defaults filled in and its values in canonical form.
 	Spec v1.Spec
+	// Registries is the file of mirrors and credentials, with the key registries.fallback.
+	Registries mirror.Config
 	// Warnings are about input that was accepted or skipped, but looks like a mistake.
 	Warnings []string
 
@@ -66,6 +70,7 @@ func load(src Sources, defaultPath string) (*Loaded, error) {
 	l.applyEnv(env)
 	l.applyFlags(src.Flags)
 	l.reconcile()
+	l.applyRegistries(filepath.Join(filepath.Dir(defaultPath), registriesFile))
 	if src.Agent {
 		l.reconcileAgent()
 	}

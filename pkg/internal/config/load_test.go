@@ -127,6 +127,13 @@ func TestLaterSourcesWin(t *testing.T) {
     interface: "" # default
     image: "" # default
   resolvConf: "" # default
+  registries:
+    file: "" # default
+    fallback: "" # default
+    system: "" # default
+  credentialProvider:
+    config: "" # default
+    binDir: "" # default
   nodeLabels:
     a: main # config.yaml:9
     b: nine # config.yaml.d/9-b.yml:6
@@ -151,7 +158,7 @@ func TestLaterSourcesWin(t *testing.T) {
 `)
 
 	settings := got.Settings()
-	data, err := json.Marshal([]Setting{settings[8], settings[12], settings[25]})
+	data, err := json.Marshal([]Setting{settings[8], settings[12], settings[30]})
 	must(t, err)
 	equal(t, string(data), `[{"key":"tlsSANs","value":["c"],"source":"config.yaml.d/10-a.yaml:4"},`+
 		`{"key":"disable","value":[],"source":"config.yaml.d/9-b.yml:5"},`+

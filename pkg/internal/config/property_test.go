@@ -55,7 +55,9 @@ func randomSpec(r *rand.Rand) v1.Spec {
 		VIP: pick(r, v1.VIP{}, v1.VIP{
 			Address: pick(r, "192.0.2.1", "2001:db8::"), Pool: []string{"192.0.2.8/29", "2001:db8::1-2001:db8::9"}, Interface: word(), Image: "a:5000/b:" + word(),
 		}),
-		ResolvConf: pick(r, "", "/"+noise()+"r"),
+		Registries:         v1.Registries{Fallback: pick(r, nil, new(true), new(false)), System: pick(r, "", "a:5000/"+word())},
+		CredentialProvider: pick(r, v1.CredentialProvider{}, v1.CredentialProvider{Config: "/" + noise() + "c", BinDir: "/" + noise() + "b"}),
+		ResolvConf:         pick(r, "", "/"+noise()+"r"),
 		Kubeconfig: pick(r, v1.Kubeconfig{},
 			v1.Kubeconfig{Path: "/k" + noise() + "k", Mode: v1.FileMode(1 + r.IntN(0o777)), Group: pick(r, "", word())}),
 		APIServer: args(), ControllerManager: args(), Scheduler: args(), Kubelet: args(), KubeProxy: args(), Etcd: args(),

@@ -16,11 +16,8 @@ const maxFileSize = 1 << 20
 
 // applyFiles applies the main file and then its drop-ins.
 func (l *loader) applyFiles(path string, optional bool) {
-	// Lstat, so that a link to nothing is a fault and not an absent file.
-	if _, err := os.Lstat(path); !optional || !errors.Is(err, fs.ErrNotExist) {
-		l.applyFile(path, true)
-	} else if twin := strings.TrimSuffix(path, ".yaml") + ".yml"; exists(twin) {
-		l.warn(place{source: twin}, "not read; rename it to %s", filepath.Base(path))
+	if !optional || !l.isAbsent(path) {
+		l.applyFile(path, func(root *node) { l.applyDocument(root, true) })
 	}
 
 	dir := path + ".d"
@@ -33,11 +30,21 @@ func (l *loader) applyFiles(path string, optional bool) {
 		switch ext := filepath.Ext(name); {
 		case isLeftover(entry.Name()):
 		case ext == ".yaml", ext == ".yml":
-			l.applyFile(name, false)
+			l.applyFile(name, func(root *node) { l.applyDocument(root, false) })
 		case !entry.IsDir():
 			l.warn(place{source: name}, "not read; a drop-in's name must end in .yaml or .yml")
 		}
 	}
+}
+
+// isAbsent is for a file that need not be there. A link to nothing is not absent, but a fault.
+func (l *loader) isAbsent(path string) bool {
+	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+		return false
+	} else if twin := strings.TrimSuffix(path, ".yaml") + ".yml"; exists(twin) {
+		l.warn(place{source: twin}, "not read; rename it to %s", filepath.Base(path))
+	}
+	return true
 }
 
 func exists(path string) bool {

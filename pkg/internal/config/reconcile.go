@@ -17,6 +17,17 @@ func (l *loader) reconcile() {
 	l.reconcileNetworks()
 	l.reconcileKubeconfig()
 	l.reconcileTokens()
+	l.together("credentialProvider.config", "credentialProvider.binDir")
+}
+
+// together refuses one of two keys without the other.
+func (l *loader) together(a, b string) {
+	if l.Given(b) {
+		a, b = b, a
+	}
+	if l.Given(a) && !l.Given(b) && !l.refused[b] {
+		l.fail(l.origins[a], "%s needs %s; set both, or neither", a, b)
+	}
 }
 
 func (l *loader) reconcileTokens() {

@@ -55,6 +55,7 @@ type Layout struct {
 	CNIConfDir       string
 	CNICacheDir      string
 	ResolvConf       string
+	RegistriesDir    string // what containerd's pulls go by
 	EncryptionConfig string
 	EtcdPKIDir       string // etcd's certificates, when it has a user of its own
 	SysctlDropIn     string
@@ -79,6 +80,7 @@ type Layout struct {
 const (
 	APIPort               = 6443
 	BalancerPort          = 6444
+	RelayPort             = 6445
 	VXLANPort             = 8472 // UDP
 	NodeAPIPort           = 9345
 	PodNetworkHealthPort  = 10244
@@ -131,6 +133,7 @@ func Under(root, dataDir string) Layout {
 		CNIConfDir:       at(config, "cni"),
 		CNICacheDir:      at(root, "var/lib/cni"),
 		ResolvConf:       at(config, "resolv.conf"),
+		RegistriesDir:    at(config, "registries"),
 		EncryptionConfig: at(config, "encryption/config.yaml"),
 		EtcdPKIDir:       at(data, "etcd-pki"),
 		SysctlDropIn:     at(root, "etc/sysctl.d/90-keelson-profile.conf"),

@@ -69,6 +69,9 @@ func (p *pass) components() []component {
 		child(render.KubeProxy, endpoint("http", layout.ProxyHealthPort, "/livez"), render.Balancer),
 		child(render.PodNetwork, p.clients.podNetwork, render.Balancer, render.ControllerManager),
 		component{nodeComponent, []string{render.Kubelet, render.APIServer, render.Balancer, render.ControllerManager, render.PodNetwork}, p.lookAtNode})
+	if p.input.HasRelay() {
+		all = append(all, child(render.RegistryRelay, p.reachRelay))
+	}
 	if p.hasDNS() {
 		all = append(all, component{dnsComponent, []string{nodeComponent, render.Scheduler, render.KubeProxy}, p.lookAtDNS})
 	}

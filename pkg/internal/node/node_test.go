@@ -14,7 +14,7 @@ import (
 
 func emptyPass(role cluster.Role) *pass {
 	survey := &Survey{record: state.Record{Role: role}, build: Build{Stacks: []render.NamedStack{{Name: dnsComponent}}}}
-	return &pass{prepared: &prepared{Survey: survey}, services: &services{}, clients: &clients{roster: &roster.Roster{}}}
+	return &pass{prepared: &prepared{Desired: &Desired{}, Survey: survey}, services: &services{}, clients: &clients{roster: &roster.Roster{}}}
 }
 
 func TestTheGraphsAreWellFormed(t *testing.T) {

@@ -23,7 +23,7 @@ import (
 
 // choices answers what the config and the build alone decide.
 func (s *Survey) choices() render.Input {
-	return render.Input{Config: s.spec, Stacks: s.build.Stacks, Profiles: s.build.Profiles}
+	return render.Input{Config: s.spec, Registries: s.Config.Registries, Stacks: s.build.Stacks, Profiles: s.build.Profiles}
 }
 
 func (s *Survey) checkProfile() {

@@ -25,7 +25,8 @@ func (p *pass) steps() []supervise.Step {
 		{Name: render.Balancer, After: after("programs", "files"), Run: p.startBalancer},
 		{Name: render.Containerd, After: after("programs", "files"), Run: p.child(render.Containerd)},
 		{Name: "system images", After: after(render.Containerd), Run: p.ensureImages},
-		{Name: render.Kubelet, After: after("system images", "network", "sysctls", render.Balancer), Run: p.startKubelet},
+		{Name: "registries", After: after("programs", "files"), Run: p.keepRelay},
+		{Name: render.Kubelet, After: after("system images", "registries", "network", "sysctls", render.Balancer), Run: p.startKubelet},
 		{Name: "image archives", After: after("system images"), Run: p.importArchives},
 	}
 	toCluster := []supervise.Step{

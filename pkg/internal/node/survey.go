@@ -102,6 +102,7 @@ func newSurvey(build Build, role cluster.Role, loaded *config.Loaded, visit *joi
 	problems = append(problems, s.checkTokens(secrets)...)
 	s.Problems = slices.Concat(s.Problems, problems, launcher.Problems(s.Layout))
 	s.checkProfile()
+	s.checkRegistries()
 	if !s.choices().OwnsAuthorization() {
 		s.warn("own-authorization", "remove those arguments, unless your authorizer does that",
 			"apiServer.extraArgs configure authorization, so this server does not lock removed nodes out")
@@ -129,7 +130,7 @@ func (s *Survey) Preflight(ctx context.Context) health.Problems {
 	return slices.Concat(s.Problems, preflight.Run(ctx, preflight.Subject{
 		Layout: s.Layout, Facts: s.facts, Record: s.record, Now: time.Now(),
 		InstallSize: s.build.Payload.InstalledSize(), Started: len(children) > 0,
-		SELinux: s.choices().SELinux(), EtcdUser: s.isServer() && s.choices().Profile().EtcdUser,
+		SELinux: s.choices().SELinux(), EtcdUser: s.isServer() && s.choices().Profile().EtcdUser, Relay: s.choices().HasRelay(),
 	}))
 }
 
@@ -161,7 +162,7 @@ func (s *Survey) render(sign func(request []byte) ([]byte, error)) (*Desired, er
 	}
 	r := s.record
 	d := &Desired{input: render.Input{
-		Config: s.spec, Layout: s.Layout, Host: s.facts, Build: s.build.Info, Stacks: s.build.Stacks,
+		Config: s.spec, Registries: s.Config.Registries, Layout: s.Layout, Host: s.facts, Build: s.build.Info, Stacks: s.build.Stacks,
 		Profiles: s.build.Profiles, Shared: s.shared, View: s.view, Key: s.key, CA: pki.PEM(issuer.CA()), Secrets: secrets, VIPBlocked: s.vipBlocked,
 		Node: render.Node{
 			Name: r.NodeName, Role: r.Role, Addresses: r.Addresses(), CgroupDriver: r.CgroupDriver, Fixed: r.Fixed,

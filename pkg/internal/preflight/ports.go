@@ -36,6 +36,9 @@ func checkPorts(ctx context.Context, s Subject) (problems health.Problems) {
 			need{layout.ControllerManagerPort, render.ControllerManager}, need{layout.SchedulerPort, render.Scheduler},
 			need{layout.NodeAPIPort, "the node API"})
 	}
+	if s.Relay {
+		needs = append(needs, need{layout.RelayPort, render.RegistryRelay})
+	}
 	for _, need := range needs {
 		probe, err := new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprintf(":%d", need.port))
 		if err == nil {

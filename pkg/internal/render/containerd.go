@@ -12,7 +12,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/layout"
 )
 
-func (in Input) containerd() Process {
+// pullEnv is the environment of a child that calls registries.
+func (in Input) pullEnv() []string {
 	pull := maps.Clone(in.Host.PullEnv)
 	if pull["HTTP_PROXY"] != "" || pull["HTTPS_PROXY"] != "" {
 		// A registry inside the cluster is out of the proxy's reach.
@@ -23,8 +24,12 @@ func (in Input) containerd() Process {
 	for _, name := range slices.Sorted(maps.Keys(pull)) {
 		env = append(env, name+"="+pull[name])
 	}
+	return env
+}
+
+func (in Input) containerd() Process {
 	return Process{
-		Name: Containerd, Path: in.program(Containerd), Env: env,
+		Name: Containerd, Path: in.program(Containerd), Env: in.pullEnv(),
 		Args:   []string{"--config=" + in.Layout.ContainerdConfig},
 		Inputs: []string{in.Layout.ContainerdConfig},
 	}
@@ -52,7 +57,7 @@ func (in Input) containerdConfig() (File, error) {
 			"io.containerd.nri.v1.nri":      table{"socket_path": filepath.Join(l.ContainerdState, "nri.sock")},
 			"io.containerd.cri.v1.images": table{
 				"pinned_images": table{"sandbox": in.pauseImage()},
-				"registry":      table{"config_path": filepath.Join(l.K8sConfigDir, "registries")},
+				"registry":      table{"config_path": l.RegistriesDir},
 				// Otherwise a power cut soon after a pull leaves an image of empty files.
 				"image_pull_with_sync_fs": true,
 				"use_local_image_pull":    true,

@@ -18,17 +18,23 @@ const gib = 1 << 30
 
 func (in Input) kubelet() Process {
 	l := in.Layout
-	return Process{
+	process := Process{
 		Name: Kubelet, Path: in.program(Kubelet), Env: in.env(),
 		Inputs: []string{l.KubeletConfig, l.Kubeconfig("kubelet"), l.PKI("ca.crt"), l.PKI("kubelet.crt"), l.PKI("kubelet.key")},
-		Args: flags{
-			"config":            l.KubeletConfig,
-			"kubeconfig":        l.Kubeconfig("kubelet"),
-			"root-dir":          l.KubeletDir,
-			"hostname-override": in.Node.Name,
-			"node-ip":           cluster.Join(in.Node.Addresses),
-		}.with(in.Config.Kubelet.ExtraArgs),
 	}
+	defaults := flags{
+		"config":            l.KubeletConfig,
+		"kubeconfig":        l.Kubeconfig("kubelet"),
+		"root-dir":          l.KubeletDir,
+		"hostname-override": in.Node.Name,
+		"node-ip":           cluster.Join(in.Node.Addresses),
+	}
+	if provider := in.Config.CredentialProvider; provider.Config != "" {
+		defaults["image-credential-provider-config"], defaults["image-credential-provider-bin-dir"] = provider.Config, provider.BinDir
+		process.UserInputs = []string{provider.Config}
+	}
+	process.Args = defaults.with(in.Config.Kubelet.ExtraArgs)
+	return process
 }
 
 func (in Input) kubeletConfig() (File, error) {

@@ -57,7 +57,7 @@ func KubeVIPFiles(l layout.Layout) []MarkedFile {
 
 // KubeVIPImage is the image that kube-vip runs from.
 func (in Input) KubeVIPImage() string {
-	return cmp.Or(in.Config.VIP.Image, "ghcr.io/kube-vip/kube-vip:"+version.KubeVIP)
+	return cmp.Or(in.Config.VIP.Image, cmp.Or(in.Config.Registries.System, "ghcr.io")+"/kube-vip/kube-vip:"+version.KubeVIP)
 }
 
 // addKubeVIP adds kube-vip to a server's plan, or else its removal.

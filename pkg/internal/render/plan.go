@@ -15,6 +15,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/host"
 	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/mirror"
 	"keelson.dev/keelson/pkg/internal/pki"
 	"keelson.dev/keelson/pkg/internal/profile"
 	"keelson.dev/keelson/pkg/internal/version"
@@ -28,6 +29,7 @@ const (
 	KubeProxy         = "kube-proxy"
 	Balancer          = "balancer"
 	PodNetwork        = "pod-network"
+	RegistryRelay     = "registry-relay"
 	APIServer         = "kube-apiserver"
 	ControllerManager = "kube-controller-manager"
 	Scheduler         = "kube-scheduler"
@@ -35,7 +37,9 @@ const (
 )
 
 // Children names every component that a supervisor may run as its child.
-func Children() []string { return []string{Containerd, Etcd, Kubelet, KubeProxy, Balancer, PodNetwork} }
+func Children() []string {
+	return []string{Containerd, Etcd, Kubelet, KubeProxy, Balancer, PodNetwork, RegistryRelay}
+}
 
 // ControlPlane names the components that a server runs as static pods.
 func ControlPlane() []string { return []string{APIServer, ControllerManager, Scheduler} }
@@ -43,13 +47,14 @@ func ControlPlane() []string { return []string{APIServer, ControllerManager, Sch
 // Input is all that a plan depends on.
 type Input struct {
 	// Config has the cluster's value for each cluster-wide key.
-	Config v1.Spec
-	Layout layout.Layout
-	Node   Node
-	View   cluster.View
-	Host   host.Facts
-	Build  version.Info
-	Key    *pki.NodeKey
+	Config     v1.Spec
+	Registries mirror.Config
+	Layout     layout.Layout
+	Node       Node
+	View       cluster.View
+	Host       host.Facts
+	Build      version.Info
+	Key        *pki.NodeKey
 	// CA is the cluster's, in PEM.
 	CA []byte
 	// Secrets is nil on an agent.
@@ -112,6 +117,8 @@ type Plan struct {
 	VIP VIP
 	// Absent files are removed, if the node wrote them.
 	Absent []MarkedFile
+	// Exclusive directories hold nothing but what the plan has in them.
+	Exclusive []string
 }
 
 // Dir is a directory that must have exactly this mode.
@@ -199,6 +206,8 @@ type Process struct {
 	User string
 	// Inputs are the files that it reads at its start. It is restarted when one changes.
 	Inputs []string
+	// UserInputs are the same for the user's files, or directories of them.
+	UserInputs []string
 }
 
 // StaticPod is a pod that the kubelet runs from a file.
@@ -242,5 +251,5 @@ func (in Input) Plan() (*Plan, error) {
 		file, err := render()
 		plan.Files, errs = append(plan.Files, file), append(errs, err)
 	}
-	return plan, errors.Join(append(errs, in.addProfile(plan))...)
+	return plan, errors.Join(append(errs, in.addRegistries(plan), in.addProfile(plan))...)
 }

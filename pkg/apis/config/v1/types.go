@@ -69,6 +69,10 @@ type Spec struct {
 	VIP VIP `json:"vip,omitzero"`
 	// ResolvConf is the absolute path of the file that names the upstream DNS servers. Default: detected.
 	ResolvConf string `json:"resolvConf,omitempty"`
+	// Registries says where images come from.
+	Registries Registries `json:"registries,omitzero"`
+	// CredentialProvider gives the kubelet programs that fetch registries' credentials.
+	CredentialProvider CredentialProvider `json:"credentialProvider,omitzero"`
 	// NodeLabels are kept on the Node. A label that is taken out of here is removed from the Node.
 	NodeLabels map[string]string `json:"nodeLabels,omitempty"`
 	// Kubeconfig asks for an extra copy of the admin kubeconfig.
@@ -103,6 +107,25 @@ type VIP struct {
 	Interface string `json:"interface,omitempty"`
 	// Image is the kube-vip image. Default: the release that this build was tested with.
 	Image string `json:"image,omitempty"`
+}
+
+// Registries says where images come from.
+type Registries struct {
+	// File is the absolute path of the file of mirrors and credentials. Default: /etc/keelson/registries.yaml, if it is there.
+	File string `json:"file,omitempty"`
+	// Fallback says whether a registry is itself asked when its mirrors fail. Default: true.
+	Fallback *bool `json:"fallback,omitempty"`
+	// System is a registry, with or without a path, that takes the place of the registry in the names of the outside
+	// images that Keelson chooses.
+	System string `json:"system,omitempty"`
+}
+
+// CredentialProvider names the kubelet's image credential provider plugins. Set both fields or neither.
+type CredentialProvider struct {
+	// Config is the absolute path of a CredentialProviderConfig, or of a directory of them.
+	Config string `json:"config,omitempty"`
+	// BinDir is the absolute path of the directory that holds the plugins.
+	BinDir string `json:"binDir,omitempty"`
 }
 
 // Kubeconfig describes an extra copy of the admin kubeconfig.

@@ -1,4 +1,4 @@
-# Every key, with a value that is not its default, but for one of each token and its file.
+# Every key, with a value that is not its default, but for one of each token and its file, and registries.file.
 apiVersion: keelson.dev/v1
 kind: Config
 spec:
@@ -30,6 +30,12 @@ spec:
     interface: bond0.10
     image: registry.example.com:5000/kube-vip:v1
   resolvConf: /etc/keelson/resolv.conf
+  registries:
+    fallback: false
+    system: registry.example.com:5000/team
+  credentialProvider:
+    config: /etc/keelson/providers.yaml
+    binDir: /opt/providers
   nodeLabels:
     topology.kubernetes.io/zone: eu-west-1a
     node-role.kubernetes.io/edge: ""

@@ -1,0 +1,54 @@
+package node
+
+import (
+	"context"
+	"crypto/tls"
+	"maps"
+	"os"
+	"slices"
+
+	"keelson.dev/keelson/pkg/internal/health"
+	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/relay"
+	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/supervise"
+)
+
+// checkRegistries looks at the files that pulls depend on.
+func (s *Survey) checkRegistries() {
+	hosts := s.Config.Registries.Hosts
+	for _, host := range slices.Sorted(maps.Keys(hosts)) {
+		if _, err := relay.TLS(hosts[host]); err != nil {
+			s.warn("registry-tls", "put the file there, or correct its path in the registries' file", "pulls that may ask "+host+" will fail: "+err.Error())
+		}
+	}
+	// The kubelet would not start.
+	provider := s.spec.CredentialProvider
+	for _, key := range [][2]string{{"credentialProvider.config", provider.Config}, {"credentialProvider.binDir", provider.BinDir}} {
+		if _, err := os.Stat(key[1]); key[1] != "" && err != nil {
+			s.Problems = append(s.Problems, health.Problem{
+				Code: "credential-provider", Severity: health.Error, Fix: "create it, or correct the path",
+				Message: key[0] + " (" + s.Config.Origin(key[0]) + "): " + err.Error(),
+			})
+		}
+	}
+}
+
+func (p *pass) keepRelay(ctx context.Context, progress *supervise.Progress) error {
+	if !p.input.HasRelay() {
+		return p.children.Stop(ctx, render.RegistryRelay)
+	}
+	return p.child(render.RegistryRelay)(ctx, progress)
+}
+
+func (p *pass) reachRelay(ctx context.Context) error {
+	config, err := relay.MutualTLS(p.input.RelayIdentity())
+	if err != nil {
+		return err
+	}
+	conn, err := (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", render.Local(layout.RelayPort))
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
