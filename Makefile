@@ -16,7 +16,7 @@ PAYLOAD_STAMPS = $(CONTAINERD_STAMP) \
 	-X sigs.k8s.io/cri-tools/pkg/version.Version=$(call version,sigs.k8s.io/cri-tools)
 
 .NOTPARALLEL:
-.PHONY: build modules payload demo downstream run test test-unit test-api test-e2e test-extended test-power-cuts test-servers test-network-policy test-vip test-vm bench lint clean
+.PHONY: build modules payload demo downstream run test test-unit test-api test-e2e test-extended test-power-cuts test-servers test-network-policy test-vip test-vm bench generate lint clean
 
 ## build: bin/keelson, with its payload
 build: payload
@@ -103,6 +103,10 @@ test-vm: build demo
 bench: build demo
 	go build -o $(OUT)/bench ./tests/bench
 	$(SUDO) env KEELSON_TEST_BUILD='$(CURDIR)' $(OUT)/bench $(BENCH_FLAGS)
+
+## generate: the config's JSON Schema and reference, from its types
+generate:
+	go test -vet=off ./pkg/internal/config -run TestGeneratedFiles -update
 
 ## lint: go vet, golangci-lint and shellcheck
 lint:

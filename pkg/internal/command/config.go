@@ -27,7 +27,7 @@ func (a *app) configCommand() *cli.Command {
 		}
 		return loaded, err
 	}
-	return &cli.Command{Name: "config", Usage: "validate or show the configuration", Subcommands: []*cli.Command{
+	return &cli.Command{Name: "config", Usage: "validate, show or convert the configuration", Subcommands: []*cli.Command{
 		{
 			Name: "validate", Usage: "check the file, its drop-ins, the environment, flags and registries.yaml", ArgsUsage: "[FILE]", Flags: configFlags(),
 			Action: func(c *cli.Context) error {
@@ -48,7 +48,35 @@ func (a *app) configCommand() *cli.Command {
 				return a.print(c, loaded.Settings(), func() { fmt.Fprintf(a.stdout, "%s", loaded.YAML()) })
 			},
 		},
+		{
+			Name: "convert", Usage: "print a k3s or RKE2 config.yaml as ours, and list what has no counterpart", ArgsUsage: "FILE",
+			Description: "It reads FILE's drop-ins too. The result holds FILE's tokens, so save it with mode 0600.",
+			Action:      a.convertConfig,
+		},
+		{
+			Name: "schema", Usage: "print the config file's JSON Schema, for an editor",
+			Action: func(*cli.Context) error {
+				_, err := fmt.Fprint(a.stdout, config.Schema)
+				return err
+			},
+		},
 	}}
+}
+
+func (a *app) convertConfig(c *cli.Context) error {
+	sources := a.sources(c, cluster.Server)
+	if sources.Path = c.Args().First(); c.NArg() != 1 {
+		return usagef(c, "name one file, such as /etc/rancher/k3s/config.yaml")
+	}
+	converted, err := config.Convert(sources)
+	if err != nil {
+		return err
+	}
+	for _, note := range converted.Notes {
+		a.progressf("%s", note)
+	}
+	_, err = a.stdout.Write(converted.YAML)
+	return err
 }
 
 func (a *app) warnOf(loaded *config.Loaded) {

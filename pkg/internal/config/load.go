@@ -55,18 +55,22 @@ func Load(src Sources) (*Loaded, error) {
 	return load(src, DefaultPath)
 }
 
-func load(src Sources, defaultPath string) (*Loaded, error) {
-	l := &loader{
+func newLoader(src Sources) *loader {
+	return &loader{
 		Loaded:  Loaded{origins: map[string]place{}},
 		keys:    keyTable(src.Profiles, src.Stacks),
 		agent:   src.Agent,
 		refused: map[string]bool{},
 	}
+}
+
+func load(src Sources, defaultPath string) (*Loaded, error) {
+	l := newLoader(src)
 	env := variables(src.Env)
 	named := cmp.Or(src.Path, env[configVariable])
 
 	l.applyDefaults()
-	l.applyFiles(cmp.Or(named, defaultPath), named == "")
+	l.applyFiles(cmp.Or(named, defaultPath), named == "", l.applyDocument)
 	l.applyEnv(env)
 	l.applyFlags(src.Flags)
 	l.reconcile()

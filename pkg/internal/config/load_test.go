@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -272,21 +271,4 @@ func TestTableCoversTheSpec(t *testing.T) {
 			t.Errorf("%s does not point at the field of that name", k.name)
 		}
 	}
-}
-
-func TestDocsNameEverything(t *testing.T) {
-	data, err := os.ReadFile("../../../docs/configuration.md")
-	must(t, err)
-	lines := strings.Split(string(data), "\n")
-	for _, f := range Flags() {
-		row := "| `" + f.Key + "` | `--" + f.Name + "` | `" + f.Env + "` |"
-		if !slices.ContainsFunc(lines, func(line string) bool { return strings.HasPrefix(line, row) }) {
-			t.Errorf("no row starts with %s", row)
-		}
-	}
-
-	_, example, _ := strings.Cut(string(data), "```yaml\n")
-	example, _, _ = strings.Cut(example, "```")
-	_, err = loadText(t, example)
-	must(t, err)
 }

@@ -65,10 +65,12 @@ func (l *Loaded) Settings() []Setting {
 
 // YAML renders a complete configuration file that loads to the same Spec but for its tokens, with
 // each value's source in a comment.
-func (l *Loaded) YAML() []byte {
+func (l *Loaded) YAML() []byte { return yamlOf(l.Settings()) }
+
+func yamlOf(settings []Setting) []byte {
 	out := fmt.Appendf(nil, "apiVersion: %s\nkind: %s\nspec:\n", v1.APIVersion, v1.Kind)
 	var open string
-	for _, s := range l.Settings() {
+	for _, s := range settings {
 		indent, name := "  ", s.Key
 		if section, rest, nested := strings.Cut(s.Key, "."); nested {
 			if section != open {

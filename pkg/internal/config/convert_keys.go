@@ -1,0 +1,113 @@
+package config
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/layout"
+)
+
+// What the keys of k3s and RKE2 mean here.
+
+// convert carries one key over, or says why not.
+func (c converter) convert(name string, given peerKey) {
+	switched := map[string][2]string{
+		"disable-network-policy":            {"disable", cluster.NetworkPolicy},
+		"disable-default-registry-endpoint": {"registries.fallback", "false"},
+	}
+	needless := map[string]string{
+		"cluster-init":             "every server has etcd",
+		"secrets-encryption":       "Secrets are always encrypted",
+		"disable-cloud-controller": "Keelson runs none",
+		"disable-helm-controller":  "Keelson runs none",
+		"data-dir":                 "Keelson needs a directory of its own; set dataDir if " + DefaultDataDir + " will not do",
+	}
+	i := slices.IndexFunc(c.keys, func(k key) bool { return name == k.k3s || name == k.flag && k.k3s == "" })
+	switch to, isSwitch := switched[name]; {
+	case len(given.items) == 0 && !given.nested:
+	case needless[name] != "":
+		c.leaveOut(given.at, name, "is not needed: %s", needless[name])
+	case i < 0 && !isSwitch:
+		c.leaveOut(given.at, quoteName(name), "has no counterpart")
+	case given.nested:
+		c.leaveOut(given.at, name, "holds a mapping or a list of lists; put quotes around a value that holds ': '")
+	case isSwitch:
+		if on, err := checkBool(given.items[len(given.items)-1].text); err != nil {
+			c.leaveOut(given.at, name, "%v", err)
+		} else if on == "true" {
+			c.carry(c.key(to[0]), item{to[1], given.at})
+		}
+	default:
+		for _, it := range reshape(c.keys[i], given.items) {
+			if text, keep := c.translate(c.keys[i], it); keep {
+				c.carry(c.keys[i], item{text, it.at})
+			}
+		}
+	}
+}
+
+// reshape gives a key the items that it takes. The peers take commas and lists alike.
+func reshape(k key, items []item) (shaped []item) {
+	var texts []string
+	for _, it := range items {
+		texts = append(texts, it.text)
+		for text := range strings.SplitSeq(it.text, ",") {
+			if text = strings.TrimSpace(text); text != "" {
+				shaped = append(shaped, item{text, it.at})
+			}
+		}
+	}
+	switch k.shape {
+	case single:
+		return []item{{strings.Join(texts, ","), items[0].at}}
+	case arguments:
+		return items
+	}
+	return shaped
+}
+
+// translate returns a value as we write it, unless it must not be carried over.
+func (c converter) translate(k key, it item) (text string, keep bool) {
+	switch {
+	case k.secret && regexp.MustCompile(`^K10[0-9a-f]+::`).MatchString(it.text):
+		c.leaveOut(it.at, k.name, "is bound to the old cluster; make one with `keelson token create`")
+		return "", false
+	case k.name == "server":
+		return c.translateServer(it), true
+	case k.name == "profile":
+		return regexp.MustCompile(`^cis-[\d.]+$`).ReplaceAllString(it.text, "cis"), true
+	case k.name == "disable":
+		name := strings.TrimPrefix(it.text, "rke2-")
+		_, err := k.accept(name)
+		if err != nil {
+			c.leaveOut(it.at, "disable "+quote(it.text), "is not needed: Keelson does not install it")
+		}
+		return name, err == nil
+	case k.shape == arguments:
+		return c.translateArgument(k, it)
+	}
+	return it.text, true
+}
+
+func (c converter) translateServer(it item) string {
+	c.fail(it.at, "server must name a server of the new cluster: Keelson cannot join one of k3s or RKE2")
+	// k3s takes joins on the API's port.
+	return strings.TrimSuffix(strings.TrimSuffix(it.text, "/"), ":"+strconv.Itoa(layout.APIPort))
+}
+
+func (c converter) translateArgument(k key, it item) (text string, keep bool) {
+	name, value, _ := strings.Cut(strings.TrimLeft(it.text, "-"), "=")
+	inPod := slices.Contains([]string{"apiServer.extraArgs", "controllerManager.extraArgs", "scheduler.extraArgs"}, k.name)
+	switch {
+	case strings.HasSuffix(name, "+"), strings.HasSuffix(name, "-"):
+		c.leaveOut(it.at, "an item of "+k.k3s, "adds to one of the old defaults; give its whole value")
+		return "", false
+	case inPod && strings.HasPrefix(value, "/") && name != "audit-log-path":
+		c.leaveOut(it.at, "an item of "+k.k3s, "names a file of the host, which that component's pod does not see")
+		return "", false
+	}
+	return "--" + strings.TrimLeft(it.text, "-"), true
+}
