@@ -20,7 +20,7 @@ import (
 	"keelson.dev/keelson/tests/internal/vm"
 )
 
-const patience = 15 * time.Minute
+const patience = 25 * time.Minute
 
 var build *rig.Build
 
@@ -85,6 +85,10 @@ func newGuest(t *testing.T) (rig.Node, machine) {
 func TestNodeSurvivesLosingPower(t *testing.T) {
 	n, m := newGuest(t)
 	n.DumpOnFailure()
+	// An emulated core can need longer for the controllers' start than their leases last. They then start again, for ever.
+	n.Run("mkdir", "-p", "/etc/keelson/config.yaml.d")
+	n.Must(m.Put("/etc/keelson/config.yaml.d/slow.yaml",
+		[]byte("spec:\n  controllerManager: {extraArgs: [leader-elect=false]}\n  scheduler: {extraArgs: [leader-elect=false]}\n"), 0o644))
 	// As a user with systemd would: the install script, from a local file.
 	n.Run("mv", "/usr/local/bin/keelson", "/root/keelson")
 	checksum := fmt.Sprintf("%x", sha256.Sum256(n.Read("bin/keelson")))
