@@ -37,6 +37,7 @@ linters:
             - keelson.dev/keelson/pkg/internal/payload
             - keelson.dev/keelson/pkg/internal/pki
             - keelson.dev/keelson/pkg/internal/process
+            - keelson.dev/keelson/pkg/internal/profile
             - keelson.dev/keelson/pkg/internal/supervise
             - keelson.dev/keelson/pkg/internal/token
             - keelson.dev/keelson/pkg/internal/version

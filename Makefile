@@ -72,7 +72,7 @@ downstream: build demo
 test-e2e: build demo
 	$(call suite,e2e,POWER_CUTS=3 SEED=$(SEED),-test.timeout 30m -test.parallel 2 -test.run '$(RUN)')
 
-## test-extended: a downstream distribution, a change of build, and changes to a host's network
+## test-extended: a downstream distribution, a change of build, changes to a host's network, and the config's options
 test-extended: downstream
 	$(call suite,e2e,EXTENDED=1,-test.timeout 30m -test.parallel 2 -test.run '$(or $(RUN),^TestExtended)')
 

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"io"
 	"os"
 	"os/user"
 	"path/filepath"
@@ -80,7 +81,7 @@ func Resolve(plan *render.Plan, issuer pki.Issuer, now time.Time) (*Target, erro
 	}
 	for _, p := range plan.Processes {
 		t.Processes[p.Name] = supervise.Spec{
-			Name: p.Name, Path: p.Path, Args: p.Args, Env: p.Env, User: p.User, Inputs: digest(readAll(p.UserInputs), p.Inputs, contents),
+			Name: p.Name, Path: p.Path, Args: p.Args, Env: p.Env, User: p.User, Inputs: digest(sumOf(withEntries(p.UserInputs)), p.Inputs, contents),
 		}
 	}
 	for _, p := range plan.StaticPods {
@@ -89,7 +90,7 @@ func Resolve(plan *render.Plan, issuer pki.Issuer, now time.Time) (*Target, erro
 		if err != nil {
 			return nil, err
 		}
-		revision := digest(plain, p.Inputs, contents)
+		revision := digest(append(plain, sumOf(p.UserFiles)...), p.Inputs, contents)
 		pod.Annotations = map[string]string{render.RevisionAnnotation: revision}
 		manifest, err := yaml.Marshal(pod)
 		if err != nil {
@@ -108,22 +109,32 @@ func (t *Target) Content(path string) []byte {
 	return nil
 }
 
-// readAll joins the content of files, and of the files in directories. What cannot be read is for its program to report.
-func readAll(paths []string) (all []byte) {
+// withEntries adds what is in those of the paths that are directories.
+func withEntries(paths []string) []string {
+	all := slices.Clone(paths)
 	for _, path := range paths {
-		files := []string{path}
 		entries, _ := os.ReadDir(path)
 		for _, entry := range entries {
-			files = append(files, filepath.Join(path, entry.Name()))
-		}
-		for _, file := range files {
-			if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() {
-				content, _ := os.ReadFile(file)
-				all = fmt.Appendf(all, "%q %x", file, sha256.Sum256(content))
-			}
+			all = append(all, filepath.Join(path, entry.Name()))
 		}
 	}
 	return all
+}
+
+// sumOf stands for the content of those paths that are files. What cannot be read is for its program to report.
+func sumOf(paths []string) (sums []byte) {
+	for _, path := range paths {
+		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+			continue
+		}
+		if file, err := os.Open(path); err == nil {
+			hash := sha256.New()
+			_, _ = io.Copy(hash, file)
+			file.Close()
+			sums = hash.Sum(append(sums, path...))
+		}
+	}
+	return sums
 }
 
 func digest(own []byte, inputs []string, contents map[string][]byte) string {

@@ -97,8 +97,8 @@ func (c converter) key(name string) key {
 // carry takes one value over, or says why not.
 func (c converter) carry(k key, it item) {
 	var err error
-	if name, value, _ := strings.Cut(it.text, "="); k.shape == labels {
-		err = checkLabel(name, value)
+	if name, value, _ := strings.Cut(it.text, "="); k.isMapping() {
+		err = k.acceptEntry(name, value)
 	} else {
 		_, err = k.accept(it.text)
 	}
@@ -125,10 +125,10 @@ func (c converter) settings() []Setting {
 	for _, k := range c.keys {
 		switch items := c.values[k.name]; {
 		case items == nil:
-		case k.shape == labels:
+		case k.isMapping():
 			for _, it := range items {
 				name, value, _ := strings.Cut(it.text, "=")
-				c.setLabel(k, it.at, name, value)
+				c.setEntry(k, it.at, name, value)
 			}
 		default:
 			c.set(k, items[0].at, items...)
@@ -138,7 +138,7 @@ func (c converter) settings() []Setting {
 	settings := slices.DeleteFunc(c.Settings(), func(s Setting) bool { return !c.Given(s.Key) })
 	for i, s := range settings {
 		if s.Hidden {
-			settings[i] = Setting{Key: s.Key, Value: c.text(c.key(s.Key)), Source: s.Source}
+			settings[i].Value, settings[i].Hidden = c.text(c.key(s.Key)), false
 		}
 	}
 	return settings

@@ -30,6 +30,8 @@ func (c converter) convert(name string, given peerKey) {
 	case len(given.items) == 0 && !given.nested:
 	case needless[name] != "":
 		c.leaveOut(given.at, name, "is not needed: %s", needless[name])
+	case strings.HasPrefix(name, "control-plane-resource-"):
+		c.convertResources(strings.TrimPrefix(name, "control-plane-resource-"), given.items)
 	case i < 0 && !isSwitch:
 		c.leaveOut(given.at, quoteName(name), "has no counterpart")
 	case given.nested:
@@ -49,6 +51,19 @@ func (c converter) convert(name string, given peerKey) {
 	}
 }
 
+// convertResources takes RKE2's items such as kube-apiserver-cpu=500m, which are requests or limits.
+func (c converter) convertResources(kind string, items []item) {
+	form := regexp.MustCompile(`^([a-z-]+)-(cpu|memory)(=.*)$`)
+	for _, it := range reshape(key{shape: list}, items) {
+		parts := append(form.FindStringSubmatch(it.text), "", "")
+		if section := map[string]string{"kube-apiserver": "apiServer", "kube-controller-manager": "controllerManager", "kube-scheduler": "scheduler"}[parts[1]]; section != "" {
+			c.carry(c.key(section+".resources"), item{kind + "." + parts[2] + parts[3], it.at})
+		} else {
+			c.leaveOut(it.at, quote(it.text), "is not about a component that runs as a pod here")
+		}
+	}
+}
+
 // reshape gives a key the items that it takes. The peers take commas and lists alike.
 func reshape(k key, items []item) (shaped []item) {
 	var texts []string
@@ -63,7 +78,7 @@ func reshape(k key, items []item) (shaped []item) {
 	switch k.shape {
 	case single:
 		return []item{{strings.Join(texts, ","), items[0].at}}
-	case arguments:
+	case arguments, entries:
 		return items
 	}
 	return shaped
@@ -86,6 +101,8 @@ func (c converter) translate(k key, it item) (text string, keep bool) {
 			c.leaveOut(it.at, "disable "+quote(it.text), "is not needed: Keelson does not install it")
 		}
 		return name, err == nil
+	case strings.HasSuffix(k.name, ".extraMounts") && !strings.HasSuffix(it.text, ":ro"):
+		return strings.TrimSuffix(it.text, ":rw") + ":rw", true // RKE2's default
 	case k.shape == arguments:
 		return c.translateArgument(k, it)
 	}
@@ -100,14 +117,14 @@ func (c converter) translateServer(it item) string {
 
 func (c converter) translateArgument(k key, it item) (text string, keep bool) {
 	name, value, _ := strings.Cut(strings.TrimLeft(it.text, "-"), "=")
-	inPod := slices.Contains([]string{"apiServer.extraArgs", "controllerManager.extraArgs", "scheduler.extraArgs"}, k.name)
+	mounts := strings.TrimSuffix(k.name, "Args") + "Mounts"
+	inPod := slices.ContainsFunc(c.keys, func(k key) bool { return k.name == mounts })
 	switch {
 	case strings.HasSuffix(name, "+"), strings.HasSuffix(name, "-"):
 		c.leaveOut(it.at, "an item of "+k.k3s, "adds to one of the old defaults; give its whole value")
 		return "", false
 	case inPod && strings.HasPrefix(value, "/") && name != "audit-log-path":
-		c.leaveOut(it.at, "an item of "+k.k3s, "names a file of the host, which that component's pod does not see")
-		return "", false
+		c.fail(it.at, "an item of %s names a path of the host; see that %s has it", k.k3s, mounts)
 	}
 	return "--" + strings.TrimLeft(it.text, "-"), true
 }

@@ -27,10 +27,12 @@ kubelet-arg:
   - "feature-gates=A=true,B=false"
   - fail-swap-on
 kube-apiserver-arg:
-  - audit-policy-file=/etc/hush.yaml
+  - audit-policy-file=/etc/policy.yaml
   - enable-admission-plugins+=hush
   - audit-log-path=/var/log/audit.log
 profile: cis-1.23
+control-plane-resource-limits: kube-scheduler-memory=256M,etcd-cpu=1
+kube-scheduler-extra-mount: [/a:/b]
 `
 
 func convertHere() (*Converted, error) {
@@ -65,8 +67,14 @@ func TestConvert(t *testing.T) {
     path: /etc/keelson/kubeconfig.yaml # k3s.yaml:1
     mode: "0644" # k3s.yaml:1
   apiServer:
-    extraArgs: # k3s.yaml:21
+    extraArgs: # k3s.yaml:19
+      - "--audit-policy-file=/etc/policy.yaml"
       - "--audit-log-path=/var/log/audit.log"
+  scheduler:
+    extraMounts: # k3s.yaml:24
+      - "/a:/b:rw"
+    resources:
+      limits.memory: "256M" # k3s.yaml:23
   kubelet:
     extraArgs: # k3s.yaml:16
       - "--feature-gates=A=true,B=false"
@@ -77,8 +85,9 @@ k3s.yaml:9: left out: disable "traefik" is not needed: Keelson does not install 
 k3s.yaml:12: left out: cluster-init is not needed: every server has etcd
 k3s.yaml:13: left out: flannel.backend "wireguard-native" is not a backend; choose from: host-gw, vxlan
 k3s.yaml:14: left out: "datastore-endpoint" has no counterpart
-k3s.yaml:19: left out: an item of kube-apiserver-arg names a file of the host, which that component's pod does not see
+k3s.yaml:19: an item of kube-apiserver-arg names a path of the host; see that apiServer.extraMounts has it
 k3s.yaml:20: left out: an item of kube-apiserver-arg adds to one of the old defaults; give its whole value
+k3s.yaml:23: left out: "etcd-cpu=1" is not about a component that runs as a pod here
 k3s.yaml.d/1.yaml:2: server must name a server of the new cluster: Keelson cannot join one of k3s or RKE2
 k3s.yaml.d/1.yaml:3: left out: agentToken is bound to the old cluster; make one with `+"`keelson token create`"+`
 registries.yaml: works as it is; copy it to /etc/keelson`)

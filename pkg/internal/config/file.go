@@ -92,8 +92,8 @@ func (l *loader) applySection(section pair, path string) {
 func (l *loader) applyValue(k key, p pair) {
 	switch value := p.value; {
 	case value.unset():
-	case k.shape == labels:
-		l.applyLabels(k, p)
+	case k.isMapping():
+		l.applyEntries(k, p)
 	case value.kind == scalarNode:
 		l.set(k, p.at, item{value.text, p.at})
 	case k.shape == single:
@@ -125,26 +125,6 @@ func (l *loader) listItems(k key, list *node) ([]item, bool) {
 		}
 	}
 	return items, len(l.faults) == before
-}
-
-func (l *loader) applyLabels(k key, p pair) {
-	if p.value.kind == listNode && len(p.value.items) == 0 {
-		return
-	}
-	if p.value.kind != mapNode {
-		l.refuse(k, p.at, `%s holds %s; put a "name: value" line under it for each label`, k.name, p.value.describe())
-		return
-	}
-	for _, label := range l.pairs(p.value) {
-		switch label.value.kind {
-		case scalarNode:
-			l.setLabel(k, label.at, label.name, label.value.text)
-		case nullNode:
-			l.warn(label.at, `%s has no value and is skipped; write "" for an empty one`, k.subject(0, label.name))
-		default:
-			l.refuse(k, label.at, "%s holds %s; write a single value", k.subject(0, label.name), label.value.describe())
-		}
-	}
 }
 
 // pairs returns a mapping's entries with merge keys resolved: its own keys win, then those merged first.

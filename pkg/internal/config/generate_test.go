@@ -93,6 +93,18 @@ func table(t *testing.T, spec *jsonschema.Schema, scopes ...scope) string {
 
 func TestGeneratedFilesFollowTheTypes(t *testing.T) {
 	schema := schemaOf(reflect.TypeFor[v1.Config](), comments(t))
+	keys := keyTable(nil, nil)
+	for name, section := range schema.Properties["spec"].Properties {
+		section.PropertyOrder = slices.DeleteFunc(section.PropertyOrder, func(field string) bool {
+			i := slices.IndexFunc(keys, func(k key) bool { return k.name == name+"."+field })
+			if i < 0 {
+				delete(section.Properties, field)
+			} else if keys[i].nests {
+				section.Properties[field].AdditionalProperties = nil
+			}
+			return i < 0
+		})
+	}
 	schema.Schema, schema.Title = "http://json-schema.org/draft-07/schema#", "Keelson configuration"
 	schema.Properties["apiVersion"], schema.Properties["kind"] = &jsonschema.Schema{Enum: []any{v1.APIVersion}}, &jsonschema.Schema{Enum: []any{v1.Kind}}
 	asJSON, err := json.MarshalIndent(schema, "", "  ")
@@ -132,6 +144,8 @@ func TestTheSchemaAgreesWithTheLoader(t *testing.T) {
 		header + "  tlsSANs: one.example\n  nodeName: 7\n  vip:\n  operator: no\n": true,
 		header + "  clusterDomian: x\n":                                            false,
 		header + "  vip: {adress: 192.0.2.1}\n":                                    false,
+		header + "  kubelet: {image: a}\n":                                         false,
+		header + "  kubelet: {config: {logging: {verbosity: 2}}}\n":                true,
 		header + "  nodeName: [a]\n":                                               false,
 		header + "  nodeLabels: [a=b]\n":                                           false,
 		"apiVersion: keelson.dev/v2\nkind: Config\n":                               false,

@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,6 +25,12 @@ func (l *Loaded) text(k key) string {
 		return *field
 	case *[]string:
 		return strings.Join(*field, ",")
+	case *int:
+		if *field != 0 {
+			return strconv.Itoa(*field)
+		}
+	case *map[string]string:
+		return strings.Join(slices.Sorted(maps.Keys(*field)), ",")
 	case **bool:
 		if *field != nil {
 			return strconv.FormatBool(**field)

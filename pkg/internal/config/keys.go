@@ -26,7 +26,8 @@ const (
 	single    shape = iota
 	list            // replaced whole; split at commas outside files
 	arguments       // a list whose items may hold commas and secrets
-	labels          // merged by name
+	labels          // merged by name; split at commas outside files
+	entries         // merged by name; values may hold commas and secrets
 )
 
 // scope is whose setting a key is.
@@ -51,12 +52,18 @@ type key struct {
 	fallback string
 	usage    string
 	field    func(*v1.Spec) any
-	check    check // of each item; labels have checkLabel
+	check    check // of each item
+	// checkEntry takes its place for labels and entries. Its error continues a sentence that began with the name.
+	checkEntry func(name, value string) error
+	// nests lets a file give entries as a tree, in place of names with dots.
+	nests bool
 }
+
+func (k key) isMapping() bool { return k.shape == labels || k.shape == entries }
 
 // keyTable lists every key, in the order in which they are shown.
 func keyTable(profiles, stacks []string) []key {
-	return []key{
+	return append([]key{
 		{
 			name: "dataDir", flag: "data-dir", fallback: DefaultDataDir, check: checkDataDir,
 			usage: "directory that holds the node's state",
@@ -71,6 +78,16 @@ func keyTable(profiles, stacks []string) []key {
 			name: "nodeIP", flag: "node-ip", check: oneOfEachFamily(checkAddress),
 			usage: "address of this node, or one of each family (default: detected)",
 			field: func(s *v1.Spec) any { return &s.NodeIP },
+		},
+		{
+			name: "advertiseAddress", flag: "advertise-address", scope: ofServer, check: checkAddress,
+			usage: "address at which pods reach this API server (default: the node's)",
+			field: func(s *v1.Spec) any { return &s.AdvertiseAddress },
+		},
+		{
+			name: "balancerPort", flag: "balancer-port", k3s: "lb-server-port", check: checkPort,
+			usage: "local port through which components reach the API servers (default: 6444)",
+			field: func(s *v1.Spec) any { return &s.BalancerPort },
 		},
 		{
 			name: "server", flag: "server", check: checkServer,
@@ -142,6 +159,11 @@ func keyTable(profiles, stacks []string) []key {
 			field: func(s *v1.Spec) any { return &s.PodCIDR },
 		},
 		{
+			name: "nodePortRange", flag: "node-port-range", k3s: "service-node-port-range", scope: ofCluster, check: checkPortRange,
+			usage: "ports that Services may take (default: 30000-32767)",
+			field: func(s *v1.Spec) any { return &s.NodePortRange },
+		},
+		{
 			name: "flannel.backend", flag: "flannel-backend", scope: fixed, fallback: cluster.VXLAN,
 			check: checkOneOf("backend", []string{cluster.VXLAN, cluster.HostGW}),
 			usage: "how pods reach other nodes: vxlan or host-gw; fixed at first boot",
@@ -198,7 +220,42 @@ func keyTable(profiles, stacks []string) []key {
 			field: func(s *v1.Spec) any { return &s.CredentialProvider.BinDir },
 		},
 		{
-			name: "nodeLabels", flag: "node-label", shape: labels,
+			name: "proxy.http", flag: "proxy-http", secret: true, check: checkProxy,
+			usage: "proxy for pulls over plain HTTP (default: HTTP_PROXY)",
+			field: func(s *v1.Spec) any { return &s.Proxy.HTTP },
+		},
+		{
+			name: "proxy.https", flag: "proxy-https", secret: true, check: checkProxy,
+			usage: "proxy for all other pulls (default: HTTPS_PROXY)",
+			field: func(s *v1.Spec) any { return &s.Proxy.HTTPS },
+		},
+		{
+			name: "proxy.noProxy", flag: "no-proxy", shape: list, check: checkNoProxy,
+			usage: "host, domain or range to pull from directly (default: NO_PROXY)",
+			field: func(s *v1.Spec) any { return &s.Proxy.NoProxy },
+		},
+		{
+			name: "pauseImage", flag: "pause-image", check: checkImage,
+			usage: "image that holds a pod's namespaces (default: the built-in one)",
+			field: func(s *v1.Spec) any { return &s.PauseImage },
+		},
+		{
+			name: "runtimes", flag: "runtime", shape: entries, checkEntry: checkRuntime,
+			usage: "another container runtime, as handler=/path/to/program",
+			field: func(s *v1.Spec) any { return &s.Runtimes },
+		},
+		{
+			name: "workloads", flag: "workloads", scope: ofServer, check: checkBool,
+			usage: "true or false: take ordinary pods (default: true)",
+			field: func(s *v1.Spec) any { return &s.Workloads },
+		},
+		{
+			name: "nodeTaints", flag: "node-taint", shape: list, check: checkTaint,
+			usage: "taint to keep on this Node, as key=value:effect",
+			field: func(s *v1.Spec) any { return &s.NodeTaints },
+		},
+		{
+			name: "nodeLabels", flag: "node-label", shape: labels, checkEntry: checkLabel,
 			usage: "label to keep on this Node, as name=value",
 			field: func(s *v1.Spec) any { return &s.NodeLabels },
 		},
@@ -217,22 +274,7 @@ func keyTable(profiles, stacks []string) []key {
 			usage: "group of the kubeconfig's copy, by name or number",
 			field: func(s *v1.Spec) any { return &s.Kubeconfig.Group },
 		},
-		extraArgs(ofServer, "apiServer", "api-server", "kube-apiserver", func(s *v1.Spec) any { return &s.APIServer.ExtraArgs }),
-		extraArgs(ofServer, "controllerManager", "controller-manager", "kube-controller-manager",
-			func(s *v1.Spec) any { return &s.ControllerManager.ExtraArgs }),
-		extraArgs(ofServer, "scheduler", "scheduler", "kube-scheduler", func(s *v1.Spec) any { return &s.Scheduler.ExtraArgs }),
-		extraArgs(ofNode, "kubelet", "kubelet", "kubelet", func(s *v1.Spec) any { return &s.Kubelet.ExtraArgs }),
-		extraArgs(ofNode, "kubeProxy", "kube-proxy", "kube-proxy", func(s *v1.Spec) any { return &s.KubeProxy.ExtraArgs }),
-		extraArgs(ofServer, "etcd", "etcd", "etcd", func(s *v1.Spec) any { return &s.Etcd.ExtraArgs }),
-	}
-}
-
-func extraArgs(of scope, section, flag, program string, field func(*v1.Spec) any) key {
-	return key{
-		name: section + ".extraArgs", flag: flag + "-arg", k3s: program + "-arg", shape: arguments, scope: of,
-		usage: "extra argument for " + program + ", as name=value",
-		field: field, check: checkArgument,
-	}
+	}, componentKeys()...)
 }
 
 func (k key) variable() string {
@@ -251,8 +293,9 @@ func (k key) spellings() []string {
 func (k key) accept(text string) (string, error) {
 	if k.secret {
 		text = token.Trim(text)
-	} else if token.Hide(text) != text {
-		// A token is a valid DNS name. As a server's, it would be sent to the resolver.
+	}
+	// A token is a valid DNS name. As a server's, it would be sent to the resolver.
+	if token.Hide(text) != text && k.name != "token" && k.name != "agentToken" {
 		return "", errors.New("holds a token; give that as token, or in the file that tokenFile names")
 	}
 	if err := checkText(text); err != nil {
@@ -267,6 +310,9 @@ func (k key) subject(index int, text string) string {
 		return k.name
 	} else if k.shape == arguments {
 		return fmt.Sprintf("%s item %d", k.name, index+1)
+	}
+	if k.shape == entries {
+		return k.name + " " + quoteName(text)
 	}
 	return k.name + " " + quote(text)
 }

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"path/filepath"
 	"slices"
+	"strconv"
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
 	"keelson.dev/keelson/pkg/internal/mirror"
@@ -85,7 +86,7 @@ func load(src Sources, defaultPath string) (*Loaded, error) {
 	return &l.Loaded, nil
 }
 
-// loader gathers values and faults. Every source ends in set or setLabel, so a key acts the same in all.
+// loader gathers values and faults. Every source ends in set or setEntry, so a key acts the same in all.
 type loader struct {
 	Loaded
 	keys   []key
@@ -137,24 +138,12 @@ func (l *loader) set(k key, at place, items ...item) {
 		*field = values
 	case **bool:
 		*field = new(values[0] == "true")
+	case *int:
+		*field, _ = strconv.Atoi(values[0]) // its check has read it
 	case *v1.FileMode:
 		_ = field.UnmarshalText([]byte(values[0])) // checkMode has read it
 	}
 	l.origins[k.name] = at
-}
-
-// setLabel adds one label to those that earlier sources gave.
-func (l *loader) setLabel(k key, at place, name, value string) {
-	if err := checkLabel(name, value); err != nil {
-		l.refuse(k, at, "%s %v", k.subject(0, name), err)
-		return
-	}
-	if l.Spec.NodeLabels == nil {
-		l.Spec.NodeLabels = map[string]string{}
-	}
-	l.Spec.NodeLabels[name] = value
-	l.origins[k.name] = at
-	l.origins[k.name+"."+name] = at
 }
 
 func (l *loader) refuse(k key, at place, format string, args ...any) {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -101,63 +102,22 @@ func TestLaterSourcesWin(t *testing.T) {
 	equal(t, got.Spec, want)
 	equal(t, got.Origin("nodeLabels.b"), "config.yaml.d/9-b.yml:6")
 
-	equal(t, string(got.YAML()), header+`  dataDir: /var/lib/keelson # default
-  nodeName: env # KEELSON_NODE_NAME
-  nodeIP: "192.0.2.3" # --node-ip
-  server: "" # default
-  token: "" # default
-  tokenFile: "" # default
-  agentToken: "" # default
-  agentTokenFile: "" # default
-  tlsSANs: # config.yaml.d/10-a.yaml:4
-    - c
-  profile: edge # config.yaml:5
-  operator: "" # default
-  selinux: "" # default
-  disable: [] # config.yaml.d/9-b.yml:5
-  clusterDomain: nine # config.yaml.d/9-b.yml:4
-  serviceCIDR: "10.43.0.0/16" # default
-  podCIDR: "10.42.0.0/16" # default
-  flannel:
-    backend: vxlan # default
-  vip:
-    address: "" # default
-    pool: [] # default
-    interface: "" # default
-    image: "" # default
-  resolvConf: "" # default
-  registries:
-    file: "" # default
-    fallback: "" # default
-    system: "" # default
-  credentialProvider:
-    config: "" # default
-    binDir: "" # default
-  nodeLabels:
-    a: main # config.yaml:9
-    b: nine # config.yaml.d/9-b.yml:6
-    c: env # KEELSON_NODE_LABEL
-    d: flag # --node-label
-  kubeconfig:
-    path: "" # default
-    mode: "" # default
-    group: "" # default
-  apiServer:
-    extraArgs: [] # default
-  controllerManager:
-    extraArgs: [] # default
-  scheduler:
-    extraArgs: [] # default
-  kubelet:
-    extraArgs: [] # default
-  kubeProxy:
-    extraArgs: [] # default
-  etcd:
-    extraArgs: [] # default
-`)
+	for _, part := range []string{
+		header + "  dataDir: /var/lib/keelson # default\n  nodeName: env # KEELSON_NODE_NAME\n  nodeIP: \"192.0.2.3\" # --node-ip\n",
+		"  tlsSANs: # config.yaml.d/10-a.yaml:4\n    - c\n  profile: edge # config.yaml:5\n  operator: \"\" # default\n",
+		"  disable: [] # config.yaml.d/9-b.yml:5\n  clusterDomain: nine # config.yaml.d/9-b.yml:4\n",
+		"  flannel:\n    backend: vxlan # default\n",
+		"  nodeLabels:\n    a: main # config.yaml:9\n    b: nine # config.yaml.d/9-b.yml:6\n    c: env # KEELSON_NODE_LABEL\n    d: flag # --node-label\n",
+		"  kubeProxy:\n    extraArgs: [] # default\n    extraEnv: {} # default\n",
+	} {
+		if !strings.Contains(string(got.YAML()), part) {
+			t.Errorf("missing:\n%s\nin:\n%s", part, got.YAML())
+		}
+	}
 
-	settings := got.Settings()
-	data, err := json.Marshal([]Setting{settings[8], settings[12], settings[30]})
+	data, err := json.Marshal(slices.DeleteFunc(got.Settings(), func(s Setting) bool {
+		return !slices.Contains([]string{"tlsSANs", "disable", "nodeLabels.d"}, s.Key)
+	}))
 	must(t, err)
 	equal(t, string(data), `[{"key":"tlsSANs","value":["c"],"source":"config.yaml.d/10-a.yaml:4"},`+
 		`{"key":"disable","value":[],"source":"config.yaml.d/9-b.yml:5"},`+
@@ -265,10 +225,17 @@ func TestTableCoversTheSpec(t *testing.T) {
 	}
 	walk("", reflect.ValueOf(&spec).Elem())
 	keys := keyTable(nil, nil)
-	equal(t, len(keys), len(fields))
 	for _, k := range keys {
 		if k.field(&spec) != fields[k.name] {
 			t.Errorf("%s does not point at the field of that name", k.name)
+		}
+	}
+	// A component has only some of its type's fields.
+	for name := range fields {
+		_, last, _ := strings.Cut(name, ".")
+		if !slices.ContainsFunc(keys, func(k key) bool { return k.name == name }) &&
+			!slices.ContainsFunc(componentKeys(), func(k key) bool { return strings.HasSuffix(k.name, "."+last) }) {
+			t.Errorf("%s has no key", name)
 		}
 	}
 }

@@ -67,7 +67,7 @@ func (l *loader) override(k key, at place, values []string, splitArguments func(
 		switch {
 		case strings.HasPrefix(value, "["):
 			texts = l.flowList(k, at, value)
-		case k.shape == arguments:
+		case k.shape == arguments, k.shape == entries:
 			texts = splitArguments(value)
 		default:
 			for text := range strings.SplitSeq(value, ",") {
@@ -81,13 +81,15 @@ func (l *loader) override(k key, at place, values []string, splitArguments func(
 		}
 	}
 
-	if k.shape != labels {
+	if !k.isMapping() {
 		l.set(k, at, items...)
 		return
 	}
 	for _, it := range items {
 		if name, value, found := strings.Cut(it.text, "="); found {
-			l.setLabel(k, at, name, value)
+			l.setEntry(k, at, name, value)
+		} else if k.shape == entries { // it may be the rest of a secret
+			l.refuse(k, at, "%s has an item without '='; write name=value, and in a variable a YAML list if a value holds a space", k.name)
 		} else {
 			l.refuse(k, at, "%s has no '='; write name=value, or name= for an empty value", k.subject(0, it.text))
 		}

@@ -34,6 +34,9 @@ func randomSpec(r *rand.Rand) v1.Spec {
 		for range r.IntN(3) {
 			c.ExtraArgs = append(c.ExtraArgs, "--"+word()+pick(r, "", "=", "="+noise()+pick(r, ",", ": ", ":", "")+noise()))
 		}
+		if r.IntN(2) == 0 {
+			c.ExtraEnv = map[string]string{"A_" + fmt.Sprint(r.IntN(9)): noise() + pick(r, ",", ": ", "") + noise()}
+		}
 		return c
 	}
 	spec := v1.Spec{
@@ -51,7 +54,8 @@ func randomSpec(r *rand.Rand) v1.Spec {
 		Server:         pick(r, "", "https://"+word()+".example:9345", "https://[2001:db8::1]:443"),
 		TokenFile:      pick(r, "", "/"+noise()+"t"),
 		AgentTokenFile: pick(r, "", "/"+noise()+"a"),
-		Flannel:        v1.Flannel{Backend: pick(r, "vxlan", "host-gw")},
+		BalancerPort:   pick(r, 0, 7443), NodeTaints: pick(r, nil, []string{word() + ":NoSchedule", "a/b=" + word() + ":NoExecute"}),
+		Flannel: v1.Flannel{Backend: pick(r, "vxlan", "host-gw")},
 		VIP: pick(r, v1.VIP{}, v1.VIP{
 			Address: pick(r, "192.0.2.1", "2001:db8::"), Pool: []string{"192.0.2.8/29", "2001:db8::1-2001:db8::9"}, Interface: word(), Image: "a:5000/b:" + word(),
 		}),
@@ -97,7 +101,7 @@ func TestEverySourceCarriesEverySpec(t *testing.T) {
 				}
 			}
 			value := strings.Join(given[f.Name], ",")
-			if f.Repeatable && value != "" && (seed%2 == 0 || strings.HasSuffix(f.Name, "-arg")) {
+			if f.Repeatable && value != "" && (seed%2 == 0 || strings.HasSuffix(f.Name, "-arg") || strings.HasSuffix(f.Name, "-env")) {
 				list, err := json.Marshal(given[f.Name])
 				must(t, err)
 				value = string(list)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/resource"
 	kubeletapis "k8s.io/kubelet/pkg/apis"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
@@ -17,7 +18,24 @@ func (l *loader) reconcile() {
 	l.reconcileNetworks()
 	l.reconcileKubeconfig()
 	l.reconcileTokens()
+	l.reconcileResources()
 	l.together("credentialProvider.config", "credentialProvider.binDir")
+}
+
+func (l *loader) reconcileResources() {
+	for _, k := range l.keys {
+		amounts, _ := k.field(&l.Spec).(*map[string]string)
+		if !strings.HasSuffix(k.name, ".resources") {
+			continue
+		}
+		for _, name := range []string{"cpu", "memory"} {
+			request, requestErr := resource.ParseQuantity((*amounts)["requests."+name])
+			limit, limitErr := resource.ParseQuantity((*amounts)["limits."+name])
+			if requestErr == nil && limitErr == nil && request.Cmp(limit) > 0 {
+				l.fail(l.origins[k.name+".requests."+name], "%s requests more %s than its limit of %s; lower the request, or raise the limit", k.name, name, &limit)
+			}
+		}
+	}
 }
 
 // together refuses one of two keys without the other.

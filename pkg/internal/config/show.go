@@ -12,14 +12,17 @@ import (
 
 // Setting is one value and where it came from.
 type Setting struct {
-	// Key is the path under spec. A label is "nodeLabels.<name>".
+	// Key is the path under spec. An entry of a mapping is, for one, "nodeLabels.<name>".
 	Key string `json:"key"`
-	// Value is a string or a []string. The key "nodeLabels" appears, with an empty map, only if there are none.
+	// Value is a string or a []string. A mapping's own key appears, with an empty map, only if it has no entries.
 	Value any `json:"value"`
 	// Source is as [Loaded.Origin] gives it.
 	Source string `json:"source"`
 	// Hidden is set for a secret that has a value. Value is then empty.
 	Hidden bool `json:"hidden,omitempty"`
+
+	// path is Key by its levels. The user's names may hold dots.
+	path []string
 }
 
 // Origin says where the value of a key such as "kubeconfig.mode" or "nodeLabels.zone" came from: "default",
@@ -31,53 +34,57 @@ func (l *Loaded) Origin(key string) string {
 // Settings lists every key, and every label, with its value and source.
 func (l *Loaded) Settings() []Setting {
 	var settings []Setting
-	add := func(key string, value any) {
-		settings = append(settings, Setting{Key: key, Value: value, Source: l.Origin(key)})
-	}
 	for _, k := range keyTable(nil, nil) {
+		add := func(value any, entry ...string) {
+			path := append(strings.Split(k.name, "."), entry...)
+			key := strings.Join(path, ".")
+			settings = append(settings, Setting{Key: key, Value: value, Source: l.Origin(key), Hidden: k.secret && l.Given(key), path: path})
+		}
 		if k.secret {
-			settings = append(settings, Setting{Key: k.name, Value: "", Source: l.Origin(k.name), Hidden: l.Given(k.name)})
+			add("")
 			continue
 		}
 		switch field := k.field(&l.Spec).(type) {
-		case *string, **bool:
-			add(k.name, l.text(k))
+		case *string, **bool, *int:
+			add(l.text(k))
 		case *[]string:
-			add(k.name, append([]string{}, *field...))
+			add(append([]string{}, *field...))
 		case *v1.FileMode:
 			// Without a copy there is no mode, and a file that gave one would be refused.
 			mode := ""
 			if l.Spec.Kubeconfig.Path != "" {
 				mode = fmt.Sprintf("%04o", uint32(*field))
 			}
-			add(k.name, mode)
+			add(mode)
 		case *map[string]string:
 			if len(*field) == 0 {
-				add(k.name, map[string]string{})
+				add(map[string]string{})
 			}
 			for _, name := range slices.Sorted(maps.Keys(*field)) {
-				add(k.name+"."+name, (*field)[name])
+				add((*field)[name], name)
 			}
 		}
 	}
 	return settings
 }
 
-// YAML renders a complete configuration file that loads to the same Spec but for its tokens, with
+// YAML renders a complete configuration file that loads to the same Spec but for its secrets, with
 // each value's source in a comment.
 func (l *Loaded) YAML() []byte { return yamlOf(l.Settings()) }
 
 func yamlOf(settings []Setting) []byte {
 	out := fmt.Appendf(nil, "apiVersion: %s\nkind: %s\nspec:\n", v1.APIVersion, v1.Kind)
-	var open string
+	var open []string
 	for _, s := range settings {
-		indent, name := "  ", s.Key
-		if section, rest, nested := strings.Cut(s.Key, "."); nested {
-			if section != open {
-				out = fmt.Appendf(out, "  %s:\n", section)
+		sections, name := s.path[:len(s.path)-1], s.path[len(s.path)-1]
+		indent := "  "
+		for i, section := range sections {
+			if i >= len(open) || !slices.Equal(open[:i+1], sections[:i+1]) {
+				out = fmt.Appendf(out, "%s%s:\n", indent, section)
 			}
-			open, indent, name = section, "    ", rest
+			indent += "  "
 		}
+		open = sections
 		var (
 			inline string
 			items  []string

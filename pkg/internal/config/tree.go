@@ -36,6 +36,8 @@ type node struct {
 	pairs []pair
 	// glued marks an unquoted scalar right after a comma in [ ], which may be the rest of the one before.
 	glued bool
+	// quoted marks a scalar that no reader would take for a number.
+	quoted bool
 }
 
 type pair struct {
@@ -146,7 +148,7 @@ func (b *builder) build(source ast.Node) *node {
 		n.kind, n.text = scalarNode, strings.TrimRight(source.Value.Value, "\n")
 	case ast.ScalarNode:
 		n.kind, n.text = scalarNode, tk.Value
-		if tk.Indicator == token.QuotedScalarIndicator {
+		if n.quoted = tk.Indicator == token.QuotedScalarIndicator; n.quoted {
 			break
 		}
 		n.glued = tk.Prev != nil && tk.Prev.Type == token.CollectEntryType && strings.HasPrefix(tk.Origin, tk.Value)

@@ -79,13 +79,14 @@ type Layout struct {
 // Ports of a node.
 const (
 	APIPort               = 6443
-	BalancerPort          = 6444
+	DefaultBalancerPort   = 6444
 	RelayPort             = 6445
 	VXLANPort             = 8472 // UDP
 	NodeAPIPort           = 9345
 	PodNetworkHealthPort  = 10244
 	EtcdClientPort        = 2379
 	EtcdPeerPort          = 2380
+	EtcdMetricsPort       = 2381
 	KubeletHealthPort     = 10248
 	ProxyMetricsPort      = 10249
 	KubeletPort           = 10250
@@ -93,6 +94,14 @@ const (
 	ControllerManagerPort = 10257
 	SchedulerPort         = 10259
 )
+
+// FixedPorts lists the TCP ports that the config cannot move.
+func FixedPorts() []int {
+	return []int{
+		APIPort, RelayPort, NodeAPIPort, PodNetworkHealthPort, EtcdClientPort, EtcdPeerPort, EtcdMetricsPort,
+		KubeletHealthPort, ProxyMetricsPort, KubeletPort, ProxyHealthPort, ControllerManagerPort, SchedulerPort,
+	}
+}
 
 // New returns the layout of a node with this data directory.
 func New(dataDir string) Layout { return Under("/", dataDir) }

@@ -83,7 +83,7 @@ func (p *pass) hasDNS() bool {
 }
 
 func (p *pass) reachServers(ctx context.Context) error {
-	if err := p.clients.endpoint("https", layout.BalancerPort, "/readyz")(ctx); err != nil {
+	if err := p.clients.endpoint("https", p.input.BalancerPort(), "/readyz")(ctx); err != nil {
 		var addresses []netip.Addr
 		for _, server := range state.LoadView(p.Layout).Servers {
 			addresses = append(addresses, server.Address)

@@ -4,10 +4,8 @@ import (
 	"context"
 	"crypto/tls"
 	"maps"
-	"os"
 	"slices"
 
-	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/relay"
 	"keelson.dev/keelson/pkg/internal/render"
@@ -20,16 +18,6 @@ func (s *Survey) checkRegistries() {
 	for _, host := range slices.Sorted(maps.Keys(hosts)) {
 		if _, err := relay.TLS(hosts[host]); err != nil {
 			s.warn("registry-tls", "put the file there, or correct its path in the registries' file", "pulls that may ask "+host+" will fail: "+err.Error())
-		}
-	}
-	// The kubelet would not start.
-	provider := s.spec.CredentialProvider
-	for _, key := range [][2]string{{"credentialProvider.config", provider.Config}, {"credentialProvider.binDir", provider.BinDir}} {
-		if _, err := os.Stat(key[1]); key[1] != "" && err != nil {
-			s.Problems = append(s.Problems, health.Problem{
-				Code: "credential-provider", Severity: health.Error, Fix: "create it, or correct the path",
-				Message: key[0] + " (" + s.Config.Origin(key[0]) + "): " + err.Error(),
-			})
 		}
 	}
 }

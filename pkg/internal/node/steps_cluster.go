@@ -48,9 +48,11 @@ func (p *pass) register(ctx context.Context, progress *supervise.Progress) error
 		return err
 	}
 	labelled := applycorev1.Node(p.record.NodeName).WithLabels(p.Plan.NodeLabels)
-	return progress.Await(ctx, "the node's labels to be set", bounded(func(ctx context.Context) error {
-		_, err := p.clients.api.CoreV1().Nodes().Apply(ctx, labelled, metav1.ApplyOptions{FieldManager: stack.FieldManager, Force: true})
-		return err
+	return progress.Await(ctx, "the node's labels and taints to be set", bounded(func(ctx context.Context) error {
+		if _, err := p.clients.api.CoreV1().Nodes().Apply(ctx, labelled, metav1.ApplyOptions{FieldManager: stack.FieldManager, Force: true}); err != nil {
+			return err
+		}
+		return p.keepTaints(ctx)
 	}))
 }
 

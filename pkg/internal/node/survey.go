@@ -103,6 +103,7 @@ func newSurvey(build Build, role cluster.Role, loaded *config.Loaded, visit *joi
 	s.Problems = slices.Concat(s.Problems, problems, launcher.Problems(s.Layout))
 	s.checkProfile()
 	s.checkRegistries()
+	s.checkOptions()
 	if !s.choices().OwnsAuthorization() {
 		s.warn("own-authorization", "remove those arguments, unless your authorizer does that",
 			"apiServer.extraArgs configure authorization, so this server does not lock removed nodes out")
@@ -130,7 +131,8 @@ func (s *Survey) Preflight(ctx context.Context) health.Problems {
 	return slices.Concat(s.Problems, preflight.Run(ctx, preflight.Subject{
 		Layout: s.Layout, Facts: s.facts, Record: s.record, Now: time.Now(),
 		InstallSize: s.build.Payload.InstalledSize(), Started: len(children) > 0,
-		SELinux: s.choices().SELinux(), EtcdUser: s.isServer() && s.choices().Profile().EtcdUser, Relay: s.choices().HasRelay(),
+		SELinux: s.choices().SELinux(), EtcdUser: s.isServer() && s.choices().Profile().EtcdUser,
+		Relay: s.choices().HasRelay(), EtcdMetrics: s.choices().EtcdMetrics(), BalancerPort: s.spec.BalancerPort,
 	}))
 }
 

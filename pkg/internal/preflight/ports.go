@@ -1,6 +1,7 @@
 package preflight
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -28,13 +29,16 @@ func checkPorts(ctx context.Context, s Subject) (problems health.Problems) {
 	needs := []need{
 		{layout.KubeletHealthPort, render.Kubelet}, {layout.KubeletPort, render.Kubelet},
 		{layout.ProxyMetricsPort, render.KubeProxy}, {layout.ProxyHealthPort, render.KubeProxy},
-		{layout.BalancerPort, render.Balancer}, {layout.PodNetworkHealthPort, render.PodNetwork},
+		{cmp.Or(s.BalancerPort, layout.DefaultBalancerPort), render.Balancer}, {layout.PodNetworkHealthPort, render.PodNetwork},
 	}
 	if s.Record.Role == cluster.Server {
 		needs = append(needs,
 			need{layout.EtcdClientPort, render.Etcd}, need{layout.EtcdPeerPort, render.Etcd}, need{layout.APIPort, render.APIServer},
 			need{layout.ControllerManagerPort, render.ControllerManager}, need{layout.SchedulerPort, render.Scheduler},
 			need{layout.NodeAPIPort, "the node API"})
+	}
+	if s.EtcdMetrics {
+		needs = append(needs, need{layout.EtcdMetricsPort, render.Etcd})
 	}
 	if s.Relay {
 		needs = append(needs, need{layout.RelayPort, render.RegistryRelay})

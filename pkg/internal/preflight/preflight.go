@@ -33,8 +33,9 @@ type Subject struct {
 	Started bool
 	// SELinux and EtcdUser say what the config and the profile ask of the host.
 	SELinux, EtcdUser bool
-	// Relay is set when the node is to run the registry relay.
-	Relay bool
+	// These say which ports the config asks for.
+	Relay, EtcdMetrics bool
+	BalancerPort       int
 }
 
 // Check is one named look at the host.

@@ -197,9 +197,11 @@ func TestWeakened(t *testing.T) {
 		Kubelet:   v1.Component{ExtraArgs: []string{"--protect-kernel-defaults", "--protect-kernel-defaults=false", "--pod-max-pids=-1", "--rotate-server-certificates=false", "--max-pods=1"}},
 		Scheduler: v1.Component{ExtraArgs: []string{"--profiling"}},
 	}
+	spec.Kubelet.Config = map[string]string{"podPidsLimit": "10", "protectKernelDefaults": "true", "readOnlyPort": "10255", "maxPods": "1"}
 	want := []string{
 		"--audit-log-maxage in apiServer.extraArgs", "--oidc-client-id in apiServer.extraArgs", "--profiling in scheduler.extraArgs",
 		"--protect-kernel-defaults in kubelet.extraArgs", "--pod-max-pids in kubelet.extraArgs", "--rotate-server-certificates in kubelet.extraArgs",
+		"podPidsLimit in kubelet.config", "readOnlyPort in kubelet.config",
 	}
 	if got := Weakened(p, spec); !slices.Equal(got, want) {
 		t.Errorf("got %q", got)

@@ -2,6 +2,7 @@ package profile
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -48,6 +49,7 @@ func Weakened(p Profile, spec v1.Spec) (found []string) {
 			return slices.ContainsFunc(strings.Split(value, ","), func(item string) bool { return slices.Contains(items, item) })
 		}
 	}
+	bare := func(flag string) string { return strings.ReplaceAll(flag, "-", "") }
 	type rules = map[string]func(value string) bool
 	for _, component := range []struct {
 		key       string
@@ -77,16 +79,27 @@ func Weakened(p Profile, spec v1.Spec) (found []string) {
 			if p.KubeletServerTLSBootstrap {
 				settings = append(slices.Clone(settings), Setting{Key: "serverTLSBootstrap", Value: "true"})
 			}
-			bare := func(flag string) string { return strings.ReplaceAll(flag, "-", "") }
 			return slices.ContainsFunc(settings, func(s Setting) bool {
 				return bare(kubeletFlag(s.Key)) == bare(name) && s.Value != value && (value != "" || s.Value != "true")
 			})
 		}},
 	} {
+		weakens := func(name, value string) bool {
+			for flag, harmful := range component.harmful {
+				if bare(flag) == bare(name) && harmful(value) {
+					return true
+				}
+			}
+			return component.replaces != nil && component.replaces(name, value)
+		}
 		for _, argument := range component.arguments {
-			name, value, _ := strings.Cut(argument, "=")
-			if harmful := component.harmful[name]; harmful != nil && harmful(value) || component.replaces != nil && component.replaces(name, value) {
+			if name, value, _ := strings.Cut(argument, "="); weakens(name, value) {
 				found = append(found, fmt.Sprintf("%s in %s.extraArgs", name, component.key))
+			}
+		}
+		for _, key := range slices.Sorted(maps.Keys(spec.Kubelet.Config)) {
+			if component.key == "kubelet" && weakens(kubeletFlag(key), spec.Kubelet.Config[key]) {
+				found = append(found, key+" in kubelet.config")
 			}
 		}
 	}

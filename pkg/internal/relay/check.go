@@ -11,6 +11,7 @@ import (
 	"github.com/containerd/containerd/v2/core/images"
 	"github.com/distribution/reference"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"golang.org/x/net/http/httpproxy"
 
 	"keelson.dev/keelson/pkg/internal/mirror"
 )
@@ -27,7 +28,7 @@ type Answer struct {
 }
 
 // Check asks every endpoint that a pull may ask, and returns their answers in a pull's order.
-func Check(ctx context.Context, config mirror.Config, image reference.Named) []Answer {
+func Check(ctx context.Context, config mirror.Config, proxies *httpproxy.Config, image reference.Named) []Answer {
 	endpoints := config.Endpoints(reference.Domain(image))
 	answers := make([]Answer, len(endpoints))
 	var asking sync.WaitGroup
@@ -35,7 +36,7 @@ func Check(ctx context.Context, config mirror.Config, image reference.Named) []A
 		asking.Go(func() {
 			answer := Answer{Endpoint: endpoint.String(), Repository: endpoint.Repository(reference.Path(image))}
 			var err error
-			answer.Digest, err = ask(ctx, endpoint, image)
+			answer.Digest, err = ask(ctx, endpoint, proxies, image)
 			if answer.Found = err == nil; err != nil {
 				answer.Problem = explain(endpoint, err)
 			}
@@ -46,11 +47,12 @@ func Check(ctx context.Context, config mirror.Config, image reference.Named) []A
 	return answers
 }
 
-func ask(ctx context.Context, endpoint mirror.Endpoint, image reference.Named) (digest string, err error) {
+func ask(ctx context.Context, endpoint mirror.Endpoint, proxies *httpproxy.Config, image reference.Named) (digest string, err error) {
 	c, err := newClient(endpoint, reference.Path(image))
 	if err != nil {
 		return "", err
 	}
+	c.transport.Proxy = func(r *http.Request) (*url.URL, error) { return proxies.ProxyFunc()(r.URL) }
 	defer c.transport.CloseIdleConnections()
 	version := "latest"
 	if pinned, ok := image.(reference.Digested); ok {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/distribution/reference"
+	"golang.org/x/net/http/httpproxy"
 
 	"keelson.dev/keelson/pkg/internal/mirror"
 )
@@ -110,7 +111,7 @@ func TestCheck(t *testing.T) {
 	})
 	for tag, want := range map[string]string{"": "sha256:1", ":page": "a web page", ":closed": "cannot sign in", ":gone": "404 Not Found"} {
 		image, _ := reference.ParseNormalizedNamed("a.test/team/app" + tag)
-		answers := Check(t.Context(), config, image)
+		answers := Check(t.Context(), config, new(httpproxy.Config), image)
 		if got := answers[0]; len(answers) != 1 || got.Found != (tag == "") || !strings.Contains(got.Digest+got.Problem, want) {
 			t.Errorf("%s: got %+v, want %s", image, answers, want)
 		}

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -8,13 +9,26 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
+	v1 "keelson.dev/keelson/pkg/apis/config/v1"
 	"keelson.dev/keelson/pkg/internal/host"
 	"keelson.dev/keelson/pkg/internal/layout"
 )
 
+type table = map[string]any
+
+// pullVariables returns the host's variables about pulls, with the config's proxies in their place.
+func pullVariables(ofHost map[string]string, proxy v1.Proxy) map[string]string {
+	variables := map[string]string{"HTTP_PROXY": proxy.HTTP, "HTTPS_PROXY": proxy.HTTPS, "NO_PROXY": strings.Join(proxy.NoProxy, ",")}
+	for name, value := range ofHost {
+		variables[name] = cmp.Or(variables[name], value)
+	}
+	maps.DeleteFunc(variables, func(_, value string) bool { return value == "" })
+	return variables
+}
+
 // pullEnv is the environment of a child that calls registries.
 func (in Input) pullEnv() []string {
-	pull := maps.Clone(in.Host.PullEnv)
+	pull := pullVariables(in.Host.PullEnv, in.Config.Proxy)
 	if pull["HTTP_PROXY"] != "" || pull["HTTPS_PROXY"] != "" {
 		// A registry inside the cluster is out of the proxy's reach.
 		direct := []string{pull["NO_PROXY"], in.Node.PodCIDR.String(), in.Node.ServiceCIDR.String(), ".svc", "." + in.Node.ClusterDomain}
@@ -38,7 +52,6 @@ func (in Input) containerd() Process {
 // containerdConfig uses tables, because containerd keeps the Go types of its CRI settings internal.
 // Every path is the node's own, so that a Docker or containerd on the same host is left alone.
 func (in Input) containerdConfig() (File, error) {
-	type table = map[string]any
 	l := in.Layout
 	config := table{
 		"version": 4,
@@ -56,7 +69,7 @@ func (in Input) containerdConfig() (File, error) {
 			"io.containerd.server.v1.ttrpc": table{"address": l.ContainerdSocket + ".ttrpc"},
 			"io.containerd.nri.v1.nri":      table{"socket_path": filepath.Join(l.ContainerdState, "nri.sock")},
 			"io.containerd.cri.v1.images": table{
-				"pinned_images": table{"sandbox": in.pauseImage()},
+				"pinned_images": table{"sandbox": cmp.Or(in.Config.PauseImage, in.pauseImage())},
 				"registry":      table{"config_path": l.RegistriesDir},
 				// Otherwise a power cut soon after a pull leaves an image of empty files.
 				"image_pull_with_sync_fs": true,
@@ -68,16 +81,7 @@ func (in Input) containerdConfig() (File, error) {
 				"restrict_oom_score_adj": !in.Host.CanLowerOOMScore,
 				"enable_selinux":         in.SELinux(),
 				"cni":                    table{"bin_dirs": []string{l.BinDir}, "conf_dir": l.CNIConfDir, "use_internal_loopback": true},
-				"containerd": table{"runtimes": table{"runc": table{
-					"runtime_type": "io.containerd.runc.v2",
-					// containerd stores these two paths with each container, which outlives a version.
-					"runtime_path": in.stable(shim),
-					"options": table{
-						"BinaryName":    in.stable("runc"),
-						"Root":          l.RuncState,
-						"SystemdCgroup": in.Node.CgroupDriver == host.SystemdDriver,
-					},
-				}}},
+				"containerd":             table{"runtimes": in.runtimes()},
 			},
 		},
 	}
@@ -86,4 +90,38 @@ func (in Input) containerdConfig() (File, error) {
 	}
 	content, err := toml.Marshal(config)
 	return File{Path: l.ContainerdConfig, Mode: 0o600, Content: content}, err
+}
+
+func (in Input) runtimes() table {
+	// containerd stores these paths with each container, which outlives a version.
+	likeRunc := func(program, state string) table {
+		return table{
+			"runtime_type": "io.containerd.runc.v2", "runtime_path": in.stable(shim),
+			"options": table{"BinaryName": program, "Root": state, "SystemdCgroup": in.Node.CgroupDriver == host.SystemdDriver},
+		}
+	}
+	runtimes := table{"runc": likeRunc(in.stable("runc"), in.Layout.RuncState)}
+	for name, program := range in.Config.Runtimes {
+		if isShim(program) {
+			runtimes[name] = table{"runtime_type": "io.containerd." + name + ".v2"}
+		} else {
+			runtimes[name] = likeRunc(program, filepath.Join(in.Layout.RuncState, "runtimes", name))
+		}
+	}
+	return runtimes
+}
+
+func isShim(program string) bool {
+	return strings.HasPrefix(filepath.Base(program), "containerd-shim-")
+}
+
+// shimLinks put the user's shims on containerd's path. After a restart it looks for a container's shim by the
+// runtime's type alone, and would abandon the container, still running.
+func (in Input) shimLinks() (links []Link) {
+	for _, name := range slices.Sorted(maps.Keys(in.Config.Runtimes)) {
+		if program := in.Config.Runtimes[name]; isShim(program) {
+			links = append(links, Link{in.stable("containerd-shim-" + name + "-v2"), program})
+		}
+	}
+	return links
 }

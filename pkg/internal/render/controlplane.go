@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"maps"
 	"path/filepath"
 	"regexp"
@@ -18,7 +19,7 @@ func (in Input) apiServer() StaticPod {
 		extraArgs: slices.Concat(ofProfile, in.Config.APIServer.ExtraArgs), moreFiles: filesOfProfile,
 		watched: []string{filepath.Dir(in.Layout.EncryptionConfig)}, writable: in.pluginDirs(),
 		flags: flags{
-			"advertise-address":        in.Node.Address().String(),
+			"advertise-address":        cmp.Or(in.Config.AdvertiseAddress, in.Node.Address().String()),
 			"service-cluster-ip-range": in.Node.ServiceCIDR.String(),
 			"etcd-servers":             localURL(layout.EtcdClientPort),
 			"enable-admission-plugins": "NodeRestriction",
@@ -54,6 +55,9 @@ func (in Input) apiServer() StaticPod {
 			"service-account-signing-key-file": at("sa.key"),
 		},
 	}
+	if in.Config.NodePortRange != "" {
+		c.flags["service-node-port-range"] = in.Config.NodePortRange
+	}
 	if in.OwnsAuthorization() {
 		c.flags["authorization-config"], c.watched = in.authorizationPath(), append(c.watched, in.authorizationDir())
 	} else if !in.hasAPIServerArg("--authorization-config") {
@@ -67,7 +71,7 @@ func (in Input) apiServer() StaticPod {
 	anonymous, _ := Value(c.extraArgs, "anonymous-auth")
 	allowed, err := strconv.ParseBool(anonymous)
 	c.portOnly = err == nil && !allowed
-	return in.staticPod(c)
+	return adjust(in.staticPod(c), in.Config.APIServer)
 }
 
 func (in Input) controllerManager() StaticPod {
@@ -91,13 +95,13 @@ func (in Input) controllerManager() StaticPod {
 		"cluster-signing-key-file":         at("ca.key"),
 		"service-account-private-key-file": at("sa.key"),
 	})
-	return in.staticPod(c)
+	return adjust(in.staticPod(c), in.Config.ControllerManager)
 }
 
 func (in Input) scheduler() StaticPod {
 	c := in.controller(Scheduler, "scheduler", layout.SchedulerPort)
 	c.live, c.ready, c.cpu, c.extraArgs = "/livez", "/readyz", "100m", in.Config.Scheduler.ExtraArgs
-	return in.staticPod(c)
+	return adjust(in.staticPod(c), in.Config.Scheduler)
 }
 
 // controller is what the controller manager and the scheduler have in common.

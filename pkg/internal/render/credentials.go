@@ -90,6 +90,9 @@ func (in Input) certificates() []Certificate {
 		node.APIServiceIP().String(), "kubernetes", "kubernetes.default", "kubernetes.default.svc",
 		"kubernetes.default.svc." + node.ClusterDomain,
 	})
+	if in.Config.AdvertiseAddress != "" {
+		api = append(api, in.Config.AdvertiseAddress)
+	}
 	// etcd dials itself and its peers with its serving certificates.
 	etcd := server(pki.EtcdCA, node.Name, slices.Concat(local, []string{node.Name}, texts(node.Addresses))...)
 	etcd.Client = true
@@ -115,7 +118,7 @@ func (in Input) kubeconfigs() []Kubeconfig {
 	l := in.Layout
 	// These go through the balancer on a server too, so that its node outlives its API server.
 	balanced := func(name string, id pki.Identity) Kubeconfig {
-		return Kubeconfig{Path: l.Kubeconfig(name), Mode: 0o600, Server: localURL(layout.BalancerPort), Identity: id}
+		return Kubeconfig{Path: l.Kubeconfig(name), Mode: 0o600, Server: localURL(in.BalancerPort()), Identity: id}
 	}
 	own := in.identities()
 	configs := []Kubeconfig{balanced(Kubelet, own.Kubelet), balanced(KubeProxy, own.KubeProxy), balanced(PodNetwork, own.PodNetwork)}

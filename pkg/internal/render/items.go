@@ -86,6 +86,9 @@ func (p *Plan) Items() ([]Item, error) {
 	for _, key := range slices.Sorted(maps.Keys(p.NodeLabels)) {
 		add("node-label", key, p.NodeLabels[key], "")
 	}
+	for _, taint := range p.NodeTaints {
+		add("node-taint", taint.ToString(), "", "")
+	}
 	for _, stack := range p.Stacks {
 		if stack.Disabled {
 			add("stack", stack.Name, "disabled", "")

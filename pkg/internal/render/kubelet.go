@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kubeletv1 "k8s.io/kubelet/config/v1beta1"
 	"sigs.k8s.io/yaml"
@@ -14,12 +15,15 @@ import (
 	"keelson.dev/keelson/pkg/internal/layout"
 )
 
-const gib = 1 << 30
+const (
+	gib              = 1 << 30
+	controlPlaneRole = "node-role.kubernetes.io/control-plane"
+)
 
 func (in Input) kubelet() Process {
 	l := in.Layout
 	process := Process{
-		Name: Kubelet, Path: in.program(Kubelet), Env: in.env(),
+		Name: Kubelet, Path: in.program(Kubelet), Env: in.envOf(in.Config.Kubelet),
 		Inputs: []string{l.KubeletConfig, l.Kubeconfig("kubelet"), l.PKI("ca.crt"), l.PKI("kubelet.crt"), l.PKI("kubelet.key")},
 	}
 	defaults := flags{
@@ -32,6 +36,9 @@ func (in Input) kubelet() Process {
 	if provider := in.Config.CredentialProvider; provider.Config != "" {
 		defaults["image-credential-provider-config"], defaults["image-credential-provider-bin-dir"] = provider.Config, provider.BinDir
 		process.UserInputs = []string{provider.Config}
+	}
+	if other := in.Config.Kubelet.Path; other != "" {
+		process.Path, process.UserInputs = in.stable(Kubelet), append(process.UserInputs, other)
 	}
 	process.Args = defaults.with(in.Config.Kubelet.ExtraArgs)
 	return process
@@ -67,6 +74,7 @@ func (in Input) kubeletConfig() (File, error) {
 		ClusterDNS:             []string{in.Node.DNSServiceIP().String()},
 		ResolverConfig:         &l.ResolvConf,
 		MakeIPTablesUtilChains: new(false),
+		RegisterWithTaints:     in.nodeTaints(),
 
 		EvictionHard: map[string]string{
 			"memory.available":   "100Mi",
@@ -83,7 +91,7 @@ func (in Input) kubeletConfig() (File, error) {
 	}
 	content, err := yaml.Marshal(config)
 	if err == nil {
-		content, err = in.withProfile(content)
+		content, err = in.withSettings(content)
 	}
 	return File{Path: l.KubeletConfig, Mode: 0o600, Content: content}, err
 }
@@ -140,8 +148,16 @@ func (in Input) hostFiles() []File {
 func (in Input) nodeLabels() map[string]string {
 	labels := map[string]string{}
 	if in.isServer() {
-		labels["node-role.kubernetes.io/control-plane"] = ""
+		labels[controlPlaneRole] = ""
 	}
 	maps.Copy(labels, in.Config.NodeLabels)
 	return labels
+}
+
+func (in Input) nodeTaints() []corev1.Taint {
+	texts := in.Config.NodeTaints
+	if in.Config.Workloads != nil && !*in.Config.Workloads {
+		texts = append([]string{controlPlaneRole + ":NoSchedule"}, texts...)
+	}
+	return cluster.Taints(texts)
 }

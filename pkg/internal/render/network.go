@@ -112,7 +112,7 @@ func (in Input) kubeProxy() Process {
 		defaults["conntrack-max-per-core"] = "0"
 	}
 	return Process{
-		Name: KubeProxy, Path: in.program(KubeProxy), Env: in.env(),
+		Name: KubeProxy, Path: in.program(KubeProxy), Env: in.envOf(in.Config.KubeProxy),
 		Inputs: []string{in.Layout.Kubeconfig("kube-proxy")},
 		Args:   defaults.with(in.Config.KubeProxy.ExtraArgs),
 	}

@@ -112,6 +112,7 @@ type Plan struct {
 	Processes    []Process
 	StaticPods   []StaticPod
 	NodeLabels   map[string]string
+	NodeTaints   []corev1.Taint
 	Stacks       []Stack
 	// VIP is zero unless the node runs kube-vip.
 	VIP VIP
@@ -216,6 +217,8 @@ type StaticPod struct {
 	Pod  *corev1.Pod
 	// Inputs are as for a Process.
 	Inputs []string
+	// UserFiles are the user's paths that it mounts. A mounted file would not be seen to be replaced.
+	UserFiles []string
 }
 
 // Plan renders the plan of a server or an agent.
@@ -229,6 +232,7 @@ func (in Input) Plan() (*Plan, error) {
 		Images:       in.images(),
 		Processes:    []Process{in.containerd(), in.kubelet(), in.kubeProxy(), in.balancer(), in.podNetwork()},
 		NodeLabels:   in.nodeLabels(),
+		NodeTaints:   in.nodeTaints(),
 	}
 	following, err := in.FilesOfView()
 	errs := []error{err}

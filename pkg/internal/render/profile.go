@@ -116,14 +116,18 @@ func (in Input) addProfile(plan *Plan) error {
 	return errors.Join(errs...)
 }
 
-// withProfile returns a kubelet's config with the profile's settings, which stand last and in their order.
-func (in Input) withProfile(defaults []byte) ([]byte, error) {
+// withSettings returns a kubelet's config with the profile's settings and then the user's, which stand last and in their order.
+func (in Input) withSettings(defaults []byte) ([]byte, error) {
 	var config map[string]any
 	if err := yaml.Unmarshal(defaults, &config); err != nil {
 		return nil, err
 	}
+	settings := slices.Clone(in.Profile().KubeletSettings)
+	for _, key := range slices.Sorted(maps.Keys(in.Config.Kubelet.Config)) {
+		settings = append(settings, profile.Setting{Key: key, Value: in.Config.Kubelet.Config[key]})
+	}
 	var keys []string
-	for _, setting := range in.Profile().KubeletSettings {
+	for _, setting := range settings {
 		part, err := profile.ParseSetting(setting.Key, in.resolve(setting.Value, setting.From))
 		if err != nil {
 			return nil, fmt.Errorf("profile %q: %w", in.Profile().Name, err)

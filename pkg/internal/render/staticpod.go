@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -44,7 +43,7 @@ func (in Input) staticPod(c component) StaticPod {
 	maps.Copy(all, c.files)
 	command := append([]string{stubPath(c.name)}, all.with(c.extraArgs)...)
 	for i, arg := range command {
-		command[i] = strings.ReplaceAll(arg, "$", "$$") // the kubelet expands $(NAME)
+		command[i] = literal(arg)
 	}
 
 	probe := func(path string, period, failures int32) *corev1.Probe {

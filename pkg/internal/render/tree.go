@@ -26,7 +26,7 @@ func (in Input) program(name string) string {
 func (in Input) stable(name string) string { return filepath.Join(in.Layout.BinDir, name) }
 
 func (in Input) links() []Link {
-	var links []Link
+	links := in.shimLinks()
 	// The executable picks its entry point by the name that it is called by.
 	for _, name := range Children() {
 		if name != Balancer { // which is small, and in the payload
@@ -36,6 +36,9 @@ func (in Input) links() []Link {
 	for _, name := range []string{"runc", shim, "bridge", "host-local", "portmap", "bandwidth", "coredns", "crictl"} {
 		target, _ := filepath.Rel(in.Layout.BinDir, in.program(name)) // both are absolute
 		links = append(links, Link{in.stable(name), target})
+	}
+	if other := in.Config.Kubelet.Path; other != "" {
+		links = append(links, Link{in.stable(Kubelet), other}) // the node knows its processes by their names
 	}
 	return append(links, Link{in.Layout.SharedBinDir, in.Layout.BinDir})
 }

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/netip"
@@ -33,10 +34,13 @@ func (in Input) FilesOfView() ([]File, error) {
 
 func (in Input) backendsPath() string { return filepath.Join(in.Layout.K8sConfigDir, "balancer.json") }
 
+// BalancerPort is where the balancer listens.
+func (in Input) BalancerPort() int { return cmp.Or(in.Config.BalancerPort, layout.DefaultBalancerPort) }
+
 func (in Input) balancer() Process {
 	at := in.Layout.PKI
 	return Process{Name: Balancer, Path: in.program(Balancer), Env: in.env(), Args: flags{
-		"listen": Local(layout.BalancerPort), "backends": in.backendsPath(),
+		"listen": Local(in.BalancerPort()), "backends": in.backendsPath(),
 		"ca": at("ca.crt"), "cert": at(Balancer + ".crt"), "key": at(Balancer + ".key"),
 	}.with(nil)}
 }

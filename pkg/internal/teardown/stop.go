@@ -156,7 +156,10 @@ func (n *Node) killLeftovers(ctx context.Context) error {
 		program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", p.PID))
 		// A node in a sandbox or container on this host has the same paths, in a mount namespace of its own.
 		mounts, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/mnt", p.PID))
-		return mounts != ownMounts || !strings.HasPrefix(program, versions+"/") || !slices.Contains(daemons, p.Name)
+		// A shim of the user's is known by the containerd that it serves.
+		args, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", p.PID))
+		ours := strings.HasPrefix(program, versions+"/") || strings.Contains(string(args), "\x00-address\x00"+n.layout.ContainerdSocket+"\x00")
+		return mounts != ownMounts || !ours || !slices.Contains(daemons, p.Name)
 	})
 	for i := 0; i < len(doomed); i++ {
 		for _, p := range all {

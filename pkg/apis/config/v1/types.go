@@ -33,6 +33,11 @@ type Spec struct {
 	// NodeIP is the unicast address at which others reach this node, or one of each family with a comma between
 	// them; not loopback or link-local, and outside `podCIDR`, `serviceCIDR` and the `vip` addresses. Default: detected.
 	NodeIP string `json:"nodeIP,omitempty"`
+	// AdvertiseAddress is the address at which pods reach this API server, through the Service `kubernetes`. It is of the
+	// primary family, and goes into the certificate. Other nodes still use `nodeIP`. Default: the node's address.
+	AdvertiseAddress string `json:"advertiseAddress,omitempty"`
+	// BalancerPort is the port of 127.0.0.1 through which the node's components reach the API servers. Default: `6444`.
+	BalancerPort int `json:"balancerPort,omitempty"`
 	// Server is any server of the cluster to join: `https://HOST:9345` or just `HOST`, with an IPv6 address in
 	// brackets. A new server without it starts a cluster.
 	Server string `json:"server,omitempty"`
@@ -65,6 +70,9 @@ type Spec struct {
 	// PodCIDR is the range of Pods: IPv4 from /8 to /24, IPv6 from /48 to /64, or one of each, in the order of
 	// `serviceCIDR` and not overlapping it. Each node takes a /24 and a /64. Fixed at first boot. Default: `10.42.0.0/16`.
 	PodCIDR string `json:"podCIDR,omitempty"`
+	// NodePortRange is the ports that Services may take, as `FIRST-LAST`. A Service that takes one of the node's own
+	// cuts that part of it off. Default: `30000-32767`.
+	NodePortRange string `json:"nodePortRange,omitempty"`
 	// Flannel adjusts the network that joins the nodes' pods.
 	Flannel Flannel `json:"flannel,omitzero"`
 	// VIP asks for floating addresses. See docs/vip.md.
@@ -75,6 +83,20 @@ type Spec struct {
 	Registries Registries `json:"registries,omitzero"`
 	// CredentialProvider gives the kubelet programs that fetch registries' credentials.
 	CredentialProvider CredentialProvider `json:"credentialProvider,omitzero"`
+	// Proxy is for image pulls alone.
+	Proxy Proxy `json:"proxy,omitzero"`
+	// PauseImage is the image that holds a new pod's namespaces. Default: the built-in one.
+	PauseImage string `json:"pauseImage,omitempty"`
+	// Runtimes are more container runtimes: by the `handler` of a RuntimeClass that you create, the absolute path of a
+	// program that works like runc, or of a shim, whose name starts with `containerd-shim-`.
+	Runtimes map[string]string `json:"runtimes,omitempty"`
+	// Workloads says whether this server takes ordinary pods. Without them it has the taint
+	// `node-role.kubernetes.io/control-plane:NoSchedule`; those that run already stay. Default: `true`.
+	Workloads *bool `json:"workloads,omitempty"`
+	// NodeTaints lists taints, each `KEY=VALUE:EFFECT` or `KEY:EFFECT`, that the Node has from its first moment. A server
+	// follows later changes; an agent may not, and warns with the command to run. No node is healthy until one takes
+	// CoreDNS, which tolerates `CriticalAddonsOnly`.
+	NodeTaints []string `json:"nodeTaints,omitempty"`
 	// NodeLabels are labels that are kept on the Node, and removed when taken out. Write `""` for an empty value; a
 	// null one is skipped with a warning. An agent may set only those labels of `kubernetes.io` and `k8s.io` that
 	// Kubernetes allows a kubelet.
@@ -126,6 +148,16 @@ type Registries struct {
 	System string `json:"system,omitempty"`
 }
 
+// Proxy says how registries are reached.
+type Proxy struct {
+	// HTTP is the proxy for pulls over plain HTTP, as `http://USER:PASSWORD@HOST:PORT`. It is never shown. Default: `HTTP_PROXY`.
+	HTTP string `json:"http,omitempty"`
+	// HTTPS is the proxy for all other pulls. It is never shown. Default: `HTTPS_PROXY`.
+	HTTPS string `json:"https,omitempty"`
+	// NoProxy lists the hosts, domains and ranges that are reached directly, as the cluster's own always are. Default: `NO_PROXY`.
+	NoProxy []string `json:"noProxy,omitempty"`
+}
+
 // CredentialProvider names the kubelet's image credential provider plugins.
 type CredentialProvider struct {
 	// Config is the absolute path of the kubelet's CredentialProviderConfig, or of a directory of them. A reload after a
@@ -147,8 +179,25 @@ type Kubeconfig struct {
 	Group string `json:"group,omitempty"`
 }
 
-// Component adjusts one Kubernetes component.
+// Component adjusts one Kubernetes component. All have ExtraArgs and ExtraEnv. Only the API server, the controller
+// manager and the scheduler, which run as pods, have ExtraMounts, Resources and Image; only the kubelet has Config and
+// Path; and only etcd has Metrics. A file that gives one to another component is refused.
 type Component struct {
-	// ExtraArgs lists arguments, each written `--name=value`, `name=value` or `--name`.
+	// ExtraArgs are arguments. See docs/configuration.md#components.
 	ExtraArgs []string `json:"extraArgs,omitempty"`
+	// ExtraEnv is environment variables, by name.
+	ExtraEnv map[string]string `json:"extraEnv,omitempty"`
+	// ExtraMounts are paths of the host, each `HOST[:POD][:rw]`.
+	ExtraMounts []string `json:"extraMounts,omitempty"`
+	// Resources is `cpu` and `memory` under `requests` and `limits`.
+	Resources map[string]string `json:"resources,omitempty"`
+	// Image is an image to run the component from. Default: the built-in one.
+	Image string `json:"image,omitempty"`
+	// Config is settings of a KubeletConfiguration, nested or with dots between the levels, which are laid over
+	// Keelson's and the profile's.
+	Config map[string]string `json:"config,omitempty"`
+	// Path is the absolute path of another kubelet to run. Default: the built-in one.
+	Path string `json:"path,omitempty"`
+	// Metrics says whether etcd serves `/metrics` on port 2381 of the node's address, to anyone and without TLS. Default: `false`.
+	Metrics *bool `json:"metrics,omitempty"`
 }

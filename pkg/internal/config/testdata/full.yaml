@@ -1,4 +1,4 @@
-# Every key, with a value that is not its default, but for one of each token and its file, and registries.file.
+# Keys of every shape, with values that are not their defaults.
 apiVersion: keelson.dev/v1
 kind: Config
 spec:
