@@ -1,8 +1,5 @@
 // Package guest tests the built file in a virtual machine, for what a sandbox cannot show: cgroup v2,
 // systemd, and a power cut that loses the page cache.
-//
-// The tests run one after the other. Two emulated guests on sibling threads each have half the speed, at which
-// the controllers keep losing their leases, and their restarts take what CPU is left.
 package guest
 
 import (
@@ -85,10 +82,6 @@ func newGuest(t *testing.T) (rig.Node, machine) {
 func TestNodeSurvivesLosingPower(t *testing.T) {
 	n, m := newGuest(t)
 	n.DumpOnFailure()
-	// An emulated core can need longer for the controllers' start than their leases last. They then start again, for ever.
-	n.Run("mkdir", "-p", "/etc/keelson/config.yaml.d")
-	n.Must(m.Put("/etc/keelson/config.yaml.d/slow.yaml",
-		[]byte("spec:\n  controllerManager: {extraArgs: [leader-elect=false]}\n  scheduler: {extraArgs: [leader-elect=false]}\n"), 0o644))
 	// As a user with systemd would: the install script, from a local file.
 	n.Run("mv", "/usr/local/bin/keelson", "/root/keelson")
 	checksum := fmt.Sprintf("%x", sha256.Sum256(n.Read("bin/keelson")))

@@ -25,25 +25,29 @@ const kernelArgs = "root=/dev/vda rootfstype=ext4 rw console=ttyS0 loglevel=5 pa
 
 func (g *Guest) qemuArgs(sshPort int) []string {
 	accel, cpu, cpus := "kvm", "host", "2"
+	var clock []string
 	if g.emulated {
 		// Two CPUs on two threads can run stale code while the kernel patches
 		// itself (QEMU 7.2), and on one thread they spend half their time
 		// waiting for each other.
 		accel, cpu, cpus = "tcg", emulatedCPU, "1"
+		// While the guest computes, its clock counts a nanosecond an instruction. That scales
+		// every time-out in it, also the API server's own, to what the host can give.
+		clock = []string{"-icount", "shift=0"}
 	}
-	return []string{
+	return append(clock,
 		"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none",
 		"-machine", "q35", "-accel", accel, "-cpu", cpu, "-smp", cpus, "-m", "4G",
 		"-kernel", g.image("vmlinuz"), "-initrd", g.image("initrd"), "-append", kernelArgs,
-		"-chardev", "file,id=console,append=on,path=" + qemuValue(g.work(consoleFile)), "-serial", "chardev:console",
+		"-chardev", "file,id=console,append=on,path="+qemuValue(g.work(consoleFile)), "-serial", "chardev:console",
 		// writeback passes the guest's flushes on; unsafe would leave qcow2's
 		// tables in QEMU's memory, where Kill loses them.
-		"-drive", "if=virtio,format=qcow2,cache=writeback,file=" + qemuValue(g.work(overlayFile)),
-		"-drive", "if=virtio,format=raw,readonly=on,file=" + qemuValue(g.work(transferFile)),
+		"-drive", "if=virtio,format=qcow2,cache=writeback,file="+qemuValue(g.work(overlayFile)),
+		"-drive", "if=virtio,format=raw,readonly=on,file="+qemuValue(g.work(transferFile)),
 		// With IPv6 on, QEMU would advertise itself as a default router.
 		"-netdev", fmt.Sprintf("user,id=net,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:%d-10.0.2.15:22", sshPort),
 		"-device", "virtio-net-pci,netdev=net,romfile=",
-	}
+	)
 }
 
 // kvmUsable reports whether KVM is both accessible and backed by hardware. Some
