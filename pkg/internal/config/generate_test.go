@@ -143,7 +143,7 @@ func TestTheSchemaAgreesWithTheLoader(t *testing.T) {
 		fullSample(t): true, string(example): true, string((&Loaded{Spec: defaults()}).YAML()): true,
 		header + "  tlsSANs: one.example\n  nodeName: 7\n  vip:\n  operator: no\n": true,
 		header + "  clusterDomian: x\n":                                            false,
-		header + "  vip: {adress: 192.0.2.1}\n":                                    false,
+		header + "  vip: {adrs: 192.0.2.1}\n":                                    false,
 		header + "  kubelet: {image: a}\n":                                         false,
 		header + "  kubelet: {config: {logging: {verbosity: 2}}}\n":                true,
 		header + "  nodeName: [a]\n":                                               false,
