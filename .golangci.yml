@@ -18,7 +18,7 @@ linters:
       rules:
         base:
           files:
-            - "**/pkg/internal/{account,balancer,cluster,config,durable,health,host,image,layout,mirror,payload,pki,process,profile,supervise,token,version}/**"
+            - "**/pkg/internal/{account,balancer,cluster,config,durable,health,host,image,layout,manifest,mirror,payload,pki,process,profile,supervise,token,version}/**"
           list-mode: lax
           deny:
             - pkg: keelson.dev/keelson/pkg
@@ -33,6 +33,7 @@ linters:
             - keelson.dev/keelson/pkg/internal/host
             - keelson.dev/keelson/pkg/internal/image
             - keelson.dev/keelson/pkg/internal/layout
+            - keelson.dev/keelson/pkg/internal/manifest
             - keelson.dev/keelson/pkg/internal/mirror
             - keelson.dev/keelson/pkg/internal/payload
             - keelson.dev/keelson/pkg/internal/pki
@@ -58,6 +59,7 @@ linters:
             - keelson.dev/keelson/pkg/internal/cluster
             - keelson.dev/keelson/pkg/internal/host
             - keelson.dev/keelson/pkg/internal/layout
+            - keelson.dev/keelson/pkg/internal/manifest
             - keelson.dev/keelson/pkg/internal/mirror
             - keelson.dev/keelson/pkg/internal/pki
             - keelson.dev/keelson/pkg/internal/profile
@@ -77,7 +79,7 @@ linters:
             - pkg: keelson.dev/keelson/pkg/internal/command
               desc: only pkg/cli imports the commands
         upstream:
-          files: ["$all", "!**/pkg/cli/cli.go", "!**/pkg/cli/example_test.go", "!**/tests/acme/main.go", "!**/cmd/keelson/main.go", "!**/pkg/internal/upstream/upstream.go"]
+          files: ["$all", "!**/pkg/cli/cli.go", "!**/pkg/cli/example_test.go", "!**/tests/acme/main.go", "!**/cmd/keelson/main.go", "!**/pkg/internal/upstream/*.go"]
           list-mode: lax
           deny:
             - pkg: keelson.dev/keelson/pkg/internal/upstream

@@ -16,17 +16,18 @@ PAYLOAD_STAMPS = $(CONTAINERD_STAMP) \
 	-X sigs.k8s.io/cri-tools/pkg/version.Version=$(call version,sigs.k8s.io/cri-tools)
 
 .NOTPARALLEL:
-.PHONY: build modules payload demo downstream run test test-unit test-api test-e2e test-extended test-power-cuts test-servers test-network-policy test-vip test-vm bench generate lint clean
+.PHONY: build modules payload demo downstream run test test-unit test-api test-e2e test-extended test-power-cuts test-servers test-network-policy test-vip test-cilium test-ingress test-vm bench generate lint clean
 
 ## build: bin/keelson, with its payload
 build: payload
 	go build -ldflags '-s -w $(STAMPS)' -o $(OUT)/keelson ./cmd/keelson
 	go build -o $(OUT)/pack ./pkg/internal/programs/pack
 	$(OUT)/pack bin/keelson $(OUT)/keelson $(addprefix $(PAYLOAD)/,$(PROGRAMS)) $(PAYLOAD)/pause=$(PAUSE) \
-		$(PAYLOAD)/coredns=$(call version,github.com/coredns/coredns) $(PAYLOAD)/sandbox=$(VERSION) $(PAYLOAD)/balancer=$(VERSION)
+		$(PAYLOAD)/coredns=$(call version,github.com/coredns/coredns) $(PAYLOAD)/sandbox=$(VERSION) $(PAYLOAD)/balancer=$(VERSION) \
+		$(PAYLOAD)/gateway-api.yaml=$(call version,sigs.k8s.io/gateway-api)
 
 modules:
-	go mod download k8s.io/kubernetes
+	go mod download k8s.io/kubernetes sigs.k8s.io/gateway-api
 
 payload: modules
 	@scripts/packages.sh build
@@ -37,6 +38,7 @@ payload: modules
 	CGO_ENABLED=1 go build -tags seccomp,urfave_cli_no_docs,netgo,osusergo \
 		-ldflags '-s -w -linkmode external -extldflags -static' -o $(PAYLOAD)/ github.com/opencontainers/runc
 	$(CC) -Os -static -s -DVERSION=v$(PAUSE) -o $(PAYLOAD)/pause '$(PAUSE_DIR)/linux/pause.c'
+	awk 'FNR == 1 { print "---" } 1' $(sort $(filter-out %safeupgrades.yaml,$(wildcard $(call module,sigs.k8s.io/gateway-api,Dir)/config/crd/standard/*.yaml))) > $(PAYLOAD)/gateway-api.yaml
 
 demo:
 	go build -ldflags '-s -w' -o $(OUT)/demo ./cmd/demo
@@ -92,6 +94,19 @@ test-network-policy: build
 ## test-vip: floating addresses; their fail-over too, if KUBE_VIP_IMAGE names an image archive of kube-vip
 test-vip: build demo
 	$(call suite,e2e,KUBE_VIP_IMAGE='$(abspath $(KUBE_VIP_IMAGE))',-test.timeout 30m -test.parallel 1 -test.run TestVIP)
+
+## test-cilium: Cilium, built from its module, between two nodes
+CILIUM = go list -C tests/cilium/tools -m -f '{{.$(1)}}' github.com/cilium/cilium
+test-cilium: build demo
+	@scripts/packages.sh cilium
+	go mod download -C tests/cilium/tools github.com/cilium/cilium
+	go build -C tests/cilium/tools -tags osusergo,ipam_provider_operator -o ../../../$(OUT)/cilium/ \
+		-ldflags "-s -w -X github.com/cilium/cilium/pkg/version.ciliumVersion=$$($(call CILIUM,Version) | tr -d v)" tool
+	$(call suite,e2e,CILIUM_PROGRAMS='$(CURDIR)/$(OUT)/cilium' CILIUM_SOURCE="$$($(call CILIUM,Dir))" CLANG="$$(command -v clang-19)",-test.timeout 40m -test.run 'TestCilium/$(RUN)')
+
+## test-ingress: an Ingress and a Gateway, through the Traefik executable that TRAEFIK names
+test-ingress: build demo
+	$(call suite,e2e,TRAEFIK='$(abspath $(or $(TRAEFIK),$(error TRAEFIK must name a Traefik executable)))',-test.timeout 20m -test.run TestIngress)
 
 ## test-vm: a node in a QEMU guest with cgroup v2
 test-vm: build demo

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Makes sure that the system packages for one purpose are there: packages.sh build|run|lint|vm
+# Makes sure that the system packages for one purpose are there: packages.sh build|run|lint|cilium|vm
 # As root it installs what is missing. Otherwise it prints the command and fails.
 set -eu
 PATH=$PATH:/usr/sbin:/sbin
@@ -37,6 +37,11 @@ run)
 lint)
 	need shellcheck ShellCheck command -v shellcheck
 	;;
+cilium)
+	need clang-19 clang19 command -v clang-19
+	need iptables iptables command -v iptables
+	need ipset ipset command -v ipset
+	;;
 vm)
 	need qemu-system-x86 qemu-system-x86-core command -v qemu-system-x86_64
 	need qemu-utils qemu-img command -v qemu-img
@@ -45,7 +50,7 @@ vm)
 	need openssh-client openssh-clients command -v ssh
 	;;
 *)
-	echo "usage: $0 build|run|lint|vm" >&2
+	echo "usage: $0 build|run|lint|cilium|vm" >&2
 	exit 2
 	;;
 esac

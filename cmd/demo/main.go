@@ -7,6 +7,7 @@
 //	demo knock ADDRESS    open a TCP connection, or give up after two seconds
 //	demo api PATH         print an answer of the Kubernetes API, as the pod's service account
 //	demo cat FILE         print a file
+//	demo stamp FILE       add the time to a file, for good, and print that line
 //	demo resolve NAME     print a name's addresses
 package main
 
@@ -42,7 +43,7 @@ func run(ctx context.Context, args []string) error {
 	if len(args) == 0 {
 		return serve(ctx)
 	} else if len(args) != 2 {
-		return errors.New("usage: demo [get URL | await URL | greet URL | knock ADDRESS | api PATH | cat FILE | resolve NAME]")
+		return errors.New("usage: demo [get URL | await URL | greet URL | knock ADDRESS | api PATH | cat FILE | stamp FILE | resolve NAME]")
 	}
 	switch verb, subject := args[0], args[1]; verb {
 	case "get":
@@ -63,6 +64,8 @@ func run(ctx context.Context, args []string) error {
 		content, err := os.ReadFile(subject)
 		fmt.Printf("%s", content)
 		return err
+	case "stamp":
+		return stamp(subject)
 	case "resolve":
 		addresses, err := net.DefaultResolver.LookupHost(ctx, subject)
 		fmt.Println(strings.Join(addresses, " "))
@@ -70,6 +73,15 @@ func run(ctx context.Context, args []string) error {
 	default:
 		return fmt.Errorf("unknown command %q", verb)
 	}
+}
+
+func stamp(path string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND|os.O_SYNC, 0o644)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(io.MultiWriter(file, os.Stdout), time.Now().Format(time.RFC3339Nano))
+	return errors.Join(err, file.Close())
 }
 
 func serve(ctx context.Context) error {

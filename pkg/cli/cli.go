@@ -17,8 +17,12 @@ import (
 	"keelson.dev/keelson/pkg/internal/cis"
 	"keelson.dev/keelson/pkg/internal/command"
 	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/stack/cilium"
 	"keelson.dev/keelson/pkg/internal/stack/coredns"
+	"keelson.dev/keelson/pkg/internal/stack/ingress"
 	"keelson.dev/keelson/pkg/internal/stack/kubevip"
+	"keelson.dev/keelson/pkg/internal/stack/metrics"
+	"keelson.dev/keelson/pkg/internal/stack/storage"
 	"keelson.dev/keelson/pkg/internal/toolsets"
 	"keelson.dev/keelson/pkg/internal/upstream"
 	"keelson.dev/keelson/pkg/internal/version"
@@ -47,7 +51,13 @@ func Run(args []string, options ...Option) int {
 func Stock() Option {
 	return func(root *rootConfig) {
 		WithStack(coredns.Name, coredns.Render)(root)
-		WithStack(kubevip.Name, kubevip.Render)(root)
+		root.distribution.Stacks = append(root.distribution.Stacks,
+			render.NamedStack{Name: kubevip.Name, Render: kubevip.Render, Wanted: render.WantsVIP},
+			render.NamedStack{Name: cilium.Name, Render: cilium.Render, Yields: true, Wanted: cilium.Wanted},
+			render.NamedStack{Name: storage.Local, Render: storage.RenderLocal, Yields: true},
+			render.NamedStack{Name: metrics.Name, Render: metrics.Render, Yields: true},
+			render.NamedStack{Name: storage.NFS, Render: storage.RenderNFS, Yields: true, OptIn: true},
+			render.NamedStack{Name: ingress.Name, Render: ingress.Render, Yields: true, OptIn: true})
 		WithProfile(cis.Profiles()...)(root)
 		WithAuditCheck(cis.Checks()...)(root)
 		WithToolSet(toolsets.All()...)(root)
@@ -68,8 +78,8 @@ func WithVersion(version string) Option {
 	return func(root *rootConfig) { root.distribution.Version = version }
 }
 
-// WithStack adds a stack, which every start and reload applies to the cluster unless the config disables
-// it. The name must be a DNS label that no other stack has.
+// WithStack adds a stack, which the servers keep applied unless the config disables it. The name must be a DNS
+// label that no other stack has, but it may replace a stock stack other than coredns and kube-vip.
 func WithStack(name string, stack StackFunc) Option {
 	return func(root *rootConfig) {
 		root.distribution.Stacks = append(root.distribution.Stacks, render.NamedStack{Name: name, Render: stack})

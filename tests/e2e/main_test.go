@@ -3,6 +3,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -154,7 +155,10 @@ func (h host) identities() map[string]string {
 	}
 	h.Must(json.Unmarshal([]byte(h.Run("keelson", "crictl", "ps", "-o", "json")), &list))
 	for _, c := range list.Containers {
-		ids[strings.TrimSuffix(c.Labels["io.kubernetes.pod.name"], "-"+h.Name)] = c.ID
+		// A healthy node does not wait for metrics-server.
+		if pod := c.Labels["io.kubernetes.pod.name"]; !strings.HasPrefix(pod, "metrics-server-") {
+			ids[strings.TrimSuffix(pod, "-"+h.Name)] = c.ID
+		}
 	}
 	return ids
 }
@@ -207,4 +211,32 @@ func expect(holds bool, format string, args ...any) error {
 		return nil
 	}
 	return fmt.Errorf(format, args...)
+}
+
+// change gives a running node another config.
+func (h host) change(spec string) {
+	h.T.Helper()
+	h.configure(spec)
+	h.reload()
+	h.AwaitHealthy()
+	h.equal("a failed reload", strings.Join(h.problems("reload-failed"), ""), "")
+}
+
+func (h host) apply(objects string) {
+	h.T.Helper()
+	h.Pipe([]byte(objects), "keelson", "kubectl", "apply", "-f", "-")
+}
+
+// shows waits until `kubectl get` prints something.
+func (h host) shows(want string, args ...string) {
+	h.T.Helper()
+	h.Prints(want, append([]string{"keelson", "kubectl", "get"}, args...)...)
+}
+
+func (h host) awaitGone(args ...string) {
+	h.T.Helper()
+	h.Eventually(strings.Join(args, " ")+" to go", func() error {
+		out, err := h.Try(append([]string{"keelson", "kubectl", "get", "--ignore-not-found", "-o", "name"}, args...)...)
+		return errors.Join(err, expect(out == "", "it is there"))
+	})
 }

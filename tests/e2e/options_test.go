@@ -98,12 +98,6 @@ configs: {"*": {tls: {insecure_skip_verify: true}}}`)
 		h.Kubectl("run", name, "--image", "localhost/demo:1", "--overrides", `{"spec": {`+spec+`}}`)
 		h.Prints("serving on", "keelson", "kubectl", "logs", name)
 	}
-	change := func(h host, spec string) {
-		h.T.Helper()
-		h.configure(spec)
-		h.reload()
-		h.AwaitHealthy()
-	}
 
 	h.step("a server without workloads leaves them to the agent", func(h host) {
 		h.equal("the server's taints", taints(h, h), "node-role.kubernetes.io/control-plane= CriticalAddonsOnly=a ")
@@ -162,7 +156,7 @@ configs: {"*": {tls: {insecure_skip_verify: true}}}`)
 		agent.sh("mkdir /opt/real; ln -s /usr/local/bin/keelson /opt/real/kubelet")
 		agent.Must(agent.Put("/opt/kubelet-next", []byte("#!/bin/sh\nexec /opt/real/kubelet \"$@\" --max-pods=34\n"), 0o755))
 		agent.Pipe(dockerArchive(h, "example.test/pause:1", demoVariant(h, "pause")), "keelson", "image", "import", "-")
-		change(agent, agentSpec+"    path: /opt/kubelet-next\n  pauseImage: example.test/pause:1\n")
+		agent.change(agentSpec + "    path: /opt/kubelet-next\n  pauseImage: example.test/pause:1\n")
 		h.Prints("34", "keelson", "kubectl", "get", "node", agent.Name, "-o", "jsonpath={.status.capacity.pods}")
 		h.Kubectl("run", "paused", "--image", "localhost/demo:1")
 		agent.Prints("example.test/pause:1", "keelson", "ctr", "containers", "list")
@@ -182,7 +176,7 @@ configs: {"*": {tls: {insecure_skip_verify: true}}}`)
 		h.Kubectl("taint", "node", h.Name, "mine=1:PreferNoSchedule")
 		h.sh("sed -i s/configmaps/secrets/ /etc/audit/policy.yaml")
 		// The demo's image stands in for the scheduler's, with the program mounted into it.
-		change(h, spec+"  nodeTaints: [\"CriticalAddonsOnly=b:NoSchedule\"]\n"+
+		h.change(spec + "  nodeTaints: [\"CriticalAddonsOnly=b:NoSchedule\"]\n" +
 			"  scheduler: {image: \"localhost/demo:1\", extraMounts: [\"/usr/local/bin/keelson:/usr/local/bin/kube-scheduler\"]}\n")
 		h.equal("the server's taints", taints(h, h), "mine=1 CriticalAddonsOnly=b ")
 		h.Kubectl("create", "secret", "generic", "audited-too")

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -20,6 +21,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/audit"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/state"
 )
 
 const api = render.APIServer
@@ -37,11 +39,13 @@ func apiServer() []audit.Check {
 	plugin := func(id, title, name string, byDefault, want bool) audit.Check {
 		return argument(id, title, api, "enable-admission-plugins or --disable-admission-plugins", of(api, hasPlugin(name, byDefault, want)))
 	}
-	address := render.Local(layout.APIPort)
+	address := func(env audit.Env) string {
+		return netip.AddrPortFrom(state.Installed(layout.New(env.Layout.DataDir)).LocalAPI(), layout.APIPort).String()
+	}
 	return []audit.Check{
 		withProfile(argument("1.2.1", "The API refuses anonymous callers, probes aside", api, "anonymous-auth",
-			func(ctx context.Context, _ audit.Env) audit.Verdict {
-				return refusesAnonymous(ctx, address, "/version")
+			func(ctx context.Context, env audit.Env) audit.Verdict {
+				return refusesAnonymous(ctx, address(env), "/version")
 			})),
 		flag("1.2.2", "There is no file of static tokens", "token-auth-file", "", func(path string) bool { return path == "" }),
 		withProfile(plugin("1.2.3", "Services cannot claim external addresses", "DenyServiceExternalIPs", false, true)),
@@ -74,7 +78,7 @@ func apiServer() []audit.Check {
 		argument("1.2.28", "Secrets are encrypted with a sound provider", api, "encryption-provider-config",
 			of(api, encrypts(func(provider string) bool { return slices.Contains([]string{"secretbox", "aescbc", "kms"}, provider) }))),
 		withProfile(argument("1.2.29", "The API server takes only strong ciphers", api, "tls-cipher-suites",
-			func(ctx context.Context, _ audit.Env) audit.Verdict { return onlyStrongCiphers(ctx, address) })),
+			func(ctx context.Context, env audit.Env) audit.Verdict { return onlyStrongCiphers(ctx, address(env)) })),
 		withProfile(flag("1.2.30", "Pods' tokens expire when they say", "service-account-extend-token-expiration", "true", is(false))),
 	}
 }

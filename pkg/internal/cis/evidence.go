@@ -11,8 +11,11 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/pkg/internal/audit"
+	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/durable"
+	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/state"
 )
 
 // The kinds of looks that controls are made of. What cannot be seen fails.
@@ -79,10 +82,17 @@ type running struct {
 	name string
 }
 
+func isDisabled(env audit.Env, component string) bool {
+	name := map[string]string{render.KubeProxy: cluster.KubeProxy, render.Scheduler: cluster.Scheduler}[component]
+	return name != "" && slices.Contains(strings.Split(state.LoadView(layout.New(env.Layout.DataDir)).Settings["disable"], ","), name)
+}
+
 func of(component string, judge func(context.Context, running) audit.Verdict) look {
 	return func(ctx context.Context, env audit.Env) audit.Verdict {
 		process, err := env.Process(component)
-		if err != nil {
+		if err != nil && isDisabled(env, component) {
+			return verdict(audit.NotApplicable, "%s is disabled, and does not run", component)
+		} else if err != nil {
 			return unseen(err)
 		}
 		return judge(ctx, running{process, component})

@@ -26,7 +26,9 @@ func eachFile(which paths, good func(fs.FileInfo) (bool, string)) look {
 		var right, wrong []string
 		for _, path := range which(layout.New(env.Layout.DataDir)) {
 			info, err := os.Stat(path)
-			if err != nil {
+			if err != nil && isDisabled(env, strings.TrimSuffix(filepath.Base(path), ".yaml")) {
+				return verdict(audit.NotApplicable, "there is no %s, since that is disabled", path)
+			} else if err != nil {
 				return unseen(err)
 			}
 			if ok, how := good(info); ok {

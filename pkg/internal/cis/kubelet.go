@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"net/netip"
 	"os"
 	"strings"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/pki"
 	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/state"
 	"keelson.dev/keelson/pkg/internal/supervise"
 )
 
@@ -68,10 +70,11 @@ func kubelet() []audit.Check {
 	value := func(id, title, flag, key, fallback string, good func(string) bool) audit.Check {
 		return argument(id, title, name, flag, settingIs(flag, key, fallback, good))
 	}
-	address := render.Local(layout.KubeletPort)
 	return []audit.Check{
 		argument("4.2.1", "The kubelet refuses anonymous callers", name, "anonymous-auth",
-			func(ctx context.Context, _ audit.Env) audit.Verdict { return refusesAnonymous(ctx, address, "/pods") }),
+			func(ctx context.Context, env audit.Env) audit.Verdict {
+				return refusesAnonymous(ctx, kubeletAddress(env), "/pods")
+			}),
 		value("4.2.2", "The kubelet authorizes its callers", "authorization-mode", "authorization.mode", "Webhook", func(mode string) bool { return mode == "Webhook" }),
 		argument("4.2.3", "The kubelet verifies clients' certificates", name, "client-ca-file", setting("client-ca-file", "authentication.x509.clientCAFile", "", running.pem)),
 		value("4.2.4", "The kubelet has no port without authentication", "read-only-port", "readOnlyPort", "0", func(port string) bool { return port == "0" }),
@@ -89,15 +92,21 @@ func kubelet() []audit.Check {
 				return holds(is(true)(value) && gateIsOn(r, rotationGate), "%s; its feature gates: %s", evidence, few(r.items("feature-gates")))
 			}))),
 		withProfile(argument("4.2.12", "The kubelet takes only strong ciphers", name, "tls-cipher-suites",
-			func(ctx context.Context, _ audit.Env) audit.Verdict { return onlyStrongCiphers(ctx, address) })),
+			func(ctx context.Context, env audit.Env) audit.Verdict {
+				return onlyStrongCiphers(ctx, kubeletAddress(env))
+			})),
 		withProfile(value("4.2.13", "A pod's processes are limited", "pod-max-pids", "podPidsLimit", "-1", atLeast(1))),
 		withProfile(value("4.2.14", "Containers get the runtime's seccomp profile", "seccomp-default", "seccompDefault", "false", is(true))),
 		argument("4.3.1", "kube-proxy's metrics are local", render.KubeProxy, "metrics-bind-address", flagIs(render.KubeProxy, "metrics-bind-address", "127.0.0.1:10249", isLocal)),
 	}
 }
 
+func kubeletAddress(env audit.Env) string {
+	return netip.AddrPortFrom(state.Installed(layout.New(env.Layout.DataDir)).LocalAPI(), layout.KubeletPort).String()
+}
+
 func servesTrusted(ctx context.Context, env audit.Env) audit.Verdict {
-	state, err := handshake(ctx, render.Local(layout.KubeletPort), new(tls.Config))
+	state, err := handshake(ctx, kubeletAddress(env), new(tls.Config))
 	if err != nil {
 		return unseen(err)
 	}

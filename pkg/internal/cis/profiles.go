@@ -14,6 +14,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/profile"
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/stack/coredns"
+	"keelson.dev/keelson/pkg/internal/stack/ingress"
+	"keelson.dev/keelson/pkg/internal/stack/metrics"
 )
 
 // Profiles lists the stock profiles.
@@ -76,7 +78,7 @@ func systemNamespaces() []string {
 	return []string{metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease}
 }
 
-// networkPolicies close the system's namespaces to all others, but for DNS.
+// networkPolicies close the system's namespaces to all others, but for the ports at which the stock stacks serve them.
 func networkPolicies(profile.Context) (map[string][]byte, error) {
 	objects := map[string]any{}
 	add := func(namespace, name string, pods map[string]string, rule networkingv1.NetworkPolicyIngressRule) {
@@ -94,6 +96,14 @@ func networkPolicies(profile.Context) (map[string][]byte, error) {
 	add(metav1.NamespaceSystem, "keelson-allow-dns", coredns.Labels(), networkingv1.NetworkPolicyIngressRule{
 		Ports: []networkingv1.NetworkPolicyPort{{Protocol: new(corev1.ProtocolUDP), Port: dns}, {Protocol: new(corev1.ProtocolTCP), Port: dns}},
 	})
+	tcp := func(ports ...int32) (rule networkingv1.NetworkPolicyIngressRule) {
+		for _, port := range ports {
+			rule.Ports = append(rule.Ports, networkingv1.NetworkPolicyPort{Protocol: new(corev1.ProtocolTCP), Port: new(intstr.FromInt32(port))})
+		}
+		return rule
+	}
+	add(metav1.NamespaceSystem, "keelson-allow-metrics", metrics.Labels(), tcp(metrics.Port))
+	add(metav1.NamespaceSystem, "keelson-allow-ingress", ingress.Labels(), tcp(80, 443))
 	for _, namespace := range systemNamespaces() {
 		add(namespace, "keelson-same-namespace", nil, networkingv1.NetworkPolicyIngressRule{From: []networkingv1.NetworkPolicyPeer{{PodSelector: &metav1.LabelSelector{}}}})
 	}

@@ -3,6 +3,7 @@
 package cluster
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
 	"slices"
@@ -34,8 +35,23 @@ const (
 	HostGW = "host-gw"
 )
 
-// NetworkPolicy is the name under which the key disable turns enforcement off.
-const NetworkPolicy = "network-policy"
+// The values of the key cni. Cilium is also the name of its stack.
+const (
+	Flannel = "flannel"
+	Cilium  = "cilium"
+	NoCNI   = "none"
+)
+
+// What the key disable takes besides a build's stacks. Manifests is the stack of the files that users drop.
+const (
+	NetworkPolicy = "network-policy"
+	KubeProxy     = "kube-proxy"
+	Scheduler     = "scheduler"
+	Manifests     = "manifests"
+)
+
+// Switches lists them.
+func Switches() []string { return []string{NetworkPolicy, KubeProxy, Scheduler, Manifests} }
 
 // Fixed is what the first server decides for good.
 type Fixed struct {
@@ -43,13 +59,34 @@ type Fixed struct {
 	ServiceCIDR    Ranges `json:"serviceCIDR"`
 	PodCIDR        Ranges `json:"podCIDR"`
 	FlannelBackend string `json:"flannelBackend"`
+	// OtherCNI is the key cni, unless that is flannel.
+	OtherCNI string `json:"cni,omitempty"`
+	// OtherDNS is the key clusterDNS, if that was set.
+	OtherDNS netip.Addr `json:"clusterDNS,omitzero"`
 }
+
+// DNS is the address of the cluster's DNS: by convention, the tenth of the Service range.
+func (f Fixed) DNS() netip.Addr {
+	if f.OtherDNS.IsValid() || len(f.ServiceCIDR) == 0 {
+		return f.OtherDNS
+	}
+	addr := f.ServiceCIDR[0].Addr()
+	for range 10 {
+		addr = addr.Next()
+	}
+	return addr
+}
+
+// HasFlannel reports whether the nodes themselves run the pod network.
+func (f Fixed) HasFlannel() bool { return f.OtherCNI == "" }
 
 // Settings returns the values by their config keys.
 func (f Fixed) Settings() Settings {
+	dns, _ := f.DNS().MarshalText() // which is empty for none
 	return Settings{
+		"clusterDNS":    string(dns),
 		"clusterDomain": f.ClusterDomain, "serviceCIDR": f.ServiceCIDR.String(), "podCIDR": f.PodCIDR.String(),
-		"flannel.backend": f.FlannelBackend,
+		"flannel.backend": f.FlannelBackend, "cni": cmp.Or(f.OtherCNI, Flannel),
 	}
 }
 

@@ -12,7 +12,6 @@ import (
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/pki"
 	"keelson.dev/keelson/pkg/internal/registry"
-	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/roster"
 	"keelson.dev/keelson/pkg/internal/state"
 )
@@ -41,7 +40,7 @@ func (a *app) asAdmin(action func(*cli.Context, admin) error) cli.ActionFunc {
 		if on.secrets, err = state.LoadSecrets(on.layout, on.record); err != nil {
 			return err
 		}
-		if on.Roster, err = roster.Open(on.secrets, render.Loopback()); err != nil {
+		if on.Roster, err = roster.Open(on.secrets, on.record.LocalAPI()); err != nil {
 			return err
 		}
 		defer on.Close()

@@ -21,6 +21,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/podnet"
 	"keelson.dev/keelson/pkg/internal/relay"
 	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/share"
+	"keelson.dev/keelson/pkg/internal/stack/storage"
 	"keelson.dev/keelson/pkg/internal/version"
 )
 
@@ -36,15 +38,15 @@ type app struct {
 func Main(d Distribution, args []string) int {
 	a := &app{Distribution: d, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	// Called by an upstream program's name, through a link or a mount, the file is that program.
-	if name := filepath.Base(args[0]); name == render.PodNetwork {
-		return podnet.Main()
-	} else if name == render.RegistryRelay {
-		return relay.Main()
+	own := map[string]func() int{render.PodNetwork: podnet.Main, render.RegistryRelay: relay.Main, render.ImageShare: share.Main, render.VolumeHelper: storage.Main}
+	if name := filepath.Base(args[0]); own[name] != nil {
+		return own[name]()
 	} else if d.Programs[name] != nil || name == "crictl" {
 		return a.exitCode(a.runProgram(name, args[1:]))
 	}
 	var err error
-	if a.operations, err = d.validate(); err != nil {
+	a.Stacks = withoutReplaced(d.Stacks)
+	if a.operations, err = a.validate(); err != nil {
 		return a.exitCode(err)
 	}
 	// The linked components send gRPC's log to the terminal, with a line for each attempt to connect.
@@ -63,7 +65,7 @@ func (a *app) root() *cli.App {
 				a.runCommand(cluster.Agent, "run an agent: a node that only takes workloads"),
 				a.launchCommand(), a.stopCommand(), a.resetCommand(), a.sandboxCommand()),
 			category("Look", a.statusCommand(), a.logsCommand(), a.planCommand(), a.checkCommand(), a.auditCommand(), a.profileCommand(), a.versionCommand()),
-			category("Manage", a.tokenCommand(), a.nodeCommand(), a.secretsCommand(), a.configCommand(), a.imageCommand(), a.mcpCommand(),
+			category("Manage", a.tokenCommand(), a.nodeCommand(), a.secretsCommand(), a.configCommand(), a.stackCommand(), a.imageCommand(), a.mcpCommand(),
 				a.completionCommand(), a.completeCommand()),
 			category("Build", a.bundleCommand(), a.scaffoldCommand()),
 			category("Tools, pointed at this node", a.toolCommands()...),

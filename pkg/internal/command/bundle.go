@@ -2,12 +2,19 @@ package command
 
 import (
 	"cmp"
+	"context"
 	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 
 	"keelson.dev/keelson/pkg/internal/bundle"
+	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/payload"
+	"keelson.dev/keelson/pkg/internal/relay"
 	"keelson.dev/keelson/pkg/internal/scaffold"
 )
 
@@ -18,16 +25,58 @@ func (a *app) bundleCommand() *cli.Command {
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "binary", Usage: "the `FILE` that go build made of another distribution", DefaultText: "this program"},
 			&cli.StringSliceFlag{Name: "image", Usage: "an OCI or docker image archive `FILE` to add", KeepSpace: true},
+			&cli.StringSliceFlag{Name: "pull", Usage: "an `IMAGE` to fetch, as the config's registries say, and add"},
+			requiredFlag("fetch and add every image that the config needs from outside"), configFileFlag(),
 		},
-		Action: func(c *cli.Context) error {
-			output := c.Args().First()
-			if err := bundle.Write(output, payload.Self, cmp.Or(c.String("binary"), payload.Self), c.StringSlice("image")); err != nil {
+		Action: interruptible(func(ctx context.Context, c *cli.Context) error {
+			output, archives := c.Args().First(), c.StringSlice("image")
+			if c.IsSet("pull") || c.Bool("required") {
+				dir, err := os.MkdirTemp(filepath.Dir(output), ".keelson-pull-") // /tmp is often too small
+				if err != nil {
+					return err
+				}
+				defer func() { _ = os.RemoveAll(dir) }()
+				pulled, err := a.pullImages(ctx, c, dir)
+				if err != nil {
+					return err
+				}
+				archives = append(archives, pulled...)
+			} else if c.IsSet("config") {
+				return usagef(c, "--config is for --required and --pull")
+			}
+			if err := bundle.Write(output, payload.Self, cmp.Or(c.String("binary"), payload.Self), archives); err != nil {
 				return err
 			}
 			a.progressf("wrote %s", output)
 			return nil
-		},
+		}),
 	}
+}
+
+func (a *app) pullImages(ctx context.Context, c *cli.Context, dir string) (archives []string, err error) {
+	loaded, err := config.Load(a.sources(c, cluster.Server))
+	if err != nil {
+		return nil, err
+	}
+	names := c.StringSlice("pull")
+	if c.Bool("required") {
+		required, err := a.requiredImages(c)
+		if err != nil {
+			return nil, err
+		}
+		for _, image := range required {
+			names = append(names, image.Name)
+		}
+	}
+	for _, name := range names {
+		a.progressf("pulling %s", name)
+		archive, err := bundle.Pull(ctx, relay.NewSource(loaded.Registries, loaded.Spec.Proxy), name, dir)
+		if err != nil {
+			return nil, err
+		}
+		archives = append(archives, archive)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(archives))), nil
 }
 
 func (a *app) scaffoldCommand() *cli.Command {

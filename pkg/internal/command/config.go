@@ -2,14 +2,18 @@ package command
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 
+	v1 "keelson.dev/keelson/pkg/apis/config/v1"
 	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/state"
 )
 
@@ -125,9 +129,20 @@ type keyFlag struct{ cli.StringSliceFlag }
 func (f *keyFlag) String() string { return (&cli.StringFlag{Name: f.Name, Usage: f.Usage}).String() }
 
 func (a *app) sources(c *cli.Context, role cluster.Role) config.Sources {
-	sources := config.Sources{Path: c.String("config"), Env: os.Environ(), Flags: map[string][]string{}, Profiles: a.profileNames(), Agent: role == cluster.Agent}
+	sources := config.Sources{Path: c.String("config"), Env: os.Environ(), Flags: map[string][]string{}, Agent: role == cluster.Agent}
+	sources.Profiles = a.profileNames()
 	for _, stack := range a.Stacks {
-		sources.Stacks = append(sources.Stacks, stack.Name)
+		if sources.Stacks = append(sources.Stacks, stack.Name); stack.OptIn {
+			sources.OptIn = append(sources.OptIn, stack.Name)
+		}
+	}
+	sources.CheckStack = func(name string, given v1.Stack) error {
+		if i := slices.Index(sources.Stacks, name); i >= 0 {
+			return render.CheckStack(a.Stacks[i], given)
+		} else if len(given.Values) > 0 {
+			return errors.New("it takes no values; change its objects with patches")
+		}
+		return nil
 	}
 	for _, key := range config.Flags() {
 		if c.IsSet(key.Name) {

@@ -61,6 +61,13 @@ func needed(name string) bool {
 
 func isLabel(name string) bool { return len(validation.IsDNS1123Label(name)) == 0 }
 
+// withoutReplaced leaves out the stock stacks that give way to a distribution's of the same name.
+func withoutReplaced(stacks []render.NamedStack) []render.NamedStack {
+	return slices.DeleteFunc(slices.Clone(stacks), func(stock render.NamedStack) bool {
+		return stock.Yields && slices.ContainsFunc(stacks, func(own render.NamedStack) bool { return own.Name == stock.Name && !own.Yields })
+	})
+}
+
 // validate reports all that is wrong with a distribution, and returns its operations.
 func (d Distribution) validate() ([]operation.Operation, error) {
 	operations, err := operation.Collect(d.ToolSets)
@@ -74,7 +81,7 @@ func (d Distribution) validate() ([]operation.Operation, error) {
 			fail("tool set %q: the engine needs its own command of that name", op.Set)
 		}
 	}
-	names := []string{render.AccessStack, cluster.NetworkPolicy}
+	names := append(cluster.Switches(), render.AccessStack)
 	for _, stack := range d.Stacks {
 		switch {
 		case !isLabel(stack.Name):

@@ -31,8 +31,12 @@ func (a *app) imageCommand() *cli.Command {
 			},
 		},
 		{
-			Name: "list", Aliases: []string{"ls"}, Usage: "list the node's images", Flags: nodeFlags(outputFlag()),
+			Name: "list", Aliases: []string{"ls"}, Usage: "list the node's images, or those that a config needs from outside",
+			Flags: nodeFlags(outputFlag(), requiredFlag("list the images that the config, its manifests and its charts need; it needs no node")),
 			Action: func(c *cli.Context) error {
+				if c.Bool("required") {
+					return a.listRequired(c)
+				}
 				return a.withImages(c, func(store *image.Store) error { return a.listImages(c, store) })
 			},
 		},
@@ -95,5 +99,21 @@ func (a *app) listImages(c *cli.Context, store *image.Store) error {
 			rows = append(rows, []string{i.Name, fmt.Sprintf("%.19s", i.ID), fmt.Sprintf("%.1f MB", float64(i.Size)/1e6), pinned})
 		}
 		a.table(rows)
+	})
+}
+
+func requiredFlag(usage string) cli.Flag {
+	return &cli.BoolFlag{Name: "required", Usage: usage, DisableDefaultText: true}
+}
+
+func (a *app) listRequired(c *cli.Context) error {
+	required, err := a.requiredImages(c)
+	if err != nil {
+		return err
+	}
+	return a.print(c, required, func() {
+		for _, image := range required {
+			fmt.Fprintln(a.stdout, image.Name)
+		}
 	})
 }

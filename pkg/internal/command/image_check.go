@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/distribution/reference"
 	"github.com/urfave/cli/v2"
-	"golang.org/x/net/http/httpproxy"
 
 	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/relay"
@@ -31,12 +29,9 @@ func (a *app) imageCheckCommand() *cli.Command {
 				return err
 			}
 			a.warnOf(loaded)
-			proxies, given := httpproxy.FromEnvironment(), loaded.Spec.Proxy
-			proxies.HTTPProxy, proxies.HTTPSProxy = cmp.Or(given.HTTP, proxies.HTTPProxy), cmp.Or(given.HTTPS, proxies.HTTPSProxy)
-			proxies.NoProxy = cmp.Or(strings.Join(given.NoProxy, ","), proxies.NoProxy)
 			ctx, cancel := context.WithTimeout(c.Context, c.Duration("timeout"))
 			defer cancel()
-			answers := relay.Check(ctx, loaded.Registries, proxies, image)
+			answers := relay.NewSource(loaded.Registries, loaded.Spec.Proxy).Check(ctx, image)
 			if err := a.print(c, answers, func() {
 				rows := [][]string{{"ENDPOINT", "REPOSITORY", "ANSWER"}}
 				for _, answer := range answers {

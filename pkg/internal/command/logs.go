@@ -19,7 +19,7 @@ func childLogs() []string {
 }
 
 func logNames() []string {
-	return slices.Concat(childLogs(), render.ControlPlane(), []string{render.KubeVIP, coredns.Name})
+	return slices.Concat(childLogs(), render.ControlPlane(), []string{render.KubeVIP, coredns.Name, render.MetricsServer})
 }
 
 func (a *app) logsCommand() *cli.Command {

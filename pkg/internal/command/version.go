@@ -28,7 +28,7 @@ func (a *app) versionCommand() *cli.Command {
 				a.table(slices.DeleteFunc([][]string{
 					{a.Name, v.Version}, {"build", v.Build}, {"kubernetes", v.Kubernetes}, {"etcd", v.Etcd},
 					{"containerd", v.Containerd}, {"runc", v.Runc}, {"cni-plugins", v.CNIPlugins}, {"coredns", v.CoreDNS},
-					{"flannel", v.Flannel}, {"crictl", v.Crictl}, {"pause", v.Pause}, {"go", v.Go}, {"platform", v.Platform},
+					{"flannel", v.Flannel}, {"metrics-server", v.MetricsServer}, {"crictl", v.Crictl}, {"pause", v.Pause}, {"go", v.Go}, {"platform", v.Platform},
 				}, func(row []string) bool { return row[1] == "" }))
 			})
 		},

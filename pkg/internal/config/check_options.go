@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"net/url"
 	"regexp"
 	"slices"
@@ -126,6 +127,31 @@ func checkProxy(text string) (string, error) {
 func checkNoProxy(text string) (string, error) {
 	if strings.ContainsAny(text, ", ") || strings.Contains(text, "://") {
 		return "", errors.New("is not one host, domain or range; give each an item of its own, with no scheme")
+	}
+	return text, nil
+}
+
+func checkBindAddress(text string) (string, error) {
+	if addr, err := netip.ParseAddr(text); err == nil && addr.IsUnspecified() {
+		return addr.String(), nil
+	}
+	return checkAddress(text)
+}
+
+func checkSocket(text string) (string, error) {
+	return checkFilePath(strings.TrimPrefix(text, "unix://"))
+}
+
+func checkIssuer(text string) (string, error) {
+	if u, err := url.Parse(text); err != nil || u.Scheme != "https" || u.Host == "" || u.User != nil || strings.ContainsAny(text, "?# ") {
+		return "", errors.New("is not an issuer's address; write it as its tokens do, such as https://id.example.com/realms/main")
+	}
+	return text, nil
+}
+
+func checkWord(text string) (string, error) {
+	if strings.Contains(text, " ") {
+		return "", errors.New("has a space; write one word")
 	}
 	return text, nil
 }

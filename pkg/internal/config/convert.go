@@ -25,7 +25,7 @@ type peerKey struct {
 	nested bool
 }
 
-// Convert reads a k3s or RKE2 config.yaml and its drop-ins. Of src it uses Path, Profiles and Stacks. Its error is
+// Convert reads a k3s or RKE2 config.yaml and its drop-ins. Of src it uses Path and Names. Its error is
 // always an [*Error].
 func Convert(src Sources) (*Converted, error) {
 	l := newLoader(src)

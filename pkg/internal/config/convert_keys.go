@@ -16,6 +16,8 @@ import (
 func (c converter) convert(name string, given peerKey) {
 	switched := map[string][2]string{
 		"disable-network-policy":            {"disable", cluster.NetworkPolicy},
+		"disable-kube-proxy":                {"disable", cluster.KubeProxy},
+		"disable-scheduler":                 {"disable", cluster.Scheduler},
 		"disable-default-registry-endpoint": {"registries.fallback", "false"},
 	}
 	needless := map[string]string{
@@ -94,6 +96,8 @@ func (c converter) translate(k key, it item) (text string, keep bool) {
 		return c.translateServer(it), true
 	case k.name == "profile":
 		return regexp.MustCompile(`^cis-[\d.]+$`).ReplaceAllString(it.text, "cis"), true
+	case k.name == "cni" && it.text == "canal":
+		return cluster.Flannel, true // with policies, as there
 	case k.name == "disable":
 		name := strings.TrimPrefix(it.text, "rke2-")
 		_, err := k.accept(name)

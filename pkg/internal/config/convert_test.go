@@ -36,7 +36,7 @@ kube-scheduler-extra-mount: [/a:/b]
 `
 
 func convertHere() (*Converted, error) {
-	return Convert(Sources{Path: "k3s.yaml", Profiles: []string{"cis"}, Stacks: []string{"coredns"}})
+	return Convert(Sources{Path: "k3s.yaml", Names: Names{Profiles: []string{"cis"}, Stacks: []string{"coredns"}}})
 }
 
 func TestConvert(t *testing.T) {
@@ -122,7 +122,7 @@ func TestADamagedConfigConvertsToOneThatLoads(t *testing.T) {
 			continue
 		}
 		must(t, os.WriteFile("config.yaml", got.YAML, 0o600))
-		_, err = load(Sources{Profiles: []string{"cis"}, Stacks: []string{"coredns"}}, "config.yaml")
+		_, err = load(Sources{Names: Names{Profiles: []string{"cis"}, Stacks: []string{"coredns"}}}, "config.yaml")
 		if err != nil && !strings.Contains(strings.Join(got.Notes, "\n"), "CIDR") {
 			t.Fatalf("seed %d: %v\n%s\n%q", seed, err, got.YAML, got.Notes)
 		}

@@ -16,7 +16,7 @@ func TestEscapes(t *testing.T) {
 		if err := os.WriteFile(path, []byte("apiVersion: keelson.dev/v1\nkind: Config\nspec:\n  resolvConf: "+quoted+"\n"), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		loaded, err := Load(Sources{Path: path, Profiles: []string{"default"}})
+		loaded, err := Load(Sources{Path: path, Names: Names{Profiles: []string{"default"}}})
 		switch {
 		case want == "" && (err == nil || !strings.Contains(err.Error(), "config.yaml:4: ")):
 			t.Errorf("%s: got %+v, %v; want a fault on line 4", quoted, loaded, err)

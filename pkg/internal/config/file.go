@@ -92,6 +92,8 @@ func (l *loader) applySection(section pair, path string) {
 func (l *loader) applyValue(k key, p pair) {
 	switch value := p.value; {
 	case value.unset():
+	case k.shape == trees:
+		l.applyTrees(k, p)
 	case k.isMapping():
 		l.applyEntries(k, p)
 	case value.kind == scalarNode:

@@ -25,7 +25,7 @@ func fullSpec() v1.Spec {
 		DataDir: "/srv/keelson données", NodeName: "edge-01.example.com", NodeIP: "192.168.1.10,2001:db8::10",
 		Server: "https://[2001:db8::1]:9345", Token: "00123456789012345678e3", AgentTokenFile: "/etc/keelson/agent-token",
 		TLSSANs: []string{"api.example.com", "*.k8s.example.com", "203.0.113.7", "2001:db8::7"},
-		Profile: "edge", Operator: new(false), SELinux: new(true), Disable: []string{"coredns"}, ClusterDomain: "k8s.internal",
+		CNI:     "flannel", Profile: "edge", Operator: new(false), SELinux: new(true), Disable: []string{"coredns"}, ClusterDomain: "k8s.internal",
 		ServiceCIDR: "10.96.0.0/12,fd00:96::/112", PodCIDR: "10.244.0.0/16,fd00:244::/56", ResolvConf: "/etc/keelson/resolv.conf",
 		Flannel:            v1.Flannel{Backend: "host-gw"},
 		Registries:         v1.Registries{Fallback: new(false), System: "registry.example.com:5000/team"},

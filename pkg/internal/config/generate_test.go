@@ -50,10 +50,12 @@ func comments(t *testing.T) map[string]string {
 func schemaOf(of reflect.Type, comments map[string]string) *jsonschema.Schema {
 	scalar := []string{"string", "number", "boolean", "null"}
 	switch of.Kind() {
+	case reflect.Interface:
+		return nil
 	case reflect.Slice:
-		return &jsonschema.Schema{Types: append([]string{"array"}, scalar...), Items: &jsonschema.Schema{Types: scalar}}
+		return &jsonschema.Schema{Types: append([]string{"array"}, scalar...), Items: schemaOf(of.Elem(), comments)}
 	case reflect.Map:
-		return &jsonschema.Schema{Types: []string{"object", "null"}, AdditionalProperties: &jsonschema.Schema{Types: scalar}}
+		return &jsonschema.Schema{Types: []string{"object", "null"}, AdditionalProperties: schemaOf(of.Elem(), comments)}
 	case reflect.Pointer:
 		return &jsonschema.Schema{Types: []string{"boolean", "string", "integer", "null"}}
 	case reflect.Struct:
@@ -73,7 +75,7 @@ func schemaOf(of reflect.Type, comments map[string]string) *jsonschema.Schema {
 
 func table(t *testing.T, spec *jsonschema.Schema, scopes ...scope) string {
 	rows := "| key | flag | variable | default | value |\n| --- | --- | --- | --- | --- |\n"
-	for _, k := range keyTable(nil, nil) {
+	for _, k := range keyTable(Names{}) {
 		if !slices.Contains(scopes, k.scope) {
 			continue
 		}
@@ -93,7 +95,7 @@ func table(t *testing.T, spec *jsonschema.Schema, scopes ...scope) string {
 
 func TestGeneratedFilesFollowTheTypes(t *testing.T) {
 	schema := schemaOf(reflect.TypeFor[v1.Config](), comments(t))
-	keys := keyTable(nil, nil)
+	keys := keyTable(Names{})
 	for name, section := range schema.Properties["spec"].Properties {
 		section.PropertyOrder = slices.DeleteFunc(section.PropertyOrder, func(field string) bool {
 			i := slices.IndexFunc(keys, func(k key) bool { return k.name == name+"."+field })
@@ -143,7 +145,7 @@ func TestTheSchemaAgreesWithTheLoader(t *testing.T) {
 		fullSample(t): true, string(example): true, string((&Loaded{Spec: defaults()}).YAML()): true,
 		header + "  tlsSANs: one.example\n  nodeName: 7\n  vip:\n  operator: no\n": true,
 		header + "  clusterDomian: x\n":                                            false,
-		header + "  vip: {adrs: 192.0.2.1}\n":                                    false,
+		header + "  vip: {adrs: 192.0.2.1}\n":                                      false,
 		header + "  kubelet: {image: a}\n":                                         false,
 		header + "  kubelet: {config: {logging: {verbosity: 2}}}\n":                true,
 		header + "  nodeName: [a]\n":                                               false,

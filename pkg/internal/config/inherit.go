@@ -31,6 +31,10 @@ func (l *Loaded) text(k key) string {
 		}
 	case *map[string]string:
 		return strings.Join(slices.Sorted(maps.Keys(*field)), ",")
+	case *map[string]v1.Stack:
+		return strings.Join(slices.Sorted(maps.Keys(*field)), ",")
+	case *map[string]v1.Chart:
+		return strings.Join(slices.Sorted(maps.Keys(*field)), ",")
 	case **bool:
 		if *field != nil {
 			return strconv.FormatBool(**field)
@@ -42,7 +46,7 @@ func (l *Loaded) text(k key) string {
 // Declared returns the cluster-wide keys that this config sets and that can change.
 func (l *Loaded) Declared() cluster.Settings {
 	declared := cluster.Settings{}
-	for _, k := range keyTable(nil, nil) {
+	for _, k := range keyTable(Names{}) {
 		if k.scope == ofCluster && l.Given(k.name) {
 			declared[k.name] = l.text(k)
 		}
@@ -66,7 +70,7 @@ func (l *Loaded) Inherit(decided cluster.Fixed, current cluster.Settings) (v1.Sp
 	spec := l.Spec
 	var conflicts []Conflict
 	items := func(text string) []string { return strings.FieldsFunc(text, func(c rune) bool { return c == ',' }) }
-	for _, k := range keyTable(nil, nil) {
+	for _, k := range keyTable(Names{}) {
 		if k.scope != ofCluster && k.scope != fixed {
 			continue
 		}
@@ -75,6 +79,11 @@ func (l *Loaded) Inherit(decided cluster.Fixed, current cluster.Settings) (v1.Sp
 		switch field := k.field(&spec).(type) {
 		case *string:
 			*field = value
+		case **bool:
+			if *field = nil; value != "" {
+				*field = new(value == "true")
+			}
+			same = own == cmp.Or(value, "false")
 		case *[]string:
 			*field = items(value)
 			same = slices.Equal(slices.Sorted(slices.Values(items(own))), slices.Sorted(slices.Values(*field)))

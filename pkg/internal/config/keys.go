@@ -7,6 +7,7 @@ import (
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
 	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/token"
 )
 
@@ -28,6 +29,7 @@ const (
 	arguments       // a list whose items may hold commas and secrets
 	labels          // merged by name; split at commas outside files
 	entries         // merged by name; values may hold commas and secrets
+	trees           // merged by name, and within each name mapping by mapping
 )
 
 // scope is whose setting a key is.
@@ -59,10 +61,10 @@ type key struct {
 	nests bool
 }
 
-func (k key) isMapping() bool { return k.shape == labels || k.shape == entries }
+func (k key) isMapping() bool { return k.shape == labels || k.shape == entries || k.shape == trees }
 
 // keyTable lists every key, in the order in which they are shown.
-func keyTable(profiles, stacks []string) []key {
+func keyTable(known Names) []key {
 	return append([]key{
 		{
 			name: "dataDir", flag: "data-dir", fallback: DefaultDataDir, check: checkDataDir,
@@ -83,6 +85,16 @@ func keyTable(profiles, stacks []string) []key {
 			name: "advertiseAddress", flag: "advertise-address", scope: ofServer, check: checkAddress,
 			usage: "address at which pods reach this API server (default: the node's)",
 			field: func(s *v1.Spec) any { return &s.AdvertiseAddress },
+		},
+		{
+			name: "bindAddress", flag: "bind-address", check: checkBindAddress,
+			usage: "only address at which this node's ports are open (default: all)",
+			field: func(s *v1.Spec) any { return &s.BindAddress },
+		},
+		{
+			name: "externalIP", flag: "external-ip", k3s: "node-external-ip", check: oneOfEachFamily(checkAddress),
+			usage: "the Node's ExternalIP, or one of each family",
+			field: func(s *v1.Spec) any { return &s.ExternalIP },
 		},
 		{
 			name: "balancerPort", flag: "balancer-port", k3s: "lb-server-port", check: checkPort,
@@ -121,7 +133,7 @@ func keyTable(profiles, stacks []string) []key {
 		},
 		{
 			name: "profile", flag: "profile", scope: ofCluster, fallback: defaultProfile,
-			check: checkOneOf("profile", append([]string{defaultProfile}, profiles...)),
+			check: checkOneOf("profile", append([]string{defaultProfile}, known.Profiles...)),
 			usage: "security profile of the cluster; see keelson profile list",
 			field: func(s *v1.Spec) any { return &s.Profile },
 		},
@@ -137,14 +149,39 @@ func keyTable(profiles, stacks []string) []key {
 		},
 		{
 			name: "disable", flag: "disable", shape: list, scope: ofCluster,
-			check: checkOneOf("stack", append([]string{cluster.NetworkPolicy}, stacks...)),
-			usage: "stack to leave out and remove, or network-policy",
+			check: checkOneOf("stack", append(cluster.Switches(), known.Stacks...)),
+			usage: "stack to leave out and remove, or kube-proxy, scheduler or network-policy",
 			field: func(s *v1.Spec) any { return &s.Disable },
+		},
+		{
+			name: "enable", flag: "enable", shape: list, scope: ofCluster, check: checkOneOf("stack that is off by default", known.OptIn),
+			usage: "stack to install that is not there by default",
+			field: func(s *v1.Spec) any { return &s.Enable },
+		},
+		{
+			name: "stacks", flag: "stack", shape: trees, scope: ofServer, check: checkOneOf("stack", append([]string{cluster.Manifests}, known.Stacks...)),
+			usage: "values and patches of a stack, as NAME=YAML",
+			field: func(s *v1.Spec) any { return &s.Stacks },
+		},
+		{
+			name: "charts", flag: "chart", shape: trees, scope: ofServer, check: checkRelease,
+			usage: "Helm chart to install, as NAME=YAML",
+			field: func(s *v1.Spec) any { return &s.Charts },
+		},
+		{
+			name: "cni", flag: "cni", scope: fixed, fallback: cluster.Flannel, check: checkOneOf("pod network", known.networks()),
+			usage: "pod network: flannel, cilium or none; fixed at first boot",
+			field: func(s *v1.Spec) any { return &s.CNI },
 		},
 		{
 			name: "clusterDomain", flag: "cluster-domain", scope: fixed, fallback: "cluster.local", check: checkDomain,
 			usage: "DNS domain of Services, fixed at first boot",
 			field: func(s *v1.Spec) any { return &s.ClusterDomain },
+		},
+		{
+			name: "clusterDNS", flag: "cluster-dns", scope: fixed, check: checkAddress,
+			usage: "address of the cluster's DNS, fixed at first boot (default: the tenth of the Services' range)",
+			field: func(s *v1.Spec) any { return &s.ClusterDNS },
 		},
 		{
 			name: "serviceCIDR", flag: "service-cidr", scope: fixed, fallback: DefaultServiceCIDR,
@@ -210,6 +247,11 @@ func keyTable(profiles, stacks []string) []key {
 			field: func(s *v1.Spec) any { return &s.Registries.System },
 		},
 		{
+			name: "registries.share", flag: "registries-share", k3s: "embedded-registry", scope: ofCluster, check: checkBool,
+			usage: "true or false: get images from other nodes first (default: false)",
+			field: func(s *v1.Spec) any { return &s.Registries.Share },
+		},
+		{
 			name: "credentialProvider.config", flag: "credential-provider-config", k3s: "image-credential-provider-config", check: checkAbsolute,
 			usage: "the kubelet's CredentialProviderConfig: a file, or a directory of them",
 			field: func(s *v1.Spec) any { return &s.CredentialProvider.Config },
@@ -243,6 +285,61 @@ func keyTable(profiles, stacks []string) []key {
 			name: "runtimes", flag: "runtime", shape: entries, checkEntry: checkRuntime,
 			usage: "another container runtime, as handler=/path/to/program",
 			field: func(s *v1.Spec) any { return &s.Runtimes },
+		},
+		{
+			name: "snapshotter", flag: "snapshotter", check: checkOneOf("snapshotter", []string{layout.Overlay, layout.Native}),
+			usage: "how containerd keeps layers: overlayfs or native (default: overlayfs)",
+			field: func(s *v1.Spec) any { return &s.Snapshotter },
+		},
+		{
+			name: "runtimeEndpoint", flag: "runtime-endpoint", k3s: "container-runtime-endpoint", check: checkSocket,
+			usage: "socket of a containerd that you run (default: the built-in one)",
+			field: func(s *v1.Spec) any { return &s.RuntimeEndpoint },
+		},
+		{
+			name: "cloudProvider.name", flag: "cloud-provider-name", scope: ofCluster, check: checkOneOf("cloud provider", []string{"external"}),
+			usage: "external, to have new nodes wait for a cloud's controller manager",
+			field: func(s *v1.Spec) any { return &s.CloudProvider.Name },
+		},
+		{
+			name: "cloudProvider.config", flag: "cloud-provider-config", scope: ofServer, check: checkFilePath,
+			usage: "file to keep in the Secret cloud-config",
+			field: func(s *v1.Spec) any { return &s.CloudProvider.Config },
+		},
+		{
+			name: "auditPolicy", flag: "audit-policy", k3s: "audit-policy-file", scope: ofServer, check: checkFilePath,
+			usage: "file that says what the API server's audit log records",
+			field: func(s *v1.Spec) any { return &s.AuditPolicy },
+		},
+		{
+			name: "oidc.issuerURL", flag: "oidc-issuer-url", scope: ofServer, check: checkIssuer,
+			usage: "address of an OpenID provider whose tokens are accepted",
+			field: func(s *v1.Spec) any { return &s.OIDC.IssuerURL },
+		},
+		{
+			name: "oidc.clientID", flag: "oidc-client-id", scope: ofServer, check: checkWord,
+			usage: "audience that its tokens must have",
+			field: func(s *v1.Spec) any { return &s.OIDC.ClientID },
+		},
+		{
+			name: "oidc.caFile", flag: "oidc-ca-file", scope: ofServer, check: checkFilePath,
+			usage: "certificates that the provider's is checked with (default: the host's)",
+			field: func(s *v1.Spec) any { return &s.OIDC.CAFile },
+		},
+		{
+			name: "oidc.usernameClaim", flag: "oidc-username-claim", scope: ofServer, check: checkWord,
+			usage: "claim that names the user (default: sub)",
+			field: func(s *v1.Spec) any { return &s.OIDC.UsernameClaim },
+		},
+		{
+			name: "oidc.groupsClaim", flag: "oidc-groups-claim", scope: ofServer, check: checkWord,
+			usage: "claim that lists the user's groups",
+			field: func(s *v1.Spec) any { return &s.OIDC.GroupsClaim },
+		},
+		{
+			name: "oidc.prefix", flag: "oidc-prefix", scope: ofServer, check: checkWord,
+			usage: "what stands before those names, or - for nothing (default: oidc:)",
+			field: func(s *v1.Spec) any { return &s.OIDC.Prefix },
 		},
 		{
 			name: "workloads", flag: "workloads", scope: ofServer, check: checkBool,
@@ -311,7 +408,7 @@ func (k key) subject(index int, text string) string {
 	} else if k.shape == arguments {
 		return fmt.Sprintf("%s item %d", k.name, index+1)
 	}
-	if k.shape == entries {
+	if k.shape == entries || k.shape == trees {
 		return k.name + " " + quoteName(text)
 	}
 	return k.name + " " + quote(text)
@@ -330,7 +427,7 @@ type Flag struct {
 // Flags lists the flag of every key.
 func Flags() []Flag {
 	var flags []Flag
-	for _, k := range keyTable(nil, nil) {
+	for _, k := range keyTable(Names{}) {
 		usage := k.usage
 		if k.fallback != "" {
 			usage += " (default: " + k.fallback + ")"

@@ -10,6 +10,7 @@ import (
 	"strconv"
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
+	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/mirror"
 )
 
@@ -32,10 +33,25 @@ type Sources struct {
 	Env []string
 	// Flags holds the values of the flags that were given, as typed, by [Flag.Name].
 	Flags map[string][]string
-	// Profiles and Stacks are the names that the keys profile and disable accept.
-	Profiles, Stacks []string
+	Names
+	// CheckStack, if it is set, says what a stack has against its values and patches.
+	CheckStack func(name string, given v1.Stack) error
 	// Agent makes the keys that only a server has faults.
 	Agent bool
+}
+
+// Names are those of what a build carries.
+type Names struct {
+	Profiles, Stacks []string
+	// OptIn are the stacks that the key enable takes.
+	OptIn []string
+}
+
+func (n Names) networks() []string {
+	if slices.Contains(n.Stacks, cluster.Cilium) {
+		return []string{cluster.Flannel, cluster.Cilium, cluster.NoCNI}
+	}
+	return []string{cluster.Flannel, cluster.NoCNI}
 }
 
 // Loaded is a valid configuration.
@@ -59,7 +75,7 @@ func Load(src Sources) (*Loaded, error) {
 func newLoader(src Sources) *loader {
 	return &loader{
 		Loaded:  Loaded{origins: map[string]place{}},
-		keys:    keyTable(src.Profiles, src.Stacks),
+		keys:    keyTable(src.Names),
 		agent:   src.Agent,
 		refused: map[string]bool{},
 	}
@@ -75,6 +91,7 @@ func load(src Sources, defaultPath string) (*Loaded, error) {
 	l.applyEnv(env)
 	l.applyFlags(src.Flags)
 	l.reconcile()
+	l.reconcileStacks(src.CheckStack)
 	l.applyRegistries(filepath.Join(filepath.Dir(defaultPath), registriesFile))
 	if src.Agent {
 		l.reconcileAgent()

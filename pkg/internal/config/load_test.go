@@ -53,7 +53,7 @@ func loadText(t *testing.T, text string) (*Loaded, error) {
 
 func defaults() v1.Spec {
 	return v1.Spec{
-		DataDir: "/var/lib/keelson", Profile: "default", ClusterDomain: "cluster.local",
+		DataDir: "/var/lib/keelson", Profile: "default", CNI: "flannel", ClusterDomain: "cluster.local",
 		ServiceCIDR: "10.43.0.0/16", PodCIDR: "10.42.0.0/16", Flannel: v1.Flannel{Backend: "vxlan"},
 	}
 }
@@ -224,7 +224,7 @@ func TestTableCoversTheSpec(t *testing.T) {
 		}
 	}
 	walk("", reflect.ValueOf(&spec).Elem())
-	keys := keyTable(nil, nil)
+	keys := keyTable(Names{})
 	for _, k := range keys {
 		if k.field(&spec) != fields[k.name] {
 			t.Errorf("%s does not point at the field of that name", k.name)

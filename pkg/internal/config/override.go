@@ -67,6 +67,8 @@ func (l *loader) override(k key, at place, values []string, splitArguments func(
 		switch {
 		case strings.HasPrefix(value, "["):
 			texts = l.flowList(k, at, value)
+		case k.shape == trees:
+			texts = []string{value}
 		case k.shape == arguments, k.shape == entries:
 			texts = splitArguments(value)
 		default:
@@ -86,7 +88,9 @@ func (l *loader) override(k key, at place, values []string, splitArguments func(
 		return
 	}
 	for _, it := range items {
-		if name, value, found := strings.Cut(it.text, "="); found {
+		if name, value, found := strings.Cut(it.text, "="); k.shape == trees {
+			l.overrideTree(k, at, name, value)
+		} else if found {
 			l.setEntry(k, at, name, value)
 		} else if k.shape == entries { // it may be the rest of a secret
 			l.refuse(k, at, "%s has an item without '='; write name=value, and in a variable a YAML list if a value holds a space", k.name)

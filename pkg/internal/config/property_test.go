@@ -45,6 +45,7 @@ func randomSpec(r *rand.Rand) v1.Spec {
 		NodeIP:         pick(r, "", fmt.Sprintf("192.168.%d.%d", r.IntN(256), r.IntN(256))),
 		TLSSANs:        pick(r, nil, []string{word() + ".example"}, []string{"*." + word() + ".example", "::1", "10.0.0.1", "no"}),
 		Profile:        pick(r, "default", "edge"),
+		CNI:            "flannel",
 		Operator:       pick(r, nil, new(true), new(false)),
 		SELinux:        pick(r, nil, new(true), new(false)),
 		Disable:        pick(r, nil, []string{"coredns"}, []string{"metrics", "coredns"}),

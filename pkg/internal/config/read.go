@@ -28,7 +28,7 @@ func (l *loader) applyFiles(path string, optional bool, apply func(root *node, i
 	for _, entry := range entries {
 		name := filepath.Join(dir, entry.Name())
 		switch ext := filepath.Ext(name); {
-		case isLeftover(entry.Name()):
+		case IsLeftover(entry.Name()):
 		case ext == ".yaml", ext == ".yml":
 			l.applyFile(name, func(root *node) { apply(root, false) })
 		case !entry.IsDir():
@@ -52,8 +52,8 @@ func exists(path string) bool {
 	return err == nil
 }
 
-// isLeftover recognises hidden files, and what editors and package managers leave beside a file.
-func isLeftover(name string) bool {
+// IsLeftover recognises hidden files, and what editors and package managers leave beside a file.
+func IsLeftover(name string) bool {
 	ext := filepath.Ext(name)
 	return strings.HasPrefix(name, ".") || strings.HasPrefix(name, "#") || strings.HasSuffix(name, "~") ||
 		strings.HasPrefix(ext, ".dpkg-") || strings.HasPrefix(ext, ".ucf-") || strings.HasPrefix(ext, ".rpm") ||

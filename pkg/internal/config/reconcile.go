@@ -11,6 +11,7 @@ import (
 	kubeletapis "k8s.io/kubelet/pkg/apis"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/profile"
 )
 
 // reconcile applies the rules that span keys, which can be judged only when every source has had its say.
@@ -20,6 +21,31 @@ func (l *loader) reconcile() {
 	l.reconcileTokens()
 	l.reconcileResources()
 	l.together("credentialProvider.config", "credentialProvider.binDir")
+	l.reconcileOIDC()
+	for _, name := range []string{"snapshotter", "runtimes", "pauseImage", "selinux"} {
+		if l.Given("runtimeEndpoint") && l.Given(name) {
+			l.fail(l.origins[name], "%s has no effect with runtimeEndpoint (%s); set it in that containerd's own config", name, l.Origin("runtimeEndpoint"))
+		}
+	}
+	if l.Spec.CNI != cluster.Flannel && l.Spec.Flannel.Backend != cluster.VXLAN {
+		l.fail(l.origins["flannel.backend"], "flannel.backend has no effect with cni %s (%s); remove one of them", l.Spec.CNI, l.Origin("cni"))
+	}
+}
+
+func (l *loader) reconcileOIDC() {
+	const issuer = "oidc.issuerURL"
+	for _, k := range l.keys {
+		if strings.HasPrefix(k.name, "oidc.") && l.Given(k.name) && !l.Given(issuer) && !l.refused[issuer] {
+			l.fail(l.origins[k.name], "%s needs %s; set both, or neither", k.name, issuer)
+		}
+	}
+	if !l.Given(issuer) {
+		return
+	}
+	l.together(issuer, "oidc.clientID")
+	if slices.ContainsFunc(l.Spec.APIServer.ExtraArgs, func(arg string) bool { return profile.Displaces(arg, "--authentication-config") }) {
+		l.fail(l.origins[issuer], "oidc has no effect beside the arguments on authentication in apiServer.extraArgs (%s); remove one of them", l.Origin("apiServer.extraArgs"))
+	}
 }
 
 func (l *loader) reconcileResources() {
@@ -74,6 +100,10 @@ func (l *loader) reconcileNetworks() {
 		l.fail(cmp.Or(l.origins["podCIDR"], l.origins["serviceCIDR"]),
 			"podCIDR %s (%s) and serviceCIDR %s (%s) differ in their families; give both the same ones, in the same order",
 			pods, l.Origin("podCIDR"), services, l.Origin("serviceCIDR"))
+	}
+	if dns, err := netip.ParseAddr(l.Spec.ClusterDNS); err == nil && services != nil && (!services[0].Contains(dns.Next()) || !services[0].Contains(dns.Prev().Prev())) {
+		l.fail(l.origins["clusterDNS"], "clusterDNS %s is not a free address of serviceCIDR %s (%s); choose one from the second to the last but one. "+
+			"For a DNS server outside it, set clusterDNS under kubelet.config", dns, services[0], l.Origin("serviceCIDR"))
 	}
 	outside := func(key string, items []string) {
 		for _, text := range items {

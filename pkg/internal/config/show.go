@@ -1,6 +1,7 @@
 package config
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,11 +15,11 @@ import (
 type Setting struct {
 	// Key is the path under spec. An entry of a mapping is, for one, "nodeLabels.<name>".
 	Key string `json:"key"`
-	// Value is a string or a []string. A mapping's own key appears, with an empty map, only if it has no entries.
+	// Value is a string, a []string, a stack or a chart. A mapping's own key appears, with an empty map, only if it has no entries.
 	Value any `json:"value"`
 	// Source is as [Loaded.Origin] gives it.
 	Source string `json:"source"`
-	// Hidden is set for a secret that has a value. Value is then empty.
+	// Hidden is set for a secret that has a value, which is then empty, and for a chart whose values are left out.
 	Hidden bool `json:"hidden,omitempty"`
 
 	// path is Key by its levels. The user's names may hold dots.
@@ -34,7 +35,7 @@ func (l *Loaded) Origin(key string) string {
 // Settings lists every key, and every label, with its value and source.
 func (l *Loaded) Settings() []Setting {
 	var settings []Setting
-	for _, k := range keyTable(nil, nil) {
+	for _, k := range keyTable(Names{}) {
 		add := func(value any, entry ...string) {
 			path := append(strings.Split(k.name, "."), entry...)
 			key := strings.Join(path, ".")
@@ -57,15 +58,29 @@ func (l *Loaded) Settings() []Setting {
 			}
 			add(mode)
 		case *map[string]string:
-			if len(*field) == 0 {
-				add(map[string]string{})
-			}
-			for _, name := range slices.Sorted(maps.Keys(*field)) {
-				add((*field)[name], name)
-			}
+			addEach(*field, add)
+		case *map[string]v1.Stack:
+			addEach(*field, add)
+		case *map[string]v1.Chart:
+			addEach(*field, add)
+		}
+	}
+	for i, s := range settings {
+		if chart, _ := s.Value.(v1.Chart); chart.Values != nil {
+			chart.Values = nil
+			settings[i].Value, settings[i].Hidden = chart, true
 		}
 	}
 	return settings
+}
+
+func addEach[T any](entries map[string]T, add func(value any, entry ...string)) {
+	if len(entries) == 0 {
+		add(map[string]string{})
+	}
+	for _, name := range slices.Sorted(maps.Keys(entries)) {
+		add(entries[name], name)
+	}
 }
 
 // YAML renders a complete configuration file that loads to the same Spec but for its secrets, with
@@ -97,7 +112,8 @@ func yamlOf(settings []Setting) []byte {
 				inline = " []"
 			}
 		default:
-			inline = " {}"
+			text, _ := json.Marshal(value) // it was made of YAML's values
+			inline = " " + string(text)
 		}
 		if s.Hidden {
 			s.Source += ", not shown"

@@ -38,6 +38,8 @@ type node struct {
 	glued bool
 	// quoted marks a scalar that no reader would take for a number.
 	quoted bool
+	// lineEnds is what a block scalar has after its text.
+	lineEnds string
 }
 
 type pair struct {
@@ -145,7 +147,8 @@ func (b *builder) build(source ast.Node) *node {
 	case *ast.TagNode:
 		return b.tagged(source, n.at)
 	case *ast.LiteralNode:
-		n.kind, n.text = scalarNode, strings.TrimRight(source.Value.Value, "\n")
+		n.kind, n.text, n.quoted = scalarNode, strings.TrimRight(source.Value.Value, "\n"), true
+		n.lineEnds = source.Value.Value[len(n.text):]
 	case ast.ScalarNode:
 		n.kind, n.text = scalarNode, tk.Value
 		if n.quoted = tk.Indicator == token.QuotedScalarIndicator; n.quoted {
@@ -176,8 +179,8 @@ func (b *builder) tagged(source *ast.TagNode, at place) *node {
 	switch tag := source.Start.Value; {
 	case tag == "!!null":
 		n.kind = nullNode
-	case tag == "!!str" && n.kind == nullNode:
-		n.kind = scalarNode
+	case tag == "!!str" && (n.kind == nullNode || n.kind == scalarNode):
+		n.kind, n.quoted = scalarNode, true
 	case !slices.Contains([]string{"!!str", "!!int", "!!float", "!!bool", "!!seq", "!!map", "!!merge"}, tag):
 		b.fail(at, "this YAML tag is not supported; remove it, or put quotes around a value that starts with '!'")
 	}

@@ -65,7 +65,7 @@ func readNetwork() (network Network, err error) {
 	}
 	names, mtus := map[int]string{}, map[int]int{}
 	for _, link := range links {
-		if attrs := link.Attrs(); attrs.Flags&net.FlagUp != 0 && !slices.Contains(layout.Links(), attrs.Name) {
+		if attrs := link.Attrs(); attrs.Flags&net.FlagUp != 0 && !slices.Contains(append(layout.Links(), layout.CiliumLinks()...), attrs.Name) {
 			names[attrs.Index], mtus[attrs.Index] = attrs.Name, min(attrs.MTU, maxMTU)
 		}
 	}

@@ -21,6 +21,7 @@ import (
 	"github.com/distribution/reference"
 	"github.com/opencontainers/go-digest"
 	"google.golang.org/grpc/status"
+	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
 	"keelson.dev/keelson/pkg/internal/layout"
 )
@@ -67,7 +68,11 @@ func (s *Store) Import(ctx context.Context, file string, r io.Reader) ([]string,
 // finish unpacks an image to disk for good, and lets pods name it by digest as well.
 func (s *Store) finish(ctx context.Context, record images.Image) error {
 	image := containerd.NewImageWithPlatform(s.client, record, platforms.Default())
-	if err := image.Unpack(ctx, layout.Snapshotter, containerd.WithUnpackApplyOpts(diff.WithSyncFs(true))); err != nil {
+	snapshotter, err := s.snapshotter(ctx)
+	if err != nil {
+		return err
+	}
+	if err := image.Unpack(ctx, snapshotter, containerd.WithUnpackApplyOpts(diff.WithSyncFs(true))); err != nil {
 		// A name must not stand for an image that cannot run.
 		_ = s.client.ImageService().Delete(ctx, record.Name)
 		return fmt.Errorf("unpack it for linux/%s: %w", runtime.GOARCH, err)
@@ -83,6 +88,17 @@ func (s *Store) finish(ctx context.Context, record images.Image) error {
 		}
 	}
 	return s.awaitVisible(ctx, record.Name, config.Digest.String())
+}
+
+// snapshotter is the one that pods are run from. containerd names its directory after it.
+func (s *Store) snapshotter(ctx context.Context) (string, error) {
+	info, err := s.cri.ImageFsInfo(ctx, &runtimeapi.ImageFsInfoRequest{})
+	for _, filesystem := range info.GetImageFilesystems() {
+		if _, name, found := strings.Cut(filesystem.GetFsId().GetMountpoint(), "io.containerd.snapshotter.v1."); found {
+			return name, nil
+		}
+	}
+	return layout.Overlay, err
 }
 
 func explain(err error) error {

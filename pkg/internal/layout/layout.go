@@ -50,10 +50,15 @@ type Layout struct {
 
 	VersionsDir      string
 	ImagesDir        string
+	ManifestsDir     string
+	VolumesDir       string
 	ContainerdRoot   string
 	UnfinishedEtcd   string // what a first boot had made of etcd when it was cut short
 	CNIConfDir       string
 	CNICacheDir      string
+	UsualCNIConfDir  string // where other pod networks put their files
+	UsualCNIBinDir   string
+	CiliumDropIn     string
 	ResolvConf       string
 	RegistriesDir    string // what containerd's pulls go by
 	EncryptionConfig string
@@ -70,6 +75,8 @@ type Layout struct {
 	ChildrenDir      string
 	VIPClaims        string // which addresses kube-vip may have put on the host
 	SharedBinDir     string // a link to BinDir that is the same on nodes with different data directories
+	SharedVolumesDir string // the same for VolumesDir
+	PodKubeconfig    string // leads a pod on the host's network to the balancer
 	ContainerdState  string
 	ContainerdSocket string
 	RuncState        string
@@ -83,6 +90,7 @@ const (
 	RelayPort             = 6445
 	VXLANPort             = 8472 // UDP
 	NodeAPIPort           = 9345
+	SharePort             = 9346
 	PodNetworkHealthPort  = 10244
 	EtcdClientPort        = 2379
 	EtcdPeerPort          = 2380
@@ -98,7 +106,7 @@ const (
 // FixedPorts lists the TCP ports that the config cannot move.
 func FixedPorts() []int {
 	return []int{
-		APIPort, RelayPort, NodeAPIPort, PodNetworkHealthPort, EtcdClientPort, EtcdPeerPort, EtcdMetricsPort,
+		APIPort, RelayPort, NodeAPIPort, SharePort, PodNetworkHealthPort, EtcdClientPort, EtcdPeerPort, EtcdMetricsPort,
 		KubeletHealthPort, ProxyMetricsPort, KubeletPort, ProxyHealthPort, ControllerManagerPort, SchedulerPort,
 	}
 }
@@ -137,10 +145,15 @@ func Under(root, dataDir string) Layout {
 
 		VersionsDir:      at(data, "versions"),
 		ImagesDir:        at(data, "images"),
+		ManifestsDir:     at(data, "manifests"),
+		VolumesDir:       at(data, "volumes"),
 		ContainerdRoot:   at(data, "containerd"),
 		UnfinishedEtcd:   at(data, "etcd/unfinished"),
 		CNIConfDir:       at(config, "cni"),
 		CNICacheDir:      at(root, "var/lib/cni"),
+		UsualCNIConfDir:  at(root, "etc/cni/net.d"),
+		UsualCNIBinDir:   at(root, "opt/cni/bin"),
+		CiliumDropIn:     at(root, "etc/sysctl.d/99-zzz-keelson-cilium.conf"),
 		ResolvConf:       at(config, "resolv.conf"),
 		RegistriesDir:    at(config, "registries"),
 		EncryptionConfig: at(config, "encryption/config.yaml"),
@@ -157,6 +170,8 @@ func Under(root, dataDir string) Layout {
 		ChildrenDir:      at(run, "children"),
 		VIPClaims:        at(run, "vip.json"),
 		SharedBinDir:     at(run, "bin"),
+		SharedVolumesDir: at(run, "volumes"),
+		PodKubeconfig:    at(run, "pod.kubeconfig"),
 		ContainerdState:  at(run, "containerd"),
 		ContainerdSocket: at(run, "containerd/containerd.sock"),
 		RuncState:        at(run, "runc"),
@@ -197,8 +212,11 @@ func (l Layout) Owned() []string {
 	}
 }
 
-// Snapshotter is containerd's plugin that holds images' layers.
-const Snapshotter = "overlayfs"
+// The plugins of containerd that can hold images' layers.
+const (
+	Overlay = "overlayfs"
+	Native  = "native"
+)
 
 // Names of the node's own network objects.
 const (
@@ -215,3 +233,8 @@ const (
 
 // Links lists the links that a node makes.
 func Links() []string { return []string{Bridge, VXLANLink, VXLANLink6} }
+
+// CiliumLinks lists those that Cilium makes, besides one for each pod.
+func CiliumLinks() []string {
+	return []string{"cilium_host", "cilium_net", "cilium_vxlan", "cilium_geneve", "cilium_wg0"}
+}

@@ -127,6 +127,9 @@ func (c Config) all(registry string) (endpoints []Endpoint) {
 	return append(endpoints, Endpoint{Name: Own, Address: own, Access: lookUp(c.Hosts, registry)})
 }
 
+// Access is what it takes to use a host.
+func (c Config) Access(host string) Access { return lookUp(c.Hosts, host) }
+
 func lookUp[T any](entries map[string]T, host string) T {
 	if entry, found := entries[Canonical(host)]; found {
 		return entry

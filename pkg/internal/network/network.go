@@ -113,7 +113,7 @@ func IPNet(prefix netip.Prefix) *net.IPNet {
 
 // Remove takes the node's links, routes and tables away. Sysctls stay, since others may need them by now.
 func Remove(podCIDR cluster.Ranges) error {
-	errs := []error{removeTables(), netpol.Remove()}
+	errs := []error{removeTables(ownTable, proxyTable, hostPortTable), netpol.Remove()}
 	for _, name := range layout.Links() {
 		if link, err := netlink.LinkByName(name); err == nil {
 			errs = append(errs, netlink.LinkDel(link))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/google/nftables"
 	"golang.org/x/sys/unix"
@@ -54,6 +55,17 @@ func (k *Keeper) ensureRules(ctx context.Context, want render.Network) error {
 		}
 		now[table] = found == len(want.PodCIDR) || found > 0 && table == hostPortTable
 	}
+	if !want.Proxy && now[proxyTable] {
+		// Its rules would go on sending Services' traffic to pods that are long gone.
+		if err := removeTables(proxyTable); err != nil {
+			return err
+		}
+	}
+	if !want.Proxy {
+		now[proxyTable], k.looksWithoutProxy = false, 0
+		delete(k.seen, proxyTable)
+	}
+	now[ownTable] = now[ownTable] || !want.Flannel
 	// Our own table is written last. While it is missing, a flush has not been fully made good, even
 	// if it happened while no supervisor was running.
 	lost := func(table string) bool { return !now[table] && (k.seen[table] || !now[ownTable]) }
@@ -72,7 +84,7 @@ func (k *Keeper) ensureRules(ctx context.Context, want render.Network) error {
 	} else if k.seen[proxyTable] || k.looksWithoutProxy > 0 {
 		k.looksWithoutProxy++
 	}
-	if n := k.looksWithoutProxy; lost(proxyTable) || n >= 4 && n&(n-1) == 0 {
+	if n := k.looksWithoutProxy; want.Proxy && (lost(proxyTable) || n >= 4 && n&(n-1) == 0) {
 		if err := k.RestartProxy(ctx); err != nil {
 			return err
 		}
@@ -116,7 +128,7 @@ func writeOwnTable(ctx context.Context, pods netip.Prefix) error {
 	return nft.Run(ctx, tx)
 }
 
-func removeTables() error {
+func removeTables(names ...string) error {
 	conn, err := nftables.New()
 	if err != nil {
 		return err
@@ -126,8 +138,8 @@ func removeTables() error {
 		return fmt.Errorf("list nftables tables: %w", err)
 	}
 	for _, table := range tables {
-		remove := table.Name == ownTable || table.Name == proxyTable
-		if table.Name == hostPortTable {
+		remove := slices.Contains(names, table.Name)
+		if remove && table.Name == hostPortTable {
 			// Other runtimes use the same plugin, and so the same table.
 			inUse, err := hasRules(conn, table.Family, table.Name, "hostports")
 			remove = err == nil && !inUse

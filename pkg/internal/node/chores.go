@@ -11,6 +11,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/host"
 	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/stack/source"
 	"keelson.dev/keelson/pkg/internal/supervise"
 )
 
@@ -57,6 +58,9 @@ func (s *supervisor) chores() []chore {
 	}
 	if s.Role != cluster.Server {
 		return chores
+	}
+	for _, kind := range source.Kinds() {
+		chores = append(chores, s.publishing(kind))
 	}
 	return append(chores,
 		chore{"revival", "cannot restart a static pod", health.Warning, render.Kubelet, serverChoreInterval, s.revive()},

@@ -36,7 +36,7 @@ type clients struct {
 	nodeAPI *join.Client
 	// Only a server has these.
 	roster *roster.Roster
-	stacks *stack.Applier
+	stacks *stack.Cluster
 }
 
 func newClients(node *prepared) (c *clients, err error) {
@@ -49,11 +49,11 @@ func newClients(node *prepared) (c *clients, err error) {
 		return nil, err
 	}
 	if node.isServer() {
-		if c.roster, err = roster.Open(node.input.Secrets, render.Loopback()); err != nil {
+		if c.roster, err = roster.Open(node.input.Secrets, node.record.LocalAPI()); err != nil {
 			return nil, err
 		}
 		c.api, c.http = c.roster.API, &http.Client{Transport: c.roster.Config.Transport}
-		c.stacks, err = stack.NewApplier(c.roster.Config)
+		c.stacks, err = stack.Connect(c.roster.Config)
 		return c, err
 	}
 	config, err := clientcmd.RESTConfigFromKubeConfig(node.Target.Content(node.Layout.Kubeconfig(render.Kubelet)))
@@ -78,7 +78,10 @@ func (c *clients) close() {
 
 // endpoint returns a check that a local health endpoint answers 200.
 func (c *clients) endpoint(scheme string, port int, path string) func(context.Context) error {
-	address := scheme + "://" + render.Local(port) + path
+	return c.answers(scheme + "://" + render.Local(port) + path)
+}
+
+func (c *clients) answers(address string) func(context.Context) error {
 	return func(ctx context.Context) error {
 		code, body, err := c.get(ctx, address)
 		if err != nil || code == http.StatusOK {

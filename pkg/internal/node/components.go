@@ -60,7 +60,7 @@ func (p *pass) components() []component {
 	}
 	if p.isServer() {
 		all = append(slices.Insert(all, 1, child(render.Etcd, p.clients.roster.Etcd.Check)),
-			pod(render.APIServer, endpoint("https", layout.APIPort, "/readyz"), render.Etcd),
+			pod(render.APIServer, p.reachOwnAPI, render.Etcd),
 			pod(render.ControllerManager, endpoint("https", layout.ControllerManagerPort, "/healthz"), render.APIServer),
 			pod(render.Scheduler, endpoint("https", layout.SchedulerPort, "/readyz"), render.APIServer))
 	}
@@ -69,17 +69,24 @@ func (p *pass) components() []component {
 		child(render.KubeProxy, endpoint("http", layout.ProxyHealthPort, "/livez"), render.Balancer),
 		child(render.PodNetwork, p.clients.podNetwork, render.Balancer, render.ControllerManager),
 		component{nodeComponent, []string{render.Kubelet, render.APIServer, render.Balancer, render.ControllerManager, render.PodNetwork}, p.lookAtNode})
-	if p.input.HasRelay() {
-		all = append(all, child(render.RegistryRelay, p.reachRelay))
-	}
-	if p.hasDNS() {
-		all = append(all, component{dnsComponent, []string{nodeComponent, render.Scheduler, render.KubeProxy}, p.lookAtDNS})
-	}
-	return all
+	all = append(all,
+		child(render.RegistryRelay, p.reachRelay),
+		child(render.ImageShare, func(ctx context.Context) error { return dial(ctx, p.record.Address, layout.SharePort) }),
+		component{dnsComponent, []string{nodeComponent, render.Scheduler, render.KubeProxy}, p.lookAtDNS})
+	return slices.DeleteFunc(all, func(c component) bool {
+		_, isChild := p.Target.Processes[c.name]
+		_, isPod := p.Target.StaticPods[c.name]
+		return !isChild && !isPod && c.name != nodeComponent && c.name != render.Containerd && (c.name != dnsComponent || !p.hasDNS())
+	})
 }
 
-func (p *pass) hasDNS() bool {
-	return !slices.Contains(p.spec.Disable, coredns.Name) && slices.ContainsFunc(p.build.Stacks, func(s render.NamedStack) bool { return s.Name == coredns.Name })
+func (p *pass) hasDNS() bool { return p.input.HasStack(coredns.Name) }
+
+// ownAPI is the URL of a server's API server.
+func (p *pass) ownAPI() string { return render.URL(p.record.LocalAPI(), layout.APIPort) }
+
+func (p *pass) reachOwnAPI(ctx context.Context) error {
+	return p.clients.answers(p.ownAPI() + "/readyz")(ctx)
 }
 
 func (p *pass) reachServers(ctx context.Context) error {
@@ -123,7 +130,7 @@ func (p *pass) lookAtNode(ctx context.Context) (health.Component, error) {
 // lookAtDNS asks what a pod would, at the address that a pod would use.
 func (p *pass) lookAtDNS(ctx context.Context) (health.Component, error) {
 	node := p.input.Node
-	err := resolves(ctx, node.DNSServiceIP(), "kubernetes.default.svc."+node.ClusterDomain+".", node.APIServiceIP())
+	err := resolves(ctx, node.DNS(), "kubernetes.default.svc."+node.ClusterDomain+".", node.APIServiceIP())
 	container, lookErr := p.runtime.SystemContainer(ctx, coredns.Labels(), nil)
 	if err != nil && container.Crash != nil && !container.Running {
 		err = container.Crash

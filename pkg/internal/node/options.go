@@ -1,6 +1,7 @@
 package node
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -8,9 +9,14 @@ import (
 	"os/exec"
 	"slices"
 
+	"k8s.io/client-go/util/cert"
+
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
+	"keelson.dev/keelson/pkg/internal/durable"
 	"keelson.dev/keelson/pkg/internal/health"
+	"keelson.dev/keelson/pkg/internal/profile"
 	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/supervise"
 )
 
 // checkOptions holds the config to the host, where a component would otherwise fail to start.
@@ -34,6 +40,25 @@ func (s *Survey) checkOptions() {
 			mustExist([]string{"apiServer", "controllerManager", "scheduler"}[i]+".extraMounts", mount.Host)
 		}
 	}
+	if path := s.spec.AuditPolicy; path != "" {
+		read := func(profile.Context) ([]byte, error) { return readSmall(path) }
+		_, err := profile.Render(profile.File{Name: path, Kind: profile.AuditPolicy, Render: read}, profile.Context{})
+		refuse("auditPolicy", "correct the file, or its path", err)
+	}
+	if path := s.spec.OIDC.CAFile; path != "" {
+		var err error
+		if s.oidcCA, err = readSmall(path); err == nil {
+			_, err = cert.ParseCertsPEM(s.oidcCA)
+		}
+		refuse("oidc.caFile", "name a file of certificates in PEM", err)
+	}
+	if s.record.Bound && s.isServer() && s.spec.VIP.Address != "" {
+		refuse("bindAddress", "take it out", errors.New("the API would not answer at vip.address"))
+	}
+	if s.spec.ExternalIP != "" && s.spec.CloudProvider.Name != "" {
+		refuse("externalIP", "take it out", errors.New("the cluster's cloud provider sets the Node's addresses"))
+	}
+	s.checkRuntime(refuse)
 	const install = "install it, or correct the path"
 	if _, err := exec.LookPath(s.spec.Kubelet.Path); s.spec.Kubelet.Path != "" {
 		refuse("kubelet.path", install, err)
@@ -46,5 +71,23 @@ func (s *Survey) checkOptions() {
 	}
 	if advertised, err := netip.ParseAddr(s.spec.AdvertiseAddress); err == nil && s.record.Address.IsValid() && advertised.Is4() != s.record.Address.Is4() {
 		refuse("advertiseAddress", "give one of that family", fmt.Errorf("%s is not of the cluster's primary family, as %s is", advertised, s.record.Address))
+	}
+}
+
+// readSmall reads a small file of the user's.
+func readSmall(path string) ([]byte, error) {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return nil, errors.New("it is not a regular file")
+	}
+	return durable.ReadLimited(path, 1<<20)
+}
+
+func (s *Survey) checkRuntime(refuse func(key, fix string, err error)) {
+	children, _ := supervise.Children(s.Layout.ChildrenDir)
+	if running, _ := os.Readlink(s.Layout.ContainerdSocket); running != s.spec.RuntimeEndpoint && children[render.Kubelet].Spec.Name != "" {
+		refuse("runtimeEndpoint", "run `keelson stop` first", errors.New("the node's pods run in another containerd"))
+	}
+	if s.spec.RuntimeEndpoint != "" && s.spec.Proxy.HTTP+s.spec.Proxy.HTTPS != "" {
+		s.warn("own-runtime", "give it HTTPS_PROXY itself", "the key proxy does not reach a containerd of your own")
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net/netip"
-	"slices"
 	"strings"
 
 	"keelson.dev/keelson/pkg/internal/account"
@@ -40,6 +39,9 @@ func (s *Survey) checkProfile() {
 	}
 	if chosen.RequiresOperator && !s.choices().Operator() {
 		refuse("take that out, or choose another profile", "the profile %s requires the operator, and operator is false (%s)", chosen.Name, s.Config.Origin("operator"))
+	}
+	if chosen.RequiresSELinux && s.spec.RuntimeEndpoint != "" {
+		s.warn("own-runtime", "see that its config has enable_selinux = true", "the profile "+chosen.Name+" requires SELinux, and containerd is your own")
 	}
 	if weakened := profile.Weakened(chosen, s.spec); len(weakened) > 0 {
 		s.warn("profile-weakened", "take them out, unless that is meant; `keelson audit` shows the effect",
@@ -88,10 +90,9 @@ func (p *pass) awaitServingCertificate(ctx context.Context, progress *supervise.
 
 // operate runs the operator for as long as the pass is the node's.
 func (p *pass) operate(ctx context.Context) {
-	objects := p.Plan.Stacks[slices.IndexFunc(p.Plan.Stacks, func(s render.Stack) bool { return s.Name == render.ProfileStack })]
 	(&operator.Operator{
-		Node: p.record.NodeName, API: p.clients.api, Registry: p.clients.roster.Registry, Stacks: p.clients.stacks,
-		Objects: objects, DisableDefaultTokens: p.input.Profile().DisableDefaultTokens, Logf: p.logf,
+		Node: p.record.NodeName, API: p.clients.api, Registry: p.clients.roster.Registry,
+		DisableDefaultTokens: p.input.Profile().DisableDefaultTokens, Logf: p.logf,
 		Report: func(job string, err error) {
 			p.note(health.Problem{Code: "operator-" + job, Severity: health.Warning}, "the operator cannot look after "+job, err)
 		},

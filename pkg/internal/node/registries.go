@@ -9,7 +9,6 @@ import (
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/relay"
 	"keelson.dev/keelson/pkg/internal/render"
-	"keelson.dev/keelson/pkg/internal/supervise"
 )
 
 // checkRegistries looks at the files that pulls depend on.
@@ -20,13 +19,6 @@ func (s *Survey) checkRegistries() {
 			s.warn("registry-tls", "put the file there, or correct its path in the registries' file", "pulls that may ask "+host+" will fail: "+err.Error())
 		}
 	}
-}
-
-func (p *pass) keepRelay(ctx context.Context, progress *supervise.Progress) error {
-	if !p.input.HasRelay() {
-		return p.children.Stop(ctx, render.RegistryRelay)
-	}
-	return p.child(render.RegistryRelay)(ctx, progress)
 }
 
 func (p *pass) reachRelay(ctx context.Context) error {

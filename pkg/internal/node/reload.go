@@ -33,6 +33,9 @@ func (s *supervisor) replan(ctx context.Context, load func() (*config.Loaded, er
 		return fmt.Errorf("%s: dataDir is %s, and cannot change from %s while the node runs; run `keelson stop`, move the directory, and start again",
 			loaded.Origin("dataDir"), now, was)
 	}
+	if loaded.Spec.BindAddress != s.pass.spec.BindAddress {
+		return fmt.Errorf("%s: bindAddress cannot change in a reload; restart the supervisor", loaded.Origin("bindAddress"))
+	}
 	underWay := !s.pass.ended()
 	node, err := s.prepare(ctx, loaded)
 	if err != nil {

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/render"
 )
 
@@ -24,7 +23,7 @@ func (s *supervisor) revive() func(context.Context, *pass) error {
 			dependents []string
 		}{
 			{render.Etcd, p.clients.roster.Etcd.Check, []string{render.APIServer}},
-			{render.APIServer, p.clients.endpoint("https", layout.APIPort, "/readyz"), p.podsOnAPIServer()},
+			{render.APIServer, p.reachOwnAPI, p.podsOnAPIServer()},
 		} {
 			checking, cancel := context.WithTimeout(ctx, 2*time.Second)
 			err := need.check(checking)

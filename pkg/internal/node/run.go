@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/netip"
 	"os"
 	"sync"
 	"syscall"
@@ -162,7 +163,11 @@ func (s *supervisor) serve(ctx context.Context, node *prepared) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if node.isServer() {
-		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprintf(":%d", layout.NodeAPIPort))
+		address := fmt.Sprintf(":%d", layout.NodeAPIPort)
+		if node.record.Bound {
+			address = netip.AddrPortFrom(node.record.Address, layout.NodeAPIPort).String()
+		}
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 		if err != nil {
 			return fmt.Errorf("open the node API: %w", err)
 		}

@@ -25,7 +25,7 @@ func (p *pass) steps() []supervise.Step {
 		{Name: render.Balancer, After: after("programs", "files"), Run: p.startBalancer},
 		{Name: render.Containerd, After: after("programs", "files"), Run: p.child(render.Containerd)},
 		{Name: "system images", After: after(render.Containerd), Run: p.ensureImages},
-		{Name: "registries", After: after("programs", "files"), Run: p.keepRelay},
+		{Name: "registries", After: after("programs", "files"), Run: p.child(render.RegistryRelay)},
 		{Name: render.Kubelet, After: after("system images", "registries", "network", "sysctls", render.Balancer), Run: p.startKubelet},
 		{Name: "image archives", After: after("system images"), Run: p.importArchives},
 	}
@@ -49,6 +49,7 @@ func (p *pass) steps() []supervise.Step {
 	return slices.Concat(onHost, toCluster, []supervise.Step{
 		{Name: render.KubeProxy, After: after("registration"), Run: p.child(render.KubeProxy)},
 		{Name: "pod network", After: after("registration"), Run: p.setUpPodNetwork},
+		{Name: render.ImageShare, After: after("registration"), Run: p.child(render.ImageShare)},
 		{Name: "kubelet certificate", After: after("registration"), Run: p.awaitServingCertificate},
 		{Name: "node ready", After: after("pod network"), Run: p.awaitNodeReady},
 		{Name: "cluster DNS", After: after("node ready", render.KubeProxy), Run: p.awaitDNS},

@@ -27,7 +27,7 @@ func must(t *testing.T, err error) {
 // load reads a config from words such as "pod-cidr=10.1.0.0/16".
 func load(t *testing.T, words string) *config.Loaded {
 	t.Helper()
-	sources := config.Sources{Path: filepath.Join(t.TempDir(), "empty.yaml"), Flags: map[string][]string{}, Stacks: []string{"coredns"}}
+	sources := config.Sources{Path: filepath.Join(t.TempDir(), "empty.yaml"), Flags: map[string][]string{}, Names: config.Names{Stacks: []string{"coredns"}}}
 	must(t, os.WriteFile(sources.Path, nil, 0o600))
 	for word := range strings.FieldsSeq(words) {
 		flag, value, _ := strings.Cut(word, "=")

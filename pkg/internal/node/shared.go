@@ -8,11 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/pki"
 	"keelson.dev/keelson/pkg/internal/profile"
 	"keelson.dev/keelson/pkg/internal/registry"
-	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/shared"
 )
 
@@ -91,6 +89,6 @@ func keepKeys(ctx context.Context, p *pass, contents *registry.Contents) error {
 func (p *pass) runsWithKeyring(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	_, metrics, _ := p.clients.get(ctx, "https://"+render.Local(layout.APIPort)+"/metrics")
+	_, metrics, _ := p.clients.get(ctx, p.ownAPI()+"/metrics")
 	return bytes.Contains(metrics, fmt.Appendf(nil, `hash="sha256:%x"`, sha256.Sum256(p.Target.Content(p.Layout.EncryptionConfig))))
 }

@@ -31,7 +31,8 @@ func (s *supervisor) status(ctx context.Context) health.Status {
 	if p.isServer() && (p.record.Created || p.isDone(render.Etcd)) {
 		looks.Go(func() { status.Etcd = new(p.clients.roster.Etcd.Survey(ctx, state.LoadView(p.Layout).Servers)) })
 	}
-	var ofVIP health.Problems
+	var ofVIP, ofStacks health.Problems
+	looks.Go(func() { ofStacks = p.stackProblems(ctx) })
 	looks.Go(func() { ofVIP = p.vipProblems(ctx) })
 	for i, c := range components {
 		looks.Go(func() {
@@ -49,7 +50,7 @@ func (s *supervisor) status(ctx context.Context) health.Status {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	status.Problems = append(append(health.Problems{}, p.warnings...), quorumProblems(status.Etcd)...)
-	status.Problems = append(status.Problems, ofVIP...)
+	status.Problems = append(append(status.Problems, ofVIP...), ofStacks...)
 	for _, code := range slices.Sorted(maps.Keys(s.standing)) {
 		status.Problems = append(status.Problems, s.standing[code])
 	}

@@ -13,6 +13,7 @@ import (
 	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
 
 	"keelson.dev/keelson/pkg/internal/apply"
+	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/roster"
 	"keelson.dev/keelson/pkg/internal/stack"
@@ -23,20 +24,14 @@ import (
 
 // The steps that need the API server.
 
-func (p *pass) applyStacks(ctx context.Context, progress *supervise.Progress) error {
-	for _, planned := range p.Plan.Stacks {
-		if err := progress.Await(ctx, "the stack "+planned.Name+" to be applied", bounded(func(ctx context.Context) error {
-			return p.clients.stacks.Apply(ctx, planned)
-		})); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // register labels the Node by server-side apply, and not through the kubelet, which sets labels only
 // when it first registers and never removes one.
 func (p *pass) register(ctx context.Context, progress *supervise.Progress) error {
+	if p.spec.ExternalIP != "" {
+		if err := progress.Await(ctx, "the Node to take its addresses", bounded(p.setAddresses)); err != nil {
+			return err
+		}
+	}
 	if err := p.awaitNode(ctx, progress, "the kubelet to register the node", func(node *corev1.Node) error {
 		for _, address := range node.Status.Addresses {
 			if address.Address == p.record.Address.String() {
@@ -57,6 +52,9 @@ func (p *pass) register(ctx context.Context, progress *supervise.Progress) error
 }
 
 func (p *pass) setUpPodNetwork(ctx context.Context, progress *supervise.Progress) error {
+	if !p.record.HasFlannel() {
+		return nil
+	}
 	// Before the CNI config, which lets pods start.
 	if err := p.child(render.PodNetwork)(ctx, progress); err != nil {
 		return err
@@ -78,7 +76,11 @@ func (p *pass) setUpPodNetwork(ctx context.Context, progress *supervise.Progress
 }
 
 func (p *pass) awaitNodeReady(ctx context.Context, progress *supervise.Progress) error {
-	return p.awaitNode(ctx, progress, "the node to be Ready", roster.Ready)
+	what := "the node to be Ready"
+	if p.record.OtherCNI == cluster.NoCNI {
+		what += ", which takes a pod network that you install"
+	}
+	return p.awaitNode(ctx, progress, what, roster.Ready)
 }
 
 // awaitDNS also gives a cluster that has grown a second DNS pod, so that names outlast the loss of a server.

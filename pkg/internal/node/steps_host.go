@@ -50,10 +50,16 @@ func (p *pass) setUpNetwork(ctx context.Context, _ *supervise.Progress) error {
 	return p.network.Ensure(ctx, p.Plan.Network)
 }
 
-// child runs a child as planned, and waits until it is healthy.
+// child runs a child as planned, or stops one that is not, and waits until its component is healthy.
 func (p *pass) child(name string) stepFunc {
 	return func(ctx context.Context, progress *supervise.Progress) error {
-		if err := p.children.Ensure(ctx, p.Target.Processes[name]); err != nil {
+		var err error
+		if spec, planned := p.Target.Processes[name]; planned {
+			err = p.children.Ensure(ctx, spec)
+		} else {
+			err = p.children.Stop(ctx, name)
+		}
+		if err != nil {
 			return err
 		}
 		return p.await(name)(ctx, progress)
@@ -71,7 +77,7 @@ func (p *pass) await(name string) stepFunc {
 				})
 			}
 		}
-		return nil // the component of a disabled stack
+		return nil // it is disabled
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/netip"
 	"os"
 	"time"
 
@@ -57,7 +58,7 @@ func (p *pass) kubeletCanReplacePods(ctx context.Context) bool {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	if p.clients.endpoint("https", layout.APIPort, "/readyz")(ctx) != nil {
+	if p.reachOwnAPI(ctx) != nil {
 		return false
 	}
 	return supervise.Retry(ctx, func(ctx context.Context) error {
@@ -77,7 +78,7 @@ func (p *pass) writeStaticPods(ctx context.Context, progress *supervise.Progress
 	// A client that is refused backs off, and the controller manager exits after ten seconds of that.
 	// Once the port is open, the kernel holds their connections until the API server takes them.
 	if err := progress.Await(ctx, "kube-apiserver to listen", func(ctx context.Context) error {
-		_, err := p.lookAtStaticPod(ctx, render.APIServer, func(ctx context.Context) error { return dial(ctx, layout.APIPort) })
+		_, err := p.lookAtStaticPod(ctx, render.APIServer, func(ctx context.Context) error { return dial(ctx, p.record.LocalAPI(), layout.APIPort) })
 		return err
 	}); err != nil {
 		return err
@@ -89,8 +90,8 @@ func (p *pass) writeStaticPods(ctx context.Context, progress *supervise.Progress
 	return errors.Join(errs...)
 }
 
-func dial(ctx context.Context, port int) error {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", render.Local(port))
+func dial(ctx context.Context, addr netip.Addr, port uint16) error {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", netip.AddrPortFrom(addr, port).String())
 	if err != nil {
 		return err
 	}

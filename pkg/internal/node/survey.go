@@ -1,6 +1,7 @@
 package node
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"slices"
@@ -34,6 +35,12 @@ type Build struct {
 	Profiles []profile.Profile
 }
 
+func (b Build) payloadFile(name string) ([]byte, error) {
+	var content bytes.Buffer
+	err := b.Payload.Extract(name, &content)
+	return content.Bytes(), err
+}
+
 // Survey is a config, and what the host and the stored state have to say to it. Taking one writes nothing.
 type Survey struct {
 	Config *config.Loaded
@@ -56,6 +63,7 @@ type Survey struct {
 	outside bool
 	// vipBlocked is set when the server must do without kube-vip.
 	vipBlocked bool
+	oidcCA     []byte
 	// secrets returns a server's stored ones or, before a cluster's first boot, new ones.
 	secrets func() (*pki.Secrets, error)
 }
@@ -133,6 +141,8 @@ func (s *Survey) Preflight(ctx context.Context) health.Problems {
 		InstallSize: s.build.Payload.InstalledSize(), Started: len(children) > 0,
 		SELinux: s.choices().SELinux(), EtcdUser: s.isServer() && s.choices().Profile().EtcdUser,
 		Relay: s.choices().HasRelay(), EtcdMetrics: s.choices().EtcdMetrics(), BalancerPort: s.spec.BalancerPort,
+		Share: s.choices().SharesImages(), NoProxy: !s.choices().Runs(cluster.KubeProxy), NoScheduler: !s.choices().Runs(cluster.Scheduler),
+		NoOverlay: s.spec.Snapshotter == layout.Native || s.spec.RuntimeEndpoint != "",
 	}))
 }
 
@@ -166,8 +176,9 @@ func (s *Survey) render(sign func(request []byte) ([]byte, error)) (*Desired, er
 	d := &Desired{input: render.Input{
 		Config: s.spec, Registries: s.Config.Registries, Layout: s.Layout, Host: s.facts, Build: s.build.Info, Stacks: s.build.Stacks,
 		Profiles: s.build.Profiles, Shared: s.shared, View: s.view, Key: s.key, CA: pki.PEM(issuer.CA()), Secrets: secrets, VIPBlocked: s.vipBlocked,
+		Payload: s.build.payloadFile, OIDCCA: s.oidcCA,
 		Node: render.Node{
-			Name: r.NodeName, Role: r.Role, Addresses: r.Addresses(), CgroupDriver: r.CgroupDriver, Fixed: r.Fixed,
+			Name: r.NodeName, Role: r.Role, Addresses: r.Addresses(), Bound: r.Bound, CgroupDriver: r.CgroupDriver, Fixed: r.Fixed,
 			PodSubnet: r.PodSubnet, Joins: r.Joins(), EtcdPeers: r.Join.EtcdPeers,
 		},
 	}}

@@ -27,7 +27,7 @@ func (s *Survey) checkVIP() (blocked bool) {
 	switch {
 	case !s.isServer() || s.outside:
 		return false
-	case !in.WantsVIP():
+	case !render.WantsVIP(s.spec):
 		if config.Interface != "" {
 			s.warn("vip-interface", "set vip.address or vip.pool, or remove vip.interface", "vip.interface is set, and there is no floating address to put on it")
 		}

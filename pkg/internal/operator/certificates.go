@@ -14,26 +14,29 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/kubernetes/pkg/apis/certificates"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/loop"
 	"keelson.dev/keelson/pkg/internal/registry"
 )
 
-const nodeUser = "system:node:"
+const (
+	nodeUser = "system:node:"
+	// A kubelet sets it when it leaves its addresses to another.
+	externalAnnotation = "alpha.kubernetes.io/provided-node-ip"
+)
 
 // certificates answers the requests of kubelets for serving certificates. Those of anyone else are left to an administrator.
-func (o *Operator) certificates() job {
+func (o *Operator) certificates() loop.Loop {
 	serving := fields.OneTermEqualSelector("spec.signerName", certificatesv1.KubeletServingSignerName)
 	client := o.API.CertificatesV1()
-	return job{
-		name: "certificates",
-		sources: func() ([]source, error) {
-			watcher := cache.NewListWatchFromClient(client.RESTClient(), "certificatesigningrequests", "", serving)
-			return []source{{watcher, new(certificatesv1.CertificateSigningRequest)}}, nil
-		},
-		sync: func(ctx context.Context) error {
+	return loop.Loop{
+		Name: "certificates",
+		Sources: []loop.Source{{
+			Client: client.RESTClient(), Resource: "certificatesigningrequests", Example: new(certificatesv1.CertificateSigningRequest), Fields: serving.String(),
+		}},
+		Sync: func(ctx context.Context) error {
 			list, err := client.CertificateSigningRequests().List(ctx, metav1.ListOptions{FieldSelector: serving.String()})
 			if err != nil {
 				return err
@@ -51,7 +54,9 @@ func (o *Operator) certificates() job {
 					Type: certificatesv1.CertificateApproved, Status: corev1.ConditionTrue, Reason: "KeelsonOperator",
 					Message: "it has only the node's own name and addresses",
 				}
-				if fault := judge(request.Spec, contents); fault != nil {
+				if fault := judge(request.Spec, contents); fault != nil && o.onlyExternal(ctx, request.Spec, contents) {
+					continue
+				} else if fault != nil {
 					answer.Type, answer.Message = certificatesv1.CertificateDenied, fault.Error()
 					o.Logf("denied the certificate request %s of %s: %v", request.Name, request.Spec.Username, fault)
 				}
@@ -65,8 +70,22 @@ func (o *Operator) certificates() job {
 	}
 }
 
+// onlyExternal is true of a request that would be granted, if a Node that gets its addresses from a cloud provider or
+// from externalIP were taken at its word. Nothing vouches for those, so the request is left to an administrator.
+func (o *Operator) onlyExternal(ctx context.Context, spec certificatesv1.CertificateSigningRequestSpec, contents *registry.Contents) bool {
+	node, err := o.API.CoreV1().Nodes().Get(ctx, strings.TrimPrefix(spec.Username, nodeUser), metav1.GetOptions{})
+	if err != nil || !metav1.HasAnnotation(node.ObjectMeta, externalAnnotation) {
+		return false
+	}
+	var listed []string
+	for _, address := range node.Status.Addresses {
+		listed = append(listed, address.Address)
+	}
+	return judge(spec, contents, listed...) == nil
+}
+
 // judge goes by the registry and not by the Node, whose addresses are whatever its kubelet says.
-func judge(spec certificatesv1.CertificateSigningRequestSpec, contents *registry.Contents) error {
+func judge(spec certificatesv1.CertificateSigningRequestSpec, contents *registry.Contents, also ...string) error {
 	node, known := contents.Nodes[strings.TrimPrefix(spec.Username, nodeUser)]
 	if !known || !slices.Contains(spec.Groups, cluster.IdentityGroup(node.KeyID)) {
 		return errors.New("the requester is not a member of the cluster, or was removed from it")
@@ -85,12 +104,12 @@ func judge(spec certificatesv1.CertificateSigningRequestSpec, contents *registry
 		return fmt.Errorf("it is for %.100q, and not for the requester", request.Subject.CommonName)
 	}
 	for _, name := range request.DNSNames {
-		if name != node.Name {
+		if name != node.Name && !slices.Contains(also, name) {
 			return fmt.Errorf("%.100q is not the node's name", name)
 		}
 	}
 	for _, ip := range request.IPAddresses {
-		if addr, _ := netip.AddrFromSlice(ip); !slices.Contains(node.Addresses, addr.Unmap()) {
+		if addr, _ := netip.AddrFromSlice(ip); !slices.Contains(node.Addresses, addr.Unmap()) && !slices.Contains(also, ip.String()) {
 			return fmt.Errorf("%s is not an address of the node, which has %s", ip, cluster.Join(node.Addresses))
 		}
 	}

@@ -32,6 +32,9 @@ func checkFirewall(_ context.Context, s Subject) (problems health.Problems) {
 	if s.Record.FlannelBackend == cluster.VXLAN {
 		ports = append(ports, fmt.Sprintf("%d/udp", layout.VXLANPort))
 	}
+	if s.Share {
+		ports = append(ports, fmt.Sprintf("%d/tcp", layout.SharePort))
+	}
 	const blocks = "blocks the traffic of nodes and pods unless it is allowed"
 
 	if running("firewalld") {

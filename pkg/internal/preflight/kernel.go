@@ -60,7 +60,7 @@ func checkKernel(ctx context.Context, s Subject) (problems health.Problems) {
 		missing(module, probe())
 	}
 	withModule("overlay", func() error {
-		if known, _ := os.ReadFile("/proc/filesystems"); !strings.Contains(string(known), "\toverlay\n") {
+		if known, _ := os.ReadFile("/proc/filesystems"); !strings.Contains(string(known), "\toverlay\n") && !s.NoOverlay {
 			return errors.New("/proc/filesystems does not list it")
 		}
 		return nil

@@ -43,8 +43,16 @@ func checkPorts(ctx context.Context, s Subject) (problems health.Problems) {
 	if s.Relay {
 		needs = append(needs, need{layout.RelayPort, render.RegistryRelay})
 	}
-	for _, need := range needs {
-		probe, err := new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprintf(":%d", need.port))
+	if s.Share {
+		needs = append(needs, need{layout.SharePort, render.ImageShare})
+	}
+	unused := map[string]bool{render.KubeProxy: s.NoProxy, render.Scheduler: s.NoScheduler, render.PodNetwork: !s.Record.HasFlannel()}
+	for _, need := range slices.DeleteFunc(needs, func(n need) bool { return unused[n.user] }) {
+		host := ""
+		if s.Record.Bound && slices.Contains([]int{layout.APIPort, layout.NodeAPIPort, layout.KubeletPort}, need.port) {
+			host = s.Record.Address.String()
+		}
+		probe, err := new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(host, strconv.Itoa(need.port)))
 		if err == nil {
 			if need.port == layout.EtcdPeerPort && !s.Record.Created && !s.Record.Joins() {
 				problems = append(problems, checkOldPeers(probe)...)

@@ -33,9 +33,11 @@ type Subject struct {
 	Started bool
 	// SELinux and EtcdUser say what the config and the profile ask of the host.
 	SELinux, EtcdUser bool
+	// NoOverlay is set when images are not kept on overlayfs in the data directory.
+	NoOverlay bool
 	// These say which ports the config asks for.
-	Relay, EtcdMetrics bool
-	BalancerPort       int
+	Relay, EtcdMetrics, Share, NoProxy, NoScheduler bool
+	BalancerPort                                    int
 }
 
 // Check is one named look at the host.
@@ -117,8 +119,8 @@ func checkCgroups(_ context.Context, s Subject) (problems health.Problems) {
 func checkDisk(_ context.Context, s Subject) (problems health.Problems) {
 	const roomForData = 512 << 20
 	disk, dir := s.Facts.DataDisk, s.Layout.DataDir
-	if disk.Overlay {
-		problems = failure("data-on-overlay", "put dataDir on ext4 or XFS; in a container, mount a volume there",
+	if disk.Overlay && !s.NoOverlay {
+		problems = failure("data-on-overlay", "put dataDir on ext4 or XFS; in a container, mount a volume there; or set snapshotter to native",
 			"%s is on overlayfs, which cannot hold containers' layers", dir)
 	}
 	if disk.NoExec {
@@ -172,6 +174,7 @@ func checkRanges(_ context.Context, s Subject) (problems health.Problems) {
 		for _, network := range networks {
 			switch {
 			case !network.To.Overlaps(own.prefix):
+			case s.Record.Created && !s.Record.HasFlannel() && network.To.Bits() >= own.prefix.Bits(): // that pod network's
 			case network.Via.IsValid() && network.To.Bits() < own.prefix.Bits():
 				problems = append(problems, warning("range-shadows-route", "if hosts there matter, "+fmt.Sprintf(fix, own.key),
 					"%s %s hides part of the route to %s on %s", own.key, own.prefix, network.To, network.Link)...)

@@ -103,5 +103,8 @@ func Weakened(p Profile, spec v1.Spec) (found []string) {
 			}
 		}
 	}
+	if spec.AuditPolicy != "" && slices.ContainsFunc(p.APIServerFlags, func(f Flag) bool { return f.Name == "--audit-policy-file" }) {
+		found = append(found, "auditPolicy")
+	}
 	return found
 }

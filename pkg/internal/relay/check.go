@@ -11,7 +11,6 @@ import (
 	"github.com/containerd/containerd/v2/core/images"
 	"github.com/distribution/reference"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
-	"golang.org/x/net/http/httpproxy"
 
 	"keelson.dev/keelson/pkg/internal/mirror"
 )
@@ -28,15 +27,15 @@ type Answer struct {
 }
 
 // Check asks every endpoint that a pull may ask, and returns their answers in a pull's order.
-func Check(ctx context.Context, config mirror.Config, proxies *httpproxy.Config, image reference.Named) []Answer {
-	endpoints := config.Endpoints(reference.Domain(image))
+func (s Source) Check(ctx context.Context, image reference.Named) []Answer {
+	endpoints := s.Config.Endpoints(reference.Domain(image))
 	answers := make([]Answer, len(endpoints))
 	var asking sync.WaitGroup
 	for i, endpoint := range endpoints {
 		asking.Go(func() {
 			answer := Answer{Endpoint: endpoint.String(), Repository: endpoint.Repository(reference.Path(image))}
 			var err error
-			answer.Digest, err = ask(ctx, endpoint, proxies, image)
+			answer.Digest, err = s.ask(ctx, endpoint, image)
 			if answer.Found = err == nil; err != nil {
 				answer.Problem = explain(endpoint, err)
 			}
@@ -47,12 +46,12 @@ func Check(ctx context.Context, config mirror.Config, proxies *httpproxy.Config,
 	return answers
 }
 
-func ask(ctx context.Context, endpoint mirror.Endpoint, proxies *httpproxy.Config, image reference.Named) (digest string, err error) {
+func (s Source) ask(ctx context.Context, endpoint mirror.Endpoint, image reference.Named) (digest string, err error) {
 	c, err := newClient(endpoint, reference.Path(image))
 	if err != nil {
 		return "", err
 	}
-	c.transport.Proxy = func(r *http.Request) (*url.URL, error) { return proxies.ProxyFunc()(r.URL) }
+	c.transport.Proxy = s.proxy
 	defer c.transport.CloseIdleConnections()
 	version := "latest"
 	if pinned, ok := image.(reference.Digested); ok {

@@ -111,7 +111,7 @@ func TestCheck(t *testing.T) {
 	})
 	for tag, want := range map[string]string{"": "sha256:1", ":page": "a web page", ":closed": "cannot sign in", ":gone": "404 Not Found"} {
 		image, _ := reference.ParseNormalizedNamed("a.test/team/app" + tag)
-		answers := Check(t.Context(), config, new(httpproxy.Config), image)
+		answers := Source{config, new(httpproxy.Config)}.Check(t.Context(), image)
 		if got := answers[0]; len(answers) != 1 || got.Found != (tag == "") || !strings.Contains(got.Digest+got.Problem, want) {
 			t.Errorf("%s: got %+v, want %s", image, answers, want)
 		}

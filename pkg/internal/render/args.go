@@ -42,8 +42,13 @@ func Value(args []string, name string) (value string, given bool) {
 
 const loopback = "127.0.0.1"
 
-// Loopback is the address at which a node reaches its own components.
-func Loopback() netip.Addr { return netip.MustParseAddr(loopback) }
+// localAPI is the address at which a server reaches its own API server and node API.
+func (in Input) localAPI() netip.Addr {
+	if in.Node.Bound {
+		return in.Node.Address()
+	}
+	return netip.MustParseAddr(loopback)
+}
 
 // Local is the address of a port on the node's loopback link.
 func Local(port int) string { return loopback + ":" + strconv.Itoa(port) }

@@ -52,7 +52,8 @@ func (in Input) containerd() Process {
 // containerdConfig uses tables, because containerd keeps the Go types of its CRI settings internal.
 // Every path is the node's own, so that a Docker or containerd on the same host is left alone.
 func (in Input) containerdConfig() (File, error) {
-	l := in.Layout
+	l, snapshotter := in.Layout, cmp.Or(in.Config.Snapshotter, layout.Overlay)
+	cniPrograms, cniConfig := in.cniDirs()
 	config := table{
 		"version": 4,
 		"root":    l.ContainerdRoot,
@@ -63,7 +64,7 @@ func (in Input) containerdConfig() (File, error) {
 			"io.containerd.internal.v1.opt", // would make /opt/containerd
 			"io.containerd.snapshotter.v1.blockfile", "io.containerd.snapshotter.v1.erofs", "io.containerd.differ.v1.erofs",
 		},
-		"required_plugins": []string{"io.containerd.grpc.v1.cri", "io.containerd.snapshotter.v1." + layout.Snapshotter},
+		"required_plugins": []string{"io.containerd.grpc.v1.cri", "io.containerd.snapshotter.v1." + snapshotter},
 		"plugins": table{
 			"io.containerd.server.v1.grpc":  table{"address": l.ContainerdSocket},
 			"io.containerd.server.v1.ttrpc": table{"address": l.ContainerdSocket + ".ttrpc"},
@@ -80,13 +81,16 @@ func (in Input) containerdConfig() (File, error) {
 				"stats_collect_period":   "10s",
 				"restrict_oom_score_adj": !in.Host.CanLowerOOMScore,
 				"enable_selinux":         in.SELinux(),
-				"cni":                    table{"bin_dirs": []string{l.BinDir}, "conf_dir": l.CNIConfDir, "use_internal_loopback": true},
+				"cni":                    table{"bin_dirs": cniPrograms, "conf_dir": cniConfig, "use_internal_loopback": true},
 				"containerd":             table{"runtimes": in.runtimes()},
 			},
 		},
 	}
 	if in.Host.CanLowerOOMScore {
 		config["oom_score"] = -999
+	}
+	if snapshotter != layout.Overlay {
+		config["plugins"].(table)["io.containerd.cri.v1.images"].(table)["snapshotter"] = snapshotter
 	}
 	content, err := toml.Marshal(config)
 	return File{Path: l.ContainerdConfig, Mode: 0o600, Content: content}, err

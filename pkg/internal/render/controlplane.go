@@ -13,10 +13,11 @@ import (
 
 func (in Input) apiServer() StaticPod {
 	at := in.Layout.PKI
-	ofProfile, filesOfProfile := in.profileArgs()
+	ofKeys, filesOfKeys := in.accessArgs()
+	ofProfile, filesOfProfile := in.profileArgs(ofKeys)
 	c := component{
 		name: APIServer, port: layout.APIPort, live: "/livez", ready: "/readyz", cpu: "250m",
-		extraArgs: slices.Concat(ofProfile, in.Config.APIServer.ExtraArgs), moreFiles: filesOfProfile,
+		extraArgs: slices.Concat(ofProfile, ofKeys), moreFiles: slices.Concat(filesOfProfile, filesOfKeys),
 		watched: []string{filepath.Dir(in.Layout.EncryptionConfig)}, writable: in.pluginDirs(),
 		flags: flags{
 			"advertise-address":        cmp.Or(in.Config.AdvertiseAddress, in.Node.Address().String()),
@@ -33,6 +34,7 @@ func (in Input) apiServer() StaticPod {
 			"encryption-provider-config":                  in.Layout.EncryptionConfig,
 			"encryption-provider-config-automatic-reload": "true",
 
+			"enable-aggregator-routing":          "true", // so that it does not depend on kube-proxy
 			"requestheader-allowed-names":        frontProxyUser,
 			"requestheader-username-headers":     "X-Remote-User",
 			"requestheader-group-headers":        "X-Remote-Group",
@@ -55,6 +57,9 @@ func (in Input) apiServer() StaticPod {
 			"service-account-signing-key-file": at("sa.key"),
 		},
 	}
+	if in.Node.Bound {
+		c.flags["bind-address"] = in.Node.Address().String()
+	}
 	if in.Config.NodePortRange != "" {
 		c.flags["service-node-port-range"] = in.Config.NodePortRange
 	}
@@ -71,7 +76,11 @@ func (in Input) apiServer() StaticPod {
 	anonymous, _ := Value(c.extraArgs, "anonymous-auth")
 	allowed, err := strconv.ParseBool(anonymous)
 	c.portOnly = err == nil && !allowed
-	return adjust(in.staticPod(c), in.Config.APIServer)
+	given := in.Config.APIServer
+	if policy := in.Config.AuditPolicy; policy != "" {
+		given.ExtraMounts = append([]string{policy + ":" + policy + ":ro"}, given.ExtraMounts...)
+	}
+	return adjust(in.staticPod(c), given)
 }
 
 func (in Input) controllerManager() StaticPod {
@@ -95,6 +104,9 @@ func (in Input) controllerManager() StaticPod {
 		"cluster-signing-key-file":         at("ca.key"),
 		"service-account-private-key-file": at("sa.key"),
 	})
+	if name := in.Config.CloudProvider.Name; name != "" {
+		c.flags["cloud-provider"] = name
+	}
 	return adjust(in.staticPod(c), in.Config.ControllerManager)
 }
 

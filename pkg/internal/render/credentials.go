@@ -19,6 +19,9 @@ const (
 	frontProxyUser    = "front-proxy-client"
 )
 
+// BalancerUser is the name by which one node calls another. It has no rights in the API.
+const BalancerUser = "keelson:balancer"
+
 // podNetworkUser may read what routes and policies are made of.
 const podNetworkUser = "keelson:pod-network"
 
@@ -44,7 +47,7 @@ func IdentitiesOf(name, keyID string, addresses []netip.Addr) NodeIdentities {
 		Kubelet:        client(pki.ClusterCA, "system:node:"+name, "system:nodes", group),
 		KubeProxy:      client(pki.ClusterCA, "system:kube-proxy", group),
 		PodNetwork:     client(pki.ClusterCA, podNetworkUser, group),
-		Balancer:       client(pki.ClusterCA, "keelson:balancer", group),
+		Balancer:       client(pki.ClusterCA, BalancerUser, group),
 	}
 }
 
@@ -73,6 +76,9 @@ func (in Input) NodeAPI() pki.Identity {
 // publicNames are those by which a server is reached from elsewhere.
 func (in Input) publicNames() []string {
 	names := slices.Concat([]string{in.Node.Name}, texts(in.Node.Addresses), in.Config.TLSSANs)
+	if in.Config.ExternalIP != "" {
+		names = append(names, strings.Split(in.Config.ExternalIP, ",")...)
+	}
 	if in.Config.VIP.Address != "" {
 		names = append(names, in.Config.VIP.Address)
 	}
@@ -125,7 +131,7 @@ func (in Input) kubeconfigs() []Kubeconfig {
 	if !in.isServer() {
 		return configs
 	}
-	api := localURL(layout.APIPort)
+	api := URL(in.localAPI(), layout.APIPort)
 	admin := client(pki.ClusterCA, "kubernetes-admin", adminGroup)
 	direct := func(path string, id pki.Identity) Kubeconfig {
 		return Kubeconfig{Path: path, Mode: 0o600, Server: api, Identity: id}

@@ -63,7 +63,9 @@ func (p *Plan) Items() ([]Item, error) {
 		add("route", services.String(), fmt.Sprintf("dev %s src %s", p.Network.Link, p.Network.Addresses[i]), "")
 	}
 	for _, pods := range p.Network.PodCIDR {
-		add("masquerade", pods.String(), "", "")
+		if p.Network.Flannel {
+			add("masquerade", pods.String(), "", "")
+		}
 	}
 	for _, image := range p.Images {
 		add("image", image.Name, image.Program, "")
@@ -93,9 +95,21 @@ func (p *Plan) Items() ([]Item, error) {
 		if stack.Disabled {
 			add("stack", stack.Name, "disabled", "")
 			continue
+		} else if stack.Err != nil {
+			add("stack", stack.Name, stack.Err.Error(), "")
 		}
-		for _, file := range slices.Sorted(maps.Keys(stack.Files)) {
-			add("stack", stack.Name+"/"+file, "", string(stack.Files[file]))
+		files := map[string]string{}
+		for _, object := range stack.Objects {
+			text, err := yaml.Marshal(object.Object)
+			if err != nil {
+				return nil, err
+			} else if files[object.File] != "" {
+				files[object.File] += "---\n"
+			}
+			files[object.File] += string(text)
+		}
+		for _, file := range slices.Sorted(maps.Keys(files)) {
+			add("stack", stack.Name+"/"+file, "", files[file])
 		}
 	}
 	return items, nil

@@ -20,6 +20,9 @@ const (
 	controlPlaneRole = "node-role.kubernetes.io/control-plane"
 )
 
+// ExternalIPLabel is on a Node whose addresses its supervisor sets.
+const ExternalIPLabel = "keelson.dev/external-ip"
+
 func (in Input) kubelet() Process {
 	l := in.Layout
 	process := Process{
@@ -36,6 +39,10 @@ func (in Input) kubelet() Process {
 	if provider := in.Config.CredentialProvider; provider.Config != "" {
 		defaults["image-credential-provider-config"], defaults["image-credential-provider-bin-dir"] = provider.Config, provider.BinDir
 		process.UserInputs = []string{provider.Config}
+	}
+	// Only then does the kubelet leave the Node's addresses to another.
+	if in.Config.CloudProvider.Name != "" || in.Config.ExternalIP != "" {
+		defaults["cloud-provider"] = "external"
 	}
 	if other := in.Config.Kubelet.Path; other != "" {
 		process.Path, process.UserInputs = in.stable(Kubelet), append(process.UserInputs, other)
@@ -71,7 +78,7 @@ func (in Input) kubeletConfig() (File, error) {
 		VolumePluginDir:          filepath.Join(l.KubeletDir, "volumeplugins"), // the default is under /usr, which may be read-only
 
 		ClusterDomain:          in.Node.ClusterDomain,
-		ClusterDNS:             []string{in.Node.DNSServiceIP().String()},
+		ClusterDNS:             []string{in.Node.DNS().String()},
 		ResolverConfig:         &l.ResolvConf,
 		MakeIPTablesUtilChains: new(false),
 		RegisterWithTaints:     in.nodeTaints(),
@@ -85,6 +92,9 @@ func (in Input) kubeletConfig() (File, error) {
 		},
 		ImageGCHighThresholdPercent: new(collectAt),
 		ImageGCLowThresholdPercent:  new(collectAt - max(1, (100-collectAt)/3)),
+	}
+	if in.Node.Bound {
+		config.Address = in.Node.Address().String()
 	}
 	if in.Profile().KubeletServerTLSBootstrap {
 		config.ServerTLSBootstrap, config.TLSCertFile, config.TLSPrivateKeyFile = true, "", ""
@@ -149,6 +159,9 @@ func (in Input) nodeLabels() map[string]string {
 	labels := map[string]string{}
 	if in.isServer() {
 		labels[controlPlaneRole] = ""
+	}
+	if in.Config.ExternalIP != "" {
+		labels[ExternalIPLabel] = "true"
 	}
 	maps.Copy(labels, in.Config.NodeLabels)
 	return labels

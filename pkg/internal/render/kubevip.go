@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	v1 "keelson.dev/keelson/pkg/apis/config/v1"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/pki"
 	"keelson.dev/keelson/pkg/internal/version"
@@ -39,13 +40,10 @@ type VIP struct {
 }
 
 // WantsVIP reports whether the config asks for floating addresses.
-func (in Input) WantsVIP() bool { return in.Config.VIP.Address != "" || len(in.Config.VIP.Pool) > 0 }
+func WantsVIP(spec v1.Spec) bool { return spec.VIP.Address != "" || len(spec.VIP.Pool) > 0 }
 
 // ClusterHasVIP reports whether the cluster's servers are to run kube-vip.
-func (in Input) ClusterHasVIP() bool {
-	return in.WantsVIP() && !slices.Contains(in.Config.Disable, KubeVIP) &&
-		slices.ContainsFunc(in.Stacks, func(s NamedStack) bool { return s.Name == KubeVIP })
-}
+func (in Input) ClusterHasVIP() bool { return WantsVIP(in.Config) && in.HasStack(KubeVIP) }
 
 // KubeVIPFiles are kube-vip's manifest and credential. Its own guides have people write files of these names.
 func KubeVIPFiles(l layout.Layout) []MarkedFile {
@@ -69,7 +67,7 @@ func (in Input) addKubeVIP(plan *Plan) {
 	config := in.Config.VIP
 	plan.VIP = VIP{Link: cmp.Or(config.Interface, in.link().Link), Address: config.Address, Pool: config.Pool}
 	// Not the balancer: a server whose own API server has stopped must lose the election.
-	credential := Kubeconfig{Path: in.Layout.Kubeconfig(KubeVIP), Mode: 0o600, Server: localURL(layout.APIPort), Identity: client(pki.ClusterCA, KubeVIPUser)}
+	credential := Kubeconfig{Path: in.Layout.Kubeconfig(KubeVIP), Mode: 0o600, Server: URL(in.localAPI(), layout.APIPort), Identity: client(pki.ClusterCA, KubeVIPUser)}
 	plan.Kubeconfigs = append(plan.Kubeconfigs, credential)
 	plan.StaticPods = append(plan.StaticPods, in.kubeVIP(plan.VIP, credential.Path))
 }

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"net/netip"
 	"path/filepath"
-	"slices"
 	"strconv"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
@@ -29,7 +28,7 @@ func (in Input) network() Network {
 	}
 	return Network{
 		Sysctls: sysctls, PodCIDR: in.Node.PodCIDR, ServiceCIDR: in.Node.ServiceCIDR, Addresses: in.Node.Addresses, Link: in.link().Link,
-		Policy: !slices.Contains(in.Config.Disable, cluster.NetworkPolicy),
+		Flannel: in.Node.HasFlannel(), Policy: in.Node.HasFlannel() && in.Runs(cluster.NetworkPolicy), Proxy: in.Runs(cluster.KubeProxy),
 	}
 }
 

@@ -4,6 +4,7 @@ package render
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"net/netip"
 	"path/filepath"
@@ -30,15 +31,22 @@ const (
 	Balancer          = "balancer"
 	PodNetwork        = "pod-network"
 	RegistryRelay     = "registry-relay"
+	ImageShare        = "image-share"
 	APIServer         = "kube-apiserver"
 	ControllerManager = "kube-controller-manager"
 	Scheduler         = "kube-scheduler"
 	KubeVIP           = "kube-vip"
 )
 
+// The programs that stacks' pods run from the one executable.
+const (
+	MetricsServer = "metrics-server"
+	VolumeHelper  = "volume-helper"
+)
+
 // Children names every component that a supervisor may run as its child.
 func Children() []string {
-	return []string{Containerd, Etcd, Kubelet, KubeProxy, Balancer, PodNetwork, RegistryRelay}
+	return []string{Containerd, Etcd, Kubelet, KubeProxy, Balancer, PodNetwork, RegistryRelay, ImageShare}
 }
 
 // ControlPlane names the components that a server runs as static pods.
@@ -63,6 +71,10 @@ type Input struct {
 	Shared   map[string][]byte
 	Stacks   []NamedStack
 	Profiles []profile.Profile
+	// Payload returns a file of the build's payload.
+	Payload func(name string) ([]byte, error)
+	// OIDCCA is the content of oidc.caFile.
+	OIDCCA []byte
 	// VIPBlocked is set when kube-vip would cost this host a file or an address of the user's.
 	VIPBlocked bool
 }
@@ -72,7 +84,9 @@ type Node struct {
 	Name string
 	Role cluster.Role
 	// Addresses has one address of each of the cluster's families.
-	Addresses    []netip.Addr
+	Addresses []netip.Addr
+	// Bound is set if its ports are open at its primary address alone.
+	Bound        bool
 	CgroupDriver string
 	cluster.Fixed
 	// PodSubnet is empty until the cluster has given the node one.
@@ -88,14 +102,8 @@ func (n Node) Address() netip.Addr { return n.Addresses[0] }
 // APIServiceIP is the address of the Service "kubernetes".
 func (n Node) APIServiceIP() netip.Addr { return n.ServiceCIDR[0].Addr().Next() }
 
-// DNSServiceIP is the address of the cluster's DNS: by convention, the tenth of the Service range.
-func (n Node) DNSServiceIP() netip.Addr {
-	addr := n.ServiceCIDR[0].Addr()
-	for range 10 {
-		addr = addr.Next()
-	}
-	return addr
-}
+// Runs is false of one of cluster.Switches that the key disable names.
+func (in Input) Runs(part string) bool { return !slices.Contains(in.Config.Disable, part) }
 
 func (in Input) isServer() bool { return in.Node.Role == cluster.Server }
 
@@ -178,14 +186,14 @@ type Kubeconfig struct {
 type Network struct {
 	// Sysctls are by their path under /proc/sys.
 	Sysctls map[string]string
-	// PodCIDR is masqueraded on its way out of the cluster.
+	// PodCIDR is masqueraded on its way out of the cluster, if Flannel is set.
 	PodCIDR cluster.Ranges
 	// ServiceCIDR is routed to Link, each range from the address of its family in Addresses.
 	ServiceCIDR cluster.Ranges
 	Addresses   []netip.Addr
 	Link        string
-	// Policy is set when NetworkPolicy is enforced.
-	Policy bool
+	// Flannel is set when the node runs the pod network, Policy when that enforces NetworkPolicy, and Proxy with kube-proxy.
+	Flannel, Policy, Proxy bool
 }
 
 // Image is an image that the node assembles.
@@ -230,30 +238,64 @@ func (in Input) Plan() (*Plan, error) {
 		Kubeconfigs:  in.kubeconfigs(),
 		Network:      in.network(),
 		Images:       in.images(),
-		Processes:    []Process{in.containerd(), in.kubelet(), in.kubeProxy(), in.balancer(), in.podNetwork()},
+		Processes:    in.processes(),
 		NodeLabels:   in.nodeLabels(),
 		NodeTaints:   in.nodeTaints(),
 	}
 	following, err := in.FilesOfView()
 	errs := []error{err}
 	plan.Files = slices.Concat(in.secretFiles(), in.hostFiles(), []File{in.resolvConf()}, following)
-	renderers := []func() (File, error){in.containerdConfig, in.kubeletConfig}
-	if len(in.Node.PodSubnet) > 0 {
+	renderers := []func() (File, error){in.kubeletConfig}
+	if in.Config.RuntimeEndpoint == "" {
+		renderers = slices.Insert(renderers, 0, in.containerdConfig)
+	}
+	if !in.Node.HasFlannel() {
+		renderers = append(renderers, in.podKubeconfig)
+		in.addCiliumSysctls(plan)
+	} else if len(in.Node.PodSubnet) > 0 {
 		renderers = append(renderers, in.CNIConfig)
 	}
 	if in.isServer() {
 		plan.Processes = append(plan.Processes, in.Etcd())
-		plan.StaticPods = []StaticPod{in.apiServer(), in.controllerManager(), in.scheduler()}
+		plan.StaticPods = []StaticPod{in.apiServer(), in.controllerManager()}
+		if scheduler := in.scheduler(); in.Runs(cluster.Scheduler) {
+			plan.StaticPods = append(plan.StaticPods, scheduler)
+		} else {
+			plan.Absent = append(plan.Absent, MarkedFile{Path: scheduler.Path, Mark: RevisionAnnotation, Pod: Scheduler})
+		}
+		if in.Config.OIDC.IssuerURL != "" {
+			renderers = append(renderers, in.authentication)
+		}
 		in.addKubeVIP(plan)
 		// Earlier builds had the encryption config there, and its key must not outlive a rotation.
 		plan.Absent = append(plan.Absent, MarkedFile{Path: filepath.Join(in.Layout.K8sConfigDir, "encryption.yaml")})
 		renderers = append(renderers, in.encryptionConfig, in.authorizerKubeconfig)
-		plan.Stacks, err = in.stacks()
-		errs = append(errs, err)
+		plan.Stacks = in.RenderStacks(in.Config.Stacks)
+		for _, stack := range plan.Stacks {
+			// The values that such a stack needs may be in another server's config.
+			if stack.Err != nil && !stack.Yields {
+				errs = append(errs, fmt.Errorf("render the stack %s: %w", stack.Name, stack.Err))
+			}
+		}
 	}
 	for _, render := range renderers {
 		file, err := render()
 		plan.Files, errs = append(plan.Files, file), append(errs, err)
 	}
 	return plan, errors.Join(append(errs, in.addRegistries(plan), in.addProfile(plan))...)
+}
+
+func (in Input) processes() (all []Process) {
+	add := func(wanted bool, process Process) {
+		if wanted {
+			all = append(all, process)
+		}
+	}
+	add(in.Config.RuntimeEndpoint == "", in.containerd())
+	add(true, in.kubelet())
+	add(in.Runs(cluster.KubeProxy), in.kubeProxy())
+	add(true, in.balancer())
+	add(in.Node.HasFlannel(), in.podNetwork())
+	add(in.SharesImages(), in.imageShare())
+	return all
 }

@@ -10,6 +10,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"keelson.dev/keelson/pkg/internal/manifest"
 	"keelson.dev/keelson/pkg/internal/profile"
 )
 
@@ -49,10 +50,10 @@ func (in Input) resolve(value string, from profile.Source) string {
 	return value
 }
 
-// profileArgs returns the profile's arguments of the API server, and the files that it is to see.
-func (in Input) profileArgs() (args, paths []string) {
+// profileArgs returns the profile's arguments of the API server that the user's leave, and the files that it is to see.
+func (in Input) profileArgs(users []string) (args, paths []string) {
 	for _, flag := range in.Profile().APIServerFlags {
-		displaced := slices.ContainsFunc(in.Config.APIServer.ExtraArgs, func(arg string) bool { return profile.Displaces(arg, flag.Name) })
+		displaced := slices.ContainsFunc(users, func(arg string) bool { return profile.Displaces(arg, flag.Name) })
 		if displaced || flag.Name == profile.EncryptionFlag || flag.From == profile.FromSecret && in.Shared[flag.Value] == nil {
 			continue
 		}
@@ -132,7 +133,7 @@ func (in Input) withSettings(defaults []byte) ([]byte, error) {
 		if err != nil {
 			return nil, fmt.Errorf("profile %q: %w", in.Profile().Name, err)
 		}
-		merge(config, part)
+		config = manifest.Overlay(config, part)
 		if key, _, _ := strings.Cut(setting.Key, "."); !slices.Contains(keys, key) {
 			keys = append(keys, key)
 		}
@@ -153,34 +154,22 @@ func (in Input) withSettings(defaults []byte) ([]byte, error) {
 	return content, nil
 }
 
-func merge(into, from map[string]any) {
-	for key, value := range from {
-		have, haveTree := into[key].(map[string]any)
-		if more, isTree := value.(map[string]any); isTree && haveTree {
-			merge(have, more)
-		} else {
-			into[key] = value
-		}
-	}
-}
-
 // profileStack holds the profile's objects, and has those of the other profiles removed.
-func (in Input) profileStack() (Stack, error) {
+func (in Input) profileStack() Stack {
 	stack := Stack{Name: ProfileStack}
 	for _, p := range in.Profiles {
 		if p.Objects == nil {
 			continue
 		}
 		files, err := p.Objects(in.ProfileContext())
-		if err != nil {
-			return stack, fmt.Errorf("profile %q: Objects: %w", p.Name, err)
+		objects, parseErr := parseAll(files)
+		if err := errors.Join(err, parseErr); err != nil {
+			stack.Err = fmt.Errorf("profile %q: Objects: %w", p.Name, err)
 		} else if p.Name == in.Config.Profile {
-			stack.Files = files
-			continue
-		}
-		for _, name := range slices.Sorted(maps.Keys(files)) {
-			stack.Retired = append(stack.Retired, files[name])
+			stack.Objects = objects
+		} else {
+			stack.Retired = append(stack.Retired, objects...)
 		}
 	}
-	return stack, nil
+	return stack
 }

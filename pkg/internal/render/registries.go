@@ -30,6 +30,9 @@ func needsRelay(e mirror.Endpoint) bool { return len(e.Rewrites) > 0 || e.Secret
 // registryNames lists the registries that get a hosts.toml.
 func (in Input) registryNames() []string {
 	names := slices.AppendSeq(slices.Collect(maps.Keys(in.Registries.Mirrors)), maps.Keys(in.Registries.Hosts))
+	if in.SharesImages() {
+		names = append(names, mirror.Any)
+	}
 	slices.Sort(names)
 	return slices.Compact(names)
 }
@@ -79,6 +82,12 @@ func (in Input) addRegistries(plan *Plan) error {
 
 func (in Input) hostsFile(registry string) ([]byte, error) {
 	var entries []hostsEntry
+	if at := in.Layout.PKI; in.SharesImages() {
+		entries = []hostsEntry{{
+			Server: URL(in.Node.Address(), layout.SharePort) + ShareRoute, OverridePath: true, Capabilities: []string{"pull", "resolve"},
+			CA: []string{at("ca.crt")}, Client: [][]string{{at(Balancer + ".crt"), at(Balancer + ".key")}},
+		}}
+	}
 	for _, e := range in.Registries.Endpoints(registry) {
 		if needsRelay(e) {
 			// The endpoint's own certificates are for its token service, which containerd calls with a pod's credentials.
@@ -118,4 +127,24 @@ func directEntry(e mirror.Endpoint) (entry hostsEntry) {
 		entry.Client = [][]string{{e.CertFile, cmp.Or(e.KeyFile, e.CertFile)}}
 	}
 	return entry
+}
+
+// ShareRoute is where a node's containerd asks for what any other node has.
+const ShareRoute = "/others"
+
+// SharesImages reports whether nodes get images from each other.
+func (in Input) SharesImages() bool {
+	return in.Config.Registries.Share != nil && *in.Config.Registries.Share
+}
+
+func (in Input) imageShare() Process {
+	at, kubeconfig := in.Layout.PKI, in.Layout.Kubeconfig(PodNetwork)
+	return Process{
+		Name: ImageShare, Path: in.program(ImageShare), Env: in.env(),
+		Inputs: []string{kubeconfig, at("ca.crt"), at("kubelet.crt"), at(Balancer + ".crt")},
+		Args: flags{
+			"address": in.Node.Address().String(), "containerd": in.Layout.ContainerdSocket, "kubeconfig": kubeconfig,
+			"ca": at("ca.crt"), "serving": at("kubelet"), "client": at(Balancer),
+		}.with(nil),
+	}
 }

@@ -46,11 +46,15 @@ func (in Input) staticPod(c component) StaticPod {
 		command[i] = literal(arg)
 	}
 
+	host := loopback
+	if c.name == APIServer {
+		host = in.localAPI().String()
+	}
 	probe := func(path string, period, failures int32) *corev1.Probe {
 		port := intstr.FromInt(c.port)
-		handler := corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Scheme: corev1.URISchemeHTTPS, Host: loopback, Port: port, Path: path}}
+		handler := corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Scheme: corev1.URISchemeHTTPS, Host: host, Port: port, Path: path}}
 		if c.portOnly {
-			handler = corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Host: loopback, Port: port}}
+			handler = corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Host: host, Port: port}}
 		}
 		return &corev1.Probe{ProbeHandler: handler, PeriodSeconds: period, FailureThreshold: failures, TimeoutSeconds: 15}
 	}

@@ -10,9 +10,9 @@ const shim = "containerd-shim-runc-v2"
 
 func (in Input) dirs() []Dir {
 	l := in.Layout
-	dirs := []Dir{{l.K8sConfigDir, 0o700}, {l.CNIConfDir, 0o700}, {l.ImagesDir, 0o755}, {l.PKIDir, 0o755}, {l.StaticPodDir, 0o700}}
+	dirs := []Dir{{l.K8sConfigDir, 0o700}, {l.CNIConfDir, 0o700}, {l.ImagesDir, 0o755}, {l.PKIDir, 0o755}, {l.StaticPodDir, 0o700}, {l.VolumesDir, 0o700}}
 	if in.isServer() {
-		dirs = append(dirs, Dir{l.EtcdDataDir, 0o700}, Dir{in.authorizationDir(), 0o700}, Dir{filepath.Dir(l.EncryptionConfig), 0o700})
+		dirs = append(dirs, Dir{l.ManifestsDir, 0o700}, Dir{l.EtcdDataDir, 0o700}, Dir{in.authorizationDir(), 0o700}, Dir{filepath.Dir(l.EncryptionConfig), 0o700})
 	}
 	return dirs
 }
@@ -37,10 +37,17 @@ func (in Input) links() []Link {
 		target, _ := filepath.Rel(in.Layout.BinDir, in.program(name)) // both are absolute
 		links = append(links, Link{in.stable(name), target})
 	}
+	for _, name := range []string{MetricsServer, VolumeHelper} {
+		target, _ := filepath.Rel(in.Layout.BinDir, in.program("keelson"))
+		links = append(links, Link{in.stable(name), target})
+	}
+	if other := in.Config.RuntimeEndpoint; other != "" {
+		links = append(links, Link{in.Layout.ContainerdSocket, other}) // so that the tools, and `keelson stop`, find it
+	}
 	if other := in.Config.Kubelet.Path; other != "" {
 		links = append(links, Link{in.stable(Kubelet), other}) // the node knows its processes by their names
 	}
-	return append(links, Link{in.Layout.SharedBinDir, in.Layout.BinDir})
+	return append(links, Link{in.Layout.SharedBinDir, in.Layout.BinDir}, Link{in.Layout.SharedVolumesDir, in.Layout.VolumesDir})
 }
 
 // env is a child's environment. It holds no proxy: traffic inside the cluster must not take one.
@@ -48,20 +55,22 @@ func (in Input) env() []string {
 	return []string{"PATH=" + strings.Join(slices.Concat([]string{in.Layout.BinDir}, in.Host.Path), ":")}
 }
 
-// imageName is under localhost, so that a missing image is never looked for outside.
+// OwnImages is what the names of the images that a node assembles start with. So they are never looked for outside.
+const OwnImages = "localhost/keelson/"
+
 func imageName(name, tag string) string {
-	return "localhost/keelson/" + name + ":" + strings.ReplaceAll(tag, "+", "_")
+	return OwnImages + name + ":" + strings.ReplaceAll(tag, "+", "_")
 }
 
 func stubPath(name string) string { return "/usr/local/bin/" + name }
 
 func (in Input) pauseImage() string { return imageName("pause", in.Build.Pause) }
 
-// stubImage is an empty image for pods that any node may run, so its name holds no version.
-func stubImage() string { return imageName("stub", "1") }
+// StubImage is an empty image for pods that any node may run, so its name holds no version.
+func StubImage() string { return imageName("stub", "1") }
 
 func (in Input) images() []Image {
-	images := []Image{{Name: in.pauseImage(), Entrypoint: "/pause", Program: in.program("pause")}, {Name: stubImage()}}
+	images := []Image{{Name: in.pauseImage(), Entrypoint: "/pause", Program: in.program("pause")}, {Name: StubImage()}}
 	if !in.isServer() {
 		return images
 	}

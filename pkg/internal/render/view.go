@@ -48,7 +48,7 @@ func (in Input) balancer() Process {
 func (in Input) backends() (File, error) {
 	list := balancer.Backends{Version: balancer.Format, Servers: []string{}}
 	if in.isServer() {
-		list.Prefer = Local(layout.APIPort)
+		list.Prefer = netip.AddrPortFrom(in.localAPI(), layout.APIPort).String()
 	}
 	for _, server := range in.View.Servers {
 		if server.Name != in.Node.Name {
@@ -125,7 +125,7 @@ func (in Input) authorizerKubeconfig() (File, error) {
 	const name = "node-api"
 	content, err := clientcmd.Write(clientcmdapi.Config{
 		Clusters: map[string]*clientcmdapi.Cluster{name: {
-			Server: localURL(layout.NodeAPIPort) + DenyRoute, TLSServerName: cluster.NodeAPIName, CertificateAuthority: in.Layout.PKI("ca.crt"),
+			Server: URL(in.localAPI(), layout.NodeAPIPort) + DenyRoute, TLSServerName: cluster.NodeAPIName, CertificateAuthority: in.Layout.PKI("ca.crt"),
 		}},
 		Contexts: map[string]*clientcmdapi.Context{name: {Cluster: name}}, CurrentContext: name,
 	})

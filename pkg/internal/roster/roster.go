@@ -40,7 +40,7 @@ type Roster struct {
 	http    *http.Transport
 }
 
-// Open prepares connections to the server at an address, and sends nothing yet.
+// Open prepares connections to this host's etcd, and to its API server at an address, and sends nothing yet.
 func Open(secrets *pki.Secrets, server netip.Addr) (*Roster, error) {
 	const user = "keelson:supervisor"
 	r := &Roster{secrets: secrets, http: &http.Transport{
@@ -51,7 +51,7 @@ func Open(secrets *pki.Secrets, server netip.Addr) (*Roster, error) {
 	if r.API, err = kubernetes.NewForConfig(r.Config); err != nil {
 		return nil, err
 	}
-	r.Etcd, err = etcd.Connect(netip.AddrPortFrom(server, layout.EtcdClientPort).String(), secrets.ClientTLS(pki.EtcdCA, user))
+	r.Etcd, err = etcd.Connect(render.Local(layout.EtcdClientPort), secrets.ClientTLS(pki.EtcdCA, user))
 	r.Registry = registry.New(r.Etcd)
 	return r, err
 }

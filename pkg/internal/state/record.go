@@ -52,6 +52,8 @@ type Record struct {
 	// Address is the node's latest address, and SecondAddress that of the other family in a dual-stack cluster.
 	Address       netip.Addr `json:"address"`
 	SecondAddress netip.Addr `json:"secondAddress,omitzero"`
+	// Bound is set if its ports are open at Address alone.
+	Bound bool `json:"bound,omitempty"`
 	// PodSubnet is the node's share of PodCIDR, once the cluster has given it one.
 	PodSubnet cluster.Ranges `json:"podSubnet,omitempty"`
 }
@@ -64,6 +66,14 @@ type Join struct {
 	Enrolled bool `json:"enrolled"`
 	// EtcdPeers is the membership that etcd had when this server was added to it.
 	EtcdPeers string `json:"etcdPeers,omitempty"`
+}
+
+// LocalAPI is the address at which a server reaches its own API server and node API.
+func (r Record) LocalAPI() netip.Addr {
+	if r.Bound {
+		return r.Address
+	}
+	return netip.AddrFrom4([4]byte{127, 0, 0, 1})
 }
 
 // Joins reports whether the node's cluster was started by another. Such a node never starts one.

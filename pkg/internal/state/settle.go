@@ -25,10 +25,17 @@ const (
 
 // FixedBy is what a config decides for a cluster that it starts.
 func FixedBy(spec v1.Spec) cluster.Fixed {
-	return cluster.Fixed{
+	fixed := cluster.Fixed{
 		ClusterDomain: spec.ClusterDomain, FlannelBackend: spec.Flannel.Backend,
 		ServiceCIDR: cluster.MustRanges(spec.ServiceCIDR), PodCIDR: cluster.MustRanges(spec.PodCIDR),
 	}
+	if spec.CNI != cluster.Flannel {
+		fixed.OtherCNI = spec.CNI
+	}
+	if dns, err := netip.ParseAddr(spec.ClusterDNS); err == nil && dns != fixed.DNS() {
+		fixed.OtherDNS = dns
+	}
+	return fixed
 }
 
 // Settle works out who the node is from its stored record, if any, and its host. The spec has the
@@ -76,9 +83,15 @@ func Settle(stored *Record, role cluster.Role, spec v1.Spec, facts host.Facts) (
 		add(health.Warning, "hostname-differs", "set nodeName to "+record.NodeName+" to confirm it",
 			"the host is named %q and the node is named %q", facts.Hostname, record.NodeName)
 	}
+	bind, _ := netip.ParseAddr(spec.BindAddress)
+	if record.Bound = bind.IsValid() && !bind.IsUnspecified(); record.Bound {
+		spec.NodeIP = cmp.Or(spec.NodeIP, spec.BindAddress)
+	}
 	if problem := record.chooseAddresses(spec, facts.Network); problem.Message != "" {
 		problem.Code, problem.Severity = "node-address", health.Error
 		problems = append(problems, problem)
+	} else if record.Bound && bind != record.Address {
+		add(health.Error, "node-address", "set bindAddress to that, or take nodeIP out", "bindAddress is %s, and other nodes reach this one at %s", bind, record.Address)
 	}
 	return record, problems
 }
@@ -104,7 +117,8 @@ func (r *Record) chooseAddresses(spec v1.Spec, network host.Network) health.Prob
 			return health.Problem{Message: fmt.Sprintf("%s is this node's own address, and vip.address or vip.pool has it too", *own), Fix: "give vip addresses that no host has"}
 		}
 		usable := network.Only(func(a host.Address) bool {
-			return cluster.FamilyOf(a.Prefix.Addr()) == family && !floats(a.Prefix.Addr()) && (link == "" || a.Link == link)
+			return cluster.FamilyOf(a.Prefix.Addr()) == family && !floats(a.Prefix.Addr()) && (link == "" || a.Link == link) &&
+				(r.HasFlannel() || !r.PodCIDR.Contains(a.Prefix.Addr()))
 		})
 		address, ok := usable.Choose(*own)
 		if addr := given[family]; addr.IsValid() {

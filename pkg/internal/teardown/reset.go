@@ -14,19 +14,20 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
+	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/network"
 	"keelson.dev/keelson/pkg/internal/state"
 )
 
 // Reset stops the node and deletes it, the cluster's data included. It keeps the operator's own files:
-// the config, image archives, and anything else in the data directory. If it is cut short, it can be run again.
+// the config, image archives, manifests, volumes, and anything else in the data directory. If it is cut short, it can be run again.
 func (n *Node) Reset(ctx context.Context) error {
 	l := n.layout
 	if err := n.Stop(ctx, false); err != nil {
 		return err
 	}
-	doomed := []string{l.ContainerdState, l.RuncState, l.IPAMDir, l.ChildrenDir, l.SharedBinDir, l.ControlSocket, l.LogDir, l.SysctlDropIn}
+	doomed := []string{l.ContainerdState, l.RuncState, l.IPAMDir, l.ChildrenDir, l.SharedBinDir, l.SharedVolumesDir, l.PodKubeconfig, l.ControlSocket, l.LogDir, l.SysctlDropIn}
 	// Without its record, what is in the data directory may be somebody else's.
 	if state.HasData(l) {
 		doomed = append(doomed, l.Owned()...)
@@ -37,19 +38,31 @@ func (n *Node) Reset(ctx context.Context) error {
 		if err := network.Remove(state.Installed(l).PodCIDR); err != nil {
 			return fmt.Errorf("remove the node's network: %w", err)
 		}
+		if state.Installed(l).OtherCNI == cluster.Cilium {
+			if err := network.RemoveCilium(); err != nil {
+				return fmt.Errorf("remove what Cilium has left: %w", err)
+			}
+			doomed = append([]string{l.CiliumDropIn, filepath.Join(l.UsualCNIConfDir, "05-cilium.conflist"), filepath.Join(l.UsualCNIBinDir, "cilium-cni"), "/run/cilium"}, doomed...)
+		}
 		cached, _ := filepath.Glob(filepath.Join(l.CNICacheDir, "results", layout.NetworkName+"-*"))
 		doomed = slices.Concat(cached, []string{l.KubeletDir, l.PodLogDir, l.PodLogLinkDir, l.StaticPodDir, l.PKIDir}, l.Kubeconfigs(), doomed, []string{l.RecordCopy})
 	}
 	for _, path := range doomed {
-		if target, err := os.Readlink(path); err == nil && path != l.SharedBinDir {
+		if path == l.SharedVolumesDir {
+			_ = os.Remove(path) // and not what is mounted where it leads
+			continue
+		} else if target, err := os.Readlink(path); err == nil && path != l.SharedBinDir {
 			n.logf("%s is a link; what it leads to, %s, is kept", path, target)
 		}
 		if err := remove(path); err != nil {
 			return fmt.Errorf("delete %s: %w", path, err)
 		}
 	}
-	for _, dir := range []string{l.ImagesDir, l.DataDir, l.KubeconfigDir} {
+	for _, dir := range []string{l.ImagesDir, l.ManifestsDir, l.VolumesDir, l.DataDir, l.KubeconfigDir} {
 		_ = unix.Rmdir(dir) // only if nothing of the operator's is in it
+	}
+	if kept, _ := os.ReadDir(l.VolumesDir); len(kept) > 0 {
+		n.logf("the volumes in %s are kept", l.VolumesDir)
 	}
 	return nil
 }

@@ -110,6 +110,13 @@ func (n *Node) stopProcesses(ctx context.Context, graceful bool) error {
 		if err := errors.Join(children.Ensure(ctx, containerd.Spec), n.stopPods(ctx, graceful)); err != nil {
 			n.logf("warning: %v; killing what is left", err)
 		}
+	} else if socket, err := os.Readlink(n.layout.ContainerdSocket); err == nil {
+		n.logf("stopping the pods of the containerd at %s", socket)
+		if err := n.stopPods(ctx, graceful); err != nil {
+			return fmt.Errorf("%w; start that containerd, or remove the link %s to go on without it", err, n.layout.ContainerdSocket)
+		} else if err := os.Remove(n.layout.ContainerdSocket); err != nil {
+			return err
+		}
 	}
 	for name := range recorded {
 		if err := children.Stop(ctx, name); err != nil {

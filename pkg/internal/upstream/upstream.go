@@ -46,6 +46,7 @@ func Programs() map[string]func() int {
 		"kube-controller-manager": component(controllermanager.NewControllerManagerCommand),
 		"kube-scheduler":          component(func() *cobra.Command { return scheduler.NewSchedulerCommand() }),
 		"kube-proxy":              component(proxy.NewProxyCommand),
+		"metrics-server":          component(metricsServer),
 	}
 }
 

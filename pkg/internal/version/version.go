@@ -25,6 +25,12 @@ func Release() string { return release }
 // KubeVIP is the release of kube-vip that a server pulls by default. It is no module, so go.mod cannot name it.
 const KubeVIP = "v1.2.3"
 
+// The releases of the other outside images.
+const (
+	Cilium  = "v1.20.5"
+	Traefik = "v3.7.1"
+)
+
 // ComponentVersions holds the versions of the parts of a build, each with a leading "v". A part that
 // the build does not carry has none.
 type ComponentVersions struct {
@@ -46,19 +52,20 @@ type ComponentVersions struct {
 
 // Info describes a build. Its JSON is the output of `keelson version`.
 type Info struct {
-	Version    string `json:"version"`
-	Build      string `json:"build"`
-	Kubernetes string `json:"kubernetes"`
-	Etcd       string `json:"etcd"`
-	Containerd string `json:"containerd"`
-	Runc       string `json:"runc"`
-	CNIPlugins string `json:"cniPlugins"`
-	CoreDNS    string `json:"coreDNS"`
-	Flannel    string `json:"flannel"`
-	Crictl     string `json:"crictl"`
-	Pause      string `json:"pause"`
-	Go         string `json:"go"`
-	Platform   string `json:"platform"`
+	Version       string `json:"version"`
+	Build         string `json:"build"`
+	Kubernetes    string `json:"kubernetes"`
+	Etcd          string `json:"etcd"`
+	Containerd    string `json:"containerd"`
+	Runc          string `json:"runc"`
+	CNIPlugins    string `json:"cniPlugins"`
+	CoreDNS       string `json:"coreDNS"`
+	Flannel       string `json:"flannel"`
+	MetricsServer string `json:"metricsServer"`
+	Crictl        string `json:"crictl"`
+	Pause         string `json:"pause"`
+	Go            string `json:"go"`
+	Platform      string `json:"platform"`
 }
 
 // Of describes the running executable. Without a payload, its programs' versions are empty.
@@ -76,11 +83,12 @@ func Of(release string, file *payload.File) Info {
 	}
 	return Info{
 		Version: release, Build: id,
-		Kubernetes: found[kubernetesModule],
-		Etcd:       found[etcdModule],
-		Containerd: found[containerdModule],
-		Flannel:    found[flannelModule],
-		Runc:       found["runc"], CNIPlugins: found["bridge"], CoreDNS: found["coredns"],
+		Kubernetes:    found[kubernetesModule],
+		Etcd:          found[etcdModule],
+		Containerd:    found[containerdModule],
+		Flannel:       found[flannelModule],
+		MetricsServer: found["sigs.k8s.io/metrics-server"],
+		Runc:          found["runc"], CNIPlugins: found["bridge"], CoreDNS: found["coredns"],
 		Crictl: found["crictl"], Pause: found["pause"],
 		Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH,
 	}
@@ -88,7 +96,7 @@ func Of(release string, file *payload.File) Info {
 
 // Components is the part of the description that extensions see.
 func (i Info) Components() ComponentVersions {
-	return ComponentVersions{Containerd: i.Containerd, Runc: i.Runc, KubeVip: KubeVIP, CoreDNS: i.CoreDNS}
+	return ComponentVersions{Containerd: i.Containerd, Runc: i.Runc, KubeVip: KubeVIP, Cilium: Cilium, CoreDNS: i.CoreDNS}
 }
 
 const (

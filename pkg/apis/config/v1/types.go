@@ -36,6 +36,12 @@ type Spec struct {
 	// AdvertiseAddress is the address at which pods reach this API server, through the Service `kubernetes`. It is of the
 	// primary family, and goes into the certificate. Other nodes still use `nodeIP`. Default: the node's address.
 	AdvertiseAddress string `json:"advertiseAddress,omitempty"`
+	// BindAddress is the only address at which the API server, the node API and the kubelet listen. It is also the
+	// node's address. It rules out `vip.address`, and a change takes a restart of the supervisor. Default: all.
+	BindAddress string `json:"bindAddress,omitempty"`
+	// ExternalIP is the address, or one of each family, that the Node lists as its `ExternalIP`. It goes into a
+	// server's certificates. See docs/configuration.md#clouds-and-external-addresses.
+	ExternalIP string `json:"externalIP,omitempty"`
 	// BalancerPort is the port of 127.0.0.1 through which the node's components reach the API servers. Default: `6444`.
 	BalancerPort int `json:"balancerPort,omitempty"`
 	// Server is any server of the cluster to join: `https://HOST:9345` or just `HOST`, with an IPv6 address in
@@ -60,10 +66,23 @@ type Spec struct {
 	// SELinux says whether containerd confines containers with SELinux. The flag takes a value too. See
 	// docs/security.md#selinux. Default: as the profile requires.
 	SELinux *bool `json:"selinux,omitempty"`
-	// Disable lists the stacks to leave out and remove, such as `coredns`, and `network-policy` to stop enforcing NetworkPolicy.
+	// Disable lists the stacks to leave out and remove, such as `coredns`. It also takes `kube-proxy`, `scheduler`, and
+	// `network-policy` to stop enforcing NetworkPolicy. See docs/stacks.md.
 	Disable []string `json:"disable,omitempty"`
+	// Enable lists the stacks to install that are not there by default: `ingress` and `nfs`. `disable` wins over it.
+	Enable []string `json:"enable,omitempty"`
+	// Stacks are the `values` and `patches` of stacks, by their names. See docs/stacks.md#values-and-patches.
+	Stacks map[string]Stack `json:"stacks,omitempty"`
+	// Charts are Helm charts to install, by the names of their releases. Their values are never shown. See docs/stacks.md#helm-charts.
+	Charts map[string]Chart `json:"charts,omitempty"`
+	// CNI is the pod network: `flannel`, `cilium`, or `none` for one that you install. Fixed at first boot. See
+	// docs/network.md#other-pod-networks. Default: `flannel`.
+	CNI string `json:"cni,omitempty"`
 	// ClusterDomain is the DNS domain of Services. Fixed at first boot. Default: `cluster.local`.
 	ClusterDomain string `json:"clusterDomain,omitempty"`
+	// ClusterDNS is the address of the Service `kube-dns`, within the first range of `serviceCIDR`. Fixed at first
+	// boot. Default: the tenth of that range.
+	ClusterDNS string `json:"clusterDNS,omitempty"`
 	// ServiceCIDR is the range of Services: IPv4 from /12 to /27, IPv6 from /64 to /123, or one of each with a comma
 	// between them. Fixed at first boot. Default: `10.43.0.0/16`.
 	ServiceCIDR string `json:"serviceCIDR,omitempty"`
@@ -90,6 +109,19 @@ type Spec struct {
 	// Runtimes are more container runtimes: by the `handler` of a RuntimeClass that you create, the absolute path of a
 	// program that works like runc, or of a shim, whose name starts with `containerd-shim-`.
 	Runtimes map[string]string `json:"runtimes,omitempty"`
+	// Snapshotter is how containerd keeps layers: `overlayfs`, or `native`, which copies them and works on any file
+	// system. Default: `overlayfs`.
+	Snapshotter string `json:"snapshotter,omitempty"`
+	// RuntimeEndpoint is the absolute path of the socket of a containerd that you run, in place of the built-in one.
+	// See docs/configuration.md#your-own-containerd.
+	RuntimeEndpoint string `json:"runtimeEndpoint,omitempty"`
+	// CloudProvider hands the nodes to a cloud's controller manager.
+	CloudProvider CloudProvider `json:"cloudProvider,omitzero"`
+	// AuditPolicy is the absolute path of an audit policy, which takes the place of the profile's. The log is
+	// `/var/log/kubernetes/audit/audit.log`. A reload after a change to it restarts the API server.
+	AuditPolicy string `json:"auditPolicy,omitempty"`
+	// OIDC lets people sign in with an OpenID provider's tokens.
+	OIDC OIDC `json:"oidc,omitzero"`
 	// Workloads says whether this server takes ordinary pods. Without them it has the taint
 	// `node-role.kubernetes.io/control-plane:NoSchedule`; those that run already stay. Default: `true`.
 	Workloads *bool `json:"workloads,omitempty"`
@@ -115,6 +147,56 @@ type Spec struct {
 	KubeProxy Component `json:"kubeProxy,omitzero"`
 	// Etcd adjusts etcd.
 	Etcd Component `json:"etcd,omitzero"`
+}
+
+// CloudProvider describes a cloud's controller manager, which you install as a chart or a manifest.
+type CloudProvider struct {
+	// Name is `external`: new nodes then wait, tainted, for that controller manager. Default: none.
+	Name string `json:"name,omitempty"`
+	// Config is the absolute path of a file that is kept, as `cloud.conf`, in the Secret `cloud-config` in `kube-system`.
+	Config string `json:"config,omitempty"`
+}
+
+// OIDC describes one provider. Give every server the same.
+type OIDC struct {
+	// IssuerURL is the provider's `https` address.
+	IssuerURL string `json:"issuerURL,omitempty"`
+	// ClientID is the audience that tokens must have. Set it and `issuerURL`, or neither.
+	ClientID string `json:"clientID,omitempty"`
+	// CAFile is the absolute path of the certificates that the provider's is checked with. Default: the host's.
+	CAFile string `json:"caFile,omitempty"`
+	// UsernameClaim is the claim that names the user. Default: `sub`.
+	UsernameClaim string `json:"usernameClaim,omitempty"`
+	// GroupsClaim is the claim that lists the user's groups. Default: none.
+	GroupsClaim string `json:"groupsClaim,omitempty"`
+	// Prefix stands before the names of users and groups; `-` means none. Default: `oidc:`.
+	Prefix string `json:"prefix,omitempty"`
+}
+
+// Stack adjusts a stack.
+type Stack struct {
+	// Values are settings that the stack knows.
+	Values map[string]any `json:"values,omitempty"`
+	// Patches are parts of objects, each with `kind` and `metadata.name`, that are laid over the stack's.
+	Patches []map[string]any `json:"patches,omitempty"`
+}
+
+// Chart is a release of a Helm chart.
+type Chart struct {
+	// Chart is the absolute path of an archive, `oci://HOST/PATH`, or a name in `repository`.
+	Chart string `json:"chart,omitempty"`
+	// Repository is the URL of a chart repository.
+	Repository string `json:"repository,omitempty"`
+	// Version is the exact version of a chart that is not an archive.
+	Version string `json:"version,omitempty"`
+	// Namespace is that of the release, and is made if need be. Default: `default`.
+	Namespace string `json:"namespace,omitempty"`
+	// ValuesFile is the absolute path of a file of values.
+	ValuesFile string `json:"valuesFile,omitempty"`
+	// Values are laid over those of `valuesFile`.
+	Values map[string]any `json:"values,omitempty"`
+	// Patches are parts of objects, each with `kind` and `metadata.name`, that are laid over the chart's.
+	Patches []map[string]any `json:"patches,omitempty"`
 }
 
 // Flannel adjusts the pod network.
@@ -146,6 +228,9 @@ type Registries struct {
 	// System is `HOST[:PORT][/PATH]`, in place of the registry in the names of the outside images that Keelson chooses:
 	// `ghcr.io/kube-vip/kube-vip` becomes `HOST/PATH/kube-vip/kube-vip`. `vip.image` wins over it.
 	System string `json:"system,omitempty"`
+	// Share says whether nodes get images from each other before they ask a registry. See
+	// docs/registries.md#images-from-other-nodes. Default: `false`.
+	Share *bool `json:"share,omitempty"`
 }
 
 // Proxy says how registries are reached.

@@ -25,6 +25,8 @@ func maskedSysctls() []string {
 		// The kubelet sets these.
 		"vm/overcommit_memory", "vm/panic_on_oom", "kernel/panic", "kernel/panic_on_oops",
 		"kernel/keys/root_maxkeys", "kernel/keys/root_maxbytes",
+		// Cilium sets these.
+		"kernel/unprivileged_bpf_disabled", "kernel/timer_migration",
 		// Installers and tuning guides set these.
 		"fs/file-max", "fs/inotify/max_user_instances", "fs/inotify/max_user_watches",
 		"kernel/core_pattern", "kernel/pid_max", "kernel/keys/maxkeys", "kernel/keys/maxbytes",

@@ -8,42 +8,23 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
 	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
-	"k8s.io/client-go/tools/cache"
+
+	"keelson.dev/keelson/pkg/internal/loop"
 )
 
-// objects puts back what is deleted or changed of the profile's objects.
-func (o *Operator) objects() job {
-	objects := o.Objects
-	objects.Retired = nil // each server's start has removed those
-	return job{
-		name: "objects",
-		sources: func() (sources []source, err error) {
-			watchers, err := o.Stacks.Sources(objects)
-			for _, watcher := range watchers {
-				sources = append(sources, source{watcher, new(unstructured.Unstructured)})
-			}
-			return sources, err
-		},
-		sync: func(ctx context.Context) error { return o.Stacks.Apply(ctx, objects) },
-	}
-}
-
 // accounts keeps default service accounts from mounting tokens, or lets go of them under a profile that allows it.
-func (o *Operator) accounts() job {
+func (o *Operator) accounts() loop.Loop {
 	const manager = "keelson-profile"
 	defaults := fields.OneTermEqualSelector("metadata.name", "default")
-	return job{
-		name: "accounts",
-		sources: func() ([]source, error) {
-			if !o.DisableDefaultTokens {
-				return nil, nil
-			}
-			return []source{{cache.NewListWatchFromClient(o.API.CoreV1().RESTClient(), "serviceaccounts", "", defaults), new(corev1.ServiceAccount)}}, nil
-		},
-		sync: func(ctx context.Context) error {
+	var sources []loop.Source
+	if o.DisableDefaultTokens {
+		sources = []loop.Source{{Client: o.API.CoreV1().RESTClient(), Resource: "serviceaccounts", Example: new(corev1.ServiceAccount), Fields: defaults.String()}}
+	}
+	return loop.Loop{
+		Name: "accounts", Sources: sources,
+		Sync: func(ctx context.Context) error {
 			list, err := o.API.CoreV1().ServiceAccounts("").List(ctx, metav1.ListOptions{FieldSelector: defaults.String()})
 			if err != nil {
 				return err

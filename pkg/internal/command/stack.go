@@ -1,0 +1,202 @@
+package command
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/config"
+	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/manifest"
+	"keelson.dev/keelson/pkg/internal/node"
+	"keelson.dev/keelson/pkg/internal/stack"
+	"keelson.dev/keelson/pkg/internal/state"
+)
+
+func (a *app) stackCommand() *cli.Command {
+	const asOnDisk = "It goes by the config and the manifests as they are on disk. Give it the server's flags and environment."
+	return &cli.Command{Name: "stack", Usage: "list, render and compare the stacks, manifests and charts", Subcommands: []*cli.Command{
+		{Name: "list", Aliases: []string{"ls"}, Usage: "show how each is doing", Flags: nodeFlags(outputFlag()), Action: a.listStacks},
+		{
+			Name: "render", Usage: "print their objects, Secrets too; it needs no cluster", ArgsUsage: "[NAME...]", Description: asOnDisk,
+			Flags: configFlagsOf(cluster.Server), Action: interruptible(a.renderStacks),
+		},
+		{
+			Name: "diff", Usage: "print what applying them would change; exit 1 if there is anything", ArgsUsage: "[NAME...]", Description: asOnDisk,
+			Flags: append(configFlagsOf(cluster.Server), outputFlag()), Action: interruptible(a.diffStacks),
+		},
+	}}
+}
+
+func connectStacks(l layout.Layout) (*stack.Cluster, error) {
+	if state.Installed(l).Role != cluster.Server {
+		return nil, errors.New("this host is not a server of a cluster, or you are not root; run this on one, with sudo")
+	}
+	rest, err := clientcmd.BuildConfigFromFlags("", l.SuperAdminConf)
+	if err != nil {
+		return nil, err
+	}
+	rest.QPS = -1
+	return stack.Connect(rest)
+}
+
+// withWishes works out what a config asks for. On a server, and unless alone is set, the cluster's settings and the
+// other servers' sources count too; use then gets the cluster, and otherwise why it does not.
+func (a *app) withWishes(ctx context.Context, c *cli.Context, alone bool, use func(node.Wishes, *stack.Cluster, error) error) error {
+	loaded, err := config.Load(a.sources(c, cluster.Server))
+	if err != nil {
+		return err
+	}
+	a.warnOf(loaded)
+	build, err := a.build()
+	if err != nil {
+		return err
+	}
+	defer build.Payload.Close()
+	live, away := connectStacks(layout.New(loaded.Spec.DataDir))
+	if alone || away != nil {
+		wishes, err := node.WishesOf(ctx, build, loaded)
+		if err != nil {
+			return err
+		}
+		return use(wishes, nil, away)
+	}
+	stored, away := live.Sources(ctx)
+	if away != nil {
+		a.progressf("warning: what other servers have is left out: %v", away)
+	}
+	survey, err := node.NewSurvey(build, cluster.Server, loaded)
+	if err != nil {
+		return err
+	}
+	wishes, err := survey.Wishes(ctx, stored)
+	if err != nil {
+		return err
+	}
+	return use(wishes, live, away)
+}
+
+// choose returns whether a unit is among the arguments, by its name or that of its directory.
+func choose(c *cli.Context, names []string) (func(string) bool, error) {
+	means := func(arg, name string) bool { return strings.HasPrefix(name+"/", strings.TrimSuffix(arg, "/")+"/") }
+	for _, arg := range c.Args().Slice() {
+		if !slices.ContainsFunc(names, func(name string) bool { return means(arg, name) }) {
+			return nil, usagef(c, "there is no stack %q%s; there are: %s", arg, didYouMean(arg, names), strings.Join(names, ", "))
+		}
+	}
+	return func(name string) bool {
+		return c.NArg() == 0 || slices.ContainsFunc(c.Args().Slice(), func(arg string) bool { return means(arg, name) })
+	}, nil
+}
+
+func unitNames(units []stack.Unit) (names []string) {
+	for _, unit := range units {
+		names = append(names, unit.Name)
+	}
+	return names
+}
+
+func (a *app) listStacks(c *cli.Context) error {
+	l, err := a.nodeLayout(c)
+	if err != nil {
+		return err
+	}
+	live, err := connectStacks(l)
+	if err != nil {
+		return err
+	}
+	records, err := live.Records(c.Context)
+	if err != nil {
+		return err
+	}
+	for _, named := range a.Stacks {
+		if !slices.ContainsFunc(records, func(r stack.Record) bool { return r.Name == named.Name }) {
+			records = append(records, stack.Record{Name: named.Name, State: stack.Disabled})
+		}
+	}
+	type entry struct {
+		Name    string      `json:"name"`
+		State   stack.State `json:"state"`
+		Details []string    `json:"details"`
+		Objects []stack.Ref `json:"objects"`
+	}
+	entries, rows := []entry{}, [][]string{{"NAME", "STATE", "OBJECTS", "DETAIL"}}
+	for _, r := range records {
+		entries = append(entries, entry{r.Name, r.State, append([]string{}, r.Details...), append([]stack.Ref{}, r.Objects...)})
+		rows = append(rows, []string{r.Name, string(r.State), strconv.Itoa(len(r.Objects)), strings.Join(strings.Fields(strings.Join(r.Details, "; ")), " ")})
+	}
+	return a.print(c, entries, func() { a.table(rows) })
+}
+
+func (a *app) renderStacks(ctx context.Context, c *cli.Context) error {
+	return a.withWishes(ctx, c, false, func(wishes node.Wishes, _ *stack.Cluster, _ error) error {
+		chosen, err := choose(c, unitNames(wishes.Units))
+		if err != nil {
+			return errors.Join(append(wishes.Faults, err)...)
+		}
+		var all []manifest.Object
+		for _, unit := range wishes.Units {
+			if !chosen(unit.Name) {
+				continue
+			} else if unit.Disabled && c.NArg() > 0 {
+				a.progressf("%s is disabled", unit.Name)
+			}
+			objects, err := unit.Render(ctx, wishes.Input.Build.Kubernetes)
+			all, wishes.Faults = append(all, objects...), append(wishes.Faults, err)
+		}
+		text, err := manifest.YAML(all)
+		fmt.Fprintf(a.stdout, "%s", text)
+		return errors.Join(append(wishes.Faults, err)...)
+	})
+}
+
+func (a *app) diffStacks(ctx context.Context, c *cli.Context) error {
+	return a.withWishes(ctx, c, false, func(wishes node.Wishes, live *stack.Cluster, away error) error {
+		if away != nil {
+			return away
+		}
+		records, err := live.Records(ctx)
+		if err != nil {
+			return err
+		}
+		names := unitNames(wishes.Units)
+		for _, record := range records {
+			names = append(names, record.Name)
+		}
+		chosen, err := choose(c, slices.Compact(slices.Sorted(slices.Values(names))))
+		if err != nil {
+			return errors.Join(append(wishes.Faults, err)...)
+		}
+		differences, err := live.Diff(ctx, wishes.Units, chosen)
+		if err != nil {
+			return err
+		}
+		err = a.print(c, differences, func() {
+			for _, d := range differences {
+				if fmt.Fprintf(a.stdout, "%s: %s %s\n", d.Stack, d.Action, d.Object); d.Detail != "" {
+					fmt.Fprintln(a.stdout, indent(d.Detail))
+				}
+			}
+		})
+		if err = errors.Join(append(wishes.Faults, err)...); err == nil && len(differences) > 0 {
+			return ErrExitCode{1}
+		}
+		return err
+	})
+}
+
+// requiredImages goes by the config alone if one is named, since that may be another site's.
+func (a *app) requiredImages(c *cli.Context) (required []stack.Required, err error) {
+	err = a.withWishes(c.Context, c, c.IsSet("config"), func(wishes node.Wishes, _ *stack.Cluster, _ error) error {
+		required, err = stack.RequiredImages(c.Context, wishes.Input, wishes.Units)
+		return errors.Join(append(wishes.Faults, err)...)
+	})
+	return required, err
+}

@@ -1,0 +1,85 @@
+package stack
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"keelson.dev/keelson/pkg/internal/chart"
+	"keelson.dev/keelson/pkg/internal/render"
+)
+
+// Lease is the name of the Lease in kube-system that the leader holds.
+const Lease = "keelson-stacks"
+
+const (
+	requestTimeout = 30 * time.Second
+	// pause bounds the work that a stream of changes can cause.
+	pause = 300 * time.Millisecond
+	// After this long everything is looked at again, in case a change was missed.
+	resync     = 10 * time.Minute
+	firstRetry = 500 * time.Millisecond
+	lastRetry  = 30 * time.Second
+)
+
+// Engine is the leader's work.
+type Engine struct {
+	Cluster *Cluster
+	Input   render.Input
+	// Report is told how each round has gone as a whole. The units' failures are in their records.
+	Report func(error)
+	Logf   func(format string, args ...any)
+}
+
+// term is one spell of leading.
+type term struct {
+	Engine
+	watcher *watcher
+	helming sync.WaitGroup
+
+	// What is nil is read again.
+	units   []Unit
+	records map[string]Record
+	// outcomes hold the objects that need no second look until they change.
+	outcomes map[Ref]outcome
+	// retired holds the units whose retired objects are gone.
+	retired map[string]bool
+	jobs    map[string]*job
+}
+
+// Lead works until ctx ends.
+func (e Engine) Lead(ctx context.Context) {
+	chart.UseFieldManager(FieldManager)
+	t := &term{Engine: e, watcher: newWatcher(ctx, e.Cluster.metadata), outcomes: map[Ref]outcome{}, retired: map[string]bool{}, jobs: map[string]*job{}}
+	defer t.watcher.running.Wait()
+	defer t.helming.Wait()
+	again := time.NewTicker(resync)
+	defer again.Stop()
+	for delay := firstRetry; ; {
+		settled, err := t.round(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		e.Report(err)
+		var retry <-chan time.Time
+		if settled && err == nil {
+			delay = firstRetry
+		} else {
+			retry = time.After(delay)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-retry:
+			delay = min(2*delay, lastRetry)
+		case <-t.watcher.wake:
+			delay = min(delay, 4*firstRetry) // what has failed may have waited for this
+			time.Sleep(pause)
+		case <-again.C:
+			t.units, t.records, t.outcomes = nil, nil, map[Ref]outcome{}
+			for _, j := range t.jobs {
+				j.stale = true
+			}
+		}
+	}
+}

@@ -1,0 +1,187 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"unicode/utf8"
+
+	"github.com/opencontainers/go-digest"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "keelson.dev/keelson/pkg/apis/config/v1"
+	"keelson.dev/keelson/pkg/internal/chart"
+	"keelson.dev/keelson/pkg/internal/config"
+	"keelson.dev/keelson/pkg/internal/durable"
+	"keelson.dev/keelson/pkg/internal/manifest"
+	"keelson.dev/keelson/pkg/internal/relay"
+)
+
+const (
+	maxFiles    = 1000
+	maxDirDepth = 8
+)
+
+// ErrNoDir is that of a host that has no directory of manifests.
+var ErrNoDir = errors.New("the directory is not there")
+
+// Reader finds a server's own sources. It reads a file for its digest only when that may have changed. It is not
+// safe for concurrent use.
+type Reader struct {
+	Dir        string
+	Config     *config.Loaded
+	Registries relay.Source
+
+	seen, seenBefore map[string]string // digests, by path and stamp
+}
+
+// Read returns the sources of one kind, and what it passed over. An error means that the list may be incomplete.
+func (r *Reader) Read(kind string) (local []Local, skipped []string, err error) {
+	r.seenBefore, r.seen = r.seen, map[string]string{}
+	spec := r.Config.Spec
+	switch kind {
+	case Stacks:
+		for _, name := range slices.Sorted(maps.Keys(spec.Stacks)) {
+			given := spec.Stacks[name]
+			local = append(local, Local{kind + name, digestOf(given), func(context.Context) (Content, error) { return Content{Stack: &given}, nil }})
+		}
+	case Charts:
+		for _, name := range slices.Sorted(maps.Keys(spec.Charts)) {
+			local = append(local, r.chart(name, spec.Charts[name]))
+		}
+	case Manifests:
+		if _, err := os.Lstat(r.Dir); errors.Is(err, os.ErrNotExist) {
+			return nil, nil, fmt.Errorf("%s: %w; make it again, or send the supervisor SIGHUP", r.Dir, ErrNoDir)
+		}
+		err = r.walk("", &local, &skipped)
+	case Cloud:
+		if path := spec.CloudProvider.Config; path != "" {
+			local = []Local{{kind + "config", r.digestOfFile(path, corev1.MaxSecretSize), func(context.Context) (Content, error) { return loadCloudConfig(path) }}}
+		}
+	}
+	return local, skipped, err
+}
+
+func digestOf(parts ...any) string {
+	text, _ := json.Marshal(parts) // they were read as YAML
+	return digest.FromBytes(text).Encoded()
+}
+
+// digestOfFile is that of the error, if there is one, which Load then meets again.
+func (r *Reader) digestOfFile(path string, limit int64) string {
+	var stat syscall.Stat_t
+	if !filepath.IsAbs(path) || syscall.Stat(path, &stat) != nil {
+		return "no file"
+	}
+	stamp := fmt.Sprint(path, stat.Ino, stat.Size, stat.Mtim, stat.Ctim)
+	if r.seen[stamp] = r.seenBefore[stamp]; r.seen[stamp] == "" {
+		content, err := readFile(path, limit)
+		r.seen[stamp] = digestOf(digest.FromBytes(content), fmt.Sprint(err))
+	}
+	return r.seen[stamp]
+}
+
+func readFile(path string, limit int64) ([]byte, error) {
+	// Look first: opening a pipe waits for a writer.
+	if info, err := os.Stat(path); errors.Is(err, os.ErrNotExist) {
+		return nil, fmt.Errorf("%s: it does not exist, or is a link to nothing; create it, or correct the path", path)
+	} else if err == nil && !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s: it is not a regular file; name one", path)
+	}
+	return durable.ReadLimited(path, limit)
+}
+
+func (r *Reader) walk(below string, local *[]Local, skipped *[]string) error {
+	entries, err := os.ReadDir(filepath.Join(r.Dir, below))
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		name := filepath.Join(below, entry.Name())
+		path := filepath.Join(r.Dir, name)
+		info, statErr := os.Stat(path)
+		switch isManifest := slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))); {
+		case config.IsLeftover(entry.Name()):
+		case statErr == nil && info.IsDir() && strings.Count(name, "/") >= maxDirDepth:
+			*skipped = append(*skipped, fmt.Sprintf("%s: not read; directories nest at most %d deep", path, maxDirDepth))
+		case statErr == nil && info.IsDir():
+			if err := r.walk(name, local, skipped); err != nil {
+				return err
+			}
+		case statErr != nil && !isManifest:
+			// It may be a directory of manifests on a disk that is away.
+			return fmt.Errorf("%w; mend that link, or remove it", statErr)
+		case !isManifest || !utf8.ValidString(name):
+			*skipped = append(*skipped, fmt.Sprintf("%q: not read; a manifest's name is in UTF-8 and ends in .yaml, .yml or .json", path))
+		case len(*local) == maxFiles:
+			return fmt.Errorf("%s holds more than %d manifests; join some", r.Dir, maxFiles)
+		default:
+			*local = append(*local, Local{Manifests + name, r.digestOfFile(path, manifest.MaxSize), func(context.Context) (Content, error) { return loadManifest(path) }})
+		}
+	}
+	return nil
+}
+
+func loadManifest(path string) (Content, error) {
+	text, err := readFile(path, manifest.MaxSize)
+	if err == nil && len(text) == 0 { // as a full disk or a power cut leaves it
+		err = fmt.Errorf("%s:1: the file is empty; to remove its objects, delete it", path)
+	} else if err == nil {
+		_, err = manifest.Parse(path, text)
+	}
+	return Content{Manifest: text}, err
+}
+
+func loadCloudConfig(path string) (Content, error) {
+	text, err := readFile(path, corev1.MaxSecretSize)
+	if err != nil {
+		return Content{}, err
+	}
+	text, err = json.Marshal(corev1.Secret{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}, ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "cloud-config"},
+		Data: map[string][]byte{"cloud.conf": text},
+	})
+	return Content{Manifest: text}, err
+}
+
+func (r *Reader) chart(name string, given v1.Chart) Local {
+	sum := digestOf(given, r.digestOfFile(given.Chart, chart.MaxArchiveSize), r.digestOfFile(given.ValuesFile, manifest.MaxSize))
+	return Local{Charts + name, sum, func(ctx context.Context) (Content, error) {
+		release, err := r.loadRelease(ctx, name, given)
+		if err != nil {
+			err = fmt.Errorf("%s: charts %q: %w", r.Config.Origin("charts."+name), name, err)
+		}
+		return Content{Release: release}, err
+	}}
+}
+
+func (r *Reader) loadRelease(ctx context.Context, name string, given v1.Chart) (release *chart.Release, err error) {
+	release = &chart.Release{Name: name, Namespace: cmp.Or(given.Namespace, metav1.NamespaceDefault), Patches: given.Patches}
+	if given.ValuesFile != "" {
+		text, err := readFile(given.ValuesFile, manifest.MaxSize)
+		if err != nil {
+			return nil, err
+		} else if release.Values, err = manifest.Values(given.ValuesFile, text); err != nil {
+			return nil, err
+		}
+	}
+	release.Values = manifest.Overlay(release.Values, given.Values)
+	if filepath.IsAbs(given.Chart) {
+		release.Archive, err = readFile(given.Chart, chart.MaxArchiveSize)
+	} else {
+		release.Archive, err = chart.Fetch(ctx, r.Registries, given)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return release, release.Check()
+}
