@@ -51,7 +51,7 @@ func TestExtendedAddressesAndSignIn(t *testing.T) {
 	agent.DumpOnFailure()
 	h.write("/etc/hosts", "127.0.0.1 localhost issuer.test\n")
 	issuer, token := h.serveIssuer(h.selfSigned("issuer.test"))
-	h.write("/etc/keelson/audit.yaml", "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metadata, users: [oidc:ada]}]}")
+	h.write("/etc/keelson/audit.yaml", "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, users: ['oidc:ada']}]\n")
 	spec := `  bindAddress: ` + h.Node.Address + `
   externalIP: 203.0.113.5
   clusterDNS: 10.43.0.53
@@ -128,6 +128,11 @@ use_internal_loopback = true
 `)
 	own, err := h.Start("/var/log/own-containerd.log", "env", "PATH=/opt/own:/usr/sbin:/usr/bin", "/opt/own/containerd")
 	h.Must(err)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(h.Run("tail", "-n", "15", "/var/log/own-containerd.log"))
+		}
+	})
 	h.Eventually("its socket", func() error { return expect(h.exists("/run/containerd/containerd.sock"), "not there") })
 
 	// As others' pod networks do, the chart has a pod put a config into the usual directory.

@@ -122,7 +122,8 @@ func TestInherit(t *testing.T) {
 	decided := cluster.Fixed{ClusterDomain: "k8s", FlannelBackend: "host-gw", PodCIDR: cluster.MustRanges("fd42::/56"), ServiceCIDR: cluster.MustRanges("fd43::/112")}
 	want := defaults()
 	want.Server, want.ClusterDomain, want.Flannel.Backend, want.PodCIDR, want.ServiceCIDR = "https://a:9345", "k8s", "host-gw", "fd42::/56", "fd43::/112"
-	want.Disable, want.VIP.Pool = []string{"coredns", "metrics"}, []string{}
+	want.ClusterDNS = "fd43::a"
+	want.Disable, want.Enable, want.VIP.Pool = []string{"coredns", "metrics"}, []string{}, []string{}
 	for _, test := range []struct{ flag, text, declared, conflict string }{
 		{"pod-cidr", "", "", ""},
 		{"pod-cidr", "FD42:0::/56", "", ""},

@@ -105,7 +105,7 @@ func TestLaterSourcesWin(t *testing.T) {
 	for _, part := range []string{
 		header + "  dataDir: /var/lib/keelson # default\n  nodeName: env # KEELSON_NODE_NAME\n  nodeIP: \"192.0.2.3\" # --node-ip\n",
 		"  tlsSANs: # config.yaml.d/10-a.yaml:4\n    - c\n  profile: edge # config.yaml:5\n  operator: \"\" # default\n",
-		"  disable: [] # config.yaml.d/9-b.yml:5\n  clusterDomain: nine # config.yaml.d/9-b.yml:4\n",
+		"  disable: [] # config.yaml.d/9-b.yml:5\n", "  clusterDomain: nine # config.yaml.d/9-b.yml:4\n",
 		"  flannel:\n    backend: vxlan # default\n",
 		"  nodeLabels:\n    a: main # config.yaml:9\n    b: nine # config.yaml.d/9-b.yml:6\n    c: env # KEELSON_NODE_LABEL\n    d: flag # --node-label\n",
 		"  kubeProxy:\n    extraArgs: [] # default\n    extraEnv: {} # default\n",
@@ -199,7 +199,7 @@ func TestAllFaultsAtOnce(t *testing.T) {
 		`config.yaml:6: key "nodeName" is repeated from line 5; keep one of them`,
 		`config.yaml.d/a.yaml:1: kind is "Pod"; write "kind: Config"`,
 		`KEELSON_PROFILE: profile "egde" is not a profile; did you mean "edge"?`,
-		`--disable: disable "traefik" is not a stack; choose from: coredns, metrics, network-policy`,
+		`--disable: disable "traefik" is not a stack; choose from: coredns, kube-proxy, manifests, metrics, network-policy, scheduler`,
 		`--nope: unknown flag; see --help`)
 }
 

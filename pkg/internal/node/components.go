@@ -58,6 +58,14 @@ func (p *pass) components() []component {
 		child(render.Containerd, p.runtime.Check),
 		child(render.Kubelet, endpoint("http", layout.KubeletHealthPort, "/healthz"), render.Containerd),
 	}
+	if other := p.spec.RuntimeEndpoint; other != "" {
+		all[0].check = func(ctx context.Context) (_ health.Component, err error) {
+			if err = p.runtime.Check(ctx); err != nil {
+				err = fmt.Errorf("%w; it is your own, at %s", err, other)
+			}
+			return health.Component{}, err
+		}
+	}
 	if p.isServer() {
 		all = append(slices.Insert(all, 1, child(render.Etcd, p.clients.roster.Etcd.Check)),
 			pod(render.APIServer, p.reachOwnAPI, render.Etcd),

@@ -10,11 +10,16 @@ import (
 	"keelson.dev/keelson/pkg/internal/roster"
 	"keelson.dev/keelson/pkg/internal/state"
 	"keelson.dev/keelson/pkg/internal/supervise"
+	"keelson.dev/keelson/pkg/internal/apply"
 )
 
 func emptyPass(role cluster.Role) *pass {
 	survey := &Survey{record: state.Record{Role: role}, build: Build{Stacks: []render.NamedStack{{Name: dnsComponent}}}}
-	return &pass{prepared: &prepared{Desired: &Desired{}, Survey: survey}, services: &services{}, clients: &clients{roster: &roster.Roster{}}}
+	desired := &Desired{Target: &apply.Target{Processes: map[string]supervise.Spec{}}, input: render.Input{Stacks: survey.build.Stacks}}
+	for _, name := range append(render.ControlPlane(), render.Etcd, render.Kubelet, render.KubeProxy, render.Balancer, render.PodNetwork) {
+		desired.Target.Processes[name] = supervise.Spec{}
+	}
+	return &pass{prepared: &prepared{Desired: desired, Survey: survey}, services: &services{}, clients: &clients{roster: &roster.Roster{}}}
 }
 
 func TestTheGraphsAreWellFormed(t *testing.T) {

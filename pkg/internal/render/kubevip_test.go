@@ -17,7 +17,7 @@ import (
 func planWithVIP(t *testing.T, vip v1.VIP, change func(*render.Input)) (*render.Plan, *render.StaticPod) {
 	t.Helper()
 	in := rendertest.Server(t, "/")
-	in.Config.VIP, in.Stacks = vip, []render.NamedStack{{Name: kubevip.Name, Render: kubevip.Render}}
+	in.Config.VIP, in.Stacks = vip, []render.NamedStack{{Name: kubevip.Name, Render: kubevip.Render, Wanted: render.WantsVIP}}
 	change(&in)
 	plan, err := in.Plan()
 	if err != nil {

@@ -242,6 +242,7 @@ func (n Node) DumpOnFailure() {
 		if !n.T.Failed() {
 			return
 		}
+		n.T.Logf("the end of the output of %s:\n%s", n.Address, n.Exec(nil, "tail", "-n", "15", ServerLog).Stdout)
 		commands := []string{"status", "logs -n 30", "kubectl get pods -A -o wide --request-timeout 10s", "kubectl events -A --types Warning --request-timeout 10s"}
 		for _, name := range []string{"containerd", "etcd", "kubelet", "kube-proxy", "balancer", "pod-network", "kube-apiserver", "kube-controller-manager", "coredns"} {
 			commands = append(commands, "logs -n 8 "+name)
