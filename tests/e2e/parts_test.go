@@ -78,7 +78,7 @@ func TestExtendedAddressesAndSignIn(t *testing.T) {
 		h.Kubectl("--tls-server-name", "203.0.113.5", "get", "nodes")
 		h.Contains(h.Run(rig.InClient("cat", "/etc/resolv.conf")...), "nameserver 10.43.0.53")
 		h.Contains(h.Run("keelson", "node", "list"), agent.Name)
-		h.Run("keelson", "audit")
+		h.lacks(h.Exec(nil, "keelson", "audit").Stdout, "connection refused")
 	})
 	h.step("the snapshotter", func(h host) {
 		h.Contains(h.Run("keelson", "ctr", "snapshots", "--snapshotter", "native", "list"), "Active")

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"cmp"
 
 	"github.com/urfave/cli/v2"
 	"k8s.io/client-go/tools/clientcmd"
@@ -139,7 +140,7 @@ func (a *app) renderStacks(ctx context.Context, c *cli.Context) error {
 	return a.withWishes(ctx, c, false, func(wishes node.Wishes, _ *stack.Cluster, _ error) error {
 		chosen, err := choose(c, unitNames(wishes.Units))
 		if err != nil {
-			return errors.Join(append(wishes.Faults, err)...)
+			return cmp.Or(errors.Join(wishes.Faults...), err) // a file that cannot be read has no stack
 		}
 		var all []manifest.Object
 		for _, unit := range wishes.Units {
@@ -172,7 +173,7 @@ func (a *app) diffStacks(ctx context.Context, c *cli.Context) error {
 		}
 		chosen, err := choose(c, slices.Compact(slices.Sorted(slices.Values(names))))
 		if err != nil {
-			return errors.Join(append(wishes.Faults, err)...)
+			return cmp.Or(errors.Join(wishes.Faults...), err) // a file that cannot be read has no stack
 		}
 		differences, err := live.Diff(ctx, wishes.Units, chosen)
 		if err != nil {

@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
+	"debug/elf"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -30,6 +31,13 @@ func (n Node) Image(tag string, entrypoint []string, files map[string]string) []
 		libraries, _ := exec.Command("ldd", here).Output() // which fails for all but a program with libraries
 		for _, library := range regexp.MustCompile(`(/\S+) \(0x`).FindAllSubmatch(libraries, -1) {
 			all[string(library[1])] = string(library[1])
+		}
+		if program, err := elf.Open(here); err == nil {
+			if section := program.Section(".interp"); section != nil {
+				path, _ := section.Data()
+				all[string(bytes.TrimRight(path, "\x00"))] = string(bytes.TrimRight(path, "\x00"))
+			}
+			program.Close()
 		}
 		n.Must(filepath.WalkDir(here, func(path string, entry fs.DirEntry, err error) error {
 			if err == nil && !entry.IsDir() {
