@@ -53,8 +53,8 @@ func checkCilium(t *testing.T, programs, more string) {
 			t.Log(h.Exec(nil, "keelson", "kubectl", "-n", "kube-system", "logs", "--tail=30", "deployment/cilium-operator"))
 		}
 	})
-	// Envoy is no Go program, so the image lacks it.
-	h.configure("  cni: cilium\n  stacks: {cilium: {values: {config: {enable-l7-proxy: false}}}}\n" + more)
+	// Envoy is no Go program, so the image lacks it. Cilium passes over a veth that has no default route.
+	h.configure("  cni: cilium\n  stacks: {cilium: {values: {config: {enable-l7-proxy: false, devices: eth0}}}}\n" + more)
 	ofAgent, ofOperator := ciliumImages(h, programs, os.Getenv("CILIUM_SOURCE"))
 	for _, node := range hosts[:2] {
 		for name, archive := range map[string][]byte{"agent": ofAgent, "operator": ofOperator, "demo": h.Read(".build/demo.tar")} {
