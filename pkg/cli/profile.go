@@ -12,7 +12,7 @@ import "keelson.dev/keelson/pkg/internal/profile"
 //   - KubeletServerTLSBootstrap has kubelets get their serving certificates by CSR.
 //   - DisableNodeShell says that a privileged shell on a node is to be off by default.
 //   - EtcdUser runs etcd under its own user, and DisableDefaultTokens keeps default service accounts from mounting one.
-//   - Objects renders manifests that the operator keeps in place, and that go when the profile does.
+//   - Objects renders manifests that the servers keep in place, and that go when the profile does.
 type Profile = profile.Profile
 
 // ProfileFlag is an argument of the API server. Its Name has the two dashes and no value.

@@ -120,7 +120,9 @@ func TestEveryControlCanFail(t *testing.T) {
 		fail(h, byArguments+" 1.2.1")
 		h.Contains(strings.Join(h.problems("profile-weakened"), ""), "--audit-log-path in apiServer.extraArgs", "--pod-max-pids in kubelet.extraArgs", "--auto-tls in etcd.extraArgs")
 	})
-	h.step("objects without the operator, and a manifest that the config knows nothing of", func(h host) {
+	h.step("objects that nothing mends, and a manifest that the config knows nothing of", func(h host) {
+		h.Kubectl("-n", "kube-public", "create", "quota", "none", "--hard=count/networkpolicies.networking.k8s.io=0")
+		h.shows("networkpolicies", "-n", "kube-public", "quota", "none", "-o", "jsonpath={.status.hard}")
 		h.Kubectl("-n", "kube-public", "delete", "networkpolicy", "keelson-same-namespace")
 		h.Kubectl("create", "namespace", "fresh")
 		h.sh("sed -e '/--enable-admission-plugins=.*\\(NodeRestriction\\|EventRateLimit\\)/d' -e 's/--authorization-config=.*/--authorization-mode=AlwaysAllow/' " + kube + "manifests/kube-apiserver.yaml >/edited;" +

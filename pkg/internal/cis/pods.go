@@ -122,7 +122,7 @@ func workloads() []audit.Check {
 	inDefault := podsThat("are in the namespace default", func(p corev1.Pod) bool { return p.Namespace == metav1.NamespaceDefault })
 	return []audit.Check{
 		control("5.3.1", "Network policies are enforced", "take network-policy out of disable", flagIs(render.PodNetwork, "network-policy", "false", is(true))),
-		control("5.3.2", "The system's namespaces have network policies", useProfile+", and leave the operator on", havePolicies),
+		control("5.3.2", "The system's namespaces have network policies", useProfile+"; `keelson stack list` says what keeps its policies out", havePolicies),
 		judgement("5.4.1", "Secrets reach pods as files", "mount them as volumes", podsThat("have a Secret in their environment", secretInEnvironment)),
 		judgement("5.4.2", "Secrets are kept where they should be", "use an outside store if the cluster's own does not do", of(api, encrypts(anything))),
 		judgement("5.5.1", "Images come from known sources", "admit images by a policy or a webhook", of(api, hasPlugin("ImagePolicyWebhook", false, true))),

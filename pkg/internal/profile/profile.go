@@ -39,7 +39,7 @@ type Profile struct {
 	EtcdUser bool
 	// DisableDefaultTokens has the operator keep each namespace's default service account from mounting a token.
 	DisableDefaultTokens bool
-	// Objects renders Kubernetes manifests by file name. Servers apply them, the operator keeps them in place, and
+	// Objects renders Kubernetes manifests by file name. Servers keep them in place as a stack, and
 	// they are deleted when the cluster takes another profile. It may be nil.
 	Objects func(Context) (map[string][]byte, error)
 }
