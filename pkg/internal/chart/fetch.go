@@ -112,11 +112,12 @@ func fromRepository(ctx context.Context, client *http.Client, c v1.Chart) ([]byt
 		return nil, errors.New("the repository's index.yaml is not an index of charts; check the address")
 	}
 	for _, entry := range index.Entries[c.Chart] {
-		if strings.TrimPrefix(entry.Version, "v") != strings.TrimPrefix(c.Version, "v") || len(entry.URLs) == 0 {
+		switch {
+		case strings.TrimPrefix(entry.Version, "v") != strings.TrimPrefix(c.Version, "v"), len(entry.URLs) == 0:
 			continue
-		} else if strings.HasPrefix(entry.URLs[0], "oci://") {
+		case strings.HasPrefix(entry.URLs[0], "oci://"):
 			return nil, fmt.Errorf("it has moved to %s; give that as the chart, without its tag and without repository", entry.URLs[0])
-		} else if entry.Digest == "" {
+		case entry.Digest == "":
 			return get(entry.URLs[0], MaxArchiveSize, "")
 		}
 		return get(entry.URLs[0], MaxArchiveSize, digest.NewDigestFromEncoded(digest.SHA256, strings.TrimPrefix(entry.Digest, "sha256:")))

@@ -88,13 +88,14 @@ func (l *loader) override(k key, at place, values []string, splitArguments func(
 		return
 	}
 	for _, it := range items {
-		if name, value, found := strings.Cut(it.text, "="); k.shape == trees {
+		switch name, value, found := strings.Cut(it.text, "="); {
+		case k.shape == trees:
 			l.overrideTree(k, at, name, value)
-		} else if found {
+		case found:
 			l.setEntry(k, at, name, value)
-		} else if k.shape == entries { // it may be the rest of a secret
+		case k.shape == entries: // it may be the rest of a secret
 			l.refuse(k, at, "%s has an item without '='; write name=value, and in a variable a YAML list if a value holds a space", k.name)
-		} else {
+		default:
 			l.refuse(k, at, "%s has no '='; write name=value, or name= for an empty value", k.subject(0, it.text))
 		}
 	}

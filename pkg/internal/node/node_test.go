@@ -4,13 +4,13 @@ import (
 	"slices"
 	"testing"
 
+	"keelson.dev/keelson/pkg/internal/apply"
 	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/roster"
 	"keelson.dev/keelson/pkg/internal/state"
 	"keelson.dev/keelson/pkg/internal/supervise"
-	"keelson.dev/keelson/pkg/internal/apply"
 )
 
 func emptyPass(role cluster.Role) *pass {

@@ -23,7 +23,7 @@ func container(name, image, program string, port int32) corev1.Container {
 	}
 	health := func(headers ...corev1.HTTPHeader) corev1.ProbeHandler {
 		handler := addon.Get("/healthz", port)
-		handler.HTTPGet.Host, handler.HTTPGet.HTTPHeaders = "127.0.0.1", append(headers, corev1.HTTPHeader{Name: "brief", Value: "true"})
+		handler.HTTPGet.Host, handler.HTTPGet.HTTPHeaders = "127.0.0.1", append([]corev1.HTTPHeader{{Name: "brief", Value: "true"}}, headers...)
 		return handler
 	}
 	return corev1.Container{
