@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"keelson.dev/keelson/tests/internal/rig"
 )
 
 // Each control that can pass is broken on the running node, in the way that it is about.
@@ -117,12 +119,15 @@ func TestEveryControlCanFail(t *testing.T) {
 `)
 		h.reload()
 		h.AwaitHealthy()
+		h.lacks(h.file(rig.ServerLog), "goroutine ")
 		fail(h, byArguments+" 1.2.1")
 		h.Contains(strings.Join(h.problems("profile-weakened"), ""), "--audit-log-path in apiServer.extraArgs", "--pod-max-pids in kubelet.extraArgs", "--auto-tls in etcd.extraArgs")
 	})
 	h.step("objects that nothing mends, and a manifest that the config knows nothing of", func(h host) {
-		h.Kubectl("-n", "kube-public", "create", "quota", "none", "--hard=count/networkpolicies.networking.k8s.io=0")
-		h.shows("networkpolicies", "-n", "kube-public", "quota", "none", "-o", "jsonpath={.status.hard}")
+		// A full quota keeps the policy from being put back. Those arguments have left no controller to write its status.
+		const none = "count/networkpolicies.networking.k8s.io"
+		h.Kubectl("-n", "kube-public", "create", "quota", "none", "--hard", none+"=0")
+		h.Kubectl("-n", "kube-public", "patch", "quota", "none", "--subresource", "status", "-p", `{"status": {"hard": {"`+none+`": "0"}, "used": {"`+none+`": "1"}}}`)
 		h.Kubectl("-n", "kube-public", "delete", "networkpolicy", "keelson-same-namespace")
 		h.Kubectl("create", "namespace", "fresh")
 		h.sh("sed -e '/--enable-admission-plugins=.*\\(NodeRestriction\\|EventRateLimit\\)/d' -e 's/--authorization-config=.*/--authorization-mode=AlwaysAllow/' " + kube + "manifests/kube-apiserver.yaml >/edited;" +
