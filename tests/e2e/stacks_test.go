@@ -120,11 +120,12 @@ func checkManifests(h host) {
 `
 	)
 	h.write(manifestsDir+"a-broken.yaml", configMap("early", "one")+"---\nkind: ConfigMap\n  data: [\n")
-	h.write(manifestsDir+"a-refused.yaml", configMap("fine", "one")+strings.Replace(configMap("typo", "one"), "data:", "date:", 1)+
+	h.write(manifestsDir+"a-refused.yaml", configMap("fine", "one")+strings.Replace(configMap("typo", "one"), "\ndata:", "\ndate:", 1)+
 		strings.Replace(configMap("case", "one"), "ConfigMap", "configmap", 1)+configMap("number", "1")+configMap(`"**name**"`, "one"))
 	h.write(manifestsDir+"app.yaml", "\ufeff"+strings.ReplaceAll(widget+configMap("first", "one")+configMap("second", "two")+definition, "\n", "\r\n"))
 	h.shows("w", "-n", "shop", "widget", "w")
 	h.saysWord("second", "two")
+	h.saysWord("fine", "one")
 	h.Prints("a-refused.yaml:7", "keelson", "status")
 	h.Contains(h.Run("keelson", "status"), "a-broken.yaml:8", "a-refused.yaml:12", "a-refused.yaml:17", "a-refused.yaml:22")
 
