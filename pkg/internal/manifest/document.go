@@ -99,7 +99,7 @@ func (r reader) document(text string, linesBefore int, budget *int) (document, e
 	err := yaml.Unmarshal(asJSON, &top)
 	if err != nil && !isJSON {
 		if text = regexp.MustCompile(`(?m)^[ \t]+(#|$)`).ReplaceAllString(text, "$1"); yaml.Unmarshal([]byte(text), &top) != nil {
-			return d, r.syntax(linesBefore, err)
+			return d, r.syntax(text, linesBefore, err)
 		}
 	}
 	if len(top.Content) > 0 {
@@ -116,7 +116,7 @@ func (r reader) document(text string, linesBefore int, budget *int) (document, e
 	// Kubernetes reads YAML 1.1, which the parser that knows the lines does not.
 	if !isJSON {
 		if asJSON, err = sigsyaml.YAMLToJSON([]byte(text)); err != nil {
-			return d, r.syntax(linesBefore, err)
+			return d, r.syntax(text, linesBefore, err)
 		}
 	}
 	if kubejson.UnmarshalCaseSensitivePreserveInts(asJSON, &d.fields) != nil {
@@ -155,8 +155,17 @@ func (r reader) inspect(node *yaml.Node, depth int, budget *int) (wrong *yaml.No
 }
 
 // syntax leaves out what the libraries quote of the input, which may be secret.
-func (r reader) syntax(linesBefore int, err error) error {
+func (r reader) syntax(text string, linesBefore int, err error) error {
 	parts := regexp.MustCompile("^(?:\\w+: )?(?:line (\\d+): )?((?:[^`'\"\n:]|'.')*)").FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(parts[1])
+	// The parser notices these two only in the next line, and as something else.
+	noBreak, lines := regexp.MustCompile(`(^ *-?|:)\x{a0}`), strings.Split(text, "\n")
+	for i := max(line-2, 0); i < min(max(line, 1), len(lines)); i++ {
+		if noBreak.MatchString(lines[i]) {
+			return r.fault(linesBefore+i+1, "the line has a no-break space, as text from a web page may; type a plain one")
+		} else if strings.HasPrefix(strings.TrimSpace(lines[i]), "//") {
+			return r.fault(linesBefore+i+1, "JSON has no comments, and YAML's start with #; remove the line")
+		}
+	}
 	return r.fault(linesBefore+max(line, 1), "not valid YAML: %s; check the quotes and the indentation, which takes spaces, here and nearby", strings.TrimSpace(parts[2]))
 }
