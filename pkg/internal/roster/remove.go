@@ -62,7 +62,7 @@ func (r *Roster) Remove(ctx context.Context, removal Removal) error {
 		return err
 	}
 	// Through a server that stays, since this one may be the one that goes.
-	if r, err = Open(r.secrets, survivor); err != nil {
+	if r, err = r.through(survivor); err != nil {
 		return err
 	}
 	defer r.Close()

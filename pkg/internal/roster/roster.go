@@ -42,6 +42,15 @@ type Roster struct {
 
 // Open prepares connections to this host's etcd, and to its API server at an address, and sends nothing yet.
 func Open(secrets *pki.Secrets, server netip.Addr) (*Roster, error) {
+	return open(secrets, server, render.Local(layout.EtcdClientPort))
+}
+
+// through opens another roster, which needs nothing of this host.
+func (r *Roster) through(server netip.Addr) (*Roster, error) {
+	return open(r.secrets, server, netip.AddrPortFrom(server, layout.EtcdClientPort).String())
+}
+
+func open(secrets *pki.Secrets, server netip.Addr, member string) (*Roster, error) {
 	const user = "keelson:supervisor"
 	r := &Roster{secrets: secrets, http: &http.Transport{
 		TLSClientConfig: secrets.ClientTLS(pki.ClusterCA, user, "system:masters"), ForceAttemptHTTP2: true, IdleConnTimeout: time.Minute,
@@ -51,7 +60,7 @@ func Open(secrets *pki.Secrets, server netip.Addr) (*Roster, error) {
 	if r.API, err = kubernetes.NewForConfig(r.Config); err != nil {
 		return nil, err
 	}
-	r.Etcd, err = etcd.Connect(render.Local(layout.EtcdClientPort), secrets.ClientTLS(pki.EtcdCA, user))
+	r.Etcd, err = etcd.Connect(member, secrets.ClientTLS(pki.EtcdCA, user))
 	r.Registry = registry.New(r.Etcd)
 	return r, err
 }
