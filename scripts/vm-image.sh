@@ -19,7 +19,8 @@ readonly stamp=vm-image.stamp
 # probing is the slowest part of an emulated boot.
 readonly packages=(
 	systemd systemd-sysv dbus kmod nftables mount iproute2 procps openssh-server
-	linux-image-cloud-amd64 tiny-initramfs
+	linux-image-cloud-amd64 tiny-initramfs curl busybox nfs-kernel-server podman crun
+	apparmor selinux-policy-default policycoreutils selinux-utils
 )
 readonly node_modules=(
 	overlay bridge br_netfilter veth vxlan nf_tables nf_conntrack nft_ct nft_chain_nat
@@ -32,6 +33,7 @@ readonly masked_units=(
 	proc-sys-fs-binfmt_misc.automount systemd-binfmt.service systemd-firstboot.service
 	systemd-pstore.service systemd-sysusers.service
 	systemd-update-utmp.service systemd-update-utmp-runlevel.service
+	rpcbind.service rpcbind.socket podman.service podman.socket podman-restart.service podman-auto-update.service
 )
 
 die() {
@@ -105,6 +107,7 @@ configure_system() {
 		WantedBy=multi-user.target
 	END
 	chroot "$root" systemctl enable guest-network.service
+	chroot "$root" systemctl disable nfs-server.service nfs-client.target nfs-blkmap.service apparmor.service
 	chroot "$root" systemctl mask "${masked_units[@]}"
 	chroot "$root" systemctl set-default multi-user.target
 }
@@ -138,7 +141,10 @@ build() {
 	export_kernel "$root" "$out"
 	configure_system "$root"
 	configure_ssh "$root" "$out"
+	# The kernel's command line chooses between SELinux and AppArmor.
+	chroot "$root" setfiles -F -m -e /proc /etc/selinux/default/contexts/files/file_contexts /
 	umount "$root/proc"
+	chroot "$root" setfiles -F -m /etc/selinux/default/contexts/files/file_contexts /proc
 	# Left lazy, the inode tables would be zeroed into every overlay.
 	mke2fs -q -t ext4 -E lazy_itable_init=0,lazy_journal_init=0 -d "$root" "$out/disk.img" 8G
 }
