@@ -11,8 +11,10 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/go-logr/logr"
 	"github.com/urfave/cli/v2"
 	"google.golang.org/grpc/grpclog"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/node"
@@ -51,6 +53,7 @@ func Main(d Distribution, args []string) int {
 	}
 	// The linked components send gRPC's log to the terminal, with a line for each attempt to connect.
 	grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, io.Discard))
+	log.SetLogger(logr.Discard()) // without one, its client prints a stack trace
 	root := a.root()
 	return a.exitCode(root.RunContext(context.Background(), append(args[:1:1], flagsFirst(root.Commands, args[1:])...)))
 }

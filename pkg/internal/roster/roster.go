@@ -28,6 +28,8 @@ import (
 
 const requestTimeout = 10 * time.Second
 
+const user = "keelson:supervisor"
+
 // Roster holds connections to one server's etcd and API server.
 type Roster struct {
 	Etcd     *etcd.Member
@@ -42,27 +44,32 @@ type Roster struct {
 
 // Open prepares connections to this host's etcd, and to its API server at an address, and sends nothing yet.
 func Open(secrets *pki.Secrets, server netip.Addr) (*Roster, error) {
-	return open(secrets, server, render.Local(layout.EtcdClientPort))
+	member, err := etcd.Connect(render.Local(layout.EtcdClientPort), secrets.ClientTLS(pki.EtcdCA, user))
+	if err != nil {
+		return nil, err
+	}
+	return open(secrets, server, member)
 }
 
 // through opens another roster, which needs nothing of this host.
 func (r *Roster) through(server netip.Addr) (*Roster, error) {
-	return open(r.secrets, server, netip.AddrPortFrom(server, layout.EtcdClientPort).String())
+	member, err := r.Etcd.At(server)
+	if err != nil {
+		return nil, err
+	}
+	return open(r.secrets, server, member)
 }
 
-func open(secrets *pki.Secrets, server netip.Addr, member string) (*Roster, error) {
-	const user = "keelson:supervisor"
-	r := &Roster{secrets: secrets, http: &http.Transport{
+func open(secrets *pki.Secrets, server netip.Addr, member *etcd.Member) (*Roster, error) {
+	r := &Roster{Etcd: member, Registry: registry.New(member), secrets: secrets, http: &http.Transport{
 		TLSClientConfig: secrets.ClientTLS(pki.ClusterCA, user, "system:masters"), ForceAttemptHTTP2: true, IdleConnTimeout: time.Minute,
 	}}
 	r.Config = &rest.Config{Host: render.URL(server, layout.APIPort), Transport: r.http, QPS: -1}
 	var err error
 	if r.API, err = kubernetes.NewForConfig(r.Config); err != nil {
-		return nil, err
+		return nil, errors.Join(err, member.Close())
 	}
-	r.Etcd, err = etcd.Connect(member, secrets.ClientTLS(pki.EtcdCA, user))
-	r.Registry = registry.New(r.Etcd)
-	return r, err
+	return r, nil
 }
 
 // Close ends the connections.

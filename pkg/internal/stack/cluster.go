@@ -11,7 +11,6 @@ import (
 	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
 	"github.com/fluxcd/pkg/ssa"
 	"github.com/fluxcd/pkg/ssa/normalize"
-	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,7 +22,6 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"keelson.dev/keelson/pkg/internal/chart"
 	"keelson.dev/keelson/pkg/internal/manifest"
@@ -41,7 +39,6 @@ type Cluster struct {
 
 // Connect prepares them, and sends nothing yet.
 func Connect(config *rest.Config) (*Cluster, error) {
-	log.SetLogger(logr.Discard()) // without one, the client prints a stack trace
 	config = rest.CopyConfig(config)
 	config.WarningHandler = rest.NoWarnings{}
 	c := &Cluster{helm: chart.Helm{Config: config}}
