@@ -18,8 +18,9 @@ usage() {
 	cat <<'END'
 usage: [KEELSON_TOKEN=TOKEN] sh install.sh OPTION...
 
-Installs /usr/local/bin/keelson. With systemd it also enables and starts
-keelson.service, and waits until the node is healthy.
+Installs /usr/local/bin/keelson, and with SELinux its module. With systemd it
+also enables and starts keelson.service, and waits until the node is healthy.
+`keelson uninstall` takes it all away.
 
   --role ROLE        server or agent (default: as before, else server)
   --server URL       the cluster to join, as https://HOST:9345; also the source
@@ -133,7 +134,6 @@ check_host() {
 	[ -n "$file" ] || set -- "$@" curl
 	if [ -d /run/systemd/system ]; then
 		systemd=yes
-		set -- "$@" systemctl
 	elif [ -n "$start" ]; then
 		detach=setsid
 		have setsid || detach='nohup'
@@ -163,6 +163,7 @@ extract() { [ ! -f "$1" ] || sed -n "$2" "$1"; }
 # A host that has not joined yet has no record, so its role is also kept in what an earlier run wrote.
 choose_role() {
 	noted_role=$(extract "$drop_in" 's/^# role: \([a-z]*\)$/\1/p')
+	[ -n "$role" ] || role=$(extract /etc/keelson/role 's/^ROLE="\{0,1\}\([a-z]*\).*/\1/p')
 	[ -n "$role" ] || role=$(extract "$unit" 's|^ExecStart=.*/keelson \([a-z]*\).*|\1|p')
 	[ -n "$role" ] || role=$noted_role
 	case $role in server | agent) ;; *) role= ;; esac
@@ -251,6 +252,11 @@ install_binary() {
 		fail "the binary does not run on this host; use a build for its architecture, $(uname -m)," \
 			"and check that ${binary%/*} is not mounted noexec"
 	fi
+	case $version in *"${newline}build "*) ;; *)
+		sed 3q "$work/errors" >&2
+		fail "the binary cannot run a node; install the file as it was released"
+		;;
+	esac
 	sync "$work/keelson"
 	mv -f "$work/keelson" "$binary"
 	say "Installed $binary: ${version%%"$newline"*}"
@@ -287,34 +293,6 @@ kind: Config
 spec:${server_line:+$newline$server_line}${token_line:+$newline$token_line}"
 }
 
-write_unit() {
-	put "$unit" 600 "# Written by install.sh, which replaces it. Settings belong in /etc/keelson.
-[Unit]
-Description=Keelson $role
-Wants=network-online.target
-After=network-online.target
-StartLimitIntervalSec=0
-
-[Service]
-Type=notify
-# A new build on trial reports from a child process.
-NotifyAccess=all
-ExecStart=$binary $role
-ExecReload=/bin/sh -c 'kill -HUP \$\$MAINPID'
-TimeoutStartSec=0
-# The node outlives its supervisor, and the next one adopts it.
-KillMode=process
-Delegate=yes
-TasksMax=infinity
-Restart=always
-RestartSec=5
-# A wrong config stays wrong.
-RestartPreventExitStatus=2
-
-[Install]
-WantedBy=multi-user.target"
-}
-
 # A process that has exited lingers as a zombie where nothing collects orphans.
 alive() {
 	case $(sed -n 's/^State:[[:space:]]*//p' "/proc/$1/status" 2>/dev/null) in '' | [ZX]*) return 1 ;; esac
@@ -338,23 +316,6 @@ end_supervisor() {
 	done
 }
 
-read_unit() {
-	properties=$(systemctl show -p ActiveState -p SubState -p InvocationID -p MainPID -p Job keelson.service) ||
-		fail "systemd does not answer; see 'systemctl status keelson'"
-	invocation=$(property InvocationID)
-}
-property() { printf '%s\n' "$properties" | sed -n "s/^$1=//p"; }
-
-start_unit() {
-	write_unit
-	{ systemctl daemon-reload && systemctl --quiet enable keelson.service; } || fail "cannot enable $unit; see the message above"
-	read_unit
-	earlier=$invocation ours=
-	# One that was started by hand would keep the unit's from running.
-	[ "$(property MainPID)" != 0 ] || end_supervisor
-	systemctl --no-block restart keelson.service || fail "cannot start keelson.service; see the message above"
-}
-
 start_detached() {
 	end_supervisor
 	mkdir -p "${log%/*}"
@@ -365,24 +326,10 @@ start_detached() {
 	say "This host has no systemd, so nothing will start the node after a reboot: have your init system run '$binary $role'."
 }
 
-# Fails the install if the supervisor has exited. Returns 1 while systemd has yet to start it.
-supervisor_runs() {
-	if [ -z "$systemd" ]; then
-		! alive "$child" || return 0
-		tail -n "+$((${logged:-0} + 1))" "$log" | tail -n 30 >&2
-		fail "keelson $role has exited; remove the cause above, and run this again. The whole log is $log"
-	fi
-	read_unit
-	if [ -z "$ours" ] && [ "${invocation:-$earlier}" = "$earlier" ]; then
-		case $(property Job) in '' | 0) ;; *) return 1 ;; esac
-	else
-		case $(property ActiveState)/$(property SubState) in
-		failed/* | inactive/* | */auto-restart*) ;;
-		*) [ "${ours:=$invocation}" != "$invocation" ] || return 0 ;;
-		esac
-	fi
-	journalctl -u keelson.service -n 30 -o cat --no-pager >&2 || :
-	fail "keelson $role has exited; remove the cause above, and run this again. See also 'journalctl -u keelson'"
+check_supervisor() {
+	! alive "$child" || return 0
+	tail -n "+$((${logged:-0} + 1))" "$log" | tail -n 30 >&2
+	fail "keelson $role has exited; remove the cause above, and run this again. The whole log is $log"
 }
 
 await_health() {
@@ -394,14 +341,14 @@ await_health() {
 		# CPU that its API server needs. So each lasts as long as all before it.
 		span=$((now - began + 2))
 		[ "$span" -le $((deadline - now)) ] || span=$((deadline - now))
-		# Before the question, so that the answer is not the old supervisor's.
-		if supervisor_runs && report=$("$binary" status --wait --timeout "${span}s" 2>/dev/null); then
+		[ -n "$systemd" ] || check_supervisor
+		if report=$("$binary" status --wait --timeout "${span}s" 2>/dev/null); then
 			printf '%s\n' "$report"
 			return 0
 		fi
 		pause
 	done
-	supervisor_runs || say "systemd has not started the unit yet; 'systemctl list-jobs' shows what it waits for."
+	[ -n "$systemd" ] || check_supervisor
 	"$binary" status >&2 || :
 	fail "the node is not healthy after $timeout s, and keeps trying; see 'keelson status' and 'keelson logs'"
 }
@@ -430,8 +377,11 @@ main() {
 	install_binary
 	write_config
 	log=/var/log/keelson-$role.log
+	if [ -z "$systemd" ] && [ -e /sys/fs/selinux/enforce ]; then
+		"$binary" selinux install || fail "cannot install the SELinux module; see the message above"
+	fi
 	if [ -n "$systemd" ]; then
-		start_unit
+		"$binary" service install --role "$role" --timeout "${timeout}s" || exit 1
 	elif [ -n "$start" ]; then
 		start_detached
 	else

@@ -16,6 +16,7 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/cis"
 	"keelson.dev/keelson/pkg/internal/command"
+	"keelson.dev/keelson/pkg/internal/confine"
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/stack/cilium"
 	"keelson.dev/keelson/pkg/internal/stack/coredns"
@@ -60,6 +61,7 @@ func Stock() Option {
 			render.NamedStack{Name: ingress.Name, Render: ingress.Render, Yields: true, OptIn: true})
 		WithProfile(cis.Profiles()...)(root)
 		WithAuditCheck(cis.Checks()...)(root)
+		WithAuditCheck(confine.Checks()...)(root)
 		WithToolSet(toolsets.All()...)(root)
 	}
 }

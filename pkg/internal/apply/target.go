@@ -81,7 +81,8 @@ func Resolve(plan *render.Plan, issuer pki.Issuer, now time.Time) (*Target, erro
 	}
 	for _, p := range plan.Processes {
 		t.Processes[p.Name] = supervise.Spec{
-			Name: p.Name, Path: p.Path, Args: p.Args, Env: p.Env, User: p.User, Inputs: digest(sumOf(withEntries(p.UserInputs)), p.Inputs, contents),
+			Name: p.Name, Path: p.Path, Args: p.Args, Env: p.Env, User: p.User, Label: p.Label,
+			Inputs: digest(sumOf(withEntries(p.UserInputs)), p.Inputs, contents),
 		}
 	}
 	for _, p := range plan.StaticPods {

@@ -13,6 +13,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/audit"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/service"
 	"keelson.dev/keelson/pkg/internal/supervise"
 )
 
@@ -78,8 +79,9 @@ func kubeconfigs(names ...string) paths {
 // howRun is what stands in for the manifest or unit of a child: its record, and the supervisor's unit if there is one.
 func howRun(child string) paths {
 	return func(l layout.Layout) []string {
-		unit, _ := filepath.Glob("/etc/systemd/system/keelson.service")
-		return append(unit, supervise.RecordPath(l.ChildrenDir, child))
+		local, _ := filepath.Glob(filepath.Join(service.LocalUnits, service.Unit))
+		packaged, _ := filepath.Glob(filepath.Join(service.PackagedUnits, service.Unit))
+		return append(append(local, packaged...), supervise.RecordPath(l.ChildrenDir, child))
 	}
 }
 

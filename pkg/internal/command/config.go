@@ -95,15 +95,19 @@ func configFileFlag() cli.Flag {
 
 // configFlags are for commands that look at what a server or an agent would do with the same flags.
 func configFlags() []cli.Flag {
-	return append(configFlagsOf(cluster.Server), &cli.StringFlag{
-		Name: "role", Usage: "server or agent", DefaultText: "that of this host's node, or server",
+	return append(configFlagsOf(cluster.Server), roleFlag("that of this host's node, or server"))
+}
+
+func roleFlag(byDefault string) cli.Flag {
+	return &cli.StringFlag{
+		Name: "role", Usage: "server or agent", DefaultText: byDefault,
 		Action: func(c *cli.Context, role string) error {
 			if !cluster.Role(role).Valid() {
 				return usagef(c, "unknown role %q; use server or agent", role)
 			}
 			return nil
 		},
-	})
+	}
 }
 
 // roleOf returns the role for a command with configFlags.

@@ -15,6 +15,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/launcher"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/node"
+	"keelson.dev/keelson/pkg/internal/payload"
 )
 
 func (a *app) runCommand(role cluster.Role, usage string) *cli.Command {
@@ -25,7 +26,14 @@ func (a *app) runCommand(role cluster.Role, usage string) *cli.Command {
 			"until `keelson stop`, and the next `keelson " + string(role) + "` adopts it.",
 		Flags: configFlagsOf(role),
 		Action: withSignals(func(ctx context.Context, c *cli.Context, reload <-chan os.Signal) error {
-			return a.runNode(ctx, c, role, reload)
+			err := a.runNode(ctx, c, role, reload)
+			// The installed file can repair the committed build.
+			if path := launcher.Installed(installed()); (errors.Is(err, payload.ErrDamaged) || errors.Is(err, payload.ErrMissing)) &&
+				launcher.InUnit() && os.Getenv(launcher.TrialVariable) == "" && path != "" && !isSelf(path) {
+				a.progressf("%v; starting %s in its place", err, path)
+				return become(path, os.Args[1:])
+			}
+			return err
 		}),
 	}
 }
@@ -40,6 +48,11 @@ func (a *app) runNode(ctx context.Context, c *cli.Context, role cluster.Role, re
 		return err
 	}
 	onTrial := os.Getenv(launcher.TrialVariable) == build.Info.Build
+	if l := installed(); launcher.InUnit() && launcher.Committed(l) == build.Info.Build {
+		if build.Warnings, err = node.StageInstalled(l); err != nil {
+			return err
+		}
+	}
 	// Before the config is read: it may have keys that only the other build knows.
 	if l := installed(); !onTrial && launcher.Owed(l, build.Info.Build) {
 		return becomeCommitted(l, append([]string{launcher.Command, l.DataDir}, os.Args[1:]...))
@@ -73,9 +86,19 @@ func (a *app) launchCommand() *cli.Command {
 	}
 }
 
-// becomeCommitted replaces this process with the committed build. The process id stays, as systemd needs.
 func becomeCommitted(l layout.Layout, args []string) error {
-	path := launcher.Executable(l)
+	return become(launcher.Executable(l), args)
+}
+
+// isSelf reports whether path is the file that this process runs.
+func isSelf(path string) bool {
+	self, selfErr := os.Stat(payload.Self)
+	other, otherErr := os.Stat(path)
+	return selfErr == nil && otherErr == nil && os.SameFile(self, other)
+}
+
+// become replaces this process with another build. The process id stays, as systemd needs.
+func become(path string, args []string) error {
 	return fmt.Errorf("run %s: %w", path, syscall.Exec(path, append([]string{path}, args...), os.Environ()))
 }
 

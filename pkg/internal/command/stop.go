@@ -2,10 +2,13 @@ package command
 
 import (
 	"cmp"
+	"context"
 
 	"github.com/urfave/cli/v2"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/service"
 	"keelson.dev/keelson/pkg/internal/state"
 	"keelson.dev/keelson/pkg/internal/teardown"
 )
@@ -21,16 +24,28 @@ func (a *app) stopCommand() *cli.Command {
 			if err := needRoot("stopping a node"); err != nil {
 				return err
 			}
-			held, err := teardown.Hold(c.Context, l, a.progressf)
-			if err != nil {
+			if err := a.holding(c.Context, l, func(held *teardown.Node) error { return held.Stop(c.Context, true) }); err != nil {
 				return err
 			}
-			defer held.Close()
-			if err := held.Stop(c.Context, true); err != nil {
-				return err
+			start := "keelson " + string(cmp.Or(state.Installed(l).Role, cluster.Server))
+			if service.Enabled() {
+				start = "systemctl start keelson"
 			}
-			a.progressf("The node is stopped. `keelson %s` starts it again.", cmp.Or(state.Installed(l).Role, cluster.Server))
+			a.progressf("The node is stopped. `%s` starts it again.", start)
 			return nil
 		},
 	}
+}
+
+// holding runs do while nothing can start the node. The unit goes first, since it would start the supervisor again.
+func (a *app) holding(ctx context.Context, l layout.Layout, do func(*teardown.Node) error) error {
+	if err := service.With(ctx, func(s service.Systemd) error { return s.Stop(ctx, service.Unit) }); err != nil {
+		a.progressf("warning: %v", err)
+	}
+	held, err := teardown.Hold(ctx, l, a.progressf)
+	if err != nil {
+		return err
+	}
+	defer held.Close()
+	return do(held)
 }

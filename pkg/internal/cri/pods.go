@@ -129,3 +129,20 @@ func LogText(line string) (text string, partial bool) {
 	}
 	return fields[3], fields[2] == "P"
 }
+
+// ContainersOfPodsBefore names, as NAMESPACE/POD/CONTAINER, the running containers of pods that were set up before a time.
+func (r *Runtime) ContainersOfPodsBefore(ctx context.Context, moment time.Time) (names []string, err error) {
+	pods, podsErr := r.api.ListPodSandbox(ctx, &runtimeapi.ListPodSandboxRequest{})
+	containers, err := r.api.ListContainers(ctx, &runtimeapi.ListContainersRequest{Filter: &runtimeapi.ContainerFilter{
+		State: &runtimeapi.ContainerStateValue{State: runtimeapi.ContainerState_CONTAINER_RUNNING},
+	}})
+	for _, pod := range pods.GetItems() {
+		for _, container := range containers.GetContainers() {
+			if container.GetPodSandboxId() == pod.GetId() && pod.GetCreatedAt() < moment.UnixNano() {
+				names = append(names, pod.GetMetadata().GetNamespace()+"/"+pod.GetMetadata().GetName()+"/"+container.GetMetadata().GetName())
+			}
+		}
+	}
+	slices.Sort(names)
+	return names, cmp.Or(podsErr, err)
+}

@@ -33,6 +33,7 @@ type Facts struct {
 	CgroupV1    bool
 	Controllers []string // the cgroup controllers that are on
 	Systemd     bool
+	SELinux     SELinux
 
 	// CanLowerOOMScore is false without CAP_SYS_RESOURCE, as in some containers.
 	CanLowerOOMScore bool
@@ -68,7 +69,8 @@ func Gather(l layout.Layout, resolvConf string) (Facts, error) {
 	facts := Facts{
 		Hostname:         unix.ByteSliceToString(name.Nodename[:]),
 		Kernel:           unix.ByteSliceToString(name.Release[:]),
-		Systemd:          exists("/run/systemd/system"),
+		Systemd:          RunsSystemd(),
+		SELinux:          ReadSELinux(),
 		CanLowerOOMScore: inBoundingSet(unix.CAP_SYS_RESOURCE),
 		OwnsKernel:       ownerMayWrite("/proc/sys/net/core/netdev_max_backlog"),
 		Lacks:            slices.DeleteFunc([]string{"/etc/passwd", "/etc/hosts", "/etc/protocols"}, exists),
@@ -84,6 +86,9 @@ func Gather(l layout.Layout, resolvConf string) (Facts, error) {
 	facts.KubeletDisk, errs[4] = disk(l.KubeletDir)
 	return facts, errors.Join(errs[:]...)
 }
+
+// RunsSystemd reports whether systemd is the host's init.
+func RunsSystemd() bool { return exists("/run/systemd/system") }
 
 func exists(path string) bool {
 	_, err := os.Stat(path)

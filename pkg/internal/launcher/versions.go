@@ -4,6 +4,7 @@
 // Builds of any two releases meet here, so these stay as they are:
 //   - BinDir/keelson links to the committed build. Committing is the rename of that link.
 //   - versions/trial.json names the candidate and counts its attempts.
+//   - versions/passed-over holds the id of an installed file that the unit is not to try.
 //   - `keelson __launch DATA_DIR ARGS...` tries the candidate with ARGS, which it does not parse, and then
 //     becomes whichever build is committed, with the same ARGS and process id.
 //   - A candidate gets TrialVariable and a NOTIFY_SOCKET. It takes no lock, changes no stored format,
@@ -109,6 +110,9 @@ func Owed(l layout.Layout, self string) bool {
 // Stage installs a build and makes it the candidate.
 func Stage(l layout.Layout, file *payload.File) error {
 	if err := file.Install(l.VersionDir(file.ID())); err != nil {
+		return err
+	}
+	if err := passOver(l, file.ID()); err != nil {
 		return err
 	}
 	return trial{Candidate: file.ID()}.write(l)

@@ -68,6 +68,11 @@ type Layout struct {
 	LogDir           string
 	PodLogDir        string
 	PodLogLinkDir    string
+	AuditLogDir      string // holds the directory that the stock profiles name
+
+	LocalFile    string // as the script and `service install` put it; it wins over PackagedFile
+	PackagedFile string
+	UnitBinDir   string // a link to BinDir, by which the unit finds the committed build
 
 	RunDir           string // emptied by every boot
 	Lock             string
@@ -163,6 +168,11 @@ func Under(root, dataDir string) Layout {
 		LogDir:           at(root, "var/log/keelson"),
 		PodLogDir:        at(root, "var/log/pods"),
 		PodLogLinkDir:    at(root, "var/log/containers"),
+		AuditLogDir:      at(root, "var/log/kubernetes"),
+
+		LocalFile:    at(root, "usr/local/bin/keelson"),
+		PackagedFile: at(root, "usr/bin/keelson"),
+		UnitBinDir:   at(kube, "keelson-bin"),
 
 		RunDir:           run,
 		Lock:             at(run, "lock"),
@@ -208,7 +218,7 @@ func (l Layout) VersionDir(id string) string { return filepath.Join(l.VersionsDi
 func (l Layout) Owned() []string {
 	return []string{
 		l.ContainerdRoot, l.EtcdDataDir, l.EtcdPKIDir, l.K8sConfigDir, l.BinDir, l.VersionsDir,
-		l.UnfinishedSecrets, l.SecretsDir, l.View, l.NodeKey, l.Record,
+		l.SELinuxLabelStamp, l.ContainerdConfinedSinceStamp, l.UnfinishedSecrets, l.SecretsDir, l.View, l.NodeKey, l.Record,
 	}
 }
 

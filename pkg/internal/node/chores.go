@@ -56,6 +56,10 @@ func (s *supervisor) chores() []chore {
 		{"host-watch", "cannot look at the host", health.Warning, "identity", choreInterval, watchHost(s.hostChanged)},
 		{"cluster-watch", "cannot follow the cluster's servers and settings", health.Warning, "files", followEvery, s.follow()},
 	}
+	if s.journal != nil {
+		chores = append(chores, chore{"journal", "cannot pass the components' logs on to the journal", health.Warning, "identity", time.Second,
+			func(ctx context.Context, _ *pass) error { return s.journal.Forward(ctx) }})
+	}
 	if s.Role != cluster.Server {
 		return chores
 	}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 
+	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/launcher"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/supervise"
@@ -37,6 +38,19 @@ func Launch(ctx context.Context, l layout.Layout, args []string, reload <-chan o
 	return launcher.Launcher{
 		Layout: l, Args: args, Patience: launcher.DefaultPatience, Reload: reload, Output: progress, Logf: report.logf,
 	}.Settle(ctx)
+}
+
+// StageInstalled makes a newly installed file the node's candidate. What keeps it from that is only a warning.
+func StageInstalled(l layout.Layout) (health.Problems, error) {
+	held, err := lock(l)
+	if err != nil {
+		return nil, err
+	}
+	defer held.Close()
+	if err := launcher.StageInstalled(l); err != nil {
+		return health.Problems{launcher.NotStaged(err)}, nil
+	}
+	return nil, nil
 }
 
 func lock(l layout.Layout) (io.Closer, error) {

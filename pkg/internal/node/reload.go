@@ -63,7 +63,7 @@ func (s *supervisor) note(problem health.Problem, what string, err error) {
 	}
 	problem.Message = what + ": " + err.Error()
 	if s.standing[problem.Code] != problem {
-		s.report.logf("%s", problem)
+		s.report.problem(problem)
 	}
 	s.standing[problem.Code] = problem
 }

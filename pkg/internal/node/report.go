@@ -10,8 +10,11 @@ import (
 	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
+	"github.com/coreos/go-systemd/v22/journal"
 
 	"keelson.dev/keelson/pkg/internal/health"
+	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/logs"
 )
 
 const (
@@ -23,6 +26,9 @@ const (
 // reporter tells the terminal, the supervisor's log and systemd what the node is doing.
 type reporter struct {
 	started time.Time
+
+	// toJournal is set when the terminal is the journal, which then gets entries with fields.
+	toJournal bool
 
 	mu       sync.Mutex
 	terminal io.Writer
@@ -41,14 +47,26 @@ type mention struct {
 }
 
 func newReporter(terminal io.Writer) *reporter {
-	return &reporter{started: time.Now(), terminal: terminal, log: io.Discard, mentioned: map[string]mention{}}
+	toJournal, _ := journal.StderrIsJournalStream()
+	return &reporter{started: time.Now(), toJournal: toJournal, terminal: terminal, log: io.Discard, mentioned: map[string]mention{}}
 }
 
-func (r *reporter) logf(format string, args ...any) {
+func (r *reporter) logf(format string, args ...any) { r.write(nil, fmt.Sprintf(format, args...)) }
+
+func (r *reporter) problem(problem health.Problem) {
+	r.write(map[string]string{"KEELSON_PROBLEM": problem.Code}, problem.String())
+}
+
+func (r *reporter) ofStep(name, format string, args ...any) {
+	r.write(map[string]string{"KEELSON_STEP": name}, fmt.Sprintf(format, args...))
+}
+
+func (r *reporter) write(fields map[string]string, text string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	text := fmt.Sprintf(format, args...)
-	fmt.Fprintln(r.terminal, text)
+	if !r.toJournal || logs.Send(layout.OwnLog, strings.TrimSpace(text), fields) != nil {
+		fmt.Fprintln(r.terminal, text)
+	}
 	fmt.Fprintln(r.log, time.Now().UTC().Format("2006-01-02T15:04:05.000Z"), strings.TrimSpace(text))
 }
 
@@ -68,7 +86,7 @@ func (r *reporter) begin(log io.Writer, node *prepared) {
 func (r *reporter) warn(warnings health.Problems) {
 	for _, warning := range warnings {
 		if !slices.Contains(r.warned, warning) {
-			r.logf("%s", warning)
+			r.problem(warning)
 		}
 	}
 	r.warned = warnings
@@ -80,9 +98,9 @@ func (r *reporter) stepDone(step health.Step) {
 	r.mu.Unlock()
 	switch {
 	case !quiet:
-		r.logf("%6.1fs  %-24s took %.1fs", time.Since(r.started).Seconds(), step.Name, step.Seconds)
+		r.ofStep(step.Name, "%6.1fs  %-24s took %.1fs", time.Since(r.started).Seconds(), step.Name, step.Seconds)
 	case step.Seconds >= 1:
-		r.logf("         %-24s took %.1fs", step.Name, step.Seconds)
+		r.ofStep(step.Name, "         %-24s took %.1fs", step.Name, step.Seconds)
 	}
 }
 
@@ -96,7 +114,8 @@ func (r *reporter) tickInterval() time.Duration {
 // tick feeds the watchdog, and says what a pass that is under way waits for.
 func (r *reporter) tick(steps []health.Step, underWay bool) {
 	if watchdog, _ := daemon.SdWatchdogEnabled(false); watchdog > 0 {
-		notify(daemon.SdNotifyWatchdog)
+		// systemd's watchdog starts only with readiness. Until then its time-out for the start does that job.
+		notify(daemon.SdNotifyWatchdog, fmt.Sprintf("EXTEND_TIMEOUT_USEC=%d", watchdog.Microseconds()))
 	}
 	var waits []string
 	for _, step := range steps {
@@ -110,7 +129,7 @@ func (r *reporter) tick(steps []health.Step, underWay bool) {
 		headline, _, _ := strings.Cut(text, "\n")
 		if step.Seconds >= mentionAfter.Seconds() && (headline != last.text && since >= mentionAfter || since >= repeatAfter) {
 			r.mentioned[step.Name] = mention{headline, time.Now()}
-			r.logf("         %s", text)
+			r.ofStep(step.Name, "         %s", text)
 		}
 	}
 	if len(waits) > 0 {

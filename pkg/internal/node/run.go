@@ -20,6 +20,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/join"
 	"keelson.dev/keelson/pkg/internal/launcher"
 	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/logs"
 	"keelson.dev/keelson/pkg/internal/network"
 	"keelson.dev/keelson/pkg/internal/registry"
 	"keelson.dev/keelson/pkg/internal/render"
@@ -60,6 +61,8 @@ type supervisor struct {
 	Options
 	services
 	report *reporter
+	// journal is nil unless the supervisor's own output goes there.
+	journal *logs.Forwarder
 
 	// Chores tell the main loop through these.
 	hostChanged, removed chan struct{}
@@ -132,6 +135,10 @@ func (s *supervisor) run(ctx context.Context, l layout.Layout, loaded *config.Lo
 	defer log.Close()
 	s.report.begin(log, node)
 
+	if s.report.toJournal {
+		s.journal = logs.NewForwarder(ctx, l, render.Children(), func(component, line string) error { return logs.Send(component, line, nil) })
+		defer s.journal.Close()
+	}
 	if s.children, err = supervise.Open(l.ChildrenDir, l.LogDir, s.report.logf); err != nil {
 		return err
 	}

@@ -21,11 +21,12 @@ func (p *pass) steps() []supervise.Step {
 		{Name: "files", After: after("identity"), Run: p.writeFiles},
 		{Name: "network", After: after("identity"), Run: p.setUpNetwork},
 		{Name: "sysctls", After: after("identity"), Run: p.setSysctls},
+		{Name: "labels", After: after("programs", "files"), Run: p.label},
 
-		{Name: render.Balancer, After: after("programs", "files"), Run: p.startBalancer},
-		{Name: render.Containerd, After: after("programs", "files"), Run: p.child(render.Containerd)},
+		{Name: render.Balancer, After: after("labels"), Run: p.startBalancer},
+		{Name: render.Containerd, After: after("labels"), Run: p.startContainerd},
 		{Name: "system images", After: after(render.Containerd), Run: p.ensureImages},
-		{Name: "registries", After: after("programs", "files"), Run: p.child(render.RegistryRelay)},
+		{Name: "registries", After: after("labels"), Run: p.child(render.RegistryRelay)},
 		{Name: render.Kubelet, After: after("system images", "registries", "network", "sysctls", render.Balancer), Run: p.startKubelet},
 		{Name: "image archives", After: after("system images"), Run: p.importArchives},
 	}
@@ -35,7 +36,7 @@ func (p *pass) steps() []supervise.Step {
 	}
 	if p.isServer() {
 		toCluster = []supervise.Step{
-			{Name: render.Etcd, After: after("programs", "files"), Run: p.startEtcd},
+			{Name: render.Etcd, After: after("labels"), Run: p.startEtcd},
 			{Name: membershipStep, After: after(render.Etcd), Run: p.takePlace},
 			{Name: "static pods", After: after(membershipStep, render.Kubelet), Run: p.writeStaticPods},
 			{Name: render.APIServer, After: after("static pods"), Run: p.await(render.APIServer)},

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"keelson.dev/keelson/pkg/internal/confine"
 	"keelson.dev/keelson/pkg/internal/image"
 	"keelson.dev/keelson/pkg/internal/launcher"
 	"keelson.dev/keelson/pkg/internal/render"
@@ -29,7 +30,7 @@ func (p *pass) installPrograms(context.Context, *supervise.Progress) error {
 		return err
 	}
 	if !p.onTrial {
-		if err := launcher.Commit(p.Layout, p.build.Info.Build); err != nil {
+		if err := errors.Join(launcher.Commit(p.Layout, p.build.Info.Build), launcher.LinkForUnit(p.Layout)); err != nil {
 			return err
 		}
 	}
@@ -44,6 +45,18 @@ func (p *pass) writeFiles(ctx context.Context, _ *supervise.Progress) error {
 		return err
 	}
 	return errors.Join(p.Target.RemoveAbsent(p.logf), p.guard.Expect(p.Plan.VIP), p.Target.WriteFiles())
+}
+
+func (p *pass) label(ctx context.Context, _ *supervise.Progress) error {
+	return confine.Label(ctx, p.Layout, p.facts.SELinux.Policy, p.Plan.Labels)
+}
+
+func (p *pass) startContainerd(ctx context.Context, progress *supervise.Progress) error {
+	stop := func() error { return p.children.Stop(ctx, render.Containerd) }
+	if err := confine.Stamp(p.Layout, p.Target.Processes[render.Containerd].Label != "", stop); err != nil {
+		return err
+	}
+	return p.child(render.Containerd)(ctx, progress)
 }
 
 func (p *pass) setUpNetwork(ctx context.Context, _ *supervise.Progress) error {

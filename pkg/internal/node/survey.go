@@ -33,6 +33,8 @@ type Build struct {
 	Payload  *payload.File
 	Stacks   []render.NamedStack
 	Profiles []profile.Profile
+	// Warnings are about how this build came to run.
+	Warnings health.Problems
 }
 
 func (b Build) payloadFile(name string) ([]byte, error) {
@@ -108,7 +110,7 @@ func newSurvey(build Build, role cluster.Role, loaded *config.Loaded, visit *joi
 		s.record.Join = state.Join{CA: string(pki.PEM(visit.CA))}
 	}
 	problems = append(problems, s.checkTokens(secrets)...)
-	s.Problems = slices.Concat(s.Problems, problems, launcher.Problems(s.Layout))
+	s.Problems = slices.Concat(s.Problems, problems, launcher.Problems(s.Layout), build.Warnings)
 	s.checkProfile()
 	s.checkRegistries()
 	s.checkOptions()

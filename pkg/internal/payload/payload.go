@@ -28,6 +28,9 @@ const (
 // ErrMissing means that the executable has nothing appended.
 var ErrMissing = errors.New("this file has no payload: it was cut short, stripped, or built without `make build` or `keelson bundle`")
 
+// ErrDamaged means that the file does not match its checksums.
+var ErrDamaged = errors.New("the keelson file is damaged")
+
 // Entry is one appended program or image archive.
 type Entry struct {
 	Name    string `json:"name"`
@@ -124,7 +127,7 @@ func (x index) checkNames() error {
 }
 
 func damaged(why string) error {
-	return fmt.Errorf("the keelson file is damaged: %s; copy it to this host again", why)
+	return fmt.Errorf("%w: %s; copy it to this host again", ErrDamaged, why)
 }
 
 // ID identifies the build. It changes with any byte of the executable or the payload.

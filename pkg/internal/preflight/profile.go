@@ -3,20 +3,20 @@ package preflight
 import (
 	"context"
 
-	"github.com/opencontainers/selinux/go-selinux"
-
 	"keelson.dev/keelson/pkg/internal/account"
 	"keelson.dev/keelson/pkg/internal/health"
 )
 
 func checkSELinux(_ context.Context, s Subject) health.Problems {
 	const otherwise = "; or do without `selinux: true` and a profile that requires it"
-	switch {
+	switch has := s.Facts.SELinux; {
 	case !s.SELinux:
-		return nil
-	case !selinux.GetEnabled():
-		return failure("selinux-missing", "turn SELinux on, install container-selinux and reboot"+otherwise, "this node is to use SELinux, and the host has no policy loaded")
-	case selinux.SecurityCheckContext("system_u:system_r:container_t:s0") != nil:
+	case has.Policy == "":
+		return failure("selinux-missing", "turn SELinux on, reboot, and run `keelson selinux install`"+otherwise, "this node is to use SELinux, and the host has no policy loaded")
+	case !has.Module:
+		return failure("selinux-missing", "run `keelson selinux install`"+otherwise,
+			"this node is to use SELinux, and the host's policy (%s) lacks Keelson's module, or has that of an earlier release", has.Policy)
+	case !has.Containers:
 		return failure("selinux-missing", "install container-selinux"+otherwise, "this node is to use SELinux, and the host's policy has no type for containers")
 	}
 	return nil

@@ -14,6 +14,9 @@ import (
 
 // What the user changes of a component, beyond its arguments.
 
+// extraVolume begins the name of the volume of each of extraMounts.
+const extraVolume = "extra-"
+
 // Mount is an item of extraMounts.
 type Mount struct {
 	Host, Pod string
@@ -68,7 +71,7 @@ func adjust(pod StaticPod, c v1.Component) StaticPod {
 	}
 	for i, mount := range Mounts(c) {
 		unmount(mount.Pod)
-		name := fmt.Sprintf("extra-%d", i)
+		name := fmt.Sprint(extraVolume, i)
 		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: mount.Host}}})
 		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: mount.Pod, ReadOnly: !mount.Writable})
 		if !mount.Writable {

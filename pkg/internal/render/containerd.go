@@ -42,11 +42,15 @@ func (in Input) pullEnv() []string {
 }
 
 func (in Input) containerd() Process {
-	return Process{
+	process := Process{
 		Name: Containerd, Path: in.program(Containerd), Env: in.pullEnv(),
 		Args:   []string{"--config=" + in.Layout.ContainerdConfig},
 		Inputs: []string{in.Layout.ContainerdConfig},
 	}
+	if in.SELinux() {
+		process.Label = layout.ProcessContext(layout.RuntimeType)
+	}
+	return process
 }
 
 // containerdConfig uses tables, because containerd keeps the Go types of its CRI settings internal.

@@ -53,6 +53,9 @@ func (p *Plan) Items() ([]Item, error) {
 	for _, k := range p.Kubeconfigs {
 		add("kubeconfig", k.Path, fmt.Sprintf("%s, %s, at %s", strings.TrimSpace(fmt.Sprintf("%04o %s", k.Mode, k.Group)), describe(k.Identity), k.Server), "")
 	}
+	for _, label := range p.Labels {
+		add("selinux-label", label.Path, label.Type, "")
+	}
 	for _, key := range slices.Sorted(maps.Keys(p.Network.Sysctls)) {
 		add("sysctl", strings.ReplaceAll(key, "/", "."), p.Network.Sysctls[key], "")
 	}
@@ -76,7 +79,7 @@ func (p *Plan) Items() ([]Item, error) {
 		for _, variable := range process.Env {
 			lines = append(lines, credentials.ReplaceAllString(variable, "${1}***@"))
 		}
-		add("process", process.Name, strings.TrimSuffix(process.Path+", as "+process.User, ", as "), strings.Join(append(lines, process.Args...), "\n")+"\n")
+		add("process", process.Name, strings.TrimSuffix(process.Path+", as "+strings.TrimSpace(process.User+" "+process.Label), ", as "), strings.Join(append(lines, process.Args...), "\n")+"\n")
 	}
 	for _, pod := range p.StaticPods {
 		manifest, err := yaml.Marshal(pod.Pod)

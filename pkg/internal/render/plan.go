@@ -114,6 +114,7 @@ type Plan struct {
 	Files        []File
 	Certificates []Certificate
 	Kubeconfigs  []Kubeconfig
+	Labels       []layout.Label
 	Network      Network
 	Sysctls      []profile.Sysctl
 	Images       []Image
@@ -213,6 +214,8 @@ type Process struct {
 	Env  []string
 	// User is an account that it runs as in root's place.
 	User string
+	// Label is its SELinux context. Empty means the supervisor's.
+	Label string
 	// Inputs are the files that it reads at its start. It is restarted when one changes.
 	Inputs []string
 	// UserInputs are the same for the user's files, or directories of them.
@@ -242,6 +245,7 @@ func (in Input) Plan() (*Plan, error) {
 		NodeLabels:   in.nodeLabels(),
 		NodeTaints:   in.nodeTaints(),
 	}
+	in.addLabels(plan)
 	following, err := in.FilesOfView()
 	errs := []error{err}
 	plan.Files = slices.Concat(in.secretFiles(), in.hostFiles(), []File{in.resolvConf()}, following)
@@ -267,6 +271,7 @@ func (in Input) Plan() (*Plan, error) {
 			renderers = append(renderers, in.authentication)
 		}
 		in.addKubeVIP(plan)
+		in.confine(plan.StaticPods)
 		// Earlier builds had the encryption config there, and its key must not outlive a rotation.
 		plan.Absent = append(plan.Absent, MarkedFile{Path: filepath.Join(in.Layout.K8sConfigDir, "encryption.yaml")})
 		renderers = append(renderers, in.encryptionConfig, in.authorizerKubeconfig)

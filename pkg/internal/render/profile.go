@@ -28,11 +28,6 @@ func (in Input) ProfileContext() profile.Context {
 	return profile.Context{KubernetesVersion: in.Build.Kubernetes}
 }
 
-// SELinux reports whether containers are to be confined by it.
-func (in Input) SELinux() bool {
-	return in.Profile().RequiresSELinux || in.Config.SELinux != nil && *in.Config.SELinux
-}
-
 // Operator reports whether a server takes part in running the operator.
 func (in Input) Operator() bool { return in.Config.Operator == nil || *in.Config.Operator }
 

@@ -17,9 +17,6 @@ import (
 // pod reads, which makes the kubelet replace the pod.
 const RevisionAnnotation = "keelson.dev/revision"
 
-// HostFilesType is the SELinux type of system pods, which run the host's files. A runtime without SELinux ignores it.
-const HostFilesType = "spc_t"
-
 // component is a program of the control plane.
 type component struct {
 	name        string
@@ -109,9 +106,6 @@ func (in Input) staticPod(c component) StaticPod {
 func (in Input) hostPod(container corev1.Container, volumes []corev1.Volume, inputs []string) StaticPod {
 	const nodeCritical = 2000001000 // the value of system-node-critical; no admission fills it in for a static pod
 	security := &corev1.PodSecurityContext{SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault}}
-	if in.SELinux() {
-		security.SELinuxOptions = &corev1.SELinuxOptions{Type: HostFilesType}
-	}
 	return StaticPod{
 		Path:   filepath.Join(in.Layout.StaticPodDir, container.Name+".yaml"),
 		Inputs: inputs,

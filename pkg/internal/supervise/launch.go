@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
 	"time"
 
+	"github.com/opencontainers/selinux/go-selinux"
 	"golang.org/x/sys/unix"
 
 	"keelson.dev/keelson/pkg/internal/account"
@@ -48,7 +50,7 @@ func (s *Supervisor) launch(spec Spec) (*running, error) {
 		uid, gid := account.IDs(spec.User)
 		attributes.Credential = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
 	}
-	own, err := os.StartProcess(spec.Path, append([]string{spec.Path}, spec.Args...), &os.ProcAttr{
+	own, err := startLabelled(spec, &os.ProcAttr{
 		Dir:   "/",
 		Env:   append(slices.Clone(spec.Env), markerVariable+"="+entry.Marker),
 		Files: []*os.File{null, log, log},
@@ -73,6 +75,19 @@ func (s *Supervisor) launch(spec Spec) (*running, error) {
 		return nil, fmt.Errorf("record %s: %w", spec.Name, err)
 	}
 	return run, nil
+}
+
+func startLabelled(spec Spec, attributes *os.ProcAttr) (started *os.Process, err error) {
+	if spec.Label != "" {
+		// The label is the thread's, for whatever it forks.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		if err := selinux.SetExecLabel(spec.Label); err != nil {
+			return nil, fmt.Errorf("ask SELinux for %s: %w; run `keelson selinux install`", spec.Label, err)
+		}
+		defer func() { err = errors.Join(err, selinux.SetExecLabel("")) }()
+	}
+	return os.StartProcess(spec.Path, append([]string{spec.Path}, spec.Args...), attributes)
 }
 
 // collect releases a child that has ended. It says how, and whether that was the child's own doing.

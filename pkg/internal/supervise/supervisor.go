@@ -36,13 +36,16 @@ type Spec struct {
 	Env []string `json:"env"`
 	// User is the account that it runs as. Empty means the supervisor's.
 	User string `json:"user,omitempty"`
+	// Label is its SELinux context. Empty means the supervisor's.
+	Label string `json:"label,omitempty"`
 	// Inputs is a digest of the files that the child reads at its start.
 	Inputs string `json:"inputs"`
 }
 
 // Equal reports whether a child that runs as s needs no restart to run as other.
 func (s Spec) Equal(other Spec) bool {
-	return s.Path == other.Path && s.User == other.User && s.Inputs == other.Inputs && slices.Equal(s.Args, other.Args) && slices.Equal(s.Env, other.Env)
+	return s.Path == other.Path && s.User == other.User && s.Label == other.Label && s.Inputs == other.Inputs &&
+		slices.Equal(s.Args, other.Args) && slices.Equal(s.Env, other.Env)
 }
 
 // State is a child's present state.

@@ -130,7 +130,6 @@ func Builtin(dir string, container corev1.Container) corev1.PodSpec {
 	program := "/usr/local/bin/" + container.Name
 	container.Image, container.ImagePullPolicy, container.Command = render.StubImage(), corev1.PullNever, []string{program}
 	pod := Confined(container)
-	pod.SecurityContext.SELinuxOptions = &corev1.SELinuxOptions{Type: render.HostFilesType}
 	Mount(&pod, corev1.VolumeMount{Name: "executable", MountPath: program, ReadOnly: true}, OnHost(path.Join(dir, container.Name), corev1.HostPathFile))
 	return pod
 }

@@ -44,6 +44,7 @@ func (c *controller) helper(j job) *corev1.Pod {
 	pod.NodeName, pod.RestartPolicy, pod.PriorityClassName = j.node(), corev1.RestartPolicyOnFailure, "system-node-critical"
 	pod.HostNetwork, pod.AutomountServiceAccountToken = true, new(false) // it needs no network, nor to wait for one
 	pod.SecurityContext.RunAsNonRoot, pod.SecurityContext.RunAsUser, pod.SecurityContext.RunAsGroup = nil, new(int64(0)), new(int64(0))
+	pod.SecurityContext.SELinuxOptions = &corev1.SELinuxOptions{Type: render.HostFilesType} // it deletes other pods' files
 	pod.Containers[0].SecurityContext.Capabilities.Add = []corev1.Capability{"DAC_OVERRIDE", "FOWNER"}
 	var parent corev1.VolumeSource
 	switch dir := path.Dir(j.dir); {

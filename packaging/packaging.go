@@ -1,0 +1,16 @@
+// Package packaging owns the files that fit Keelson to a host, and embeds unchanged those that it installs itself.
+package packaging
+
+import "embed"
+
+//go:embed selinux/keelson.cil
+var policy []byte
+
+//go:embed systemd
+var units embed.FS
+
+// Policy returns the SELinux module, in CIL.
+func Policy() []byte { return policy }
+
+// Unit returns the systemd unit of this name.
+func Unit(name string) ([]byte, error) { return units.ReadFile("systemd/" + name) }

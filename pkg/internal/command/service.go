@@ -1,0 +1,181 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/confine"
+	"keelson.dev/keelson/pkg/internal/durable"
+	"keelson.dev/keelson/pkg/internal/host"
+	"keelson.dev/keelson/pkg/internal/launcher"
+	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/logs"
+	"keelson.dev/keelson/pkg/internal/payload"
+	"keelson.dev/keelson/pkg/internal/service"
+	"keelson.dev/keelson/pkg/internal/state"
+	"keelson.dev/keelson/pkg/internal/teardown"
+)
+
+func (a *app) serviceCommand() *cli.Command {
+	return &cli.Command{Name: "service", Usage: "have systemd run the node", Subcommands: []*cli.Command{
+		{
+			Name: "install", Usage: "install, enable and start keelson.service, and the SELinux module where there is SELinux",
+			Description: "A file that is not /usr/local/bin/keelson or a package's copies itself there. Settings belong in /etc/keelson.\n" +
+				"If the node runs already, its supervisor is replaced and its pods run on.",
+			Flags: []cli.Flag{
+				roleFlag("as before, or server"),
+				&cli.BoolFlag{Name: "no-start", Usage: "leave the start to the next boot, or to systemctl", DisableDefaultText: true},
+				&cli.DurationFlag{Name: "timeout", Usage: "wait at most `DURATION` for the node to be up", Value: 5 * time.Minute},
+			},
+			Action: interruptible(a.installService),
+		},
+		{
+			Name: "uninstall", Usage: "stop the node, and remove the units and the node's mounts, links and rules; keep all data",
+			Action: interruptible(func(ctx context.Context, _ *cli.Context) error {
+				if err := needSystemd(); err != nil {
+					return err
+				}
+				if err := service.With(ctx, func(s service.Systemd) error { return s.Uninstall(ctx) }); err != nil {
+					return err
+				}
+				if l := installed(); state.HasNode(l) {
+					if err := a.holding(ctx, l, func(held *teardown.Node) error { return held.Clear(ctx) }); err != nil {
+						return err
+					}
+					a.progressf("The node is stopped, and its data is kept in %s.", l.DataDir)
+				}
+				a.progressf("%s is uninstalled.", service.Unit)
+				return nil
+			}),
+		},
+	}}
+}
+
+func needSystemd() error {
+	if !host.RunsSystemd() {
+		return errors.New("this host does not run systemd; have its init system run `keelson server` or `keelson agent`")
+	}
+	return needRoot("changing the service")
+}
+
+func (a *app) installService(ctx context.Context, c *cli.Context) error {
+	if c.Duration("timeout") <= 0 {
+		return usagef(c, "--timeout must be more than 0")
+	} else if err := needSystemd(); err != nil {
+		return err
+	}
+	l := installed()
+	ofNode := state.Installed(l).Role
+	role := cmp.Or(cluster.Role(c.String("role")), ofNode, service.Role(l), cluster.Server)
+	if ofNode != "" && role != ofNode {
+		return usagef(c, "this host is %s already; leave --role out, or delete the node first with `keelson reset`", ofNode.WithArticle())
+	}
+	if err := a.installSelf(l); err != nil {
+		return err
+	}
+	if host.ReadSELinux().Policy != "" {
+		if err := confine.InstallModule(ctx, l, a.progressf); err != nil {
+			return err
+		}
+	}
+	_, absent := os.Stat(filepath.Join(service.PackagedUnits, service.Unit))
+	return service.With(ctx, func(s service.Systemd) error {
+		if err := errors.Join(launcher.Prefer(l), s.Install(ctx, l, role, absent == nil && launcher.Installed(l) == l.PackagedFile, a.progressf)); err != nil {
+			return err
+		}
+		a.progressf("%s is enabled, for %s.", service.Unit, role.WithArticle())
+		if c.Bool("no-start") {
+			return nil
+		}
+		return a.startService(ctx, s, l, c.Duration("timeout"))
+	})
+}
+
+// installSelf makes the running file the one that the unit finds.
+func (a *app) installSelf(l layout.Layout) error {
+	build, err := a.build()
+	if err != nil {
+		return err
+	}
+	defer build.Payload.Close()
+	if err := build.Info.CheckStamps(); err != nil || isSelf(launcher.Installed(l)) {
+		return err
+	} else if isSelf(l.PackagedFile) {
+		return fmt.Errorf("%s would be run in place of %s; remove it, and run this again", l.LocalFile, l.PackagedFile)
+	}
+	self, err := os.Open(payload.Self)
+	if err != nil {
+		return err
+	}
+	defer self.Close()
+	a.progressf("Copying this file to %s.", l.LocalFile)
+	return durable.Write(l.LocalFile, 0o755, func(out *os.File) error {
+		_, err := io.Copy(out, self)
+		return err
+	})
+}
+
+func (a *app) startService(ctx context.Context, s service.Systemd, l layout.Layout, timeout time.Duration) error {
+	if runs, err := s.Runs(ctx, service.Unit); err != nil {
+		return err
+	} else if !runs {
+		// A supervisor that was started by hand would keep the unit's from running.
+		held, err := teardown.Hold(ctx, l, a.progressf)
+		if err != nil {
+			return err
+		}
+		held.Close()
+	}
+	began := time.Now()
+	waiting, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	switch err := s.Restart(waiting, a.progressf); {
+	case err == nil:
+		a.progressf("The node is up.")
+		return nil
+	case waiting.Err() != nil:
+		return fmt.Errorf("the node is not up after %s, and keeps trying; see `keelson status`", time.Since(began).Round(time.Second))
+	default:
+		said := exec.CommandContext(ctx, "journalctl", "--identifier", layout.OwnLog, "--since", fmt.Sprintf("@%d", began.Unix()), "--lines", "30", "--output", "cat", "--no-pager")
+		said.Stdout = a.stderr
+		_ = said.Run() // the error says where to look
+		return fmt.Errorf("%w; remove the cause above, and run this again. See also `journalctl -u keelson`", err)
+	}
+}
+
+// stoppedCommand is for the units, which run it whenever they stop, for whatever reason.
+func (a *app) stoppedCommand() *cli.Command {
+	return &cli.Command{
+		Name: "__stopped", Hidden: true, HideHelp: true,
+		Action: func(c *cli.Context) error {
+			return service.With(c.Context, func(s service.Systemd) error {
+				if ending, err := s.Ending(c.Context); !ending || !state.HasNode(installed()) {
+					return err
+				}
+				held, err := teardown.Hold(c.Context, installed(), a.journalf)
+				if err != nil {
+					return err
+				}
+				defer held.Close()
+				return held.Stop(c.Context, true)
+			})
+		},
+	}
+}
+
+// journalf is progressf for a unit, where what is written to standard error counts as one.
+func (a *app) journalf(format string, args ...any) {
+	if logs.Send(layout.OwnLog, fmt.Sprintf(format, args...), nil) != nil {
+		a.progressf(format, args...)
+	}
+}

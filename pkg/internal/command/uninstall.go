@@ -1,0 +1,62 @@
+package command
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+
+	"github.com/urfave/cli/v2"
+
+	"keelson.dev/keelson/pkg/internal/confine"
+	"keelson.dev/keelson/pkg/internal/service"
+	"keelson.dev/keelson/pkg/internal/state"
+	"keelson.dev/keelson/pkg/internal/teardown"
+)
+
+func (a *app) uninstallCommand() *cli.Command {
+	const purged = "/etc/keelson, volumes, image archives, manifests and audit logs"
+	return &cli.Command{
+		Name: "uninstall", Usage: "delete the node as reset does, and remove the service, the SELinux module and /usr/local/bin/keelson",
+		Flags: nodeFlags(yesFlag(), purgeFlag(purged)),
+		Action: func(c *cli.Context) error {
+			l, err := a.nodeLayout(c)
+			if err != nil {
+				return err
+			}
+			if err := needRoot("uninstalling"); err != nil {
+				return err
+			}
+			consequence := "removes Keelson from this host"
+			if state.HasNode(l) {
+				ofNode, _ := loss(l)
+				consequence += ", and " + ofNode
+			}
+			if c.Bool("purge") {
+				consequence += "; it also deletes " + purged
+			}
+			if err := a.confirm(c, consequence); err != nil {
+				return err
+			}
+			ctx := c.Context
+			if err := service.With(ctx, func(s service.Systemd) error { return s.Uninstall(ctx) }); err != nil {
+				return err
+			}
+			if err := a.holding(ctx, l, func(held *teardown.Node) error { return held.Uninstall(ctx, c.Bool("purge")) }); err != nil {
+				return err
+			}
+			if err := confine.RemoveModule(ctx, l, a.progressf); err != nil {
+				return err
+			}
+			// The file goes last, so that this can be run again if it fails.
+			if err := os.Remove(l.LocalFile); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return err
+			}
+			if _, err := os.Stat(l.PackagedFile); err == nil {
+				a.progressf("Keelson is uninstalled, but for its package; remove that with the package manager.")
+			} else {
+				a.progressf("Keelson is uninstalled.")
+			}
+			return nil
+		},
+	}
+}

@@ -1,0 +1,123 @@
+package confine
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/selinux/go-selinux"
+
+	"keelson.dev/keelson/packaging"
+	"keelson.dev/keelson/pkg/internal/config"
+	"keelson.dev/keelson/pkg/internal/durable"
+	"keelson.dev/keelson/pkg/internal/host"
+	"keelson.dev/keelson/pkg/internal/layout"
+)
+
+const (
+	selinuxDir = "/etc/selinux"
+	module     = "keelson"
+	// priority is that of packages' modules. One that the operator installs, at 400, wins.
+	priority = "200"
+)
+
+// InstallModule adds the module to the host's policy, unless that has this revision, and labels the installed file.
+func InstallModule(ctx context.Context, l layout.Layout, logf func(format string, args ...any)) error {
+	if !host.ReadSELinux().Module {
+		logf("Adding Keelson's module to the SELinux policy.")
+		// semodule may not be allowed to read in /tmp.
+		dir, err := os.MkdirTemp(selinuxDir, ".keelson-")
+		if err != nil {
+			return err
+		}
+		defer func() { _ = os.RemoveAll(dir) }()
+		path := filepath.Join(dir, module+".cil")
+		if err := os.WriteFile(path, packaging.Policy(), 0o644); err != nil {
+			return err
+		}
+		if err := run(ctx, "semodule", "-X", priority, "-i", path); err != nil {
+			return err
+		}
+	}
+	for _, path := range []string{l.LocalFile, l.PackagedFile} {
+		if err := selinux.SetFileLabel(path, layout.FileContext(layout.ExecType)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+// RemoveModule takes the module out, if it is in, and gives the files that stay the labels of the host's policy.
+// Nothing of the node may be running.
+func RemoveModule(ctx context.Context, l layout.Layout, logf func(format string, args ...any)) error {
+	policy := host.ReadSELinux().Policy
+	if policy == "" || selinux.SecurityCheckContext(layout.FileContext(layout.ExecType)) != nil {
+		return nil
+	}
+	logf("Taking Keelson's module out of the SELinux policy.")
+	if err := errors.Join(remove(l.SELinuxLabelStamp), setEquivalent(policy, config.DefaultDataDir)); err != nil {
+		return err
+	}
+	if err := run(ctx, "semodule", "-X", priority, "-r", module); err != nil {
+		return err
+	}
+	return run(ctx, "restorecon", "-Rix", l.DataDir, l.ConfDir, l.KubeconfigDir, filepath.Join(l.KubeletDir, "pki"),
+		l.LogDir, l.AuditLogDir, l.LocalFile, l.PackagedFile)
+}
+
+func run(ctx context.Context, program string, args ...string) error {
+	out, err := exec.CommandContext(ctx, program, args...).CombinedOutput()
+	if errors.Is(err, exec.ErrNotFound) {
+		return fmt.Errorf("%w; install the package policycoreutils", err)
+	} else if err != nil {
+		return fmt.Errorf("%s %s: %w: %s", program, strings.Join(args, " "), err, bytes.TrimSpace(out))
+	}
+	return nil
+}
+
+// equate has restorecon, and a relabelling of the whole host, treat the data directory like the default one. The
+// line is what `semanage fcontext --equal` writes, which few hosts have.
+func equate(policy, dataDir string) error {
+	if resolved, err := filepath.EvalSymlinks(dataDir); err == nil {
+		dataDir = resolved
+	}
+	return setEquivalent(policy, dataDir)
+}
+
+func setEquivalent(policy, dataDir string) error {
+	path := filepath.Join(selinuxDir, policy, "contexts/files/file_contexts.subs")
+	have, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	} else if want := withEquivalent(string(have), dataDir); want != string(have) {
+		return durable.WriteFile(path, []byte(want), 0o644)
+	}
+	return nil
+}
+
+func withEquivalent(lines, dataDir string) string {
+	var kept strings.Builder
+	// The format cannot hold a space. Such a directory is labelled again by the node's next start.
+	wanted := dataDir != config.DefaultDataDir && len(strings.Fields(dataDir)) == 1
+	for line := range strings.Lines(lines) {
+		fields := strings.Fields(line)
+		if wanted && slices.Equal(fields, []string{dataDir, config.DefaultDataDir}) {
+			return lines
+		} else if len(fields) != 2 || fields[1] != config.DefaultDataDir {
+			kept.WriteString(line)
+		}
+	}
+	if !wanted {
+		return kept.String()
+	} else if kept.Len() > 0 && !strings.HasSuffix(kept.String(), "\n") {
+		kept.WriteString("\n")
+	}
+	return kept.String() + dataDir + " " + config.DefaultDataDir + "\n"
+}

@@ -1,0 +1,96 @@
+package launcher
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"keelson.dev/keelson/pkg/internal/durable"
+	"keelson.dev/keelson/pkg/internal/health"
+	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/payload"
+)
+
+// The unit starts the committed build, and so that build has to notice when another file has been installed.
+
+// UnitVariable is set by the unit.
+const UnitVariable = "_KEELSON_UNIT"
+
+// InUnit reports whether the unit has started this process.
+func InUnit() bool { return os.Getenv(UnitVariable) != "" }
+
+// LinkForUnit has the unit start the committed build.
+func LinkForUnit(l layout.Layout) error { return durable.Symlink(l.BinDir, l.UnitBinDir) }
+
+// Installed returns the path of the file that a script or package has put on the host, or "".
+func Installed(l layout.Layout) string {
+	for _, path := range []string{l.LocalFile, l.PackagedFile} {
+		if _, err := os.Stat(path); err == nil {
+			return path
+		}
+	}
+	return ""
+}
+
+func passedOverPath(l layout.Layout) string { return filepath.Join(l.VersionsDir, "passed-over") }
+
+// passOver notes the installed file when another is run by hand, so that the unit does not go back to it.
+func passOver(l layout.Layout, candidate string) error {
+	file, err := payload.Open(Installed(l))
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	if file.ID() == candidate {
+		return forgetPassedOver(l)
+	}
+	return durable.WriteFile(passedOverPath(l), []byte(file.ID()+"\n"), 0o644)
+}
+
+func forgetPassedOver(l layout.Layout) error {
+	if err := os.Remove(passedOverPath(l)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// Prefer has the unit try the installed file, even if it was passed over, or start it if the committed build is damaged.
+func Prefer(l layout.Layout) error {
+	if Committed(l) != "" && !CanFallBack(l, "") {
+		if err := os.Remove(l.UnitBinDir); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return forgetPassedOver(l)
+}
+
+// StageInstalled makes the installed file the candidate, if it is new. Its caller holds the node's lock.
+func StageInstalled(l layout.Layout) error {
+	path := Installed(l)
+	if path == "" {
+		return nil
+	}
+	file, err := payload.Open(path)
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	defer file.Close()
+	t, _ := readTrial(l)
+	if passed, _ := os.ReadFile(passedOverPath(l)); file.ID() == Committed(l) || file.ID() == t.Candidate || file.ID() == strings.TrimSpace(string(passed)) {
+		return nil
+	} else if err := Stage(l, file); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+// NotStaged is the warning for an error of StageInstalled.
+func NotStaged(err error) health.Problem {
+	return health.Problem{
+		Code: "build-unusable", Severity: health.Warning, Message: "the installed file cannot be tried, and the node runs the build that it had: " + err.Error(),
+		Fix: "install it again, and restart keelson.service",
+	}
+}
