@@ -3,7 +3,23 @@ VERSION ?= v0.1.0-dev
 include scripts/keelson.mk
 
 OUT := .build
-PAYLOAD := $(OUT)/payload
+NATIVE := $(shell go env GOHOSTARCH)
+ARCH := $(NATIVE)
+ARCHES := amd64 arm64
+DIST := dist
+ifeq ($(ARCH),$(NATIVE))
+FILE := bin/keelson
+PARTS := $(OUT)
+TOOLCHAIN := @scripts/packages.sh build
+else
+FILE := bin/keelson-$(ARCH)
+PARTS := $(OUT)/$(ARCH)
+TRIPLE := $(subst arm64,aarch64,$(subst amd64,x86_64,$(ARCH)))-linux-gnu
+CC := $(TRIPLE)-gcc
+TARGET := GOARCH=$(ARCH) CC=$(CC) PKG_CONFIG_LIBDIR=/usr/lib/$(TRIPLE)/pkgconfig
+TOOLCHAIN := @ARCH=$(ARCH) CC=$(CC) scripts/packages.sh cross
+endif
+PAYLOAD := $(PARTS)/payload
 CNI_PLUGINS := main/bridge ipam/host-local meta/portmap meta/bandwidth
 PROGRAMS := runc containerd-shim-runc-v2 $(notdir $(CNI_PLUGINS)) crictl
 # These link every upstream component, which no unit test does.
@@ -16,13 +32,13 @@ PAYLOAD_STAMPS = $(CONTAINERD_STAMP) \
 	-X sigs.k8s.io/cri-tools/pkg/version.Version=$(call version,sigs.k8s.io/cri-tools)
 
 .NOTPARALLEL:
-.PHONY: build modules payload demo downstream run test test-unit test-api test-e2e test-extended test-power-cuts test-servers test-network-policy test-vip test-cilium test-ingress test-vm bench generate lint clean
+.PHONY: build modules payload release demo downstream run test test-unit test-api test-e2e test-extended test-power-cuts test-servers test-network-policy test-vip test-cilium test-ingress test-vm test-release bench generate lint clean
 
-## build: bin/keelson, with its payload
+## build: bin/keelson, with its payload; for another ARCH, bin/keelson-ARCH
 build: payload
-	go build -ldflags '-s -w $(STAMPS)' -o $(OUT)/keelson ./cmd/keelson
+	$(TARGET) go build -ldflags '-s -w $(STAMPS)' -o $(PARTS)/keelson ./cmd/keelson
 	go build -o $(OUT)/pack ./pkg/internal/programs/pack
-	$(OUT)/pack bin/keelson $(OUT)/keelson $(addprefix $(PAYLOAD)/,$(PROGRAMS)) $(PAYLOAD)/pause=$(PAUSE) \
+	$(OUT)/pack $(FILE) $(PARTS)/keelson $(addprefix $(PAYLOAD)/,$(PROGRAMS)) $(PAYLOAD)/pause=$(PAUSE) \
 		$(PAYLOAD)/coredns=$(call version,github.com/coredns/coredns) $(PAYLOAD)/sandbox=$(VERSION) $(PAYLOAD)/balancer=$(VERSION) \
 		$(PAYLOAD)/gateway-api.yaml=$(call version,sigs.k8s.io/gateway-api)
 
@@ -30,15 +46,23 @@ modules:
 	go mod download k8s.io/kubernetes sigs.k8s.io/gateway-api
 
 payload: modules
-	@scripts/packages.sh build
-	go build -ldflags '-s -w $(PAYLOAD_STAMPS)' -o $(PAYLOAD)/ ./cmd/coredns ./pkg/internal/programs/sandbox ./pkg/internal/programs/balancer \
+	$(TOOLCHAIN)
+	$(TARGET) go build -ldflags '-s -w $(PAYLOAD_STAMPS)' -o $(PAYLOAD)/ ./cmd/coredns ./pkg/internal/programs/sandbox ./pkg/internal/programs/balancer \
 		sigs.k8s.io/cri-tools/cmd/crictl \
 		$(addprefix github.com/containernetworking/plugins/plugins/,$(CNI_PLUGINS))
-	go build -ldflags '-s -w $(PAYLOAD_STAMPS)' -tags no_grpc,grpcnotrace -o $(PAYLOAD)/ github.com/containerd/containerd/v2/cmd/containerd-shim-runc-v2
-	CGO_ENABLED=1 go build -tags seccomp,urfave_cli_no_docs,netgo,osusergo \
+	$(TARGET) go build -ldflags '-s -w $(PAYLOAD_STAMPS)' -tags no_grpc,grpcnotrace -o $(PAYLOAD)/ github.com/containerd/containerd/v2/cmd/containerd-shim-runc-v2
+	$(TARGET) CGO_ENABLED=1 go build -tags seccomp,urfave_cli_no_docs,netgo,osusergo \
 		-ldflags '-s -w -linkmode external -extldflags -static' -o $(PAYLOAD)/ github.com/opencontainers/runc
 	$(CC) -Os -static -s -DVERSION=v$(PAUSE) -o $(PAYLOAD)/pause '$(PAUSE_DIR)/linux/pause.c'
 	awk 'FNR == 1 { print "---" } 1' $(sort $(filter-out %safeupgrades.yaml,$(wildcard $(call module,sigs.k8s.io/gateway-api,Dir)/config/crd/standard/*.yaml))) > $(PAYLOAD)/gateway-api.yaml
+
+## release: the files for each of ARCHES, their packages and papers, in DIST; signed if SIGNING_KEY names a minisign key
+release:
+	@scripts/packages.sh release
+	for arch in $(sort $(NATIVE) $(ARCHES)); do $(MAKE) build ARCH=$$arch || exit; done
+	go build -o $(OUT)/ ./pkg/internal/programs/inventory
+	go build -C scripts/packager -ldflags '-s -w' -o ../../$(OUT)/ github.com/goreleaser/nfpm/v2/cmd/nfpm
+	scripts/release.sh '$(DIST)' '$(VERSION)' $(OUT) bin/keelson $(foreach arch,$(ARCHES),$(arch)=bin/keelson$(filter-out -$(NATIVE),-$(arch)))
 
 demo:
 	go build -ldflags '-s -w' -o $(OUT)/demo ./cmd/demo
@@ -108,11 +132,23 @@ test-cilium: build demo
 test-ingress: build demo
 	$(call suite,e2e,TRAEFIK='$(abspath $(or $(TRAEFIK),$(error TRAEFIK must name a Traefik executable)))',-test.timeout 20m -test.run TestIngress)
 
-## test-vm: a node in a QEMU guest with cgroup v2
-test-vm: build demo
+## test-vm: whole hosts under QEMU, with systemd, cgroup v2, SELinux and AppArmor
+test-vm: demo
 	@scripts/packages.sh vm
 	$(SUDO) scripts/vm-image.sh $(OUT)/vm
-	$(call suite,guest,VM_IMAGE='$(CURDIR)/$(OUT)/vm',-test.timeout 90m -test.run '$(RUN)')
+	$(MAKE) release ARCHES=amd64 DIST=$(OUT)/next VERSION=v99.0.0
+	$(MAKE) release ARCHES=amd64 DIST=$(OUT)/release
+	$(call suite,guest,VM_IMAGE='$(CURDIR)/$(OUT)/vm',-test.timeout 280m -test.parallel 2 -test.run '$(RUN)')
+
+## test-release: a release made twice, its signatures, papers and packages, and its arm64 file under emulation
+test-release: demo
+	@scripts/packages.sh release && scripts/packages.sh test-release
+	minisign -G -f -W -p $(OUT)/test-key.pub -s $(OUT)/test-key >/dev/null
+	$(MAKE) release DIST=$(OUT)/release SIGNING_KEY=$(OUT)/test-key
+	rm -rf $(OUT)/elsewhere && mkdir $(OUT)/elsewhere
+	git ls-files -co --exclude-standard | tar -c -T - | (umask 077 && tar -x --no-same-permissions -m -C $(OUT)/elsewhere)
+	umask 077 && TZ=Asia/Tokyo $(MAKE) -C $(OUT)/elsewhere release SIGNING_KEY='$(CURDIR)/$(OUT)/test-key'
+	$(call suite,release,,-test.timeout 30m -test.run '$(RUN)')
 
 ## bench: start-up times, idle memory and file size
 bench: build demo
@@ -126,11 +162,11 @@ generate:
 ## lint: go vet, golangci-lint and shellcheck
 lint:
 	@scripts/packages.sh lint
-	shellcheck .ci/run scripts/*.sh pkg/internal/command/completion/keelson.bash
+	shellcheck .ci/run scripts/*.sh packaging/*/*.sh pkg/internal/command/completion/keelson.bash
 	go mod tidy -diff
 	go vet ./...
 	go build -C scripts/tools -ldflags '-s -w' -o ../../$(OUT)/ github.com/golangci/golangci-lint/v2/cmd/golangci-lint
 	$(OUT)/golangci-lint run
 
 clean:
-	rm -rf bin $(OUT)
+	rm -rf bin dist $(OUT)

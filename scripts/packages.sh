@@ -1,10 +1,10 @@
 #!/bin/sh
-# Makes sure that the system packages for one purpose are there: packages.sh build|run|lint|cilium|vm
+# Makes sure that the system packages for one purpose are there: packages.sh build|cross|release|test-release|run|lint|cilium|vm
 # As root it installs what is missing. Otherwise it prints the command and fails.
 set -eu
 PATH=$PATH:/usr/sbin:/sbin
 
-debian='' fedora=''
+debian='' fedora='' prepare=''
 
 # need DEBIAN FEDORA TEST...: asks for the packages unless the test succeeds.
 need() {
@@ -28,6 +28,27 @@ build)
 	need libseccomp-dev 'libseccomp-devel libseccomp-static' links seccomp.h -lseccomp
 	need pkg-config pkgconf-pkg-config command -v pkg-config
 	;;
+cross)
+	# For the architecture that ARCH names, with the compiler that CC does.
+	need "$(echo "gcc-${CC%-gcc}" | tr _ -) libc6-dev:$ARCH" '' links stdio.h
+	need "libseccomp-dev:$ARCH" '' links seccomp.h -lseccomp
+	need pkg-config '' command -v pkg-config
+	command -v apt-get >/dev/null || [ -z "$debian" ] || {
+		echo "Building for another architecture needs Debian's packages:$debian" >&2
+		exit 1
+	}
+	prepare="dpkg --add-architecture $ARCH && "
+	;;
+release)
+	need minisign minisign command -v minisign
+	;;
+test-release)
+	need qemu-user qemu-user command -v qemu-aarch64
+	need rpm rpm command -v rpm
+	need man-db man-db command -v man
+	need zsh zsh command -v zsh
+	need fish fish command -v fish
+	;;
 run)
 	need nftables nftables command -v nft
 	need mount util-linux command -v mount
@@ -46,18 +67,19 @@ vm)
 	need qemu-system-x86 qemu-system-x86-core command -v qemu-system-x86_64
 	need qemu-utils qemu-img command -v qemu-img
 	need debootstrap debootstrap command -v debootstrap
+	need debian-archive-keyring debian-keyring test -f /usr/share/keyrings/debian-archive-keyring.gpg
 	need e2fsprogs e2fsprogs command -v mke2fs
 	need openssh-client openssh-clients command -v ssh
 	;;
 *)
-	echo "usage: $0 build|run|lint|cilium|vm" >&2
+	echo "usage: $0 build|cross|release|test-release|run|lint|cilium|vm" >&2
 	exit 2
 	;;
 esac
 [ -n "$debian" ] || exit 0
 
 if command -v apt-get >/dev/null; then
-	install="apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends$debian"
+	install="${prepare}apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends$debian"
 elif command -v dnf >/dev/null; then
 	install="dnf install -y$fedora"
 else

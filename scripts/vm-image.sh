@@ -11,7 +11,8 @@ set -euo pipefail
 export PATH=$PATH:/usr/sbin:/sbin LC_ALL=C
 umask 022
 
-readonly suite=bookworm
+# Debian 12's SELinux policy has no containers.
+readonly suite=trixie
 readonly keyring=/usr/share/keyrings/debian-archive-keyring.gpg
 readonly stamp=vm-image.stamp
 
@@ -55,7 +56,7 @@ check_tools() {
 apt_mirror() {
 	command -v apt-get >/dev/null || return 0
 	# shellcheck disable=SC2016 # apt expands the field.
-	apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' "Codename: $suite" | sed -nE '/^https?:/{p;q}' || true
+	apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -nE '/^https?:/{p;q}' || true
 }
 
 install_packages() {

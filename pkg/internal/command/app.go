@@ -70,7 +70,7 @@ func (a *app) root() *cli.App {
 				a.stopCommand(), a.resetCommand(), a.uninstallCommand(), a.sandboxCommand()),
 			category("Look", a.statusCommand(), a.logsCommand(), a.planCommand(), a.checkCommand(), a.auditCommand(), a.profileCommand(), a.versionCommand()),
 			category("Manage", a.tokenCommand(), a.nodeCommand(), a.secretsCommand(), a.configCommand(), a.stackCommand(), a.imageCommand(), a.mcpCommand(),
-				a.completionCommand(), a.completeCommand()),
+				a.completionCommand(), a.completeCommand(), a.manualCommand()),
 			category("Build", a.bundleCommand(), a.scaffoldCommand()),
 			category("Tools, pointed at this node", a.toolCommands()...),
 		)),
