@@ -20,7 +20,7 @@ readonly stamp=vm-image.stamp
 # probing is the slowest part of an emulated boot.
 readonly packages=(
 	systemd systemd-sysv dbus kmod nftables mount iproute2 procps openssh-server
-	linux-image-cloud-amd64 tiny-initramfs curl busybox nfs-kernel-server podman crun
+	linux-image-cloud-amd64 tiny-initramfs curl busybox-static nfs-kernel-server podman crun
 	apparmor selinux-policy-default policycoreutils selinux-utils
 )
 readonly node_modules=(

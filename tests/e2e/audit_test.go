@@ -88,8 +88,8 @@ func TestEveryControlCanFail(t *testing.T) {
 			} `xml:"testcase>failure"`
 		}
 		h.Must(xml.Unmarshal([]byte(h.Fails(1, "keelson", "audit", "-o", "junit")), &suite))
-		h.equal("tests", suite.Tests, len(clean))
-		h.equal("failures", len(suite.Failures), 1)
+		h.Equal("tests", suite.Tests, len(clean))
+		h.Equal("failures", len(suite.Failures), 1)
 		h.Contains(suite.Failures[0].Message+suite.Failures[0].Fix, "admin.conf has mode 644", "chmod 600")
 	})
 	const weak = "TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256,TLS_ECDHE_ECDSA_WITH_AES_128_CBC_SHA"
@@ -119,7 +119,7 @@ func TestEveryControlCanFail(t *testing.T) {
 `)
 		h.reload()
 		h.AwaitHealthy()
-		h.lacks(h.file(rig.ServerLog), "goroutine ")
+		h.Lacks(h.file(rig.ServerLog), "goroutine ")
 		fail(h, byArguments+" 1.2.1")
 		h.Contains(strings.Join(h.problems("profile-weakened"), ""), "--audit-log-path in apiServer.extraArgs", "--pod-max-pids in kubelet.extraArgs", "--auto-tls in etcd.extraArgs")
 	})
@@ -130,7 +130,7 @@ func TestEveryControlCanFail(t *testing.T) {
 		h.Kubectl("-n", "kube-public", "patch", "quota", "none", "--subresource", "status", "-p", `{"status": {"hard": {"`+none+`": "0"}, "used": {"`+none+`": "1"}}}`)
 		h.Kubectl("-n", "kube-public", "delete", "networkpolicy", "keelson-same-namespace")
 		h.Kubectl("create", "namespace", "fresh")
-		h.sh("sed -e '/--enable-admission-plugins=.*\\(NodeRestriction\\|EventRateLimit\\)/d' -e 's/--authorization-config=.*/--authorization-mode=AlwaysAllow/' " + kube + "manifests/kube-apiserver.yaml >/edited;" +
+		h.Sh("sed -e '/--enable-admission-plugins=.*\\(NodeRestriction\\|EventRateLimit\\)/d' -e 's/--authorization-config=.*/--authorization-mode=AlwaysAllow/' " + kube + "manifests/kube-apiserver.yaml >/edited;" +
 			"chmod 600 /edited; cp /edited " + kube + "manifests/.edited; mv " + kube + "manifests/.edited " + kube + "manifests/kube-apiserver.yaml")
 		// With AlwaysAllow the API server turns anonymous callers off by itself.
 		fail(h, byArguments+" 1.2.3 1.2.6 1.2.7 1.2.8 1.2.9 1.2.14 5.1.5 5.3.2")

@@ -13,7 +13,7 @@ import (
 // ciliumImages assembles the images that the config asks for, of Cilium's own programs and this machine's tools.
 func ciliumImages(h host, programs, source string) (agent, operator []byte) {
 	names := strings.Fields(h.Run("keelson", "image", "list", "--required"))
-	h.equal("images", len(names), 2)
+	h.Equal("images", len(names), 2)
 	h.Contains(source, "@"+names[0][strings.LastIndex(names[0], ":")+1:])
 	files := map[string]string{
 		"/usr/bin/cilium-agent": programs + "/daemon", "/opt/cni/bin/cilium-cni": programs + "/cilium-cni", "/usr/bin/cilium-health-responder": programs + "/responder",
@@ -81,8 +81,8 @@ func checkCilium(t *testing.T, programs, more string) {
 		h.shows("web", "ciliumendpoints")
 		links := h.Run("ip", "link")
 		h.Contains(links, "cilium_vxlan")
-		h.lacks(links, "flannel", "keelson0")
-		h.equal("kube-proxy's rules", strings.Contains(h.Run("nft", "list", "tables"), "kube-proxy"), more == "")
+		h.Lacks(links, "flannel", "keelson0")
+		h.Equal("kube-proxy's rules", strings.Contains(h.Run("nft", "list", "tables"), "kube-proxy"), more == "")
 		h.Prints(agent.Name, "keelson", "kubectl", "top", "nodes")
 	})
 	h.step("node ports and host ports", func(h host) {
@@ -105,7 +105,7 @@ func checkCilium(t *testing.T, programs, more string) {
 	h.step("reset takes its links away", func(h host) {
 		agent := agent.in(h.T)
 		agent.Run("keelson", "reset", "--yes")
-		h.lacks(agent.Run("ip", "link"), "cilium", "lxc")
+		h.Lacks(agent.Run("ip", "link"), "cilium", "lxc")
 		h.Contains(agent.Run("curl", "-sk", "https://"+h.Node.Address+":6443/livez"), "ok")
 	})
 }

@@ -46,7 +46,7 @@ func TestLongProfileOnThreeServers(t *testing.T) {
 		leader.end("KILL", leader.Status().PID)
 		h.Kubectl("-n", "kube-public", "delete", "networkpolicy", "keelson-same-namespace")
 		h.Prints("keelson-same-namespace", "keelson", "kubectl", "-n", "kube-public", "get", "networkpolicies")
-		h.equal("it has another leader", holder() != was, true)
+		h.Equal("it has another leader", holder() != was, true)
 		leader.StartServer()
 		leader.AwaitHealthy()
 	})
@@ -63,7 +63,7 @@ func TestLongProfileOnThreeServers(t *testing.T) {
 		}
 		slices.SortFunc(spans, func(a, b [2]string) int { return strings.Compare(a[0], b[0]) })
 		h.T.Logf("the reloads: %v", spans)
-		h.equal("they are apart", spans[0][1] < spans[1][0] && spans[1][1] < spans[2][0], true)
+		h.Equal("they are apart", spans[0][1] < spans[1][0] && spans[1][1] < spans[2][0], true)
 		h.AwaitDemo()
 	})
 }
@@ -87,7 +87,7 @@ func (h host) audit() (findings map[string]finding, failed []finding) {
 			h.T.Errorf("a finding lacks its evidence or its fix: %+v", f)
 		}
 	}
-	h.equal("the exit code", result.Code, min(1, len(failed)))
+	h.Equal("the exit code", result.Code, min(1, len(failed)))
 	return findings, failed
 }
 
@@ -128,10 +128,10 @@ func (h host) checkCIS(hosts []host) {
 		return expect(strings.Contains(h.file(etcdFile), "in-the-clear-77d1"), "it lacks the ConfigMap")
 	})
 	h.Contains(h.file(etcdFile), "/registry/secrets/default/canary")
-	h.equal("the Secret's value is in etcd's file", strings.Contains(h.file(etcdFile), rig.SecretValue), false)
+	h.Equal("the Secret's value is in etcd's file", strings.Contains(h.file(etcdFile), rig.SecretValue), false)
 	h.Prints(`"verb":"create","user":{"username":"kubernetes-admin"`, "grep", `"resource":"secrets","namespace":"default","name":"canary"`, auditLog)
-	h.equal("the Secret's value is in the log", strings.Contains(h.file(auditLog), base64.StdEncoding.EncodeToString([]byte(rig.SecretValue))), false)
-	h.equal("etcd's user", h.Run("stat", "-c", "%U:%G", fmt.Sprint("/proc/", h.Status().Component("etcd").PID)), "etcd:etcd\n")
+	h.Equal("the Secret's value is in the log", strings.Contains(h.file(auditLog), base64.StdEncoding.EncodeToString([]byte(rig.SecretValue))), false)
+	h.Equal("etcd's user", h.Run("stat", "-c", "%U:%G", fmt.Sprint("/proc/", h.Status().Component("etcd").PID)), "etcd:etcd\n")
 
 	// Workloads and DNS work, and only DNS is open in kube-system.
 	h.Kubectl("rollout", "restart", "deployment/client")
@@ -155,7 +155,7 @@ func (h host) checkCIS(hosts []host) {
 		agent.Pipe(agent.servingRequest(name, request.dns, request.ip), "keelson", "kubectl", "--kubeconfig", "/etc/kubernetes/kubelet.conf", "create", "--validate=false", "-f", "-")
 		h.Prints(request.answer, "keelson", "kubectl", "get", "csr", name, "-o", "jsonpath={.status.conditions}")
 	}
-	h.equal("a denied request's certificate", h.Kubectl("get", "csr", "another-name", "another-address", "-o", "jsonpath={.items[*].status.certificate}"), "")
+	h.Equal("a denied request's certificate", h.Kubectl("get", "csr", "another-name", "another-address", "-o", "jsonpath={.items[*].status.certificate}"), "")
 }
 
 func (h host) servingRequest(name, dns, ip string) []byte {

@@ -42,32 +42,32 @@ func TestCluster(t *testing.T) {
 	t.Parallel()
 	hosts := newHosts(t, 2)
 	h, other := hosts[0], hosts[1]
-	h.equal("default route", h.Run("ip", "route", "show", "default"), "")
+	h.Equal("default route", h.Run("ip", "route", "show", "default"), "")
 
 	h.step("before the first start", func(h host) {
 		h.Contains(h.Fails(1, "keelson", "status"), "not running", "keelson server")
 		h.Contains(h.Run("keelson", "check"), "This host can run a server.")
 		plan := h.Run("keelson", "plan")
 		h.Contains(plan, "type: Node", "type: RBAC", "create  /etc/kubernetes/admin.conf", "start   kubelet")
-		h.lacks(plan, "PRIVATE KEY", "secretbox")
-		h.equal("a second plan", h.Run("keelson", "plan"), plan)
+		h.Lacks(plan, "PRIVATE KEY", "secretbox")
+		h.Equal("a second plan", h.Run("keelson", "plan"), plan)
 		h.Contains(h.Run("keelson", "crictl", "--version"), "crictl version v1.")
 		h.wroteNothing()
 	})
 
 	h.StartServer()
 	status := h.AwaitHealthy()
-	h.equal("the address of a host with one card and no default route", status.Address, h.Node.Address)
+	h.Equal("the address of a host with one card and no default route", status.Address, h.Node.Address)
 	h.DeployWorkloads()
 	h.CheckWorkloads(other.Node)
 
 	h.step("start-up shows its steps and what to type next", func(h host) {
 		log := h.file(rig.ServerLog)
 		for _, step := range []string{"preflight", "etcd", "kube-apiserver", "node ready", "cluster DNS"} {
-			h.equal(step+" with its time", regexp.MustCompile(`(?m)^ +\d+\.\ds  `+step+` +took \d+\.\ds$`).MatchString(log), true)
+			h.Equal(step+" with its time", regexp.MustCompile(`(?m)^ +\d+\.\ds  `+step+` +took \d+\.\ds$`).MatchString(log), true)
 		}
 		h.Contains(log, "The cluster is up", "keelson kubectl get pods -A")
-		h.lacks(log, "grpc")
+		h.Lacks(log, "grpc")
 	})
 	h.step("pods leave the cluster from the node's address", func(h host) {
 		_, err := other.Start("/var/log/demo.log", rig.Demo)
@@ -78,7 +78,7 @@ func TestCluster(t *testing.T) {
 		url := "http://" + h.Node.Address + ":30080"
 		h.Must(h.Do("partition"))
 		other.in(h.T).Fails(1, rig.Demo, "get", url)
-		h.equal("healthy", h.Status().Healthy, true)
+		h.Equal("healthy", h.Status().Healthy, true)
 		h.Must(h.Do("heal"))
 		other.in(h.T).Prints("Hello from exposed", rig.Demo, "get", url)
 	})
@@ -87,15 +87,15 @@ func TestCluster(t *testing.T) {
 	h.step("images", checkImages)
 	h.step("the host matches the plan", func(h host) { h.Contains(h.Run("keelson", "plan", "--diff"), "match the plan") })
 	h.step("components share one executable", func(h host) {
-		inodes := h.sh(`for p in /proc/[0-9]*; do case $(cat $p/comm 2>/dev/null) in kube*|etcd|containerd|pod-network) stat -Lc %d:%i $p/exe;; esac; done | sort | uniq -c`)
-		h.equal("processes by inode", regexp.MustCompile(`^ +8 \d+:\d+\n$`).MatchString(inodes), true)
+		inodes := h.Sh(`for p in /proc/[0-9]*; do case $(cat $p/comm 2>/dev/null) in kube*|etcd|containerd|pod-network) stat -Lc %d:%i $p/exe;; esac; done | sort | uniq -c`)
+		h.Equal("processes by inode", regexp.MustCompile(`^ +8 \d+:\d+\n$`).MatchString(inodes), true)
 	})
 }
 
 func (h host) wroteNothing() {
 	h.T.Helper()
 	for _, path := range []string{"/var/lib/keelson", "/etc/kubernetes", "/var/lib/kubelet", "/var/log/keelson"} {
-		h.equal(path+" exists", h.exists(path), false)
+		h.Equal(path+" exists", h.exists(path), false)
 	}
 }
 
@@ -114,20 +114,20 @@ func checkSecurity(h, other host) {
 	h.Contains(get("10250", "/pods"), "401")
 	h.Contains(get("6443", "/api/v1/secrets"), "403")
 	for _, port := range []string{"2379", "2380"} {
-		h.equal("etcd answers a stranger on "+port, strings.HasPrefix(get(port, "/version"), "200"), false)
+		h.Equal("etcd answers a stranger on "+port, strings.HasPrefix(get(port, "/version"), "200"), false)
 	}
 	var open []string
-	for line := range strings.Lines(h.sh(`ss -Hltn | awk '{print $4}' | grep -v '^127\.\|^\[::1\]' | sed 's/.*://' | sort -un`)) {
+	for line := range strings.Lines(h.Sh(`ss -Hltn | awk '{print $4}' | grep -v '^127\.\|^\[::1\]' | sed 's/.*://' | sort -un`)) {
 		open = append(open, strings.TrimSpace(line))
 	}
-	h.equal("ports open to the network", strings.Join(open, " "), "2379 2380 6443 9345 10250")
+	h.Equal("ports open to the network", strings.Join(open, " "), "2379 2380 6443 9345 10250")
 
 	const pki = "/etc/kubernetes/pki/"
 	h.Run("keelson", "etcdctl", "--command-timeout=2s", "member", "list")
 	h.Fails(1, "keelson", "etcdctl", "--command-timeout=2s", "--cert", pki+"apiserver-kubelet-client.crt", "--key", pki+"apiserver-kubelet-client.key", "member", "list")
 	stored := h.Run("keelson", "etcdctl", "get", "/registry/secrets/default/credentials")
 	h.Contains(stored, "k8s:enc:secretbox:v1:")
-	h.lacks(stored, rig.SecretValue)
+	h.Lacks(stored, rig.SecretValue)
 
 	asNode := []string{"keelson", "kubectl", "--kubeconfig", "/etc/kubernetes/kubelet.conf"}
 	h.Kubectl("create", "secret", "generic", "unrelated")
@@ -144,20 +144,20 @@ func checkSecurity(h, other host) {
 			content, err := os.ReadFile(path)
 			if regexp.MustCompile(`PRIVATE KEY|client-key-data|secretbox|"secret"`).Match(content) {
 				info, _ := entry.Info()
-				h.equal("mode of "+path, info.Mode(), fs.FileMode(0o600))
+				h.Equal("mode of "+path, info.Mode(), fs.FileMode(0o600))
 				keys++
 			}
 			return err
 		}))
 	}
-	h.equal("files with keys", keys, 30)
+	h.Equal("files with keys", keys, 30)
 }
 
 func checkTools(h host) {
 	var version map[string]string
 	h.Must(json.Unmarshal([]byte(h.Run("keelson", "version", "-o", "json")), &version))
 	for name, value := range version {
-		h.equal(name+" has a version", value != "" && value != "unstamped", true)
+		h.Equal(name+" has a version", value != "" && value != "unstamped", true)
 	}
 	// What the file says of itself is what the running programs say.
 	h.Contains(h.Kubectl("version"), "Client Version: "+version["kubernetes"], "Server Version: "+version["kubernetes"])
@@ -165,15 +165,15 @@ func checkTools(h host) {
 	h.Contains(h.Run("keelson", "etcdctl", "endpoint", "status"), strings.TrimPrefix(version["etcd"], "v"))
 	h.Contains(h.Run("/var/lib/keelson/bin/runc", "--version"), "runc version "+strings.TrimPrefix(version["runc"], "v"), "libseccomp")
 	h.Contains(h.Run("keelson", "logs", "coredns"), "CoreDNS-"+strings.TrimPrefix(version["coreDNS"], "v"))
-	h.Contains(h.sh("/var/lib/keelson/bin/bridge 2>&1"), version["cniPlugins"])
+	h.Contains(h.Sh("/var/lib/keelson/bin/bridge 2>&1"), version["cniPlugins"])
 
 	h.Contains(h.Run("keelson", "ctr", "images", "list", "-q"), "localhost/demo:1")
 	h.Contains(h.Run("keelson", "crictl", "pods"), "kube-apiserver-host1")
 	h.Contains(h.Fails(1, "keelson", "kubectl", "del", "pod", "exposed"), `unknown command "del"`)
-	h.Contains(h.sh("ln -s /usr/local/bin/keelson /tmp/kubectl; /tmp/kubectl get nodes"), "host1")
+	h.Contains(h.Sh("ln -s /usr/local/bin/keelson /tmp/kubectl; /tmp/kubectl get nodes"), "host1")
 
 	h.Contains(h.Run("keelson", "logs"), "The cluster is up")
 	h.Contains(h.Run("keelson", "logs", "kube-apiserver", "-n", "-1"), "Serving securely on")
-	h.equal("lines of the kubelet's log", strings.Count(h.Run("keelson", "logs", "kubelet", "-n", "3"), "\n"), 3)
+	h.Equal("lines of the kubelet's log", strings.Count(h.Run("keelson", "logs", "kubelet", "-n", "3"), "\n"), 3)
 	h.Contains(h.Run("bash", "-c", `source <(keelson completion bash); COMP_WORDS=(keelson logs kube-s); COMP_CWORD=2; _keelson; echo "${COMPREPLY[@]}"`), "kube-scheduler\n")
 }

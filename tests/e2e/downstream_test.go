@@ -52,35 +52,35 @@ func TestExtendedDistributionOfOnesOwn(t *testing.T) {
 		for _, server := range servers {
 			server = server.in(h.T)
 			server.Eventually("the secret", func() error { return expect(server.exists(configDir+name), "it is not there") })
-			server.equal("its mode", server.Run("stat", "-c", "%a", configDir+name), "600\n")
-			server.equal("the secret on "+server.Name, server.file(configDir+name), servers[0].file(configDir+name))
+			server.Equal("its mode", server.Run("stat", "-c", "%a", configDir+name), "600\n")
+			server.Equal("the secret on "+server.Name, server.file(configDir+name), servers[0].file(configDir+name))
 			tokens[name], _, _ = strings.Cut(server.file(configDir+name), ",")
 			server.Prints("robot", "keelson", "kubectl", "--kubeconfig", "/dev/null", "--server", "https://127.0.0.1:6443", "--insecure-skip-tls-verify", "--token", tokens[name], "auth", "whoami")
 			server.AwaitHealthy()
 			server.Contains(server.file("/var/log/acme/audit.log"), `"username":"robot"`)
-			server.lacks(server.file("/var/lib/keelson/etcd/member/snap/db")+server.Run("keelson", "plan")+server.Run("keelson", "logs"), tokens[name])
+			server.Lacks(server.file("/var/lib/keelson/etcd/member/snap/db")+server.Run("keelson", "plan")+server.Run("keelson", "logs"), tokens[name])
 		}
-		h.equal("the secret is on the agent", hosts[2].exists(configDir+name), false)
+		h.Equal("the secret is on the agent", hosts[2].exists(configDir+name), false)
 	}
 	one.step("its profile acts on every node", func(h host) {
 		h.Contains(h.Run("keelson", "version"), "acme", "v7.0.0")
 		secretActs(h, "first.csv")
-		h.equal("pods of each node", h.Kubectl("get", "nodes", "-o", "jsonpath={.items[*].status.capacity.pods}"), "42 42 42")
+		h.Equal("pods of each node", h.Kubectl("get", "nodes", "-o", "jsonpath={.items[*].status.capacity.pods}"), "42 42 42")
 		for _, node := range hosts {
-			h.equal("the sysctl", node.in(h.T).Run("cat", "/proc/sys/net/ipv4/tcp_keepalive_time"), "123\n")
+			h.Equal("the sysctl", node.in(h.T).Run("cat", "/proc/sys/net/ipv4/tcp_keepalive_time"), "123\n")
 			h.Contains(node.file("/etc/sysctl.d/90-keelson-profile.conf"), "net.ipv4.tcp_keepalive_time = 123\n")
 		}
 	})
 	one.step("its stack, operation and audit check act", func(h host) {
 		result := h.Exec(nil, "keelson", "acme", "greeting", "domain")
-		h.equal("the operation", result, rig.Result{Stdout: "cluster.local\n", Stderr: "Next: wave back\n"})
+		h.Equal("the operation", result, rig.Result{Stdout: "cluster.local\n", Stderr: "Next: wave back\n"})
 		h.Contains(h.Fails(1, "keelson", "audit", "--only", "acme"), "FAIL", "There is a banner", "fix: write one")
 		h.write("/var/lib/keelson/banner", "")
 		h.Contains(h.Run("keelson", "audit", "--only", "acme.1"), "1 pass, 0 fail")
 	})
 	one.step("every node has its bundled image", func(h host) {
 		for _, node := range hosts {
-			h.equal("the image is pinned", node.in(h.T).images()["localhost/demo:1"], true)
+			h.Equal("the image is pinned", node.in(h.T).images()["localhost/demo:1"], true)
 		}
 		h.Pipe(h.Read("cmd/demo/demo.yaml"), "keelson", "kubectl", "apply", "-f", "-")
 		h.AwaitDemo()
@@ -92,10 +92,10 @@ func TestExtendedDistributionOfOnesOwn(t *testing.T) {
 		h.configure("  profile: later\n")
 		h.reload()
 		h.Prints("later.csv is not in use until "+two.Name, "keelson", "status")
-		h.lacks(h.file("/etc/kubernetes/manifests/kube-apiserver.yaml"), "token-auth-file")
+		h.Lacks(h.file("/etc/kubernetes/manifests/kube-apiserver.yaml"), "token-auth-file")
 		two.StartServer()
 		secretActs(h, "later.csv")
-		h.equal("the first profile's secret is left", h.exists(configDir+"first.csv"), false)
+		h.Equal("the first profile's secret is left", h.exists(configDir+"first.csv"), false)
 	})
 	one.step("one line makes the running cluster pass the audit", func(h host) {
 		h.configure("  profile: cis\n")
@@ -107,13 +107,13 @@ func TestExtendedDistributionOfOnesOwn(t *testing.T) {
 		h.configure("  profile: first\n")
 		h.reload()
 		secretActs(h, "first.csv")
-		h.equal("the secret", tokens["first.csv"], before)
-		h.equal("policies", h.Kubectl("get", "networkpolicies", "-A", "-o", "name"), "")
+		h.Equal("the secret", tokens["first.csv"], before)
+		h.Equal("policies", h.Kubectl("get", "networkpolicies", "-A", "-o", "name"), "")
 		h.Eventually("default accounts", func() error {
 			mounts := h.Kubectl("get", "serviceaccounts", "-A", "-o", "jsonpath={.items[*].automountServiceAccountToken}")
 			return expect(mounts == "", "some have %s", mounts)
 		})
-		h.equal("etcd's owner", h.Run("stat", "-c", "%u", "/var/lib/keelson/etcd/member/snap/db"), "0\n")
+		h.Equal("etcd's owner", h.Run("stat", "-c", "%u", "/var/lib/keelson/etcd/member/snap/db"), "0\n")
 		h.Prints("serving on", "keelson", "kubectl", "logs", "deployment/demo")
 	})
 }
@@ -123,13 +123,13 @@ func TestExtendedBuildsThatCannotRunANode(t *testing.T) {
 	h := newHost(t)
 	h.Must(h.Put("/unstamped", h.Read(".build/acme-unstamped"), 0o755))
 	h.Contains(h.Fails(1, "/unstamped", "server"), "lacks its version stamps")
-	h.equal("it has written something", h.exists("/var/lib/keelson/node.json"), false)
+	h.Equal("it has written something", h.exists("/var/lib/keelson/node.json"), false)
 	h.Must(h.Put("/other", h.Read(".build/payload/balancer"), 0o755))
 	h.Contains(h.Fails(1, "keelson", "bundle", "--binary", "/other", "/out"), "cannot take this payload", "the payload is for v1.")
 	h.Must(h.Put("/cut.tar", h.Read(".build/demo.tar")[:100000], 0o644))
 	h.Contains(h.Fails(1, "keelson", "bundle", "--image", "/cut.tar", "/out"), "/cut.tar is not a whole")
 	h.Contains(h.Fails(1, "keelson", "bundle", "/cut.tar"), "is no earlier build")
-	h.equal("a refused bundle is there", h.exists("/out"), false)
+	h.Equal("a refused bundle is there", h.exists("/out"), false)
 
 	for config, refusal := range map[string]string{
 		"  profile: hardened\n  selinux: false\n":  "requires SELinux, and selinux is false (/etc/keelson/config.yaml:5)",
@@ -143,7 +143,7 @@ func TestExtendedBuildsThatCannotRunANode(t *testing.T) {
 		h.Contains(h.Fails(1, "keelson", "server"), "the host has no policy loaded")
 	}
 	h.Contains(h.file("/proc/1/mounts"), "/proc/sys/vm proc ro,") // a profile's sysctls do not reach the machine
-	h.sh("echo 1 >/stuck; mount --bind -o ro /stuck /proc/sys/vm/panic_on_oom")
+	h.Sh("echo 1 >/stuck; mount --bind -o ro /stuck /proc/sys/vm/panic_on_oom")
 	h.configure("  profile: cis\n")
 	h.Contains(h.Fails(1, "keelson", "server"), "the profile needs the sysctl vm.panic_on_oom=0")
 }

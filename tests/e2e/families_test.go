@@ -40,15 +40,15 @@ func checkFamilies(t *testing.T, pods, services, backend string) {
 	}
 	h, second := hosts[0], hosts[1]
 	h.StartServer("--pod-cidr", pods, "--service-cidr", services, "--flannel-backend", backend)
-	h.equal("the node's address", h.AwaitHealthy().Address, h.Node.Address)
+	h.Equal("the node's address", h.AwaitHealthy().Address, h.Node.Address)
 	second.Join(role, h.Node, h.Token(role))
 	second.AwaitHealthy()
 	spreadDemo(h, h, second)
 
-	h.equal("a pod's addresses", len(h.podAddresses(second)), families)
+	h.Equal("a pod's addresses", len(h.podAddresses(second)), families)
 	h.checkPodsReach(h, second)
 	h.checkPodsReach(second, h)
-	h.equal("a tunnel", strings.Contains(second.Run("ip", "-br", "link"), "flannel"), backend == "vxlan")
+	h.Equal("a tunnel", strings.Contains(second.Run("ip", "-br", "link"), "flannel"), backend == "vxlan")
 	// A certificate is larger than one packet, so this also shows that the MTU is right.
 	h.Contains(h.Kubectl("exec", "on-host2", "--", "/demo", "api", "/api"), "APIVersions")
 	second.InstallDemo()
@@ -65,12 +65,12 @@ func checkFamilies(t *testing.T, pods, services, backend string) {
 
 	h.step("routes come back", func(h host) {
 		second := second.in(h.T)
-		second.sh("ip -6 route flush root fd00:42::/64")
+		second.Sh("ip -6 route flush root fd00:42::/64")
 		h.checkPodsReach(second, h)
 		second.reload()
 		second.AwaitHealthy()
-		h.equal("warnings of overlap", len(second.problems("range-overlap")), 0)
+		h.Equal("warnings of overlap", len(second.problems("range-overlap")), 0)
 	})
 	second.Run("keelson", "reset", "--yes")
-	second.lacks(second.sh("ip link; ip route; ip -6 route; nft list tables"), "flannel", "10.42.", "fd00:42", "fd00:43", "table")
+	second.Lacks(second.Sh("ip link; ip route; ip -6 route; nft list tables"), "flannel", "10.42.", "fd00:42", "fd00:43", "table")
 }

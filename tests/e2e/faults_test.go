@@ -59,7 +59,7 @@ func TestLongServerFaults(t *testing.T) {
 	checkResumed := func(h host, since time.Time) {
 		gap := max(traffic.longestGap(0, since), traffic.longestGap(1, since))
 		h.T.Logf("the longest that an agent's client went without a write: %s", gap)
-		h.equal("writes resume in time", gap <= resumeLimit, true)
+		h.Equal("writes resume in time", gap <= resumeLimit, true)
 	}
 	awaitNotReady := func(h host, want ...string) {
 		h.Eventually(fmt.Sprint("the nodes that are not Ready to be ", want), func() error {
@@ -75,7 +75,7 @@ func TestLongServerFaults(t *testing.T) {
 	}{
 		{"loses power", func(v host) { v.Must(v.Do("cut")) }, func(v host) { v.Must(v.box.Up()); v.restart("server") }},
 		{"is partitioned", func(v host) { v.Must(v.Do("partition")) }, func(v host) { v.Must(v.Do("heal")) }},
-		{"is frozen", func(v host) { v.sh("kill -STOP -1") }, func(v host) { v.sh("kill -CONT -1") }},
+		{"is frozen", func(v host) { v.Sh("kill -STOP -1") }, func(v host) { v.Sh("kill -CONT -1") }},
 	} {
 		for i := range 3 {
 			h.step(hosts[i].Name+" "+fault.name, func(h host) {
@@ -95,7 +95,7 @@ func TestLongServerFaults(t *testing.T) {
 				victim.AwaitHealthy()
 				awaitNotReady(h)
 				checkResumed(h, began)
-				h.equal("the other nodes' readiness", other.readySince(victim.Name), before)
+				h.Equal("the other nodes' readiness", other.readySince(victim.Name), before)
 			})
 		}
 	}
@@ -117,9 +117,9 @@ func TestLongServerFaults(t *testing.T) {
 		h.Must(held.SetReadDeadline(began.Add(resumeLimit)))
 		_, err := held.Read(make([]byte, 1))
 		h.T.Logf("the balancer closed the connection after %s", time.Since(began).Round(100*time.Millisecond))
-		h.equal("the connection is closed in time", errors.Is(err, os.ErrDeadlineExceeded), false)
+		h.Equal("the connection is closed in time", errors.Is(err, os.ErrDeadlineExceeded), false)
 		time.Sleep(80 * time.Second) // a change of the controller manager's leader, and then its patience with a node
-		h.equal("the nodes' readiness, its own too", h.readySince("nobody"), before)
+		h.Equal("the nodes' readiness, its own too", h.readySince("nobody"), before)
 		victim.Exec(nil, "keelson", "ctr", "tasks", "kill", "--signal", "SIGCONT", container) // unless its probe has ended it
 		victim.AwaitHealthy()
 		checkResumed(h, began)
@@ -154,8 +154,8 @@ func TestLongQuorumReturns(t *testing.T) {
 
 	for _, h := range []host{stays, reboots} {
 		status := h.Status()
-		h.equal("quorum, voters and tolerated failures on "+h.Name, fmt.Sprint(status.Etcd.Quorum, status.Etcd.Voters, status.Etcd.Tolerates), "false 3 0")
-		h.equal("members", len(status.Etcd.Members), 3)
+		h.Equal("quorum, voters and tolerated failures on "+h.Name, fmt.Sprint(status.Etcd.Quorum, status.Etcd.Voters, status.Etcd.Tolerates), "false 3 0")
+		h.Equal("members", len(status.Etcd.Members), 3)
 	}
 	// Quorum returns at the worst moment: just after an exit, with minutes of back-off to come.
 	reboots.Patience = 6 * time.Minute
@@ -177,12 +177,12 @@ func TestLongQuorumReturns(t *testing.T) {
 	for _, h := range []host{stays, reboots} {
 		h.Prints("ok", "keelson", "kubectl", "get", "--raw", "/readyz", "--request-timeout", "2s")
 		t.Logf("the API on %s is ready after %s", h.Name, time.Since(healed).Round(100*time.Millisecond))
-		h.equal("the API is ready in time", time.Since(healed) <= returnLimit, true)
+		h.Equal("the API is ready in time", time.Since(healed) <= returnLimit, true)
 	}
 	reboots.Patience = stays.Patience // less than the back-off of the other static pods
 	awaitHealthy(stays, reboots)
 	t.Logf("both are healthy after %s", time.Since(healed).Round(100*time.Millisecond))
 	reboots.Contains(reboots.Run("keelson", "logs", "-n", "-1"), "starting kube-apiserver without waiting for the kubelet's back-off")
-	t.Logf("healed at %s:\n%s", healed.UTC().Format(time.TimeOnly), reboots.sh("keelson logs -n 60 | grep -v '  |' | cut -c-160"))
+	t.Logf("healed at %s:\n%s", healed.UTC().Format(time.TimeOnly), reboots.Sh("keelson logs -n 60 | grep -v '  |' | cut -c-160"))
 	reboots.Kubectl("get", "configmap", "before")
 }

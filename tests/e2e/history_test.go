@@ -132,13 +132,13 @@ func (tr *traffic) check(h host, servers ...kubernetes.Interface) {
 		writes += len(times)
 	}
 	h.T.Logf("%d operations, %d of them acknowledged writes", len(history), writes)
-	h.equal("the history", linearizable(history), porcupine.Ok)
+	h.Equal("the history", linearizable(history), porcupine.Ok)
 
 	// The control: had the last acknowledged write been lost, a later read would have shown it.
 	for _, op := range slices.Backward(history) {
 		if write := op.Input.(swap); write.to != "" && op.Return != unknownEnd {
 			stale := porcupine.Operation{Input: swap{write.key, write.from, ""}, Call: tr.now(), Return: tr.now()}
-			h.equal("the history with a lost write", linearizable(append(history, stale)), porcupine.Illegal)
+			h.Equal("the history with a lost write", linearizable(append(history, stale)), porcupine.Illegal)
 			return
 		}
 	}

@@ -24,10 +24,10 @@ func asNode(kubeconfig string, args ...string) []string {
 
 func checkAgentLimits(server, agent host) {
 	// All that it holds: its own keys, and no CA's.
-	agent.equal("an agent's keys", agent.sh(`grep -rlE 'PRIVATE KEY|client-key-data' /etc/kubernetes /var/lib/keelson/*.* /var/lib/keelson/config | sort | xargs -n1 basename | xargs`),
+	agent.Equal("an agent's keys", agent.Sh(`grep -rlE 'PRIVATE KEY|client-key-data' /etc/kubernetes /var/lib/keelson/*.* /var/lib/keelson/config | sort | xargs -n1 basename | xargs`),
 		"kube-proxy.conf kubelet.conf balancer.key kubelet.key node.key pod-network.conf node.key\n")
 	key := strings.Split(agent.file("/etc/kubernetes/pki/kubelet.key"), "\n")[1]
-	server.equal("the agent's key on the server", server.Exec(nil, "grep", "-rlF", "--", key, "/etc/kubernetes", "/var/lib/keelson/etcd", "/var/log/keelson").Stdout, "")
+	server.Equal("the agent's key on the server", server.Exec(nil, "grep", "-rlF", "--", key, "/etc/kubernetes", "/var/lib/keelson/etcd", "/var/log/keelson").Stdout, "")
 
 	// The node API, with the agent's own key and a valid agent's token.
 	own, err := tls.X509KeyPair(selfSigned(agent, agent.file("/var/lib/keelson/node.key")), []byte(agent.file("/var/lib/keelson/node.key")))
@@ -45,7 +45,7 @@ func checkAgentLimits(server, agent host) {
 		agent.Must(err)
 		defer response.Body.Close()
 		answer, _ := io.ReadAll(response.Body)
-		agent.lacks(string(answer), "secrets")
+		agent.Lacks(string(answer), "secrets")
 		return response.Status + " " + string(answer)
 	}
 	type object = map[string]any
@@ -72,7 +72,7 @@ func checkAgentLimits(server, agent host) {
 	for _, port := range []string{"2379", "2380"} {
 		server.Contains(curl(server, "etcd/healthcheck-client", port).Stdout, "etcdserver")
 		for _, stem := range []string{"balancer", "kubelet"} {
-			agent.equal("etcd's answer to the agent", curl(agent, stem, port).Stdout, "")
+			agent.Equal("etcd's answer to the agent", curl(agent, stem, port).Stdout, "")
 		}
 	}
 
@@ -108,7 +108,7 @@ func request(h host, name string, groups []string) string {
 
 func checkRemoval(servers []host, agent host) {
 	h := servers[0]
-	agent.sh("cp -r /etc/kubernetes /etc/kept")
+	agent.Sh("cp -r /etc/kubernetes /etc/kept")
 	kept := func(server host, kubeconfig string) rig.Result {
 		return agent.Exec(nil, "keelson", "kubectl", "--kubeconfig", "/etc/kept/"+kubeconfig, "--server", "https://"+server.Node.Address+":6443",
 			"get", "--raw", "/api/v1/nodes?fieldSelector=metadata.name="+agent.Name)
@@ -129,7 +129,7 @@ func checkRemoval(servers []host, agent host) {
 	h.Kubectl("delete", "poddisruptionbudget", "keep")
 	h.Run("keelson", "node", "remove", agent.Name, "--yes")
 	checkLockedOut()
-	h.lacks(h.Kubectl("get", "nodes,pods", "-o", "name")+h.Run("keelson", "node", "list"), agent.Name)
+	h.Lacks(h.Kubectl("get", "nodes,pods", "-o", "name")+h.Run("keelson", "node", "list"), agent.Name)
 	agent.nothingRuns()
 	agent.Contains(agent.Fails(1, "keelson", "status"), "was removed from its cluster")
 	agent.Contains(agent.Fails(1, "keelson", "agent"), "was removed from its cluster")
@@ -140,7 +140,7 @@ func checkRemoval(servers []host, agent host) {
 	h.restart("server")
 	h.AwaitHealthy()
 
-	agent.sh("keelson reset --yes; rm -r /etc/keelson")
+	agent.Sh("keelson reset --yes; rm -r /etc/keelson")
 	agent.Join("agent", h.Node, h.Token("agent"))
 	agent.AwaitHealthy()
 	checkLockedOut()

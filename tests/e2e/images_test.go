@@ -98,17 +98,17 @@ func checkImages(h host) {
 	for format, pack := range map[string]func(host, string, v1.Image) []byte{"docker": dockerArchive, "oci": ociArchive} {
 		for _, how := range []string{"plain", "gzip", "zstd"} {
 			tag := "example.test/" + format + ":" + how
-			h.equal("imported", importFile("/tmp/archive", compress(h, how, pack(h, tag, demoVariant(h, tag)))), tag)
+			h.Equal("imported", importFile("/tmp/archive", compress(h, how, pack(h, tag, demoVariant(h, tag)))), tag)
 			names = append(names, tag)
 		}
 	}
-	h.equal("a short name", importFile("/tmp/a.tar", dockerArchive(h, "short:1", demoVariant(h, "short"))), "docker.io/library/short:1")
-	h.equal("only a tag", importFile("/tmp/My App.oci.tar", ociArchive(h, "v2", demoVariant(h, "tag"))), "localhost/my-app:v2")
+	h.Equal("a short name", importFile("/tmp/a.tar", dockerArchive(h, "short:1", demoVariant(h, "short"))), "docker.io/library/short:1")
+	h.Equal("only a tag", importFile("/tmp/My App.oci.tar", ociArchive(h, "v2", demoVariant(h, "tag"))), "localhost/my-app:v2")
 	nameless := importFile("/tmp/nameless.tar", ociArchive(h, "", demoVariant(h, "nameless")))
 	h.Contains(nameless, "localhost/nameless@sha256:")
 	pinned := h.images()
 	for _, image := range append(names, nameless) {
-		h.equal(image+" is pinned", pinned[image], true)
+		h.Equal(image+" is pinned", pinned[image], true)
 	}
 
 	digest, err := demoVariant(h, "example.test/oci:zstd").Digest()
@@ -130,7 +130,7 @@ func checkImages(h host) {
 		h.Must(h.Put(file, bad.content, 0o644))
 		h.Contains(h.Fails(1, "keelson", "image", "import", file), file, bad.message)
 	}
-	h.equal("images after the bad archives", len(h.images()), len(pinned))
+	h.Equal("images after the bad archives", len(h.images()), len(pinned))
 
 	const dir = "/var/lib/keelson/images/"
 	h.Must(h.Put(dir+"a-cut.tar", whole[:len(whole)/2], 0o644))

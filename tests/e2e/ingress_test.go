@@ -41,7 +41,7 @@ func TestIngress(t *testing.T) {
 	outside.Prints("Hello from demo-", ask("https", "ingress.test")...)
 	outside.Prints("Hello from demo-", ask("http", "gateway.test")...)
 	h.Contains(outside.Run(ask("http", "other.test")...), "404")
-	h.lacks(h.Kubectl("-n", "kube-system", "logs", "daemonset/ingress"), "forbidden")
+	h.Lacks(h.Kubectl("-n", "kube-system", "logs", "daemonset/ingress"), "forbidden")
 	h.Prints("ingress ready", "sh", "-c", "keelson stack list | tr -s ' '")
 	h.Prints(h.Name, "keelson", "kubectl", "top", "nodes")
 

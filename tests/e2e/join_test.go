@@ -31,16 +31,16 @@ func TestJoining(t *testing.T) {
 		awaitHealthy(h, agent)
 		h.Contains(h.Kubectl("get", "node", agent.Name, "-o", "jsonpath={.spec.podCIDR} {.metadata.labels.rack}"), "172.29.", "/24 a")
 		agent.Contains(agent.Run("keelson", "plan"), "clusterDomain: corp.test")
-		h.equal("requests to the proxy", len(asked()), 0)
-		h.lacks(h.sh("keelson config show; keelson plan; keelson token list; keelson etcdctl get --prefix /keelson/; cat /var/log/keelson/*.log"), chosen, chosenForAgents)
+		h.Equal("requests to the proxy", len(asked()), 0)
+		h.Lacks(h.Sh("keelson config show; keelson plan; keelson token list; keelson etcdctl get --prefix /keelson/; cat /var/log/keelson/*.log"), chosen, chosenForAgents)
 	})
 	h.step("each wrong token has its own message, and nothing is written", func(h host) {
 		blank, stranger := hosts[2].in(h.T), hosts[3].in(h.T)
 		stranger.StartServer()
 		good, expired, revoked := h.Token("agent"), h.Token("agent", "--ttl", "1ms"), h.Token("agent", "--description", "leaked")
 		rotated := strings.TrimSpace(h.Run("keelson", "token", "rotate", strings.Split(revoked, ".")[2]))
-		h.equal("a token is safe unquoted", regexp.MustCompile(`^[a-z][a-z0-9.]+$`).MatchString(rotated), true)
-		h.equal("the list", regexp.MustCompile(`(?s)any +valid +never.*agent +expired.*agent +revoked +\S+ +leaked\n\w+ +agent +valid +\S+ +leaked`).MatchString(h.Run("keelson", "token", "list")), true)
+		h.Equal("a token is safe unquoted", regexp.MustCompile(`^[a-z][a-z0-9.]+$`).MatchString(rotated), true)
+		h.Equal("the list", regexp.MustCompile(`(?s)any +valid +never.*agent +expired.*agent +revoked +\S+ +leaked\n\w+ +agent +valid +\S+ +leaked`).MatchString(h.Run("keelson", "token", "list")), true)
 		stranger.AwaitHealthy()
 
 		h.Contains(blank.refusedJoin(2, "agent", h, good[:len(good)-20]), "is cut short")
@@ -67,13 +67,13 @@ func TestJoining(t *testing.T) {
 		h.Contains(twin.refusedJoin(1, "agent", h, chosen, "--node-name", "host2"), "the cluster has an agent named host2, at 10.99.0.12", "keelson node remove host2")
 		h.Contains(twin.refusedJoin(1, "agent", h, chosen, "--node-name", "kubernetes"), "could pose as")
 		h.Contains(twin.Fails(2, "keelson", "server"), "will not start one of its own")
-		h.equal("nodes", h.Kubectl("get", "nodes", "-o", "name"), "node/host1\nnode/host2\n")
+		h.Equal("nodes", h.Kubectl("get", "nodes", "-o", "name"), "node/host1\nnode/host2\n")
 	})
 	h.step("a blank host joins by the printed line, unless the pin or the file is wrong", func(h host) {
 		blank := hosts[2].in(h.T)
-		blank.sh("umount /usr/local/bin/keelson; rm /usr/local/bin/keelson")
+		blank.Sh("umount /usr/local/bin/keelson; rm /usr/local/bin/keelson")
 		line := h.Token("agent", "--print-install")
-		nothingInstalled := func() { h.equal("what is installed", blank.sh("ls -A /usr/local/bin /etc | grep keelson || true"), "") }
+		nothingInstalled := func() { h.Equal("what is installed", blank.Sh("ls -A /usr/local/bin /etc | grep keelson || true"), "") }
 
 		pin := regexp.MustCompile(`sha256//[^']+`).FindString(line)
 		const wrongPin = "sha256//AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA="
@@ -81,22 +81,22 @@ func TestJoining(t *testing.T) {
 		h.Contains(blank.Fails(1, "sh", "-c", strings.Replace(line, "--pin '"+pin, "--pin '"+wrongPin, 1)), "does not match pinned public key")
 		nothingInstalled()
 
-		h.sh(`cd /var/lib/keelson/versions/*/; mv keelson whole; cp whole keelson; printf x | dd of=keelson bs=1 seek=5000000 conv=notrunc 2>/dev/null`)
+		h.Sh(`cd /var/lib/keelson/versions/*/; mv keelson whole; cp whole keelson; printf x | dd of=keelson bs=1 seek=5000000 conv=notrunc 2>/dev/null`)
 		h.Contains(blank.Fails(1, "sh", "-c", line), "checksum")
-		h.sh(`cd /var/lib/keelson/versions/*/; mv whole keelson`)
+		h.Sh(`cd /var/lib/keelson/versions/*/; mv whole keelson`)
 		nothingInstalled()
 
 		h.Contains(blank.Fails(1, "sh", "-c", h.Token("agent", "--print-install", "--ttl", "1ms")), "the token expired")
-		blank.sh(line)
-		h.equal("healthy when the line ends", blank.Status().Healthy, true)
-		h.equal("its build", blank.buildOf("keelson"), h.buildOf("keelson"))
+		blank.Sh(line)
+		h.Equal("healthy when the line ends", blank.Status().Healthy, true)
+		h.Equal("its build", blank.buildOf("keelson"), h.buildOf("keelson"))
 		h.Contains(h.Run("keelson", "node", "list"), "host3  agent   Ready")
-		blank.lacks(blank.sh("cat /proc/[0-9]*/cmdline /proc/[0-9]*/environ /var/log/keelson*.log 2>/dev/null || true"), "keelson1.agent")
+		blank.Lacks(blank.Sh("cat /proc/[0-9]*/cmdline /proc/[0-9]*/environ /var/log/keelson*.log 2>/dev/null || true"), "keelson1.agent")
 	})
 	h.step("an agent that has lost its certificates and its address needs no token", func(h host) {
 		agent := hosts[1].in(h.T)
 		agent.powerCycle()
-		agent.sh("rm -r /etc/keelson /etc/kubernetes; ip addr flush dev eth0; ip addr add 10.99.0.202/24 dev eth0")
+		agent.Sh("rm -r /etc/keelson /etc/kubernetes; ip addr flush dev eth0; ip addr add 10.99.0.202/24 dev eth0")
 		agent.restart("agent")
 		agent.AwaitHealthy()
 		h.Contains(h.Run("keelson", "node", "list"), "10.99.0.202")

@@ -47,15 +47,15 @@ func TestExtendedAnotherBuild(t *testing.T) {
 		pid, err = h.Start(rig.ServerLog, file, "server")
 		h.Must(err)
 		status := h.AwaitHealthy()
-		h.equal("the supervisor's process id", status.PID, pid)
-		h.equal("the committed build", h.buildOf("/var/lib/keelson/bin/keelson"), wantBuild)
+		h.Equal("the supervisor's process id", status.PID, pid)
+		h.Equal("the committed build", h.buildOf("/var/lib/keelson/bin/keelson"), wantBuild)
 		for _, name := range children() {
 			h.Contains(h.Run("readlink", "/proc/"+h.identities()[name]+"/exe"), "/versions/"+wantBuild+"/")
 		}
 		h.AwaitDemo()
 		for name, id := range h.identities() {
 			if strings.HasPrefix(name, "demo-") || strings.HasPrefix(name, "client-") {
-				h.equal("the container of "+name, id, before[name])
+				h.Equal("the container of "+name, id, before[name])
 			}
 		}
 	}
@@ -65,12 +65,12 @@ func TestExtendedAnotherBuild(t *testing.T) {
 		replaceWith(h, "/var/lib/broken", first)
 		h.Contains(strings.Join(h.problems("build-rejected"), ""), "the build "+broken+" was tried and given up")
 		replaceWith(h, "/var/lib/broken", first)
-		h.equal("attempts", strings.Count(h.file(rig.ServerLog), "trying the build "+broken), 3)
+		h.Equal("attempts", strings.Count(h.file(rig.ServerLog), "trying the build "+broken), 3)
 	})
 	h.step("a build that works is committed", func(h host) {
 		next := repack(h, "/var/lib/next")
 		replaceWith(h, "/var/lib/next", next)
-		h.equal("warnings", len(h.problems("build-rejected")), 0)
-		h.equal("installed builds", h.sh("ls /var/lib/keelson/versions | xargs"), strings.Join(slices.Sorted(slices.Values([]string{first, next})), " ")+"\n")
+		h.Equal("warnings", len(h.problems("build-rejected")), 0)
+		h.Equal("installed builds", h.Sh("ls /var/lib/keelson/versions | xargs"), strings.Join(slices.Sorted(slices.Values([]string{first, next})), " ")+"\n")
 	})
 }

@@ -72,11 +72,6 @@ func (h host) in(t *testing.T) host {
 	return h
 }
 
-func (h host) sh(script string) string {
-	h.T.Helper()
-	return h.Run("sh", "-ec", script)
-}
-
 func (h host) signal(name string, pid int) {
 	h.T.Helper()
 	if pid <= 1 {
@@ -190,22 +185,6 @@ func (h host) problems(code string) (messages []string) {
 	return messages
 }
 
-func (h host) lacks(text string, parts ...string) {
-	h.T.Helper()
-	for _, part := range parts {
-		if strings.Contains(text, part) {
-			h.T.Errorf("found %q in:\n%s", part, text)
-		}
-	}
-}
-
-func (h host) equal(what string, got, want any) {
-	h.T.Helper()
-	if got != want {
-		h.T.Errorf("%s: got %v, want %v", what, got, want)
-	}
-}
-
 func expect(holds bool, format string, args ...any) error {
 	if holds {
 		return nil
@@ -219,7 +198,7 @@ func (h host) change(spec string) {
 	h.configure(spec)
 	h.reload()
 	h.AwaitHealthy()
-	h.equal("a failed reload", strings.Join(h.problems("reload-failed"), ""), "")
+	h.Equal("a failed reload", strings.Join(h.problems("reload-failed"), ""), "")
 }
 
 func (h host) apply(objects string) {

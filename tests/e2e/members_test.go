@@ -35,7 +35,7 @@ func TestLongGrowAndShrink(t *testing.T) {
 		}
 		for i, server := range joiners {
 			server.Patience *= 2
-			h.equal("the supervisor of "+server.Name, server.AwaitHealthy().PID, pids[i])
+			h.Equal("the supervisor of "+server.Name, server.AwaitHealthy().PID, pids[i])
 		}
 		h.awaitVoters(5)
 		h.Contains(joiners[3].file("/etc/kubernetes/manifests/kube-apiserver.yaml"), "172.30.0.0/24", "svc.corp.test")
@@ -70,7 +70,7 @@ func TestLongGrowAndShrink(t *testing.T) {
 	h.step("the agent follows, though its first server is long gone", func(h host) {
 		agent, last := hosts[5].in(h.T), hosts[4].in(h.T)
 		agent.powerCycle()
-		agent.sh("rm /etc/kubernetes/kubelet.conf")
+		agent.Sh("rm /etc/kubernetes/kubelet.conf")
 		_, err := agent.Start(rig.ServerLog, "keelson", "agent", "--server", h.URL())
 		h.Must(err)
 		agent.AwaitHealthy()
@@ -99,7 +99,7 @@ func TestLongStalledJoiners(t *testing.T) {
 		joiner.Run("nft", closePeerPort)
 		joiner.Join("server", h.Node, token)
 		joiner.Prints("cannot reach etcd at https://10.99.0.12:2380", "sh", "-c", "keelson status; true")
-		h.equal("voters", h.Status().Etcd.Voters, 1)
+		h.Equal("voters", h.Status().Etcd.Voters, 1)
 		awaitEviction(h, joiner.Node.Address)
 		joiner.Run("nft", "delete table inet wall")
 		joiner.AwaitHealthy()
@@ -119,7 +119,7 @@ func TestLongStalledJoiners(t *testing.T) {
 	})
 	h.step("a server's new address is followed", func(h host) {
 		server := hosts[2].in(h.T)
-		server.sh("ip addr flush dev eth0; ip addr add 10.99.0.203/24 dev eth0")
+		server.Sh("ip addr flush dev eth0; ip addr add 10.99.0.203/24 dev eth0")
 		h.Prints("https://10.99.0.203:2380", "keelson", "etcdctl", "member", "list")
 		server.AwaitHealthy()
 		h.awaitVoters(3)
@@ -148,10 +148,10 @@ func TestLongPowerCutDuringJoin(t *testing.T) {
 	h.step("the cut comes between the promotion and the joiner's record of it", func(h host) {
 		joiner := hosts[2].in(h.T)
 		joiner.powerCycle()
-		joiner.sh(`sed -i 's/"created": true/"created": false/' /var/lib/keelson/node.json`)
+		joiner.Sh(`sed -i 's/"created": true/"created": false/' /var/lib/keelson/node.json`)
 		joiner.restart("server")
 		awaitHealthy(joiner, h)
 	})
 	h.awaitVoters(2)
-	h.equal("nodes", h.Kubectl("get", "nodes", "-o", "name"), "node/host1\nnode/host2\nnode/host3\n")
+	h.Equal("nodes", h.Kubectl("get", "nodes", "-o", "name"), "node/host1\nnode/host2\nnode/host3\n")
 }

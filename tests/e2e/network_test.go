@@ -86,8 +86,8 @@ func TestExtendedHostNetwork(t *testing.T) {
 	h.DeployWorkloads()
 
 	h.step("with only a loopback stub, cluster names resolve and a warning says that others do not", func(h host) {
-		h.equal("warnings", len(h.problems("no-upstream-dns")), 1)
-		h.lacks(h.Kubectl("-n", "kube-system", "get", "configmap", "coredns", "-o", "jsonpath={.data.Corefile}"), "forward")
+		h.Equal("warnings", len(h.problems("no-upstream-dns")), 1)
+		h.Lacks(h.Kubectl("-n", "kube-system", "get", "configmap", "coredns", "-o", "jsonpath={.data.Corefile}"), "forward")
 		h.Contains(h.Run(rig.InClient("resolve", "kubernetes.default")...), "10.43.0.1")
 		h.Fails(1, rig.InClient("resolve", "intranet.example")...)
 	})
@@ -95,24 +95,24 @@ func TestExtendedHostNetwork(t *testing.T) {
 		h.write("/run/systemd/resolve/resolv.conf", "nameserver "+other.Node.Address+"\n")
 		h.Prints("192.0.2.7", rig.InClient("resolve", "intranet.example")...)
 		h.AwaitHealthy()
-		h.equal("warnings", len(h.problems("no-upstream-dns")), 0)
+		h.Equal("warnings", len(h.problems("no-upstream-dns")), 0)
 	})
 	h.step("only image pulls use the proxy", func(h host) {
 		h.Kubectl("logs", "deployment/demo")
-		h.equal("requests before any pull", len(asked()), 0)
+		h.Equal("requests before any pull", len(asked()), 0)
 		h.Fails(1, "keelson", "crictl", "pull", "registry.example/app:1")
-		h.equal("the pull went to the proxy", len(asked()) > 0, true)
+		h.Equal("the pull went to the proxy", len(asked()) > 0, true)
 		for _, target := range asked() {
-			h.equal("a request to the proxy", target, "registry.example:443")
+			h.Equal("a request to the proxy", target, "registry.example:443")
 		}
 		// The API server calls webhooks and kubelets, so it is one of those that must not know the proxy.
-		h.equal("processes that know the proxy",
-			h.sh(`for p in /proc/[0-9]*; do if grep -qi _proxy=http $p/environ 2>/dev/null; then cat $p/comm; fi; done | sort -u`),
+		h.Equal("processes that know the proxy",
+			h.Sh(`for p in /proc/[0-9]*; do if grep -qi _proxy=http $p/environ 2>/dev/null; then cat $p/comm; fi; done | sort -u`),
 			"containerd\ncontainerd-shim\nkeelson\n")
-		h.lacks(h.Run("env", "HTTP_PROXY="+proxy, "keelson", "plan")+h.sh("cat /var/log/keelson/*.log"), "proxy-password")
+		h.Lacks(h.Run("env", "HTTP_PROXY="+proxy, "keelson", "plan")+h.Sh("cat /var/log/keelson/*.log"), "proxy-password")
 	})
 	h.step("our rules come back after a flush, and foreign ones are never touched", func(h host) {
-		h.equal("foreign rules", h.Run("nft", "list", "table", "inet", "theirs"), foreignRules)
+		h.Equal("foreign rules", h.Run("nft", "list", "table", "inet", "theirs"), foreignRules)
 		other.in(h.T).InstallDemo()
 		for _, damage := range []string{"flush ruleset", "delete table ip kube-proxy", "flush table ip cni_hostport", "flush table ip keelson"} {
 			h.Pipe([]byte(damage+"\ntable inet theirs\ndelete table inet theirs\n"+foreignRules), "nft", "-f", "-")
@@ -121,13 +121,13 @@ func TestExtendedHostNetwork(t *testing.T) {
 				other.in(h.T).Prints("Hello from exposed", rig.Demo, "get", "http://"+h.Node.Address+":"+port)
 			}
 			h.Prints("masquerade", "nft", "list", "table", "ip", "keelson")
-			h.equal("foreign rules", h.Run("nft", "list", "table", "inet", "theirs"), foreignRules)
+			h.Equal("foreign rules", h.Run("nft", "list", "table", "inet", "theirs"), foreignRules)
 			h.AwaitHealthy()
 		}
 	})
 	h.step("a new address is followed, and the data stays", func(h host) {
 		const address = "10.99.0.200"
-		h.sh("ip addr flush dev eth0; ip addr add " + address + "/24 dev eth0")
+		h.Sh("ip addr flush dev eth0; ip addr add " + address + "/24 dev eth0")
 		h.Eventually("the new address", func() error { return expect(h.Status().Address == address, "it has the old one") })
 		h.AwaitHealthy()
 		h.checkAddress(address)
@@ -160,7 +160,7 @@ func TestDefaultSandbox(t *testing.T) {
 	serveDNS(outside, "intranet.example", "198.51.100.2")
 	machine.write("/etc/resolv.conf", "nameserver "+outside.Node.Address+"\n")
 	const look = "ip -br link; ip route; nft list ruleset; cat /proc/self/mountinfo /proc/sys/net/ipv4/ip_forward; ls /etc /run"
-	before := machine.sh(look)
+	before := machine.Sh(look)
 
 	up := machine.Exec(nil, "keelson", "sandbox", "up")
 	machine.Contains(up.Stderr, "The cluster is up", "keelson sandbox exec keelson kubectl")
@@ -169,10 +169,10 @@ func TestDefaultSandbox(t *testing.T) {
 	machine.Pipe(machine.Read("cmd/demo/demo.yaml"), append(kubectl, "apply", "-f", "-")...)
 	machine.Prints("Hello from host2, to 198.51.100.1", append(kubectl, "exec", "deployment/client", "--", "/demo", "get", "http://intranet.example:8080")...)
 	machine.Contains(machine.Run("keelson", "sandbox", "list"), "default  host1")
-	machine.equal("the machine around a sandbox", machine.sh(look), before)
+	machine.Equal("the machine around a sandbox", machine.Sh(look), before)
 
 	machine.Contains(machine.Fails(2, "keelson", "sandbox", "down"), "--yes")
 	machine.Run("keelson", "sandbox", "down", "--yes")
-	machine.equal("sandboxes", machine.Run("keelson", "sandbox", "list", "-o", "json"), "[]\n")
-	machine.equal("what is left", machine.sh("ls -A /var/lib/keelson-sandbox; grep -l 'kube\\|etcd' /proc/[0-9]*/comm || true"), "")
+	machine.Equal("sandboxes", machine.Run("keelson", "sandbox", "list", "-o", "json"), "[]\n")
+	machine.Equal("what is left", machine.Sh("ls -A /var/lib/keelson-sandbox; grep -l 'kube\\|etcd' /proc/[0-9]*/comm || true"), "")
 }

@@ -83,7 +83,7 @@ func (h host) restart(role string) int {
 func (h host) refusedJoin(code int, role string, server host, token string, flags ...string) string {
 	h.T.Helper()
 	out := h.Fails(code, append([]string{"keelson", role, "--server", server.URL(), "--token", token}, flags...)...)
-	h.lacks(out, token)
+	h.Lacks(out, token)
 	return out
 }
 

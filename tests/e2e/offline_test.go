@@ -18,7 +18,7 @@ func (r *imageRegistry) pushChart(h host, repository, version string, archive []
 		request, answer := httptest.NewRequest(method, "/v2/"+repository+path, strings.NewReader(body)), httptest.NewRecorder()
 		request.Header.Set("Content-Type", "application/vnd.oci.image.manifest.v1+json")
 		r.store.ServeHTTP(answer, request)
-		h.equal("the answer to "+path, answer.Code, http.StatusCreated)
+		h.Equal("the answer to "+path, answer.Code, http.StatusCreated)
 	}
 	blob := func(kind, content string) string {
 		sum := digest.FromString(content)
@@ -50,10 +50,10 @@ func TestExtendedOfflineSite(t *testing.T) {
 configs: {"registry.test:5000": {auth: {username: me, password: hush}, tls: {ca_file: /etc/keelson/registry.test.crt}}}`)
 		online.write(manifestsDir+"app.yaml", pod("pinned", pinned))
 		online.configure("  charts: {shop: {chart: oci://apps.test/shop, version: 1.0.0" + values)
-		h.equal("required", online.Run("keelson", "image", "list", "--required"), "apps.test/of-chart:1\n"+pinned+"\n")
+		h.Equal("required", online.Run("keelson", "image", "list", "--required"), "apps.test/of-chart:1\n"+pinned+"\n")
 		h.Contains(online.Fails(1, "keelson", "bundle", "--pull", "apps.test/absent:1", "/srv/keelson"), "apps.test/absent:1", "registry.test:5000")
 		online.Run("keelson", "bundle", "--required", "/srv/keelson")
-		h.equal("files", online.sh("ls -A /srv"), "keelson\n")
+		h.Equal("files", online.Sh("ls -A /srv"), "keelson\n")
 	})
 	h.step("a site without one runs it", func(h host) {
 		h.Must(h.Put("/opt/keelson", []byte(online.file("/srv/keelson")), 0o755))

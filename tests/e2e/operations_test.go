@@ -36,7 +36,7 @@ func (c toolClient) call(fails bool, name string, input map[string]any) string {
 	result, err := c.CallTool(c.T.Context(), &mcp.CallToolParams{Name: name, Arguments: input})
 	c.Must(err)
 	text := result.Content[0].(*mcp.TextContent).Text
-	c.equal(name+" fails: "+text, result.IsError, fails)
+	c.Equal(name+" fails: "+text, result.IsError, fails)
 	return text
 }
 
@@ -48,7 +48,7 @@ func (h host) checkOperations(agent host) {
 	pod := h.Kubectl("get", "pods", "-l", "app=demo", "-o", "jsonpath={.items[0].metadata.name}")
 
 	client := h.tools()
-	h.equal("tools", client.names(), reading)
+	h.Equal("tools", client.names(), reading)
 	h.Contains(client.call(false, "cluster_health", nil), "Nodes: 3.")
 	h.Contains(client.call(false, "cluster_events", map[string]any{"object": pod}), "Scheduled")
 	h.Contains(client.call(false, "pod_logs", map[string]any{"pod": pod, "lines": 5}), "serving on :8080")
@@ -60,14 +60,14 @@ func (h host) checkOperations(agent host) {
 			h.T.Errorf("%s can be called without being granted", name)
 		}
 	}
-	h.equal("cordoned", cordoned(), "")
+	h.Equal("cordoned", cordoned(), "")
 
 	client = h.tools("--allow", "operate")
-	h.equal("tools", client.names(), "acme_greeting cluster_events cluster_health node_cordon node_uncordon pod_logs")
+	h.Equal("tools", client.names(), "acme_greeting cluster_events cluster_health node_cordon node_uncordon pod_logs")
 	client.call(false, "node_cordon", node)
-	h.equal("cordoned", cordoned(), "true")
+	h.Equal("cordoned", cordoned(), "true")
 	h.Contains(h.Run("keelson", "node", "uncordon", agent.Name, "-o", "json"), `"output": "`+agent.Name+` takes pods.\n"`)
-	h.equal("cordoned", cordoned(), "")
+	h.Equal("cordoned", cordoned(), "")
 
 	h.Kubectl("run", "lone", "--image", "localhost/demo:1", "--overrides", `{"spec":{"nodeName":"`+agent.Name+`"}}`)
 	h.Kubectl("run", "stuck", "--image", "localhost/none", "--image-pull-policy", "Never", "--overrides", `{"spec":{"nodeName":"`+agent.Name+`"}}`)
@@ -75,7 +75,7 @@ func (h host) checkOperations(agent host) {
 	h.Contains(h.Fails(2, "keelson", "node", "drain", agent.Name), "pass --yes")
 	h.Contains(h.Fails(1, "keelson", "node", "drain", agent.Name, "--yes"), "default/lone", "again with force")
 	h.Contains(h.tools("--allow", "destructive").call(false, "node_drain", map[string]any{"node": agent.Name, "force": true}), "is drained")
-	h.equal("pods left", h.Kubectl("get", "pods", "--field-selector", "spec.nodeName="+agent.Name, "-o", "name"), "")
+	h.Equal("pods left", h.Kubectl("get", "pods", "--field-selector", "spec.nodeName="+agent.Name, "-o", "name"), "")
 	h.Run("keelson", "node", "uncordon", "--node", agent.Name)
 	h.AwaitDemo()
 

@@ -71,18 +71,18 @@ func TestExtendedAddressesAndSignIn(t *testing.T) {
 		listening := h.Run("ss", "-Hltn")
 		for _, port := range []string{":6443 ", ":9345 ", ":10250 "} {
 			h.Contains(listening, h.Node.Address+port)
-			h.equal("listeners on "+port, strings.Count(listening, port), 1)
+			h.Equal("listeners on "+port, strings.Count(listening, port), 1)
 		}
 		h.shows("203.0.113.5 203.0.113.6", "nodes", "-o", `jsonpath={..addresses[?(@.type=="ExternalIP")].address}`)
 		h.shows("<>", "nodes", "-o", "jsonpath=<{..taints}>")
 		h.Kubectl("--tls-server-name", "203.0.113.5", "get", "nodes")
 		h.Contains(h.Run(rig.InClient("cat", "/etc/resolv.conf")...), "nameserver 10.43.0.53")
 		h.Contains(h.Run("keelson", "node", "list"), agent.Name)
-		h.lacks(h.Exec(nil, "keelson", "audit").Stdout, "connection refused")
+		h.Lacks(h.Exec(nil, "keelson", "audit").Stdout, "connection refused")
 	})
 	h.step("the snapshotter", func(h host) {
 		h.Contains(h.Run("keelson", "ctr", "snapshots", "--snapshotter", "native", "list"), "Active")
-		h.lacks(h.Run("keelson", "ctr", "snapshots", "--snapshotter", "overlayfs", "list"), "sha256")
+		h.Lacks(h.Run("keelson", "ctr", "snapshots", "--snapshotter", "overlayfs", "list"), "sha256")
 	})
 	h.step("a provider's token, and the audit policy", func(h host) {
 		whoami := []string{"keelson", "kubectl", "--kubeconfig", "/dev/null", "--server", "https://" + h.Node.Address + ":6443",
@@ -90,7 +90,7 @@ func TestExtendedAddressesAndSignIn(t *testing.T) {
 		h.Prints("oidc:ops", append(whoami, token)...)
 		h.Fails(1, append(whoami, token[:len(token)-8]+"AAAAAAAA")...)
 		h.Prints(`"username":"oidc:ada"`, "cat", "/var/log/kubernetes/audit/audit.log")
-		h.lacks(h.file("/var/log/kubernetes/audit/audit.log"), "kubernetes-admin")
+		h.Lacks(h.file("/var/log/kubernetes/audit/audit.log"), "kubernetes-admin")
 	})
 	h.step("without the scheduler and kube-proxy", func(h host) {
 		h.change(spec + "  disable: [scheduler, kube-proxy, coredns]\n")
@@ -103,7 +103,7 @@ func TestExtendedAddressesAndSignIn(t *testing.T) {
 		h.Kubectl("run", "waiting", "--image", "localhost/demo:1")
 		h.Kubectl("run", "placed", "--image", "localhost/demo:1", "--overrides", `{"spec": {"nodeName": "`+h.Name+`"}}`)
 		h.shows("Running", "pod", "placed")
-		h.equal("its node", h.Kubectl("get", "pod", "waiting", "-o", "jsonpath={.spec.nodeName}"), "")
+		h.Equal("its node", h.Kubectl("get", "pod", "waiting", "-o", "jsonpath={.spec.nodeName}"), "")
 		h.change(spec)
 		h.AwaitDemo()
 	})
@@ -113,7 +113,7 @@ func TestExtendedOthersParts(t *testing.T) {
 	extended(t)
 	h := newHost(t)
 	// The operator's own containerd is this file under another name, with its default directories.
-	h.sh("mkdir -p /opt/own /opt/cni/bin /etc/cni/net.d; ln -s /usr/local/bin/keelson /opt/own/containerd")
+	h.Sh("mkdir -p /opt/own /opt/cni/bin /etc/cni/net.d; ln -s /usr/local/bin/keelson /opt/own/containerd")
 	for name, dir := range map[string]string{"runc": "/opt/own/", "containerd-shim-runc-v2": "/opt/own/", "bridge": "/opt/cni/bin/", "host-local": "/opt/cni/bin/"} {
 		h.Must(h.Put(dir+name, h.Read(".build/payload/"+name), 0o755))
 	}
@@ -173,13 +173,13 @@ spec:
 	h.step("pods run in that containerd, on the chart's network", func(h host) {
 		h.DeployDemo()
 		h.Contains(h.Run("ip", "link"), "own0")
-		h.lacks(h.Run("ip", "link"), "flannel", "keelson0")
-		h.Contains(h.sh("ls /run/containerd/io.containerd.runtime.v2.task"), "k8s.io")
-		h.equal("a containerd of the node's", h.Status().Component("containerd").PID, 0)
+		h.Lacks(h.Run("ip", "link"), "flannel", "keelson0")
+		h.Contains(h.Sh("ls /run/containerd/io.containerd.runtime.v2.task"), "k8s.io")
+		h.Equal("a containerd of the node's", h.Status().Component("containerd").PID, 0)
 	})
 	h.step("reset ends the pods and leaves containerd", func(h host) {
 		h.Run("keelson", "reset", "--yes")
-		h.equal("containerd is alive", h.alive(own), true)
-		h.lacks(h.sh("cat /proc/[0-9]*/cmdline 2>/dev/null || true"), "/demo", "kube-apiserver")
+		h.Equal("containerd is alive", h.alive(own), true)
+		h.Lacks(h.Sh("cat /proc/[0-9]*/cmdline 2>/dev/null || true"), "/demo", "kube-apiserver")
 	})
 }

@@ -15,7 +15,7 @@ func TestPreflightReportsEverythingAndWritesNothing(t *testing.T) {
 	var listener net.Listener
 	h.Must(h.InNetwork(func() (err error) { listener, err = net.Listen("tcp", "127.0.0.1:2379"); return err }))
 	defer listener.Close()
-	h.sh(`rm "$(command -v nft)"; mount -t tmpfs none /proc/sys/net/bridge; ip addr add 10.42.7.1/24 dev eth0; ip route add 10.43.9.0/24 via 10.99.0.1`)
+	h.Sh(`rm "$(command -v nft)"; mount -t tmpfs none /proc/sys/net/bridge; ip addr add 10.42.7.1/24 dev eth0; ip route add 10.43.9.0/24 via 10.99.0.1`)
 	// The entering helper needs the real cgroups, so they are hidden from the command alone.
 	withoutMemory := []string{"unshare", "--mount", "sh", "-ec", `
 		if [ -e /sys/fs/cgroup/cgroup.controllers ]; then
@@ -44,8 +44,8 @@ func TestPreflightLeavesOthersAlone(t *testing.T) {
 		h.write("/var/lib/kubelet/pods/volume", "theirs")
 		h.Contains(h.Fails(1, "keelson", "server"), "another Kubernetes has files on this host: /etc/kubernetes/admin.conf, /var/lib/kubelet/pods")
 		h.Run("keelson", "reset", "--yes")
-		h.equal("their files", h.sh("cat /etc/kubernetes/* /var/lib/kubelet/pods/volume"), "theirstheirs")
-		h.sh("rm -r /etc/kubernetes /var/lib/kubelet")
+		h.Equal("their files", h.Sh("cat /etc/kubernetes/* /var/lib/kubelet/pods/volume"), "theirstheirs")
+		h.Sh("rm -r /etc/kubernetes /var/lib/kubelet")
 	})
 	h.step("a data directory with somebody's files", func(h host) {
 		h.write("/var/lib/shared/bin/tool", "theirs")
@@ -55,7 +55,7 @@ func TestPreflightLeavesOthersAlone(t *testing.T) {
 		h.InstallDemo()
 		h.write("/etc/ufw/ufw.conf", "ENABLED=yes\n")
 		// Stand-ins that have the names of the daemons.
-		h.sh("cp /bin/sleep /tmp/firewalld; cp /bin/sleep /tmp/NetworkManager")
+		h.Sh("cp /bin/sleep /tmp/firewalld; cp /bin/sleep /tmp/NetworkManager")
 		for _, daemon := range []string{"/tmp/firewalld", "/tmp/NetworkManager"} {
 			_, err := h.Start(rig.ServerLog, daemon, "1000")
 			h.Must(err)
@@ -66,7 +66,7 @@ func TestPreflightLeavesOthersAlone(t *testing.T) {
 		h.Run("nft", "add table ip filter; add chain ip filter FORWARD { type filter hook forward priority 0; policy drop; }")
 		out := h.Run("keelson", "check")
 		h.Contains(out, "nft insert rule ip filter FORWARD ip saddr 10.42.0.0/16 accept")
-		h.lacks(out, "ufw")
+		h.Lacks(out, "ufw")
 	})
 	h.step("a wrong config", func(h host) {
 		bomb := "a: &a [x, x, x, x, x, x, x, x, x]\n"

@@ -52,7 +52,7 @@ func TestPowerCutDuringFirstBoot(t *testing.T) {
 			h.StartServer()
 			h.AwaitHealthy()
 			h.DeployDemo()
-			h.equal("a stored CA key is kept", len(stored) == 0 || string(stored) == h.file(key), true)
+			h.Equal("a stored CA key is kept", len(stored) == 0 || string(stored) == h.file(key), true)
 		})
 	}
 }
@@ -64,8 +64,8 @@ func TestRecovery(t *testing.T) {
 	h.configure("  dataDir: " + data + "\n  clusterDomain: corp.test\n  serviceCIDR: 172.30.0.0/24\n  podCIDR: 172.29.0.0/20\n  tlsSANs: [api.example]\n")
 	h.Run("hostname", "Host1")
 	h.StartServer()
-	h.equal("the node of a host with capitals", h.AwaitHealthy().Node, "host1")
-	h.equal("warnings", len(h.problems("hostname-differs")), 1)
+	h.Equal("the node of a host with capitals", h.AwaitHealthy().Node, "host1")
+	h.Equal("warnings", len(h.problems("hostname-differs")), 1)
 	h.DeployWorkloads()
 	h.Contains(h.Run(rig.InClient("resolve", "kubernetes.default.svc.corp.test")...), "172.30.0.1")
 	h.Contains(h.Kubectl("get", "pods", "-o", "wide"), " 172.29.0.")
@@ -80,11 +80,11 @@ func TestRecovery(t *testing.T) {
 			h.Must(os.Truncate(h.Path(path), 40))
 			out := h.Fails(1, "keelson", "server")
 			h.Contains(out, path+" is damaged")
-			h.equal("the damaged file", h.file(path), whole[:40])
+			h.Equal("the damaged file", h.file(path), whole[:40])
 			_, fix, _ := strings.Cut(out, "intact copy: ")
 			fix, _, _ = strings.Cut(fix, "\n")
-			h.sh(fix)
-			h.equal("the file after the printed fix", h.file(path), whole)
+			h.Sh(fix)
+			h.Equal("the file after the printed fix", h.file(path), whole)
 		}
 		h.Run("mv", data+"/etcd/member", data+"/away")
 		h.Contains(h.Fails(1, "keelson", "server"), data+"/etcd is damaged")
@@ -96,36 +96,36 @@ func TestRecovery(t *testing.T) {
 		h.Contains(h.Fails(2, "keelson", "server", "--node-name", "other"), "nodeName is other, but it was host1")
 	})
 	h.step("derived files are rebuilt, under another host name and address", func(h host) {
-		h.sh(`find /etc/kubernetes -type f -name '*.key' -exec truncate -s 0 {} +
+		h.Sh(`find /etc/kubernetes -type f -name '*.key' -exec truncate -s 0 {} +
 			find /etc/kubernetes '` + data + `/config' -type f ! -name '*.key' -exec truncate -s 30 {} +
 			truncate -s 1000000 '` + data + `'/versions/*/keelson '` + data + `'/versions/*/runc
 			rm '` + data + `/bin/bridge'
 			hostname renamed; ip addr flush dev eth0; ip addr add 10.99.0.201/24 dev eth0`)
 		h.StartServer()
-		h.equal("the node's name", h.AwaitHealthy().Node, "host1")
-		h.equal("warnings", len(h.problems("hostname-differs")), 1)
-		h.equal("nodes", h.Kubectl("get", "nodes", "-o", "name"), "node/host1\n")
-		h.equal("the CA", h.file("/etc/kubernetes/pki/ca.crt"), ca)
+		h.Equal("the node's name", h.AwaitHealthy().Node, "host1")
+		h.Equal("warnings", len(h.problems("hostname-differs")), 1)
+		h.Equal("nodes", h.Kubectl("get", "nodes", "-o", "name"), "node/host1\n")
+		h.Equal("the CA", h.file("/etc/kubernetes/pki/ca.crt"), ca)
 		h.AwaitDemo()
 		h.Prints(rig.SecretValue, "keelson", "kubectl", "exec", "exposed", "--", "/demo", "cat", "/credentials/password")
 		h.checkAddress("10.99.0.201")
 	})
 	h.step("reset removes the node and nothing else", func(h host) {
-		h.sh(`mkdir -p /srv/precious /var/lib/kubelet/pods/x/mounted; echo mine >/srv/precious/file; echo mine >'` + data + `/notes'
+		h.Sh(`mkdir -p /srv/precious /var/lib/kubelet/pods/x/mounted; echo mine >/srv/precious/file; echo mine >'` + data + `/notes'
 			mount --bind /srv/precious /var/lib/kubelet/pods/x/mounted; ln -s /srv/precious /var/lib/kubelet/pods/x/linked
 			nft add table ip theirs`)
 		h.Contains(h.Fails(2, "keelson", "reset"), data, "--yes")
-		h.equal("healthy", h.Status().Healthy, true)
+		h.Equal("healthy", h.Status().Healthy, true)
 		h.Run("keelson", "reset", "--yes")
 		h.nothingRuns()
 		h.wroteNothing()
-		h.equal("what is kept", h.sh(`cat /srv/precious/file; ls -A '`+data+`' /etc/keelson | xargs; nft list tables`),
+		h.Equal("what is kept", h.Sh(`cat /srv/precious/file; ls -A '`+data+`' /etc/keelson | xargs; nft list tables`),
 			"mine\n/etc/keelson: config.yaml "+data+": notes\ntable ip theirs\n")
-		h.lacks(h.sh("cat /proc/mounts; ip link; ip route"), "kubelet", "containerd", "/netns/", "keelson0", "flannel", "veth", "172.30.")
+		h.Lacks(h.Sh("cat /proc/mounts; ip link; ip route"), "kubelet", "containerd", "/netns/", "keelson0", "flannel", "veth", "172.30.")
 
 		h.StartServer("--node-ip", "10.99.0.201", "--node-name", "chosen")
-		h.equal("the new node", h.AwaitHealthy().Node, "chosen")
-		h.equal("a new cluster has a new CA", h.file(data+"/secrets/ca.crt") != ca, true)
+		h.Equal("the new node", h.AwaitHealthy().Node, "chosen")
+		h.Equal("a new cluster has a new CA", h.file(data+"/secrets/ca.crt") != ca, true)
 		h.Contains(h.Fails(1, "keelson", "kubectl", "get", "deployment", "demo"), "NotFound")
 	})
 }

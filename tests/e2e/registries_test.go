@@ -75,7 +75,7 @@ configs:
 	)
 	h.write(file, asWritten)
 	h.StartServer()
-	h.equal("the relay is healthy", h.AwaitHealthy().Component("registry-relay").Healthy, true)
+	h.Equal("the relay is healthy", h.AwaitHealthy().Component("registry-relay").Healthy, true)
 
 	pulls := func(h host, image, digest string, flags ...string) {
 		h.T.Helper()
@@ -99,7 +99,7 @@ configs:
 		h.Prints("serving on", "keelson", "kubectl", "logs", "app")
 		h.Prints(digest, "keelson", "kubectl", "get", "pod", "app", "-o", "jsonpath={.status.containerStatuses[0].imageID}")
 		h.Contains(mirror.requests(), "/v2/copies/app/blobs/sha256:")
-		h.equal("requests to the registry itself", origin.requests(), "")
+		h.Equal("requests to the registry itself", origin.requests(), "")
 	})
 	h.step("what the mirrors lack comes from the registry, under its own name", func(h host) {
 		digest := origin.push(h, "team/late")
@@ -137,7 +137,7 @@ configs:
 		origin.requests()
 		h.Fails(1, "keelson", "crictl", "pull", origin.Host+"/team/never:1")
 		h.Contains(h.Fails(1, "keelson", "image", "check", origin.Host+"/team/never:1"), "404 Not Found")
-		h.equal("requests to the registry itself", origin.requests(), "")
+		h.Equal("requests to the registry itself", origin.requests(), "")
 		pulls(h, origin.Host+"/team/still:1", mirror.push(h, "copies/still"))
 	})
 	h.step("when the node's credentials are wrong, a pod's own work", func(h host) {
@@ -147,7 +147,7 @@ configs:
 		h.Contains(h.Fails(1, "keelson", "image", "check", "own:1"), "cannot sign in", "401")
 		pulls(h, "own:1", digest, "--creds", "me:of-the-pod")
 		h.Contains(h.Run("keelson", "logs", "registry-relay"), "hub/own: with the node's credentials: cannot sign in")
-		h.lacks(h.Run("keelson", "plan")+h.sh("cat /var/log/keelson/*.log /proc/[0-9]*/cmdline 2>/dev/null || true"), "ss#: é", "refresh-me", "stale-token", "of-the-pod")
+		h.Lacks(h.Run("keelson", "plan")+h.Sh("cat /var/log/keelson/*.log /proc/[0-9]*/cmdline 2>/dev/null || true"), "ss#: é", "refresh-me", "stale-token", "of-the-pod")
 	})
 	h.step("a wrong file changes nothing", func(h host) {
 		h.write(file, "mirrors:\n  docker.io:\n    endpoints: [x]\n")
@@ -160,11 +160,11 @@ configs:
 		h.write(file, onlyTrust)
 		h.Contains(h.Run("keelson", "plan", "--diff"), "stop    registry-relay", "remove  /var/lib/keelson/config/registries/docker.io")
 		change(h, onlyTrust, "", "registry-relay")
-		h.equal("rendered", h.Run("ls", "-A", "/var/lib/keelson/config/registries"), "_default\nlost.test\n")
+		h.Equal("rendered", h.Run("ls", "-A", "/var/lib/keelson/config/registries"), "_default\nlost.test\n")
 		h.Contains(strings.Join(h.problems("registry-tls"), "\n"), "lost.test", "/no/ca.crt")
 		mirror.requests()
 		pulls(h, origin.Host+"/team/direct:1", origin.push(h, "team/direct"))
-		h.equal("requests to the mirror", mirror.requests(), "")
+		h.Equal("requests to the mirror", mirror.requests(), "")
 	})
 	h.step("a credential provider signs in", func(h host) {
 		const api = "credentialprovider.kubelet.k8s.io/v1"

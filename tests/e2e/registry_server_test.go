@@ -106,7 +106,7 @@ func (r *imageRegistry) push(h host, repository string) string {
 		request, answer := httptest.NewRequest(method, "/v2/"+repository+path, body), httptest.NewRecorder()
 		request.Header.Set("Content-Type", kind)
 		r.store.ServeHTTP(answer, request)
-		h.equal("the answer to "+path, answer.Code, http.StatusCreated)
+		h.Equal("the answer to "+path, answer.Code, http.StatusCreated)
 		return answer.Header().Get("Docker-Content-Digest")
 	}
 	image := demoVariant(h, r.Host+"/"+repository)

@@ -20,7 +20,7 @@ func TestReload(t *testing.T) {
 	})
 	h.step("a static pod that crash-loops shows its last lines, and a reload mends it", func(h host) {
 		h.showsCrash("kube-apiserver", "unknown flag: --no-such-flag")
-		h.equal("the scheduler's cause", h.Status().Component("kube-scheduler").Cause, "kube-apiserver")
+		h.Equal("the scheduler's cause", h.Status().Component("kube-scheduler").Cause, "kube-apiserver")
 		h.configure("")
 		h.reload()
 		h.AwaitHealthy()
@@ -35,7 +35,7 @@ func TestReload(t *testing.T) {
 			for _, component := range restarts {
 				h.Contains(plan, "restart "+component+"\n")
 			}
-			h.equal("restarts that the plan announces", strings.Count(plan, "  restart "), len(restarts))
+			h.Equal("restarts that the plan announces", strings.Count(plan, "  restart "), len(restarts))
 			h.reload()
 			h.AwaitHealthy()
 			h.restarted(before, restarts...)
@@ -48,12 +48,12 @@ func TestReload(t *testing.T) {
 		"  nodeLabels: {rack: 007, version: 1.10, spare: no}\n  kubeconfig: {path: /srv/team/kubeconfig, mode: 640, group: daemon}\n",
 		func(h host) {
 			h.Contains(labels(h), `"rack":"007"`, `"version":"1.10"`, `"spare":"no"`)
-			h.equal("mode and group", h.Run("stat", "-c", "%a %G", "/srv/team/kubeconfig"), "640 daemon\n")
+			h.Equal("mode and group", h.Run("stat", "-c", "%a %G", "/srv/team/kubeconfig"), "640 daemon\n")
 			h.Kubectl("--kubeconfig", "/srv/team/kubeconfig", "get", "nodes")
 		})
 	spec := "  kubelet:\n    extraArgs: [max-pods=77]\n  kubeProxy:\n    extraArgs: [nodeport-addresses=primary]\n"
 	change("arguments of children restart those", spec, func(h host) {
-		h.lacks(labels(h), "rack")
+		h.Lacks(labels(h), "rack")
 		h.Prints("77", "keelson", "kubectl", "get", "node", h.Name, "-o", "jsonpath={.status.capacity.pods}")
 		h.Prints(h.Node.Address, "nft", "list", "set", "ip", "kube-proxy", "nodeport-ips")
 	}, "kubelet", "kube-proxy")
@@ -78,14 +78,14 @@ func TestReload(t *testing.T) {
 		h.configure(spec)
 		h.reload()
 		h.AwaitHealthy()
-		h.equal("warnings", len(h.problems("reload-failed")), 0)
+		h.Equal("warnings", len(h.problems("reload-failed")), 0)
 		h.restarted(before)
 	})
 	h.step("a disabled stack is removed", func(h host) {
 		h.configure(spec + "  disable: [coredns]\n")
 		h.reload()
-		h.equal("CoreDNS in the status", h.AwaitHealthy().Component("coredns").Name, "")
-		h.equal("its objects", h.Kubectl("get", "deployments,services,configmaps,serviceaccounts,clusterroles,clusterrolebindings", "-A", "-l", "keelson.dev/stack=coredns", "-o", "name"), "")
+		h.Equal("CoreDNS in the status", h.AwaitHealthy().Component("coredns").Name, "")
+		h.Equal("its objects", h.Kubectl("get", "deployments,services,configmaps,serviceaccounts,clusterroles,clusterrolebindings", "-A", "-l", "keelson.dev/stack=coredns", "-o", "name"), "")
 		h.Kubectl("-n", "kube-system", "create", "configmap", "coredns")
 		h.reload()
 		h.AwaitHealthy()
@@ -105,9 +105,9 @@ func TestReload(t *testing.T) {
 		})
 		left := h.images()
 		for image := range kept {
-			h.equal(image+" is pinned and there", left[image], true)
+			h.Equal(image+" is pinned and there", left[image], true)
 		}
-		h.equal("images kept", len(kept), 7)
+		h.Equal("images kept", len(kept), 7)
 	})
 }
 

@@ -44,7 +44,7 @@ func (h host) makeSecrets(count int) {
 
 func (h host) readsSecrets(count int) {
 	h.T.Helper()
-	h.equal("Secrets that "+h.Name+" reads", strings.Count(h.Kubectl("get", "secrets", "-o", `go-template={{range .items}}{{.data.password|base64decode}}{{end}}`), rig.SecretValue), count)
+	h.Equal("Secrets that "+h.Name+" reads", strings.Count(h.Kubectl("get", "secrets", "-o", `go-template={{range .items}}{{.data.password|base64decode}}{{end}}`), rig.SecretValue), count)
 }
 
 func TestLongRotationWithACutAtEveryStage(t *testing.T) {
@@ -58,7 +58,7 @@ func TestLongRotationWithACutAtEveryStage(t *testing.T) {
 	form(hosts, 3)
 	one.makeSecrets(count)
 	old := one.keys().Keys[0]
-	one.equal("Secrets under the first key", one.storedWith("secretbox:v1:"+old), count)
+	one.Equal("Secrets under the first key", one.storedWith("secretbox:v1:"+old), count)
 
 	one.Contains(one.Fails(1, "keelson", "secrets", "rotate", "--timeout", "2s"), "goes on by itself")
 	for i, stage := range []string{"adding", "switching", "rewriting", "retiring"} {
@@ -89,13 +89,13 @@ func TestLongRotationWithACutAtEveryStage(t *testing.T) {
 	one.step("the old key is gone, and every Secret is there", func(h host) {
 		h.Eventually("the end", func() error { return expect(h.keys().Rotation == "", "it is at %+v", h.keys()) })
 		keys := h.keys().Keys
-		h.equal("keys", len(keys), 1)
-		h.equal("Secrets under the new key", h.storedWith("secretbox:v1:"+keys[0]), count)
+		h.Equal("keys", len(keys), 1)
+		h.Equal("Secrets under the new key", h.storedWith("secretbox:v1:"+keys[0]), count)
 		for _, server := range hosts {
 			server = server.in(h.T)
 			server.AwaitHealthy()
 			server.readsSecrets(count)
-			h.equal("files with the old key", server.Exec(nil, "grep", "-rl", old, "/etc/kubernetes", configDir, "/var/lib/keelson/secrets").Stdout, "")
+			h.Equal("files with the old key", server.Exec(nil, "grep", "-rl", old, "/etc/kubernetes", configDir, "/var/lib/keelson/secrets").Stdout, "")
 		}
 	})
 }
@@ -120,7 +120,7 @@ func TestLongProvidersOfAProfile(t *testing.T) {
 	one.step("they encrypt, and the engine's key still decrypts", func(h host) {
 		use(h, "vault", true)
 		h.Kubectl("create", "secret", "generic", "new", "--from-literal", "password="+rig.SecretValue)
-		h.equal("Secrets of the profile's", h.storedWith("aesgcm:v1:vault"), 1)
+		h.Equal("Secrets of the profile's", h.storedWith("aesgcm:v1:vault"), 1)
 		h.readsSecrets(4)
 	})
 	one.step("a server that joins reads them, also once the profile is gone", func(h host) {
@@ -133,8 +133,8 @@ func TestLongProvidersOfAProfile(t *testing.T) {
 		h.AwaitHealthy()
 		before := h.identities()
 		h.Contains(h.Run("keelson", "secrets", "rotate"), "every Secret has been rewritten")
-		h.equal("Secrets of the engine's", h.storedWith("secretbox:v1:"+h.keys().Keys[0]), 4)
-		h.lacks(two.file(configDir+"encryption/config.yaml"), "vault")
+		h.Equal("Secrets of the engine's", h.storedWith("secretbox:v1:"+h.keys().Keys[0]), 4)
+		h.Lacks(two.file(configDir+"encryption/config.yaml"), "vault")
 		two.in(h.T).readsSecrets(4)
 		h.restarted(before)
 	})

@@ -46,7 +46,7 @@ func (h host) saysWord(name, want string) {
 func TestStacks(t *testing.T) {
 	t.Parallel()
 	h := newHost(t)
-	h.equal("default route", h.Run("ip", "route", "show", "default"), "")
+	h.Equal("default route", h.Run("ip", "route", "show", "default"), "")
 	h.write(manifestsDir+"data.yaml", claim("data", "ReadWriteOnce")+keeper("data"))
 	h.StartServer()
 	h.AwaitHealthy()
@@ -75,7 +75,7 @@ func TestStacks(t *testing.T) {
 		h.change(spec)
 		h.Prints("192.0.2.7", rig.InClient("resolve", "db.corp.test.")...)
 		h.shows("2/2", "-n", "kube-system", "deployment", "coredns")
-		h.equal("differences", h.Run("keelson", "stack", "diff"), "")
+		h.Equal("differences", h.Run("keelson", "stack", "diff"), "")
 	})
 	h.step("a claim keeps its data across a power cut", func(h host) {
 		h.shows("Running", "pod", "data")
@@ -95,10 +95,10 @@ func TestStacks(t *testing.T) {
 		h.Must(os.Remove(h.Path(manifestsDir + "data.yaml")))
 		h.awaitGone("pod", "data")
 		h.Prints("kept PersistentVolumeClaim default/data", "keelson", "logs")
-		h.Contains(h.sh("ls /var/lib/keelson/volumes/pvc-*_default_data"), "log")
+		h.Contains(h.Sh("ls /var/lib/keelson/volumes/pvc-*_default_data"), "log")
 		h.Kubectl("delete", "pvc", "data")
 		h.awaitGone("pv")
-		h.equal("directories", h.sh("ls /var/lib/keelson/volumes"), "")
+		h.Equal("directories", h.Sh("ls /var/lib/keelson/volumes"), "")
 		h.awaitGone("-n", "kube-system", "pods", "-l", "keelson.dev/volume-helper")
 
 		h.apply(claim("many", "ReadWriteMany") + keeper("many"))
@@ -143,7 +143,7 @@ func checkManifests(h host) {
 	h.awaitGone("-n", "shop", "widgets")
 
 	h.apply(widget)
-	h.sh("cd " + manifestsDir + "; rm app.yaml a-*")
+	h.Sh("cd " + manifestsDir + "; rm app.yaml a-*")
 	h.awaitGone("configmap", "first", "fine")
 	h.Prints("kept CustomResourceDefinition widgets.example.com", "keelson", "logs")
 	h.Kubectl("-n", "shop", "get", "widget", "w")

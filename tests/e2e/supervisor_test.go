@@ -40,7 +40,7 @@ func hammer(h host, address, kubeconfig, path string) (stop func()) {
 			time.Sleep(20 * time.Millisecond)
 		}
 		h.T.Logf("%d requests", requests)
-		h.equal("any request was made", requests > 0, true)
+		h.Equal("any request was made", requests > 0, true)
 	})
 	stop = func() { cancel(); running.Wait() }
 	h.T.Cleanup(stop)
@@ -87,7 +87,7 @@ func TestSupervisor(t *testing.T) {
 
 	h.step("systemd hears of progress, readiness and reloads", func(h host) {
 		hears(h, "READY=1", 1)
-		h.equal("healthy when ready", h.Status().Healthy, true)
+		h.Equal("healthy when ready", h.Status().Healthy, true)
 		h.Contains(heard(), "STATUS=Waiting for ", "STATUS=Running")
 		hears(h, "WATCHDOG=1", strings.Count(heard(), "WATCHDOG=1")+2)
 		h.reload()
@@ -100,19 +100,19 @@ func TestSupervisor(t *testing.T) {
 		status := h.Status()
 		for _, name := range children() {
 			proc := fmt.Sprintf("/proc/%d/", status.Component(name).PID)
-			h.lacks(h.file(proc+"environ"), "NOTIFY_SOCKET", "WATCHDOG")
-			h.equal(name+"'s session", strings.Fields(h.file(proc + "stat"))[5], fmt.Sprint(status.Component(name).PID))
-			h.equal(name+"'s output", h.Run("readlink", proc+"fd/2"), "/var/log/keelson/"+name+".log\n")
+			h.Lacks(h.file(proc+"environ"), "NOTIFY_SOCKET", "WATCHDOG")
+			h.Equal(name+"'s session", strings.Fields(h.file(proc + "stat"))[5], fmt.Sprint(status.Component(name).PID))
+			h.Equal(name+"'s output", h.Run("readlink", proc+"fd/2"), "/var/log/keelson/"+name+".log\n")
 		}
 	})
 	h.step("a second copy is refused", func(h host) {
 		h.Contains(h.Fails(1, "keelson", "server"), fmt.Sprintf("already running on this host, as process %d", pid))
-		h.equal("healthy", h.Status().Healthy, true)
+		h.Equal("healthy", h.Status().Healthy, true)
 	})
 	for _, signal := range []string{"KILL", "TERM"} {
 		h.step("after SIG"+signal+" the next supervisor adopts everything", func(h host) {
 			before := h.identities()
-			h.equal("children and containers", len(before), 12)
+			h.Equal("children and containers", len(before), 12)
 			stop := hammer(h, localBalancer, "admin.conf", "/api/v1/nodes")
 			h.end(signal, pid)
 			h.Contains(h.Fails(1, "keelson", "status"), "not running", "running, but not supervised")
@@ -130,7 +130,7 @@ func TestSupervisor(t *testing.T) {
 				before := h.identities()
 				old := h.Status().Component(name)
 				h.end("KILL", old.PID)
-				h.equal(name+"'s restarts", h.AwaitHealthy().Component(name).Restarts, old.Restarts+1)
+				h.Equal(name+"'s restarts", h.AwaitHealthy().Component(name).Restarts, old.Restarts+1)
 				h.restarted(before, name)
 			}
 		}
@@ -150,15 +150,15 @@ func TestSupervisor(t *testing.T) {
 		h.end("KILL", pid)
 		h.end("KILL", proxy)
 		// The next process on the host gets the id that the record still names.
-		h.sh(fmt.Sprintf("for try in 1 2 3 4 5; do [ -e /proc/%[1]d ] && break; echo %[2]d >/proc/sys/kernel/ns_last_pid; sleep 1000 >/dev/null 2>&1 & done", proxy, proxy-1))
+		h.Sh(fmt.Sprintf("for try in 1 2 3 4 5; do [ -e /proc/%[1]d ] && break; echo %[2]d >/proc/sys/kernel/ns_last_pid; sleep 1000 >/dev/null 2>&1 & done", proxy, proxy-1))
 		h.Prints("sleep", "cat", fmt.Sprintf("/proc/%d/comm", proxy))
 		pid = h.StartServer()
-		h.equal("kube-proxy has another id", h.AwaitHealthy().Component("kube-proxy").PID != proxy, true)
-		h.T.Cleanup(func() { h.equal("the stranger lives", h.alive(proxy), true) })
+		h.Equal("kube-proxy has another id", h.AwaitHealthy().Component("kube-proxy").PID != proxy, true)
+		h.T.Cleanup(func() { h.Equal("the stranger lives", h.alive(proxy), true) })
 	})
 	h.step("logs are rotated", func(h host) {
 		const log = "/var/log/keelson/kubelet.log"
-		h.sh("yes filler | head -c 11000000 >>" + log)
+		h.Sh("yes filler | head -c 11000000 >>" + log)
 		h.Eventually("the rotation", func() error {
 			info, err := os.Stat(h.Path(log))
 			return expect(err == nil && info.Size() < 1<<20 && h.exists(log+".1"), "not yet")
@@ -169,8 +169,8 @@ func TestSupervisor(t *testing.T) {
 	h.step("stop ends everything, and a start brings it back", func(h host) {
 		h.Run("keelson", "stop")
 		h.nothingRuns()
-		h.equal("a stranger is left alone", strings.Contains(h.sh("cat /proc/[0-9]*/comm 2>/dev/null || true"), "sleep"), true)
-		h.Contains(h.sh("cat /var/log/pods/default_demo-*/demo/0.log"), "stopped in good order")
+		h.Equal("a stranger is left alone", strings.Contains(h.Sh("cat /proc/[0-9]*/comm 2>/dev/null || true"), "sleep"), true)
+		h.Contains(h.Sh("cat /var/log/pods/default_demo-*/demo/0.log"), "stopped in good order")
 		h.Run("keelson", "stop")
 		pid = h.StartServer()
 		h.AwaitHealthy()
@@ -188,7 +188,7 @@ func TestSupervisor(t *testing.T) {
 func (h host) nothingRuns() {
 	h.T.Helper()
 	h.Eventually("every process to be collected", func() error {
-		left := h.sh(`cat /proc/[0-9]*/comm 2>/dev/null | grep -E 'kube|etcd|containerd|balancer|pod-network|pause|demo|coredns|^keelson$' || true`)
+		left := h.Sh(`cat /proc/[0-9]*/comm 2>/dev/null | grep -E 'kube|etcd|containerd|balancer|pod-network|pause|demo|coredns|^keelson$' || true`)
 		return expect(left == "", "left:\n%s", left)
 	})
 }

@@ -193,7 +193,7 @@ func TestVIPFailover(t *testing.T) {
 		h.Prints(serviceAddress, "keelson", "kubectl", "get", "service", "web", "-o", "jsonpath={.status.loadBalancer.ingress[0].ip}")
 		h.Must(outside.adminAPI(h, vipAddress+":6443").CoreV1().RESTClient().Get().Resource("nodes").Do(context.Background()).Error())
 		for _, server := range h.within(servers) {
-			server.lacks(server.Run("keelson", "logs", "-n", "-1", "kube-vip"), "forbidden: User \"keelson:kube-vip\" cannot watch", "cannot list", "cannot update")
+			server.Lacks(server.Run("keelson", "logs", "-n", "-1", "kube-vip"), "forbidden: User \"keelson:kube-vip\" cannot watch", "cannot list", "cannot update")
 		}
 	})
 	h.step("SIGTERM to the supervisor moves nothing", func(h host) {
@@ -203,8 +203,8 @@ func TestVIPFailover(t *testing.T) {
 		h.Must(w.served(h, api, ""))
 		holder.restart("server")
 		holder.AwaitHealthy()
-		h.equal("the holder", w.holder(h, api).Name, holder.Name)
-		h.equal("its kube-vip", holder.kubeVIP(), before)
+		h.Equal("the holder", w.holder(h, api).Name, holder.Name)
+		h.Equal("its kube-vip", holder.kubeVIP(), before)
 	})
 
 	// Each fault returns what ends it.
@@ -278,7 +278,7 @@ func TestVIPFailover(t *testing.T) {
 	}
 
 	h.step("no node has taken a floating address for its own", func(h host) {
-		h.lacks(h.Kubectl("get", "nodes,endpointslices", "-o", "jsonpath={..addresses}"), vipAddress, serviceAddress)
+		h.Lacks(h.Kubectl("get", "nodes,endpointslices", "-o", "jsonpath={..addresses}"), vipAddress, serviceAddress)
 	})
 	api6 := apiAt("fd00:99::100")
 	h.step("the address changes to one of IPv6", func(h host) {
@@ -288,7 +288,7 @@ func TestVIPFailover(t *testing.T) {
 		setVIP(h, api6.address)
 		w.await(h, "", api6)
 		w.settle(h, api6, service)
-		h.equal("holders of the old address", len(w.holders(h, api)), 0)
+		h.Equal("holders of the old address", len(w.holders(h, api)), 0)
 	})
 	h.step("a removed server lets go", func(h host) {
 		victim := w.holder(h, api6)

@@ -68,7 +68,7 @@ func (h host) checkKubeVIPMay(want string, requests ...string) {
 	h.T.Helper()
 	for _, request := range requests {
 		answer := h.Exec(nil, append([]string{"keelson", "kubectl", "--kubeconfig", vipConf, "auth", "can-i"}, strings.Fields(request)...)...)
-		h.equal("may kube-vip "+request, strings.TrimSpace(answer.Stdout), want)
+		h.Equal("may kube-vip "+request, strings.TrimSpace(answer.Stdout), want)
 	}
 }
 
@@ -98,22 +98,22 @@ func TestVIPWithoutItsImage(t *testing.T) {
 		h.configure(address)
 		h.Run("ip", "addr", "add", vipAddress+"/32", "dev", "eth0")
 		h.Contains(h.Run("keelson", "check"), "which this host has for another reason")
-		h.lacks(h.Run("keelson", "plan", "--diff"), "kube-vip")
+		h.Lacks(h.Run("keelson", "plan", "--diff"), "kube-vip")
 		h.Run("ip", "addr", "del", vipAddress+"/32", "dev", "eth0")
 	})
 	h.step("the node boots, and does not take the address for its own", func(h host) {
 		h.configure(address + pool)
 		// Listed first, where a node's address is looked for.
-		h.sh("ip addr flush dev eth0")
+		h.Sh("ip addr flush dev eth0")
 		h.addLikeKubeVIP(vipAddress + "/32")
 		h.Run("ip", "addr", "add", h.Node.Address+"/24", "dev", "eth0")
 		h.StartServer()
-		h.equal("the node's address", h.AwaitHealthy().Address, h.Node.Address)
+		h.Equal("the node's address", h.AwaitHealthy().Address, h.Node.Address)
 		h.awaitWarning("vip-image", "localhost/kube-vip:absent", "keelson image import")
 	})
 	h.step("the API server takes the pod and the stack", func(h host) {
 		h.Prints(`["NET_ADMIN","NET_RAW"]`, "keelson", "kubectl", "-n", "kube-system", "get", "pod", "kube-vip-"+h.Name, "-o", "jsonpath={..capabilities.add}")
-		h.equal("objects", len(strings.Fields(objects(h))), 7)
+		h.Equal("objects", len(strings.Fields(objects(h))), 7)
 		h.Contains(h.Run("keelson", "plan", "--diff"), "match the plan")
 	})
 	h.step("the credential can do what kube-vip needs, and no more", func(h host) {
@@ -131,7 +131,7 @@ func TestVIPWithoutItsImage(t *testing.T) {
 			"leases.coordination.k8s.io [] [] [create]",
 			"leases.coordination.k8s.io [] [keelson-vip-api] [get update]", "leases.coordination.k8s.io [] [keelson-vip-services] [get update]",
 			"services [] [] [get watch update]", "services/status [] [] [update]", "endpointslices.discovery.k8s.io [] [] [watch]")
-		h.equal(fmt.Sprintf("the number of rights in %q", rights), len(rights), 6)
+		h.Equal(fmt.Sprintf("the number of rights in %q", rights), len(rights), 6)
 	})
 	h.step("the certificates have the address", func(h host) {
 		roots := x509.NewCertPool()
@@ -167,7 +167,7 @@ func TestVIPWithoutItsImage(t *testing.T) {
 		}
 		h.awaitReleased("10.99.0.101")
 		h.awaitReleased("10.99.0.150")
-		h.equal("the host's own addresses", h.hasAddress("10.99.0.103") && h.hasAddress("10.99.0.200"), true)
+		h.Equal("the host's own addresses", h.hasAddress("10.99.0.103") && h.hasAddress("10.99.0.200"), true)
 	})
 	h.step("a crash is a warning, and without a pool the rights to Services go", func(h host) {
 		h.Pipe(h.Read(".build/demo.tar"), "keelson", "image", "import", "-")
@@ -182,13 +182,13 @@ func TestVIPWithoutItsImage(t *testing.T) {
 		h.configure(unset)
 		h.Contains(h.Run("keelson", "plan", "--diff"), "remove  "+vipManifest, "remove  "+vipConf, "stop    kube-vip")
 		apply(h, unset)
-		h.equal("files", h.exists(vipManifest) || h.exists(vipConf), false)
-		h.equal("objects", objects(h), "")
+		h.Equal("files", h.exists(vipManifest) || h.exists(vipConf), false)
+		h.Equal("objects", objects(h), "")
 		h.Eventually("the pod and the claims to go", func() error {
 			pods := h.Kubectl("-n", "kube-system", "get", "pods", "-o", "name")
 			return expect(!strings.Contains(pods, "kube-vip") && !h.exists("/run/keelson/vip.json"), "the pods are %s", pods)
 		})
-		h.equal("warnings", len(h.problems("vip-image"))+len(h.problems("vip-not-running")), 0)
+		h.Equal("warnings", len(h.problems("vip-image"))+len(h.problems("vip-not-running")), 0)
 	})
 	h.step("a user's own manifest is left alone", func(h host) {
 		const theirs = "# the user's own\n"
@@ -197,7 +197,7 @@ func TestVIPWithoutItsImage(t *testing.T) {
 		h.AwaitHealthy()
 		apply(h, address)
 		h.awaitWarning("vip-file-taken", vipManifest)
-		h.equal("the manifest", h.file(vipManifest), theirs)
+		h.Equal("the manifest", h.file(vipManifest), theirs)
 		h.Run("rm", vipManifest)
 		apply(h, address)
 	})
@@ -205,7 +205,7 @@ func TestVIPWithoutItsImage(t *testing.T) {
 		h.end("TERM", h.Status().PID)
 		h.addLikeKubeVIP(vipAddress + "/32")
 		h.Contains(h.Exec(nil, "keelson", "stop").Stderr, "releasing "+vipAddress)
-		h.equal("the floating address", h.hasAddress(vipAddress), false)
-		h.equal("the host's own addresses", h.hasAddress("10.99.0.103") && h.hasAddress("10.99.0.200"), true)
+		h.Equal("the floating address", h.hasAddress(vipAddress), false)
+		h.Equal("the host's own addresses", h.hasAddress("10.99.0.103") && h.hasAddress("10.99.0.200"), true)
 	})
 }

@@ -32,6 +32,8 @@ type Node struct {
 	Address string
 	// Patience bounds every command and wait. It ends a hung test, and measures nothing.
 	Patience time.Duration
+	// Pace is the pause between two looks of a wait, on a machine for which the usual one is too short.
+	Pace time.Duration
 }
 
 // In returns the same node for a subtest.
@@ -122,7 +124,7 @@ func (n Node) Read(name string) []byte {
 // Eventually waits for a condition.
 func (n Node) Eventually(what string, condition func() error) {
 	n.T.Helper()
-	for deadline := time.Now().Add(n.Patience); ; time.Sleep(300 * time.Millisecond) {
+	for deadline := time.Now().Add(n.Patience); ; time.Sleep(max(n.Pace, 300*time.Millisecond)) {
 		if err := condition(); err == nil {
 			return
 		} else if time.Now().After(deadline) {
@@ -150,6 +152,30 @@ func (n Node) Contains(text string, parts ...string) {
 		if !strings.Contains(text, part) {
 			n.T.Errorf("missing %q in:\n%s", part, text)
 		}
+	}
+}
+
+// Sh runs a shell script that must succeed.
+func (n Node) Sh(script string) string {
+	n.T.Helper()
+	return n.Run("sh", "-ec", script)
+}
+
+// Lacks checks that text has none of the parts.
+func (n Node) Lacks(text string, parts ...string) {
+	n.T.Helper()
+	for _, part := range parts {
+		if strings.Contains(text, part) {
+			n.T.Errorf("found %q in:\n%s", part, text)
+		}
+	}
+}
+
+// Equal checks a value.
+func (n Node) Equal(what string, got, want any) {
+	n.T.Helper()
+	if got != want {
+		n.T.Errorf("%s: got %v, want %v", what, got, want)
 	}
 }
 

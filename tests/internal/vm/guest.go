@@ -28,9 +28,12 @@ const (
 	consoleFile  = "console.log"
 )
 
-// Guest is a virtual machine whose disk outlasts its boots. Boot, Kill and Close
-// must not overlap one another; the other methods may be called at any time.
+// Guest is a virtual machine whose disk outlasts its boots. Boot, Kill, AwaitOff and
+// Close must not overlap one another; the other methods may be called at any time.
 type Guest struct {
+	// KernelArgs are added to the kernel's command line at each boot.
+	KernelArgs string
+
 	imageDir  string
 	workDir   string
 	socketDir string
@@ -144,6 +147,16 @@ func (g *Guest) Kill() error {
 	err := errors.Join(g.qemu.kill(), g.connection.kill())
 	g.qemu, g.connection = nil, nil
 	return err
+}
+
+// AwaitOff returns when the guest has powered itself off. A reboot ends it too.
+func (g *Guest) AwaitOff(ctx context.Context) error {
+	select {
+	case <-g.qemu.done:
+		return g.Kill()
+	case <-ctx.Done():
+		return fmt.Errorf("wait for the guest to power off: %w\nend of the serial console:\n%s", ctx.Err(), lastLines(g.Console(), 40))
+	}
 }
 
 // Close kills the guest for good. Its disk and console log stay in the work

@@ -38,7 +38,7 @@ func (g *Guest) qemuArgs(sshPort int) []string {
 	return append(clock,
 		"-nodefaults", "-no-user-config", "-no-reboot", "-display", "none",
 		"-machine", "q35", "-accel", accel, "-cpu", cpu, "-smp", cpus, "-m", "4G",
-		"-kernel", g.image("vmlinuz"), "-initrd", g.image("initrd"), "-append", kernelArgs,
+		"-kernel", g.image("vmlinuz"), "-initrd", g.image("initrd"), "-append", kernelArgs+" "+g.KernelArgs,
 		"-chardev", "file,id=console,append=on,path="+qemuValue(g.work(consoleFile)), "-serial", "chardev:console",
 		// writeback passes the guest's flushes on; unsafe would leave qcow2's
 		// tables in QEMU's memory, where Kill loses them.
