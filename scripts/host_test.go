@@ -31,7 +31,6 @@ const (
 	tokenPath  = "/etc/keelson/token"
 	dropInPath = "/etc/keelson/config.yaml.d/10-install.yaml"
 	recordPath = "/etc/kubernetes/keelson.json"
-	unitPath   = "/etc/systemd/system/keelson.service"
 	token      = `s3cret"$(false)\n%s`
 
 	// programs is all that the script finds on its PATH.
@@ -45,7 +44,8 @@ PATH=/run/bin; exec sh -c "$@"`
 	binary = `#!/bin/sh
 { echo "keelson $*"; export -p; } >>/run/calls
 case $* in
-version) cat; echo keelson v1 ;;
+version) cat; echo keelson v1; if [ -e /run/stripped ]; then echo this file has no payload >&2; else echo build 0123; fi ;;
+"service install"*) [ ! -e /run/crash ] ;;
 server | agent)
 	if [ -e /run/crash ]; then echo "the token has expired" >&2; exit 1; fi
 	echo $$ >>/run/started
@@ -226,21 +226,6 @@ func (h *host) install(wantCode int, args ...string) string {
 func (h *host) installFile(wantCode int, args ...string) string {
 	h.t.Helper()
 	return h.install(wantCode, append([]string{"--file", "/run/keelson"}, args...)...)
-}
-
-// withSystemd adds a systemctl whose every "show" prints the next of the states, and then stays at the last.
-// A state is ActiveState, SubState, InvocationID, MainPID and Job.
-func (h *host) withSystemd(states ...string) {
-	must(h.t, os.MkdirAll(h.path("/run/systemd/system"), 0o755))
-	h.write("/run/states", strings.Join(states, "\n")+"\n")
-	h.write("/run/bin/journalctl", "#!/bin/sh\necho the journal says why\n")
-	h.write("/run/bin/systemctl", `#!/bin/sh
-echo "systemctl $*" >>/run/calls
-[ "$1" = show ] || exit 0
-IFS=, read -r active sub id pid job </run/states
-[ "$(sed -n '$=' /run/states)" = 1 ] || sed -i 1d /run/states
-printf '%s\n' "MainPID=$pid" "ActiveState=$active" "SubState=$sub" "Job=$job" "InvocationID=$id"
-`)
 }
 
 // cluster is a server's node API.

@@ -138,7 +138,11 @@ func TestALocalFile(t *testing.T) {
 			h.offer(foreign)
 			contains(t, h.installFile(1), "does not run on this host", "architecture")
 		}
-		h.write("/run/keelson", binary)
+		h.offer(binary)
+		h.write("/run/stripped", "")
+		contains(t, h.installFile(1), "has no payload", "cannot run a node")
+		must(t, os.Remove(h.path("/run/stripped")))
+		h.write("/run/keelson.sha256", checksum(""))
 		contains(t, h.installFile(1), "has the checksum")
 		h.write("/run/keelson.sha256", "<html>")
 		contains(t, h.installFile(1), "does not begin with a checksum")

@@ -56,47 +56,32 @@ func TestANodeThatStaysUnhealthyShowsItsStatus(t *testing.T) {
 	contains(t, h.installFile(1, "--start", "--timeout", "1"), "waiting for etcd", "not healthy after 1 s")
 }
 
-const (
-	neverRan = "inactive,dead,,0,"
-	starting = "activating,start,new,20,7"
-)
-
-func TestSystemdRunsTheNode(t *testing.T) {
+// The unit itself is tested in tests/guest.
+func TestWithSystemdTheBinaryInstallsTheService(t *testing.T) {
 	eachShell(t, func(t *testing.T, h *host) {
-		h.installFile(0, "--role", "agent", "--server", "https://localhost:9345", "--start")
-		byHand := h.read("/run/pid")
+		must(t, os.MkdirAll(h.path("/run/systemd/system"), 0o755))
 		h.write("/run/healthy", "")
-		h.withSystemd(neverRan, "inactive,dead,,0,7", starting)
-		contains(t, h.installFile(0), "node is healthy")
-		contains(t, h.read(unitPath), "\nExecStart=/usr/local/bin/keelson agent\n", "\nType=notify\n", "\nKillMode=process\n", "-HUP $$MAINPID")
-		contains(t, h.read("/run/calls"), "systemctl daemon-reload\nsystemctl --quiet enable keelson.service\n", "systemctl --no-block restart keelson.service\n")
-		if h.read("/run/ended") != byHand || h.read("/run/started") != byHand {
+		contains(t, h.installFile(0, "--role", "agent", "--server", "https://localhost:9345", "--start", "--timeout", "7"), "node is healthy")
+		contains(t, h.read("/run/calls"), "keelson service install --role agent --timeout 7s\n")
+		if h.read("/run/started") != "" {
 			t.Error("a supervisor runs outside the unit")
 		}
-
-		before := h.files()
-		h.withSystemd("active,running,old,10,", starting)
-		h.installFile(0)
-		h.hasOnly(before)
+		h.write("/run/crash", "")
+		if output := h.installFile(1); strings.Contains(output, "healthy") {
+			t.Errorf("the failure went unnoticed:\n%s", output)
+		}
 	})
 }
 
-func TestSystemdReportsAnExit(t *testing.T) {
-	t.Parallel()
-	for name, states := range map[string][]string{
-		"failed":             {neverRan, starting, "failed,failed,new,0,"},
-		"about to restart":   {neverRan, "activating,auto-restart,new,0,7"},
-		"restarted":          {neverRan, starting, "activating,start,newer,21,8"},
-		"never started":      {neverRan},
-		"old one is healthy": {"active,running,old,10,", "active,running,old,10,7", "failed,failed,new,0,"},
+func TestTheServicesRoleIsKept(t *testing.T) {
+	for path, content := range map[string]string{
+		"/etc/keelson/role":                   "ROLE=agent\n",
+		"/etc/systemd/system/keelson.service": "[Service]\nExecStart=/usr/local/bin/keelson agent\n",
 	} {
-		t.Run(name, func(t *testing.T) {
+		t.Run(path, func(t *testing.T) {
 			h := newHost(t, "dash")
-			h.withSystemd(states...)
-			if name == "old one is healthy" {
-				h.write("/run/healthy", "")
-			}
-			contains(t, h.installFile(1), "the journal says why", "has exited")
+			h.write(path, content)
+			contains(t, h.installFile(0, "--server", "https://localhost:9345"), "keelson agent")
 		})
 	}
 }

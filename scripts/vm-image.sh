@@ -107,7 +107,7 @@ configure_system() {
 		[Install]
 		WantedBy=multi-user.target
 	END
-	chroot "$root" systemctl enable guest-network.service
+	chroot "$root" systemctl enable guest-network.service systemd-journald-audit.socket
 	chroot "$root" systemctl disable nfs-server.service nfs-client.target nfs-blkmap.service apparmor.service
 	chroot "$root" systemctl mask "${masked_units[@]}"
 	chroot "$root" systemctl set-default multi-user.target

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/opencontainers/selinux/go-selinux"
 
@@ -22,8 +23,7 @@ import (
 )
 
 const (
-	selinuxDir = "/etc/selinux"
-	module     = "keelson"
+	module = "keelson"
 	// priority is that of packages' modules. One that the operator installs, at 400, wins.
 	priority = "200"
 )
@@ -32,8 +32,8 @@ const (
 func InstallModule(ctx context.Context, l layout.Layout, logf func(format string, args ...any)) error {
 	if !host.ReadSELinux().Module {
 		logf("Adding Keelson's module to the SELinux policy.")
-		// semodule may not be allowed to read in /tmp.
-		dir, err := os.MkdirTemp(selinuxDir, ".keelson-")
+		// Whoever calls it, semodule is allowed to map a file in its own store.
+		dir, err := os.MkdirTemp("/var/lib/selinux", ".keelson-")
 		if err != nil {
 			return err
 		}
@@ -68,8 +68,19 @@ func RemoveModule(ctx context.Context, l layout.Layout, logf func(format string,
 	if err := run(ctx, "semodule", "-X", priority, "-r", module); err != nil {
 		return err
 	}
-	return run(ctx, "restorecon", "-Rix", l.DataDir, l.ConfDir, l.KubeconfigDir, filepath.Join(l.KubeletDir, "pki"),
-		l.LogDir, l.AuditLogDir, l.LocalFile, l.PackagedFile)
+	kept := slices.DeleteFunc([]string{
+		l.DataDir, l.ConfDir, l.KubeconfigDir, filepath.Join(l.KubeletDir, "pki"), l.LogDir, l.AuditLogDir, l.LocalFile, l.PackagedFile,
+	}, func(path string) bool { _, err := os.Lstat(path); return err != nil })
+	if len(kept) == 0 {
+		return nil
+	}
+	// A volume may be a mount that does not answer.
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	if err := run(ctx, "restorecon", append([]string{"-Rx"}, kept...)...); err != nil {
+		logf("warning: some files that stay have no valid label: %v", err)
+	}
+	return nil
 }
 
 func run(ctx context.Context, program string, args ...string) error {
@@ -92,7 +103,7 @@ func equate(policy, dataDir string) error {
 }
 
 func setEquivalent(policy, dataDir string) error {
-	path := filepath.Join(selinuxDir, policy, "contexts/files/file_contexts.subs")
+	path := filepath.Join("/etc/selinux", policy, "contexts/files/file_contexts.subs")
 	have, err := os.ReadFile(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
