@@ -132,13 +132,13 @@ test-cilium: build demo
 test-ingress: build demo
 	$(call suite,e2e,TRAEFIK='$(abspath $(or $(TRAEFIK),$(error TRAEFIK must name a Traefik executable)))',-test.timeout 20m -test.run TestIngress)
 
-## test-vm: whole hosts under QEMU, with systemd, cgroup v2, SELinux and AppArmor
+## test-vm: whole hosts under QEMU, with systemd, cgroup v2, SELinux and AppArmor; a container too, if IMAGE names an archive of the Dockerfile's
 test-vm: demo
 	@scripts/packages.sh vm
 	$(SUDO) scripts/vm-image.sh $(OUT)/vm
 	$(MAKE) release ARCHES=amd64 DIST=$(OUT)/next VERSION=v99.0.0
 	$(MAKE) release ARCHES=amd64 DIST=$(OUT)/release
-	$(call suite,guest,VM_IMAGE='$(CURDIR)/$(OUT)/vm',-test.timeout 280m -test.parallel 2 -test.run '$(RUN)')
+	$(call suite,guest,VM_IMAGE='$(CURDIR)/$(OUT)/vm' IMAGE='$(abspath $(IMAGE))',-test.timeout 280m -test.parallel 2 -test.run '$(RUN)')
 
 ## test-release: a release made twice, its signatures, papers and packages, and its arm64 file under emulation
 test-release: demo

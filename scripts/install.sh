@@ -378,10 +378,10 @@ main() {
 	write_config
 	log=/var/log/keelson-$role.log
 	if [ -z "$systemd" ] && [ -e /sys/fs/selinux/enforce ]; then
-		"$binary" selinux install || fail "cannot install the SELinux module; see the message above"
+		"$binary" __selinux install || fail "cannot install the SELinux module; see the message above"
 	fi
 	if [ -n "$systemd" ]; then
-		"$binary" service install --role "$role" --timeout "${timeout}s" || exit 1
+		"$binary" __service install --role "$role" --timeout "${timeout}s" || exit 1
 	elif [ -n "$start" ]; then
 		start_detached
 	else

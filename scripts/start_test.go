@@ -62,7 +62,7 @@ func TestWithSystemdTheBinaryInstallsTheService(t *testing.T) {
 		must(t, os.MkdirAll(h.path("/run/systemd/system"), 0o755))
 		h.write("/run/healthy", "")
 		contains(t, h.installFile(0, "--role", "agent", "--server", "https://localhost:9345", "--start", "--timeout", "7"), "node is healthy")
-		contains(t, h.read("/run/calls"), "keelson service install --role agent --timeout 7s\n")
+		contains(t, h.read("/run/calls"), "keelson __service install --role agent --timeout 7s\n")
 		if h.read("/run/started") != "" {
 			t.Error("a supervisor runs outside the unit")
 		}

@@ -18,7 +18,7 @@ func TestPackage(t *testing.T) {
 		g.Run("systemctl", "enable", "--now", "keelson")
 		g.DeployDemo()
 		g.Contains(g.labelOf("keelson")+g.Run("ls", "-Z", "/var/lib/keelson/secrets/ca.key"), "keelson_t", "keelson_secret_t")
-		g.Contains(g.audit("selinux.2"), "not-applicable")
+		g.Contains(g.audit("keelson.selinux.2"), "not-applicable")
 	})
 	workloads := g.Run("pgrep", "-x", "demo")
 
@@ -33,10 +33,10 @@ func TestPackage(t *testing.T) {
 		g.AwaitDemo()
 	})
 	g.step("the audit names containers that are older than the confinement", func(g guest) {
-		g.Contains(g.audit("selinux.2"), "fail: ", "default/demo-", "default/client-")
+		g.Contains(g.audit("keelson.selinux.2"), "fail: ", "default/demo-", "default/client-")
 		g.Kubectl("delete", "pod", "-l", "app=demo")
 		g.AwaitDemo()
-		older := g.audit("selinux.2")
+		older := g.audit("keelson.selinux.2")
 		g.Contains(older, "default/client-")
 		g.Lacks(older, "default/demo-", "kube-apiserver")
 	})

@@ -88,7 +88,7 @@ func TestSELinux(t *testing.T) {
 		g.Equal(fmt.Sprint("different labels in ", labels), len(slices.Compact(slices.Clone(labels))), 6)
 		g.Equal(fmt.Sprint("confined pods in ", labels), len(regexp.MustCompile(`:container_t:s0:c\d+,c\d+`).FindAllString(fmt.Sprint(labels), -1)), 5)
 		g.Contains(fmt.Sprint(labels), ":spc_t:")
-		g.Contains(g.audit("selinux.1")+g.audit("selinux.2"), "pass: containerd runs as", "pass: every pod")
+		g.Contains(g.audit("keelson.selinux.1")+g.audit("keelson.selinux.2"), "pass: containerd runs as", "pass: every pod")
 		g.Run("keelson", "audit")
 	})
 	const wrongLabels = "restorecon -Rnvx " + data + " /etc/kubernetes /etc/keelson /var/log/keelson /var/log/kubernetes /var/lib/kubelet/pki /usr/local/bin/keelson"

@@ -67,7 +67,7 @@ func (a *app) root() *cli.App {
 				a.runCommand(cluster.Server, "run a server: the control plane, and a node that takes workloads"),
 				a.runCommand(cluster.Agent, "run an agent: a node that only takes workloads"),
 				a.launchCommand(), a.serviceCommand(), a.stoppedCommand(), a.selinuxCommand(),
-				a.stopCommand(), a.resetCommand(), a.uninstallCommand(), a.sandboxCommand()),
+				forScripts(a.serviceCommand()), forScripts(a.selinuxCommand()), a.stopCommand(), a.resetCommand(), a.uninstallCommand(), a.sandboxCommand()),
 			category("Look", a.statusCommand(), a.logsCommand(), a.planCommand(), a.checkCommand(), a.auditCommand(), a.profileCommand(), a.versionCommand()),
 			category("Manage", a.tokenCommand(), a.nodeCommand(), a.secretsCommand(), a.configCommand(), a.stackCommand(), a.imageCommand(), a.mcpCommand(),
 				a.completionCommand(), a.completeCommand(), a.manualCommand()),
@@ -91,6 +91,12 @@ func (a *app) root() *cli.App {
 	}
 	makeStrict(root.Commands)
 	return root
+}
+
+// forScripts is a command under a second name, for the install script: a distribution may have taken the first.
+func forScripts(command *cli.Command) *cli.Command {
+	command.Name, command.Hidden = "__"+command.Name, true
+	return command
 }
 
 func category(name string, commands ...*cli.Command) []*cli.Command {

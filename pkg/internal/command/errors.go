@@ -10,6 +10,7 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/health"
+	"keelson.dev/keelson/pkg/internal/launcher"
 	"keelson.dev/keelson/pkg/internal/state"
 )
 
@@ -66,6 +67,9 @@ func (a *app) exitCode(err error) int {
 func problemsCode(problems health.Problems) int {
 	switch {
 	case slices.ContainsFunc(problems, func(p health.Problem) bool {
+		if p.Code == state.CodeRemoved {
+			return launcher.InUnit() // which would start it for ever
+		}
 		return p.Severity == health.Error && slices.Contains([]string{state.CodeFixedSetting, state.CodeConflict, state.CodeRole, state.CodeProfile, state.CodeJoin}, p.Code)
 	}):
 		return 2

@@ -126,16 +126,12 @@ func (a *app) installSelf(l layout.Layout) error {
 }
 
 func (a *app) startService(ctx context.Context, s service.Systemd, l layout.Layout, timeout time.Duration) error {
-	if runs, err := s.Runs(ctx, service.Unit); err != nil {
+	// A supervisor that was started by hand would keep the unit's from running.
+	held, err := teardown.Hold(ctx, l, a.progressf)
+	if err != nil {
 		return err
-	} else if !runs {
-		// A supervisor that was started by hand would keep the unit's from running.
-		held, err := teardown.Hold(ctx, l, a.progressf)
-		if err != nil {
-			return err
-		}
-		held.Close()
 	}
+	held.Close()
 	began := time.Now()
 	waiting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()

@@ -42,7 +42,7 @@ func since(l layout.NodeLayout) (time.Time, error) {
 // Checks lists the audit's controls of the confinement.
 func Checks() []audit.Check {
 	return []audit.Check{{
-		ID: "selinux.1", Title: "SELinux is enforcing, and confines containerd",
+		ID: "keelson.selinux.1", Title: "SELinux is enforcing, and confines containerd",
 		Fix: "run `setenforce 1`, set SELINUX=enforcing in /etc/selinux/config, and restart the supervisor",
 		Run: whenConfined(func(_ context.Context, env audit.Env, _ time.Time) audit.Verdict {
 			containerd, err := env.Process(render.Containerd)
@@ -59,7 +59,7 @@ func Checks() []audit.Check {
 			}
 		}),
 	}, {
-		ID: "selinux.2", Title: "No container is older than the confinement",
+		ID: "keelson.selinux.2", Title: "No container is older than the confinement",
 		Fix: "delete those pods, or reboot the host; their successors are confined",
 		Run: whenConfined(func(ctx context.Context, env audit.Env, began time.Time) audit.Verdict {
 			older, err := olderThan(ctx, layout.New(env.Layout.DataDir), began)

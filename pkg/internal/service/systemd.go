@@ -45,15 +45,9 @@ func (s Systemd) status(ctx context.Context, unit string) (dbus.UnitStatus, erro
 	return found[0], nil
 }
 
-// Runs is true of a unit that runs, or is about to again.
-func (s Systemd) Runs(ctx context.Context, unit string) (bool, error) {
-	status, err := s.status(ctx, unit)
-	return err == nil && (status.JobId != 0 || !slices.Contains([]string{"inactive", "failed"}, status.ActiveState)), err
-}
-
 // Stop returns when the unit has stopped.
 func (s Systemd) Stop(ctx context.Context, unit string) error {
-	if runs, err := s.Runs(ctx, unit); !runs {
+	if status, err := s.status(ctx, unit); err != nil || status.JobId == 0 && slices.Contains([]string{"inactive", "failed"}, status.ActiveState) {
 		return err
 	}
 	done := make(chan string, 1)

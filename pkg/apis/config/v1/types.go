@@ -64,7 +64,7 @@ type Spec struct {
 	// Operator says whether this server takes part in running the operator. See docs/security.md#the-operator. Default: `true`.
 	Operator *bool `json:"operator,omitempty"`
 	// SELinux says whether containerd confines containers with SELinux. The flag takes a value too. See
-	// docs/security.md#selinux. Default: as the profile requires.
+	// docs/hosts.md#selinux. Default: as the profile requires.
 	SELinux *bool `json:"selinux,omitempty"`
 	// Disable lists the stacks to leave out and remove, such as `coredns`. It also takes `kube-proxy`, `scheduler`, and
 	// `network-policy` to stop enforcing NetworkPolicy. See docs/stacks.md.
