@@ -128,4 +128,10 @@ func TestRecovery(t *testing.T) {
 		h.Equal("a new cluster has a new CA", h.file(data+"/secrets/ca.crt") != ca, true)
 		h.Contains(h.Fails(1, "keelson", "kubectl", "get", "deployment", "demo"), "NotFound")
 	})
+	h.step("a purge takes the operator's files too, but nothing behind a mount or a link", func(h host) {
+		h.Sh(`cd '` + data + `'; mkdir volumes/nas; mount --bind /srv/precious volumes/nas; ln -s /srv/precious images/linked; echo {} >manifests/.hidden`)
+		h.Contains(h.Sh("keelson uninstall --yes --purge 2>&1"), data+"/volumes is kept, because "+data+"/volumes/nas is a mount")
+		h.Equal("what is kept", h.Sh(`cat /srv/precious/file; ls -A '`+data+`' | xargs`), "mine\nnotes volumes\n")
+		h.Lacks(h.Sh("ls /etc /run /var/log; cat /proc/[0-9]*/comm || :"), "keelson", "kube", "containerd-shim", "etcd")
+	})
 }

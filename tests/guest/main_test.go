@@ -92,12 +92,13 @@ func newGuest(t *testing.T, kernelArgs string) guest {
 // step is one step of a story. An emulated one takes long to reach, so the story goes on unless the step gave up.
 func (g guest) step(name string, run func(guest)) {
 	g.T.Helper()
-	finished := false
+	unfinished := false
 	g.T.Run(name, func(t *testing.T) {
+		unfinished = true
 		run(guest{g.In(t), g.vm})
-		finished = true
+		unfinished = false
 	})
-	if !finished {
+	if unfinished {
 		g.T.FailNow()
 	}
 }
@@ -178,7 +179,8 @@ func (g guest) traces() string {
 
 // lastWords is a pod that needs three seconds to end in good order, and keeps a record on the host.
 const lastWords = `{apiVersion: v1, kind: Pod, metadata: {name: last-words}, spec: {
-  containers: [{name: sh, image: "localhost/demo:1", imagePullPolicy: Never, volumeMounts: [{name: busybox, mountPath: /busybox}, {name: out, mountPath: /out}],
+  containers: [{name: sh, image: "localhost/demo:1", imagePullPolicy: Never, securityContext: {runAsUser: 0},
+    volumeMounts: [{name: busybox, mountPath: /busybox}, {name: out, mountPath: /out}],
     command: [/busybox, sh, -c, "trap '/busybox sleep 3; echo ended >>/out/record; exit' TERM; echo began >>/out/record; /busybox sleep 999999 & wait"]}],
   volumes: [{name: busybox, hostPath: {path: /usr/bin/busybox}}, {name: out, hostPath: {path: /srv/last-words}}]}}`
 

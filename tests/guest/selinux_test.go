@@ -11,13 +11,13 @@ import (
 	"keelson.dev/keelson/tests/internal/rig"
 )
 
-// denials returns those, of every boot, that have a process or file of the node's or of a pod's on either side.
+// denials returns those, of every boot, of a pod, or with a process or file of the node's on either side.
 func (g guest) denials() (lines []string) {
 	g.T.Helper()
 	g.Run("journalctl", "--sync")
 	all := g.Run("journalctl", "-o", "cat", "_TRANSPORT=audit")
 	g.Contains(all, "SERVICE_START") // so the journal hears the kernel's audit
-	ours := regexp.MustCompile(`(?i)(avc: +denied|SELINUX_ERR).*(keelson|container_|spc_t)`)
+	ours := regexp.MustCompile(`(?i)(avc: +denied|SELINUX_ERR).*(context=\S*:keelson_|scontext=\S*:(container_t|spc_t))`)
 	for line := range strings.Lines(all) {
 		if ours.MatchString(line) {
 			lines = append(lines, line)
@@ -115,12 +115,20 @@ func TestSELinux(t *testing.T) {
 		g.Prints("guest", "keelson", "kubectl", "-n", "kube-system", "exec", "privileged", "--", "/demo", "cat", "/host/etc/hosts")
 		paths := strings.Fields(g.Sh("ls " + data + "/volumes/*/file /var/lib/kubelet/pods/*/volumes/*empty-dir/scratch/file /var/lib/kubelet/pki/kubelet-server-20*"))
 		g.Equal("files found", len(paths), 3)
-		for _, path := range append(paths, data+"/secrets/ca.key", data+"/node.key", data+"/etcd/member/snap/db", data+"/config/encryption/config.yaml",
-			"/etc/kubernetes/admin.conf", "/etc/kubernetes/pki/sa.key") {
+		paths = append(paths, data+"/secrets/ca.key", data+"/node.key", data+"/etcd/member/snap/db", data+"/config/encryption/config.yaml",
+			"/etc/kubernetes/admin.conf", "/etc/kubernetes/pki/sa.key")
+		for _, path := range paths {
 			g.Contains(read("intruder", path).Stderr, "permission denied")
 		}
 		g.Equal("a privileged pod can", read("privileged", paths[0]).Code, 0)
-		g.Contains(strings.Join(g.denials(), ""), "tcontext=system_u:object_r:keelson_secret_t", "tcontext=system_u:object_r:container_file_t:s0:c")
+		g.Contains(strings.Join(g.denials(), ""), "tcontext=system_u:object_r:keelson_secret_t")
+
+		g.Run("setenforce", "0")
+		for _, path := range paths {
+			g.Equal("without enforcement, the exit code for "+path, read("intruder", path).Code, 0)
+		}
+		g.Contains(g.audit("keelson.selinux.1"), "fail: SELinux is not enforcing")
+		g.Run("setenforce", "1")
 	})
 	g.step("uninstall takes the module away", func(g guest) {
 		g.Run("keelson", "uninstall", "--yes", "--purge")

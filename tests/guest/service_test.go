@@ -30,7 +30,7 @@ func TestService(t *testing.T) {
 		g.apply(claimant("keeper"))
 		g.CheckWorkloads(g.Node)
 		g.Contains(g.Kubectl("exec", "exposed", "--", "/demo", "cat", "/sys/fs/cgroup/memory.max"), "67108864")
-		g.awaitPod("last-words")
+		g.Prints("began", "cat", "/srv/last-words/record")
 		g.awaitPod("keeper")
 		g.Kubectl("exec", "keeper", "--", "/demo", "stamp", "/claim/kept")
 	})

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"syscall"
 
 	"github.com/urfave/cli/v2"
 
@@ -48,7 +49,9 @@ func (a *app) uninstallCommand() *cli.Command {
 				return err
 			}
 			// The file goes last, so that this can be run again if it fails.
-			if err := os.Remove(l.LocalFile); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			if err := os.Remove(l.LocalFile); errors.Is(err, syscall.EBUSY) {
+				a.progressf("%s is kept, because it is a mount.", l.LocalFile)
+			} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return err
 			}
 			if _, err := os.Stat(l.PackagedFile); err == nil {
