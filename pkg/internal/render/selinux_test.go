@@ -2,9 +2,13 @@ package render_test
 
 import (
 	"maps"
+	"path/filepath"
+	"regexp"
+	"strings"
 	"testing"
 
 	"keelson.dev/keelson/pkg/internal/host"
+	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/render/rendertest"
 )
@@ -45,6 +49,33 @@ func TestWhatSELinuxConfines(t *testing.T) {
 		}
 		if !maps.Equal(got, c.want) || len(plan.Labels) == 0 {
 			t.Errorf("%s: got %v and %d labels, want %v", name, got, len(plan.Labels), c.want)
+		}
+	}
+}
+
+func TestConfinedContainerdCanReadWhatItsFilesName(t *testing.T) {
+	in := rendertest.Server(t, "/")
+	in.Config.Registries.Share = new(true)
+	plan, err := in.Plan()
+	must(t, err)
+	var named []string
+	for _, file := range plan.Files {
+		if filepath.Base(file.Path) == "hosts.toml" {
+			named = append(append(named, file.Path), regexp.MustCompile(`/(etc|var)/[^'"]+`).FindAllString(string(file.Content), -1)...)
+		}
+	}
+	if len(named) < 4 {
+		t.Fatalf("found only %q", named)
+	}
+	for _, path := range append(named, "/etc/keelson/mirror.key") {
+		kind := ""
+		for _, label := range in.Layout.Labels() {
+			if strings.HasPrefix(path+"/", label.Path+"/") {
+				kind = label.Type
+			}
+		}
+		if kind != layout.ConfType {
+			t.Errorf("%s is %s", path, kind)
 		}
 	}
 }
