@@ -51,6 +51,7 @@ payload: modules
 		sigs.k8s.io/cri-tools/cmd/crictl \
 		$(addprefix github.com/containernetworking/plugins/plugins/,$(CNI_PLUGINS))
 	$(TARGET) go build -ldflags '-s -w $(PAYLOAD_STAMPS)' -tags no_grpc,grpcnotrace -o $(PAYLOAD)/ github.com/containerd/containerd/v2/cmd/containerd-shim-runc-v2
+	@rm -f $(PAYLOAD)/runc # Go does not notice that a C library has changed
 	$(TARGET) CGO_ENABLED=1 go build -tags seccomp,urfave_cli_no_docs,netgo,osusergo \
 		-ldflags '-s -w -linkmode external -extldflags -static' -o $(PAYLOAD)/ github.com/opencontainers/runc
 	$(CC) -Os -static -s -DVERSION=v$(PAUSE) -o $(PAYLOAD)/pause '$(PAUSE_DIR)/linux/pause.c'

@@ -30,7 +30,7 @@ build)
 	;;
 cross)
 	# For the architecture that ARCH names, with the compiler that CC does.
-	need "$(echo "gcc-${CC%-gcc}" | tr _ -) libc6-dev:$ARCH" '' links stdio.h
+	need "$(echo "gcc-${CC%-gcc}" | tr _ -) libc6-dev-$ARCH-cross" '' links stdio.h
 	need "libseccomp-dev:$ARCH" '' links seccomp.h -lseccomp
 	need pkg-config '' command -v pkg-config
 	command -v apt-get >/dev/null || [ -z "$debian" ] || {

@@ -50,7 +50,9 @@ for built; do
 	arch=${built%%=*} name=keelson-${built%%=*}
 	install -m 755 "${built#*=}" "$out/$name"
 	(cd "$out" && sha256sum "$name" >"$name.sha256")
-	glibc=$(library glibc "libc6-dev:$arch")
+	libc=libc6-dev-$arch-cross
+	[[ $arch != "$(dpkg --print-architecture)" ]] || libc=libc6-dev:$arch
+	glibc=$(library glibc "$libc")
 	seccomp=$(library libseccomp "libseccomp-dev:$arch")
 	"$tools/inventory" "$out/$name" "$version" "$out/$name.cdx.json" "$out/$name.licenses.txt" "$glibc" "$seccomp"
 

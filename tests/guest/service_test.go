@@ -145,8 +145,9 @@ func TestService(t *testing.T) {
 // uninstall has a pod's mounts of a host directory and of a dead NFS server in the way, and another runtime at work.
 func uninstall(g guest, clean string) {
 	const volumes = "/var/lib/kubelet/pods/x/volumes"
-	g.Sh(`systemctl --no-block start keelson
-		mkdir -p /srv/export /srv/precious /srv/root ` + volumes + `/nfs ` + volumes + `/bound
+	g.Run("systemctl", "--no-block", "start", "keelson")
+	g.Prints("demo", "ps", "-eo", "comm")
+	g.Sh(`mkdir -p /srv/export /srv/precious /srv/root ` + volumes + `/nfs ` + volumes + `/bound
 		echo mine >/srv/precious/file; mount --bind /srv/precious ` + volumes + `/bound; ln -s /srv/precious ` + volumes + `/linked
 		echo '/srv/export 127.0.0.1(rw,no_root_squash,fsid=0,no_subtree_check)' >/etc/exports
 		printf '[nfsd]\nvers3=n\ngrace-time=10\nlease-time=10\n' >/etc/nfs.conf
@@ -155,7 +156,6 @@ func uninstall(g guest, clean string) {
 		podman run -d --name other --network none --rootfs /srv/root /busybox sleep 999999
 		nft 'add table ip theirs; add chain ip theirs in { type filter hook input priority 0; }; add rule ip theirs in tcp dport 2049 drop'`)
 	g.Equal("the server is dead", g.Exec(nil, "timeout", "-s", "KILL", "5", "stat", "-f", volumes+"/nfs").Code != 0, true)
-	g.Prints("kube-apiserver", "ps", "-eo", "comm")
 	g.Contains(g.Fails(2, "keelson", "uninstall"), "--yes")
 	g.Contains(g.Sh("cp /usr/local/bin/keelson /root; keelson uninstall --yes 2>&1"), "volumes in /var/lib/keelson/volumes are kept", "Keelson is uninstalled.")
 

@@ -18,18 +18,18 @@ func TestARM64(t *testing.T) {
 	h.Must(json.Unmarshal([]byte(h.Run(arm(file, "version", "-o", "json")...)), &version))
 	h.Equal("the platform", version.Platform, "linux/arm64")
 
-	// A first boot goes as far as to start a child: it makes the keys, unpacks the payload and writes the config.
+	// A first boot makes the keys, unpacks the payload and writes the config. It ends there: qemu-user has no nftables.
 	pid, err := h.Machine.Start(rig.ServerLog, arm(file, "server")...)
 	h.Must(err)
 	h.Eventually("the supervisor to give up", func() error { _, err := h.Try("sh", "-c", "! kill -0 $0", strconv.Itoa(pid)); return err })
-	h.Contains(h.Run("cat", rig.ServerLog), "exec format error")
+	h.Contains(h.Run("cat", rig.ServerLog), "programs ", "files ")
 	at := func(name string) string { return dir + version.Build + "/" + name }
 
 	bare := func(v string) string { return strings.TrimPrefix(v, "v") }
 	for _, c := range []struct{ program, flag, want string }{
 		{"runc", "--version", "libseccomp: 2."}, {"containerd-shim-runc-v2", "-v", version.Containerd}, {"crictl", "--version", version.Crictl},
 		{"bridge", "", version.CNIPlugins}, {"host-local", "", version.CNIPlugins}, {"portmap", "", version.CNIPlugins}, {"bandwidth", "", version.CNIPlugins},
-		{"coredns", "-version", "linux/arm64"}, {"pause", "-v", version.Pause}, {"balancer", "-h", "Usage"}, {"sandbox", "", "sandbox"},
+		{"coredns", "-version", "linux/arm64"}, {"pause", "-v", version.Pause}, {"balancer", "-h", "usage: balancer"}, {"sandbox", "", "sandbox"},
 		{"kubelet", "--version", version.Kubernetes}, {"kube-proxy", "--version", version.Kubernetes},
 		{"containerd", "--version", version.Containerd}, {"etcd", "--version", bare(version.Etcd)},
 	} {
