@@ -109,16 +109,17 @@ func (n *Node) Reset(ctx context.Context, purge bool) error {
 // written. With purge that takes in the config, and what an earlier reset has kept.
 func (n *Node) Uninstall(ctx context.Context, purge bool) error {
 	l := n.layout
-	if state.HasNode(l) {
+	switch {
+	case state.HasNode(l):
 		if err := n.Reset(ctx, purge); err != nil {
 			return err
 		}
-	} else if purge && l.DataDir == config.DefaultDataDir {
+	case purge && l.DataDir == config.DefaultDataDir:
 		if err := n.purge(l.VolumesDir, l.ImagesDir, l.ManifestsDir); err != nil {
 			return err
 		}
 		_ = unix.Rmdir(l.DataDir)
-	} else if purge {
+	case purge:
 		n.logf("%s holds no node, so what is in it may be somebody else's, and is kept", l.DataDir)
 	}
 	if purge {
