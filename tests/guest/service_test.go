@@ -144,7 +144,7 @@ func TestService(t *testing.T) {
 
 // uninstall has a pod's mounts of a host directory and of a dead NFS server in the way, and another runtime at work.
 func uninstall(g guest, clean string) {
-	const volumes = "/var/lib/kubelet/pods/x/volumes"
+	const volumes = "/var/lib/kubelet/plugins/x" // the kubelet would delete an unknown pod's directory
 	g.Run("systemctl", "--no-block", "start", "keelson")
 	g.Prints("demo", "ps", "-eo", "comm")
 	g.Sh(`mkdir -p /srv/export /srv/precious /srv/root ` + volumes + `/nfs ` + volumes + `/bound
