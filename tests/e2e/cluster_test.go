@@ -138,7 +138,7 @@ func checkSecurity(h, other host) {
 	keys := 0
 	for _, dir := range []string{"/etc/kubernetes", "/var/lib/keelson/secrets", "/var/lib/keelson/config"} {
 		h.Must(filepath.WalkDir(h.Path(dir), func(path string, entry fs.DirEntry, err error) error {
-			if err != nil || entry.IsDir() {
+			if err != nil || !entry.Type().IsRegular() {
 				return err
 			}
 			content, err := os.ReadFile(path)

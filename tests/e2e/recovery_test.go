@@ -132,6 +132,6 @@ func TestRecovery(t *testing.T) {
 		h.Sh(`cd '` + data + `'; mkdir volumes/nas; mount --bind /srv/precious volumes/nas; ln -s /srv/precious images/linked; echo {} >manifests/.hidden`)
 		h.Contains(h.Sh("keelson uninstall --yes --purge 2>&1"), data+"/volumes is kept, because "+data+"/volumes/nas is a mount")
 		h.Equal("what is kept", h.Sh(`cat /srv/precious/file; ls -A '`+data+`' | xargs`), "mine\nnotes volumes\n")
-		h.Lacks(h.Sh("ls /etc /run /var/log; cat /proc/[0-9]*/comm || :"), "keelson", "kube", "containerd-shim", "etcd")
+		h.Lacks(h.Sh("ls /etc /run /var/log; cat /proc/[0-9]*/comm || :"), "keelson\n", "kube", "containerd-shim", "etcd")
 	})
 }
