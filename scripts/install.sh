@@ -327,7 +327,7 @@ start_detached() {
 }
 
 check_supervisor() {
-	! alive "$child" || return 0
+	[ -n "$child" ] && ! alive "$child" || return 0
 	tail -n "+$((${logged:-0} + 1))" "$log" | tail -n 30 >&2
 	fail "keelson $role has exited; remove the cause above, and run this again. The whole log is $log"
 }
@@ -341,14 +341,14 @@ await_health() {
 		# CPU that its API server needs. So each lasts as long as all before it.
 		span=$((now - began + 2))
 		[ "$span" -le $((deadline - now)) ] || span=$((deadline - now))
-		[ -n "$systemd" ] || check_supervisor
+		check_supervisor
 		if report=$("$binary" status --wait --timeout "${span}s" 2>/dev/null); then
 			printf '%s\n' "$report"
 			return 0
 		fi
 		pause
 	done
-	[ -n "$systemd" ] || check_supervisor
+	check_supervisor
 	"$binary" status >&2 || :
 	fail "the node is not healthy after $timeout s, and keeps trying; see 'keelson status' and 'keelson logs'"
 }
@@ -364,7 +364,7 @@ main() {
 	unset token
 	token=${KEELSON_TOKEN-}
 	unset KEELSON_TOKEN
-	work='' partial=''
+	work='' partial='' child=''
 	trap clean_up EXIT
 	trap 'exit 1' HUP INT PIPE TERM
 	umask 022

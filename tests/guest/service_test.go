@@ -109,6 +109,12 @@ func TestService(t *testing.T) {
 		g.Sh("mv /root/whole /usr/local/bin/keelson")
 		same(g)
 	})
+	g.step("the installed file repairs a committed build that is damaged", func(g guest) {
+		g.Sh("cd -P /var/lib/keelson/versions/*/; head -c -1000 keelson >cut; chmod 755 cut; mv cut keelson; systemctl restart keelson")
+		g.Contains(g.Run("journalctl", "-u", "keelson", "-g", "in its place"), "starting /usr/local/bin/keelson")
+		g.Run("cmp", "/usr/local/bin/keelson", "/var/lib/keelson/bin/keelson")
+		same(g)
+	})
 
 	shutDown := func(g guest, verb string) {
 		g.T.Helper()

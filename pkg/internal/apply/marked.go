@@ -2,8 +2,6 @@ package apply
 
 import (
 	"bytes"
-	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -37,7 +35,7 @@ func (t *Target) RemoveAbsent(logf func(format string, args ...any)) error {
 			continue
 		}
 		logf("removing %s, which the config no longer asks for", file.Path)
-		if err := os.Remove(file.Path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := durable.Remove(file.Path); err != nil {
 			return err
 		}
 		if err := durable.SyncDir(filepath.Dir(file.Path)); err != nil {

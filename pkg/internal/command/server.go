@@ -48,13 +48,14 @@ func (a *app) runNode(ctx context.Context, c *cli.Context, role cluster.Role, re
 		return err
 	}
 	onTrial := os.Getenv(launcher.TrialVariable) == build.Info.Build
-	if l := installed(); launcher.InUnit() && launcher.Committed(l) == build.Info.Build {
+	l := installed()
+	if launcher.InUnit() && launcher.Committed(l) == build.Info.Build {
 		if build.Warnings, err = node.StageInstalled(l); err != nil {
 			return err
 		}
 	}
 	// Before the config is read: it may have keys that only the other build knows.
-	if l := installed(); !onTrial && launcher.Owed(l, build.Info.Build) {
+	if !onTrial && launcher.Owed(l, build.Info.Build) {
 		return becomeCommitted(l, append([]string{launcher.Command, l.DataDir}, os.Args[1:]...))
 	}
 	sources := a.sources(c, role)

@@ -127,11 +127,9 @@ func (a *app) installSelf(l layout.Layout) error {
 
 func (a *app) startService(ctx context.Context, s service.Systemd, l layout.Layout, timeout time.Duration) error {
 	// A supervisor that was started by hand would keep the unit's from running.
-	held, err := teardown.Hold(ctx, l, a.progressf)
-	if err != nil {
+	if err := teardown.Hold(ctx, l, a.progressf, func(*teardown.Node) error { return nil }); err != nil {
 		return err
 	}
-	held.Close()
 	began := time.Now()
 	waiting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -158,12 +156,7 @@ func (a *app) stoppedCommand() *cli.Command {
 				if ending, err := s.Ending(c.Context); !ending || !state.HasNode(installed()) {
 					return err
 				}
-				held, err := teardown.Hold(c.Context, installed(), a.journalf)
-				if err != nil {
-					return err
-				}
-				defer held.Close()
-				return held.Stop(c.Context, true)
+				return teardown.Hold(c.Context, installed(), a.journalf, func(held *teardown.Node) error { return held.Stop(c.Context, true) })
 			})
 		},
 	}

@@ -42,10 +42,5 @@ func (a *app) holding(ctx context.Context, l layout.Layout, do func(*teardown.No
 	if err := service.With(ctx, func(s service.Systemd) error { return s.Stop(ctx, service.Unit) }); err != nil {
 		a.progressf("warning: %v", err)
 	}
-	held, err := teardown.Hold(ctx, l, a.progressf)
-	if err != nil {
-		return err
-	}
-	defer held.Close()
-	return do(held)
+	return teardown.Hold(ctx, l, a.progressf, do)
 }

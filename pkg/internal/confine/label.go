@@ -24,7 +24,7 @@ import (
 // stamp does not name this policy. With no labels the stamp goes, because what is written from now on has none.
 func Label(ctx context.Context, l layout.Layout, policy string, labels []layout.Label) error {
 	if len(labels) == 0 {
-		return remove(l.SELinuxLabelStamp)
+		return durable.Remove(l.SELinuxLabelStamp)
 	}
 	if err := equate(policy, l.DataDir); err != nil {
 		return err
@@ -44,14 +44,14 @@ func label(ctx context.Context, l layout.Layout, policy string, labels []layout.
 		return err
 	}
 	// A walk stays out of what has a label of its own, and of mounts, which are pods' or may not answer.
-	t := tree{apart: map[string]bool{}}
+	apart := map[string]bool{}
 	for _, mount := range mounts {
-		t.apart[mount.Mountpoint] = true
+		apart[mount.Mountpoint] = true
 	}
 	var present []layout.Label
 	for _, label := range labels {
 		if label.Path, err = filepath.EvalSymlinks(label.Path); err == nil {
-			t.apart[label.Path], present = true, append(present, label)
+			apart[label.Path], present = true, append(present, label)
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
@@ -59,7 +59,7 @@ func label(ctx context.Context, l layout.Layout, policy string, labels []layout.
 	for _, label := range present {
 		if string(stamped) == stamp && typeOf(label.Path) == label.Type {
 			continue
-		} else if err := t.label(ctx, label.Path, label.Type, !label.Shallow); err != nil {
+		} else if err := labelTree(ctx, apart, label.Path, label.Type, !label.Shallow); err != nil {
 			return fmt.Errorf("give %s the SELinux type %s: %w", label.Path, label.Type, err)
 		}
 	}
@@ -69,21 +69,17 @@ func label(ctx context.Context, l layout.Layout, policy string, labels []layout.
 	return durable.WriteFile(l.SELinuxLabelStamp, []byte(stamp), 0o644)
 }
 
-type tree struct {
-	apart map[string]bool
-}
-
-// label does a directory last, so that one whose walk was cut short is walked again.
-func (t tree) label(ctx context.Context, path, kind string, deep bool) error {
+// labelTree does a directory last, so that one whose walk was cut short is walked again.
+func labelTree(ctx context.Context, apart map[string]bool, path, kind string, deep bool) error {
 	var entries []fs.DirEntry
 	if deep {
 		entries, _ = os.ReadDir(path) // it may be a file
 	}
 	for _, entry := range entries {
 		inner := filepath.Join(path, entry.Name())
-		if t.apart[inner] || typeOf(inner) == layout.PodFileType {
+		if apart[inner] || typeOf(inner) == layout.PodFileType {
 			continue
-		} else if err := errors.Join(ctx.Err(), t.label(ctx, inner, kind, entry.IsDir())); err != nil {
+		} else if err := errors.Join(ctx.Err(), labelTree(ctx, apart, inner, kind, entry.IsDir())); err != nil {
 			return err
 		}
 	}
@@ -101,13 +97,4 @@ func typeOf(path string) string {
 		return fields[2]
 	}
 	return ""
-}
-
-func remove(path string) error {
-	if err := os.Remove(path); errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	return durable.SyncDir(filepath.Dir(path))
 }

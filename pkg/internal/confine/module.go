@@ -62,7 +62,7 @@ func RemoveModule(ctx context.Context, l layout.Layout, logf func(format string,
 		return nil
 	}
 	logf("Taking Keelson's module out of the SELinux policy.")
-	if err := errors.Join(remove(l.SELinuxLabelStamp), setEquivalent(policy, config.DefaultDataDir)); err != nil {
+	if err := errors.Join(durable.Remove(l.SELinuxLabelStamp), setEquivalent(policy, config.DefaultDataDir)); err != nil {
 		return err
 	}
 	if err := run(ctx, "semodule", "-X", priority, "-r", module); err != nil {

@@ -22,7 +22,7 @@ import (
 // stop ends a containerd that is not: no pod from after that time may be one of its making.
 func Stamp(l layout.Layout, confined bool, stop func() error) error {
 	if !confined {
-		return remove(l.ContainerdConfinedSinceStamp)
+		return durable.Remove(l.ContainerdConfinedSinceStamp)
 	} else if _, err := since(l.NodeLayout); err == nil {
 		return nil
 	} else if err := stop(); err != nil {

@@ -120,6 +120,16 @@ func Rename(from, to string) error {
 	return SyncDir(filepath.Dir(to))
 }
 
+// Remove deletes a file, link or empty directory that may be absent.
+func Remove(path string) error {
+	if err := os.Remove(path); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return SyncDir(filepath.Dir(path))
+}
+
 // SyncDir makes the names in a directory durable.
 func SyncDir(dir string) error {
 	file, err := os.Open(dir)

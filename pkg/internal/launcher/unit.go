@@ -1,9 +1,7 @@
 package launcher
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -45,26 +43,19 @@ func passOver(l layout.Layout, candidate string) error {
 	}
 	defer file.Close()
 	if file.ID() == candidate {
-		return forgetPassedOver(l)
+		return durable.Remove(passedOverPath(l))
 	}
 	return durable.WriteFile(passedOverPath(l), []byte(file.ID()+"\n"), 0o644)
-}
-
-func forgetPassedOver(l layout.Layout) error {
-	if err := os.Remove(passedOverPath(l)); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
 }
 
 // Prefer has the unit try the installed file, even if it was passed over, or start it if the committed build is damaged.
 func Prefer(l layout.Layout) error {
 	if Committed(l) != "" && !CanFallBack(l, "") {
-		if err := os.Remove(l.UnitBinDir); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := durable.Remove(l.UnitBinDir); err != nil {
 			return err
 		}
 	}
-	return forgetPassedOver(l)
+	return durable.Remove(passedOverPath(l))
 }
 
 // StageInstalled makes the installed file the candidate, if it is new. Its caller holds the node's lock.

@@ -15,7 +15,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -133,7 +132,7 @@ func Problems(l layout.Layout) health.Problems {
 
 // tidy ends a trial that has succeeded. Of the builds, it keeps the committed one and the one before.
 func tidy(l layout.Layout, previous string) error {
-	if err := os.Remove(trialPath(l)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := durable.Remove(trialPath(l)); err != nil {
 		return err
 	}
 	entries, err := os.ReadDir(l.VersionsDir)

@@ -126,7 +126,7 @@ func (r *reader) next(ctx context.Context, count int) ([]byte, error) {
 	var text []byte
 	for _, p := range slices.Backward(r.parts) {
 		// Rotation cuts anywhere, so a line is whole only once the end of the one before it has been seen.
-		if count >= 0 && bytes.Count(text, []byte("\n")) > count {
+		if count == 0 && !r.container || count >= 0 && bytes.Count(text, []byte("\n")) > count {
 			p.offset = p.info.Size()
 			continue
 		}

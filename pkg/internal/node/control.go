@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/durable"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/state"
@@ -29,7 +30,7 @@ const (
 
 // listenControl needs the lock to be held, since it replaces a socket that is left over.
 func listenControl(ctx context.Context, l layout.Layout) (net.Listener, error) {
-	if err := os.Remove(l.ControlSocket); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := durable.Remove(l.ControlSocket); err != nil {
 		return nil, err
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "unix", l.ControlSocket)

@@ -3,9 +3,7 @@ package service
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -86,7 +84,7 @@ func placeUnit(dir, unit string, packaged bool, logf func(format string, args ..
 		logf("Your %s is now %s. Put what you need of it into a drop-in, with `systemctl edit %[1]s`.", unit, aside)
 	}
 	if packaged {
-		return removeFile(path)
+		return durable.Remove(path)
 	}
 	content, err := packaging.Unit(unit)
 	if err != nil {
@@ -140,17 +138,10 @@ func (s Systemd) Uninstall(ctx context.Context) error {
 	}
 	for _, unit := range units() {
 		if have, _ := os.ReadFile(filepath.Join(LocalUnits, unit)); isOurs(have) {
-			if err := removeFile(filepath.Join(LocalUnits, unit)); err != nil {
+			if err := durable.Remove(filepath.Join(LocalUnits, unit)); err != nil {
 				return err
 			}
 		}
 	}
 	return s.conn.ReloadContext(ctx)
-}
-
-func removeFile(path string) error {
-	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
 }

@@ -37,13 +37,6 @@ func (r record) write(dir string) error {
 	return durable.WriteFile(RecordPath(dir, r.Spec.Name), content, 0o600)
 }
 
-func removeRecord(dir, name string) error {
-	if err := os.Remove(RecordPath(dir, name)); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
-}
-
 func readRecords(dir string) ([]record, error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {

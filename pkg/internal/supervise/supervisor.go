@@ -16,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"keelson.dev/keelson/pkg/internal/durable"
 	"keelson.dev/keelson/pkg/internal/process"
 )
 
@@ -162,7 +163,7 @@ func (s *Supervisor) Stop(ctx context.Context, name string) error {
 	if err := s.end(ctx, c); err != nil {
 		return err
 	}
-	return removeRecord(s.recordDir, name)
+	return durable.Remove(RecordPath(s.recordDir, name))
 }
 
 func (s *Supervisor) replace(ctx context.Context, c *child, spec Spec) error {

@@ -26,23 +26,24 @@ const (
 	podsTimeout     = 3 * cri.MaxGrace * time.Second
 )
 
-// Node is a node that is held still: nothing can start it until it is closed.
+// Node is a node that is held still: nothing can start it while its lock is held.
 type Node struct {
 	layout layout.Layout
 	logf   func(format string, args ...any)
-	lock   *os.File
 }
 
-// Hold ends the supervisor, if one is running, and takes its lock.
-func Hold(ctx context.Context, l layout.Layout, logf func(format string, args ...any)) (*Node, error) {
+// Hold ends the supervisor, if one is running, and calls do with its lock held.
+func Hold(ctx context.Context, l layout.Layout, logf func(format string, args ...any), do func(*Node) error) error {
 	for holder := (process.ID{}); ; {
 		lock, err := supervise.Lock(l.Lock)
 		var held *supervise.HeldError
-		if !errors.As(err, &held) {
-			return &Node{layout: l, logf: logf, lock: lock}, err
-		}
-		if held.PID == 0 {
-			return nil, errors.New("keelson runs in another process namespace; stop it from there")
+		switch {
+		case err == nil:
+			return errors.Join(do(Held(l, logf)), lock.Close())
+		case !errors.As(err, &held):
+			return err
+		case held.PID == 0:
+			return errors.New("keelson runs in another process namespace; stop it from there")
 		}
 		id, err := process.Identify(held.PID)
 		// Signalled only once it is seen to hold the lock after it was identified, in case its id changed hands.
@@ -52,18 +53,15 @@ func Hold(ctx context.Context, l layout.Layout, logf func(format string, args ..
 		}
 		holder = id
 		if err != nil && !errors.Is(err, process.ErrGone) {
-			return nil, fmt.Errorf("stop the supervisor: %w", err)
+			return fmt.Errorf("stop the supervisor: %w", err)
 		}
 	}
 }
 
-// Held returns the node of a caller that has its lock already. It is not to be closed.
+// Held returns the node of a caller that has its lock already.
 func Held(l layout.Layout, logf func(format string, args ...any)) *Node {
 	return &Node{layout: l, logf: logf}
 }
-
-// Close lets the node be started again.
-func (n *Node) Close() error { return n.lock.Close() }
 
 // signalAndWait ends a process. With no grace, it kills it outright.
 func signalAndWait(ctx context.Context, id process.ID, grace time.Duration) error {

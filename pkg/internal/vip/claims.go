@@ -85,10 +85,7 @@ func readClaims(path string) (claims, error) {
 
 func (cs claims) write(path string) error {
 	if len(cs) == 0 {
-		if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-		return nil
+		return durable.Remove(path)
 	}
 	content, err := json.Marshal(claimsFile{claimsFormat, cs})
 	if err != nil {
