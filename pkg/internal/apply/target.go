@@ -3,6 +3,7 @@ package apply
 
 import (
 	"crypto/sha256"
+	"crypto/x509"
 	"encoding/hex"
 	"fmt"
 	"io"
@@ -32,6 +33,8 @@ type Target struct {
 	StaticPods map[string]StaticPod
 	Absent     []render.MarkedFile
 	Sysctls    []profile.Sysctl
+	// Certificates are those among Files.
+	Certificates []*x509.Certificate
 	// Stale is what the plan's exclusive directories hold and should not.
 	Stale []string
 }
@@ -54,6 +57,7 @@ func Resolve(plan *render.Plan, issuer pki.Issuer, now time.Time) (*Target, erro
 		if err != nil {
 			return nil, err
 		}
+		t.Certificates = append(t.Certificates, pki.CertificateIn(pair.Cert))
 		t.Files = append(t.Files,
 			render.File{Path: c.Stem + ".key", Mode: 0o600, Owner: c.Owner, Content: pair.Key, Secret: true},
 			render.File{Path: c.Stem + ".crt", Mode: 0o644, Content: pair.Cert, Secret: true})
@@ -70,9 +74,11 @@ func Resolve(plan *render.Plan, issuer pki.Issuer, now time.Time) (*Target, erro
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", k.Path, err)
 		}
+		t.Certificates = append(t.Certificates, pki.CertificateIn(content))
 		t.Files = append(t.Files, render.File{Path: k.Path, Mode: k.Mode, Group: k.Group, Content: content, Secret: true})
 	}
 
+	t.Certificates = slices.DeleteFunc(t.Certificates, func(c *x509.Certificate) bool { return c == nil }) // an agent's, yet to be asked for
 	t.Stale = stale(plan.Exclusive, t.Files)
 
 	contents := map[string][]byte{}

@@ -103,6 +103,11 @@ type View struct {
 	// Secrets names the profiles' secrets that every server has, and Keyring is the keyring's revision. Only servers know them.
 	Secrets []string `json:"secrets,omitempty"`
 	Keyring int      `json:"keyring,omitempty"`
+	// Epoch is 0 until the cluster is restored, and rises each time.
+	Epoch int64 `json:"epoch,omitempty"`
+	Skew  Skew  `json:"skew,omitzero"`
+	// Upgrading is set while the operator may have orders for a node.
+	Upgrading bool `json:"upgrading,omitempty"`
 	// Turn names the server that is restarting for a change of settings. It is not stored.
 	Turn string `json:"-"`
 }
@@ -117,7 +122,7 @@ type Peer struct {
 
 // Public is the view without what only servers know.
 func (v View) Public() View {
-	public := View{Settings: v.Settings}
+	public := View{Settings: v.Settings, Epoch: v.Epoch, Skew: v.Skew, Upgrading: v.Upgrading}
 	for _, server := range v.Servers {
 		public.Servers = append(public.Servers, Peer{Name: server.Name, Address: server.Address})
 	}

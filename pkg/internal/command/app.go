@@ -46,6 +46,7 @@ func Main(d Distribution, args []string) int {
 	} else if d.Programs[name] != nil || name == "crictl" {
 		return a.exitCode(a.runProgram(name, args[1:]))
 	}
+	a.giveWay(args[1:])
 	var err error
 	a.Stacks = withoutReplaced(d.Stacks)
 	if a.operations, err = a.validate(); err != nil {
@@ -68,8 +69,9 @@ func (a *app) root() *cli.App {
 				a.runCommand(cluster.Agent, "run an agent: a node that only takes workloads"),
 				a.launchCommand(), a.serviceCommand(), a.stoppedCommand(), a.selinuxCommand(),
 				forScripts(a.serviceCommand()), forScripts(a.selinuxCommand()), a.stopCommand(), a.resetCommand(), a.uninstallCommand(), a.sandboxCommand()),
-			category("Look", a.statusCommand(), a.logsCommand(), a.planCommand(), a.checkCommand(), a.auditCommand(), a.profileCommand(), a.versionCommand()),
-			category("Manage", a.tokenCommand(), a.nodeCommand(), a.secretsCommand(), a.configCommand(), a.stackCommand(), a.imageCommand(), a.mcpCommand(),
+			category("Look", a.statusCommand(), a.logsCommand(), a.planCommand(), forScripts(a.planCommand()), a.checkCommand(), a.diagnoseCommand(), a.auditCommand(), a.profileCommand(), a.versionCommand()),
+			category("Manage", a.tokenCommand(), a.nodeCommand(), a.secretsCommand(), a.certCommand(), a.kubeconfigCommand(),
+				a.snapshotCommand(), a.repairCommand(), a.upgradeCommand(), a.rollbackCommand(), a.configCommand(), a.stackCommand(), a.imageCommand(), a.mcpCommand(),
 				a.completionCommand(), a.completeCommand(), a.manualCommand()),
 			category("Build", a.bundleCommand(), a.scaffoldCommand()),
 			category("Tools, pointed at this node", a.toolCommands()...),
@@ -93,7 +95,7 @@ func (a *app) root() *cli.App {
 	return root
 }
 
-// forScripts is a command under a second name, for the install script: a distribution may have taken the first.
+// forScripts is a command under a second name, for the install script or another build: a distribution may have taken the first.
 func forScripts(command *cli.Command) *cli.Command {
 	command.Name, command.Hidden = "__"+command.Name, true
 	return command

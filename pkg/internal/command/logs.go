@@ -22,6 +22,13 @@ func logNames() []string {
 	return slices.Concat(childLogs(), render.ControlPlane(), []string{render.KubeVIP, coredns.Name, render.MetricsServer})
 }
 
+func logOf(l layout.Layout, name string) logs.Source {
+	if slices.Contains(childLogs(), name) {
+		return logs.Child(l, name)
+	}
+	return logs.Pod(l, name)
+}
+
 func (a *app) logsCommand() *cli.Command {
 	return &cli.Command{
 		Name: "logs", Usage: "print a component's log, or the supervisor's", ArgsUsage: "[COMPONENT]",
@@ -41,11 +48,7 @@ func (a *app) logsCommand() *cli.Command {
 			if err := needRoot("reading a node's logs"); err != nil {
 				return err
 			}
-			source := logs.Pod(l, name)
-			if slices.Contains(childLogs(), name) {
-				source = logs.Child(l, name)
-			}
-			if err := source.Print(c.Context, a.stdout, c.Int("lines"), c.Bool("follow")); err != nil {
+			if err := logOf(l, name).Print(c.Context, a.stdout, c.Int("lines"), c.Bool("follow")); err != nil {
 				return fmt.Errorf("%s: %w", name, err)
 			}
 			return nil

@@ -60,12 +60,17 @@ func yesFlag() cli.Flag {
 	return &cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Usage: "do not ask", DisableDefaultText: true}
 }
 
+func (a *app) atTerminal() bool {
+	file, ok := a.stdin.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
 // confirm asks before something is destroyed. With nobody there to ask, it wants --yes.
 func (a *app) confirm(c *cli.Context, consequence string) error {
 	if c.Bool("yes") {
 		return nil
 	}
-	if file, ok := a.stdin.(*os.File); !ok || !term.IsTerminal(int(file.Fd())) {
+	if !a.atTerminal() {
 		return usagef(c, "this %s; pass --yes to go ahead", consequence)
 	}
 	fmt.Fprintf(a.stderr, "This %s. Go ahead? [y/N] ", consequence)

@@ -15,10 +15,10 @@ func purgeFlag(also string) cli.Flag {
 }
 
 func (a *app) resetCommand() *cli.Command {
-	const purged = "volumes, image archives, manifests and audit logs"
+	const purged = "volumes, snapshots, image archives, manifests and audit logs"
 	return &cli.Command{
 		Name: "reset", Usage: "stop the node and delete it, with the cluster's data", Flags: nodeFlags(yesFlag(), purgeFlag(purged)),
-		Description: "The config is kept, and so are volumes and other files of yours in the data directory.",
+		Description: "The config is kept, and so are volumes, snapshots and other files of yours in the data directory.",
 		Action: func(c *cli.Context) error {
 			l, err := a.nodeLayout(c)
 			if err != nil {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
@@ -26,7 +28,10 @@ func (a *app) runCommand(role cluster.Role, usage string) *cli.Command {
 			"until `keelson stop`, and the next `keelson " + string(role) + "` adopts it.",
 		Flags: configFlagsOf(role),
 		Action: withSignals(func(ctx context.Context, c *cli.Context, reload <-chan os.Signal) error {
-			err := a.runNode(ctx, c, role, reload)
+			err := node.ErrRestart
+			for errors.Is(err, node.ErrRestart) {
+				err = a.runNode(ctx, c, role, reload)
+			}
 			// The installed file can repair the committed build.
 			if path := launcher.Installed(installed()); (errors.Is(err, payload.ErrDamaged) || errors.Is(err, payload.ErrMissing)) &&
 				launcher.InUnit() && os.Getenv(launcher.TrialVariable) == "" && path != "" && !isSelf(path) {
@@ -84,6 +89,36 @@ func (a *app) launchCommand() *cli.Command {
 			}
 			return becomeCommitted(l, args)
 		}),
+	}
+}
+
+// giveWay has a file that the node has moved on from become the committed build: as a node, wherever the file is, and as
+// the installed file for every command that is about the node. It returns if this file is to go on.
+func (a *app) giveWay(args []string) {
+	ownAffairs := []string{"service", "selinux", "uninstall", "bundle", "sandbox", "scaffold"}
+	if len(args) == 0 || strings.HasPrefix(args[0], "__") || slices.Contains(ownAffairs, args[0]) || os.Getenv(launcher.TrialVariable) != "" {
+		return
+	}
+	l, asNode := installed(), cluster.Role(args[0]).Valid()
+	passed := launcher.PassedOver(l)
+	if len(passed) == 0 || !asNode && !isSelf(launcher.Installed(l)) {
+		return
+	}
+	self, err := payload.OpenSelf()
+	if err != nil {
+		return
+	}
+	defer self.Close()
+	if !slices.Contains(passed, self.ID()) || launcher.Committed(l) == self.ID() {
+		return
+	} else if !asNode {
+		// One that is cut short would crash, where this one could still help.
+		if committed, err := payload.Open(launcher.Executable(l)); err == nil && committed.Close() == nil {
+			_ = becomeCommitted(l, args)
+		}
+	} else if launcher.CanFallBack(l, self.ID()) {
+		a.journalf("The node has moved on from this file, so the build %s runs it. `keelson rollback` and `keelson upgrade` change that.", launcher.Committed(l))
+		a.progressf("warning: %v", becomeCommitted(l, args))
 	}
 }
 

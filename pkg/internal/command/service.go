@@ -20,6 +20,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/launcher"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/logs"
+	"keelson.dev/keelson/pkg/internal/node"
 	"keelson.dev/keelson/pkg/internal/payload"
 	"keelson.dev/keelson/pkg/internal/service"
 	"keelson.dev/keelson/pkg/internal/state"
@@ -130,12 +131,14 @@ func (a *app) startService(ctx context.Context, s service.Systemd, l layout.Layo
 	if err := teardown.Hold(ctx, l, a.progressf, func(*teardown.Node) error { return nil }); err != nil {
 		return err
 	}
-	began := time.Now()
+	began, first := time.Now(), !state.HasNode(l)
 	waiting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	switch err := s.Restart(waiting, a.progressf); {
 	case err == nil:
-		a.progressf("The node is up.")
+		if a.progressf("The node is up."); first && state.Installed(l).Role == cluster.Server {
+			a.progressf("%s", node.KeepTheKey(installed()))
+		}
 		return nil
 	case waiting.Err() != nil:
 		return fmt.Errorf("the node is not up after %s, and keeps trying; see `keelson status`", time.Since(began).Round(time.Second))

@@ -149,7 +149,7 @@ func (a *app) renderStacks(ctx context.Context, c *cli.Context) error {
 			} else if unit.Disabled && c.NArg() > 0 {
 				a.progressf("%s is disabled", unit.Name)
 			}
-			objects, err := unit.Render(ctx, wishes.Input.Build.Kubernetes)
+			objects, err := unit.Render(ctx, wishes.Input.Base().Kubernetes)
 			all, wishes.Faults = append(all, objects...), append(wishes.Faults, err)
 		}
 		text, err := manifest.YAML(all)

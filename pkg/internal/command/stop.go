@@ -27,14 +27,17 @@ func (a *app) stopCommand() *cli.Command {
 			if err := a.holding(c.Context, l, func(held *teardown.Node) error { return held.Stop(c.Context, true) }); err != nil {
 				return err
 			}
-			start := "keelson " + string(cmp.Or(state.Installed(l).Role, cluster.Server))
-			if service.Enabled() {
-				start = "systemctl start keelson"
-			}
-			a.progressf("The node is stopped. `%s` starts it again.", start)
+			a.progressf("The node is stopped. `%s` starts it again.", startCommand(l))
 			return nil
 		},
 	}
+}
+
+func startCommand(l layout.Layout) string {
+	if service.Enabled() {
+		return "systemctl start keelson"
+	}
+	return "keelson " + string(cmp.Or(state.Installed(l).Role, cluster.Server))
 }
 
 // holding runs do while nothing can start the node. The unit goes first, since it would start the supervisor again.

@@ -104,7 +104,7 @@ func (a *app) issue(c *cli.Context, on admin, like func(*registry.Contents) (reg
 	format := token.Token.Text
 	if c.Bool("print-install") {
 		key, keyErr := state.LoadNodeKey(on.layout, on.record)
-		checksum, err := payload.Checksum(launcher.Executable(on.layout))
+		checksum, err := payload.Checksum(launcher.Path(on.layout, launcher.Base(on.layout).Build))
 		if err := cmp.Or(keyErr, err); err != nil {
 			return err
 		}

@@ -15,7 +15,7 @@ import (
 )
 
 func (a *app) uninstallCommand() *cli.Command {
-	const purged = "/etc/keelson, volumes, image archives, manifests and audit logs"
+	const purged = "/etc/keelson, volumes, snapshots, image archives, manifests and audit logs"
 	return &cli.Command{
 		Name: "uninstall", Usage: "delete the node as reset does, and remove the service, the SELinux module and /usr/local/bin/keelson",
 		Flags: nodeFlags(yesFlag(), purgeFlag(purged)),

@@ -98,7 +98,7 @@ func descend(commands []*cli.Command, words []string) (command *cli.Command, res
 // flagsFirst lets flags follow arguments, as in `logs kubelet -f`. The library stops at the first argument.
 func flagsFirst(commands []*cli.Command, words []string) []string {
 	command, rest := descend(commands, words)
-	if command == nil || command.SkipFlagParsing || len(command.Subcommands) > 0 || strings.HasSuffix(command.ArgsUsage, commandArgs) {
+	if command == nil || command.SkipFlagParsing || len(command.Subcommands) > 0 && command.ArgsUsage == "" || strings.HasSuffix(command.ArgsUsage, commandArgs) {
 		return words
 	}
 	takesValue := func(word string) bool {

@@ -18,10 +18,14 @@ func (c converter) convert(name string, given peerKey) {
 		"disable-network-policy":            {"disable", cluster.NetworkPolicy},
 		"disable-kube-proxy":                {"disable", cluster.KubeProxy},
 		"disable-scheduler":                 {"disable", cluster.Scheduler},
+		"etcd-disable-snapshots":            {"snapshots.schedule", ScheduleOff},
 		"disable-default-registry-endpoint": {"registries.fallback", "false"},
 	}
 	needless := map[string]string{
 		"cluster-init":             "every server has etcd",
+		"etcd-s3":                  "snapshots.s3.bucket turns it on",
+		"etcd-s3-access-key":       "put it into the file that snapshots.s3.credentialsFile names",
+		"etcd-s3-secret-key":       "put it into the file that snapshots.s3.credentialsFile names",
 		"secrets-encryption":       "Secrets are always encrypted",
 		"disable-cloud-controller": "Keelson runs none",
 		"disable-helm-controller":  "Keelson runs none",

@@ -97,3 +97,12 @@ func explain(err error) string {
 	}
 	return err.Error()
 }
+
+// ReadText reads a small file of the user's, however it was saved, as UTF-8 with LF at the end of each line.
+func ReadText(path string) (string, error) {
+	content, err := readFile(path)
+	if err != nil {
+		return "", fmt.Errorf("cannot read %s: %s", path, explain(err))
+	}
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "").Replace(toUTF8(content)), nil
+}

@@ -22,6 +22,7 @@ func (l *loader) reconcile() {
 	l.reconcileResources()
 	l.together("credentialProvider.config", "credentialProvider.binDir")
 	l.reconcileOIDC()
+	l.reconcileUpkeep()
 	for _, name := range []string{"snapshotter", "runtimes", "pauseImage", "selinux"} {
 		if l.Given("runtimeEndpoint") && l.Given(name) {
 			l.fail(l.origins[name], "%s has no effect with runtimeEndpoint (%s); set it in that containerd's own config", name, l.Origin("runtimeEndpoint"))

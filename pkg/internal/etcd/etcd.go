@@ -11,6 +11,7 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
 
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/supervise"
@@ -30,6 +31,12 @@ func Connect(address string, config *tls.Config) (*Member, error) {
 		grpc.WithNoProxy(),
 		supervise.Reconnect())
 	return &Member{conn: conn, config: config}, err
+}
+
+// ConnectSocket is Connect for a private etcd on a Unix socket.
+func ConnectSocket(path string) (*Member, error) {
+	conn, err := grpc.NewClient("unix://"+path, grpc.WithTransportCredentials(insecure.NewCredentials()), supervise.Reconnect())
+	return &Member{conn: conn}, err
 }
 
 // At prepares a connection to the member on another server, with the same credentials.

@@ -69,6 +69,7 @@ type Status struct {
 	Role       string      `json:"role,omitempty"`
 	Address    string      `json:"address,omitempty"`
 	Version    string      `json:"version,omitempty"`
+	Build      string      `json:"build,omitempty"`
 	Profile    string      `json:"profile,omitempty"`
 	PID        int         `json:"pid,omitempty"`
 	Components []Component `json:"components"`

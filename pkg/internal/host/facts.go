@@ -82,8 +82,8 @@ func Gather(l layout.Layout, resolvConf string) (Facts, error) {
 	facts.Network, errs[0] = ReadNetwork()
 	facts.Resolver, errs[1] = ReadResolver("/", resolvConf)
 	facts.CgroupV1, facts.Controllers, errs[2] = cgroups()
-	facts.DataDisk, errs[3] = disk(l.ContainerdRoot)
-	facts.KubeletDisk, errs[4] = disk(l.KubeletDir)
+	facts.DataDisk, errs[3] = ReadDisk(l.ContainerdRoot)
+	facts.KubeletDisk, errs[4] = ReadDisk(l.KubeletDir)
 	return facts, errors.Join(errs[:]...)
 }
 
@@ -160,11 +160,12 @@ func cgroups() (v1 bool, controllers []string, err error) {
 	return true, slices.Compact(controllers), err
 }
 
-func disk(dir string) (Disk, error) {
+// ReadDisk looks at the file system of a directory, which need not exist yet.
+func ReadDisk(dir string) (Disk, error) {
 	var stat unix.Statfs_t
 	err := unix.Statfs(dir, &stat)
 	if dir != "/" && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)) {
-		return disk(filepath.Dir(dir))
+		return ReadDisk(filepath.Dir(dir))
 	} else if err != nil {
 		return Disk{}, fmt.Errorf("look at the file system of %s: %w", dir, err)
 	}

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/config"
+	"keelson.dev/keelson/pkg/internal/pki"
 	"keelson.dev/keelson/pkg/internal/registry"
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/shared"
@@ -27,7 +29,7 @@ func (c *Cluster) describe(ctx context.Context, who caller, in application) (Des
 		return Description{}, err
 	}
 	admitted, err := contents.Admit(who.credential, in.Role, time.Now())
-	return Description{Kubernetes: c.Kubernetes, Fixed: c.Fixed, View: contents.View().Public(), Proof: admitted.Proof}, err
+	return Description{Kubernetes: c.Kubernetes, Fixed: c.Fixed, View: contents.View().Public(), CA: string(pki.PEM(c.Secrets.CA())), Proof: admitted.Proof}, err
 }
 
 func (c *Cluster) admit(ctx context.Context, who caller, in application) (admission, error) {
@@ -84,11 +86,12 @@ func (c *Cluster) follow(ctx context.Context, who caller, in application) (clust
 }
 
 func (c *Cluster) sign(ctx context.Context, who caller, in pemMessage) (pemMessage, error) {
-	_, node, err := c.identify(ctx, who)
+	contents, node, err := c.identify(ctx, who)
 	if err != nil {
 		return pemMessage{}, err
 	}
-	certificate, err := c.Secrets.SignRequest([]byte(in.PEM), render.IdentitiesOf(node.Name, node.KeyID, node.Addresses).All(), time.Now())
+	issuer := c.Secrets.On(pki.Terms{Lifetime: config.Duration(contents.Settings["certificates.lifetime"])})
+	certificate, err := issuer.SignRequest([]byte(in.PEM), render.IdentitiesOf(node.Name, node.KeyID, node.Addresses).All(), time.Now())
 	if err != nil {
 		return pemMessage{}, registry.Refuse("certificate-refused", "a node gets only its own certificates", "no certificate for %s: %v", node.Name, err)
 	}

@@ -26,6 +26,9 @@ const (
 	certificateRoute = "/v1/certificate"
 	learnerRoute     = "/v1/etcd/learner"
 	promotionRoute   = "/v1/etcd/promotion"
+	epochRoute       = "/v1/epoch"
+	reportRoute      = "/v1/report"
+	buildsRoute      = "/v1/builds/"
 	installRoute     = "/install.sh"
 	binaryRoute      = "/keelson"
 )
@@ -42,6 +45,8 @@ type Description struct {
 	Kubernetes string        `json:"kubernetes"`
 	Fixed      cluster.Fixed `json:"fixed"`
 	View       cluster.View  `json:"view"`
+	// CA is the cluster's, in PEM.
+	CA string `json:"ca,omitempty"`
 	// Proof is what the cluster owes for a chosen token.
 	Proof string `json:"proof,omitempty"`
 }

@@ -41,8 +41,11 @@ type Server struct {
 	Certificate func() (*tls.Certificate, error)
 	// Cluster returns nil until the server has taken its own place in the cluster.
 	Cluster func() *Cluster
-	// Executable is the path of the file that the server hands out.
-	Executable string
+	// Executable returns the path of the file that the server hands out to new nodes, and Build that of an installed build.
+	Executable func() string
+	Build      func(id string) string
+	// Hear is given another server's notice, and returns this one's.
+	Hear func(Notice) Notice
 }
 
 // Serve answers until ctx ends.
@@ -54,9 +57,12 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) {
 	routes.Handle("POST "+certificateRoute, handle(s, (*Cluster).sign))
 	routes.Handle("POST "+learnerRoute, handle(s, (*Cluster).addLearner))
 	routes.Handle("POST "+promotionRoute, handle(s, (*Cluster).promote))
+	routes.Handle("POST "+reportRoute, handle(s, (*Cluster).report))
+	routes.HandleFunc("POST "+epochRoute, s.swapNotices)
 	routes.HandleFunc("POST "+render.DenyRoute, deny)
 	routes.HandleFunc("GET "+installRoute, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, scripts.Install()) })
-	routes.Handle("GET "+binaryRoute, limitDownloads(func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, s.Executable) }))
+	routes.Handle("GET "+binaryRoute, limitDownloads(func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, s.Executable()) }))
+	routes.Handle("GET "+buildsRoute+"{id}", limitDownloads(s.sendBuild))
 
 	server := &http.Server{
 		Handler:     limitRate(routes),

@@ -39,8 +39,7 @@ func Approach(ctx context.Context, server string, t token.Token, role cluster.Ro
 		Code: "token-cluster", Severity: health.Error, Message: "the token is for another cluster than the one at " + server,
 		Fix: fmt.Sprintf("check the address; or make a token with `keelson token create --role %s` on that server", role),
 	}}
-	// The pin covers only the key. The key's own signature covers the rest of what the node will keep.
-	if !t.Chosen() && t.Pin != token.Pin(ca) || ca.CheckSignatureFrom(ca) != nil {
+	if !t.Chosen() && t.Pin != token.Pin(ca) {
 		return nil, another
 	}
 	v := &Visit{CA: ca, server: server, role: role}
@@ -50,7 +49,9 @@ func Approach(ctx context.Context, server string, t token.Token, role cluster.Ro
 	if err := v.call(ctx, nil, clusterRoute, application{Role: role}, &v.Description); err != nil {
 		return nil, err
 	}
-	if subtle.ConstantTimeCompare([]byte(v.Proof), []byte(v.credential.Proof)) != 1 {
+	// The pin covers only the key. The rest of what the node will keep must be signed by it, or vouched for by its holder.
+	vouched := v.Description.CA == string(pki.PEM(ca)) || ca.CheckSignatureFrom(ca) == nil
+	if subtle.ConstantTimeCompare([]byte(v.Proof), []byte(v.credential.Proof)) != 1 || !vouched {
 		return nil, another
 	}
 	return v, nil

@@ -19,8 +19,8 @@ import (
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
+	"keelson.dev/keelson/pkg/internal/durable"
 	"keelson.dev/keelson/pkg/internal/layout"
-	"keelson.dev/keelson/pkg/internal/payload"
 )
 
 const (
@@ -40,6 +40,10 @@ type Launcher struct {
 	// Args are the candidate's.
 	Args     []string
 	Patience time.Duration
+	// Prepare comes before the first attempt. Its error gives the candidate up.
+	Prepare func(ctx context.Context, candidate string, terms Terms) error
+	// ConfigFiles names those of the committed build's profile.
+	ConfigFiles []string
 	// Reload is passed on to the candidate.
 	Reload <-chan os.Signal
 	Output io.Writer
@@ -58,38 +62,69 @@ func (l Launcher) Settle(ctx context.Context) error {
 	for t.Attempts < MaxAttempts && !errors.Is(failure, errTooSlow) {
 		// Counted first, so that a candidate that takes the whole host down runs out of attempts too.
 		t.Attempts++
-		if err := t.write(l.Layout); err != nil {
-			return err
+		if failure = t.write(l.Layout); failure == nil && !t.Prepared {
+			failure = l.prepare(ctx, &t, previous)
 		}
-		l.Logf("trying the build %s, attempt %d of %d; the build %s stands by", t.Candidate, t.Attempts, MaxAttempts, previous)
-		failure = l.attempt(ctx, t.Candidate)
+		ready := failure == nil
+		if ready {
+			l.Logf("trying the build %s, attempt %d of %d; the build %s stands by", t.Candidate, t.Attempts, MaxAttempts, previous)
+			if failure = l.attempt(ctx, t.Candidate); failure == nil {
+				failure = Commit(l.Layout, t.Candidate)
+			}
+		}
 		switch {
-		case failure == nil:
-			l.Logf("the build %s works, and is committed", t.Candidate)
-			if err := Commit(l.Layout, t.Candidate); err != nil {
-				return err
-			}
-			if err := tidy(l.Layout, previous); err != nil {
-				l.Logf("warning: cannot remove old builds: %v", err)
-			}
+		case Committed(l.Layout) == t.Candidate:
+			l.Logf("the build %s works, and now runs the node", t.Candidate)
+			l.warnOf(errors.Join(durable.Remove(trialPath(l.Layout)), tidy(l.Layout, previous)))
 			return nil
 		case ctx.Err() != nil:
 			t.Attempts-- // being told to stop says nothing about the candidate
 			return errors.Join(ctx.Err(), t.write(l.Layout))
+		case !ready:
+			return l.giveUp(t, failure.Error())
 		}
 		l.Logf("the build %s failed: %v", t.Candidate, failure)
 	}
-	t.Rejected = fmt.Sprintf("in attempt %d %v", t.Attempts, failure)
-	l.Logf("giving up the build %s, and going back to %s", t.Candidate, previous)
+	return l.giveUp(t, fmt.Sprintf("in attempt %d %v", t.Attempts, failure))
+}
+
+func (l Launcher) prepare(ctx context.Context, t *trial, committed string) error {
+	if err := l.Prepare(ctx, t.Candidate, t.Terms); err != nil {
+		return err
+	} else if err := saveConfig(l.Layout, committed, l.ConfigFiles); err != nil {
+		return err
+	}
+	t.Prepared = true
+	return t.write(l.Layout)
+}
+
+// giveUp goes on whatever fails: a full disk must not keep the working build from starting.
+func (l Launcher) giveUp(t trial, why string) error {
+	committed := Committed(l.Layout)
+	l.Logf("giving up the build %s, and going back to %s: %s", t.Candidate, committed, why)
+	if t.Rejected = why; t.Prepared {
+		l.warnOf(restoreConfig(l.Layout, committed))
+	}
+	l.warnOf(tidy(l.Layout, t.Candidate))
 	if err := t.write(l.Layout); err != nil {
-		// Not fatal: a full disk must not keep the working build from starting.
-		l.Logf("warning: %v", err)
+		l.warnOf(err)
 		return os.Remove(trialPath(l.Layout))
 	}
 	return nil
 }
 
+func (l Launcher) warnOf(err error) {
+	if err != nil {
+		l.Logf("warning: %v", err)
+	}
+}
+
 func (l Launcher) attempt(ctx context.Context, id string) error {
+	if id == Current(l.Layout).Previous {
+		if err := restoreConfig(l.Layout, id); err != nil {
+			return err
+		}
+	}
 	socket := filepath.Join(l.Layout.RunDir, "trial.sock")
 	_ = os.Remove(socket)
 	inbox, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: socket, Net: "unixgram"})
@@ -102,7 +137,7 @@ func (l Launcher) attempt(ctx context.Context, id string) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel() // ends the candidate
 
-	candidate := exec.CommandContext(ctx, filepath.Join(l.Layout.VersionDir(id), payload.Executable), l.Args...)
+	candidate := exec.CommandContext(ctx, Path(l.Layout, id), l.Args...)
 	candidate.Env = append(slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "WATCHDOG_") }),
 		TrialVariable+"="+id, "NOTIFY_SOCKET="+socket)
 	candidate.Stdout, candidate.Stderr = l.Output, l.Output
@@ -127,7 +162,7 @@ func (l Launcher) attempt(ctx context.Context, id string) error {
 }
 
 func (l Launcher) watch(candidate *os.Process, states <-chan string, exited <-chan error) error {
-	deadline := time.Now().Add(l.Patience)
+	deadline, doing := time.Now().Add(l.Patience), ""
 	tick := time.NewTicker(250 * time.Millisecond)
 	defer tick.Stop()
 	for {
@@ -140,6 +175,7 @@ func (l Launcher) watch(candidate *os.Process, states <-chan string, exited <-ch
 			case name == "EXTEND_TIMEOUT_USEC" && err == nil && time.Duration(more)*time.Microsecond > time.Until(deadline):
 				deadline = time.Now().Add(time.Duration(more) * time.Microsecond)
 			case name == "STATUS":
+				doing = "; it last said: " + value
 				_, _ = daemon.SdNotify(false, state)
 			}
 		case err := <-exited:
@@ -151,7 +187,7 @@ func (l Launcher) watch(candidate *os.Process, states <-chan string, exited <-ch
 			_ = candidate.Signal(signal)
 		case <-tick.C:
 			if time.Now().After(deadline) {
-				return errTooSlow
+				return fmt.Errorf("%w%s", errTooSlow, doing)
 			}
 			// systemd must not end the launcher before it has had the chance to go back.
 			_, _ = daemon.SdNotify(false, fmt.Sprintf("%s\nEXTEND_TIMEOUT_USEC=%d", daemon.SdNotifyWatchdog, (2*exitGrace).Microseconds()))

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"keelson.dev/keelson/pkg/internal/durable"
@@ -35,17 +36,28 @@ func Installed(l layout.Layout) string {
 
 func passedOverPath(l layout.Layout) string { return filepath.Join(l.VersionsDir, "passed-over") }
 
-// passOver notes the installed file when another is run by hand, so that the unit does not go back to it.
-func passOver(l layout.Layout, candidate string) error {
+func installedID(l layout.Layout) string {
 	file, err := payload.Open(Installed(l))
 	if err != nil {
-		return nil
+		return ""
 	}
 	defer file.Close()
-	if file.ID() == candidate {
+	return file.ID()
+}
+
+// PassedOver lists the builds that the node has moved on from.
+func PassedOver(l layout.Layout) []string {
+	content, _ := os.ReadFile(passedOverPath(l))
+	return strings.Fields(string(content))
+}
+
+// passOver notes builds that a start is not to go back to by itself, and takes the wanted one off that list.
+func passOver(l layout.Layout, wanted string, others ...string) error {
+	ids := slices.DeleteFunc(append(PassedOver(l), others...), func(id string) bool { return id == wanted || id == "" })
+	if len(ids) == 0 {
 		return durable.Remove(passedOverPath(l))
 	}
-	return durable.WriteFile(passedOverPath(l), []byte(file.ID()+"\n"), 0o644)
+	return durable.WriteFile(passedOverPath(l), []byte(strings.Join(slices.Compact(slices.Sorted(slices.Values(ids))), "\n")+"\n"), 0o644)
 }
 
 // Prefer has the unit try the installed file, even if it was passed over, or start it if the committed build is damaged.
@@ -55,7 +67,7 @@ func Prefer(l layout.Layout) error {
 			return err
 		}
 	}
-	return durable.Remove(passedOverPath(l))
+	return passOver(l, installedID(l))
 }
 
 // StageInstalled makes the installed file the candidate, if it is new. Its caller holds the node's lock.
@@ -70,7 +82,7 @@ func StageInstalled(l layout.Layout) error {
 	}
 	defer file.Close()
 	t, _ := readTrial(l)
-	if passed, _ := os.ReadFile(passedOverPath(l)); file.ID() == Committed(l) || file.ID() == t.Candidate || file.ID() == strings.TrimSpace(string(passed)) {
+	if file.ID() == Committed(l) || file.ID() == t.Candidate || slices.Contains(PassedOver(l), file.ID()) {
 		return nil
 	} else if err := Stage(l, file); err != nil {
 		return fmt.Errorf("%s: %w", path, err)

@@ -4,7 +4,9 @@
 // Builds of any two releases meet here, so these stay as they are:
 //   - BinDir/keelson links to the committed build. Committing is the rename of that link.
 //   - versions/trial.json names the candidate and counts its attempts.
-//   - versions/passed-over holds the id of an installed file that the unit is not to try.
+//   - versions/passed-over lists the ids of files that the node has moved on from. They give way to the committed build.
+//   - versions/ID/build.json is a Note, which the build writes itself.
+//   - saved-config/ID has the profile's files as the build had them when it was replaced.
 //   - `keelson __launch DATA_DIR ARGS...` tries the candidate with ARGS, which it does not parse, and then
 //     becomes whichever build is committed, with the same ARGS and process id.
 //   - A candidate gets TrialVariable and a NOTIFY_SOCKET. It takes no lock, changes no stored format,
@@ -17,9 +19,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"keelson.dev/keelson/pkg/internal/durable"
 	"keelson.dev/keelson/pkg/internal/health"
+	"keelson.dev/keelson/pkg/internal/host"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/payload"
 )
@@ -33,10 +37,20 @@ const (
 	trialFormat = 1
 )
 
+// Terms are what a trial was asked for with.
+type Terms struct {
+	NoSnapshot bool `json:"noSnapshot,omitempty"`
+	// Order is the id of the cluster's order, if it has asked.
+	Order string `json:"order,omitempty"`
+}
+
 type trial struct {
 	Version   int    `json:"version"`
 	Candidate string `json:"candidate"`
 	Attempts  int    `json:"attempts"`
+	Terms
+	// Prepared is set once the committed build has saved what it would need to come back.
+	Prepared bool `json:"prepared,omitempty"`
 	// Rejected says why the candidate was given up, once it has been.
 	Rejected string `json:"rejected,omitempty"`
 }
@@ -63,6 +77,11 @@ func (t trial) write(l layout.Layout) error {
 // Executable is the path of the committed build, which stays the same from one build to the next.
 func Executable(l layout.Layout) string { return filepath.Join(l.BinDir, payload.Executable) }
 
+// Path is that of an installed build.
+func Path(l layout.Layout, id string) string {
+	return filepath.Join(l.VersionDir(id), payload.Executable)
+}
+
 // Committed returns the id of the committed build, or "".
 func Committed(l layout.Layout) string {
 	target, err := os.Readlink(Executable(l))
@@ -74,7 +93,7 @@ func Committed(l layout.Layout) string {
 
 // Commit makes an installed build the one that runs the node.
 func Commit(l layout.Layout, id string) error {
-	target, err := filepath.Rel(l.BinDir, filepath.Join(l.VersionDir(id), payload.Executable))
+	target, err := filepath.Rel(l.BinDir, Path(l, id))
 	if err != nil {
 		return err
 	}
@@ -84,16 +103,20 @@ func Commit(l layout.Layout, id string) error {
 // CanFallBack reports whether a build other than self is committed and intact.
 func CanFallBack(l layout.Layout, self string) bool {
 	id := Committed(l)
-	if id == "" || id == self {
-		return false
-	}
-	file, err := payload.Open(Executable(l))
+	return id != "" && id != self && Mend(l, id) == nil
+}
+
+// Mend checks an installed build's file, and repairs its programs.
+func Mend(l layout.Layout, id string) error {
+	file, err := payload.Open(Path(l, id))
 	if err != nil {
-		return false
+		return err
 	}
 	defer file.Close()
-	// Installing a build over itself checks its file, and repairs its programs.
-	return file.ID() == id && file.Install(l.VersionDir(id)) == nil
+	if file.ID() != id {
+		return fmt.Errorf("%s is another build's file", Path(l, id))
+	}
+	return file.Install(l.VersionDir(id))
 }
 
 // Owed reports whether the build self must leave the start to a Launcher, because a trial is under way
@@ -106,15 +129,54 @@ func Owed(l layout.Layout, self string) bool {
 	return found && t.Candidate == self && CanFallBack(l, self)
 }
 
-// Stage installs a build and makes it the candidate.
-func Stage(l layout.Layout, file *payload.File) error {
-	if err := file.Install(l.VersionDir(file.ID())); err != nil {
+// Install puts a build beside the others, if there is room for it and for so many bytes more. It leaves nothing half made.
+func Install(l layout.Layout, file *payload.File, more int64) error {
+	dir := l.VersionDir(file.ID())
+	if _, err := os.Stat(dir); err == nil {
+		return file.Install(dir)
+	} else if err := host.NeedRoom(l.VersionsDir, file.InstalledSize()+more, "the new build"); err != nil {
 		return err
+	} else if err := file.Install(dir); err != nil {
+		return errors.Join(err, os.RemoveAll(dir))
 	}
-	if err := passOver(l, file.ID()); err != nil {
+	return nil
+}
+
+// Stage installs a build that was put in the committed one's place, and makes it the candidate.
+func Stage(l layout.Layout, file *payload.File) error {
+	if err := Install(l, file, 0); err != nil {
+		return err
+	} else if err := passOver(l, file.ID(), installedID(l)); err != nil {
 		return err
 	}
 	return trial{Candidate: file.ID()}.write(l)
+}
+
+// Try makes an installed build the candidate, on request. Whatever starts the node may go on starting the old file.
+func Try(l layout.Layout, id string, terms Terms) error {
+	if err := passOver(l, id, installedID(l), Committed(l)); err != nil {
+		return err
+	}
+	return trial{Candidate: id, Terms: terms}.write(l)
+}
+
+// Trial is how a candidate has fared that is not committed.
+type Trial struct {
+	// Candidate is empty if there is none.
+	Candidate, Order string
+	// Rejected says why it was given up, once it has been.
+	Rejected string
+}
+
+// Pending reports whether it has yet to be decided.
+func (t Trial) Pending() bool { return t.Candidate != "" && t.Rejected == "" }
+
+// Latest returns the node's trial.
+func Latest(l layout.Layout) Trial {
+	if t, found := readTrial(l); found {
+		return Trial{t.Candidate, t.Order, t.Rejected}
+	}
+	return Trial{}
 }
 
 // Problems warns of a candidate that was given up.
@@ -126,19 +188,19 @@ func Problems(l layout.Layout) health.Problems {
 	return health.Problems{{
 		Code: "build-rejected", Severity: health.Warning,
 		Message: fmt.Sprintf("the build %s was tried and given up, because %s; the node runs the build %s", t.Candidate, t.Rejected, Committed(l)),
-		Fix:     fmt.Sprintf("see `keelson logs`; delete %s to let it be tried again", trialPath(l)),
+		Fix:     fmt.Sprintf("see `keelson logs`; `keelson upgrade` tries it again, and deleting %s ends this warning", trialPath(l)),
 	}}
 }
 
-// tidy ends a trial that has succeeded. Of the builds, it keeps the committed one and the one before.
-func tidy(l layout.Layout, previous string) error {
-	if err := durable.Remove(trialPath(l)); err != nil {
-		return err
-	}
-	entries, err := os.ReadDir(l.VersionsDir)
-	for _, entry := range entries {
-		if name := entry.Name(); entry.IsDir() && name != previous && name != Committed(l) {
-			err = errors.Join(err, os.RemoveAll(l.VersionDir(name)))
+// tidy deletes the builds other than the committed one, those that it needs, and one more.
+func tidy(l layout.Layout, also string) (err error) {
+	note := Current(l)
+	for _, dir := range []string{l.VersionsDir, l.SavedConfigDir} {
+		entries, _ := os.ReadDir(dir)
+		for _, entry := range entries {
+			if entry.IsDir() && !slices.Contains([]string{also, note.Build, note.Previous, note.Held}, entry.Name()) {
+				err = errors.Join(err, os.RemoveAll(filepath.Join(dir, entry.Name())))
+			}
 		}
 	}
 	return err

@@ -49,7 +49,7 @@ func (l Layout) Labels() []Label {
 	add(ConfType, l.ConfDir) // where registries' certificates often are
 	add(SecretType, filepath.Join(l.ConfDir, "token"), filepath.Join(l.ConfDir, "config.yaml"), filepath.Join(l.ConfDir, "config.yaml.d"))
 	add(SecretType, l.KubeconfigDir, l.K8sConfigDir, l.SecretsDir, l.EtcdDataDir, l.EtcdPKIDir, l.ImagesDir, l.ManifestsDir,
-		l.Record, l.NodeKey, l.View, l.ContainerdConfinedSinceStamp, filepath.Join(l.KubeletDir, "pki"))
+		l.Record, l.NodeKey, l.RecoveryKey, l.View, l.ContainerdConfinedSinceStamp, filepath.Join(l.KubeletDir, "pki"))
 	add(ExecType, l.VersionsDir, l.BinDir)
 	add(ConfType, l.ContainerdConfig, l.ResolvConf, l.CNIConfDir, l.RegistriesDir, l.PKI("ca.crt"), l.PKI("balancer.crt"), l.PKI("balancer.key"))
 	add(StateType, l.ContainerdRoot, l.RunDir)

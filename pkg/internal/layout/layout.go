@@ -48,7 +48,16 @@ type Layout struct {
 	SecretsDir        string // CA keys and the like; PKIDir has copies
 	UnfinishedSecrets string // becomes SecretsDir when it is whole
 
+	RecoveryKey  string // opens the cluster's snapshots
+	SnapshotsDir string // unless the config names another
+	Upkeep       string // how the supervisor was last told to save snapshots and take upgrades
+	OrderDir     string // a restore or repair that the next start carries out
+	RotateOrder  string // asks for new certificates
+	WorkDir      string // large files on their way, under WorkLock
+	WorkLock     string
+
 	VersionsDir      string
+	SavedConfigDir   string // the profile's files as each build had them
 	ImagesDir        string
 	ManifestsDir     string
 	VolumesDir       string
@@ -148,7 +157,16 @@ func Under(root, dataDir string) Layout {
 		SecretsDir:        at(data, "secrets"),
 		UnfinishedSecrets: at(data, "secrets.unfinished"),
 
+		RecoveryKey:  at(data, "recovery-key"),
+		SnapshotsDir: at(data, "snapshots"),
+		Upkeep:       at(data, "upkeep.json"),
+		OrderDir:     at(data, "repair-order"),
+		RotateOrder:  at(data, "rotate-certificates"),
+		WorkDir:      at(data, "work-in-progress"),
+		WorkLock:     at(run, "work.lock"),
+
 		VersionsDir:      at(data, "versions"),
+		SavedConfigDir:   at(data, "saved-config"),
 		ImagesDir:        at(data, "images"),
 		ManifestsDir:     at(data, "manifests"),
 		VolumesDir:       at(data, "volumes"),
@@ -217,7 +235,7 @@ func (l Layout) VersionDir(id string) string { return filepath.Join(l.VersionsDi
 // Owned lists what the engine makes inside DataDir, the record last. Anything else there is the user's.
 func (l Layout) Owned() []string {
 	return []string{
-		l.ContainerdRoot, l.EtcdDataDir, l.EtcdPKIDir, l.K8sConfigDir, l.BinDir, l.VersionsDir,
+		l.ContainerdRoot, l.EtcdDataDir, l.EtcdPKIDir, l.K8sConfigDir, l.BinDir, l.VersionsDir, l.SavedConfigDir, l.Upkeep, l.RotateOrder,
 		l.SELinuxLabelStamp, l.ContainerdConfinedSinceStamp, l.UnfinishedSecrets, l.SecretsDir, l.View, l.NodeKey, l.Record,
 	}
 }

@@ -22,7 +22,9 @@ const (
 type Loop struct {
 	Name    string
 	Sources []Source
-	Sync    func(context.Context) error
+	// Every, if it is set, starts a round this long after the last, for what cannot be watched.
+	Every time.Duration
+	Sync  func(context.Context) error
 }
 
 // Source is what starts a round when it changes.
@@ -60,6 +62,8 @@ func (l Loop) repeat(ctx context.Context, changed <-chan struct{}, report func(s
 		var retry <-chan time.Time
 		if err != nil {
 			retry = time.After(retryAfter)
+		} else if l.Every > 0 {
+			retry = time.After(l.Every)
 		}
 		select {
 		case <-ctx.Done():

@@ -23,7 +23,7 @@ const (
 
 // chore is something that a running node does again and again.
 type chore struct {
-	// code and failure are those of the problem that its error becomes.
+	// code and failure are those of the problem that its error becomes. Without a failure, an error may be the problem itself.
 	code, failure string
 	severity      health.Severity
 	// after names the step that does it the first time.
@@ -54,6 +54,10 @@ func (s *supervisor) chores() []chore {
 			return nil
 		}},
 		{"host-watch", "cannot look at the host", health.Warning, "identity", choreInterval, watchHost(s.hostChanged)},
+		{"renewal", "cannot renew certificates", health.Warning, "files", serverChoreInterval, s.renew()},
+		{"certificate-expiry", "", health.Warning, "files", time.Minute, watchExpiry},
+		{"upgrade", "cannot take part in the cluster's upgrade", health.Warning, "files", serverChoreInterval, s.attend()},
+		{"database-damaged", "", health.Error, "labels", choreInterval, findDamage},
 		{"cluster-watch", "cannot follow the cluster's servers and settings", health.Warning, "files", followEvery, s.follow()},
 	}
 	if s.journal != nil {
@@ -71,6 +75,11 @@ func (s *supervisor) chores() []chore {
 		chore{"vip-guard", "cannot take a lost floating address off the host", health.Warning, "files", serverChoreInterval, s.guardVIP},
 		chore{"vip-pool", "cannot give addresses to LoadBalancer Services", health.Warning, "stacks", serverChoreInterval, allocate()},
 		chore{"membership", "cannot tidy the cluster's membership", health.Warning, membershipStep, choreInterval, asLeader(s.tidy())},
+		chore{"epoch", "cannot join the restored cluster", health.Error, "identity", choreInterval, s.followEpoch},
+		chore{"servers-away", "", health.Warning, membershipStep, choreInterval, withQuorum(warnOfAbsent)},
+		chore{"upgrade-halted", "", health.Warning, membershipStep, choreInterval, withQuorum(warnOfHalt)},
+		chore{"snapshot", "the latest scheduled snapshot failed", health.Warning, membershipStep, choreInterval, s.saveOnSchedule()},
+		chore{"defragment", "cannot defragment etcd", health.Warning, membershipStep, requestTimeout, withQuorum(s.defragment())},
 		chore{"shared-secrets", "sharing secrets among the servers", health.Warning, membershipStep, serverChoreInterval, withQuorum(shareSecrets)},
 		chore{"encryption-keys", "cannot change the keys that encrypt Secrets", health.Warning, membershipStep, choreInterval, withQuorum(keepKeys)})
 }

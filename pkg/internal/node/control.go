@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"net"
@@ -24,8 +25,9 @@ import (
 
 // The control socket serves HTTP, to root only. The commands of one version may meet the supervisor of another.
 const (
-	statusRoute = "/v1/status"
-	phaseRoute  = "/v1/phase"
+	statusRoute  = "/v1/status"
+	phaseRoute   = "/v1/phase"
+	restartRoute = "/v1/restart"
 )
 
 // listenControl needs the lock to be held, since it replaces a socket that is left over.
@@ -53,6 +55,12 @@ func (s *supervisor) serveControl(ctx context.Context, listener net.Listener) {
 		_, phase := s.current()
 		_ = json.NewEncoder(w).Encode(health.Status{Phase: phase})
 	})
+	routes.HandleFunc("POST "+restartRoute, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Length", "2")
+		_, _ = io.WriteString(w, "{}")
+		_ = http.NewResponseController(w).Flush() // before the socket goes
+		signal(s.restarting)
+	})
 	server := &http.Server{Handler: routes, ReadHeaderTimeout: checkTimeout, BaseContext: func(net.Listener) context.Context { return ctx }}
 	defer context.AfterFunc(ctx, func() { server.Close() })()
 	_ = server.Serve(listener)
@@ -60,7 +68,7 @@ func (s *supervisor) serveControl(ctx context.Context, listener net.Listener) {
 
 // Status asks the supervisor. If none answers, it reports what the records say.
 func Status(ctx context.Context, l layout.Layout) (health.Status, error) {
-	status, err := askSupervisor(ctx, l, statusRoute)
+	status, err := askSupervisor(ctx, l, http.MethodGet, statusRoute)
 	if err == nil {
 		return status, nil
 	}
@@ -90,12 +98,32 @@ func Status(ctx context.Context, l layout.Layout) (health.Status, error) {
 	return status, nil
 }
 
+// Restart has the supervisor start again, with its process id and its children.
+func Restart(ctx context.Context, l layout.Layout) error {
+	if _, err := askSupervisor(ctx, l, http.MethodPost, restartRoute); err != nil {
+		return fmt.Errorf("the supervisor does not answer; restart it, and it goes on from here: %w", err)
+	}
+	return nil
+}
+
+// Supervised reports whether a supervisor or a launcher runs the node.
+func Supervised(l layout.Layout) bool { return supervise.Holder(l.Lock) != 0 }
+
+// Healthy reports whether the node is. Like AwaitHealth it spares one that is starting.
+func Healthy(ctx context.Context, l layout.Layout) bool {
+	if brief, err := askSupervisor(ctx, l, http.MethodGet, phaseRoute); err != nil || brief.Phase != health.Running {
+		return false
+	}
+	status, err := Status(ctx, l)
+	return err == nil && status.Healthy
+}
+
 // AwaitHealth returns the first healthy status, or the last one once giveUp returns true. While the node
 // is starting it asks only for the phase, since looking at every component would slow a small host down.
 func AwaitHealth(ctx context.Context, l layout.Layout, giveUp func() bool) (health.Status, error) {
 	for {
 		asked, last := time.Now(), giveUp()
-		if brief, err := askSupervisor(ctx, l, phaseRoute); last || err != nil || brief.Phase == health.Running {
+		if brief, err := askSupervisor(ctx, l, http.MethodGet, phaseRoute); last || err != nil || brief.Phase == health.Running {
 			if status, err := Status(ctx, l); last || err != nil || status.Healthy {
 				return status, err
 			}
@@ -104,13 +132,13 @@ func AwaitHealth(ctx context.Context, l layout.Layout, giveUp func() bool) (heal
 	}
 }
 
-func askSupervisor(ctx context.Context, l layout.Layout, route string) (status health.Status, err error) {
+func askSupervisor(ctx context.Context, l layout.Layout, method, route string) (status health.Status, err error) {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout+10*time.Second)
 	defer cancel()
 	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", l.ControlSocket)
 	}}}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://supervisor"+route, nil)
+	request, err := http.NewRequestWithContext(ctx, method, "http://supervisor"+route, nil)
 	if err != nil {
 		return status, err
 	}

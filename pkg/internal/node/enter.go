@@ -18,6 +18,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/join"
 	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/pki"
+	"keelson.dev/keelson/pkg/internal/preflight"
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/state"
 	"keelson.dev/keelson/pkg/internal/supervise"
@@ -35,11 +37,13 @@ func pause(ctx context.Context, duration time.Duration) {
 	}
 }
 
-// enter returns the node, ready for its first pass. It waits for as long as no server answers.
+// enter returns the node, ready for its first pass. It waits for as long as no server answers, or the clock is wrong.
 func (s *supervisor) enter(ctx context.Context, loaded *config.Loaded) (node *prepared, err error) {
 	graph, err := supervise.NewGraph([]supervise.Step{{Name: "join", Run: func(ctx context.Context, progress *supervise.Progress) error {
-		return progress.Await(ctx, "the cluster to answer", func(ctx context.Context) (err error) {
+		return progress.Await(ctx, "the cluster to answer, and a right clock", func(ctx context.Context) (err error) {
 			select {
+			case <-s.restarting:
+				return supervise.GiveUp(ErrRestart)
 			case <-s.Reload:
 				s.report.logf("reloading the config")
 				if fresh, err := s.LoadConfig(); err != nil || fresh.Spec.DataDir != loaded.Spec.DataDir {
@@ -49,7 +53,7 @@ func (s *supervisor) enter(ctx context.Context, loaded *config.Loaded) (node *pr
 				}
 			default:
 			}
-			if node, err = s.prepare(ctx, loaded); errors.Is(err, join.ErrUnavailable) {
+			if node, err = s.prepare(ctx, loaded); errors.Is(err, join.ErrUnavailable) || isClock(err) {
 				pause(ctx, askAgainAfter)
 				return err
 			} else if err != nil {
@@ -77,6 +81,12 @@ func (s *supervisor) enter(ctx context.Context, loaded *config.Loaded) (node *pr
 			s.report.tick(graph.Steps(), true)
 		}
 	}
+}
+
+func isClock(err error) bool {
+	var problems health.Problems
+	errors.As(err, &problems)
+	return errors.Is(err, pki.ErrClock) || slices.ContainsFunc(problems, func(p health.Problem) bool { return p.Code == preflight.CodeClock })
 }
 
 // prepare joins the cluster if that is still to do, and returns a node that has passed preflight.
@@ -135,7 +145,7 @@ func (s *supervisor) join(ctx context.Context, blind *Survey) error {
 	if err := state.SaveView(l, visit.View); err != nil {
 		return err
 	}
-	record.Join.Enrolled = true
+	record.Join.Enrolled, record.Epoch = true, visit.View.Epoch
 	s.report.logf("joined the cluster at %s, as %s", blind.spec.Server, s.Role.WithArticle())
 	return record.Save(l)
 }

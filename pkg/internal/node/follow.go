@@ -7,15 +7,14 @@ import (
 	"fmt"
 	"maps"
 	"net"
-	"path/filepath"
 	"time"
 
 	"keelson.dev/keelson/pkg/internal/apply"
 	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/join"
+	"keelson.dev/keelson/pkg/internal/launcher"
 	"keelson.dev/keelson/pkg/internal/layout"
-	"keelson.dev/keelson/pkg/internal/payload"
 	"keelson.dev/keelson/pkg/internal/registry"
 	"keelson.dev/keelson/pkg/internal/state"
 )
@@ -53,7 +52,7 @@ func (s *supervisor) follow() func(context.Context, *pass) error {
 			}
 			return nil
 		}
-		if _, phase := s.current(); view.Turn == p.record.NodeName && phase == health.Running && p.ended() {
+		if _, phase := s.current(); view.Turn == p.record.NodeName && phase == health.Running && p.ended() && !p.renewalDue() && !s.defragmenting.Load() {
 			_, _ = passTurn(ctx, p, view.Turn, "") // or at the next look
 		}
 		return nil
@@ -107,13 +106,15 @@ func (s *supervisor) cluster() *join.Cluster {
 	}
 	return &join.Cluster{
 		Registry: p.clients.roster.Registry, Etcd: p.clients.roster.Etcd, Secrets: p.input.Secrets,
-		Fixed: p.record.Fixed, Kubernetes: s.Build.Info.Kubernetes, Logf: s.report.logf,
+		Fixed: p.record.Fixed, Kubernetes: p.input.Base().Kubernetes, Logf: s.report.logf,
 	}
 }
 
 func (s *supervisor) serveNodeAPI(ctx context.Context, listener net.Listener, l layout.Layout) {
 	(&join.Server{
-		Cluster: s.cluster, Executable: filepath.Join(l.VersionDir(s.Build.Info.Build), payload.Executable),
+		Cluster: s.cluster, Hear: s.hear,
+		Executable: func() string { p, _ := s.current(); return launcher.Path(l, p.input.Base().Build) },
+		Build:      func(id string) string { return launcher.Path(l, id) },
 		Certificate: func() (*tls.Certificate, error) {
 			p, _ := s.current()
 			return p.input.Secrets.ServingCertificate(p.input.NodeAPI(), p.key, time.Now())

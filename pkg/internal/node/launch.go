@@ -1,15 +1,18 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 
+	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/launcher"
 	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/state"
 	"keelson.dev/keelson/pkg/internal/supervise"
 )
 
@@ -28,15 +31,17 @@ func Launch(ctx context.Context, l layout.Layout, args []string, reload <-chan o
 		return err
 	}
 	defer held.Close()
-	log, err := supervise.OpenLog(l.LogDir, layout.OwnLog)
-	if err != nil {
-		return err
-	}
-	defer log.Close()
 	report := newReporter(progress)
-	report.log = log
+	defer report.close()
+	_ = report.open(l) // a full disk must not keep it from going back
+	upkeep, _ := state.LoadUpkeep(l)
 	return launcher.Launcher{
-		Layout: l, Args: args, Patience: launcher.DefaultPatience, Reload: reload, Output: progress, Logf: report.logf,
+		Layout: l, Args: args, Reload: reload, Output: progress, Logf: report.logf, ConfigFiles: upkeep.ConfigFiles,
+		Patience: cmp.Or(config.Duration(upkeep.Upgrades.Timeout), launcher.DefaultPatience),
+		Prepare: func(ctx context.Context, candidate string, terms launcher.Terms) error {
+			defer report.keepAlive(ctx)()
+			return prepareTrial(ctx, l, candidate, terms, report.logf)
+		},
 	}.Settle(ctx)
 }
 

@@ -72,6 +72,13 @@ func (p *pass) isDone(step string) bool {
 	return false
 }
 
+// stored is the node's record as it is on disk.
+func (p *pass) stored() state.Record {
+	p.recordMu.Lock()
+	defer p.recordMu.Unlock()
+	return p.recorded
+}
+
 // updateRecord changes the node's record on disk.
 func (p *pass) updateRecord(change func(*state.Record)) error {
 	p.recordMu.Lock()

@@ -16,6 +16,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/state"
 	"keelson.dev/keelson/pkg/internal/supervise"
+	"keelson.dev/keelson/pkg/internal/upgrade"
 )
 
 // What a profile asks of a node beyond its plan.
@@ -92,7 +93,7 @@ func (p *pass) awaitServingCertificate(ctx context.Context, progress *supervise.
 func (p *pass) operate(ctx context.Context) {
 	(&operator.Operator{
 		Node: p.record.NodeName, API: p.clients.api, Registry: p.clients.roster.Registry,
-		DisableDefaultTokens: p.input.Profile().DisableDefaultTokens, Logf: p.logf,
+		DisableDefaultTokens: p.input.Profile().DisableDefaultTokens, Upgrades: upgrade.Loop(p.clients.roster), Logf: p.logf,
 		Report: func(job string, err error) {
 			p.note(health.Problem{Code: "operator-" + job, Severity: health.Warning}, "the operator cannot look after "+job, err)
 		},

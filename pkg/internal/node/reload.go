@@ -2,7 +2,9 @@ package node
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"strings"
 
 	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/health"
@@ -61,7 +63,10 @@ func (s *supervisor) note(problem health.Problem, what string, err error) {
 		delete(s.standing, problem.Code)
 		return
 	}
-	problem.Message = what + ": " + err.Error()
+	problem.Message = strings.TrimPrefix(what+": ", ": ") + err.Error()
+	if whole := (health.Problems{}); what == "" && errors.As(err, &whole) {
+		problem.Severity, problem.Message, problem.Fix = whole[0].Severity, whole[0].Message, whole[0].Fix
+	}
 	if s.standing[problem.Code] != problem {
 		s.report.problem(problem)
 	}

@@ -1,8 +1,10 @@
 package node
 
 import (
+	"context"
 	"fmt"
 	"io"
+	"os"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -15,6 +17,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/logs"
+	"keelson.dev/keelson/pkg/internal/supervise"
 )
 
 const (
@@ -32,7 +35,8 @@ type reporter struct {
 
 	mu       sync.Mutex
 	terminal io.Writer
-	log      io.Writer
+	// log is nil until the host is known to be a node.
+	log *os.File
 	// quiet leaves out the steps of a reload that had nothing to do.
 	quiet bool
 
@@ -48,7 +52,7 @@ type mention struct {
 
 func newReporter(terminal io.Writer) *reporter {
 	toJournal, _ := journal.StderrIsJournalStream()
-	return &reporter{started: time.Now(), toJournal: toJournal, terminal: terminal, log: io.Discard, mentioned: map[string]mention{}}
+	return &reporter{started: time.Now(), toJournal: toJournal, terminal: terminal, mentioned: map[string]mention{}}
 }
 
 func (r *reporter) logf(format string, args ...any) { r.write(nil, fmt.Sprintf(format, args...)) }
@@ -67,16 +71,43 @@ func (r *reporter) write(fields map[string]string, text string) {
 	if !r.toJournal || logs.Send(layout.OwnLog, strings.TrimSpace(text), fields) != nil {
 		fmt.Fprintln(r.terminal, text)
 	}
-	fmt.Fprintln(r.log, time.Now().UTC().Format("2006-01-02T15:04:05.000Z"), strings.TrimSpace(text))
+	if r.log != nil {
+		fmt.Fprintln(r.log, time.Now().UTC().Format("2006-01-02T15:04:05.000Z"), strings.TrimSpace(text))
+	}
 }
 
 // notify does nothing unless systemd has asked for it.
 func notify(states ...string) { _, _ = daemon.SdNotify(false, strings.Join(states, "\n")) }
 
-func (r *reporter) begin(log io.Writer, node *prepared) {
+// open has it write to the supervisor's log too, until close.
+func (r *reporter) open(l layout.Layout) (err error) {
 	r.mu.Lock()
-	r.log = log
-	r.mu.Unlock()
+	defer r.mu.Unlock()
+	if r.log == nil {
+		r.log, err = supervise.OpenLog(l.LogDir, layout.OwnLog)
+	}
+	return err
+}
+
+func (r *reporter) close() {
+	if r.log != nil {
+		r.log.Close()
+	}
+}
+
+// keepAlive feeds the watchdog during work that has a time limit of its own, until stop is called.
+func (r *reporter) keepAlive(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var feeding sync.WaitGroup
+	feeding.Go(func() {
+		for ; ctx.Err() == nil; pause(ctx, r.tickInterval()) {
+			r.tick(nil, false)
+		}
+	})
+	return func() { cancel(); feeding.Wait() }
+}
+
+func (r *reporter) begin(node *prepared) {
 	r.logf("Keelson %s: starting Kubernetes %s on %s (%s)", node.build.Info.Version, node.build.Info.Kubernetes, node.record.NodeName, node.record.Address)
 	r.warn(node.warnings)
 	r.stepDone(health.Step{Name: "preflight", Seconds: time.Since(r.started).Seconds()})
@@ -143,6 +174,9 @@ func (r *reporter) up(p *pass) {
 	} else {
 		r.logf("\nThe cluster is up, after %.1fs. Next:\n  keelson kubectl get pods -A\n  keelson image import app.tar\n  keelson status\n"+
 			"  keelson token create --print-install\nOther tools take KUBECONFIG=%s.", time.Since(r.started).Seconds(), p.Layout.AdminConf)
+		if !p.record.Created && !p.record.Joins() {
+			r.logf("%s", KeepTheKey(p.Layout))
+		}
 	}
 	r.mu.Lock()
 	r.quiet = true

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -18,7 +19,6 @@ import (
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/image"
 	"keelson.dev/keelson/pkg/internal/join"
-	"keelson.dev/keelson/pkg/internal/launcher"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/logs"
 	"keelson.dev/keelson/pkg/internal/network"
@@ -42,6 +42,9 @@ type Options struct {
 	Progress   io.Writer
 }
 
+// ErrRestart is how Run asks to be run again, for an order or a candidate that waits for a start.
+var ErrRestart = errors.New("the supervisor is to start again")
+
 // services outlive a pass.
 type services struct {
 	children *supervise.Supervisor
@@ -52,6 +55,7 @@ type services struct {
 	onTrial  bool
 	logf     func(format string, args ...any)
 	note     func(problem health.Problem, what string, err error)
+	look     func(context.Context) health.Status
 	// settingsChanged asks the main loop to plan again.
 	settingsChanged chan struct{}
 }
@@ -65,13 +69,17 @@ type supervisor struct {
 	journal *logs.Forwarder
 
 	// Chores tell the main loop through these.
-	hostChanged, removed chan struct{}
+	hostChanged, removed, renewing, restarting chan struct{}
+	// defragmenting keeps the server's turn.
+	defragmenting atomic.Bool
 
 	mu sync.Mutex
 	// entering is the wait before the first pass.
 	entering *supervise.Graph
 	pass     *pass
 	phase    health.Phase
+	// newest is the highest epoch that a server has told of.
+	newest join.Standing
 	// standing holds, by code, the problems that last until the same thing next succeeds.
 	standing map[string]health.Problem
 }
@@ -81,9 +89,9 @@ type supervisor struct {
 func Run(ctx context.Context, options Options) error {
 	s := &supervisor{
 		Options: options, report: newReporter(options.Progress), phase: health.Starting, standing: map[string]health.Problem{},
-		hostChanged: make(chan struct{}, 1), removed: make(chan struct{}, 1),
+		hostChanged: make(chan struct{}, 1), removed: make(chan struct{}, 1), renewing: make(chan struct{}, 1), restarting: make(chan struct{}, 1),
 	}
-	s.services = services{onTrial: options.OnTrial, logf: s.report.logf, note: s.note, settingsChanged: make(chan struct{}, 1)}
+	s.services = services{onTrial: options.OnTrial, logf: s.report.logf, note: s.note, look: s.status, settingsChanged: make(chan struct{}, 1)}
 	loaded, err := options.LoadConfig()
 	if err != nil {
 		return err
@@ -98,7 +106,10 @@ func Run(ctx context.Context, options Options) error {
 		}
 		defer held.Close()
 	}
-	err = s.run(ctx, l, loaded)
+	defer s.report.close()
+	if err = s.carryOut(ctx, l, loaded); err == nil {
+		err = s.run(ctx, l, loaded)
+	}
 	if join.Refused(err) == registry.CodeRemoved && !options.OnTrial {
 		return errors.Join(err, state.MarkRemoved(l), teardown.Held(l, s.report.logf).Stop(ctx, true))
 	}
@@ -122,19 +133,13 @@ func (s *supervisor) run(ctx context.Context, l layout.Layout, loaded *config.Lo
 	} else if err != nil {
 		return err
 	}
-	if !s.OnTrial && node.record.Created && launcher.CanFallBack(l, s.Build.Info.Build) {
-		if err := launcher.Stage(l, s.Build.Payload); err != nil {
-			return err
-		}
-		return &StagedError{l}
-	}
-	log, err := supervise.OpenLog(l.LogDir, layout.OwnLog)
-	if err != nil {
+	if err := s.handOver(node); err != nil {
 		return err
 	}
-	defer log.Close()
-	s.report.begin(log, node)
-
+	if err := s.report.open(l); err != nil {
+		return err
+	}
+	s.report.begin(node)
 	if s.report.toJournal {
 		s.journal = logs.NewForwarder(ctx, l, render.Children(), func(component, line string) error { return logs.Send(component, line, nil) })
 		defer s.journal.Close()
@@ -208,6 +213,10 @@ func (s *supervisor) serve(ctx context.Context, node *prepared) error {
 			s.reload(ctx, "host-change-failed", "following a change of the host's address or DNS servers", sameConfig)
 		case <-s.settingsChanged:
 			s.reload(ctx, "settings-change-failed", "following a change of the cluster's settings", sameConfig)
+		case <-s.renewing:
+			s.reload(ctx, "renewal-failed", "renewing the node's certificates", sameConfig)
+		case <-s.restarting:
+			return ErrRestart
 		case <-s.removed:
 			problem := state.Removal(node.record.NodeName)
 			s.report.logf("%s; stopping it", problem.Message)

@@ -21,6 +21,7 @@ func (p *pass) steps() []supervise.Step {
 		{Name: "files", After: after("identity"), Run: p.writeFiles},
 		{Name: "network", After: after("identity"), Run: p.setUpNetwork},
 		{Name: "sysctls", After: after("identity"), Run: p.setSysctls},
+		{Name: "metrics", After: after("identity"), Run: p.serveMetrics},
 		{Name: "labels", After: after("programs", "files"), Run: p.label},
 
 		{Name: render.Balancer, After: after("labels"), Run: p.startBalancer},
@@ -47,7 +48,7 @@ func (p *pass) steps() []supervise.Step {
 			{Name: "registration", After: after(render.APIServer), Run: p.register},
 		}
 	}
-	return slices.Concat(onHost, toCluster, []supervise.Step{
+	all := slices.Concat(onHost, toCluster, []supervise.Step{
 		{Name: render.KubeProxy, After: after("registration"), Run: p.child(render.KubeProxy)},
 		{Name: "pod network", After: after("registration"), Run: p.setUpPodNetwork},
 		{Name: render.ImageShare, After: after("registration"), Run: p.child(render.ImageShare)},
@@ -55,4 +56,8 @@ func (p *pass) steps() []supervise.Step {
 		{Name: "node ready", After: after("pod network"), Run: p.awaitNodeReady},
 		{Name: "cluster DNS", After: after("node ready", render.KubeProxy), Run: p.awaitDNS},
 	})
+	if p.onTrial {
+		all = append(all, supervise.Step{Name: "trial", After: after("cluster DNS"), Run: p.holdSteady})
+	}
+	return all
 }

@@ -31,12 +31,21 @@ func (p *pass) exchange(ctx context.Context) (*registry.Contents, error) {
 	return contents, err
 }
 
+// contents is nil on an agent, and without a quorum.
+func (p *pass) contents(ctx context.Context) *registry.Contents {
+	if !p.isServer() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	contents, _ := p.clients.roster.Registry.Read(ctx)
+	return contents
+}
+
 // withQuorum leaves etcd's failures to show as etcd's.
 func withQuorum(run func(context.Context, *pass, *registry.Contents) error) func(context.Context, *pass) error {
 	return func(ctx context.Context, p *pass) error {
-		reading, cancel := context.WithTimeout(ctx, 2*time.Second)
-		defer cancel()
-		if contents, _ := p.clients.roster.Registry.Read(reading); contents != nil {
+		if contents := p.contents(ctx); contents != nil {
 			return run(ctx, p, contents)
 		}
 		return nil

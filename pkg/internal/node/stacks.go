@@ -11,6 +11,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/loop"
 	"keelson.dev/keelson/pkg/internal/stack"
+	"keelson.dev/keelson/pkg/internal/stack/addon"
 	"keelson.dev/keelson/pkg/internal/stack/source"
 	"keelson.dev/keelson/pkg/internal/stack/storage"
 	"keelson.dev/keelson/pkg/internal/supervise"
@@ -51,7 +52,7 @@ func (p *pass) leadStacks(ctx context.Context, afterRound func()) {
 	report := func(job string, err error) {
 		p.note(health.Problem{Code: strings.ReplaceAll(job, " ", "-"), Severity: health.Warning}, "cannot look after the cluster's "+job, err)
 	}
-	loops := storage.Loops(p.clients.api, p.input, p.logf)
+	loops := append(storage.Loops(p.clients.api, p.input, p.logf), addon.Tend(p.clients.api, p.builds))
 	if p.spec.CloudProvider.Name == "" {
 		loops = append(loops, p.initializeNodes())
 	}

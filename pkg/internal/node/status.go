@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"keelson.dev/keelson/pkg/internal/diagnose"
 	"keelson.dev/keelson/pkg/internal/etcd"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/render"
@@ -25,13 +26,16 @@ func (s *supervisor) status(ctx context.Context) health.Status {
 	components := p.components()
 	status := health.Status{
 		Phase: phase, Node: p.record.NodeName, Role: string(s.Role), Address: p.record.Address.String(), Version: s.Build.Info.Version, PID: os.Getpid(),
-		Profile: p.spec.Profile, Steps: p.graph.Steps(), Components: make([]health.Component, len(components)),
+		Build: s.Build.Info.Build, Profile: p.spec.Profile, Steps: p.graph.Steps(), Components: make([]health.Component, len(components)),
 	}
-	var looks sync.WaitGroup
+	var (
+		looks                    sync.WaitGroup
+		ofVIP, ofStacks, ofQuota health.Problems
+	)
 	if p.isServer() && (p.record.Created || p.isDone(render.Etcd)) {
 		looks.Go(func() { status.Etcd = new(p.clients.roster.Etcd.Survey(ctx, state.LoadView(p.Layout).Servers)) })
+		looks.Go(func() { ofQuota = p.quotaProblems(ctx) })
 	}
-	var ofVIP, ofStacks health.Problems
 	looks.Go(func() { ofStacks = p.stackProblems(ctx) })
 	looks.Go(func() { ofVIP = p.vipProblems(ctx) })
 	for i, c := range components {
@@ -50,7 +54,7 @@ func (s *supervisor) status(ctx context.Context) health.Status {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	status.Problems = append(append(health.Problems{}, p.warnings...), quorumProblems(status.Etcd)...)
-	status.Problems = append(append(status.Problems, ofVIP...), ofStacks...)
+	status.Problems = append(status.Problems, slices.Concat(ofQuota, ofVIP, ofStacks)...)
 	for _, code := range slices.Sorted(maps.Keys(s.standing)) {
 		status.Problems = append(status.Problems, s.standing[code])
 	}
@@ -72,6 +76,21 @@ func (s *supervisor) statusOnEntering() health.Status {
 	return status
 }
 
+// findDamage looks into the log of a child that keeps failing, for signs of a damaged database.
+func findDamage(ctx context.Context, p *pass) error {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	for _, name := range []string{render.Etcd, render.Containerd} {
+		// containerd may also stay up, without the plugin that Kubernetes talks to.
+		if child := p.children.State(name); child.Unstable || name == render.Containerd && child.PID != 0 && p.runtime.Check(ctx) != nil {
+			if problems := diagnose.Damage(p.Layout, name); len(problems) > 0 {
+				return problems
+			}
+		}
+	}
+	return nil
+}
+
 // quorumProblems leaves a lone member's failure to the component etcd.
 func quorumProblems(quorum *health.Quorum) health.Problems {
 	if quorum == nil || quorum.Voters < 2 || quorum.Healthy == quorum.Voters {
@@ -90,7 +109,7 @@ func quorumProblems(quorum *health.Quorum) health.Problems {
 		}}
 	}
 	return health.Problems{{
-		Code: "no-quorum", Severity: health.Error, Fix: "bring the other servers back, in any order; pods keep running meanwhile",
+		Code: "no-quorum", Severity: health.Error, Fix: "bring the other servers back, in any order; pods keep running meanwhile. If they are gone for good, run `keelson repair quorum`",
 		Message: fmt.Sprintf("etcd has no quorum, which takes %d of its %d servers, so the API does not work", etcd.Majority(quorum.Voters), quorum.Voters),
 	}}
 }

@@ -132,10 +132,14 @@ func (p *pass) takePlace(ctx context.Context, progress *supervise.Progress) erro
 			return err
 		}
 		_, err = p.clients.roster.Registry.Update(ctx, func(c *registry.Contents) error {
-			return c.Register(registry.Node{
+			own := registry.Node{
 				Name: p.record.NodeName, Role: cluster.Server, KeyID: p.key.ID, Addresses: p.record.Addresses(), Joined: time.Now().UTC(),
 				Member: member, SANs: p.spec.TLSSANs, Declared: p.Config.Declared(),
-			}, chosen)
+			}
+			if err := p.reopen(c, own); err != nil {
+				return err
+			}
+			return c.Register(own, chosen)
 		})
 		return err
 	})); err != nil {

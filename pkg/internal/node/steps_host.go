@@ -3,8 +3,10 @@ package node
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"keelson.dev/keelson/pkg/internal/confine"
+	"keelson.dev/keelson/pkg/internal/durable"
 	"keelson.dev/keelson/pkg/internal/image"
 	"keelson.dev/keelson/pkg/internal/launcher"
 	"keelson.dev/keelson/pkg/internal/render"
@@ -29,6 +31,15 @@ func (p *pass) installPrograms(context.Context, *supervise.Progress) error {
 	if err := p.build.Payload.Install(p.Layout.VersionDir(p.build.Info.Build)); err != nil {
 		return err
 	}
+	if held := p.origin.Held; held != "" {
+		if err := launcher.Mend(p.Layout, held); err != nil {
+			return fmt.Errorf("the build %s, which runs etcd and the kubelet until `keelson upgrade commit`, cannot be used: %w", held, err)
+		}
+	}
+	// Read again, since a commit may have come meanwhile.
+	if err := launcher.NoteFor(p.Layout, p.build.Info, p.record.Role).Save(p.Layout); err != nil {
+		return err
+	}
 	if !p.onTrial {
 		if err := errors.Join(launcher.Commit(p.Layout, p.build.Info.Build), launcher.LinkForUnit(p.Layout)); err != nil {
 			return err
@@ -44,7 +55,10 @@ func (p *pass) writeFiles(ctx context.Context, _ *supervise.Progress) error {
 	if err := p.addEtcdUser(ctx); err != nil {
 		return err
 	}
-	return errors.Join(p.Target.RemoveAbsent(p.logf), p.guard.Expect(p.Plan.VIP), p.Target.WriteFiles())
+	if err := errors.Join(p.Target.RemoveAbsent(p.logf), p.guard.Expect(p.Plan.VIP), p.saveUpkeep(), p.Target.WriteFiles()); err != nil || !p.rotating {
+		return err
+	}
+	return durable.Remove(p.Layout.RotateOrder)
 }
 
 func (p *pass) label(ctx context.Context, _ *supervise.Progress) error {

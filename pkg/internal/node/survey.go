@@ -24,6 +24,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/state"
 	"keelson.dev/keelson/pkg/internal/supervise"
+	"keelson.dev/keelson/pkg/internal/upgrade"
 	"keelson.dev/keelson/pkg/internal/version"
 )
 
@@ -50,7 +51,9 @@ type Survey struct {
 	// Problems holds what is wrong between the config, the host and the stored state.
 	Problems health.Problems
 
-	build  Build
+	build Build
+	// origin is how the build stands to the one before.
+	origin launcher.Note
 	facts  host.Facts
 	record state.Record
 	key    *pki.NodeKey
@@ -66,6 +69,8 @@ type Survey struct {
 	// vipBlocked is set when the server must do without kube-vip.
 	vipBlocked bool
 	oidcCA     []byte
+	// rotating is set when every certificate is to be replaced.
+	rotating bool
 	// secrets returns a server's stored ones or, before a cluster's first boot, new ones.
 	secrets func() (*pki.Secrets, error)
 }
@@ -111,6 +116,10 @@ func newSurvey(build Build, role cluster.Role, loaded *config.Loaded, visit *joi
 	}
 	problems = append(problems, s.checkTokens(secrets)...)
 	s.Problems = slices.Concat(s.Problems, problems, launcher.Problems(s.Layout), build.Warnings)
+	if s.origin = launcher.NoteFor(s.Layout, build.Info, role); s.origin.Held != "" {
+		s.warn("upgrade-uncommitted", "once every server has this build, run `keelson upgrade commit`; or go back with `keelson rollback`",
+			"only the control plane runs "+upgrade.Describe(build.Info)+"; it and all else still work as "+upgrade.Describe(s.held()))
+	}
 	s.checkProfile()
 	s.checkRegistries()
 	s.checkOptions()
@@ -123,13 +132,22 @@ func newSurvey(build Build, role cluster.Role, loaded *config.Loaded, visit *joi
 		if secrets != nil || s.record.Joins() {
 			return secrets, nil
 		}
-		return pki.NewSecrets(time.Now())
+		return s.newSecrets()
 	})
+	s.checkOwnCA(secrets)
+	s.rotating = state.RotationOrdered(s.Layout)
 	return s, nil
 }
 
 func (s *Survey) warn(code, fix, message string) {
 	s.Problems = append(s.Problems, health.Problem{Code: code, Severity: health.Warning, Message: message, Fix: fix})
+}
+
+func (s *Survey) held() version.Info {
+	if s.origin.Held == "" {
+		return version.Info{}
+	}
+	return launcher.NoteOf(s.Layout, s.origin.Held).Info
 }
 
 func (s *Survey) isServer() bool { return s.record.Role == cluster.Server }
@@ -170,13 +188,13 @@ func (s *Survey) render(sign func(request []byte) ([]byte, error)) (*Desired, er
 	if err != nil {
 		return nil, err
 	}
-	var issuer pki.Issuer = secrets
-	if !s.isServer() {
-		issuer = pki.Requester{Authority: s.record.CA(), Sign: sign}
+	var issuer pki.Issuer = pki.Requester{Authority: s.record.CA(), Sign: sign, Terms: s.terms()}
+	if s.isServer() {
+		issuer = secrets.On(s.terms())
 	}
 	r := s.record
 	d := &Desired{input: render.Input{
-		Config: s.spec, Registries: s.Config.Registries, Layout: s.Layout, Host: s.facts, Build: s.build.Info, Stacks: s.build.Stacks,
+		Config: s.spec, Registries: s.Config.Registries, Layout: s.Layout, Host: s.facts, Build: s.build.Info, Held: s.held(), Stacks: s.build.Stacks,
 		Profiles: s.build.Profiles, Shared: s.shared, View: s.view, Key: s.key, CA: pki.PEM(issuer.CA()), Secrets: secrets, VIPBlocked: s.vipBlocked,
 		Payload: s.build.payloadFile, OIDCCA: s.oidcCA,
 		Node: render.Node{

@@ -1,5 +1,5 @@
 // Package operator runs the controllers that look after a cluster, on one server at a time. It approves kubelets'
-// serving certificates and keeps default service accounts as the profile wants them.
+// serving certificates, keeps default service accounts as the profile wants them, and steers upgrades.
 package operator
 
 import (
@@ -22,6 +22,8 @@ type Operator struct {
 	Registry *registry.Registry
 	// DisableDefaultTokens is the profile's.
 	DisableDefaultTokens bool
+	// Upgrades is that job.
+	Upgrades loop.Loop
 	// Report is told how each round of a job has gone.
 	Report func(job string, err error)
 	Logf   func(format string, args ...any)
@@ -29,6 +31,6 @@ type Operator struct {
 
 // Run stands for election until ctx ends.
 func (o *Operator) Run(ctx context.Context) {
-	lead := func(ctx context.Context) { loop.Run(ctx, o.Report, o.certificates(), o.accounts()) }
+	lead := func(ctx context.Context) { loop.Run(ctx, o.Report, o.certificates(), o.accounts(), o.Upgrades) }
 	election.Candidate{API: o.API, Lease: Lease, Node: o.Node, Lead: lead}.Run(ctx)
 }

@@ -14,6 +14,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/klauspost/compress/zstd"
 )
@@ -132,6 +133,9 @@ func damaged(why string) error {
 
 // ID identifies the build. It changes with any byte of the executable or the payload.
 func (f *File) ID() string { return f.id }
+
+// IsID reports whether text could be one, and so is safe in a path.
+func IsID(text string) bool { return len(text) == 16 && strings.Trim(text, "0123456789abcdef") == "" }
 
 // Entries lists the appended programs.
 func (f *File) Entries() []Entry { return f.index.Entries }

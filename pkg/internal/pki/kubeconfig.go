@@ -2,6 +2,7 @@ package pki
 
 import (
 	"bytes"
+	"crypto/x509"
 	"time"
 
 	"k8s.io/client-go/tools/clientcmd"
@@ -50,4 +51,19 @@ func IsForeignKubeconfig(content []byte) bool {
 	delete(config.Clusters, "")
 	delete(config.Clusters, clusterName)
 	return len(config.Clusters) > 0 || !bytes.HasPrefix(content, start)
+}
+
+// CertificateIn returns the certificate of a PEM file or of a kubeconfig, or nil.
+func CertificateIn(content []byte) *x509.Certificate {
+	if certificate, err := ParseCertificate(content); err == nil {
+		return certificate
+	}
+	if config, err := clientcmd.Load(content); err == nil {
+		for _, user := range config.AuthInfos {
+			if certificate, err := ParseCertificate(user.ClientCertificateData); err == nil {
+				return certificate
+			}
+		}
+	}
+	return nil
 }

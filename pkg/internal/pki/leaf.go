@@ -18,10 +18,9 @@ import (
 )
 
 const (
-	// LeafLifetime is how long every certificate but an authority's lasts.
+	// LeafLifetime is how long every certificate but an authority's lasts, by default and at most.
 	LeafLifetime = year
 	leafBackdate = time.Hour
-	renewBefore  = LeafLifetime / 3
 )
 
 // Identity is what a certificate says, and who signs it.
@@ -78,10 +77,10 @@ func (s *Secrets) Ensure(id Identity, have KeyPair, now time.Time) (KeyPair, err
 	if err != nil {
 		return KeyPair{}, err
 	}
-	if ca.accepts(id.template(), have, now, renewBefore) {
+	if ca.accepts(id.template(), have, now) && !s.terms.replace(have, now) {
 		return have, nil
 	}
-	return sign(id.issuedAt(now), &ca)
+	return sign(id.issuedAt(now, s.terms), &ca)
 }
 
 // ClientTLS is for a connection of the node's own. Its credential exists only in memory.
@@ -99,9 +98,9 @@ func (s *Secrets) ClientTLS(authority, name string, groups ...string) *tls.Confi
 	}}
 }
 
-func (id Identity) issuedAt(now time.Time) *x509.Certificate {
+func (id Identity) issuedAt(now time.Time, terms Terms) *x509.Certificate {
 	template := id.template()
-	template.NotBefore, template.NotAfter, template.BasicConstraintsValid = now.Add(-leafBackdate), now.Add(LeafLifetime), true
+	template.NotBefore, template.NotAfter, template.BasicConstraintsValid = now.Add(-leafBackdate), now.Add(terms.lifetime()), true
 	return template
 }
 
@@ -110,11 +109,7 @@ func (s *Secrets) authority(id Identity, now time.Time) (authority, error) {
 	if !ok {
 		return ca, fmt.Errorf("there is no authority %q", id.Authority)
 	}
-	if now.Before(ca.cert.NotBefore) || now.After(ca.cert.NotAfter) {
-		return ca, fmt.Errorf("the clock says %s, and %s.crt is valid from %s to %s; set the clock",
-			now.Format(time.DateOnly), id.Authority, ca.cert.NotBefore.Format(time.DateOnly), ca.cert.NotAfter.Format(time.DateOnly))
-	}
-	return ca, nil
+	return ca, checkClock(id.Authority, ca.cert, now)
 }
 
 // certify returns a certificate, in DER, for a key that is somebody else's.
@@ -123,11 +118,11 @@ func (s *Secrets) certify(id Identity, key crypto.PublicKey, now time.Time) ([]b
 	if err != nil {
 		return nil, err
 	}
-	return x509.CreateCertificate(rand.Reader, id.issuedAt(now), ca.cert, key, ca.key)
+	return x509.CreateCertificate(rand.Reader, id.issuedAt(now, s.terms), ca.cert, key, ca.key)
 }
 
-// accepts reports whether pair is what want asks for, and stays valid for longer than margin.
-func (ca authority) accepts(want *x509.Certificate, pair KeyPair, now time.Time, margin time.Duration) bool {
+// accepts reports whether pair is what want asks for, and is valid.
+func (ca authority) accepts(want *x509.Certificate, pair KeyPair, now time.Time) bool {
 	got, err := ParseCertificate(pair.Cert)
 	if err != nil {
 		return false
@@ -135,7 +130,7 @@ func (ca authority) accepts(want *x509.Certificate, pair KeyPair, now time.Time,
 	key, err := parseKey(pair.Key)
 	return err == nil && samePublicKey(key.Public(), got.PublicKey) &&
 		got.CheckSignatureFrom(ca.cert) == nil &&
-		!now.Before(got.NotBefore) && now.Add(margin).Before(got.NotAfter) &&
+		!now.Before(got.NotBefore) && now.Before(got.NotAfter) &&
 		sameNames(got, want) && slices.Equal(got.ExtKeyUsage, want.ExtKeyUsage)
 }
 

@@ -16,6 +16,7 @@ import (
 // Requester is the Issuer of a node that has no CA key. It makes each key itself, and sends only a request.
 type Requester struct {
 	Authority *x509.Certificate
+	Terms     Terms
 	// Sign turns a request into a certificate, both in PEM. Without it, what would be asked for is left empty.
 	Sign func(request []byte) ([]byte, error)
 }
@@ -26,13 +27,15 @@ func (r Requester) CA() *x509.Certificate { return r.Authority }
 // Ensure implements Issuer. A certificate that is only near its end is kept if no other can be had.
 func (r Requester) Ensure(id Identity, have KeyPair, now time.Time) (KeyPair, error) {
 	ca, want := authority{cert: r.Authority}, id.template()
-	if ca.accepts(want, have, now, renewBefore) {
+	if err := checkClock(ClusterCA, r.Authority, now); err != nil {
+		return KeyPair{}, err
+	} else if ca.accepts(want, have, now) && !r.Terms.replace(have, now) {
 		return have, nil
 	} else if r.Sign == nil {
 		return KeyPair{}, nil
 	}
 	pair, err := r.request(want)
-	if err != nil && ca.accepts(want, have, now, 0) {
+	if err != nil && ca.accepts(want, have, now) {
 		return have, nil
 	}
 	return pair, err

@@ -2,7 +2,6 @@
 package pki
 
 import (
-	"bytes"
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
@@ -58,6 +57,7 @@ type Secrets struct {
 	Keyring                 Keyring
 
 	authorities map[string]authority
+	terms       Terms
 }
 
 type authority struct {
@@ -110,10 +110,8 @@ func ParseSecrets(files map[string][]byte) (*Secrets, error) {
 	s := &Secrets{Files: files, authorities: map[string]authority{}}
 	for _, stem := range []string{ClusterCA, FrontProxyCA, EtcdCA} {
 		certs, err := cert.ParseCertsPEM(files[stem+".crt"])
-		if err == nil && bytes.Equal(certs[0].RawIssuer, certs[0].RawSubject) {
-			err = certs[0].CheckSignatureFrom(certs[0])
-		} else if err == nil {
-			err = errors.New("it is not self-signed")
+		if err == nil {
+			err = checkAuthority(certs[0])
 		}
 		if err != nil {
 			return nil, &DamagedError{File: stem + ".crt", Err: err}

@@ -133,11 +133,14 @@ func checkDisk(_ context.Context, s Subject) (problems health.Problems) {
 	return problems
 }
 
+// CodeClock is that of a problem which a starting node waits out.
+const CodeClock = "clock"
+
 // checkClock keeps a board without a battery from making a CA that expired decades ago.
 func checkClock(_ context.Context, s Subject) health.Problems {
 	const firstRelease = 2026
 	if s.Now.Year() < firstRelease {
-		return failure("clock", "set the clock", "the clock says %s, which is before this program was written", s.Now.Format(time.DateOnly))
+		return failure(CodeClock, "set the clock", "the clock says %s, which is before this program was written", s.Now.Format(time.DateOnly))
 	}
 	return nil
 }

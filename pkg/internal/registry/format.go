@@ -22,6 +22,8 @@ const (
 	keyringKind   = "keyrings"
 	turnKind      = "turns"
 
+	epochKind   = "epochs"
+	rolloutKind = "rollouts"
 	// only is the name of the entry in a kind that has one.
 	only = "main"
 )
@@ -43,6 +45,12 @@ func encode(c *Contents) map[string][]byte {
 	}
 	if c.Turn != "" {
 		encodeKind(values, turnKind, map[string]string{only: c.Turn})
+	}
+	if c.Epoch != 0 {
+		encodeKind(values, epochKind, map[string]int64{only: c.Epoch})
+	}
+	if c.Rollout.Phase != "" {
+		encodeKind(values, rolloutKind, map[string]Rollout{only: c.Rollout})
 	}
 	return values
 }
@@ -73,12 +81,13 @@ func keepUnknown(stored, read, now []byte) []byte {
 
 func decode(values map[string][]byte) (*Contents, error) {
 	c := &Contents{Settings: cluster.Settings{}, Nodes: map[string]Node{}, Tombstones: map[string]Tombstone{}, Tokens: map[string]Token{}, Secrets: map[string]Shared{}}
-	keyrings, turns := map[string]Shared{}, map[string]string{}
+	keyrings, turns, epochs, rollouts := map[string]Shared{}, map[string]string{}, map[string]int64{}, map[string]Rollout{}
 	err := errors.Join(
 		decodeKind(values, secretKind, c.Secrets), decodeKind(values, keyringKind, keyrings), decodeKind(values, turnKind, turns),
+		decodeKind(values, epochKind, epochs), decodeKind(values, rolloutKind, rollouts),
 		decodeKind(values, settingKind, c.Settings), decodeKind(values, nodeKind, c.Nodes),
 		decodeKind(values, tombstoneKind, c.Tombstones), decodeKind(values, tokenKind, c.Tokens))
-	c.Keyring, c.Turn = keyrings[only], turns[only]
+	c.Keyring, c.Turn, c.Epoch, c.Rollout = keyrings[only], turns[only], epochs[only], rollouts[only]
 	for name, node := range c.Nodes {
 		if len(node.Addresses) == 0 {
 			err = errors.Join(err, fmt.Errorf("the cluster's entry for the node %s has no address", name))

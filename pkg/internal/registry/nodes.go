@@ -25,11 +25,15 @@ type Node struct {
 	KeyID     string       `json:"keyID"`
 	Addresses []netip.Addr `json:"addresses"`
 	Joined    time.Time    `json:"joined"`
+	// Report is what it last said of its build.
+	Report
 
 	// The rest is for servers.
 
 	// Member is its id in etcd.
 	Member uint64 `json:"member,omitempty,string"`
+	// Away is set from a restore until it has come back.
+	Away bool `json:"away,omitempty"`
 	// Progress counts up while it is a learner that is alive and can be reached.
 	Progress int `json:"progress,omitempty"`
 	// SANs are the extra names in its certificates.
@@ -181,7 +185,7 @@ func (c *Contents) Register(server Node, chosen []Token) error {
 	if known && before.KeyID != server.KeyID {
 		return Refuse("name-taken", "restore this node's key, or run `keelson reset` here", "the cluster knows %s by another key", server.Name)
 	} else if known {
-		server.Joined = before.Joined
+		server.Joined, server.Report = before.Joined, before.Report
 	}
 	settings := c.View().Declare(server.Name, server.Declared)
 	for _, other := range c.Nodes {

@@ -36,6 +36,10 @@ type Contents struct {
 	Keyring Shared
 	// Turn names the server that is restarting for a change of settings, while the others wait.
 	Turn string
+	// Epoch is 0 until the cluster is restored.
+	Epoch int64
+	// Rollout is the latest upgrade of the whole cluster, if there has been one.
+	Rollout Rollout
 }
 
 // Refusal is a rule's answer to a request.
@@ -125,13 +129,15 @@ func (r *Registry) Update(ctx context.Context, change func(*Contents) error) (*C
 // View is what a server remembers of the contents.
 func (c *Contents) View() cluster.View {
 	view := cluster.View{Settings: c.Settings, Tombstones: slices.Sorted(maps.Keys(c.Tombstones)), Keyring: c.Keyring.Revision, Turn: c.Turn}
+	view.Epoch, view.Upgrading = c.Epoch, c.Rollout.Phase == Running
 	for _, name := range slices.Sorted(maps.Keys(c.Secrets)) {
 		if c.Secrets[name].Live {
 			view.Secrets = append(view.Secrets, name)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Nodes)) {
-		if node := c.Nodes[name]; node.Role == cluster.Server {
+		node := c.Nodes[name]
+		if view.Skew = view.Skew.With(node.Role, node.Runs); node.Role == cluster.Server {
 			view.Servers = append(view.Servers, cluster.Peer{Name: name, Address: node.Addresses[0], Declared: node.Declared})
 		}
 	}

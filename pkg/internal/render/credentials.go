@@ -14,7 +14,7 @@ import (
 
 // Names that RBAC objects refer to. They are kubeadm's.
 const (
-	adminGroup        = "kubeadm:cluster-admins"
+	AdminGroup        = "kubeadm:cluster-admins"
 	kubeletClientUser = "kube-apiserver-kubelet-client"
 	frontProxyUser    = "front-proxy-client"
 )
@@ -132,7 +132,7 @@ func (in Input) kubeconfigs() []Kubeconfig {
 		return configs
 	}
 	api := URL(in.localAPI(), layout.APIPort)
-	admin := client(pki.ClusterCA, "kubernetes-admin", adminGroup)
+	admin := client(pki.ClusterCA, "kubernetes-admin", AdminGroup)
 	direct := func(path string, id pki.Identity) Kubeconfig {
 		return Kubeconfig{Path: path, Mode: 0o600, Server: api, Identity: id}
 	}

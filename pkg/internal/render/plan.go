@@ -3,6 +3,7 @@
 package render
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -62,7 +63,9 @@ type Input struct {
 	View       cluster.View
 	Host       host.Facts
 	Build      version.Info
-	Key        *pki.NodeKey
+	// Held is the earlier build that runs all but the control plane, until an upgrade is committed. Otherwise it is zero.
+	Held version.Info
+	Key  *pki.NodeKey
 	// CA is the cluster's, in PEM.
 	CA []byte
 	// Secrets is nil on an agent.
@@ -101,6 +104,9 @@ func (n Node) Address() netip.Addr { return n.Addresses[0] }
 
 // APIServiceIP is the address of the Service "kubernetes".
 func (n Node) APIServiceIP() netip.Addr { return n.ServiceCIDR[0].Addr().Next() }
+
+// Base is the build that runs all but the control plane, and whose API that offers.
+func (in Input) Base() version.Info { return cmp.Or(in.Held, in.Build) }
 
 // Runs is false of one of cluster.Switches that the key disable names.
 func (in Input) Runs(part string) bool { return !slices.Contains(in.Config.Disable, part) }

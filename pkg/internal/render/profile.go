@@ -25,7 +25,7 @@ func (in Input) Profile() profile.Profile {
 
 // ProfileContext is what the profile's functions are given.
 func (in Input) ProfileContext() profile.Context {
-	return profile.Context{KubernetesVersion: in.Build.Kubernetes}
+	return profile.Context{KubernetesVersion: in.Base().Kubernetes}
 }
 
 // Operator reports whether a server takes part in running the operator.

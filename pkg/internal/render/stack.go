@@ -179,7 +179,7 @@ func (in Input) renderStack(named NamedStack, given v1.Stack) Stack {
 		SystemRegistry: in.Config.Registries.System,
 		VIPPool:        slices.Clone(in.Config.VIP.Pool),
 		Disabled:       slices.Clone(in.Config.Disable),
-		Versions:       in.Build.Components(),
+		Versions:       in.Base().Components(),
 		build:          in.Build,
 		layout:         in.Layout,
 		payload:        in.Payload,

@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"keelson.dev/keelson/pkg/internal/cluster"
 )
 
 // RevisionAnnotation is on each static pod that a node has written. It changes with the pod or any file that the
@@ -36,6 +38,9 @@ type component struct {
 
 func (in Input) staticPod(c component) StaticPod {
 	all := flags{"secure-port": strconv.Itoa(c.port), "profiling": "false"}
+	if minor := cluster.Minor(in.Base().Kubernetes); minor != cluster.Minor(in.Build.Kubernetes) {
+		all["emulated-version"] = fmt.Sprint("kube=1.", minor)
+	}
 	maps.Copy(all, c.flags)
 	maps.Copy(all, c.files)
 	command := append([]string{stubPath(c.name)}, all.with(c.extraArgs)...)
@@ -85,7 +90,7 @@ func (in Input) staticPod(c component) StaticPod {
 		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: to, ReadOnly: kind != corev1.HostPathDirectoryOrCreate})
 	}
 	// A copy in the image would be another inode, and share no page cache with the other components.
-	mount("executable", in.program("keelson"), stubPath(c.name), corev1.HostPathFile)
+	mount("executable", filepath.Join(in.Layout.VersionDir(in.Build.Build), "keelson"), stubPath(c.name), corev1.HostPathFile)
 	if in.Host.CABundle != "" {
 		mount("ca-bundle", in.Host.CABundle, "/etc/ssl/certs/ca-certificates.crt", corev1.HostPathFile)
 	}

@@ -17,9 +17,9 @@ func (in Input) dirs() []Dir {
 	return dirs
 }
 
-// program is the path of a program of this build.
+// program is the path of a program of the base build.
 func (in Input) program(name string) string {
-	return filepath.Join(in.Layout.VersionDir(in.Build.Build), name)
+	return filepath.Join(in.Layout.VersionDir(in.Base().Build), name)
 }
 
 // stable is the path of a program that stays the same from one build to the next.
@@ -64,7 +64,7 @@ func imageName(name, tag string) string {
 
 func stubPath(name string) string { return "/usr/local/bin/" + name }
 
-func (in Input) pauseImage() string { return imageName("pause", in.Build.Pause) }
+func (in Input) pauseImage() string { return imageName("pause", in.Base().Pause) }
 
 // StubImage is an empty image for pods that any node may run, so its name holds no version.
 func StubImage() string { return imageName("stub", "1") }

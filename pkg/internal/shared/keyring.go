@@ -40,6 +40,21 @@ func (s Server) keyring(c *registry.Contents) (pki.Keyring, error) {
 	return pki.ParseKeyring(content)
 }
 
+// KeyringFile returns the cluster's keyring as a server stores it.
+func (s Server) KeyringFile(c *registry.Contents) ([]byte, error) {
+	ring, err := s.keyring(c)
+	return ring.Encode(), err
+}
+
+// Publish puts this server's keyring into a registry that has none. After a restore, the others may have a later one.
+func (s Server) Publish(c *registry.Contents) (err error) {
+	if c.Keyring.Sealed == nil {
+		c.Keyring.Revision = s.Secrets.Keyring.Revision
+		c.Keyring.Sealed, err = s.Secrets.Seal(sealedKeyring, s.Secrets.Keyring.Encode())
+	}
+	return err
+}
+
 // Rotate asks for a new key, unless a rotation is under way, and reports whether one was.
 func (s Server) Rotate(ctx context.Context) (underWay bool, err error) {
 	_, err = s.Registry.Update(ctx, func(c *registry.Contents) error {

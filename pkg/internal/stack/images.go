@@ -63,7 +63,7 @@ func RequiredImages(ctx context.Context, in render.Input, units []Unit) ([]Requi
 		add(render.KubeVIP, in.KubeVIPImage())
 	}
 	for _, unit := range units {
-		objects, err := unit.Render(ctx, in.Build.Kubernetes)
+		objects, err := unit.Render(ctx, in.Base().Kubernetes)
 		add(unit.Name, manifest.Images(objects)...)
 		errs = append(errs, err)
 	}

@@ -24,13 +24,20 @@ func CheckEtcd(l layout.Layout, record *Record) error {
 	} else if HasEtcdData(l) {
 		return nil
 	}
-	// Older data must not be put back either: a member that has forgotten what it acknowledged breaks the others.
-	if len(LoadView(l).Servers) > 1 {
-		return fatal("state-damaged", l.EtcdDataDir+" is damaged: "+wal+" is missing or empty. Nothing was changed",
-			"run `keelson node remove "+record.NodeName+"` on another server and `keelson reset` here, and join again")
-	}
-	return damaged(l.EtcdDataDir, errors.New(wal+" is missing or empty"), "", false)
+	return fatal("state-damaged", l.EtcdDataDir+" is damaged: "+wal+" is missing or empty. Nothing was changed", EtcdRepair(l))
 }
+
+// EtcdRepair says how a server gets sound etcd data again.
+func EtcdRepair(l layout.Layout) string {
+	// Older data must not be put back: a member that has forgotten what it acknowledged breaks the others.
+	if len(LoadView(l).Servers) > 1 {
+		return "run `keelson repair etcd`, which sets it aside and gets the data from the other servers"
+	}
+	return "choose from `keelson snapshot list` and run `keelson snapshot restore` with it, which sets it aside; or give up the cluster with `keelson reset`"
+}
+
+// EtcdDatabase is the path of etcd's database.
+func EtcdDatabase(l layout.Layout) string { return filepath.Join(l.EtcdDataDir, "member/snap/db") }
 
 func walDir(l layout.Layout) string { return filepath.Join(l.EtcdDataDir, "member/wal") }
 

@@ -2,6 +2,7 @@ package state
 
 import (
 	"bytes"
+	"crypto/x509"
 	"os"
 	"path/filepath"
 	"slices"
@@ -37,6 +38,16 @@ func ForeignData(l layout.Layout) []string {
 		return nil
 	}
 	return slices.DeleteFunc(l.Owned(), isEmpty)
+}
+
+// IsOf reports whether a server is of the cluster with this CA, by any of its files that is left to say so.
+func IsOf(l layout.Layout, record Record, ca *x509.Certificate) bool {
+	stored, _ := os.ReadFile(filepath.Join(l.SecretsDir, pki.ClusterCA+".crt"))
+	copied, _ := os.ReadFile(l.PKI(pki.ClusterCA + ".crt"))
+	return slices.ContainsFunc([][]byte{stored, copied, []byte(record.Join.CA)}, func(content []byte) bool {
+		own, err := pki.ParseCertificate(content)
+		return err == nil && bytes.Equal(own.RawSubjectPublicKeyInfo, ca.RawSubjectPublicKeyInfo)
+	})
 }
 
 // HasData reports whether the data directory is known to be a node's.

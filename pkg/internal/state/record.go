@@ -49,6 +49,8 @@ type Record struct {
 	Created bool `json:"created"`
 	// Removed is set once the node has learnt that it was removed from its cluster.
 	Removed bool `json:"removed,omitempty"`
+	// Epoch is that of a server's etcd data. Each restore of the cluster raises it.
+	Epoch int64 `json:"epoch,omitempty"`
 	// Address is the node's latest address, and SecondAddress that of the other family in a dual-stack cluster.
 	Address       netip.Addr `json:"address"`
 	SecondAddress netip.Addr `json:"secondAddress,omitzero"`
@@ -194,7 +196,7 @@ func fatal(code, message, fix string) error {
 }
 
 func damaged(path string, cause error, duplicate string, duplicateIsIntact bool) error {
-	fix := "restore it from a backup of the data directory; or give up the cluster and its data with `keelson reset`"
+	fix := "restore it from a backup of the data directory, or the cluster with `keelson snapshot restore`; or give up the cluster and its data with `keelson reset`"
 	if duplicateIsIntact {
 		fix = fmt.Sprintf("restore it from its intact copy: install -D -m 0600 %s %s", shellQuote(duplicate), shellQuote(path))
 	}

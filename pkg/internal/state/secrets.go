@@ -84,3 +84,25 @@ func shellQuote(text string) string {
 	}
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
+
+// ReplaceSecrets makes the stored secrets those of a snapshot or of a restored cluster. Ones that differ are set aside.
+func ReplaceSecrets(l layout.Layout, secrets *pki.Secrets, shared map[string][]byte) error {
+	for name, content := range secrets.Files {
+		if have, _ := os.ReadFile(filepath.Join(l.SecretsDir, name)); !bytes.Equal(have, content) {
+			if _, err := SetAside(l.SecretsDir, ""); err != nil {
+				return err
+			}
+			break
+		}
+	}
+	errs := []error{durable.MkdirAll(l.SecretsDir, 0o700)}
+	for name, content := range secrets.Files {
+		_, err := saveSecret(filepath.Join(l.SecretsDir, name), content)
+		errs = append(errs, err)
+	}
+	for name, content := range shared {
+		_, err := SaveShared(l, name, content)
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -60,8 +61,22 @@ func (n *Node) clear(ctx context.Context) error {
 	return service.With(ctx, func(s service.Systemd) error { return s.Stop(ctx, "kubepods.slice") })
 }
 
+// SetAsideImages stops the node, and gives containerd an empty directory. Volumes stay.
+func (n *Node) SetAsideImages(ctx context.Context) error {
+	if err := n.Stop(ctx, true); err != nil {
+		return err
+	} else if err := n.delete(n.layout.ContainerdState, n.layout.RuncState, n.layout.IPAMDir); err != nil {
+		return err
+	}
+	aside, err := state.SetAside(n.layout.ContainerdRoot, "")
+	if aside != "" {
+		n.logf("containerd's old data is set aside in %s; delete that when you no longer need it", aside)
+	}
+	return err
+}
+
 // Reset stops the node and deletes it, the cluster's data included. It keeps the config and, unless told to purge,
-// the operator's image archives, manifests, volumes and audit logs. Anything else in the data directory stays.
+// the operator's image archives, manifests, volumes, snapshots and audit logs. Anything else in the data directory stays.
 func (n *Node) Reset(ctx context.Context, purge bool) error {
 	l := n.layout
 	if err := n.Stop(ctx, false); err != nil {
@@ -72,7 +87,12 @@ func (n *Node) Reset(ctx context.Context, purge bool) error {
 	doomed := []string{l.LogDir, l.SysctlDropIn}
 	// Without its record, what is in the data directory may be somebody else's.
 	if state.HasData(l) {
-		doomed = append(doomed, l.Owned()...)
+		doomed = slices.Concat(doomed, []string{l.WorkDir, l.OrderDir}, l.Owned())
+		if upkeep, _ := state.LoadUpkeep(l); upkeep.Snapshots.Dir+upkeep.Snapshots.S3.Bucket == "" && errors.Is(unix.Access(l.SnapshotsDir, unix.F_OK), unix.ENOENT) {
+			n.unlink(l.RecoveryKey)
+		} else if _, err := os.Stat(l.RecoveryKey); err == nil && !purge {
+			n.logf("the snapshots are kept, and so is their key, %s", l.RecoveryKey)
+		}
 	}
 	if len(state.ForeignKubernetes(l)) == 0 {
 		if state.Installed(l).OtherCNI == cluster.Cilium {
@@ -87,7 +107,7 @@ func (n *Node) Reset(ctx context.Context, purge bool) error {
 		}
 	}
 	if purge && state.HasData(l) {
-		if err := n.purge(l.VolumesDir, l.ImagesDir, l.ManifestsDir); err != nil {
+		if err := n.purge(n.kept()...); err != nil {
 			return err
 		}
 	}
@@ -115,7 +135,7 @@ func (n *Node) Uninstall(ctx context.Context, purge bool) error {
 			return err
 		}
 	case purge && l.DataDir == config.DefaultDataDir:
-		if err := n.purge(l.VolumesDir, l.ImagesDir, l.ManifestsDir); err != nil {
+		if err := n.purge(n.kept()...); err != nil {
 			return err
 		}
 		_ = unix.Rmdir(l.DataDir)
@@ -128,6 +148,12 @@ func (n *Node) Uninstall(ctx context.Context, purge bool) error {
 		}
 	}
 	return n.delete(l.LogDir, l.LogDir+"-server.log", l.LogDir+"-agent.log", l.RunDir)
+}
+
+// kept lists what a reset leaves in the data directory, unless it is told to purge.
+func (n *Node) kept() []string {
+	l := n.layout
+	return append([]string{l.VolumesDir, l.ImagesDir, l.ManifestsDir, l.SnapshotsDir}, state.RecoveryKeys(l)...)
 }
 
 // unlink removes links of the node's own, and not what is mounted where they lead.

@@ -124,7 +124,40 @@ func (n *Node) stopProcesses(ctx context.Context, graceful bool) error {
 	return n.killLeftovers(ctx)
 }
 
-func (n *Node) stopPods(ctx context.Context, graceful bool) error {
+// StopControlPlane ends etcd, the kubelet and the static pods. Workloads run on.
+func (n *Node) StopControlPlane(ctx context.Context) error {
+	recorded, err := supervise.Children(n.layout.ChildrenDir)
+	if err != nil || len(recorded) == 0 {
+		return err
+	}
+	children, err := supervise.Open(n.layout.ChildrenDir, n.layout.LogDir, func(string, ...any) {})
+	if err != nil {
+		return err
+	}
+	defer children.Close()
+	if err := children.Stop(ctx, render.Kubelet); err != nil {
+		return err
+	}
+	if containerd, ok := recorded[render.Containerd]; ok {
+		if err := children.Ensure(ctx, containerd.Spec); err != nil {
+			return err
+		}
+	}
+	if _, err := os.Lstat(n.layout.ContainerdSocket); err == nil || recorded[render.Containerd].Spec.Name != "" {
+		// What they remember is of the old data, and they have nothing to save.
+		if err := n.withRuntime(ctx, func(ctx context.Context, runtime *cri.Runtime) (err error) {
+			for _, name := range append(render.ControlPlane(), render.KubeVIP) {
+				err = errors.Join(err, runtime.StopStatic(ctx, name, 0), runtime.SkipBackOff(ctx, name))
+			}
+			return err
+		}); err != nil {
+			return err
+		}
+	}
+	return errors.Join(children.Stop(ctx, render.Etcd), vip.Release(n.layout.VIPClaims, n.logf))
+}
+
+func (n *Node) withRuntime(ctx context.Context, do func(context.Context, *cri.Runtime) error) error {
 	runtime, err := cri.Connect(n.layout.ContainerdSocket)
 	if err != nil {
 		return err
@@ -137,12 +170,18 @@ func (n *Node) stopPods(ctx context.Context, graceful bool) error {
 	if err := supervise.Retry(starting, runtime.Check); err != nil {
 		return fmt.Errorf("wait for containerd: %w", err)
 	}
-	// While its API server runs, kube-vip can resign, and the next holder need not wait for the lease to run out.
-	err = runtime.StopStatic(ctx, render.KubeVIP, cri.MaxGrace)
-	if graceful {
-		return errors.Join(err, runtime.StopPods(ctx, cri.MaxGrace))
-	}
-	return errors.Join(err, runtime.StopPods(ctx, 0))
+	return do(ctx, runtime)
+}
+
+func (n *Node) stopPods(ctx context.Context, graceful bool) error {
+	return n.withRuntime(ctx, func(ctx context.Context, runtime *cri.Runtime) error {
+		// While its API server runs, kube-vip can resign, and the next holder need not wait for the lease to run out.
+		err := runtime.StopStatic(ctx, render.KubeVIP, cri.MaxGrace)
+		if graceful {
+			return errors.Join(err, runtime.StopPods(ctx, cri.MaxGrace))
+		}
+		return errors.Join(err, runtime.StopPods(ctx, 0))
+	})
 }
 
 // killLeftovers kills whatever still runs one of the node's installed daemons or shims, with all below it.

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"time"
 	_ "time/tzdata" // CronJob time zones must work in images that hold no zone files.
 
 	_ "github.com/containerd/containerd/v2/cmd/containerd/builtins" // containerd's plugins
@@ -14,6 +15,7 @@ import (
 	ctr "github.com/containerd/containerd/v2/cmd/ctr/app"
 	"github.com/spf13/cobra"
 	"go.etcd.io/etcd/etcdctl/v3/ctlv3"
+	"go.etcd.io/etcd/etcdutl/v3/etcdutl"
 	"go.etcd.io/etcd/server/v3/etcdmain"
 	_ "k8s.io/client-go/plugin/pkg/client/auth" // kubectl's OIDC provider
 	"k8s.io/component-base/cli"
@@ -38,6 +40,7 @@ func Programs() map[string]func() int {
 		"ctr":        func() int { return report(ctr.New().Run(context.Background(), os.Args)) },
 		"etcd":       func() int { etcdmain.Main(os.Args); return 0 },
 		"etcdctl":    func() int { ctlv3.MustStart(); return 0 },
+		"etcdutl":    func() int { return report(etcdUtility().Execute()) },
 		"kubectl":    runKubectl,
 		"kubelet": component(func() *cobra.Command {
 			return kubelet.NewKubeletCommand(context.Background())
@@ -52,6 +55,14 @@ func Programs() map[string]func() int {
 
 func component(command func() *cobra.Command) func() int {
 	return func() int { return cli.Run(command()) }
+}
+
+// etcdUtility is the part of etcdutl that snapshots need. Its own root command is in a main package.
+func etcdUtility() *cobra.Command {
+	etcdutl.OutputFormat, etcdutl.FlockTimeout = "json", 10*time.Second
+	root := &cobra.Command{Use: "etcdutl", SilenceErrors: true}
+	root.AddCommand(etcdutl.NewSnapshotCommand())
+	return root
 }
 
 func runKubectl() int {

@@ -135,6 +135,15 @@ type Spec struct {
 	NodeLabels map[string]string `json:"nodeLabels,omitempty"`
 	// Kubeconfig asks for an extra copy of the admin kubeconfig.
 	Kubeconfig Kubeconfig `json:"kubeconfig,omitzero"`
+	// Snapshots says when and where this server saves the cluster's data. See docs/backups.md.
+	Snapshots Snapshots `json:"snapshots,omitzero"`
+	// Upgrades says which builds this node takes. See docs/upgrades.md.
+	Upgrades Upgrades `json:"upgrades,omitzero"`
+	// Certificates adjusts the cluster's certificates. See docs/certificates.md.
+	Certificates Certificates `json:"certificates,omitzero"`
+	// MetricsAddress is the `ADDRESS:PORT` or `:PORT` at which the supervisor serves `/metrics`, to anyone and without TLS.
+	// See docs/troubleshooting.md#metrics. Default: none.
+	MetricsAddress string `json:"metricsAddress,omitempty"`
 	// APIServer adjusts kube-apiserver.
 	APIServer Component `json:"apiServer,omitzero"`
 	// ControllerManager adjusts kube-controller-manager.
@@ -147,6 +156,57 @@ type Spec struct {
 	KubeProxy Component `json:"kubeProxy,omitzero"`
 	// Etcd adjusts etcd.
 	Etcd Component `json:"etcd,omitzero"`
+}
+
+// Snapshots says when and where a server saves the cluster's data.
+type Snapshots struct {
+	// Schedule is five cron fields in the host's time zone, `@daily`, `@every 6h` or the like, in quotes; or `off`.
+	// Default: `0 */12 * * *`.
+	Schedule string `json:"schedule,omitempty"`
+	// Retention is how many scheduled snapshots, and how many from upgrades, this server keeps in each place. Default: `5`.
+	Retention int `json:"retention,omitempty"`
+	// Dir is the absolute path of their directory. Default: `snapshots` in `dataDir`.
+	Dir string `json:"dir,omitempty"`
+	// Name is what their file names start with: at most 63 lower-case letters, digits, `-` and `.`. Default: `snapshot`.
+	Name string `json:"name,omitempty"`
+	// Compress says whether they are compressed. Default: `true`.
+	Compress *bool `json:"compress,omitempty"`
+	// S3 asks for a copy of each in a bucket.
+	S3 S3 `json:"s3,omitzero"`
+}
+
+// S3 is a place in a bucket.
+type S3 struct {
+	// Endpoint is `HOST[:PORT]`, or that after `http://` for a server without TLS. Default: `s3.amazonaws.com`.
+	Endpoint string `json:"endpoint,omitempty"`
+	// CAFile is the absolute path of the certificates that the endpoint's is checked with. Default: the host's.
+	CAFile string `json:"caFile,omitempty"`
+	// Region is that of the bucket. Default: the endpoint is asked.
+	Region string `json:"region,omitempty"`
+	// Bucket is the name of a bucket that exists. The other keys need it.
+	Bucket string `json:"bucket,omitempty"`
+	// Folder is the path in the bucket. Default: its top.
+	Folder string `json:"folder,omitempty"`
+	// CredentialsFile is the absolute path of a file with `aws_access_key_id` and `aws_secret_access_key`. It is read at each use.
+	CredentialsFile string `json:"credentialsFile,omitempty"`
+}
+
+// Upgrades says which builds a node takes.
+type Upgrades struct {
+	// PublicKey is a minisign public key: the line that starts with `RW`. `keelson upgrade` then takes only files that it has signed.
+	PublicKey string `json:"publicKey,omitempty"`
+	// Timeout is how long a new build has to become healthy, from `30s` to `24h`. Default: `10m`.
+	Timeout string `json:"timeout,omitempty"`
+}
+
+// Certificates adjusts a cluster's certificates.
+type Certificates struct {
+	// Lifetime is that of the nodes' certificates, from `3m` to `365d`. They are renewed after two thirds of it. Default: `365d`.
+	Lifetime string `json:"lifetime,omitempty"`
+	// CAFile is the absolute path of a CA's certificate, which becomes the cluster's at its first boot. Default: a new one.
+	CAFile string `json:"caFile,omitempty"`
+	// CAKeyFile is the absolute path of its key. Set both keys or neither. The files are needed only at the first boot.
+	CAKeyFile string `json:"caKeyFile,omitempty"`
 }
 
 // CloudProvider describes a cloud's controller manager, which you install as a chart or a manifest.

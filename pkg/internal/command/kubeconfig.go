@@ -1,0 +1,60 @@
+package command
+
+import (
+	"cmp"
+	"net/netip"
+	"net/url"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/urfave/cli/v2"
+
+	"keelson.dev/keelson/pkg/internal/config"
+	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/pki"
+	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/state"
+)
+
+func (a *app) kubeconfigCommand() *cli.Command {
+	return &cli.Command{
+		Name: "kubeconfig", Usage: "print a short-lived kubeconfig for a user", ArgsUsage: "USER", Before: oneArgument("the user's name"),
+		Description: "The user has the rights that RBAC gives that name and those groups. The group " + render.AdminGroup + " has all.\n" +
+			"Kubernetes cannot revoke a certificate, so keep its life short.",
+		Flags: nodeFlags(
+			&cli.StringSliceFlag{Name: "group", Usage: "a `GROUP` of the user's"},
+			&cli.StringFlag{Name: "ttl", Value: "8h", Usage: "how long it lasts: a `TIME` from 1m to 30d"},
+			&cli.StringFlag{Name: "api", Usage: "`URL` of the API", DefaultText: "vip.address, or this server's address"}),
+		Action: a.asAdmin(a.printKubeconfig),
+	}
+}
+
+func (a *app) printKubeconfig(c *cli.Context, on admin) error {
+	user := pki.Identity{Authority: pki.ClusterCA, CommonName: c.Args().First(), Groups: c.StringSlice("group"), Client: true}
+	for _, name := range append([]string{user.CommonName}, user.Groups...) {
+		if name == "" || len(name) > 256 || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
+			return usagef(c, "%.70q is no name for a user or group; use 1 to 256 printable characters", name)
+		} else if strings.HasPrefix(name, "system:") || strings.HasPrefix(name, "keelson:") {
+			return usagef(c, "%s is a name of the cluster's own; for an administrator, pass --group %s", name, render.AdminGroup)
+		}
+	}
+	lifetime := config.Duration(c.String("ttl"))
+	if lifetime < time.Minute || lifetime > config.Duration("30d") {
+		return usagef(c, "--ttl must be a time from 1m to 30d")
+	}
+	address, err := netip.ParseAddr(state.LoadView(on.layout).Settings["vip.address"])
+	if err != nil {
+		address = on.record.Address
+	}
+	server := cmp.Or(c.String("api"), render.URL(address, layout.APIPort))
+	if parsed, err := url.Parse(server); err != nil || parsed.Scheme != "https" || parsed.Host == "" {
+		return usagef(c, "--api must be a URL such as https://api.example.com:6443")
+	}
+	content, err := pki.EnsureKubeconfig(on.secrets.On(pki.Terms{Lifetime: lifetime}), user, server, nil, time.Now())
+	if err == nil {
+		_, err = a.stdout.Write(content)
+	}
+	return err
+}

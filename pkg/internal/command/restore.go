@@ -1,0 +1,150 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+	"golang.org/x/sys/unix"
+
+	"keelson.dev/keelson/pkg/internal/backup"
+	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/config"
+	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/node"
+	"keelson.dev/keelson/pkg/internal/payload"
+	"keelson.dev/keelson/pkg/internal/pki"
+	"keelson.dev/keelson/pkg/internal/state"
+)
+
+// unsealed is a snapshot that has been checked whole. Its database is in work.
+type unsealed struct {
+	backup.Manifest
+	backup.Contents
+	layout layout.Layout
+	work   string
+}
+
+func (a *app) withSnapshot(ctx context.Context, c *cli.Context, use func(unsealed) error) error {
+	shelf, l, err := a.shelf(c)
+	if err != nil {
+		return err
+	}
+	if _, err := os.Stat(l.DataDir); err != nil {
+		defer func() { _ = unix.Rmdir(l.DataDir) }() // a blank host stays blank, unless an order is in it
+	}
+	return state.Work(ctx, l, func(work string) error {
+		snapshot, which := unsealed{layout: l, work: work}, c.Args().First()
+		file, err := shelf.Fetch(ctx, which, work)
+		if err != nil {
+			return fmt.Errorf("%s: %w", which, err)
+		}
+		defer file.Close()
+		key, err := recoveryKey(c, l, file.Cluster)
+		if err != nil {
+			return err
+		}
+		if snapshot.Manifest, snapshot.Contents, err = (backup.Tools{Executable: payload.Self}).Extract(ctx, file, key, work); err != nil {
+			return fmt.Errorf("%s: %w", which, err)
+		}
+		return use(snapshot)
+	})
+}
+
+func recoveryKey(c *cli.Context, l layout.Layout, cluster string) (pki.RecoveryKey, error) {
+	read := func(path string) (pki.RecoveryKey, error) {
+		text, err := config.ReadText(path)
+		if err != nil {
+			return pki.RecoveryKey{}, err
+		}
+		key, err := pki.ParseRecoveryKey(text)
+		if err != nil {
+			return key, fmt.Errorf("%s %w", path, err)
+		}
+		return key, nil
+	}
+	if path := c.String("recovery-key-file"); strings.Contains(path, "keelson-recovery-1-") {
+		return pki.RecoveryKey{}, usagef(c, "--recovery-key-file takes the name of a file, and not the key itself")
+	} else if path != "" {
+		return read(path)
+	}
+	for _, path := range state.RecoveryKeys(l) {
+		if key, err := read(path); err == nil && key.Cluster() == cluster {
+			return key, nil
+		}
+	}
+	return pki.RecoveryKey{}, usagef(c, "this host does not have the key of the snapshot's cluster; pass --recovery-key-file with your copy of recovery-key")
+}
+
+func (a *app) verifySnapshot(ctx context.Context, c *cli.Context) error {
+	return a.withSnapshot(ctx, c, func(s unsealed) error {
+		return a.print(c, struct {
+			backup.Header
+			Revision int64 `json:"revision"`
+			Keys     int   `json:"keys"`
+		}{s.Header, s.Revision, s.Keys}, func() {
+			fmt.Fprintf(a.stdout, "The snapshot is sound. %s saved it at %s, with Kubernetes %s; it has %d keys.\n",
+				s.Header.Node, s.Header.Created.Format(time.RFC3339), s.Header.Kubernetes, s.Keys)
+		})
+	})
+}
+
+func (a *app) restoreSnapshot(ctx context.Context, c *cli.Context) error {
+	var l layout.Layout
+	if err := a.withSnapshot(ctx, c, func(s unsealed) error { l = s.layout; return a.orderRestore(ctx, c, s) }); err != nil {
+		return err
+	}
+	return a.carryOut(ctx, c, l, "The cluster is restored.")
+}
+
+func (a *app) orderRestore(ctx context.Context, c *cli.Context, s unsealed) error {
+	l, view := s.layout, state.LoadView(s.layout)
+	stored, err := state.LoadRecord(l)
+	if err != nil {
+		return err
+	}
+	secrets, err := pki.ParseSecrets(s.Secrets)
+	if err != nil {
+		return err
+	}
+	record := cmp.Or(stored, new(state.Record))
+	if stored != nil && (stored.Role != cluster.Server || stored.Removed || stored.Tentative() || !state.IsOf(l, *stored, secrets.CA())) {
+		return errors.New("this host is a node, but not a server of the snapshot's cluster; delete that with `keelson reset` first. Nothing was changed")
+	} else if stored == nil && node.Supervised(l) {
+		return errors.New("this host is becoming a node; end that with `keelson stop` first. Nothing was changed")
+	} else if err := s.Header.CheckVersion(a.backups(l, *record).Runs); err != nil {
+		return fmt.Errorf("%s: %w", c.Args().First(), err)
+	}
+	consequence := "takes the cluster back to " + s.Header.Created.Format(time.RFC3339)
+	member, server := backup.FindQuorum(ctx, secrets, slices.Concat(s.View.Servers, view.Servers))
+	if member != nil {
+		member.Close()
+		consequence = "cluster still has a quorum, through " + server.Name + ". Restoring " + consequence + ", and every server sets aside all that was written since"
+	}
+	if member != nil || stored != nil {
+		if err := a.confirm(c, consequence); err != nil {
+			return err
+		}
+	}
+	s.View.Tombstones = slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.View.Tombstones, view.Tombstones))))
+	return backup.Order{Task: backup.Restore, Epoch: backup.NextEpoch(record.Epoch, view.Epoch, s.View.Epoch), Manifest: s.Manifest}.Place(l, s.work)
+}
+
+// carryOut sees an order through, if there is a supervisor to carry it out.
+func (a *app) carryOut(ctx context.Context, c *cli.Context, l layout.Layout, done string) error {
+	if !node.Supervised(l) {
+		a.progressf("All is prepared, and the node's next start does it: run `%s`.", startCommand(l))
+		return nil
+	}
+	if err := a.follow(ctx, c, l, func() error { return node.Restart(ctx, l) }, func() bool { return !backup.Ordered(l) }); err != nil {
+		return err
+	}
+	a.progressf("%s", done)
+	return nil
+}

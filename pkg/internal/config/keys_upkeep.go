@@ -1,0 +1,94 @@
+package config
+
+import v1 "keelson.dev/keelson/pkg/apis/config/v1"
+
+// upkeepKeys lists the keys of snapshots, upgrades, certificates and metrics.
+func upkeepKeys() []key {
+	return []key{
+		{
+			name: "snapshots.schedule", flag: "snapshot-schedule", k3s: "etcd-snapshot-schedule-cron", scope: ofServer, check: checkSchedule,
+			usage: "when to save a snapshot, as for cron; or off (default: 0 */12 * * *)",
+			field: func(s *v1.Spec) any { return &s.Snapshots.Schedule },
+		},
+		{
+			name: "snapshots.retention", flag: "snapshot-retention", k3s: "etcd-snapshot-retention", scope: ofServer, check: checkRetention,
+			usage: "how many scheduled snapshots to keep (default: 5)",
+			field: func(s *v1.Spec) any { return &s.Snapshots.Retention },
+		},
+		{
+			name: "snapshots.dir", flag: "snapshot-dir", k3s: "etcd-snapshot-dir", scope: ofServer, check: checkAbsolute,
+			usage: "directory of the snapshots (default: snapshots in the data directory)",
+			field: func(s *v1.Spec) any { return &s.Snapshots.Dir },
+		},
+		{
+			name: "snapshots.name", flag: "snapshot-name", k3s: "etcd-snapshot-name", scope: ofServer, check: checkSnapshotName,
+			usage: "start of their file names (default: snapshot)",
+			field: func(s *v1.Spec) any { return &s.Snapshots.Name },
+		},
+		{
+			name: "snapshots.compress", flag: "snapshot-compress", k3s: "etcd-snapshot-compress", scope: ofServer, check: checkBool,
+			usage: "true or false: compress them (default: true)",
+			field: func(s *v1.Spec) any { return &s.Snapshots.Compress },
+		},
+		{
+			name: "snapshots.s3.endpoint", flag: "s3-endpoint", k3s: "etcd-s3-endpoint", scope: ofServer, unquoted: true, check: checkS3Endpoint,
+			usage: "S3 server, as HOST[:PORT] (default: s3.amazonaws.com)",
+			field: func(s *v1.Spec) any { return &s.Snapshots.S3.Endpoint },
+		},
+		{
+			name: "snapshots.s3.caFile", flag: "s3-ca-file", k3s: "etcd-s3-endpoint-ca", scope: ofServer, check: checkFilePath,
+			usage: "certificates that the S3 server's is checked with (default: the host's)",
+			field: func(s *v1.Spec) any { return &s.Snapshots.S3.CAFile },
+		},
+		{
+			name: "snapshots.s3.region", flag: "s3-region", k3s: "etcd-s3-region", scope: ofServer, check: checkWord,
+			usage: "region of the bucket",
+			field: func(s *v1.Spec) any { return &s.Snapshots.S3.Region },
+		},
+		{
+			name: "snapshots.s3.bucket", flag: "s3-bucket", k3s: "etcd-s3-bucket", scope: ofServer, check: checkBucket,
+			usage: "bucket that gets a copy of each snapshot",
+			field: func(s *v1.Spec) any { return &s.Snapshots.S3.Bucket },
+		},
+		{
+			name: "snapshots.s3.folder", flag: "s3-folder", k3s: "etcd-s3-folder", scope: ofServer, check: checkFolder,
+			usage: "path in the bucket",
+			field: func(s *v1.Spec) any { return &s.Snapshots.S3.Folder },
+		},
+		{
+			name: "snapshots.s3.credentialsFile", flag: "s3-credentials-file", scope: ofServer, unquoted: true, check: checkFilePath,
+			usage: "file with aws_access_key_id and aws_secret_access_key",
+			field: func(s *v1.Spec) any { return &s.Snapshots.S3.CredentialsFile },
+		},
+		{
+			name: "upgrades.publicKey", flag: "upgrade-public-key", unquoted: true, check: checkPublicKey,
+			usage: "minisign key that must have signed an upgrade",
+			field: func(s *v1.Spec) any { return &s.Upgrades.PublicKey },
+		},
+		{
+			name: "upgrades.timeout", flag: "upgrade-timeout", check: checkDuration("30s", "24h"),
+			usage: "how long a new build has to become healthy (default: 10m)",
+			field: func(s *v1.Spec) any { return &s.Upgrades.Timeout },
+		},
+		{
+			name: "certificates.lifetime", flag: "certificate-lifetime", scope: ofCluster, check: checkDuration("3m", "365d"),
+			usage: "how long the nodes' certificates last (default: 365d)",
+			field: func(s *v1.Spec) any { return &s.Certificates.Lifetime },
+		},
+		{
+			name: "certificates.caFile", flag: "ca-file", scope: ofServer, check: checkFilePath,
+			usage: "certificate of a CA of yours, to become the cluster's at its first boot",
+			field: func(s *v1.Spec) any { return &s.Certificates.CAFile },
+		},
+		{
+			name: "certificates.caKeyFile", flag: "ca-key-file", scope: ofServer, unquoted: true, check: checkFilePath,
+			usage: "key of that CA",
+			field: func(s *v1.Spec) any { return &s.Certificates.CAKeyFile },
+		},
+		{
+			name: "metricsAddress", flag: "metrics-address", check: checkListen,
+			usage: "ADDRESS:PORT at which to serve the supervisor's metrics, to anyone",
+			field: func(s *v1.Spec) any { return &s.MetricsAddress },
+		},
+	}
+}

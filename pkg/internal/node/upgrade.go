@@ -1,0 +1,216 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"keelson.dev/keelson/pkg/internal/backup"
+	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/health"
+	"keelson.dev/keelson/pkg/internal/join"
+	"keelson.dev/keelson/pkg/internal/launcher"
+	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/payload"
+	"keelson.dev/keelson/pkg/internal/registry"
+	"keelson.dev/keelson/pkg/internal/state"
+	"keelson.dev/keelson/pkg/internal/supervise"
+	"keelson.dev/keelson/pkg/internal/upgrade"
+	"keelson.dev/keelson/pkg/internal/version"
+)
+
+// A node's part in an upgrade.
+
+// SaveBeforeUpgrade saves a server's snapshot. It is enough that the directory has it.
+func SaveBeforeUpgrade(ctx context.Context, l layout.Layout, logf func(format string, args ...any)) error {
+	record, err := state.LoadRecord(l)
+	if err != nil || record == nil || record.Role != cluster.Server || !record.Created {
+		return err
+	}
+	upkeep, err := state.LoadUpkeep(l)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Minute)
+	defer cancel()
+	saved, err := backup.NewShelf(l, upkeep.Snapshots).Add(ctx, Backups(l, *record, version.Info{}, logf), backup.Upgrade)
+	if len(saved) == 0 {
+		return fmt.Errorf("no snapshot could be saved first: %w", err)
+	} else if logf("saved the snapshot %s", saved[0].Location); err != nil {
+		logf("warning: %v", err)
+	}
+	return nil
+}
+
+// prepareTrial is the committed build's last word, however the candidate has come to the node.
+func prepareTrial(ctx context.Context, l layout.Layout, candidate string, terms launcher.Terms, logf func(format string, args ...any)) error {
+	info, err := upgrade.Probe(ctx, l, candidate)
+	if err != nil || candidate == launcher.Current(l).Previous {
+		return err
+	} else if err := upgrade.Here(l).Check(info); err != nil || terms.NoSnapshot {
+		return err
+	}
+	return SaveBeforeUpgrade(ctx, l, logf)
+}
+
+// handOver returns a StagedError if another build is committed, and can try this one.
+func (s *supervisor) handOver(node *prepared) error {
+	l, committed := node.Layout, launcher.Committed(node.Layout)
+	switch {
+	case s.OnTrial || !node.record.Created || committed == "" || committed == s.Build.Info.Build:
+		return nil
+	case launcher.CanFallBack(l, s.Build.Info.Build):
+		if err := launcher.Stage(l, s.Build.Payload); err != nil {
+			s.report.logf("warning: this file cannot be tried, and the node runs the build that it had: %v", err)
+		}
+		return &StagedError{l}
+	case launcher.Current(l).Previous == s.Build.Info.Build:
+		return nil
+	}
+	return upgrade.Here(l).Check(s.Build.Info)
+}
+
+// holdSteady ends a trial: a build whose components come up and then fall over is none to keep.
+func (p *pass) holdSteady(ctx context.Context, progress *supervise.Progress) error {
+	const steadyFor = 5 * time.Second
+	var (
+		was   []health.Component
+		since time.Time
+	)
+	return progress.Await(ctx, "the new build to stay healthy", func(ctx context.Context) error {
+		pause(ctx, time.Second)
+		var now []health.Component
+		for _, c := range p.components() {
+			found, err := c.look(ctx)
+			if err != nil {
+				was = nil
+				return fmt.Errorf("%s: %w", c.name, err)
+			}
+			now = append(now, found)
+		}
+		if !slices.Equal(now, was) {
+			was, since = now, time.Now()
+		}
+		if time.Since(since) < steadyFor {
+			return errors.New("it has been so for only a moment")
+		}
+		return nil
+	})
+}
+
+// attend tells the cluster what the node runs, and carries out what an upgrade of the cluster asks of it.
+func (s *supervisor) attend() func(context.Context, *pass) error {
+	var (
+		report, told registry.Report
+		toldIn       int64
+	)
+	return func(ctx context.Context, p *pass) error {
+		if _, phase := s.current(); phase != health.Running {
+			return nil
+		}
+		report.Runs = upgrade.BuildOf(p.input.Build, p.input.Held)
+		fail := func(order, why string) { report.Failed, report.Failure = order, fmt.Sprintf("%.1000s", why) }
+		if trial := launcher.Latest(p.Layout); trial.Pending() {
+			return nil
+		} else if report.Failed == "" && trial.Order != "" {
+			fail(trial.Order, trial.Rejected)
+		}
+		view := state.LoadView(p.Layout)
+		if report == told && view.Epoch == toldIn && !view.Upgrading {
+			return nil
+		}
+		order, err := p.report(ctx, report)
+		if err != nil {
+			return nil // it shows as the failure of etcd, or of following the cluster
+		}
+		told, toldIn = report, view.Epoch
+		if order.ID == "" || order.ID == report.Failed || order.Build.ID == report.Runs.ID && (!order.Commit || report.Runs.Held == "") {
+			return nil
+		}
+		switch err := p.obey(ctx, order); {
+		case err == nil:
+			signal(s.restarting)
+		case errors.Is(err, join.ErrUnavailable):
+			return err
+		default:
+			p.logf("warning: the cluster's upgrade to %s has failed here: %v", order.Build.Version, err)
+			fail(order.ID, err.Error())
+		}
+		return nil
+	}
+}
+
+func (p *pass) report(ctx context.Context, report registry.Report) (registry.Order, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if p.isServer() {
+		return p.clients.roster.Registry.Report(ctx, p.key.ID, report)
+	}
+	return p.clients.nodeAPI.Report(ctx, report)
+}
+
+// obey leaves an order for the node's next start.
+func (p *pass) obey(ctx context.Context, order registry.Order) error {
+	l := p.Layout
+	if order.Commit {
+		p.logf("committing the upgrade to %s, as the cluster asks", order.Build.Version)
+		if err := upgrade.Here(l).CheckCommit(); err != nil {
+			return err
+		} else if err := SaveBeforeUpgrade(ctx, l, p.logf); err != nil {
+			return err
+		}
+		return launcher.Release(l)
+	} else if !payload.IsID(order.Build.ID) || order.SHA256 == "" {
+		return errors.New("the order names no build")
+	}
+	// What a server has to hand out, it need not fetch.
+	delivery := upgrade.Delivery{Size: -1, Checksums: order.SHA256, Signature: order.Signature}
+	sum, _ := payload.Checksum(launcher.Path(l, order.Build.ID))
+	var err error
+	if sum == order.SHA256 {
+		delivery.Body, err = os.Open(launcher.Path(l, order.Build.ID))
+	} else {
+		delivery.Body, delivery.Size, err = p.clients.nodeAPI.Download(ctx, order.Build.ID)
+	}
+	if err != nil {
+		return err
+	}
+	p.logf("upgrading to %s, as the cluster asks", order.Build.Version)
+	taken, err := upgrade.Take(ctx, l, delivery)
+	if err != nil {
+		return err
+	}
+	return launcher.Try(l, taken.Build, launcher.Terms{Order: order.ID})
+}
+
+// builds names those that run the cluster's built-in pods, or is empty until each platform has one.
+func (p *pass) builds(ctx context.Context) string {
+	contents, byPlatform := p.contents(ctx), map[string]string{}
+	if contents == nil {
+		return ""
+	}
+	for _, node := range contents.Nodes {
+		if runs := node.Runs; runs.Held != "" || cmp.Or(byPlatform[runs.Platform], runs.ID) != runs.ID {
+			return ""
+		} else if runs.ID != "" {
+			byPlatform[runs.Platform] = runs.ID
+		}
+	}
+	return strings.Join(slices.Sorted(maps.Values(byPlatform)), ",")
+}
+
+func warnOfHalt(_ context.Context, _ *pass, contents *registry.Contents) error {
+	if r := contents.Rollout; r.Phase == registry.Halted {
+		return health.Problems{{
+			Severity: health.Warning, Message: "the cluster's upgrade to " + r.Build.Version + " has halted: " + r.Message,
+			Fix: "remove the cause, and run `keelson upgrade resume`; or run `keelson upgrade abort`",
+		}}
+	}
+	return nil
+}

@@ -1,0 +1,72 @@
+package pki
+
+import (
+	"bytes"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/keyutil"
+)
+
+// A cluster CA that the user supplies.
+
+// checkAuthority finds damage to a CA's certificate, as far as that can be done without its issuer's.
+func checkAuthority(ca *x509.Certificate) error {
+	switch {
+	case bytes.Equal(ca.RawIssuer, ca.RawSubject):
+		return ca.CheckSignatureFrom(ca)
+	case len(ca.AuthorityKeyId) == 0 || bytes.Equal(ca.AuthorityKeyId, ca.SubjectKeyId):
+		return errors.New("it is not self-signed, and names no key of its issuer")
+	}
+	return nil
+}
+
+// WithOwnCA returns a new cluster's secrets with the user's CA. Of a chain it keeps only the key's own certificate,
+// since whatever else the root has signed must not be trusted. The CA must be able to sign for hosts.
+func (s *Secrets) WithOwnCA(pair KeyPair, hosts []string) (*Secrets, error) {
+	chain, err := cert.ParseCertsPEM(pair.Cert)
+	if err != nil {
+		return nil, errors.New("the certificate's file holds no certificate in PEM")
+	}
+	key, err := parseKey(pair.Key)
+	if err == nil {
+		pair.Key, err = keyutil.MarshalPrivateKeyToPEM(key)
+	}
+	if err != nil {
+		return nil, errors.New("the key's file holds no RSA or ECDSA key in PEM, or one that has a passphrase")
+	}
+	i := slices.IndexFunc(chain, func(c *x509.Certificate) bool { return samePublicKey(key.Public(), c.PublicKey) })
+	if i < 0 {
+		return nil, errors.New("the key is not that of the certificate")
+	}
+	ca, files := chain[i], maps.Clone(s.Files)
+	files[ClusterCA+".crt"], files[ClusterCA+".key"] = PEM(ca), pair.Key
+	if time.Now().After(ca.NotAfter) {
+		return nil, fmt.Errorf("the certificate expired on %s", ca.NotAfter.Format(time.DateOnly))
+	}
+	own, err := ParseSecrets(files)
+	if err != nil {
+		return nil, fmt.Errorf("the certificate is not a CA's: %w", errors.Unwrap(err))
+	}
+	trial, err := own.Ensure(Identity{Authority: ClusterCA, CommonName: "trial", Hosts: hosts, Client: true}, KeyPair{}, ca.NotBefore)
+	if err != nil {
+		return nil, err
+	}
+	leaf, err := ParseCertificate(trial.Cert)
+	roots := x509.NewCertPool()
+	roots.AddCert(ca)
+	for _, usage := range []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth} {
+		if err == nil {
+			_, err = leaf.Verify(x509.VerifyOptions{Roots: roots, CurrentTime: ca.NotBefore, KeyUsages: []x509.ExtKeyUsage{usage}})
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the CA cannot sign for servers and clients: %w", err)
+	}
+	return own, nil
+}

@@ -1,0 +1,56 @@
+package pki
+
+import (
+	"cmp"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Terms say how long a node's certificates last, and so when they are replaced.
+type Terms struct {
+	// Lifetime is LeafLifetime if it is 0.
+	Lifetime time.Duration
+	// Rotate replaces every one now.
+	Rotate bool
+}
+
+func (t Terms) lifetime() time.Duration { return cmp.Or(t.Lifetime, LeafLifetime) }
+
+// On returns the same secrets as an issuer on other terms.
+func (s *Secrets) On(terms Terms) *Secrets {
+	issuer := *s
+	issuer.terms = terms
+	return &issuer
+}
+
+// RenewalOf is when two thirds of a certificate's life have passed.
+func RenewalOf(certificate *x509.Certificate) time.Time {
+	return certificate.NotAfter.Add(-lifeOf(certificate) / 3)
+}
+
+func lifeOf(certificate *x509.Certificate) time.Duration {
+	return max(0, certificate.NotAfter.Sub(certificate.NotBefore)-leafBackdate)
+}
+
+// Due reports whether a certificate is near its end, is dated ahead, or lasts longer than the terms allow.
+func (t Terms) Due(certificate *x509.Certificate, now time.Time) bool {
+	return t.Rotate || now.Before(certificate.NotBefore) || !now.Before(RenewalOf(certificate)) || lifeOf(certificate) > t.lifetime()
+}
+
+func (t Terms) replace(pair KeyPair, now time.Time) bool {
+	certificate, err := ParseCertificate(pair.Cert)
+	return err != nil || t.Due(certificate, now)
+}
+
+// ErrClock is in the error of an issuer that waits for the clock to be set.
+var ErrClock = errors.New("set the clock")
+
+func checkClock(name string, ca *x509.Certificate, now time.Time) error {
+	if now.Before(ca.NotBefore) || now.After(ca.NotAfter) {
+		return fmt.Errorf("the clock says %s, and %s.crt is valid from %s to %s; %w",
+			now.Format(time.DateOnly), name, ca.NotBefore.Format(time.DateOnly), ca.NotAfter.Format(time.DateOnly), ErrClock)
+	}
+	return nil
+}
