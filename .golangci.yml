@@ -79,7 +79,7 @@ linters:
             - pkg: keelson.dev/keelson/pkg/internal/command
               desc: only pkg/cli imports the commands
         upstream:
-          files: ["$all", "!**/pkg/cli/cli.go", "!**/pkg/cli/example_test.go", "!**/tests/acme/main.go", "!**/cmd/keelson/main.go", "!**/pkg/internal/upstream/*.go"]
+          files: ["$all", "!**/pkg/cli/cli.go", "!**/pkg/cli/example_test.go", "!**/tests/{acme,faulty}/main.go", "!**/cmd/keelson/main.go", "!**/pkg/internal/upstream/*.go"]
           list-mode: lax
           deny:
             - pkg: keelson.dev/keelson/pkg/internal/upstream

@@ -32,7 +32,7 @@ PAYLOAD_STAMPS = $(CONTAINERD_STAMP) \
 	-X sigs.k8s.io/cri-tools/pkg/version.Version=$(call version,sigs.k8s.io/cri-tools)
 
 .NOTPARALLEL:
-.PHONY: build modules payload release demo downstream run test test-unit test-api test-e2e test-extended test-power-cuts test-servers test-network-policy test-vip test-cilium test-ingress test-vm test-release bench generate lint clean
+.PHONY: build modules payload release demo downstream run test test-unit test-api test-e2e test-extended test-power-cuts test-servers test-day-two soak test-network-policy test-vip test-cilium test-ingress test-vm test-release bench generate lint clean
 
 ## build: bin/keelson, with its payload; for another ARCH, bin/keelson-ARCH
 build: payload
@@ -110,6 +110,19 @@ test-power-cuts: build demo
 ## test-servers: servers that fail, join and leave, and every address family
 test-servers: downstream
 	$(call suite,e2e,LONG=1,-test.timeout 120m -test.parallel 1 -test.run '$(or $(RUN),^TestLong)')
+
+## test-day-two: upgrades, snapshots, repairs and certificates; it needs SeaweedFS's weed on the PATH
+test-day-two: build demo
+	@scripts/packages.sh disks
+	go build -ldflags '-s -w $(STAMPS)' -o $(OUT)/faulty ./tests/faulty
+	scripts/earlier-build.sh $(OUT)/earlier
+	$(call suite,e2e,DAY_TWO=1 PATH="$$PATH",-test.timeout 120m -test.parallel 1 -test.run '$(or $(RUN),^TestDayTwo)')
+
+## soak: FAULTS random faults on five nodes under load; SEED replays a run
+FAULTS := 200
+soak: build demo
+	@scripts/packages.sh disks
+	$(call suite,e2e,FAULTS=$(FAULTS) SEED=$(SEED),-test.timeout 0 -test.run TestSoak)
 
 ## test-network-policy: upstream's NetworkPolicy specs on a server and an agent
 test-network-policy: build

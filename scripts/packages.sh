@@ -1,5 +1,5 @@
 #!/bin/sh
-# Makes sure that the system packages for one purpose are there: packages.sh build|cross|release|test-release|run|lint|cilium|vm
+# Makes sure that the system packages for one purpose are there: packages.sh build|cross|release|test-release|run|lint|cilium|disks|vm
 # As root it installs what is missing. Otherwise it prints the command and fails.
 set -eu
 PATH=$PATH:/usr/sbin:/sbin
@@ -63,6 +63,10 @@ cilium)
 	need iptables iptables command -v iptables
 	need ipset ipset command -v ipset
 	;;
+disks)
+	need e2fsprogs e2fsprogs command -v mkfs.ext4
+	need mount util-linux command -v losetup
+	;;
 vm)
 	need qemu-system-x86 qemu-system-x86-core command -v qemu-system-x86_64
 	need qemu-utils qemu-img command -v qemu-img
@@ -72,7 +76,7 @@ vm)
 	need openssh-client openssh-clients command -v ssh
 	;;
 *)
-	echo "usage: $0 build|cross|release|test-release|run|lint|cilium|vm" >&2
+	echo "usage: $0 build|cross|release|test-release|run|lint|cilium|disks|vm" >&2
 	exit 2
 	;;
 esac

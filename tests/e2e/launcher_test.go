@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -11,19 +12,32 @@ import (
 	"keelson.dev/keelson/tests/internal/rig"
 )
 
-// repack puts another build on a host: the same programs under another version, less those named.
+// repack puts another build on a host: the same programs, less those named, under a version that its path decides.
 func repack(h host, path string, without ...string) (id string) {
+	return repackFrom(h, ".build/keelson", path, without...)
+}
+
+func repackFrom(h host, executable, path string, without ...string) (id string) {
 	programs, err := filepath.Glob(build.Path(".build/payload/*"))
 	h.Must(err)
-	args := []string{h.Path(path), build.Path(".build/keelson")}
+	args := []string{h.Path(path), build.Path(executable)}
 	for _, program := range programs {
-		if !slices.Contains(without, filepath.Base(program)) {
+		if name := filepath.Base(program); name == "balancer" {
+			args = append(args, program+"=v9.9.9-"+filepath.Base(path))
+		} else if !slices.Contains(without, name) {
 			args = append(args, program+"=v9.9.9")
 		}
 	}
 	_, err = rig.Output(exec.Command(build.Path(".build/pack"), args...))
 	h.Must(err)
 	return h.buildOf(path)
+}
+
+// committed is the id of the build that runs the node.
+func (h host) committed() string {
+	target, err := os.Readlink(h.Path("/var/lib/keelson/bin/keelson"))
+	h.Must(err)
+	return filepath.Base(filepath.Dir(target))
 }
 
 func (h host) buildOf(path string) string {
@@ -71,6 +85,6 @@ func TestExtendedAnotherBuild(t *testing.T) {
 		next := repack(h, "/var/lib/next")
 		replaceWith(h, "/var/lib/next", next)
 		h.Equal("warnings", len(h.problems("build-rejected")), 0)
-		h.Equal("installed builds", h.Sh("ls /var/lib/keelson/versions | xargs"), strings.Join(slices.Sorted(slices.Values([]string{first, next})), " ")+"\n")
+		h.Equal("installed builds", h.Sh("ls /var/lib/keelson/versions | grep -v passed-over | xargs"), strings.Join(slices.Sorted(slices.Values([]string{first, next})), " ")+"\n")
 	})
 }

@@ -98,7 +98,7 @@ func TestGeneratedFilesFollowTheTypes(t *testing.T) {
 	keys := keyTable(Names{})
 	for name, section := range schema.Properties["spec"].Properties {
 		section.PropertyOrder = slices.DeleteFunc(section.PropertyOrder, func(field string) bool {
-			i := slices.IndexFunc(keys, func(k key) bool { return k.name == name+"."+field })
+			i := slices.IndexFunc(keys, func(k key) bool { return strings.HasPrefix(k.name+".", name+"."+field+".") })
 			if i < 0 {
 				delete(section.Properties, field)
 			} else if keys[i].nests {

@@ -118,8 +118,10 @@ func newRig(t *testing.T) *rig {
 		}, nil))
 	})
 	r.chain.Store(r.certificate(cluster.NodeAPIName))
+	dir := t.TempDir()
 	server := &Server{
-		Executable:  filepath.Join(t.TempDir(), "keelson"),
+		Executable:  func() string { return filepath.Join(dir, "0123456789abcdef") },
+		Build:       func(id string) string { return filepath.Join(dir, id) },
 		Certificate: func() (*tls.Certificate, error) { return r.chain.Load(), nil },
 		Cluster: func() *Cluster {
 			if r.asked.Add(1); r.starting.Load() {
@@ -128,7 +130,7 @@ func newRig(t *testing.T) *rig {
 			return r.Cluster
 		},
 	}
-	must(t, os.WriteFile(server.Executable, []byte("the program"), 0o600))
+	must(t, os.WriteFile(server.Executable(), []byte("the program"), 0o600))
 	var serving sync.WaitGroup
 	serving.Go(func() { server.Serve(t.Context(), listener) })
 	t.Cleanup(serving.Wait)

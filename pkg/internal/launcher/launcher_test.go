@@ -81,7 +81,8 @@ func newFixture(t *testing.T, behaviour string) fixture {
 	must(t, old.Install(l.VersionDir(old.ID())))
 	must(t, Commit(l, old.ID()))
 	must(t, Stage(l, candidate))
-	return fixture{Launcher{Layout: l, Args: []string{behaviour, root}, Patience: time.Minute, Output: io.Discard, Logf: t.Logf}, old.ID(), candidate.ID()}
+	return fixture{Launcher{Layout: l, Args: []string{behaviour, root}, Patience: time.Minute, Output: io.Discard, Logf: t.Logf,
+		Prepare: func(context.Context, string, Terms) error { return nil }}, old.ID(), candidate.ID()}
 }
 
 // starts lists the count of attempts that the candidate found on disk at each of its starts.
@@ -117,7 +118,7 @@ func TestSettle(t *testing.T) {
 			}
 			want, builds, warning := f.candidate, 2, Problems(f.Layout).Error()
 			if tc.rejected != "" {
-				want, builds = f.old, 3
+				want = f.old
 			}
 			if got := Committed(f.Layout); got != want {
 				t.Errorf("committed %s, want %s", got, want)
@@ -156,7 +157,7 @@ func TestBeingStoppedCostsNoAttempt(t *testing.T) {
 	if err := <-result; !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
-	if got, _ := readTrial(f.Layout); got != (trial{Version: 1, Candidate: f.candidate}) {
+	if got, _ := readTrial(f.Layout); got != (trial{Version: 1, Candidate: f.candidate, Prepared: true}) {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -79,8 +79,8 @@ func TestEnsureReissuesOnlyForAReason(t *testing.T) {
 		{"nothing", func(*input) {}, true},
 		{"groups in another order", func(in *input) { slices.Reverse(in.Groups) }, true},
 		{"clock set back a little", func(in *input) { in.age = -leafBackdate }, true},
-		{"just before renewal", func(in *input) { in.age = LeafLifetime - renewBefore - time.Second }, true},
-		{"near its end", func(in *input) { in.age = LeafLifetime - renewBefore }, false},
+		{"just before renewal", func(in *input) { in.age = LeafLifetime/3*2 - time.Second }, true},
+		{"near its end", func(in *input) { in.age = LeafLifetime / 3 * 2 }, false},
 		{"expired", func(in *input) { in.age = 2 * LeafLifetime }, false},
 		{"dated in the future", func(in *input) { in.age = -leafBackdate - time.Second }, false},
 		{"common name", func(in *input) { in.CommonName = "other" }, false},
@@ -239,7 +239,7 @@ func TestKubeconfigIsStable(t *testing.T) {
 		must(t, err)
 		must(t, clientcmd.Validate(*config))
 		user := config.AuthInfos["node"]
-		if !secrets.authorities[ClusterCA].accepts(identity().template(), KeyPair{user.ClientCertificateData, user.ClientKeyData}, firstBoot(), renewBefore) ||
+		if !secrets.authorities[ClusterCA].accepts(identity().template(), KeyPair{user.ClientCertificateData, user.ClientKeyData}, firstBoot()) ||
 			!bytes.Equal(config.Clusters[clusterName].CertificateAuthorityData, secrets.Files["ca.crt"]) {
 			t.Errorf("a kubeconfig of %d bytes has not been rebuilt", len(broken))
 		}

@@ -27,13 +27,13 @@ func TestARequesterKeepsWhatStillWorks(t *testing.T) {
 		{LeafLifetime + time.Hour, "not asked", "empty"},
 	} {
 		now := firstBoot().Add(test.age)
-		pair, err := Requester{secrets.CA(), map[string]func([]byte) ([]byte, error){
+		pair, err := Requester{Authority: secrets.CA(), Sign: map[string]func([]byte) ([]byte, error){
 			"up":   func(request []byte) ([]byte, error) { return secrets.SignRequest(request, []Identity{identity()}, now) },
 			"away": func([]byte) ([]byte, error) { return nil, away },
 		}[test.server]}.Ensure(identity(), have, now)
 		if !map[string]bool{
 			"kept": err == nil && reflect.DeepEqual(pair, have), "failed": errors.Is(err, away), "empty": err == nil && pair.Key == nil,
-			"new": err == nil && secrets.authorities[ClusterCA].accepts(identity().template(), pair, now, LeafLifetime-time.Second),
+			"new": err == nil && secrets.authorities[ClusterCA].accepts(identity().template(), pair, now.Add(LeafLifetime-time.Second)),
 		}[test.want] {
 			t.Errorf("%+v: got %s, %v", test, pair.Cert, err)
 		}

@@ -196,7 +196,7 @@ func fatal(code, message, fix string) error {
 }
 
 func damaged(path string, cause error, duplicate string, duplicateIsIntact bool) error {
-	fix := "restore it from a backup of the data directory, or the cluster with `keelson snapshot restore`; or give up the cluster and its data with `keelson reset`"
+	fix := "restore it from a backup of the data directory; or give up the cluster and its data with `keelson reset`"
 	if duplicateIsIntact {
 		fix = fmt.Sprintf("restore it from its intact copy: install -D -m 0600 %s %s", shellQuote(duplicate), shellQuote(path))
 	}
