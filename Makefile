@@ -115,7 +115,7 @@ test-servers: downstream
 test-day-two: build demo
 	@scripts/packages.sh disks
 	go build -ldflags '-s -w $(STAMPS)' -o $(OUT)/faulty ./tests/faulty
-	scripts/earlier-build.sh $(OUT)/earlier
+	scripts/earlier-build.sh $(PAYLOAD) $(OUT)/earlier
 	$(call suite,e2e,DAY_TWO=1 PATH="$$PATH",-test.timeout 120m -test.parallel 1 -test.run '$(or $(RUN),^TestDayTwo)')
 
 ## soak: FAULTS random faults on five nodes under load; SEED replays a run

@@ -1,16 +1,23 @@
 #!/bin/sh
-# Builds this source with the previous minor versions of Kubernetes and etcd, to test upgrades from: earlier-build.sh DIR
+# Builds this source with the previous minor versions of Kubernetes, etcd and containerd, to test upgrades from: earlier-build.sh PAYLOAD DIR
 set -eu
 kubernetes=36.8 etcd=v3.6.18
+others="github.com/containerd/containerd/v2@v2.3.8 go.etcd.io/raft/v3@v3.6.0 go.etcd.io/bbolt@v1.4.4 github.com/olekukonko/tablewriter@v0.0.5"
 
-rm -rf "$1" && mkdir -p "$1"
-git ls-files -co --exclude-standard | tar -c -T - | tar -x -C "$1"
-cd "$1"
+rm -rf "$2" && mkdir -p "$2/.build"
+git ls-files -co --exclude-standard | tar -c -T - | tar -x -C "$2"
+cp -R "$1" "$2/.build/payload" # whose programs work with both
+cd "$2"
 # Kubernetes' own modules have replace lines already, which decide.
 sed -i -E "s|^(\sk8s.io/\S+ => k8s.io/\S+) v0\.\S+|\1 v0.$kubernetes|" go.mod
 go mod edit -replace "k8s.io/kubernetes=k8s.io/kubernetes@v1.$kubernetes"
 for module in api client/pkg client etcdctl etcdutl pkg server; do
 	go mod edit -replace "go.etcd.io/etcd/$module/v3=go.etcd.io/etcd/$module/v3@$etcd"
 done
+for module in $others; do
+	go mod edit -replace "${module%@*}=$module"
+done
+# That containerd's commands take no context.
+sed -i 's/Run(context.Background(), os.Args)/Run(os.Args)/' pkg/internal/upstream/upstream.go
 go mod tidy
-make build VERSION=v0.0.9
+make -o payload build VERSION=v0.0.9

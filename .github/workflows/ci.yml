@@ -28,12 +28,12 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [test-extended, test-power-cuts, test-servers, test-network-policy, test-vm]
+        target: [test-extended, test-power-cuts, test-servers, test-network-policy, test-vm, soak]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-go@v5
         with: {go-version-file: go.mod}
-      - run: for purpose in build run vm release; do sudo scripts/packages.sh "$purpose"; done
+      - run: for purpose in build run disks vm release; do sudo scripts/packages.sh "$purpose"; done
       - run: make ${{ matrix.target }}
 
   release:

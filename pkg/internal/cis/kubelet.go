@@ -133,6 +133,6 @@ func hasTimeLeft(_ context.Context, r running) audit.Verdict {
 	if err != nil {
 		return verdict(audit.Fail, "%s: %v", path, err)
 	}
-	return holds(time.Until(certificate.NotAfter) > 30*24*time.Hour,
-		"the supervisor renews it at a start or reload, and it lasts until %s", certificate.NotAfter.Format(time.DateOnly))
+	return holds(time.Until(certificate.NotAfter) > time.Since(pki.RenewalOf(certificate)),
+		"the supervisor renews it, and it lasts until %s", certificate.NotAfter.Format(time.DateOnly))
 }

@@ -111,7 +111,9 @@ func (a *app) narrator(path string) func() {
 		offset += int64(len(gained))
 		for line := range strings.Lines(string(gained)) {
 			// The steps, and the advice at the end of a start, would drown what matters here.
-			if stamp, text, _ := strings.Cut(line, "Z "); len(stamp) == len("2006-01-02T15:04:05.000") && !regexp.MustCompile(`^adopted | took \S+\n|Next:\n`).MatchString(text) {
+			if stamp, text, _ := strings.Cut(line, "Z "); strings.HasPrefix(line, "  | ") {
+				fmt.Fprint(a.stderr, "  ", line)
+			} else if len(stamp) == len("2006-01-02T15:04:05.000") && !regexp.MustCompile(`^adopted | took \S+\n|Next:\n`).MatchString(text) {
 				fmt.Fprint(a.stderr, "  ", text)
 			}
 		}

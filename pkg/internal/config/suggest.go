@@ -59,15 +59,14 @@ type slot struct {
 func slots(keys []key) []slot {
 	all := []slot{{name: "apiVersion"}, {name: "kind"}, {name: "spec"}}
 	for _, k := range keys {
-		section, name, nested := strings.Cut(k.name, ".")
-		if !nested {
-			all = append(all, slot{"spec", k.name, k.spellings()})
-			continue
+		parent, levels := "spec", strings.Split(k.name, ".")
+		for _, section := range levels[:len(levels)-1] {
+			if !strings.HasPrefix(all[len(all)-1].parent+".", parent+"."+section+".") {
+				all = append(all, slot{parent: parent, name: section})
+			}
+			parent += "." + section
 		}
-		if all[len(all)-1].parent != "spec."+section {
-			all = append(all, slot{parent: "spec", name: section})
-		}
-		all = append(all, slot{"spec." + section, name, k.spellings()})
+		all = append(all, slot{parent, levels[len(levels)-1], k.spellings()})
 	}
 	return all
 }

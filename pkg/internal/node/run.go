@@ -96,6 +96,7 @@ func Run(ctx context.Context, options Options) error {
 	if err != nil {
 		return err
 	}
+	supervise.Reap()
 	syscall.Umask(0o022) // children inherit it, and pods' volumes depend on it
 
 	l := layout.New(loaded.Spec.DataDir)

@@ -53,7 +53,7 @@ func (c Certificate) Problem(now time.Time) health.Problems {
 	const warnOfAuthority = 90 * 24 * time.Hour
 	problem := health.Problem{Code: "certificate-expiry", Severity: health.Error, Fix: "a running supervisor renews it; see `keelson status`"}
 	if c.Authority {
-		problem.Fix = "see docs/certificates.md for how to extend a CA"
+		problem.Fix = "a CA cannot be replaced; move the workloads to a new cluster"
 	}
 	switch end := c.Expires.Format(time.RFC3339); {
 	case now.Before(c.Starts):

@@ -96,6 +96,8 @@ func (r *running) collect() (exit string, byItself bool) {
 		r.handle.Close()
 	}
 	if r.own == nil {
+		// A supervisor that has started again under the same process id is its parent still.
+		_, _ = unix.Wait4(r.pid, nil, unix.WNOHANG, nil)
 		return "ended", false // only a parent learns more
 	}
 	state, err := r.own.Wait()
@@ -125,4 +127,11 @@ func findByMarker(entry record) process.ID {
 		}
 	}
 	return process.ID{}
+}
+
+// Reap collects the children that have ended while this process was a launcher. Nothing else of it may be waiting for one.
+func Reap() {
+	for pid := 1; pid > 0; {
+		pid, _ = unix.Wait4(-1, nil, unix.WNOHANG, nil)
+	}
 }

@@ -7,7 +7,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"time"
 	_ "time/tzdata" // CronJob time zones must work in images that hold no zone files.
 
 	_ "github.com/containerd/containerd/v2/cmd/containerd/builtins" // containerd's plugins
@@ -59,8 +58,8 @@ func component(command func() *cobra.Command) func() int {
 
 // etcdUtility is the part of etcdutl that snapshots need. Its own root command is in a main package.
 func etcdUtility() *cobra.Command {
-	etcdutl.OutputFormat, etcdutl.FlockTimeout = "json", 10*time.Second
 	root := &cobra.Command{Use: "etcdutl", SilenceErrors: true}
+	root.PersistentFlags().StringP("write-out", "w", "json", "output format")
 	root.AddCommand(etcdutl.NewSnapshotCommand())
 	return root
 }

@@ -46,6 +46,17 @@ spec:
     path: /home/ops/.kube/config
     mode: "0640" # the group may read it
     group: ops
+  snapshots:
+    schedule: "*/30 2-4 * * mon"
+    retention: 12
+    compress: false
+    s3:
+      endpoint: http://s3.example.com:8333
+      bucket: backups
+      folder: clusters/prod
+      credentialsFile: /etc/keelson/s3
+  certificates:
+    lifetime: 30d
   apiServer:
     extraArgs:
       - --feature-gates=A=true,B=false
