@@ -38,6 +38,10 @@ func fullSpec() v1.Spec {
 			"topology.kubernetes.io/zone": "eu-west-1a", "node-role.kubernetes.io/edge": "",
 			"firmware": "1.10", "rack": "007", "gpu": "true",
 		},
+		Certificates: v1.Certificates{Lifetime: "30d"},
+		Snapshots: v1.Snapshots{Schedule: "*/30 2-4 * * mon", Retention: 12, Compress: new(false), S3: v1.S3{
+			Endpoint: "http://s3.example.com:8333", Bucket: "backups", Folder: "clusters/prod", CredentialsFile: "/etc/keelson/s3",
+		}},
 		Kubeconfig: v1.Kubeconfig{Path: "/home/ops/.kube/config", Mode: 0o640, Group: "ops"},
 		APIServer: args("--feature-gates=A=true,B=false", "--oidc-issuer-url=https://id.example.com:8443/realm#main",
 			"--oidc-username-prefix=oidc: "),
