@@ -26,7 +26,7 @@ func TestPackage(t *testing.T) {
 		// This start also turns the confinement on.
 		g.configure("  selinux: true\n")
 		g.Run("dpkg", "-i", second)
-		g.Prints("works, and is committed", "journalctl", "-t", "keelson", "-o", "cat")
+		g.Prints("works, and now runs", "journalctl", "-t", "keelson", "-o", "cat")
 		g.awaitUnit()
 		g.Contains(g.Run("/var/lib/keelson/bin/keelson", "--version"), "v99.0.0")
 		g.Equal("the workloads", g.Run("pgrep", "-x", "demo"), workloads)
