@@ -68,7 +68,7 @@ func TestUpgradesEndWell(t *testing.T) {
 		g.Contains(g.Run("keelson", "--version"), "v99.0.0")
 		// Both were written just before a cut.
 		g.Contains(g.Run("keelson", "snapshot", "verify", strings.TrimSpace(g.Sh("ls /var/lib/keelson/snapshots/*"))), "sound")
-		g.Sh("cmp /var/lib/keelson/saved-config/*/audit-policy.yaml /etc/kubernetes/config/audit-policy.yaml")
+		g.Sh("cmp /var/lib/keelson/saved-config/*/audit-policy.yaml /var/lib/keelson/config/audit-policy.yaml")
 	})
 }
 
