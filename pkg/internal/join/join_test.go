@@ -39,7 +39,7 @@ func TestAServerGetsTheSecretsAndAnAgentNone(t *testing.T) {
 	visit, key := r.approach(cluster.Server), newKey(t)
 	want := Description{Kubernetes: "v1.2.3", Fixed: r.Fixed, View: cluster.View{
 		Settings: cluster.Settings{"disable": "coredns"}, Servers: []cluster.Peer{{Name: "s1", Address: host(1)[0]}},
-	}}
+	}, CA: string(pki.PEM(r.Secrets.CA()))}
 	if !reflect.DeepEqual(visit.Description, want) || !visit.CA.Equal(r.Secrets.CA()) || len(r.nodes()) != 1 {
 		t.Errorf("the visit has %+v, and the cluster %v", visit.Description, r.nodes())
 	}
@@ -126,18 +126,18 @@ func TestAGeneratedTokenGoesOnlyToItsCluster(t *testing.T) {
 	_, err = Approach(t.Context(), theirs.url, given, cluster.Agent)
 	wantLater(t, err, "not "+cluster.NodeAPIName)
 
-	// The right key in a CA certificate that somebody else has made.
+	if theirs.asked.Load() > 0 {
+		t.Error("the other server got a request")
+	}
+
+	// The right key in a CA certificate that somebody else has made, and that the cluster does not vouch for.
 	chain, template := ours.certificate(cluster.NodeAPIName), *ours.Secrets.CA()
 	template.PublicKey = nil
 	chain.Certificate[1], err = x509.CreateCertificate(rand.Reader, &template, &template, ours.Secrets.CA().PublicKey, chain.PrivateKey)
 	must(t, err)
-	theirs.chain.Store(chain)
-	_, err = Approach(t.Context(), theirs.url, given, cluster.Agent)
+	ours.chain.Store(chain)
+	_, err = Approach(t.Context(), ours.url, given, cluster.Agent)
 	wantRefusal(t, err, "token-cluster")
-
-	if theirs.asked.Load() > 0 {
-		t.Error("the other server got a request")
-	}
 }
 
 func TestAChosenTokenAndAnImpostor(t *testing.T) {
@@ -243,10 +243,10 @@ func TestARemovedKeyIsRefused(t *testing.T) {
 	wantLater(t, err, "the cluster is still removing s2")
 
 	for client, want := range map[*Client]string{
-		agent:           "{map[disable:coredns] [{s1 192.0.2.1 map[]}] [] [] 0 }",
-		r.client(r.key): "{map[disable:coredns] [{s1 192.0.2.1 map[disable:coredns]}] [" + key.ID + "] [] 0 }",
+		agent:           "map[disable:coredns] [{s1 192.0.2.1 map[]}] [] []",
+		r.client(r.key): "map[disable:coredns] [{s1 192.0.2.1 map[disable:coredns]}] [" + key.ID + "] []",
 	} {
-		if view, err := client.Follow(t.Context(), nil); err != nil || fmt.Sprint(view) != want {
+		if view, err := client.Follow(t.Context(), nil); err != nil || fmt.Sprint(view.Settings, view.Servers, view.Tombstones, view.Secrets) != want {
 			t.Errorf("got %v, %v; want %s", view, err, want)
 		}
 	}

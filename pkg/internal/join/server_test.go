@@ -45,7 +45,7 @@ func TestWhatGoesOverTheWire(t *testing.T) {
 	}
 	for _, test := range []struct{ route, body, header, want string }{
 		{"POST /v1/cluster", `{"role":"agent","later":1}`, "", `200 {"kubernetes":"v1.2.3","fixed":{"clusterDomain":"cluster.local",` +
-			`"serviceCIDR":"10.43.0.0/16","podCIDR":"10.42.0.0/16","flannelBackend":""},"view":` + view + "}"},
+			`"serviceCIDR":"10.43.0.0/16","podCIDR":"10.42.0.0/16","flannelBackend":""},"view":` + view + `,"ca":"-----BEGIN CERTIFICATE-----`},
 		{"POST /v1/join", `{"role":"agent","name":"a2","addresses":["192.0.2.2"]}`, "", "200 {}"},
 		{"POST /v1/node", `{"addresses":["192.0.2.2"]}`, "", "200 " + view},
 		{"POST /v1/node", `{"addresses":[""]}`, "", `403 {"code":"node-address"`},

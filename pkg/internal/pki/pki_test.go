@@ -141,7 +141,7 @@ func TestParseSecretsSaysWhatIsWrong(t *testing.T) {
 	must(t, err)
 	keys := string(secrets.Files[EncryptionKeys])
 	for _, test := range []struct{ name, content, want string }{
-		{"ca.crt", string(leaf.Cert), "ca.crt: it is not self-signed"},
+		{"ca.crt", string(leaf.Cert), "ca.key: it is not the key of ca.crt"},
 		{"ca.crt", string(secrets.Files["ca.key"]), "ca.crt: data does not contain any valid RSA or ECDSA certificates"},
 		{"etcd/ca.key", string(leaf.Key), "etcd/ca.key: it is not the key of etcd/ca.crt"},
 		{ServiceAccountKey, string(secrets.ServiceAccountPublicKey), "sa.key: it holds no private key"},

@@ -249,7 +249,8 @@ func TestShellQuote(t *testing.T) {
 }
 
 func TestCheckEtcd(t *testing.T) {
-	const lost = "state-damaged: /data/etcd is damaged: /data/etcd/member/wal is missing or empty" + fromBackup
+	const lost = "state-damaged: /data/etcd is damaged: /data/etcd/member/wal is missing or empty. Nothing was changed => " +
+		"choose from `keelson snapshot list` and run `keelson snapshot restore` with it, which sets it aside; or give up the cluster with `keelson reset`"
 	for _, test := range []struct {
 		name   string
 		record *Record
@@ -264,7 +265,7 @@ func TestCheckEtcd(t *testing.T) {
 		{
 			"gone, on one server of several", &Record{Created: true, NodeName: "one"}, files{"/data/cluster.json": read(t, "testdata/cluster-v1.json")},
 			"state-damaged: /data/etcd is damaged: /data/etcd/member/wal is missing or empty. Nothing was changed => " +
-				"run `keelson node remove one` on another server and `keelson reset` here, and join again",
+				"run `keelson repair etcd`, which sets it aside and gets the data from the other servers",
 		},
 		{"only the database", &Record{Created: true}, files{"/data/etcd/member/snap/db": "d"}, lost},
 		{"only the file allocated ahead", &Record{Created: true}, files{"/data/etcd/member/wal/0.tmp": ""}, lost},
