@@ -2,7 +2,9 @@
 # Builds this source with the previous minor versions of Kubernetes, etcd and containerd, to test upgrades from: earlier-build.sh PAYLOAD DIR
 set -eu
 kubernetes=36.8 etcd=v3.6.18
-others="github.com/containerd/containerd/v2@v2.3.8 go.etcd.io/raft/v3@v3.6.0 go.etcd.io/bbolt@v1.4.4 github.com/olekukonko/tablewriter@v0.0.5"
+others="github.com/containerd/containerd/v2@v2.3.8 github.com/containerd/containerd/api@v1.11.1 go.etcd.io/raft/v3@v3.6.0 go.etcd.io/bbolt@v1.4.4
+	github.com/olekukonko/tablewriter@v0.0.5 github.com/google/cel-go@v0.26.0 github.com/opencontainers/cgroups@v0.0.6
+	k8s.io/kube-openapi@v0.0.0-20260319004828-5883c5ee87b9"
 
 rm -rf "$2" && mkdir -p "$2/.build"
 git ls-files -co --exclude-standard | tar -c -T - | tar -x -C "$2"
