@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -118,5 +119,13 @@ func TestFlagsMayStandAnywhere(t *testing.T) {
 		if got := flagsFirst(commands, untouched); !slices.Equal(got, untouched) {
 			t.Errorf("got %q, want %q", got, untouched)
 		}
+	}
+}
+
+// Under the unit, 2 means that the node is not started again.
+func TestAFailedChildIsNoWrongUsage(t *testing.T) {
+	failure := fmt.Errorf("restore: %w", exec.Command("sh", "-c", "exit 2").Run())
+	if code := (&app{stderr: io.Discard}).exitCode(failure); code != 1 {
+		t.Errorf("%v ends the program with %d, want 1", failure, code)
 	}
 }

@@ -3,6 +3,7 @@ package command
 import (
 	"errors"
 	"fmt"
+	"os/exec"
 	"slices"
 	"strings"
 
@@ -56,7 +57,8 @@ func (a *app) exitCode(err error) int {
 	case errors.As(err, &problems):
 		fmt.Fprintln(a.stderr, problems.Error())
 		return problemsCode(problems)
-	case errors.As(err, new(cli.ExitCoder)): // the library's own: help on an unknown topic
+	// The library's own, for help on an unknown topic. A failed child's error has the same method.
+	case errors.As(err, new(cli.ExitCoder)) && !errors.As(err, new(*exec.ExitError)):
 		fmt.Fprintln(a.stderr, "error:", err)
 		return 2
 	}
