@@ -4,8 +4,8 @@
 export CGO_ENABLED := 0
 export GOFLAGS := -buildvcs=false -trimpath -gcflags=all=-dwarf=false -tags=no_btrfs,no_devmapper,no_zfs,grpcnotrace
 
-# Every version comes from go.mod, and the build's date is that of the Kubernetes release.
-module = $(shell go list -m -f '{{.$(2)}}' $(1))
+# Every version comes from go.mod, where a replacement's counts, and the build's date is that of the Kubernetes release.
+module = $(shell go list -m -f '{{(or (and .Replace .Replace.Version .Replace) .).$(2)}}' $(1))
 version = $(call module,$(1),Version)
 KUBERNETES = $(call version,k8s.io/kubernetes)
 KUBERNETES_DATE = $(call module,k8s.io/kubernetes,Time.UTC.Format "2006-01-02T15:04:05Z")

@@ -36,7 +36,7 @@ func TestUpgradesEndWell(t *testing.T) {
 		g.boot()
 	}
 	upgrade := func(g guest) {
-		_, err := g.Start("/root/upgrade.log", "keelson", "upgrade", next)
+		_, err := g.Machine.Start("/root/upgrade.log", "keelson", "upgrade", next)
 		g.Must(err)
 	}
 	logged := func(text string) string { return fmt.Sprintf("grep -q '%s' /var/log/keelson/keelson.log", text) }
