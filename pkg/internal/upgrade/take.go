@@ -128,7 +128,11 @@ func Open(ctx context.Context, where, checksum string) (d Delivery, err error) {
 		if _, err := os.Lstat(where + suffix); err != nil {
 			return "", nil
 		}
-		return config.ReadText(where + suffix)
+		text, err := config.ReadText(where + suffix)
+		if err == nil && strings.TrimSpace(text) == "" {
+			err = fmt.Errorf("its %s is empty; get that again, or delete it", suffix)
+		}
+		return text, err
 	}
 	address, err := url.Parse(where)
 	remote := err == nil && (address.Scheme == "http" || address.Scheme == "https")
