@@ -4,7 +4,7 @@ set -eu
 kubernetes=36.8 etcd=v3.6.18
 others="github.com/containerd/containerd/v2@v2.3.8 github.com/containerd/containerd/api@v1.11.1 go.etcd.io/raft/v3@v3.6.0 go.etcd.io/bbolt@v1.4.4
 	github.com/olekukonko/tablewriter@v0.0.5 github.com/google/cel-go@v0.26.0 github.com/opencontainers/cgroups@v0.0.6
-	k8s.io/kube-openapi@v0.0.0-20260319004828-5883c5ee87b9"
+	k8s.io/kube-openapi@v0.0.0-20260319004828-5883c5ee87b9 github.com/container-storage-interface/spec@v1.9.0"
 
 rm -rf "$2" && mkdir -p "$2/.build"
 git ls-files -co --exclude-standard | tar -c -T - | tar -x -C "$2"
