@@ -20,7 +20,7 @@ import (
 // How a node keeps its certificates fresh.
 
 func (s *Survey) terms() pki.Terms {
-	return pki.Terms{Lifetime: config.Duration(s.spec.Certificates.Lifetime), Rotate: s.rotating}
+	return pki.Terms{Lifetime: config.Duration(s.spec.Certificates.Lifetime), Rotate: s.rotating, Renewing: s.renewing}
 }
 
 // newSecrets makes those of a new cluster.

@@ -69,8 +69,8 @@ type Survey struct {
 	// vipBlocked is set when the server must do without kube-vip.
 	vipBlocked bool
 	oidcCA     []byte
-	// rotating is set when every certificate is to be replaced.
-	rotating bool
+	// rotating is set when every certificate is to be replaced, and renewing when one is due.
+	rotating, renewing bool
 	// secrets returns a server's stored ones or, before a cluster's first boot, new ones.
 	secrets func() (*pki.Secrets, error)
 }
@@ -136,6 +136,7 @@ func newSurvey(build Build, role cluster.Role, loaded *config.Loaded, visit *joi
 	})
 	s.checkOwnCA(secrets)
 	s.rotating = state.RotationOrdered(s.Layout)
+	s.renewing = slices.ContainsFunc(state.Certificates(s.Layout), func(c state.Certificate) bool { return !c.Authority && time.Now().After(c.Renews) })
 	return s, nil
 }
 

@@ -14,6 +14,8 @@ type Terms struct {
 	Lifetime time.Duration
 	// Rotate replaces every one now.
 	Rotate bool
+	// Renewing replaces those that are nearly due too, so that certificates made moments apart cost one restart.
+	Renewing bool
 }
 
 func (t Terms) lifetime() time.Duration { return cmp.Or(t.Lifetime, LeafLifetime) }
@@ -41,7 +43,7 @@ func (t Terms) Due(certificate *x509.Certificate, now time.Time) bool {
 
 func (t Terms) replace(pair KeyPair, now time.Time) bool {
 	certificate, err := ParseCertificate(pair.Cert)
-	return err != nil || t.Due(certificate, now)
+	return err != nil || t.Due(certificate, now) || t.Renewing && t.Due(certificate, now.Add(lifeOf(certificate)/6))
 }
 
 // ErrClock is in the error of an issuer that waits for the clock to be set.

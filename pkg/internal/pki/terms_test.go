@@ -37,6 +37,18 @@ func TestCertificatesAreDueByTheirTerms(t *testing.T) {
 	}
 }
 
+func TestARenewalTakesThoseThatAreNearlyDue(t *testing.T) {
+	issuer := newSecrets(t).On(Terms{Lifetime: 6 * time.Minute, Renewing: true})
+	pair, err := issuer.Ensure(identity(), KeyPair{}, firstBoot())
+	must(t, err)
+	for age, replaced := range map[time.Duration]bool{3*time.Minute - time.Second: false, 3 * time.Minute: true} {
+		next, err := issuer.Ensure(identity(), pair, firstBoot().Add(age))
+		if must(t, err); bytes.Equal(next.Cert, pair.Cert) == replaced {
+			t.Errorf("at %s, replaced: %t", age, !replaced)
+		}
+	}
+}
+
 func TestNothingIsMintedOrAskedForWhileTheClockIsBehind(t *testing.T) {
 	secrets := newSecrets(t)
 	asking := Requester{Authority: secrets.CA(), Sign: func([]byte) ([]byte, error) { t.Error("it has asked"); return nil, nil }}
