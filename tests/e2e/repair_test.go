@@ -78,7 +78,8 @@ func TestDayTwoRepairs(t *testing.T) {
 			h.Must(expect(write(i), "etcd is full, and there was no warning"))
 		}
 		h.Contains(h.Run("keelson", "status"), "more than 80 % of its quota")
-		for ; write(i); i++ {
+		for write(i) {
+			i++
 		}
 		h.Contains(h.Fails(1, "keelson", "status"), "has reached its quota", "keelson repair quota")
 		h.hasMarks("first")

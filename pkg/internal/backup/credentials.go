@@ -22,12 +22,13 @@ func parseCredentials(path, text string) (accessKeys, error) {
 		}
 		line = strings.TrimSpace(regexp.MustCompile(`(^|\s)[#;].*`).ReplaceAllString(line, ""))
 		name, value, assigns := strings.Cut(line, "=")
-		if line == "" {
+		switch {
+		case line == "":
 			continue
-		} else if line[0] == '[' && strings.HasSuffix(line, "]") {
+		case line[0] == '[' && strings.HasSuffix(line, "]"):
 			profile = strings.TrimSpace(line[1 : len(line)-1])
 			continue
-		} else if !assigns {
+		case !assigns:
 			return fail("the line has no '='; write aws_access_key_id = ... and aws_secret_access_key = ...")
 		}
 		keys := cmp.Or(profiles[profile], new(accessKeys))

@@ -109,14 +109,14 @@ func (a *app) giveWay(args []string) {
 		return
 	}
 	defer self.Close()
-	if !slices.Contains(passed, self.ID()) || launcher.Committed(l) == self.ID() {
-		return
-	} else if !asNode {
+	switch {
+	case !slices.Contains(passed, self.ID()) || launcher.Committed(l) == self.ID():
+	case !asNode:
 		// One that is cut short would crash, where this one could still help.
 		if committed, err := payload.Open(launcher.Executable(l)); err == nil && committed.Close() == nil {
 			_ = becomeCommitted(l, args)
 		}
-	} else if launcher.CanFallBack(l, self.ID()) {
+	case launcher.CanFallBack(l, self.ID()):
 		a.journalf("The node has moved on from this file, so the build %s runs it. `keelson rollback` and `keelson upgrade` change that.", launcher.Committed(l))
 		a.progressf("warning: %v", becomeCommitted(l, args))
 	}

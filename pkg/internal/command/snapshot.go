@@ -100,11 +100,12 @@ func (a *app) saveSnapshot(ctx context.Context, c *cli.Context, server backup.Se
 		return err
 	}
 	var saved []backup.Entry
-	if !c.IsSet("file") {
+	switch {
+	case !c.IsSet("file"):
 		saved, err = shelf.Add(ctx, server, backup.Manual)
-	} else if c.IsSet("snapshot-dir") || c.IsSet("s3-bucket") {
+	case c.IsSet("snapshot-dir") || c.IsSet("s3-bucket"):
 		return usagef(c, "--file is the only place that it goes to; leave the others out")
-	} else {
+	default:
 		saved, err = server.SaveAs(ctx, c.String("file"), *shelf.Compress)
 	}
 	if len(saved) == 0 {

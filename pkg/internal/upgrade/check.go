@@ -98,11 +98,12 @@ func Probe(ctx context.Context, l layout.Layout, id string) (info version.Info, 
 	command := exec.CommandContext(ctx, launcher.Path(l, id), "version", "-o", "json")
 	command.WaitDelay = time.Second
 	out, err := command.Output()
-	if errors.Is(err, syscall.ENOEXEC) {
+	switch {
+	case errors.Is(err, syscall.ENOEXEC):
 		return info, fmt.Errorf("it could not be run: it is no program for %s/%s", runtime.GOOS, runtime.GOARCH)
-	} else if err != nil {
+	case err != nil:
 		return info, fmt.Errorf("it could not be run: %w", err)
-	} else if json.Unmarshal(out, &info) != nil || info.Build != id || cluster.Minor(info.Kubernetes) == 0 {
+	case json.Unmarshal(out, &info) != nil || info.Build != id || cluster.Minor(info.Kubernetes) == 0:
 		return info, errors.New("it does not say which version it is")
 	}
 	return info, nil
