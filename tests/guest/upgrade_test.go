@@ -46,9 +46,9 @@ func TestUpgradesEndWell(t *testing.T) {
 		g.Must(g.vm.Install(g.T.Context(), noProgram(g), "/root/no-program", 0o755))
 		g.Contains(g.Fails(1, "keelson", "upgrade", "/root/no-program"), "could not be run", "Nothing was changed")
 		g.Sh("mv /usr/local/bin/keelson /root/whole; cp /root/no-program /usr/local/bin/keelson; systemctl restart keelson")
-		whole(g, false)
-		g.Contains(g.Run("/root/whole", "status"), "given up, because it could not be run")
+		g.Prints("given up, because it could not be run", "/root/whole", "status")
 		g.Sh("mv /root/whole /usr/local/bin/keelson; sync")
+		whole(g, false)
 	})
 	g.step("QEMU is killed while the build is being installed", func(g guest) {
 		mark(g, "b")
