@@ -223,7 +223,7 @@ func TestDayTwoPowerCutsInUpgrades(t *testing.T) {
 	h.AwaitHealthy()
 	h.DeployDemo()
 	var marks []string
-	for i, moment := range []string{"receiving", "installing", "staged", "saved the snapshot", "trying the build", "restarting kubelet", "static pods   ", "works, and now runs"} {
+	for i, moment := range []string{"receiving", "installing", "staged", "saved the snapshot", "trying the build", "restarting etcd", "static pods   ", "works, and now runs"} {
 		h.step("the cut comes at: "+strings.TrimSpace(moment), func(h host) {
 			marks = append(marks, fmt.Sprint(i))
 			h.mark(marks[i])

@@ -61,7 +61,7 @@ func TestUpgradesEndWell(t *testing.T) {
 	g.step("QEMU is killed during the trial, and again at the commit", func(g guest) {
 		mark(g, "c")
 		upgrade(g)
-		cutAt(g, logged("restarting kubelet"))
+		cutAt(g, logged("restarting etcd"))
 		g.Equal("the committed build", g.Run("readlink", "/var/lib/keelson/bin/keelson"), first)
 		cutAt(g, logged("works, and now runs"))
 		whole(g, true)
