@@ -19,7 +19,6 @@ import (
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
-	"keelson.dev/keelson/pkg/internal/durable"
 	"keelson.dev/keelson/pkg/internal/layout"
 )
 
@@ -75,7 +74,7 @@ func (l Launcher) Settle(ctx context.Context) error {
 		switch {
 		case Committed(l.Layout) == t.Candidate:
 			l.Logf("the build %s works, and now runs the node", t.Candidate)
-			l.warnOf(errors.Join(durable.Remove(trialPath(l.Layout)), tidy(l.Layout, previous)))
+			l.warnOf(finish(l.Layout, previous))
 			return nil
 		case ctx.Err() != nil:
 			t.Attempts-- // being told to stop says nothing about the candidate

@@ -136,6 +136,23 @@ func TestSettle(t *testing.T) {
 	}
 }
 
+func TestAPowerCutAfterTheCommitLeavesNothingOver(t *testing.T) {
+	f := newFixture(t, "exits")
+	must(t, trial{Candidate: f.candidate, Attempts: MaxAttempts, Prepared: true}.write(f.Layout))
+	must(t, os.WriteFile(filepath.Join(f.Layout.VersionDir(f.candidate), "build.json"), []byte(`{"format":1,"build":"`+f.candidate+`","previous":"`+f.old+`"}`), 0o600))
+	must(t, FinishCommit(f.Layout))
+	if !Latest(f.Layout).Pending() {
+		t.Error("a trial that is under way has been ended")
+	}
+	must(t, Commit(f.Layout, f.candidate))
+	must(t, FinishCommit(f.Layout))
+	_, err := os.Stat(trialPath(f.Layout))
+	installed, _ := filepath.Glob(filepath.Join(f.Layout.VersionsDir, "*", "keelson"))
+	if len(installed) != 2 || Mend(f.Layout, f.old) != nil || err == nil {
+		t.Errorf("installed: %q; the trial's file: %v", installed, err)
+	}
+}
+
 func TestACandidateThatHangsIsGivenUpAtOnce(t *testing.T) {
 	f := newFixture(t, "hangs")
 	f.Patience = 0

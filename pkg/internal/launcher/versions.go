@@ -192,6 +192,19 @@ func Problems(l layout.Layout) health.Problems {
 	}}
 }
 
+// finish ends a trial whose candidate is committed. Its file goes last, to show that this has been cut short.
+func finish(l layout.Layout, previous string) error {
+	return errors.Join(tidy(l, previous), durable.Remove(trialPath(l)))
+}
+
+// FinishCommit does what a power cut just after a commit has left undone. Its caller holds the node's lock.
+func FinishCommit(l layout.Layout) error {
+	if t, _ := readTrial(l); t.Candidate == "" || t.Candidate != Committed(l) {
+		return nil
+	}
+	return finish(l, "")
+}
+
 // tidy deletes the builds other than the committed one, those that it needs, and one more.
 func tidy(l layout.Layout, also string) (err error) {
 	note := Current(l)

@@ -43,6 +43,8 @@ func (p *pass) installPrograms(context.Context, *supervise.Progress) error {
 	if !p.onTrial {
 		if err := errors.Join(launcher.Commit(p.Layout, p.build.Info.Build), launcher.LinkForUnit(p.Layout)); err != nil {
 			return err
+		} else if err := launcher.FinishCommit(p.Layout); err != nil {
+			p.logf("warning: older builds could not be deleted: %v", err)
 		}
 	}
 	if err := p.Target.WriteLinks(); err != nil || p.isServer() {
