@@ -32,7 +32,7 @@ PAYLOAD_STAMPS = $(CONTAINERD_STAMP) \
 	-X sigs.k8s.io/cri-tools/pkg/version.Version=$(call version,sigs.k8s.io/cri-tools)
 
 .NOTPARALLEL:
-.PHONY: build modules payload release demo downstream run test test-unit test-api test-e2e test-extended test-power-cuts test-servers test-day-two soak test-network-policy test-vip test-cilium test-ingress test-vm test-release bench generate lint clean
+.PHONY: build modules payload release demo downstream run test test-unit test-api test-e2e test-extended test-power-cuts test-servers test-day-two soak specs conformance test-conformance test-network-policy test-vip test-cilium test-ingress test-vm test-release bench bench-scale bench-churn baseline generate lint clean
 
 ## build: bin/keelson, with its payload; for another ARCH, bin/keelson-ARCH
 build: payload
@@ -124,10 +124,25 @@ soak: build demo
 	@scripts/packages.sh disks
 	$(call suite,e2e,FAULTS=$(FAULTS) SEED=$(SEED),-test.timeout 0 -test.run TestSoak)
 
+# Upstream's end-to-end suite, and what the images of its pods are made of.
+SPECS := $(OUT)/specs
+specs: build
+	@scripts/packages.sh specs
+	STAMPS='$(STAMPS)' scripts/upstream.sh $(SPECS) e2e.test=k8s.io/kubernetes/test/e2e agnhost=k8s.io/kubernetes/test/images/agnhost \
+		nnp=k8s.io/kubernetes/test/images/nonewprivs etcd=go.etcd.io/etcd/server/v3 sample-apiserver=k8s.io/sample-apiserver
+	test $(SPECS)/root.tar -nt scripts/spec-root.sh || $(SUDO) scripts/spec-root.sh $(SPECS)/root.tar
+run_specs = $(call suite,conformance,KUBERNETES_SOURCE='$(call module,k8s.io/kubernetes,Dir)' FOCUS='$(FOCUS)' PROCS=$(PROCS),-test.timeout 0 -test.run '$(1)')
+
+## conformance: upstream's conformance tests on a server and two agents; it goes on where it left off
+conformance: specs
+	$(call run_specs,TestConformance)
+
+test-conformance: specs
+	$(call run_specs,TestQuick|TestResults)
+
 ## test-network-policy: upstream's NetworkPolicy specs on a server and an agent
-test-network-policy: build
-	scripts/netpol-suite.sh $(OUT)/netpol
-	$(call suite,netpol,FOCUS='$(FOCUS)' PROCS=$(PROCS),-test.timeout 90m)
+test-network-policy: specs
+	$(call run_specs,TestNetworkPolicy)
 
 ## test-vip: floating addresses; their fail-over too, if KUBE_VIP_IMAGE names an image archive of kube-vip
 test-vip: build demo
@@ -164,10 +179,24 @@ test-release: demo
 	umask 077 && TZ=Asia/Tokyo $(MAKE) -C $(OUT)/elsewhere release SIGNING_KEY='$(CURDIR)/$(OUT)/test-key'
 	$(call suite,release,,-test.timeout 30m -test.run '$(RUN)')
 
-## bench: start-up times, idle memory and file size
-bench: build demo
+## bench: Keelson beside kubeadm
+bench: baseline
+	$(call benchmark,compare)
+
+## bench-scale, bench-churn: the supervisor with ten times the load, and over an hour
+bench-scale bench-churn: build demo
+	$(call benchmark,$(@:bench-%=%))
+
+baseline: build demo
+	STAMPS='$(STAMPS)' scripts/upstream.sh $(OUT)/baseline etcd=go.etcd.io/etcd/server/v3 flannel=github.com/flannel-io/flannel \
+		containerd=github.com/containerd/containerd/v2/cmd/containerd \
+		$(foreach name,kubeadm kubectl kubelet kube-apiserver kube-controller-manager kube-scheduler kube-proxy,$(name)=k8s.io/kubernetes/cmd/$(name))
+
+define benchmark
+	@scripts/packages.sh run
 	go build -o $(OUT)/bench ./tests/bench
-	$(SUDO) env KEELSON_TEST_BUILD='$(CURDIR)' $(OUT)/bench $(BENCH_FLAGS)
+	$(SUDO) env KEELSON_TEST_BUILD='$(CURDIR)' $(OUT)/bench $(BENCH_FLAGS) $(1)
+endef
 
 ## generate: the config's JSON Schema and reference, from its types
 generate:
@@ -176,7 +205,7 @@ generate:
 ## lint: go vet, golangci-lint and shellcheck
 lint:
 	@scripts/packages.sh lint
-	shellcheck .ci/run scripts/*.sh packaging/*/*.sh pkg/internal/command/completion/keelson.bash
+	shellcheck .ci/run scripts/*.sh packaging/*/*.sh tests/bench/baseline/*.sh pkg/internal/command/completion/keelson.bash
 	go mod tidy -diff
 	go vet ./...
 	go build -C scripts/tools -ldflags '-s -w' -o ../../$(OUT)/ github.com/golangci/golangci-lint/v2/cmd/golangci-lint

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Makes sure that the system packages for one purpose are there: packages.sh build|cross|release|test-release|run|lint|cilium|disks|vm
+# Makes sure that the system packages for one purpose are there: packages.sh build|cross|release|test-release|run|lint|cilium|disks|specs|vm
 # As root it installs what is missing. Otherwise it prints the command and fails.
 set -eu
 PATH=$PATH:/usr/sbin:/sbin
@@ -67,6 +67,10 @@ disks)
 	need e2fsprogs e2fsprogs command -v mkfs.ext4
 	need mount util-linux command -v losetup
 	;;
+specs)
+	need mmdebstrap mmdebstrap command -v mmdebstrap
+	need debian-archive-keyring debian-keyring test -f /usr/share/keyrings/debian-archive-keyring.gpg
+	;;
 vm)
 	need qemu-system-x86 qemu-system-x86-core command -v qemu-system-x86_64
 	need qemu-utils qemu-img command -v qemu-img
@@ -76,7 +80,7 @@ vm)
 	need openssh-client openssh-clients command -v ssh
 	;;
 *)
-	echo "usage: $0 build|cross|release|test-release|run|lint|cilium|disks|vm" >&2
+	echo "usage: $0 build|cross|release|test-release|run|lint|cilium|disks|specs|vm" >&2
 	exit 2
 	;;
 esac

@@ -53,14 +53,9 @@ check_tools() {
 	((${#missing[@]} == 0)) || die "install what is missing:$(printf '\n  %s' "${missing[@]}")"
 }
 
-apt_mirror() {
-	command -v apt-get >/dev/null || return 0
-	# shellcheck disable=SC2016 # apt expands the field.
-	apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -nE '/^https?:/{p;q}' || true
-}
-
 install_packages() {
-	local root=$1 mirror=${DEBIAN_MIRROR:-$(apt_mirror)}
+	local root=$1 mirror
+	mirror=$("$(dirname "${BASH_SOURCE[0]}")/debian-mirror.sh")
 	debootstrap --variant=minbase --arch=amd64 --keyring="$keyring" "$suite" "$root" ${mirror:+"$mirror"}
 
 	mount -t proc proc "$root/proc"

@@ -1,107 +1,61 @@
-// Command bench measures a cold start, idle memory and the size of the file, on isolated sandbox hosts.
+// Command bench measures Keelson on isolated sandbox hosts: `bench [FLAGS] [compare|scale|churn]`.
 //
-// Each figure stands beside a baseline from the same run. With -against, that is another keelson file,
-// in alternate rounds. Always, it is what this machine needs for the bare work: to copy the file to
-// disk, to start the same app on a cluster that is already up, and to hold the processes unshared.
+// compare alternates with kubeadm, and with -against also with another keelson file. scale sets small loads beside
+// large ones, and churn the end of a long run beside its beginning.
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
 	"log"
 	"os"
-	"runtime"
-	"slices"
-	"text/tabwriter"
 	"time"
 
 	"keelson.dev/keelson/tests/internal/rig"
 )
 
+type options struct {
+	rounds              int
+	settle, churn       time.Duration
+	against, chart      string
+	baseline, startOnly bool
+}
+
 func main() {
-	rounds := flag.Int("rounds", 5, "number of cold starts")
-	settle := flag.Duration("settle", 15*time.Second, "how long the cluster idles before its memory is read")
-	against := flag.String("against", "", "another keelson `file` to measure in alternate rounds")
+	var o options
+	flag.IntVar(&o.rounds, "rounds", 3, "how often compare and scale measure")
+	flag.DurationVar(&o.settle, "settle", 45*time.Second, "how long a cluster idles before it is looked at")
+	flag.DurationVar(&o.churn, "churn", time.Hour, "how long churn lasts")
+	flag.StringVar(&o.against, "against", "", "another keelson `file` to compare")
+	flag.StringVar(&o.chart, "chart", "", "where compare draws its chart, as an SVG `file`")
+	flag.BoolVar(&o.baseline, "baseline", true, "compare with kubeadm")
+	flag.BoolVar(&o.startOnly, "start-only", false, "end each round of compare at the first answer")
 	flag.Parse()
-	if err := run(*rounds, *settle, *against); err != nil {
+	if err := run(cmp.Or(flag.Arg(0), "compare"), o); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(rounds int, settle time.Duration, against string) (err error) {
-	if rounds < 1 {
+func run(name string, o options) (err error) {
+	benchmark := map[string]func(*rig.Build, options) error{"compare": compare, "scale": scale, "churn": churn}[name]
+	switch {
+	case benchmark == nil || flag.NArg() > 1:
+		return fmt.Errorf("give the flags, and then one of compare, scale and churn; not %q", flag.Args())
+	case o.rounds < 1:
 		return errors.New("-rounds must be at least 1")
+	case o.chart != "" && (!o.baseline || o.startOnly):
+		return errors.New("-chart needs whole rounds, and the baseline")
 	}
 	build, err := rig.OpenBuild()
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, build.Close()) }()
-	files := []string{build.Keelson}
-	if against != "" {
-		other, err := build.Isolate(against)
-		if err != nil {
-			return err
-		}
-		files = append(files, other)
-	}
-
-	results := make([]*figures, len(files))
-	for i, file := range files {
-		results[i] = new(figures)
-		if err := measureFile(results[i], file); err != nil {
-			return err
-		}
-	}
-	for round := range rounds {
-		for i, file := range files {
-			fmt.Fprintf(os.Stderr, "round %d of %d\n", round+1, rounds)
-			if err := measureRound(results[i], build, file, settle); err != nil {
-				return err
-			}
-		}
-	}
-
-	fmt.Printf("Median (least to most) of %d rounds, on %d cores.\n\n", rounds, runtime.NumCPU())
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	if against != "" {
-		fmt.Fprintf(table, "\tthis build\t%s\n", against)
-	}
-	for _, name := range results[0].names {
-		fmt.Fprint(table, name)
-		for _, result := range results {
-			fmt.Fprint(table, "\t", result.summary(name))
-		}
-		fmt.Fprintln(table)
-	}
-	return table.Flush()
+	return benchmark(build, o)
 }
 
-// figures holds the samples of each figure, in the order in which they were first taken.
-type figures struct {
-	names   []string
-	samples map[string][]float64
-}
-
-func (f *figures) add(name string, value float64) {
-	if f.samples == nil {
-		f.samples = map[string][]float64{}
-	}
-	if f.samples[name] == nil {
-		f.names = append(f.names, name)
-	}
-	f.samples[name] = append(f.samples[name], value)
-}
-
-func (f *figures) summary(name string) string {
-	sorted := slices.Sorted(slices.Values(f.samples[name]))
-	switch n := len(sorted); n {
-	case 0:
-		return "-"
-	case 1:
-		return fmt.Sprintf("%6.1f", sorted[0])
-	default:
-		return fmt.Sprintf("%6.1f (%.1f to %.1f)", (sorted[(n-1)/2]+sorted[n/2])/2, sorted[0], sorted[n-1])
-	}
+func progress(format string, args ...any) {
+	fmt.Fprintln(os.Stderr, time.Now().Format(time.TimeOnly), fmt.Sprintf(format, args...))
 }
