@@ -188,7 +188,7 @@ bench-scale bench-churn: build demo
 	$(call benchmark,$(@:bench-%=%))
 
 baseline: build demo
-	STAMPS='$(STAMPS)' scripts/upstream.sh $(OUT)/baseline etcd=go.etcd.io/etcd/server/v3 flannel=github.com/flannel-io/flannel \
+	STAMPS='$(STAMPS)' scripts/upstream.sh $(OUT)/baseline etcd=go.etcd.io/etcd/server/v3 flannel=./tests/bench/flannel \
 		containerd=github.com/containerd/containerd/v2/cmd/containerd \
 		$(foreach name,kubeadm kubectl kubelet kube-apiserver kube-controller-manager kube-scheduler kube-proxy,$(name)=k8s.io/kubernetes/cmd/$(name))
 

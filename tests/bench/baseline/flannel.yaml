@@ -36,8 +36,8 @@ spec:
       containers:
         - name: flannel
           image: localhost/flannel:1
-          args: [--ip-masq, --kube-subnet-mgr, --iface=eth0]
           env:
+            - {name: NODE_ADDRESS, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
             - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             # So that it need not wait for kube-proxy.
             - {name: KUBERNETES_SERVICE_HOST, value: '{{.address}}'}
