@@ -18,7 +18,7 @@ linters:
       rules:
         base:
           files:
-            - "**/pkg/internal/{account,balancer,cluster,config,durable,health,host,image,layout,manifest,mirror,payload,pki,process,profile,supervise,token,version}/**"
+            - "**/pkg/internal/{account,balancer,cluster,config,durable,health,host,image,layout,manifest,mirror,payload,pki,process,profile,supervise,thrift,token,version}/**"
           list-mode: lax
           deny:
             - pkg: keelson.dev/keelson/pkg
@@ -40,6 +40,7 @@ linters:
             - keelson.dev/keelson/pkg/internal/process
             - keelson.dev/keelson/pkg/internal/profile
             - keelson.dev/keelson/pkg/internal/supervise
+            - keelson.dev/keelson/pkg/internal/thrift
             - keelson.dev/keelson/pkg/internal/token
             - keelson.dev/keelson/pkg/internal/version
         render:

@@ -71,15 +71,15 @@ type round struct {
 }
 
 func (r round) run(build *rig.Build) error {
-	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute+2*r.settle)
-	defer cancel()
 	stages, hosts := []func(context.Context, *cluster) error{r.coldStart, r.join, r.idle, r.powerCut, r.writes, r.pods}, 2
 	if r.startOnly {
 		stages, hosts = stages[:1], 1
 	}
-	return withHosts(ctx, build, r.system, hosts, func(c *cluster) error {
+	return withHosts(context.Background(), build, r.system, hosts, func(c *cluster) error {
 		for _, stage := range stages {
-			if err := stage(ctx, c); err != nil {
+			ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute+r.settle)
+			err := stage(ctx, c)
+			if cancel(); err != nil {
 				return err
 			}
 		}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -102,16 +101,17 @@ func scale(build *rig.Build, o options) error {
 	return printTable([]*figures{large, small}, map[string]target{podTime: linear, objectTime: linear, resident + withPods: linear, resident + withObjects: linear})
 }
 
-// dropObjects puts ConfigMaps in manifests/, fifty to a file. The clock runs from the first that the cluster has to the last,
-// since the node looks at the directory only every few seconds.
+// dropObjects puts ConfigMaps in manifests/: half of them in one file, and the others fifty to a file. The clock runs from
+// the first that the cluster has to the last, since the node looks at the directory only every few seconds.
 func (c *cluster) dropObjects(ctx context.Context, count int) (time.Duration, error) {
-	const perFile, staging, dir = 50, "/var/lib/keelson/staging", "/var/lib/keelson/manifests"
-	for file := range count / perFile {
-		var content bytes.Buffer
-		for i := range perFile {
-			fmt.Fprintf(&content, "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: dropped-%d, labels: {dropped: 'yes'}}, data: {key: value}}\n", file*perFile+i)
-		}
-		if err := c.server.Put(fmt.Sprintf("%s/%d.yaml", staging, file), content.Bytes(), 0o644); err != nil {
+	const staging, dir = "/var/lib/keelson/staging", "/var/lib/keelson/manifests"
+	files := map[int][]byte{}
+	for i := range count {
+		file := max(i, count/2-1) / 50
+		files[file] = fmt.Appendf(files[file], "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: dropped-%d, labels: {dropped: 'yes'}}, data: {key: value}}\n", i)
+	}
+	for file, content := range files {
+		if err := c.server.Put(fmt.Sprintf("%s/%d.yaml", staging, file), content, 0o644); err != nil {
 			return 0, err
 		}
 	}

@@ -55,7 +55,7 @@ func TestQuick(t *testing.T) {
 		"Services should be able to create a functioning NodePort service",
 		"Pods should support remote command execution over websockets",
 		"Security Context When creating a pod with privileged should run the container as unprivileged when false",
-		"Sysctls [LinuxOnly] [NodeConformance] should support sysctls [",
+		"Sysctls [LinuxOnly] should support sysctls [",
 		"EmptyDir volumes should support (non-root,0644,tmpfs)",
 		"Projected combined should project all components",
 		"ImageVolume",

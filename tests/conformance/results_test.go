@@ -69,8 +69,8 @@ func specsIn(path string) (map[string]result, error) {
 	specs := map[string]result{}
 	for _, c := range report.Suite.Cases {
 		if name, isSpec := strings.CutPrefix(c.Name, "[It] "); isSpec {
-			c.Name = name
-			specs[name] = c
+			c.Name = name[:max(0, strings.LastIndex(name, " ["))] // without its labels, which stand in it already
+			specs[c.Name] = c
 		}
 	}
 	return specs, err

@@ -85,8 +85,7 @@ func runBatch(t *testing.T, host *rig.SandboxHost, report string, specs []string
 		"--ginkgo.no-color", "--ginkgo.silence-skips", "--ginkgo.timeout=1h", "--ginkgo.junit-report=" + report,
 	}
 	for _, spec := range specs {
-		// The report has each label again, in brackets at the end.
-		args = append(args, "--ginkgo.focus="+regexp.QuoteMeta(spec[:max(0, strings.LastIndex(spec, " ["))])+"$")
+		args = append(args, "--ginkgo.focus="+regexp.QuoteMeta(spec)+"$")
 	}
 	out, runErr := host.Command(t.Context(), args...).CombinedOutput()
 	all, err := specsIn(host.Path(report))

@@ -25,6 +25,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/share"
 	"keelson.dev/keelson/pkg/internal/stack/storage"
+	"keelson.dev/keelson/pkg/internal/thrift"
 	"keelson.dev/keelson/pkg/internal/version"
 )
 
@@ -39,6 +40,7 @@ type app struct {
 // Main runs the program and returns its exit code.
 func Main(d Distribution, args []string) int {
 	a := &app{Distribution: d, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
+	defer thrift.Collect()()
 	// Called by an upstream program's name, through a link or a mount, the file is that program.
 	own := map[string]func() int{render.PodNetwork: podnet.Main, render.RegistryRelay: relay.Main, render.ImageShare: share.Main, render.VolumeHelper: storage.Main}
 	if name := filepath.Base(args[0]); own[name] != nil {

@@ -33,7 +33,7 @@ type Container struct {
 	Crash error
 	// Running is false before it has started and after it has ended.
 	Running bool
-	// Started and Ended are set for one that has ended.
+	// Ended is set for one that has ended.
 	Started, Ended time.Time
 	PodAnnotations map[string]string
 }
@@ -69,7 +69,7 @@ func (r *Runtime) SystemContainer(ctx context.Context, labels, annotations map[s
 	latest := containers[0]
 	found := Container{
 		ID: latest.GetId(), Restarts: int(latest.GetMetadata().GetAttempt()), PodAnnotations: annotationsOf[latest.GetPodSandboxId()],
-		Running: latest.GetState() == runtimeapi.ContainerState_CONTAINER_RUNNING,
+		Running: latest.GetState() == runtimeapi.ContainerState_CONTAINER_RUNNING, Started: time.Unix(0, latest.GetCreatedAt()),
 	}
 	if i := slices.IndexFunc(containers, func(c *runtimeapi.Container) bool {
 		return c.GetState() == runtimeapi.ContainerState_CONTAINER_EXITED
@@ -80,7 +80,7 @@ func (r *Runtime) SystemContainer(ctx context.Context, labels, annotations map[s
 		}
 		found.Crash = describeExit(answer.GetStatus())
 		if i == 0 {
-			found.Started, found.Ended = time.Unix(0, latest.GetCreatedAt()), time.Unix(0, answer.GetStatus().GetFinishedAt())
+			found.Ended = time.Unix(0, answer.GetStatus().GetFinishedAt())
 		}
 	}
 	return found, nil

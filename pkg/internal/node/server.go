@@ -41,6 +41,7 @@ func (p *pass) steps() []supervise.Step {
 			{Name: membershipStep, After: after(render.Etcd), Run: p.takePlace},
 			{Name: "static pods", After: after(membershipStep, render.Kubelet), Run: p.writeStaticPods},
 			{Name: render.APIServer, After: after("static pods"), Run: p.await(render.APIServer)},
+			{Name: "leases", After: after("static pods"), Run: p.releaseLeases},
 			{Name: render.ControllerManager, After: after(render.APIServer), Run: p.await(render.ControllerManager)},
 			{Name: render.Scheduler, After: after(render.APIServer), Run: p.await(render.Scheduler)},
 			{Name: "stacks", After: after(render.APIServer), Run: p.applyStacks},

@@ -12,6 +12,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/state"
 	"keelson.dev/keelson/pkg/internal/supervise"
+	"keelson.dev/keelson/pkg/internal/thrift"
 )
 
 // The steps that bring the host up as far as the kubelet.
@@ -30,6 +31,9 @@ func (p *pass) saveIdentity(context.Context, *supervise.Progress) error {
 func (p *pass) installPrograms(context.Context, *supervise.Progress) error {
 	if err := p.build.Payload.Install(p.Layout.VersionDir(p.build.Info.Build)); err != nil {
 		return err
+	}
+	if err := thrift.RunFrom(launcher.Path(p.Layout, p.build.Info.Build)); err != nil {
+		p.logf("warning: the supervisor shares no memory with the components: %v", err)
 	}
 	if held := p.origin.Held; held != "" {
 		if err := launcher.Mend(p.Layout, held); err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/fluxcd/pkg/ssa"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/stack/source"
@@ -187,9 +188,11 @@ func (t *term) apply(ctx context.Context, w *work, owners claims) {
 			return
 		}
 	}
+	recorded := sets.New(record.Objects...)
 	for _, target := range w.targets {
-		if target.err == nil && owners[target.ref] == w.Name && !slices.Contains(record.Objects, target.ref) {
+		if target.err == nil && owners[target.ref] == w.Name && !recorded.Has(target.ref) {
 			record.Objects = append(record.Objects, target.ref)
+			recorded.Insert(target.ref)
 		}
 	}
 	if err := t.save(ctx, record); err != nil {

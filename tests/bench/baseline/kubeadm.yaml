@@ -7,7 +7,7 @@ apiVersion: kubeadm.k8s.io/v1beta4
 kind: ClusterConfiguration
 kubernetesVersion: '{{.version}}'
 encryptionAlgorithm: ECDSA-P256
-networking: {podSubnet: 10.244.0.0/16}
+networking: {podSubnet: 10.244.0.0/16, serviceSubnet: 10.43.0.0/16}
 apiServer:
   extraArgs: [{name: encryption-provider-config, value: /etc/kubernetes/pki/encryption.yaml}]
 ---

@@ -19,6 +19,7 @@ stop() {
 
 start_containerd() {
 	echo 1 | tee /proc/sys/net/ipv4/ip_forward /proc/sys/net/bridge/bridge-nf-call-iptables >/dev/null
+	ip route replace default via 10.99.0.1 # Service addresses need some route
 	detach containerd
 	until [ -S /run/containerd/containerd.sock ]; do sleep 0.02; done
 }
