@@ -65,12 +65,14 @@ func standIns(t *testing.T) map[string]standIn {
 	}
 	setuid := program("/usr/local/bin/nnp", "nnp")
 	setuid.Mode = fs.ModeSetuid | 0o755
+	// Debian's BusyBox shell drops variables with names such as "data-1", which two specs look for.
+	bash := layer(rig.Entry{Path: "/usr/local/bin/sh", Link: "/bin/bash"})
 	shell := []string{"sh"}
 	return map[string]standIn{
 		"agnhost":           {v1.Config{Entrypoint: []string{"/agnhost"}, Cmd: []string{"pause"}}, []v1.Layer{root, agnhost}},
 		"kitten":            webServer("kitten"),
 		"nautilus":          webServer("nautilus"),
-		"busybox":           {v1.Config{Cmd: shell}, []v1.Layer{root}},
+		"busybox":           {v1.Config{Cmd: shell}, []v1.Layer{root, bash}},
 		"glibc-dns-testing": {v1.Config{Cmd: shell}, []v1.Layer{root}},
 		"nonroot":           {v1.Config{Cmd: shell, User: "1234"}, []v1.Layer{root}},
 		"nonewprivs":        {v1.Config{Cmd: []string{"nnp"}}, []v1.Layer{root, layer(setuid)}},

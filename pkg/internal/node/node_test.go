@@ -3,11 +3,9 @@ package node
 import (
 	"slices"
 	"testing"
-	"time"
 
 	"keelson.dev/keelson/pkg/internal/apply"
 	"keelson.dev/keelson/pkg/internal/cluster"
-	"keelson.dev/keelson/pkg/internal/cri"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/roster"
@@ -70,24 +68,6 @@ func TestACauseHidesItsConsequences(t *testing.T) {
 		}
 		if c.Cause != cause || c.Detail != detail {
 			t.Errorf("%+v: want the cause %q", c, cause)
-		}
-	}
-}
-
-func TestOnlyTheLeaseOfADeadProcessIsAbandoned(t *testing.T) {
-	renewed := time.Unix(1000, 0)
-	for _, c := range []struct {
-		name, holder string
-		latest       cri.Container
-		want         bool
-	}{
-		{"no container since the boot", "one_7f", cri.Container{}, true},
-		{"a new container waits", "one_7f", cri.Container{Running: true, Started: renewed.Add(time.Second)}, true},
-		{"the holder runs", "one_7f", cri.Container{Running: true, Started: renewed.Add(-time.Second)}, false},
-		{"another host holds it", "one-more_7f", cri.Container{}, false},
-	} {
-		if got := abandoned(c.holder, renewed, "one", c.latest); got != c.want {
-			t.Errorf("%s: %v", c.name, got)
 		}
 	}
 }

@@ -15,6 +15,11 @@ const membershipStep = "membership"
 // a start beside running children and a reload all run it, and each step does only what is left to do.
 func (p *pass) steps() []supervise.Step {
 	after := func(names ...string) []string { return names }
+	// A new cluster's kubelet has no pod until it is given the static ones.
+	forPods := "system images"
+	if p.isServer() && !p.record.Created && !p.record.Joins() {
+		forPods = render.Containerd
+	}
 	onHost := []supervise.Step{
 		{Name: "identity", Run: p.saveIdentity},
 		{Name: "programs", After: after("identity"), Run: p.installPrograms},
@@ -28,7 +33,7 @@ func (p *pass) steps() []supervise.Step {
 		{Name: render.Containerd, After: after("labels"), Run: p.startContainerd},
 		{Name: "system images", After: after(render.Containerd), Run: p.ensureImages},
 		{Name: "registries", After: after("labels"), Run: p.child(render.RegistryRelay)},
-		{Name: render.Kubelet, After: after("system images", "registries", "network", "sysctls", render.Balancer), Run: p.startKubelet},
+		{Name: render.Kubelet, After: after(forPods, "registries", "network", "sysctls", render.Balancer), Run: p.startKubelet},
 		{Name: "image archives", After: after("system images"), Run: p.importArchives},
 	}
 	toCluster := []supervise.Step{
@@ -39,9 +44,9 @@ func (p *pass) steps() []supervise.Step {
 		toCluster = []supervise.Step{
 			{Name: render.Etcd, After: after("labels"), Run: p.startEtcd},
 			{Name: membershipStep, After: after(render.Etcd), Run: p.takePlace},
-			{Name: "static pods", After: after(membershipStep, render.Kubelet), Run: p.writeStaticPods},
+			{Name: "static pods", After: after(membershipStep, render.Kubelet, "system images"), Run: p.writeStaticPods},
 			{Name: render.APIServer, After: after("static pods"), Run: p.await(render.APIServer)},
-			{Name: "leases", After: after("static pods"), Run: p.releaseLeases},
+			{Name: "head start", After: after("static pods"), Run: p.giveHeadStart},
 			{Name: render.ControllerManager, After: after(render.APIServer), Run: p.await(render.ControllerManager)},
 			{Name: render.Scheduler, After: after(render.APIServer), Run: p.await(render.Scheduler)},
 			{Name: "stacks", After: after(render.APIServer), Run: p.applyStacks},

@@ -106,6 +106,8 @@ func (in Input) kubeProxy() Process {
 		"nodeport-addresses":   everywhere.String(),
 		"healthz-bind-address": Local(layout.ProxyHealthPort),
 		"metrics-bind-address": Local(layout.ProxyMetricsPort),
+		// It counts for nftables too. With upstream's second, a pod that is ready waits that long for its Service.
+		"iptables-min-sync-period": "200ms",
 	}
 	if !in.Host.OwnsKernel {
 		defaults["conntrack-max-per-core"] = "0"

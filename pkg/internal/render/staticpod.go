@@ -19,6 +19,9 @@ import (
 // pod reads, which makes the kubelet replace the pod.
 const RevisionAnnotation = "keelson.dev/revision"
 
+// LeaseVariable names the kubeconfig with which a component waits for its lease before it starts.
+const LeaseVariable = "_KEELSON_AWAIT_LEASE"
+
 // component is a program of the control plane.
 type component struct {
 	name        string
@@ -80,6 +83,10 @@ func (in Input) staticPod(c component) StaticPod {
 			Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
 		},
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+	}
+
+	if kubeconfig := c.files["kubeconfig"]; kubeconfig != "" {
+		container.Env = []corev1.EnvVar{{Name: LeaseVariable, Value: literal(kubeconfig)}}
 	}
 
 	var volumes []corev1.Volume
