@@ -93,6 +93,9 @@ func (in Input) kubeletConfig() (File, error) {
 		ImageGCHighThresholdPercent: new(collectAt),
 		ImageGCLowThresholdPercent:  new(collectAt - max(1, (100-collectAt)/3)),
 	}
+	if !in.Host.CanLowerOOMScore {
+		config.OOMScoreAdj = new(int32(0)) // or it tries, with pauses, before it starts
+	}
 	if in.Node.Bound {
 		config.Address = in.Node.Address().String()
 	}

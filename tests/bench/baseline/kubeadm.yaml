@@ -16,6 +16,7 @@ kind: KubeletConfiguration
 cgroupDriver: cgroupfs
 failCgroupV1: false
 failSwapOn: false
+oomScoreAdj: 0
 makeIPTablesUtilChains: false
 resolvConf: /opt/baseline/resolv.conf
 evictionHard: {memory.available: 100Mi, nodefs.available: 2Gi, imagefs.available: 3Gi}
