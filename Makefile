@@ -74,8 +74,8 @@ run: build demo
 	@scripts/packages.sh run
 	@scripts/demo.sh bin/keelson $(OUT)/demo.tar
 
-## test: unit tests, the public API's, and end-to-end tests
-test: test-unit test-api test-e2e
+## test: unit tests, the public API's, end-to-end tests, and a few of upstream's conformance tests
+test: test-unit test-api test-e2e test-conformance
 
 test-unit:
 	@scripts/packages.sh run

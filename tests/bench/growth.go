@@ -18,7 +18,7 @@ import (
 // How the supervisor fares with more work, and over time.
 
 const (
-	metricsAddress = "127.0.0.1:9346"
+	metricsAddress = "127.0.0.1:9400"
 
 	resident   = "supervisor, MiB resident"
 	liveHeap   = "supervisor, MiB of heap at which it next collects"

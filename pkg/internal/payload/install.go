@@ -20,6 +20,7 @@ func (f *File) Install(dir string) error {
 		return err
 	}
 	var group errgroup.Group
+	group.SetLimit(4) // each holds a decoder's window
 	group.Go(func() error { return f.installSelf(filepath.Join(dir, Executable)) })
 	for _, entry := range f.index.Entries {
 		group.Go(func() error { return f.InstallProgram(entry.Name, dir) })

@@ -52,11 +52,11 @@ func pace(ctx context.Context, look time.Duration) {
 		} else if !early {
 			last = now
 		}
-		percent = wanted
-		debug.SetGCPercent(percent)
-		if !early && now.holdsTooMuch(percent) {
+		debug.SetGCPercent(wanted)
+		if !early && (wanted < percent/2 || now.holdsTooMuch(wanted)) {
 			debug.FreeOSMemory()
 		}
+		percent = wanted
 	}
 }
 
