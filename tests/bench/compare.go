@@ -71,11 +71,15 @@ type round struct {
 }
 
 func (r round) run(build *rig.Build) error {
-	stages, hosts := []func(context.Context, *cluster) error{r.coldStart, r.join, r.idle, r.powerCut, r.writes, r.pods}, 2
-	if r.startOnly {
-		stages, hosts = stages[:1], 1
+	stages, known := map[string][]func(context.Context, *cluster) error{
+		"":      {r.coldStart, r.join, r.idle, r.writes, r.powerCut, r.pods},
+		"start": {r.coldStart}, "idle": {r.coldStart, r.join, r.idle}, "writes": {r.coldStart, r.rest, r.writes},
+		"cut": {r.coldStart, r.rest, r.powerCut}, "pods": {r.coldStart, r.join, r.rest, r.pods},
+	}[r.only]
+	if !known {
+		return fmt.Errorf("-only takes start, idle, writes, cut or pods; not %q", r.only)
 	}
-	return withHosts(context.Background(), build, r.system, hosts, func(c *cluster) error {
+	return withHosts(context.Background(), build, r.system, 2, func(c *cluster) error {
 		for _, stage := range stages {
 			ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute+r.settle)
 			err := stage(ctx, c)
@@ -124,6 +128,11 @@ func (r round) join(ctx context.Context, c *cluster) error {
 	return nil
 }
 
+func (r round) rest(context.Context, *cluster) error {
+	time.Sleep(r.settle / 3)
+	return nil
+}
+
 func (r round) idle(_ context.Context, c *cluster) error {
 	time.Sleep(r.settle)
 	server, serverErr := readUsage(c.server)
@@ -159,8 +168,7 @@ func (r round) powerCut(ctx context.Context, c *cluster) error {
 }
 
 func (r round) writes(ctx context.Context, c *cluster) error {
-	time.Sleep(5 * time.Second)
-	rate, p99, err := c.write(ctx, 5000)
+	rate, p99, err := c.write(ctx, 10000)
 	r.add(writeRate, rate)
 	r.add("their 99th percentile, ms", p99.Seconds()*1000)
 	return err

@@ -15,17 +15,22 @@ import (
 	"keelson.dev/keelson/tests/internal/rig"
 )
 
-// write creates ConfigMaps of 1 KiB, 16 at a time. It returns how many that makes a second, and the 99th percentile of their times.
+// write creates ConfigMaps of 1 KiB and deletes each again, 16 at a time. It returns how many writes that makes a second,
+// and the 99th percentile of their times.
 func (c *cluster) write(ctx context.Context, count int) (rate float64, p99 time.Duration, err error) {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(16)
-	times, started := make([]time.Duration, count), time.Now()
-	for i := range times {
+	objects, times, started := c.api.CoreV1().ConfigMaps(metav1.NamespaceDefault), make([]time.Duration, count), time.Now()
+	for i := 0; i+1 < count; i += 2 {
 		group.Go(func() error {
 			object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("written-", i)}, Data: map[string]string{"text": strings.Repeat("x", 1024)}}
 			began := time.Now()
-			_, err := c.api.CoreV1().ConfigMaps(metav1.NamespaceDefault).Create(ctx, object, metav1.CreateOptions{})
+			if _, err := objects.Create(ctx, object, metav1.CreateOptions{}); err != nil {
+				return err
+			}
 			times[i] = time.Since(began)
+			err := objects.Delete(ctx, object.Name, metav1.DeleteOptions{})
+			times[i+1] = time.Since(began) - times[i]
 			return err
 		})
 	}

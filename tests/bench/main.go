@@ -17,10 +17,10 @@ import (
 )
 
 type options struct {
-	rounds              int
-	settle, churn       time.Duration
-	against, chart      string
-	baseline, startOnly bool
+	rounds               int
+	settle, churn        time.Duration
+	against, chart, only string
+	baseline             bool
 }
 
 func main() {
@@ -31,7 +31,7 @@ func main() {
 	flag.StringVar(&o.against, "against", "", "another keelson `file` to compare")
 	flag.StringVar(&o.chart, "chart", "", "where compare draws its chart, as an SVG `file`")
 	flag.BoolVar(&o.baseline, "baseline", true, "compare with kubeadm")
-	flag.BoolVar(&o.startOnly, "start-only", false, "end each round of compare at the first answer")
+	flag.StringVar(&o.only, "only", "", "have compare measure, beyond the cold start, only one `part`: start, idle, writes, cut or pods")
 	flag.Parse()
 	if err := run(cmp.Or(flag.Arg(0), "compare"), o); err != nil {
 		log.Fatal(err)
@@ -45,7 +45,7 @@ func run(name string, o options) (err error) {
 		return fmt.Errorf("give the flags, and then one of compare, scale and churn; not %q", flag.Args())
 	case o.rounds < 1:
 		return errors.New("-rounds must be at least 1")
-	case o.chart != "" && (!o.baseline || o.startOnly):
+	case o.chart != "" && (!o.baseline || o.only != ""):
 		return errors.New("-chart needs whole rounds, and the baseline")
 	}
 	build, err := rig.OpenBuild()

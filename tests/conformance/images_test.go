@@ -65,7 +65,7 @@ func standIns(t *testing.T) map[string]standIn {
 	}
 	setuid := program("/usr/local/bin/nnp", "nnp")
 	setuid.Mode = fs.ModeSetuid | 0o755
-	// Debian's BusyBox shell drops variables with names such as "data-1", which two specs look for.
+	// Debian's BusyBox shell drops variables with names such as "data-1", which four specs look for.
 	bash := layer(rig.Entry{Path: "/usr/local/bin/sh", Link: "/bin/bash"})
 	shell := []string{"sh"}
 	return map[string]standIn{
