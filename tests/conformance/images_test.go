@@ -93,7 +93,9 @@ func serveImages(t *testing.T, host *rig.SandboxHost) (address string, images []
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = server.Serve(listener) })
 	t.Cleanup(func() { server.Close(); serving.Wait() })
-	transport := &http.Transport{DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) { return host.Dial(ctx, network, address) }}
+	transport := &http.Transport{DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
+		return host.Dial(ctx, network, address)
+	}}
 	defer transport.CloseIdleConnections()
 
 	listed, err := rig.Output(exec.Command(build.Path(built+suite), "--list-images"))

@@ -183,21 +183,21 @@ func (c *Cluster) vacant(ctx context.Context, unit string, targets []target, own
 	return nil
 }
 
-// look says what an object still waits for, or why it has failed.
-func (c *Cluster) look(ctx context.Context, t target) (waiting string, err error) {
+// look returns an object's version, and says what it still waits for or why it has failed.
+func (c *Cluster) look(ctx context.Context, t target) (version, waiting string, err error) {
 	live := new(unstructured.Unstructured)
 	live.SetGroupVersionKind(t.GroupVersionKind())
 	if err := c.client.Get(ctx, client.ObjectKeyFromObject(t.Unstructured), live); err != nil {
-		return "", err
+		return "", "", err
 	}
-	result, unreadable := status.Compute(live)
-	switch {
+	switch result, unreadable := status.Compute(live); {
 	case unreadable != nil, result.Status == status.CurrentStatus:
-		return "", nil
 	case result.Status == status.FailedStatus:
-		return "", errors.New(result.Message)
+		err = errors.New(result.Message)
+	default:
+		waiting = result.Message
 	}
-	return result.Message, nil
+	return live.GetResourceVersion(), waiting, err
 }
 
 // Apply applies one stack's objects here and now, and neither records nor deletes any.

@@ -22,7 +22,8 @@ const maxDetails, maxDetailSize = 10, 1000
 // outcome is that of an object that was applied.
 type outcome struct {
 	applied target
-	waiting string
+	// version is the one that was looked at afterwards.
+	version, waiting string
 }
 
 // work is a unit in one round.
@@ -95,7 +96,12 @@ func (t *term) read(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	changed, sourcesChanged := t.watcher.take()
-	maps.DeleteFunc(t.outcomes, func(ref Ref, _ outcome) bool { return changed[ref] })
+	for ref, appearedAs := range changed {
+		// Otherwise each new object would be gone through twice, for the news of its own creation.
+		if appearedAs != t.outcomes[ref].version {
+			delete(t.outcomes, ref)
+		}
+	}
 	if t.units == nil || sourcesChanged {
 		t.units = nil
 		sources, err := source.List(ctx, t.Cluster.api)
@@ -230,7 +236,7 @@ func (t *term) applyOne(ctx context.Context, unit string, target target) (result
 		t.Logf("stack %s: changed %s", unit, target.ref)
 	}
 	result.applied = target
-	if result.waiting, err = t.Cluster.look(ctx, target); err == nil {
+	if result.version, result.waiting, err = t.Cluster.look(ctx, target); err == nil {
 		t.outcomes[target.ref] = result
 	}
 	return result, err

@@ -21,14 +21,15 @@ type watcher struct {
 	running sync.WaitGroup
 	stops   map[schema.GroupVersionResource]context.CancelFunc
 
-	mu      sync.Mutex
-	objects map[Ref]bool
+	mu sync.Mutex
+	// objects has, for one that has only appeared, the version that it appeared in.
+	objects map[Ref]string
 	sources bool
 }
 
 func newWatcher(ctx context.Context, client metadata.Interface) *watcher {
-	w := &watcher{client: client, wake: make(chan struct{}, 1), stops: map[schema.GroupVersionResource]context.CancelFunc{}, objects: map[Ref]bool{}}
-	w.watch(ctx, schema.GroupVersionResource{Version: "v1", Resource: "secrets"}, metav1.NamespaceSystem, source.Label, true, func(cache.ObjectName) { w.sources = true })
+	w := &watcher{client: client, wake: make(chan struct{}, 1), stops: map[schema.GroupVersionResource]context.CancelFunc{}, objects: map[Ref]string{}}
+	w.watch(ctx, schema.GroupVersionResource{Version: "v1", Resource: "secrets"}, metav1.NamespaceSystem, source.Label, true, func(cache.ObjectName, string) { w.sources = true })
 	return w
 }
 
@@ -39,11 +40,11 @@ func (w *watcher) signal() {
 	}
 }
 
-func (w *watcher) take() (objects map[Ref]bool, sources bool) {
+func (w *watcher) take() (objects map[Ref]string, sources bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	objects, sources = w.objects, w.sources
-	w.objects, w.sources = map[Ref]bool{}, false
+	w.objects, w.sources = map[Ref]string{}, false
 	return objects, sources
 }
 
@@ -60,25 +61,28 @@ func (w *watcher) follow(ctx context.Context, kinds map[schema.GroupVersionResou
 			ctx, stop := context.WithCancel(ctx)
 			w.stops[resource] = stop
 			// A Lease changes all the time.
-			w.watch(ctx, resource, metav1.NamespaceAll, Label, kind.Kind != "Lease", func(name cache.ObjectName) {
-				w.objects[Ref{kind.Group, kind.Kind, name.Namespace, name.Name}] = true
+			w.watch(ctx, resource, metav1.NamespaceAll, Label, kind.Kind != "Lease", func(name cache.ObjectName, appearedAs string) {
+				w.objects[Ref{kind.Group, kind.Kind, name.Namespace, name.Name}] = appearedAs
 			})
 		}
 	}
 }
 
-func (w *watcher) watch(ctx context.Context, resource schema.GroupVersionResource, namespace, label string, updates bool, mark func(cache.ObjectName)) {
+func (w *watcher) watch(ctx context.Context, resource schema.GroupVersionResource, namespace, label string, updates bool, mark func(cache.ObjectName, string)) {
 	informer := metadatainformer.NewFilteredMetadataInformer(w.client, resource, namespace, 0, nil, func(o *metav1.ListOptions) { o.LabelSelector = label }).Informer()
-	changed := func(object any) {
+	changed := func(object any, appearedAs string) {
 		name, _ := cache.DeletionHandlingObjectToName(object) // it has metadata
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		mark(name)
+		mark(name, appearedAs)
 		w.signal()
 	}
-	handler := cache.ResourceEventHandlerFuncs{AddFunc: changed, DeleteFunc: changed}
+	handler := cache.ResourceEventHandlerFuncs{
+		AddFunc:    func(object any) { changed(object, object.(metav1.Object).GetResourceVersion()) },
+		DeleteFunc: func(object any) { changed(object, "") },
+	}
 	if updates {
-		handler.UpdateFunc = func(_, now any) { changed(now) }
+		handler.UpdateFunc = func(_, now any) { changed(now, "") }
 	}
 	_, _ = informer.AddEventHandler(handler) // fails only once it has stopped
 	w.running.Go(func() { informer.RunWithContext(ctx) })
