@@ -44,7 +44,6 @@ type cluster struct {
 	*rig.Sandbox
 	server *rig.SandboxHost
 	api    *kubernetes.Clientset
-	config *rest.Config
 	// connected is closed once there is an api.
 	connected chan struct{}
 }
@@ -92,15 +91,16 @@ func await(ctx context.Context, what string, done func() bool) error {
 }
 
 func (c *cluster) connect(ctx context.Context) (err error) {
+	var config *rest.Config
 	// The other kubeconfig gets its rights a moment after the API server is ready.
 	if err := await(ctx, "a kubeconfig", func() bool {
-		c.config, err = clientcmd.BuildConfigFromFlags("", c.server.Path("/etc/kubernetes/super-admin.conf"))
+		config, err = clientcmd.BuildConfigFromFlags("", c.server.Path("/etc/kubernetes/super-admin.conf"))
 		return err == nil
 	}); err != nil {
 		return err
 	}
-	c.config.QPS, c.config.Dial, c.config.ContentType = -1, c.server.Dial, runtime.ContentTypeProtobuf
-	if c.api, err = kubernetes.NewForConfig(c.config); err != nil {
+	config.QPS, config.Dial, config.ContentType = -1, c.server.Dial, runtime.ContentTypeProtobuf
+	if c.api, err = kubernetes.NewForConfig(config); err != nil {
 		return err
 	}
 	if err := await(ctx, "the API", func() bool {

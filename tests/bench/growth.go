@@ -74,23 +74,19 @@ func scale(build *rig.Build, o options) error {
 		for times, f := range map[int]*figures{1: small, 10: large} {
 			progress("round %d of %d: %s", n+1, o.rounds, f.title)
 			ctx, cancel := context.WithTimeout(context.Background(), 20*time.Minute)
-			err := withServer(ctx, build, func(c *cluster) error {
-				took, err := c.dropObjects(ctx, 500*times)
-				if f.add(objectTime, took.Seconds()); err != nil {
-					return err
-				}
-				time.Sleep(o.settle / 3)
-				return c.addSupervisor(ctx, f, withObjects)
-			})
-			if err == nil {
-				err = withServer(ctx, build, func(c *cluster) error {
-					took, err := c.startPods(ctx, "many", c.server, int32(10*times))
-					if f.add(podTime, took.Seconds()); err != nil {
+			measure := func(figure, suffix string, load func(*cluster) (time.Duration, error)) error {
+				return withServer(ctx, build, func(c *cluster) error {
+					took, err := load(c)
+					if f.add(figure, took.Seconds()); err != nil {
 						return err
 					}
 					time.Sleep(o.settle / 3)
-					return c.addSupervisor(ctx, f, withPods)
+					return c.addSupervisor(ctx, f, suffix)
 				})
+			}
+			err := measure(objectTime, withObjects, func(c *cluster) (time.Duration, error) { return c.dropObjects(ctx, 500*times) })
+			if err == nil {
+				err = measure(podTime, withPods, func(c *cluster) (time.Duration, error) { return c.startPods(ctx, "many", c.server, int32(10*times)) })
 			}
 			if cancel(); err != nil {
 				return err

@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"text/template"
 
@@ -35,7 +36,7 @@ const (
 type kubeadm struct {
 	build            *rig.Build
 	programs, images []string
-	pause            string
+	version, pause   string
 }
 
 func newKubeadm(build *rig.Build) (*kubeadm, error) {
@@ -46,11 +47,12 @@ func newKubeadm(build *rig.Build) (*kubeadm, error) {
 	for _, name := range []string{"runc", "containerd-shim-runc-v2", "crictl", "bridge", "host-local", "portmap", "bandwidth"} {
 		k.programs = append(k.programs, build.Path(payload+name))
 	}
-	version, err := k.version()
+	version, err := rig.Output(exec.Command(k.programs[0], "version", "-o", "short"))
 	if err != nil {
 		return nil, err
 	}
-	listed, err := rig.Output(exec.Command(k.programs[0], "config", "images", "list", "--kubernetes-version", version))
+	k.version = strings.TrimSpace(version)
+	listed, err := rig.Output(exec.Command(k.programs[0], "config", "images", "list", "--kubernetes-version", k.version))
 	if err != nil {
 		return nil, err
 	}
@@ -86,12 +88,7 @@ func newKubeadm(build *rig.Build) (*kubeadm, error) {
 	return k, nil
 }
 
-func (k *kubeadm) version() (string, error) {
-	version, err := rig.Output(exec.Command(k.programs[0], "version", "-o", "short"))
-	return strings.TrimSpace(version), err
-}
-
-func (k *kubeadm) carried() []string { return append(append([]string{}, k.programs...), k.images...) }
+func (k *kubeadm) carried() []string { return slices.Concat(k.programs, k.images) }
 
 // put writes one of the files in baseline/ on a host.
 func put(host *rig.SandboxHost, to, name string, values map[string]string) error {
@@ -111,11 +108,10 @@ func inPath(args ...string) []string {
 	return append([]string{"env", "PATH=" + onHost + "bin:/usr/sbin:/usr/bin:/sbin:/bin", "KUBECONFIG=/etc/kubernetes/super-admin.conf"}, args...)
 }
 
-func (k *kubeadm) prepare(ctx context.Context, host *rig.SandboxHost) error {
-	version, err := k.version()
+func (k *kubeadm) prepare(ctx context.Context, host *rig.SandboxHost) (err error) {
 	key := make([]byte, 32)
 	rand.Read(key)
-	values := map[string]string{"version": version, "address": host.Address, "pause": k.pause, "key": base64.StdEncoding.EncodeToString(key)}
+	values := map[string]string{"version": k.version, "address": host.Address, "pause": k.pause, "key": base64.StdEncoding.EncodeToString(key)}
 	for _, program := range k.programs {
 		err = errors.Join(err, copyTo(host, onHost+"bin/"+filepath.Base(program), program))
 	}
@@ -129,7 +125,7 @@ func (k *kubeadm) prepare(ctx context.Context, host *rig.SandboxHost) error {
 	if err := errors.Join(err, host.Put(onHost+"resolv.conf", []byte("nameserver 10.99.0.1\n"), 0o644), on(ctx, host, inPath("systemctl", "start", "containerd")...)); err != nil {
 		return err
 	}
-	for _, image := range append(k.carried()[len(k.programs):], k.build.Path(".build/demo.tar")) {
+	for _, image := range slices.Concat(k.images, []string{k.build.Path(".build/demo.tar")}) {
 		archive, err := os.Open(image)
 		if err != nil {
 			return err
