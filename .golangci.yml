@@ -18,7 +18,7 @@ linters:
       rules:
         base:
           files:
-            - "**/pkg/internal/{account,balancer,cluster,config,durable,health,host,image,layout,manifest,mirror,payload,pki,process,profile,supervise,thrift,token,version}/**"
+            - "**/pkg/internal/{account,balancer,cluster,config,durable,health,host,image,inits,layout,manifest,mirror,payload,pki,process,profile,supervise,thrift,token,version}/**"
           list-mode: lax
           deny:
             - pkg: keelson.dev/keelson/pkg
@@ -32,6 +32,7 @@ linters:
             - keelson.dev/keelson/pkg/internal/health
             - keelson.dev/keelson/pkg/internal/host
             - keelson.dev/keelson/pkg/internal/image
+            - keelson.dev/keelson/pkg/internal/inits
             - keelson.dev/keelson/pkg/internal/layout
             - keelson.dev/keelson/pkg/internal/manifest
             - keelson.dev/keelson/pkg/internal/mirror

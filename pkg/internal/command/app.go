@@ -20,12 +20,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/node"
 	"keelson.dev/keelson/pkg/internal/operation"
 	"keelson.dev/keelson/pkg/internal/payload"
-	"keelson.dev/keelson/pkg/internal/podnet"
-	"keelson.dev/keelson/pkg/internal/relay"
 	"keelson.dev/keelson/pkg/internal/render"
-	"keelson.dev/keelson/pkg/internal/share"
 	"keelson.dev/keelson/pkg/internal/stack/storage"
-	"keelson.dev/keelson/pkg/internal/thrift"
 	"keelson.dev/keelson/pkg/internal/version"
 )
 
@@ -40,11 +36,9 @@ type app struct {
 // Main runs the program and returns its exit code.
 func Main(d Distribution, args []string) int {
 	a := &app{Distribution: d, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
-	defer thrift.Collect()()
-	// Called by an upstream program's name, through a link or a mount, the file is that program.
-	own := map[string]func() int{render.PodNetwork: podnet.Main, render.RegistryRelay: relay.Main, render.ImageShare: share.Main, render.VolumeHelper: storage.Main}
-	if name := filepath.Base(args[0]); own[name] != nil {
-		return own[name]()
+	// Called by a tool's name, through a link or a mount, the file is that tool.
+	if name := filepath.Base(args[0]); name == render.VolumeHelper {
+		return storage.Main()
 	} else if d.Programs[name] != nil || name == "crictl" {
 		return a.exitCode(a.runProgram(name, args[1:]))
 	}

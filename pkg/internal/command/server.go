@@ -18,6 +18,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/node"
 	"keelson.dev/keelson/pkg/internal/payload"
+	"keelson.dev/keelson/pkg/internal/thrift"
 )
 
 func (a *app) runCommand(role cluster.Role, usage string) *cli.Command {
@@ -28,13 +29,14 @@ func (a *app) runCommand(role cluster.Role, usage string) *cli.Command {
 			"until `keelson stop`, and the next `keelson " + string(role) + "` adopts it.",
 		Flags: configFlagsOf(role),
 		Action: withSignals(func(ctx context.Context, c *cli.Context, reload <-chan os.Signal) error {
+			defer thrift.Collect()()
 			err := node.ErrRestart
 			for errors.Is(err, node.ErrRestart) {
 				err = a.runNode(ctx, c, role, reload)
 			}
 			// The installed file can repair the committed build.
 			if path := launcher.Installed(installed()); (errors.Is(err, payload.ErrDamaged) || errors.Is(err, payload.ErrMissing)) &&
-				launcher.InUnit() && os.Getenv(launcher.TrialVariable) == "" && path != "" && !isSelf(path) {
+				launcher.InUnit() && os.Getenv(launcher.TrialVariable) == "" && path != "" && !payload.IsSelf(path) {
 				a.progressf("%v; starting %s in its place", err, path)
 				return become(path, os.Args[1:])
 			}
@@ -101,7 +103,7 @@ func (a *app) giveWay(args []string) {
 	}
 	l, asNode := installed(), cluster.Role(args[0]).Valid()
 	passed := launcher.PassedOver(l)
-	if len(passed) == 0 || !asNode && !isSelf(launcher.Installed(l)) {
+	if len(passed) == 0 || !asNode && !payload.IsSelf(launcher.Installed(l)) {
 		return
 	}
 	self, err := payload.OpenSelf()
@@ -124,13 +126,6 @@ func (a *app) giveWay(args []string) {
 
 func becomeCommitted(l layout.Layout, args []string) error {
 	return become(launcher.Executable(l), args)
-}
-
-// isSelf reports whether path is the file that this process runs.
-func isSelf(path string) bool {
-	self, selfErr := os.Stat(payload.Self)
-	other, otherErr := os.Stat(path)
-	return selfErr == nil && otherErr == nil && os.SameFile(self, other)
 }
 
 // become replaces this process with another build. The process id stays, as systemd needs.

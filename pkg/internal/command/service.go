@@ -109,9 +109,9 @@ func (a *app) installSelf(l layout.Layout) error {
 		return err
 	}
 	defer build.Payload.Close()
-	if err := build.Info.CheckStamps(); err != nil || isSelf(launcher.Installed(l)) {
+	if err := build.Info.CheckStamps(); err != nil || payload.IsSelf(launcher.Installed(l)) {
 		return err
-	} else if isSelf(l.PackagedFile) {
+	} else if payload.IsSelf(l.PackagedFile) {
 		return fmt.Errorf("%s would be run in place of %s; remove it, and run this again", l.LocalFile, l.PackagedFile)
 	}
 	self, err := os.Open(payload.Self)

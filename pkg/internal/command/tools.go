@@ -1,7 +1,6 @@
 package command
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,7 +14,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
-	"keelson.dev/keelson/pkg/internal/headstart"
 	"keelson.dev/keelson/pkg/internal/image"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/payload"
@@ -44,9 +42,6 @@ func (a *app) runProgram(name string, args []string) error {
 				return err
 			}
 		}
-	}
-	if kubeconfig := os.Getenv(render.LeaseVariable); kubeconfig != "" {
-		headstart.AwaitLease(context.Background(), kubeconfig, name)
 	}
 	os.Args = append([]string{name}, args...)
 	if main := a.Programs[name]; main != nil {

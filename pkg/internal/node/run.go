@@ -58,6 +58,7 @@ type services struct {
 	look     func(context.Context) health.Status
 	// settingsChanged asks the main loop to plan again.
 	settingsChanged chan struct{}
+	remap           sync.Once
 }
 
 // supervisor runs a node.

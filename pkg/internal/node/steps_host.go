@@ -32,9 +32,11 @@ func (p *pass) installPrograms(context.Context, *supervise.Progress) error {
 	if err := p.build.Payload.Install(p.Layout.VersionDir(p.build.Info.Build)); err != nil {
 		return err
 	}
-	if err := thrift.RunFrom(launcher.Path(p.Layout, p.build.Info.Build)); err != nil {
-		p.logf("warning: the supervisor shares no memory with the components: %v", err)
-	}
+	p.remap.Do(func() {
+		if err := thrift.RunFrom(launcher.Path(p.Layout, p.build.Info.Build)); err != nil {
+			p.logf("warning: the supervisor shares no memory with the components: %v", err)
+		}
+	})
 	if held := p.origin.Held; held != "" {
 		if err := launcher.Mend(p.Layout, held); err != nil {
 			return fmt.Errorf("the build %s, which runs etcd and the kubelet until `keelson upgrade commit`, cannot be used: %w", held, err)

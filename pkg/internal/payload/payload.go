@@ -186,3 +186,10 @@ func digest(r io.Reader) (string, error) {
 	_, err := io.CopyBuffer(hash, struct{ io.Reader }{r}, make([]byte, 256<<10))
 	return hex.EncodeToString(hash.Sum(nil)), err
 }
+
+// IsSelf reports whether path is the file that this process runs.
+func IsSelf(path string) bool {
+	self, selfErr := os.Stat(Self)
+	other, otherErr := os.Stat(path)
+	return selfErr == nil && otherErr == nil && os.SameFile(self, other)
+}

@@ -9,6 +9,8 @@ import (
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
+
+	"keelson.dev/keelson/pkg/internal/payload"
 )
 
 // RunFrom has the process take its code and constants from an exact copy of its executable. Two files share no page,
@@ -20,7 +22,7 @@ func RunFrom(path string) error {
 		return err
 	}
 	defer file.Close()
-	self, selfErr := os.Stat("/proc/self/exe")
+	self, selfErr := os.Stat(payload.Self)
 	other, otherErr := file.Stat()
 	if err := errors.Join(selfErr, otherErr); err != nil || os.SameFile(self, other) {
 		return err
@@ -31,7 +33,7 @@ func RunFrom(path string) error {
 	if header, err := elf.NewFile(file); err != nil || header.Type != elf.ET_EXEC || header.Section(".dynamic") != nil {
 		return err
 	}
-	name, nameErr := os.Readlink("/proc/self/exe")
+	name, nameErr := os.Readlink(payload.Self)
 	process, processErr := procfs.Self()
 	if err := errors.Join(nameErr, processErr); err != nil {
 		return err

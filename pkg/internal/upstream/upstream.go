@@ -29,6 +29,8 @@ import (
 	proxy "k8s.io/kubernetes/cmd/kube-proxy/app"
 	scheduler "k8s.io/kubernetes/cmd/kube-scheduler/app"
 	kubelet "k8s.io/kubernetes/cmd/kubelet/app"
+
+	"keelson.dev/keelson/pkg/internal/upstream/metrics"
 )
 
 // Programs returns each program's main function by its name. A main function reads os.Args and returns
@@ -48,7 +50,7 @@ func Programs() map[string]func() int {
 		"kube-controller-manager": component(controllermanager.NewControllerManagerCommand),
 		"kube-scheduler":          component(func() *cobra.Command { return scheduler.NewSchedulerCommand() }),
 		"kube-proxy":              component(proxy.NewProxyCommand),
-		"metrics-server":          component(metricsServer),
+		"metrics-server":          component(metrics.Command),
 	}
 }
 

@@ -1,4 +1,4 @@
-// Command pack appends the payload to the executable. It is the last step of `make build`.
+// Command pack tells the executable which packages each program needs, and appends the payload. It is the last step of `make build`.
 package main
 
 import (
@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/pkg/internal/durable"
+	"keelson.dev/keelson/pkg/internal/inits/table"
 	"keelson.dev/keelson/pkg/internal/payload"
 )
 
@@ -41,10 +42,16 @@ func run(args []string) error {
 		}
 		programs = append(programs, payload.Program{Name: filepath.Base(path), Version: version, Content: content})
 	}
-	executable, err := os.Open(args[1])
+	executable, err := os.ReadFile(args[1])
 	if err != nil {
 		return err
 	}
-	defer executable.Close()
-	return durable.Write(args[0], 0o755, func(out *os.File) error { return payload.Pack(out, executable, programs) })
+	imports, err := importsOfDaemons(executable)
+	if err != nil {
+		return err
+	}
+	if err := table.Fill(executable, imports); err != nil {
+		return fmt.Errorf("list the initializers of %s: %w", args[1], err)
+	}
+	return durable.Write(args[0], 0o755, func(out *os.File) error { return payload.Pack(out, bytes.NewReader(executable), programs) })
 }

@@ -1,4 +1,5 @@
-package upstream
+// Package metrics is the entry point of metrics-server.
+package metrics
 
 import (
 	"errors"
@@ -6,14 +7,16 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apiserver/pkg/endpoints/openapi"
 	"k8s.io/apiserver/pkg/server"
+	_ "k8s.io/component-base/cli"                // which runs it
+	_ "k8s.io/component-base/logs/json/register" // --logging-format=json
 	definitions "k8s.io/kubernetes/pkg/generated/openapi"
 	"sigs.k8s.io/metrics-server/cmd/metrics-server/app/options"
 	"sigs.k8s.io/metrics-server/pkg/api"
 )
 
-// metricsServer is upstream's server with upstream's flags. Its own command cannot be used: that describes the API's
+// Command is upstream's server with upstream's flags. Its own command cannot be used: that describes the API's
 // types by the names that they had in an earlier Kubernetes than the one that is linked.
-func metricsServer() *cobra.Command {
+func Command() *cobra.Command {
 	given := options.NewOptions()
 	command := &cobra.Command{Use: "metrics-server", RunE: func(*cobra.Command, []string) error {
 		if err := errors.Join(given.Validate()...); err != nil {

@@ -1,0 +1,42 @@
+package command
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+
+	"keelson.dev/keelson/pkg/internal/headstart"
+	_ "keelson.dev/keelson/pkg/internal/inits" // why Daemon may use so little
+	"keelson.dev/keelson/pkg/internal/podnet"
+	"keelson.dev/keelson/pkg/internal/relay"
+	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/share"
+	"keelson.dev/keelson/pkg/internal/thrift"
+)
+
+// Daemon gives the main function of the long-running program that the file is by this name, through a link or a mount,
+// or nil. In such a process only the packages that the packer lists for the program have been initialized.
+func Daemon(programs map[string]func() int, args []string) func() int {
+	name := filepath.Base(args[0])
+	var main func() int
+	switch name {
+	case render.PodNetwork:
+		main = podnet.Main
+	case render.RegistryRelay:
+		main = relay.Main
+	case render.ImageShare:
+		main = share.Main
+	case render.Containerd, render.Etcd, render.Kubelet, render.KubeProxy, render.APIServer, render.ControllerManager, render.Scheduler, render.MetricsServer:
+		main = programs[name]
+	default:
+		return nil
+	}
+	return func() int {
+		defer thrift.Collect()()
+		if kubeconfig := os.Getenv(render.LeaseVariable); kubeconfig != "" && (name == render.ControllerManager || name == render.Scheduler) {
+			headstart.AwaitLease(context.Background(), kubeconfig, name)
+		}
+		os.Args = append([]string{name}, args[1:]...)
+		return main()
+	}
+}

@@ -1,0 +1,5 @@
+package one
+
+import "os"
+
+var Ran = len(os.Args) > 0
