@@ -18,7 +18,7 @@ linters:
       rules:
         base:
           files:
-            - "**/pkg/internal/{account,balancer,cluster,config,durable,health,host,image,inits,layout,manifest,mirror,payload,pki,process,profile,supervise,thrift,token,version}/**"
+            - "**/pkg/internal/{account,balancer,cluster,config,durable,health,host,image,inits,layout,manifest,mirror,payload,pki,process,profile,ration,supervise,thrift,token,version}/**"
           list-mode: lax
           deny:
             - pkg: keelson.dev/keelson/pkg

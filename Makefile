@@ -22,6 +22,7 @@ endif
 PAYLOAD := $(PARTS)/payload
 CNI_PLUGINS := main/bridge ipam/host-local meta/portmap meta/bandwidth
 PROGRAMS := runc containerd-shim-runc-v2 $(notdir $(CNI_PLUGINS)) crictl
+WEB := pkg/internal/dashboard/web
 # These link every upstream component, which no unit test does.
 HEAVY := /upstream$$\|/pkg/cli$$\|/cmd/keelson$$
 
@@ -32,7 +33,7 @@ PAYLOAD_STAMPS = $(CONTAINERD_STAMP) \
 	-X sigs.k8s.io/cri-tools/pkg/version.Version=$(call version,sigs.k8s.io/cri-tools)
 
 .NOTPARALLEL:
-.PHONY: build modules payload release demo downstream run test test-unit test-api test-e2e test-extended test-power-cuts test-servers test-day-two soak specs conformance test-conformance test-network-policy test-vip test-cilium test-ingress test-vm test-release bench bench-scale bench-churn baseline generate lint clean
+.PHONY: build modules payload release demo downstream run test test-unit test-api test-e2e test-extended test-power-cuts test-servers test-day-two soak specs conformance test-conformance test-network-policy test-vip test-cilium test-ingress test-dashboard screenshot test-vm test-release bench bench-scale bench-churn bench-dashboard baseline generate lint clean
 
 ## build: bin/keelson, with its payload; for another ARCH, bin/keelson-ARCH
 build: payload
@@ -40,12 +41,17 @@ build: payload
 	go build -o $(OUT)/pack ./pkg/internal/programs/pack
 	$(OUT)/pack $(FILE) $(PARTS)/keelson $(addprefix $(PAYLOAD)/,$(PROGRAMS)) $(PAYLOAD)/pause=$(PAUSE) \
 		$(PAYLOAD)/coredns=$(call version,github.com/coredns/coredns) $(PAYLOAD)/sandbox=$(VERSION) $(PAYLOAD)/balancer=$(VERSION) \
-		$(PAYLOAD)/gateway-api.yaml=$(call version,sigs.k8s.io/gateway-api)
+		$(PAYLOAD)/gateway-api.yaml=$(call version,sigs.k8s.io/gateway-api) $(PAYLOAD)/dashboard.tar=$(VERSION)
 
 modules:
 	go mod download k8s.io/kubernetes sigs.k8s.io/gateway-api
 
-payload: modules
+$(WEB)/node_modules: $(WEB)/package-lock.json
+	@scripts/packages.sh web
+	npm ci --prefix $(WEB) --ignore-scripts --no-audit --no-fund --include=dev
+	@touch $@
+
+payload: modules $(WEB)/node_modules
 	$(TOOLCHAIN)
 	$(TARGET) go build -ldflags '-s -w $(PAYLOAD_STAMPS)' -o $(PAYLOAD)/ ./cmd/coredns ./pkg/internal/programs/sandbox ./pkg/internal/programs/balancer \
 		sigs.k8s.io/cri-tools/cmd/crictl \
@@ -56,6 +62,7 @@ payload: modules
 		-ldflags '-s -w -linkmode external -extldflags -static' -o $(PAYLOAD)/ github.com/opencontainers/runc
 	$(CC) -Os -static -s -DVERSION=v$(PAUSE) -o $(PAYLOAD)/pause '$(PAUSE_DIR)/linux/pause.c'
 	awk 'FNR == 1 { print "---" } 1' $(sort $(filter-out %safeupgrades.yaml,$(wildcard $(call module,sigs.k8s.io/gateway-api,Dir)/config/crd/standard/*.yaml))) > $(PAYLOAD)/gateway-api.yaml
+	scripts/web-libraries.sh $(WEB)/node_modules $(PAYLOAD)/dashboard.tar
 
 ## release: the files for each of ARCHES, their packages and papers, in DIST; signed if SIGNING_KEY names a minisign key
 release:
@@ -161,6 +168,18 @@ test-cilium: build demo
 test-ingress: build demo
 	$(call suite,e2e,TRAEFIK='$(abspath $(or $(TRAEFIK),$(error TRAEFIK must name a Traefik executable)))',-test.timeout 20m -test.run TestIngress)
 
+## test-dashboard: the dashboard of three nodes in headless Chromium, and then its benchmark; a picture of every page is left in PICTURES
+PICTURES := $(OUT)/pictures
+test-dashboard: build demo
+	@scripts/packages.sh browser
+	$(call suite,dashboard,PICTURES='$(abspath $(PICTURES))' PATH="$$PATH",-test.timeout 40m -test.run '$(RUN)')
+	$(call benchmark,dashboard)
+
+## screenshot: the README's picture of the dashboard
+screenshot: build demo
+	@scripts/packages.sh browser
+	$(call suite,dashboard,SCREENSHOT='$(CURDIR)/docs/dashboard.png' PATH="$$PATH",-test.run TestScreenshot)
+
 ## test-vm: whole hosts under QEMU, with systemd, cgroup v2, SELinux and AppArmor; a container too, if IMAGE names an archive of the Dockerfile's
 test-vm: demo
 	@scripts/packages.sh vm
@@ -183,8 +202,8 @@ test-release: demo
 bench: baseline
 	$(call benchmark,compare)
 
-## bench-scale, bench-churn: the supervisor with ten times the load, and over an hour
-bench-scale bench-churn: build demo
+## bench-scale, bench-churn, bench-dashboard: the supervisor with ten times the load, over an hour, and with its dashboard
+bench-scale bench-churn bench-dashboard: build demo
 	$(call benchmark,$(@:bench-%=%))
 
 baseline: build demo
@@ -202,14 +221,15 @@ endef
 generate:
 	go test -vet=off ./pkg/internal/config -run TestGeneratedFiles -update
 
-## lint: go vet, golangci-lint and shellcheck
-lint:
+## lint: go vet, golangci-lint, shellcheck and tsc
+lint: $(WEB)/node_modules
 	@scripts/packages.sh lint
 	shellcheck .ci/run scripts/*.sh packaging/*/*.sh tests/bench/baseline/*.sh pkg/internal/command/completion/keelson.bash
+	$(WEB)/node_modules/.bin/tsc -p $(WEB)
 	go mod tidy -diff
 	go vet ./...
 	go build -C scripts/tools -ldflags '-s -w' -o ../../$(OUT)/ github.com/golangci/golangci-lint/v2/cmd/golangci-lint
 	$(OUT)/golangci-lint run
 
 clean:
-	rm -rf bin dist $(OUT)
+	rm -rf bin dist $(OUT) $(WEB)/node_modules

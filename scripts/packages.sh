@@ -1,5 +1,5 @@
 #!/bin/sh
-# Makes sure that the system packages for one purpose are there: packages.sh build|cross|release|test-release|run|lint|cilium|disks|specs|vm
+# Makes sure that the system packages for one purpose are there: packages.sh build|web|cross|release|test-release|run|lint|browser|cilium|disks|specs|vm
 # As root it installs what is missing. Otherwise it prints the command and fails.
 set -eu
 PATH=$PATH:/usr/sbin:/sbin
@@ -27,6 +27,13 @@ build)
 	need 'gcc libc6-dev' 'gcc glibc-static' links stdio.h
 	need libseccomp-dev 'libseccomp-devel libseccomp-static' links seccomp.h -lseccomp
 	need pkg-config pkgconf-pkg-config command -v pkg-config
+	;;
+web)
+	need npm npm command -v npm
+	;;
+browser)
+	need chromium chromium command -v chromium
+	need fonts-noto-core google-noto-sans-fonts sh -c "fc-list | grep -q NotoSans"
 	;;
 cross)
 	# For the architecture that ARCH names, with the compiler that CC does.
@@ -80,7 +87,7 @@ vm)
 	need openssh-client openssh-clients command -v ssh
 	;;
 *)
-	echo "usage: $0 build|cross|release|test-release|run|lint|cilium|disks|specs|vm" >&2
+	echo "usage: $0 build|web|cross|release|test-release|run|lint|browser|cilium|disks|specs|vm" >&2
 	exit 2
 	;;
 esac

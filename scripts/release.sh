@@ -46,6 +46,10 @@ library() {
 	echo "$1=$(dpkg-query -W -f '${Version}' "$2")=$work/$1.licence"
 }
 
+# The dashboard's, in the same form.
+web=$(npm ls --prefix pkg/internal/dashboard/web --omit=dev --all --parseable --long | sed -En 's|^(.*/node_modules/[^:]*):(.*)@([^@:]*).*|\2=\3=\1/LICENSE|p')
+mapfile -t web_libraries <<<"$web"
+
 for built; do
 	arch=${built%%=*} name=keelson-${built%%=*}
 	install -m 755 "${built#*=}" "$out/$name"
@@ -54,7 +58,7 @@ for built; do
 	[[ $arch != "$(dpkg --print-architecture)" ]] || libc=libc6-dev:$arch
 	glibc=$(library glibc "$libc")
 	seccomp=$(library libseccomp "libseccomp-dev:$arch")
-	"$tools/inventory" "$out/$name" "$version" "$out/$name.cdx.json" "$out/$name.licenses.txt" "$glibc" "$seccomp"
+	"$tools/inventory" "$out/$name" "$version" "$out/$name.cdx.json" "$out/$name.licenses.txt" "$glibc" "$seccomp" "${web_libraries[@]}"
 
 	ln -f "$out/$name" "$tree/keelson"
 	cp "$out/$name.licenses.txt" "$tree/licenses.txt"

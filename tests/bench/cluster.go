@@ -75,12 +75,23 @@ func on(ctx context.Context, host *rig.SandboxHost, args ...string) error {
 	return err
 }
 
+// copyTo writes in small pieces, as tar and containerd do. Linux maps the pages of one write together, so after a
+// single large one a program would count twice the memory that it does when it is read from the disk.
 func copyTo(host *rig.SandboxHost, to, from string) error {
 	content, err := os.ReadFile(from)
+	if err := errors.Join(err, host.Put(to, nil, 0o755)); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(host.Path(to), os.O_WRONLY, 0)
 	if err != nil {
 		return err
 	}
-	return host.Put(to, content, 0o755)
+	for piece := range slices.Chunk(content, 32<<10) {
+		if _, err = file.Write(piece); err != nil {
+			break
+		}
+	}
+	return errors.Join(err, file.Close())
 }
 
 func await(ctx context.Context, what string, done func() bool) error {

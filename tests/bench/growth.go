@@ -26,9 +26,9 @@ const (
 	openFiles  = "supervisor, open files"
 )
 
-// withServer runs use on a healthy server with the default features.
-func withServer(ctx context.Context, build *rig.Build, use func(*cluster) error) error {
-	k := keelson{build, build.Keelson, "  metricsAddress: " + metricsAddress + "\n"}
+// withServer runs use on a healthy server with the default features, and these lines in its config.
+func withServer(ctx context.Context, build *rig.Build, spec string, use func(*cluster) error) error {
+	k := keelson{build, build.Keelson, "  metricsAddress: " + metricsAddress + "\n" + spec}
 	return withHosts(ctx, build, k, 1, func(c *cluster) error {
 		if err := errors.Join(k.serve(ctx, c), c.connect(ctx), on(ctx, c.server, keelsonOnHost, "status", "--wait")); err != nil {
 			return err
@@ -75,7 +75,7 @@ func scale(build *rig.Build, o options) error {
 			progress("round %d of %d: %s", n+1, o.rounds, f.title)
 			ctx, cancel := context.WithTimeout(context.Background(), 20*time.Minute)
 			measure := func(figure, suffix string, load func(*cluster) (time.Duration, error)) error {
-				return withServer(ctx, build, func(c *cluster) error {
+				return withServer(ctx, build, "", func(c *cluster) error {
 					took, err := load(c)
 					if f.add(figure, took.Seconds()); err != nil {
 						return err
@@ -141,7 +141,7 @@ func churn(build *rig.Build, o options) error {
 	ctx, cancel := context.WithTimeout(context.Background(), o.churn+10*time.Minute)
 	defer cancel()
 	quarters, pods := []*figures{{}, {title: "second quarter"}, {title: "third quarter"}, {title: "last quarter"}}, 0
-	if err := withServer(ctx, build, func(c *cluster) error {
+	if err := withServer(ctx, build, "", func(c *cluster) error {
 		for started := time.Now(); time.Since(started) < o.churn; pods += atOnce {
 			quarter, name := quarters[min(3, 4*time.Since(started)/o.churn)], fmt.Sprint("churn-", pods)
 			if _, err := c.startPods(ctx, name, c.server, atOnce); err != nil {

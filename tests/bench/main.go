@@ -1,7 +1,7 @@
-// Command bench measures Keelson on isolated sandbox hosts: `bench [FLAGS] [compare|scale|churn]`.
+// Command bench measures Keelson on isolated sandbox hosts: `bench [FLAGS] [compare|scale|churn|dashboard]`.
 //
 // compare alternates with kubeadm, and with -against also with another keelson file. scale sets small loads beside
-// large ones, and churn the end of a long run beside its beginning.
+// large ones, and churn the end of a long run beside its beginning. dashboard sets a server beside one without it.
 package main
 
 import (
@@ -25,7 +25,7 @@ type options struct {
 
 func main() {
 	var o options
-	flag.IntVar(&o.rounds, "rounds", 3, "how often compare and scale measure")
+	flag.IntVar(&o.rounds, "rounds", 3, "how often all but churn measure")
 	flag.DurationVar(&o.settle, "settle", 45*time.Second, "how long a cluster idles before it is looked at")
 	flag.DurationVar(&o.churn, "churn", time.Hour, "how long churn lasts")
 	flag.StringVar(&o.against, "against", "", "another keelson `file` to compare")
@@ -39,10 +39,10 @@ func main() {
 }
 
 func run(name string, o options) (err error) {
-	benchmark := map[string]func(*rig.Build, options) error{"compare": compare, "scale": scale, "churn": churn}[name]
+	benchmark := map[string]func(*rig.Build, options) error{"compare": compare, "scale": scale, "churn": churn, "dashboard": dashboard}[name]
 	switch {
 	case benchmark == nil || flag.NArg() > 1:
-		return fmt.Errorf("give the flags, and then one of compare, scale and churn; not %q", flag.Args())
+		return fmt.Errorf("give the flags, and then one of compare, scale, churn and dashboard; not %q", flag.Args())
 	case o.rounds < 1:
 		return errors.New("-rounds must be at least 1")
 	case o.chart != "" && (!o.baseline || o.only != ""):

@@ -84,7 +84,7 @@ func TestThePapersNameEveryPart(t *testing.T) {
 			parts += component.Name + " " + component.Version + "\n"
 			n.Equal("a licence of "+component.Name, strings.Contains(licences, "\n"+component.Name+" "+component.Version+"\n"), true)
 		}
-		n.Contains(parts, "\nk8s.io/kubernetes v1.", "\nk8s.io/client-go v0.", "/runc v1.", "/coredns v1.", "/cri-tools v1.", "\nstdlib go1.", "\nlibseccomp 2.", "\nglibc 2.")
+		n.Contains(parts, "\nk8s.io/kubernetes v1.", "\nk8s.io/client-go v0.", "/runc v1.", "/coredns v1.", "/cri-tools v1.", "\nstdlib go1.", "\nlibseccomp 2.", "\nglibc 2.", "\n@xterm/xterm ", "\nuplot 1.")
 	}
 }
 

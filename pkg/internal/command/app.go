@@ -18,6 +18,7 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/node"
+	"keelson.dev/keelson/pkg/internal/nodeshell"
 	"keelson.dev/keelson/pkg/internal/operation"
 	"keelson.dev/keelson/pkg/internal/payload"
 	"keelson.dev/keelson/pkg/internal/render"
@@ -39,6 +40,8 @@ func Main(d Distribution, args []string) int {
 	// Called by a tool's name, through a link or a mount, the file is that tool.
 	if name := filepath.Base(args[0]); name == render.VolumeHelper {
 		return storage.Main()
+	} else if name == render.NodeShell {
+		return nodeshell.Main()
 	} else if d.Programs[name] != nil || name == "crictl" {
 		return a.exitCode(a.runProgram(name, args[1:]))
 	}
@@ -65,7 +68,7 @@ func (a *app) root() *cli.App {
 				a.runCommand(cluster.Agent, "run an agent: a node that only takes workloads"),
 				a.launchCommand(), a.serviceCommand(), a.stoppedCommand(), a.selinuxCommand(),
 				forScripts(a.serviceCommand()), forScripts(a.selinuxCommand()), a.stopCommand(), a.resetCommand(), a.uninstallCommand(), a.sandboxCommand()),
-			category("Look", a.statusCommand(), a.logsCommand(), a.planCommand(), forScripts(a.planCommand()), a.checkCommand(), a.diagnoseCommand(), a.auditCommand(), a.profileCommand(), a.versionCommand()),
+			category("Look", a.statusCommand(), a.dashboardCommand(), a.logsCommand(), a.planCommand(), forScripts(a.planCommand()), a.checkCommand(), a.diagnoseCommand(), a.auditCommand(), a.profileCommand(), a.versionCommand()),
 			category("Manage", a.tokenCommand(), a.nodeCommand(), a.secretsCommand(), a.certCommand(), a.kubeconfigCommand(),
 				a.snapshotCommand(), a.repairCommand(), a.upgradeCommand(), a.rollbackCommand(), a.configCommand(), a.stackCommand(), a.imageCommand(), a.mcpCommand(),
 				a.completionCommand(), a.completeCommand(), a.manualCommand()),
@@ -110,7 +113,7 @@ func (a *app) build() (node.Build, error) {
 	if err != nil {
 		return node.Build{}, err
 	}
-	return node.Build{Info: version.Of(a.Version, file), Payload: file, Stacks: a.Stacks, Profiles: a.Profiles}, nil
+	return node.Build{Info: version.Of(a.Version, file), Payload: file, Stacks: a.Stacks, Profiles: a.Profiles, Operations: a.operations, Checks: a.Checks, Name: a.Name}, nil
 }
 
 func (a *app) progressf(format string, args ...any) { fmt.Fprintf(a.stderr, format+"\n", args...) }

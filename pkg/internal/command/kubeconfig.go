@@ -33,12 +33,8 @@ func (a *app) kubeconfigCommand() *cli.Command {
 
 func (a *app) printKubeconfig(c *cli.Context, on admin) error {
 	user := pki.Identity{Authority: pki.ClusterCA, CommonName: c.Args().First(), Groups: c.StringSlice("group"), Client: true}
-	for _, name := range append([]string{user.CommonName}, user.Groups...) {
-		if name == "" || len(name) > 256 || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
-			return usagef(c, "%.70q is no name for a user or group; use 1 to 256 printable characters", name)
-		} else if strings.HasPrefix(name, "system:") || strings.HasPrefix(name, "keelson:") {
-			return usagef(c, "%s is a name of the cluster's own; for an administrator, pass --group %s", name, render.AdminGroup)
-		}
+	if err := checkIdentity(c, user.CommonName, user.Groups); err != nil {
+		return err
 	}
 	lifetime := config.Duration(c.String("ttl"))
 	if lifetime < time.Minute || lifetime > config.Duration("30d") {
@@ -57,4 +53,15 @@ func (a *app) printKubeconfig(c *cli.Context, on admin) error {
 		_, err = a.stdout.Write(content)
 	}
 	return err
+}
+
+func checkIdentity(c *cli.Context, user string, groups []string) error {
+	for i, name := range append([]string{user}, groups...) {
+		if name == "" || len(name) > 256 || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
+			return usagef(c, "%.70q is no name for a user or group; use 1 to 256 printable characters", name)
+		} else if strings.HasPrefix(name, "system:") || strings.HasPrefix(name, "keelson:") && (i == 0 || name != render.ViewerGroup) {
+			return usagef(c, "%s is a name of the cluster's own; for an administrator, pass --group %s", name, render.AdminGroup)
+		}
+	}
+	return nil
 }

@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -107,10 +106,7 @@ func inputOf(c *cli.Context, op operation.Operation, argument operation.Field) (
 			input[field.Name] = c.StringSlice(field.Flag)
 		case c.IsSet(field.Flag) && (field.Type == "integer" || field.Type == "number"):
 			var err error
-			if input[field.Name], err = strconv.ParseInt(c.String(field.Flag), 10, 64); err != nil {
-				input[field.Name], err = strconv.ParseFloat(c.String(field.Flag), 64)
-			}
-			if err != nil {
+			if input[field.Name], err = operation.Number(c.String(field.Flag)); err != nil {
 				return nil, usagef(c, "--%s must be a number", field.Flag)
 			}
 		case c.IsSet(field.Flag):

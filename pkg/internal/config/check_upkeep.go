@@ -118,9 +118,22 @@ func checkListen(text string) (string, error) {
 	return net.JoinHostPort(address, port), err
 }
 
+// DashboardOff is the address of a dashboard that is not served.
+const DashboardOff = "off"
+
+func checkDashboardAddress(text string) (string, error) {
+	if text == DashboardOff {
+		return text, nil
+	} else if _, _, err := net.SplitHostPort(text); err != nil {
+		return "", errors.New("is not an address to listen at; write one such as 127.0.0.1:9348, or off")
+	}
+	return checkListen(text)
+}
+
 func (l *loader) reconcileUpkeep() {
 	const bucket = "snapshots.s3.bucket"
 	l.together("certificates.caFile", "certificates.caKeyFile")
+	l.together("dashboard.certFile", "dashboard.keyFile")
 	l.together(bucket, "snapshots.s3.credentialsFile")
 	for _, name := range []string{"endpoint", "caFile", "region", "folder"} {
 		if name = "snapshots.s3." + name; l.Given(name) && !l.Given(bucket) && !l.refused[bucket] {

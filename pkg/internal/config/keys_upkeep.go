@@ -86,6 +86,26 @@ func upkeepKeys() []key {
 			field: func(s *v1.Spec) any { return &s.Certificates.CAKeyFile },
 		},
 		{
+			name: "dashboard.address", flag: "dashboard-address", scope: ofServer, check: checkDashboardAddress,
+			usage: "ADDRESS:PORT at which to serve the dashboard, or off (default: :9348)",
+			field: func(s *v1.Spec) any { return &s.Dashboard.Address },
+		},
+		{
+			name: "dashboard.nodeShell", flag: "dashboard-node-shell", scope: ofServer, check: checkBool,
+			usage: "true or false: let administrators open a root shell on a node (default: as the profile says)",
+			field: func(s *v1.Spec) any { return &s.Dashboard.NodeShell },
+		},
+		{
+			name: "dashboard.certFile", flag: "dashboard-cert-file", scope: ofServer, check: checkFilePath,
+			usage: "certificate of yours for the dashboard",
+			field: func(s *v1.Spec) any { return &s.Dashboard.CertFile },
+		},
+		{
+			name: "dashboard.keyFile", flag: "dashboard-key-file", scope: ofServer, unquoted: true, check: checkFilePath,
+			usage: "key of that certificate",
+			field: func(s *v1.Spec) any { return &s.Dashboard.KeyFile },
+		},
+		{
 			name: "metricsAddress", flag: "metrics-address", check: checkListen,
 			usage: "ADDRESS:PORT at which to serve the supervisor's metrics, to anyone",
 			field: func(s *v1.Spec) any { return &s.MetricsAddress },

@@ -77,6 +77,15 @@ type Status struct {
 	Problems   Problems    `json:"problems"`
 	// Etcd is set on a server.
 	Etcd *Quorum `json:"etcd,omitempty"`
+	// Dashboard is set on a server that serves it.
+	Dashboard *Dashboard `json:"dashboard,omitempty"`
+}
+
+// Dashboard is where a server serves it.
+type Dashboard struct {
+	URL string `json:"url"`
+	// Certificate is the path of the one that it shows.
+	Certificate string `json:"certificate"`
 }
 
 // Quorum is the state of etcd, as one server sees it.

@@ -19,6 +19,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/pki"
+	"keelson.dev/keelson/pkg/internal/ration"
 	"keelson.dev/keelson/pkg/internal/registry"
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/token"
@@ -86,11 +87,6 @@ type caller struct {
 	keyID string
 }
 
-func source(r *http.Request) netip.Addr {
-	from, _ := netip.ParseAddrPort(r.RemoteAddr)
-	return from.Addr().Unmap()
-}
-
 func handle[In, Out any](s *Server, answer func(*Cluster, context.Context, caller, In) (Out, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var in In
@@ -106,7 +102,7 @@ func handle[In, Out any](s *Server, answer func(*Cluster, context.Context, calle
 			refuse(w, http.StatusServiceUnavailable, "starting", "the server is starting, or waits for etcd's quorum")
 			return
 		}
-		who := caller{address: source(r)}
+		who := caller{address: ration.Source(r)}
 		who.credential.ID, who.credential.Secret, _ = r.BasicAuth()
 		if certificates := r.TLS.PeerCertificates; len(certificates) > 0 {
 			who.keyID = pki.KeyID(certificates[0].RawSubjectPublicKeyInfo)

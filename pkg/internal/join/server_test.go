@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/ration"
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/token"
 	"keelson.dev/keelson/scripts"
@@ -99,7 +100,7 @@ func TestRateLimit(t *testing.T) {
 		served("192.0.2.1", 1, requestsPerSecond)
 		served("2001:db8::1", 1, requestBurst)
 		served("2001:db8::2", 1, requestBurst)
-		served("2001:db8:1::1", 5000, addressesPerNetwork*requestBurst)
+		served("2001:db8:1::1", 5000, ration.AddressesPerNetwork*requestBurst)
 	})
 }
 

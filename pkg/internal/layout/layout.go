@@ -105,6 +105,7 @@ const (
 	VXLANPort             = 8472 // UDP
 	NodeAPIPort           = 9345
 	SharePort             = 9346
+	DefaultDashboardPort  = 9348
 	PodNetworkHealthPort  = 10244
 	EtcdClientPort        = 2379
 	EtcdPeerPort          = 2380

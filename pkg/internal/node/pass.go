@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"keelson.dev/keelson/pkg/internal/health"
@@ -25,6 +26,9 @@ type pass struct {
 	// done is closed when the graph has ended, and err is then its result.
 	done chan struct{}
 	err  error
+
+	// dashboard is set while that is served.
+	dashboard atomic.Pointer[health.Dashboard]
 
 	recordMu sync.Mutex
 	recorded state.Record

@@ -11,6 +11,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/host"
 	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/nodeshell"
 	"keelson.dev/keelson/pkg/internal/operator"
 	"keelson.dev/keelson/pkg/internal/profile"
 	"keelson.dev/keelson/pkg/internal/render"
@@ -93,7 +94,7 @@ func (p *pass) awaitServingCertificate(ctx context.Context, progress *supervise.
 func (p *pass) operate(ctx context.Context) {
 	(&operator.Operator{
 		Node: p.record.NodeName, API: p.clients.api, Registry: p.clients.roster.Registry,
-		DisableDefaultTokens: p.input.Profile().DisableDefaultTokens, Upgrades: upgrade.Loop(p.clients.roster), Logf: p.logf,
+		DisableDefaultTokens: p.input.Profile().DisableDefaultTokens, Upgrades: upgrade.Loop(p.clients.roster), Shells: nodeshell.Reap(p.clients.api), Logf: p.logf,
 		Report: func(job string, err error) {
 			p.note(health.Problem{Code: "operator-" + job, Severity: health.Warning}, "the operator cannot look after "+job, err)
 		},

@@ -27,6 +27,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/state"
 	"keelson.dev/keelson/pkg/internal/supervise"
 	"keelson.dev/keelson/pkg/internal/teardown"
+	"keelson.dev/keelson/pkg/internal/usage"
 	"keelson.dev/keelson/pkg/internal/vip"
 )
 
@@ -58,6 +59,7 @@ type services struct {
 	look     func(context.Context) health.Status
 	// settingsChanged asks the main loop to plan again.
 	settingsChanged chan struct{}
+	usage           usage.History
 	remap           sync.Once
 }
 

@@ -51,6 +51,7 @@ func (p *pass) steps() []supervise.Step {
 			{Name: render.Scheduler, After: after(render.APIServer), Run: p.await(render.Scheduler)},
 			{Name: "stacks", After: after(render.APIServer), Run: p.applyStacks},
 			{Name: "operator", After: after("stacks"), Run: p.startOperator},
+			{Name: render.Dashboard, After: after(render.Etcd), Run: p.serveDashboard},
 			{Name: "registration", After: after(render.APIServer), Run: p.register},
 		}
 	}

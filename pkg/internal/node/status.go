@@ -28,6 +28,7 @@ func (s *supervisor) status(ctx context.Context) health.Status {
 		Phase: phase, Node: p.record.NodeName, Role: string(s.Role), Address: p.record.Address.String(), Version: s.Build.Info.Version, PID: os.Getpid(),
 		Build: s.Build.Info.Build, Profile: p.spec.Profile, Steps: p.graph.Steps(), Components: make([]health.Component, len(components)),
 	}
+	status.Dashboard = p.dashboard.Load()
 	var (
 		looks                    sync.WaitGroup
 		ofVIP, ofStacks, ofQuota health.Problems

@@ -10,6 +10,7 @@ import (
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
 	"keelson.dev/keelson/pkg/internal/apply"
+	"keelson.dev/keelson/pkg/internal/audit"
 	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/health"
@@ -17,6 +18,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/join"
 	"keelson.dev/keelson/pkg/internal/launcher"
 	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/operation"
 	"keelson.dev/keelson/pkg/internal/payload"
 	"keelson.dev/keelson/pkg/internal/pki"
 	"keelson.dev/keelson/pkg/internal/preflight"
@@ -34,6 +36,10 @@ type Build struct {
 	Payload  *payload.File
 	Stacks   []render.NamedStack
 	Profiles []profile.Profile
+	// Name, Operations and Checks are the distribution's, for the dashboard.
+	Name       string
+	Operations []operation.Operation
+	Checks     []audit.Check
 	// Warnings are about how this build came to run.
 	Warnings health.Problems
 }

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -54,4 +55,12 @@ func typeOf(s *jsonschema.Schema) string {
 
 func flagName(name string) string {
 	return strings.ToLower(strings.ReplaceAll(regexp.MustCompile(`([a-z0-9])([A-Z])`).ReplaceAllString(name, "$1-$2"), "_", "-"))
+}
+
+// Number reads the text that a person has given for a field of a number's type.
+func Number(text string) (any, error) {
+	if whole, err := strconv.ParseInt(text, 10, 64); err == nil {
+		return whole, nil
+	}
+	return strconv.ParseFloat(text, 64)
 }

@@ -24,16 +24,13 @@ type Outcome struct {
 func Capture(ctx context.Context, call Call, api kubernetes.Interface) (outcome Outcome, err error) {
 	var out limited
 	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("the operation has a bug: %v", cause)
-		}
 		out.mu.Lock()
 		defer out.mu.Unlock()
 		if outcome.Output = strings.ToValidUTF8(out.kept.String(), "\uFFFD"); out.cut {
 			outcome.Warnings = append(outcome.Warnings, fmt.Sprintf("the output was cut at %d bytes", MaxOutput))
 		}
 	}()
-	outcome.Result, err = call(ctx, Env{Out: &out, Clientset: api})
+	outcome.Result, err = call.Guarded(ctx, Env{Out: &out, Clientset: api})
 	return outcome, err
 }
 

@@ -1,5 +1,5 @@
 // Package operation owns what an operation is: one function whose input struct gives it its flags and its JSON schema.
-// Commands and Model Context Protocol tools are both made from here, and run an operation the same way.
+// Commands, the dashboard's forms and Model Context Protocol tools are all made from here, and run an operation the same way.
 package operation
 
 import (
@@ -70,6 +70,16 @@ type Operation struct {
 
 // Call is an operation with its input.
 type Call func(context.Context, Env) (Result, error)
+
+// Guarded is for a caller that must outlive the operation's panic.
+func (call Call) Guarded(ctx context.Context, env Env) (result Result, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("the operation has a bug: %v", cause)
+		}
+	}()
+	return call(ctx, env)
+}
 
 // Registrar takes the operations of one tool set.
 type Registrar struct {

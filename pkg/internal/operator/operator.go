@@ -1,5 +1,5 @@
 // Package operator runs the controllers that look after a cluster, on one server at a time. It approves kubelets'
-// serving certificates, keeps default service accounts as the profile wants them, and steers upgrades.
+// serving certificates, keeps default service accounts as the profile wants them, steers upgrades, and removes abandoned node shells.
 package operator
 
 import (
@@ -22,8 +22,8 @@ type Operator struct {
 	Registry *registry.Registry
 	// DisableDefaultTokens is the profile's.
 	DisableDefaultTokens bool
-	// Upgrades is that job.
-	Upgrades loop.Loop
+	// Upgrades and Shells are those jobs.
+	Upgrades, Shells loop.Loop
 	// Report is told how each round of a job has gone.
 	Report func(job string, err error)
 	Logf   func(format string, args ...any)
@@ -31,6 +31,8 @@ type Operator struct {
 
 // Run stands for election until ctx ends.
 func (o *Operator) Run(ctx context.Context) {
-	lead := func(ctx context.Context) { loop.Run(ctx, o.Report, o.certificates(), o.accounts(), o.Upgrades) }
+	lead := func(ctx context.Context) {
+		loop.Run(ctx, o.Report, o.certificates(), o.accounts(), o.Upgrades, o.Shells)
+	}
 	election.Candidate{API: o.API, Lease: Lease, Node: o.Node, Lead: lead}.Run(ctx)
 }

@@ -181,9 +181,11 @@ func (f *File) verify() error {
 	return err
 }
 
+// digest also sets the size of the writes that unpack a program. Linux keeps the pages of one write together, and after
+// larger ones could not drop the code that the program never runs.
 func digest(r io.Reader) (string, error) {
 	hash := sha256.New()
-	_, err := io.CopyBuffer(hash, struct{ io.Reader }{r}, make([]byte, 256<<10))
+	_, err := io.CopyBuffer(hash, struct{ io.Reader }{r}, make([]byte, 32<<10))
 	return hex.EncodeToString(hash.Sum(nil)), err
 }
 

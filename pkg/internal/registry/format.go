@@ -21,6 +21,7 @@ const (
 	secretKind    = "secrets"
 	keyringKind   = "keyrings"
 	turnKind      = "turns"
+	signInKind    = "signins"
 
 	epochKind   = "epochs"
 	rolloutKind = "rollouts"
@@ -40,6 +41,7 @@ func encode(c *Contents) map[string][]byte {
 	encodeKind(values, tombstoneKind, c.Tombstones)
 	encodeKind(values, tokenKind, c.Tokens)
 	encodeKind(values, secretKind, c.Secrets)
+	encodeKind(values, signInKind, c.SignIns)
 	if c.Keyring.Sealed != nil || c.Keyring.Stage != "" {
 		encodeKind(values, keyringKind, map[string]Shared{only: c.Keyring})
 	}
@@ -80,11 +82,14 @@ func keepUnknown(stored, read, now []byte) []byte {
 }
 
 func decode(values map[string][]byte) (*Contents, error) {
-	c := &Contents{Settings: cluster.Settings{}, Nodes: map[string]Node{}, Tombstones: map[string]Tombstone{}, Tokens: map[string]Token{}, Secrets: map[string]Shared{}}
+	c := &Contents{
+		Settings: cluster.Settings{}, Nodes: map[string]Node{}, Tombstones: map[string]Tombstone{}, Tokens: map[string]Token{},
+		Secrets: map[string]Shared{}, SignIns: map[string]SignIn{},
+	}
 	keyrings, turns, epochs, rollouts := map[string]Shared{}, map[string]string{}, map[string]int64{}, map[string]Rollout{}
 	err := errors.Join(
 		decodeKind(values, secretKind, c.Secrets), decodeKind(values, keyringKind, keyrings), decodeKind(values, turnKind, turns),
-		decodeKind(values, epochKind, epochs), decodeKind(values, rolloutKind, rollouts),
+		decodeKind(values, epochKind, epochs), decodeKind(values, rolloutKind, rollouts), decodeKind(values, signInKind, c.SignIns),
 		decodeKind(values, settingKind, c.Settings), decodeKind(values, nodeKind, c.Nodes),
 		decodeKind(values, tombstoneKind, c.Tombstones), decodeKind(values, tokenKind, c.Tokens))
 	c.Keyring, c.Turn, c.Epoch, c.Rollout = keyrings[only], turns[only], epochs[only], rollouts[only]

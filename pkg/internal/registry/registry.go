@@ -31,6 +31,8 @@ type Contents struct {
 	Nodes      map[string]Node
 	Tombstones map[string]Tombstone
 	Tokens     map[string]Token
+	// SignIns are the dashboard's, by id.
+	SignIns map[string]SignIn
 	// Secrets are those of profiles, by name. Keyring is empty until the first one changes.
 	Secrets map[string]Shared
 	Keyring Shared
@@ -85,6 +87,14 @@ func (r *Registry) Read(ctx context.Context) (*Contents, error) {
 		r.latest.Store(&loaded)
 	}
 	return loaded.contents, err
+}
+
+// Last returns what Read last did, or nil.
+func (r *Registry) Last() *Contents {
+	if latest := r.latest.Load(); latest != nil {
+		return latest.contents
+	}
+	return nil
 }
 
 func (r *Registry) load(ctx context.Context) (snapshot, error) {

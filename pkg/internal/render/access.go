@@ -10,7 +10,7 @@ const AccessStack = "access"
 
 // access gives rights to the certificates that upstream's own roles do not know.
 func access(StackContext) (map[string][]byte, error) {
-	watch := []string{"list", "watch"}
+	watch, viewers := []string{"list", "watch"}, rbacv1.Subject{Kind: rbacv1.GroupKind, Name: ViewerGroup}
 	return MarshalAll(map[string]any{
 		"pod-network-role.yaml": rbacv1.ClusterRole{
 			TypeMeta:   metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole"},
@@ -22,6 +22,9 @@ func access(StackContext) (map[string][]byte, error) {
 		},
 		"pod-network.yaml":    ClusterRoleBinding(podNetworkUser, podNetworkUser, rbacv1.Subject{Kind: rbacv1.UserKind, Name: podNetworkUser}),
 		"admins.yaml":         ClusterRoleBinding("keelson:cluster-admins", "cluster-admin", rbacv1.Subject{Kind: rbacv1.GroupKind, Name: AdminGroup}),
+		"viewers-role.yaml":   viewerRole(),
+		"viewers.yaml":        ClusterRoleBinding(ViewerGroup, ViewerGroup, viewers),
+		"viewers-view.yaml":   ClusterRoleBinding(ViewerGroup+":view", "view", viewers),
 		"kubelet-client.yaml": ClusterRoleBinding("keelson:apiserver-kubelet-client", "system:kubelet-api-admin", rbacv1.Subject{Kind: rbacv1.UserKind, Name: kubeletClientUser}),
 	})
 }

@@ -117,6 +117,7 @@ func (in Input) certificates() []Certificate {
 		{Stem: at("etcd/healthcheck-client"), Identity: client(pki.EtcdCA, "kube-etcd-healthcheck-client")},
 		{Stem: at("controller-manager"), Identity: server(pki.ClusterCA, ControllerManager, local...)},
 		{Stem: at("scheduler"), Identity: server(pki.ClusterCA, Scheduler, local...)},
+		{Stem: at(Dashboard), Identity: server(pki.ClusterCA, "keelson-dashboard", slices.Concat(local, in.publicNames())...)},
 	})
 }
 

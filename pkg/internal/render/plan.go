@@ -43,6 +43,7 @@ const (
 const (
 	MetricsServer = "metrics-server"
 	VolumeHelper  = "volume-helper"
+	NodeShell     = "node-shell"
 )
 
 // Children names every component that a supervisor may run as its child.

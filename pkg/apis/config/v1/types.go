@@ -141,6 +141,8 @@ type Spec struct {
 	Upgrades Upgrades `json:"upgrades,omitzero"`
 	// Certificates adjusts the cluster's certificates. See docs/certificates.md.
 	Certificates Certificates `json:"certificates,omitzero"`
+	// Dashboard adjusts the pages that this server serves. See docs/dashboard.md.
+	Dashboard Dashboard `json:"dashboard,omitzero"`
 	// MetricsAddress is the `ADDRESS:PORT` or `:PORT` at which the supervisor serves `/metrics`, to anyone and without TLS.
 	// See docs/troubleshooting.md#metrics. Default: none.
 	MetricsAddress string `json:"metricsAddress,omitempty"`
@@ -207,6 +209,18 @@ type Certificates struct {
 	CAFile string `json:"caFile,omitempty"`
 	// CAKeyFile is the absolute path of its key. Set both keys or neither. The files are needed only at the first boot.
 	CAKeyFile string `json:"caKeyFile,omitempty"`
+}
+
+// Dashboard adjusts the pages that a server with the operator serves.
+type Dashboard struct {
+	// Address is the `ADDRESS:PORT` or `:PORT` at which it listens, or `off`. Default: port 9348 of `bindAddress`, or of all addresses.
+	Address string `json:"address,omitempty"`
+	// NodeShell says whether administrators may open a root shell on a node. Default: `true`, unless the profile disables it.
+	NodeShell *bool `json:"nodeShell,omitempty"`
+	// CertFile is the absolute path of a certificate that browsers trust. It is read at each connection. Default: one from the cluster's CA.
+	CertFile string `json:"certFile,omitempty"`
+	// KeyFile is the absolute path of its key. Set both keys or neither.
+	KeyFile string `json:"keyFile,omitempty"`
 }
 
 // CloudProvider describes a cloud's controller manager, which you install as a chart or a manifest.

@@ -17,10 +17,10 @@ import (
 	"keelson.dev/keelson/pkg/internal/payload"
 )
 
-// part is a Go module, or a C library that a program of the payload is linked with.
+// part is a Go module, a C library that a program of the payload is linked with, or a library of the dashboard's.
 type part struct {
 	name, version string
-	// licence is the file of a C library's. A module has its own.
+	// licence is the file of a library's. A module has its own.
 	licence string
 }
 
@@ -89,6 +89,7 @@ func partsOf(path string) (parts []part, err error) {
 		var content bytes.Buffer
 		switch entry.Name {
 		case "pause": // of k8s.io/kubernetes, in C
+		case "dashboard.tar": // its libraries are among the arguments
 		case "gateway-api.yaml":
 			parts = append(parts, part{name: "sigs.k8s.io/gateway-api", version: entry.Version})
 		default:

@@ -21,10 +21,12 @@ func writeSBOM(w io.Writer, path, version string, parts []part) error {
 	)
 	for _, p := range parts {
 		kind := "golang"
-		if p.licence != "" {
+		if strings.Contains(p.licence, "/node_modules/") {
+			kind = "npm"
+		} else if p.licence != "" {
 			kind = "deb/debian"
 		}
-		url := "pkg:" + kind + "/" + p.name + "@" + strings.ReplaceAll(p.version, "+", "%2B")
+		url := "pkg:" + kind + "/" + strings.ReplaceAll(p.name, "@", "%40") + "@" + strings.ReplaceAll(p.version, "+", "%2B")
 		components = append(components, cdx.Component{BOMRef: url, Type: cdx.ComponentTypeLibrary, Name: p.name, Version: p.version, PackageURL: url})
 		refs = append(refs, url)
 	}

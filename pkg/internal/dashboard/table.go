@@ -1,0 +1,186 @@
+package dashboard
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+)
+
+const (
+	rowsPerRequest = 500
+	maxRows        = 20000
+	maxCellSize    = 1000
+)
+
+// listing asks for objects.
+type listing struct {
+	kind                      kind
+	namespace, labels, fields string
+}
+
+// table has the columns that the API server prints for a kind, as kubectl shows them. Once made, it does not change.
+type table struct {
+	Kind    kind
+	Columns []string
+	Rows    []row
+	// Cut is set if there are more than maxRows.
+	Cut bool
+}
+
+type row struct {
+	Namespace, Name string
+	Cells           []cell
+	Tone            tone
+	// State is the text of the cell that has the tone.
+	State   string
+	version uint64
+}
+
+type cell struct {
+	Column, Text, URL string
+	Tone              tone
+}
+
+// printed is the API's Table, with no more of each object than is used.
+type printed struct {
+	Metadata          metav1.ListMeta
+	ColumnDefinitions []metav1.TableColumnDefinition
+	Rows              []struct {
+		Cells  []any
+		Object struct {
+			Metadata struct{ Namespace, Name, ResourceVersion string }
+		}
+	}
+}
+
+func (v *visit) decode(request *rest.Request, into any) error {
+	result := request.Do(v.ctx)
+	if err := result.Error(); err != nil {
+		return err
+	}
+	content, _ := result.Raw()
+	return json.Unmarshal(content, into)
+}
+
+func asTable(request *rest.Request) *rest.Request {
+	return request.SetHeader("Accept", "application/json;as=Table;v=v1;g=meta.k8s.io")
+}
+
+// list reads all of a listing, to put first what is wrong, or the latest events. A long one is kept for so long
+// that reading it again and again takes a tenth of the time.
+func (v *visit) list(l listing) (*table, error) {
+	if known, found := v.recent.Get(l); found {
+		return known.(*table), nil
+	}
+	t, started := &table{Kind: l.kind}, time.Now()
+	for next := ""; ; {
+		var part printed
+		options := &metav1.ListOptions{LabelSelector: l.labels, FieldSelector: l.fields, Limit: rowsPerRequest, Continue: next}
+		if err := v.decode(asTable(v.get(l.kind, l.namespace)).VersionedParams(options, metav1.ParameterCodec), &part); err != nil {
+			return nil, err
+		}
+		t.add(part, false)
+		if next = part.Metadata.Continue; next == "" || len(t.Rows) >= maxRows {
+			t.Cut = next != ""
+			break
+		}
+	}
+	slices.SortStableFunc(t.Rows, func(a, b row) int {
+		if l.kind == eventKind() {
+			return cmp.Compare(b.version, a.version)
+		}
+		return cmp.Compare(a.Tone.urgency(), b.Tone.urgency())
+	})
+	if len(t.Rows) > rowsPerRequest {
+		v.recent.Add(l, t, 10*time.Since(started))
+	}
+	return t, nil
+}
+
+func (t *table) add(part printed, wide bool) {
+	var shown []int
+	t.Columns = nil
+	for i, column := range part.ColumnDefinitions {
+		if column.Priority == 0 || wide || t.Kind == podKind() && column.Name == "Node" {
+			shown, t.Columns = append(shown, i), append(t.Columns, column.Name)
+		}
+	}
+	for _, given := range part.Rows {
+		r := row{Namespace: given.Object.Metadata.Namespace, Name: given.Object.Metadata.Name, Cells: make([]cell, len(shown))}
+		r.version, _ = strconv.ParseUint(given.Object.Metadata.ResourceVersion, 10, 64)
+		for i, index := range shown {
+			c := &r.Cells[i]
+			if c.Column = t.Columns[i]; index < len(given.Cells) {
+				c.Text = textOf(given.Cells[index])
+			}
+			switch kind, name, _ := strings.Cut(c.Text, "/"); {
+			case c.Column == "Name":
+				c.URL = objectPath(t.Kind.ID(), r.Namespace, r.Name)
+			case t.Kind == podKind() && c.Column == "Node" && c.Text != "":
+				c.URL = objectPath("nodes", "", c.Text)
+			case t.Kind == eventKind() && c.Column == "Object" && name != "":
+				c.URL = objectPath(kind, r.Namespace, name)
+			}
+		}
+		r.judge(t.Kind)
+		t.Rows = append(t.Rows, r)
+	}
+}
+
+func textOf(value any) string {
+	switch value := value.(type) {
+	case nil:
+		return ""
+	case float64:
+		return strconv.FormatFloat(value, 'f', -1, 64)
+	}
+	text := fmt.Sprint(value)
+	if len(text) > maxCellSize {
+		return strings.ToValidUTF8(text[:maxCellSize], "") + "…"
+	} else if text == "<none>" || text == "<unknown>" {
+		return ""
+	}
+	return text
+}
+
+// cell returns one of no row if there is no such column.
+func (r *row) cell(column string) *cell {
+	if i := slices.IndexFunc(r.Cells, func(c cell) bool { return c.Column == column }); i >= 0 {
+		return &r.Cells[i]
+	}
+	return new(cell)
+}
+
+// judge gives a tone to the row, and to the cell that is the reason.
+func (r *row) judge(k kind) {
+	status, ready := r.cell("Status"), r.cell("Ready")
+	have, want, _ := strings.Cut(ready.Text, "/")
+	want = cmp.Or(want, r.cell("Desired").Text)
+	word, _, _ := strings.Cut(strings.TrimPrefix(status.Text, "Init:"), "/")
+	reason := status
+	switch {
+	case k == eventKind():
+		reason = r.cell("Type")
+		r.Tone = map[string]tone{"Warning": warn}[reason.Text]
+	case status.Text == "" && want != "":
+		reason, r.Tone = ready, map[bool]tone{true: good, false: warn}[have == want]
+	case word == "Running" && k == podKind() && have != want:
+		r.Tone = warn
+	case slices.Contains([]string{"Running", "Ready", "Active", "Bound", "Available"}, word):
+		r.Tone = good
+	case slices.Contains([]string{"Completed", "Succeeded"}, word):
+	case slices.Contains([]string{"Pending", "Terminating", "ContainerCreating", "PodInitializing", "SchedulingGated", "Ready,SchedulingDisabled"}, word),
+		word != "" && strings.Trim(word, "0123456789") == "": // init containers at work
+		r.Tone = warn
+	case k == podKind(), word == "Failed", word == "Lost", strings.HasPrefix(word, "NotReady"):
+		r.Tone = bad
+	}
+	reason.Tone, r.State = r.Tone, reason.Text
+}

@@ -1,0 +1,28 @@
+// What every page has once signed in: the theme, the keys, and a part that keeps itself fresh.
+import { find } from "./dom.js";
+
+find("#theme", HTMLButtonElement).addEventListener("click", () => {
+  const root = document.documentElement;
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  const next = (root.dataset.theme || system) === "dark" ? "light" : "dark";
+  root.dataset.theme = next === system ? "" : next;
+  localStorage.setItem("theme", root.dataset.theme);
+});
+
+for (const control of document.querySelectorAll("[data-submit]")) {
+  control.addEventListener("change", () => control.closest("form")?.requestSubmit());
+}
+
+let lastKey = "";
+addEventListener("keydown", (event) => {
+  if (event.ctrlKey || event.metaKey || event.altKey || (event.target instanceof Element && event.target.matches("input, select, textarea"))) return;
+  const target = document.querySelector(lastKey === "g" ? `[data-key="${CSS.escape(event.key)}"]` : event.key === "/" ? "#filter" : ":not(*)");
+  lastKey = event.key;
+  if (!(target instanceof HTMLElement)) return;
+  event.preventDefault();
+  target.focus();
+  target.click();
+});
+
+const live = document.getElementById("live");
+if (live) await (await import("./live.js")).keepFresh(live);

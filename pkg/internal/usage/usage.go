@@ -1,0 +1,73 @@
+// Package usage remembers an hour of the nodes' use of processor and memory, of which metrics-server has only the latest.
+package usage
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+	metricsv1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
+)
+
+const (
+	// every is metrics-server's own pace.
+	every = 15 * time.Second
+	kept  = time.Hour
+)
+
+// Sample is in cores and bytes.
+type Sample struct {
+	Unix        int64
+	CPU, Memory float32
+}
+
+// History is empty until Follow runs. It is safe for concurrent use.
+type History struct {
+	mu sync.Mutex
+	// nodes has the sum of all under no name.
+	nodes map[string][]Sample
+}
+
+// Of returns a node's samples, the oldest first, or the whole cluster's for no name.
+func (h *History) Of(node string) []Sample {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Clone(h.nodes[node])
+}
+
+// Follow samples until ctx ends. Without metrics-server there are no samples.
+func (h *History) Follow(ctx context.Context, api rest.Interface) {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		var list metricsv1.NodeMetricsList
+		if content, err := api.Get().AbsPath("/apis", metricsv1.SchemeGroupVersion.String(), "nodes").Timeout(every).MaxRetries(0).DoRaw(ctx); err == nil {
+			_ = json.Unmarshal(content, &list)
+		}
+		h.add(time.Now(), list.Items)
+	}, every)
+}
+
+func (h *History) add(now time.Time, nodes []metricsv1.NodeMetrics) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.nodes == nil {
+		h.nodes = map[string][]Sample{}
+	}
+	sum := Sample{Unix: now.Unix()}
+	for _, node := range nodes {
+		s := Sample{sum.Unix, float32(node.Usage.Cpu().AsApproximateFloat64()), float32(node.Usage.Memory().AsApproximateFloat64())}
+		h.nodes[node.Name] = append(h.nodes[node.Name], s)
+		sum.CPU, sum.Memory = sum.CPU+s.CPU, sum.Memory+s.Memory
+	}
+	if len(nodes) > 0 {
+		h.nodes[""] = append(h.nodes[""], sum)
+	}
+	for name, samples := range h.nodes {
+		h.nodes[name] = slices.DeleteFunc(samples, func(s Sample) bool { return s.Unix <= now.Add(-kept).Unix() || s.Unix > sum.Unix })
+	}
+	maps.DeleteFunc(h.nodes, func(_ string, samples []Sample) bool { return len(samples) == 0 })
+}
