@@ -96,9 +96,9 @@ func (s server) tunnel() (origin string) {
 	return "https://localhost:" + strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
 }
 
-// step is one step of the story. The later ones build on it.
+// step leaves the cluster fit for the next, but for the last two.
 func (c cluster) step(name string, run func(cluster)) {
-	if !c.T.Run(name, func(t *testing.T) {
+	c.T.Run(name, func(t *testing.T) {
 		inner := cluster{box: c.box}
 		for _, s := range c.all {
 			s.Node = s.In(t)
@@ -106,9 +106,7 @@ func (c cluster) step(name string, run func(cluster)) {
 		}
 		inner.server = inner.all[0]
 		run(inner)
-	}) {
-		c.T.FailNow()
-	}
+	})
 }
 
 func (s server) link(flags ...string) string {
@@ -137,11 +135,9 @@ const crash = `echo "checkout 2.4.1 is starting"; echo "connecting to db.shop:54
 
 // openShop gives the pages something to show.
 func (s server) openShop() {
+	s.Kubectl("create", "namespace", "shop")
+	s.Kubectl("-n", "shop", "wait", "--for=create", "--timeout=3m", "serviceaccount/default")
 	s.apply(`
-{apiVersion: v1, kind: Namespace, metadata: {name: shop}}
----
-{apiVersion: v1, kind: ServiceAccount, metadata: {name: default, namespace: shop}}
----
 {apiVersion: v1, kind: Secret, metadata: {name: database, namespace: shop}, stringData: {user: shop, password: correct-horse}}
 ---
 apiVersion: apps/v1
