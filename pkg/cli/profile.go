@@ -10,7 +10,7 @@ import "keelson.dev/keelson/pkg/internal/profile"
 //   - Sysctls, as "key=value", are set on every node and kept in /etc/sysctl.d. A failure stops the node's start.
 //   - RequiresOperator and RequiresSELinux refuse a node that does without.
 //   - KubeletServerTLSBootstrap has kubelets get their serving certificates by CSR.
-//   - DisableNodeShell says that a privileged shell on a node is to be off by default.
+//   - DisableNodeShell turns the dashboard's node shell off by default.
 //   - EtcdUser runs etcd under its own user, and DisableDefaultTokens keeps default service accounts from mounting one.
 //   - Objects renders manifests that the servers keep in place, and that go when the profile does.
 type Profile = profile.Profile

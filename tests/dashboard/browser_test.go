@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/log"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
@@ -168,4 +169,15 @@ func (b tab) openShell() {
 	b.T.Helper()
 	b.click("#open", "Open a")
 	b.shows(screen, "#")
+}
+
+// enter types a line into the terminal, which would take each key of press twice.
+func (b tab) enter(line string) {
+	b.T.Helper()
+	_, err := chromedp.Call(b.ctx, input.InsertText, input.InsertTextParams{Text: line})
+	b.Must(err)
+	for _, kind := range []input.DispatchKeyEventType{"rawKeyDown", "keyUp"} {
+		_, err = chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: kind, Key: "Enter", WindowsVirtualKeyCode: 13})
+		b.Must(err)
+	}
 }

@@ -93,19 +93,19 @@ func podShell(c cluster) {
 	b.open("/objects/pods/shop/toolbox")
 	b.click(".tabs a", "Shell")
 	b.openShell()
-	b.press("echo $((6*7)) in $HOSTNAME\r")
+	b.enter("echo $((6*7)) in $HOSTNAME")
 	b.shows(screen, "42 in toolbox")
 	b.resize(900, 600)
 	c.Eventually("the shell to have the terminal's size", func() error {
-		b.press("echo rows=$(stty size)\r")
+		b.enter("echo rows=$(stty size)")
 		rows := b.eval("document.querySelector(%q).childElementCount", screen)
 		return expect(strings.Contains(b.text(screen), "rows="+rows+" "), "not %s rows: %s", rows, b.text(screen))
 	})
-	b.press("exit 7\r")
+	b.enter("exit 7")
 	b.shows("#state", "The shell has ended.")
 
 	b.openShell()
-	b.press("exec sleep 7654\r")
+	b.enter("exec sleep 7654")
 	sleepers := func() string {
 		return c.all[1].Sh(`cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\0' ' ' | grep -ac 'sleep 765[4]' || :`)
 	}
@@ -127,11 +127,11 @@ func nodeShell(c cluster) {
 	b.shows("#state", "It runs as root")
 	c.awaitShellPods(0)
 	b.openShell()
-	b.press("cat /etc/only-here; echo user $(id -u) on $(hostname)\r")
+	b.enter("cat /etc/only-here; echo user $(id -u) on $(hostname)")
 	b.shows(screen, "the second host's own file", "user 0 on host2")
 	c.awaitShellPods(1)
 	c.Equal("the pod's log", c.Kubectl("-n", "kube-system", "logs", "-l", "keelson.dev/node-shell"), "")
-	b.press("sleep 45; echo still $((1+1))\r") // longer than a pod that nobody holds would last
+	b.enter("sleep 45; echo still $((1+1))") // longer than a pod that nobody holds would last
 	b.shows(screen, "still 2")
 	b.close()
 	c.awaitShellPods(0)

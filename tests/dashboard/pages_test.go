@@ -132,7 +132,7 @@ func pictures(c cluster) {
 	for name, path := range map[string]string{"pod-shell": "/pods/shop/toolbox/shell", "node-shell": "/nodes/host2/shell"} {
 		b.open(path)
 		b.openShell()
-		b.press("echo /e*/*.conf; printf '\\033[32mgreen\\033[0m %s\\n' text\r")
+		b.enter("echo /e*/*.conf; printf '\\033[32mgreen\\033[0m %s\\n' text")
 		b.shows(screen, "green text")
 		b.picture(name)
 	}

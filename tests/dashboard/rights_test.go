@@ -199,7 +199,23 @@ func options(c cluster) {
 			return expect(a.code == want, "the page answers %d, %v", a.code, err)
 		}
 	}
+	c.Must(s.Put("/etc/audit.yaml", []byte("{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metadata, users: [dashboard-admin]}]}"), 0o600))
+	const apiLog = "/var/log/kubernetes/audit/audit.log"
+	s.reconfigure("{auditPolicy: /etc/audit.yaml}", func() error {
+		_, _ = direct.try("GET /nodes", "")
+		_, err := s.Try("test", "-s", apiLog)
+		return err
+	})
+	third := c
+	third.server = s
+	b := third.signIn()
+	b.open("/nodes/host2/shell")
+	b.openShell()
+	c.Contains(s.Sh(`grep '"subresource":"exec"' `+apiLog), `"username":"dashboard-admin"`, "/pods/node-shell-host2-")
+
 	s.reconfigure("{dashboard: {nodeShell: false}}", nodeShells(http.StatusForbidden))
+	b.shows("#state", "The server is reloading")
+	c.awaitShellPods(0)
 	direct.answers(http.StatusForbidden, "WS /nodes/host2/shell/socket", "", "Node shells are off")
 	c.Lacks(direct.send("GET /objects/nodes/-/host2", "").body, "Shell")
 

@@ -32,7 +32,7 @@ type Profile struct {
 	RequiresSELinux bool
 	// KubeletServerTLSBootstrap makes every kubelet ask for its serving certificate by CSR. The operator approves them.
 	KubeletServerTLSBootstrap bool
-	// DisableNodeShell says that a privileged shell on a node is to be off unless the user turns it on.
+	// DisableNodeShell turns the dashboard's node shell off, unless a server's config turns it on.
 	DisableNodeShell bool
 
 	// EtcdUser runs etcd as the user "etcd" and not as root.

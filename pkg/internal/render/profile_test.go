@@ -67,3 +67,16 @@ func TestTheEnginesConfigNamesAreReserved(t *testing.T) {
 		}
 	}
 }
+
+func TestAProfileDecidesTheNodeShellUnlessTheConfigDoes(t *testing.T) {
+	for _, c := range []struct {
+		disabled bool
+		given    *bool
+		want     bool
+	}{{false, nil, true}, {true, nil, false}, {true, new(true), true}, {false, new(false), false}} {
+		in := render.Input{Profiles: []profile.Profile{{Name: "mine", DisableNodeShell: c.disabled}}}
+		if in.Config.Profile, in.Config.Dashboard.NodeShell = "mine", c.given; in.NodeShell() != c.want {
+			t.Errorf("%+v: %t", c, !c.want)
+		}
+	}
+}
