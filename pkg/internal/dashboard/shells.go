@@ -8,9 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes/scheme"
-	"k8s.io/client-go/tools/remotecommand"
-	"k8s.io/client-go/util/exec"
 
 	"keelson.dev/keelson/pkg/internal/nodeshell"
 )
@@ -70,7 +67,12 @@ func (v *visit) podShell() error {
 		if err := v.record("pod-shell", namespace+"/"+pod); err != nil {
 			return err
 		}
-		err := v.exec(ctx, t, namespace, pod, v.query("container"), []string{"sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"})
+		shell := process{v, namespace, pod, v.query("container")}
+		screen := &opening{Writer: t}
+		err := shell.attach(ctx, t, screen, "sh", "-c", sayID+"; command -v bash >/dev/null && exec bash; exec sh")
+		if id := screen.id(); err != nil && id != "" {
+			shell.hangUp(ctx, id)
+		}
 		if err != nil && strings.Contains(err.Error(), "executable file not found") {
 			return errors.New("this container's image has no shell; `kubectl debug` can add a container that has one")
 		}
@@ -95,25 +97,7 @@ func (v *visit) nodeShell() error {
 		defer v.record("node-shell-end", node.Name) //nolint:errcheck // there is nothing left to refuse
 		t.tell(notice{Text: "Starting a privileged pod on " + node.Name + "…"})
 		return nodeshell.Shell{Node: node.Name, User: v.User, BinDir: v.BinDir, Until: v.Expires}.With(ctx, v.api, func(pod *corev1.Pod, command []string) error {
-			return v.exec(ctx, t, pod.Namespace, pod.Name, "", command)
+			return process{v, pod.Namespace, pod.Name, ""}.attach(ctx, t, t, command...)
 		})
 	})
-}
-
-func (v *visit) exec(ctx context.Context, t *terminal, namespace, pod, container string, command []string) error {
-	request := v.api.CoreV1().RESTClient().Get().Namespace(namespace).Resource("pods").Name(pod).SubResource("exec").
-		VersionedParams(&corev1.PodExecOptions{Container: container, Command: command, Stdin: true, Stdout: true, TTY: true}, scheme.ParameterCodec)
-	if err := request.Error(); err != nil {
-		return err
-	}
-	executor, err := remotecommand.NewWebSocketExecutor(v.config, http.MethodGet, request.URL().String())
-	if err != nil {
-		return err
-	}
-	t.tell(notice{Text: "Connected."})
-	err = executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: t.keys, Stdout: t, Tty: true, TerminalSizeQueue: t})
-	if errors.As(err, new(exec.ExitError)) { // that of its last command
-		return nil
-	}
-	return err
 }
