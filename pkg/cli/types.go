@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/command"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/render"
@@ -23,13 +24,13 @@ type StackFunc = render.StackFunc
 type StackContext = render.StackContext
 
 // ErrExitCode is an error that ends the program with its Code, and prints nothing.
-type ErrExitCode = command.ErrExitCode
+type ErrExitCode = cmdline.ErrExitCode
 
 // ErrUsage is wrong usage. The program prints its message and a hint, and exits with 2.
-type ErrUsage = command.ErrUsage
+type ErrUsage = cmdline.ErrUsage
 
 // UsageError returns an ErrUsage. The hint says what to type instead.
-func UsageError(message, hint string) error { return command.Usage(message, hint) }
+func UsageError(message, hint string) error { return cmdline.Usage(message, hint) }
 
 // Command is a command of a distribution's own: its Name, its Usage for the help, and Run, which parses its own flags.
 type Command = command.Extra

@@ -3,7 +3,6 @@
 package command
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -17,11 +16,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/node"
 	"keelson.dev/keelson/pkg/internal/nodeshell"
 	"keelson.dev/keelson/pkg/internal/operation"
 	"keelson.dev/keelson/pkg/internal/payload"
 	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/smoke"
 	"keelson.dev/keelson/pkg/internal/stack/storage"
 	"keelson.dev/keelson/pkg/internal/version"
 )
@@ -42,6 +43,8 @@ func Main(d Distribution, args []string) int {
 		return storage.Main()
 	} else if name == render.NodeShell {
 		return nodeshell.Main()
+	} else if name == render.SmokeTest {
+		return smoke.Main()
 	} else if d.Programs[name] != nil || name == "crictl" {
 		return a.exitCode(a.runProgram(name, args[1:]))
 	}
@@ -54,44 +57,25 @@ func Main(d Distribution, args []string) int {
 	// The linked components send gRPC's log to the terminal, with a line for each attempt to connect.
 	grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, io.Discard))
 	log.SetLogger(logr.Discard()) // without one, its client prints a stack trace
-	root := a.root()
-	return a.exitCode(root.RunContext(context.Background(), append(args[:1:1], flagsFirst(root.Commands, args[1:])...)))
+	return a.exitCode(cmdline.Run(a.root(), args))
 }
 
 func (a *app) root() *cli.App {
-	root := &cli.App{
-		Name: a.Name, HelpName: a.Name,
-		Usage: "upstream Kubernetes in one file",
-		Commands: a.extend(slices.Concat(
-			category("Run",
-				a.runCommand(cluster.Server, "run a server: the control plane, and a node that takes workloads"),
-				a.runCommand(cluster.Agent, "run an agent: a node that only takes workloads"),
-				a.launchCommand(), a.serviceCommand(), a.stoppedCommand(), a.selinuxCommand(),
-				forScripts(a.serviceCommand()), forScripts(a.selinuxCommand()), a.stopCommand(), a.resetCommand(), a.uninstallCommand(), a.sandboxCommand()),
-			category("Look", a.statusCommand(), a.dashboardCommand(), a.logsCommand(), a.planCommand(), forScripts(a.planCommand()), a.checkCommand(), a.diagnoseCommand(), a.auditCommand(), a.profileCommand(), a.versionCommand()),
-			category("Manage", a.tokenCommand(), a.nodeCommand(), a.secretsCommand(), a.certCommand(), a.kubeconfigCommand(),
-				a.snapshotCommand(), a.repairCommand(), a.upgradeCommand(), a.rollbackCommand(), a.configCommand(), a.stackCommand(), a.imageCommand(), a.mcpCommand(),
-				a.completionCommand(), a.completeCommand(), a.manualCommand()),
-			category("Build", a.bundleCommand(), a.scaffoldCommand()),
-			category("Tools, pointed at this node", a.toolCommands()...),
-		)),
-		Flags:                     []cli.Flag{&cli.BoolFlag{Name: "version", Usage: "print the version", DisableDefaultText: true}},
-		Reader:                    a.stdin,
-		Writer:                    a.stdout,
-		ErrWriter:                 a.stderr,
-		DisableSliceFlagSeparator: true, // the config package knows which lists have commas in their values
-		OnUsageError:              onUsageError,
-		ExitErrHandler:            func(*cli.Context, error) {}, // exitCode does it
-	}
-	root.Action = func(c *cli.Context) error {
-		if c.Bool("version") {
-			fmt.Fprintln(a.stdout, a.Name, a.Version)
-			return nil
-		}
-		return chooseCommand(c)
-	}
-	makeStrict(root.Commands)
-	return root
+	return a.terminal().Root(a.Name, "upstream Kubernetes in one file", a.Version, a.extend(slices.Concat(
+		category("Run",
+			a.runCommand(cluster.Server, "run a server: the control plane, and a node that takes workloads"),
+			a.runCommand(cluster.Agent, "run an agent: a node that only takes workloads"),
+			a.launchCommand(), a.serviceCommand(), a.stoppedCommand(), a.selinuxCommand(),
+			forScripts(a.serviceCommand()), forScripts(a.selinuxCommand()), a.restartCommand(), forScripts(a.restartCommand()),
+			a.stopCommand(), a.resetCommand(), a.uninstallCommand(), a.fleetCommand(), a.sandboxCommand()),
+		category("Look", a.statusCommand(), a.dashboardCommand(), a.logsCommand(), a.planCommand(), forScripts(a.planCommand()), a.checkCommand(),
+			a.smokeCommand(), forScripts(a.smokeCommand()), a.portsCommand(), a.diagnoseCommand(), a.auditCommand(), a.profileCommand(), a.versionCommand()),
+		category("Manage", a.tokenCommand(), a.nodeCommand(), a.secretsCommand(), a.certCommand(), a.kubeconfigCommand(),
+			a.snapshotCommand(), a.repairCommand(), a.upgradeCommand(), a.rollbackCommand(), a.configCommand(), a.stackCommand(), a.imageCommand(), a.mcpCommand(),
+			a.completionCommand(), a.completeCommand(), a.manualCommand()),
+		category("Build", a.bundleCommand(), a.scaffoldCommand()),
+		category("Tools, pointed at this node", a.toolCommands()...),
+	)))
 }
 
 // forScripts is a command under a second name, for the install script or another build: a distribution may have taken the first.

@@ -11,6 +11,7 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/audit"
 	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/cri"
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/state"
@@ -20,10 +21,10 @@ func (a *app) auditCommand() *cli.Command {
 	return &cli.Command{
 		Name: "audit", Usage: "hold this running node to the security controls; exit 1 if one fails",
 		Description: "It looks at this node and, on a server, at the cluster's objects. Run it on every node.",
-		Flags: nodeFlags(outputFlag("junit"),
+		Flags: nodeFlags(cmdline.OutputFlag("junit"),
 			&cli.StringSliceFlag{Name: "only", Usage: "run the control or section `ID`, such as 1.2.16 or 4"},
 			&cli.BoolFlag{Name: "list", Usage: "list the controls, and run none", DisableDefaultText: true}),
-		Action: interruptible(func(ctx context.Context, c *cli.Context) error {
+		Action: cmdline.Interruptible(func(ctx context.Context, c *cli.Context) error {
 			checks, err := a.chosenChecks(c)
 			if err != nil {
 				return err
@@ -37,7 +38,7 @@ func (a *app) auditCommand() *cli.Command {
 				err = a.print(c, report, func() { a.printReport(report) })
 			}
 			if err == nil && !report.Passed {
-				return ErrExitCode{1}
+				return cmdline.ErrExitCode{Code: 1}
 			}
 			return err
 		}),
@@ -54,7 +55,7 @@ func (a *app) chosenChecks(c *cli.Context) ([]audit.Check, error) {
 	within := func(check audit.Check, id string) bool { return strings.HasPrefix(check.ID+".", id+".") }
 	for _, id := range only {
 		if !slices.ContainsFunc(a.Checks, func(check audit.Check) bool { return within(check, id) }) {
-			return nil, usagef(c, "there is no control %q; --list shows them", id)
+			return nil, cmdline.Usagef(c, "there is no control %q; --list shows them", id)
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(a.Checks), func(check audit.Check) bool {
@@ -64,7 +65,7 @@ func (a *app) chosenChecks(c *cli.Context) ([]audit.Check, error) {
 
 func (a *app) listChecks(c *cli.Context, checks []audit.Check) error {
 	if c.String("output") == "junit" {
-		return usagef(c, "--list has no results to write as junit")
+		return cmdline.Usagef(c, "--list has no results to write as junit")
 	}
 	var (
 		rows [][]string

@@ -13,6 +13,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/node"
@@ -30,7 +31,7 @@ type local struct {
 
 // onNode gives an action the node on this host, and a context that Ctrl-C ends.
 func (a *app) onNode(action func(context.Context, *cli.Context, local) error) cli.ActionFunc {
-	return interruptible(func(ctx context.Context, c *cli.Context) (err error) {
+	return cmdline.Interruptible(func(ctx context.Context, c *cli.Context) (err error) {
 		var on local
 		if on.layout, err = a.nodeLayout(c); err != nil {
 			return err
@@ -53,7 +54,7 @@ func timeoutFlag(limit time.Duration) cli.Flag {
 		Name: "timeout", Value: limit, Usage: "how long to wait for it; it goes on regardless",
 		Action: func(c *cli.Context, limit time.Duration) error {
 			if limit <= 0 {
-				return usagef(c, "--timeout must be a time such as 10m")
+				return cmdline.Usagef(c, "--timeout must be a time such as 10m")
 			}
 			return nil
 		},
@@ -62,7 +63,7 @@ func timeoutFlag(limit time.Duration) cli.Flag {
 
 // confirmAtTerminal is confirm for what destroys nothing, and so needs no --yes in a script.
 func (a *app) confirmAtTerminal(c *cli.Context, consequence string) error {
-	if !a.atTerminal() {
+	if !a.terminal().Interactive() {
 		return nil
 	}
 	return a.confirm(c, consequence)

@@ -12,6 +12,7 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/bundle"
 	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/payload"
 	"keelson.dev/keelson/pkg/internal/relay"
@@ -28,7 +29,7 @@ func (a *app) bundleCommand() *cli.Command {
 			&cli.StringSliceFlag{Name: "pull", Usage: "an `IMAGE` to fetch, as the config's registries say, and add"},
 			requiredFlag("fetch and add every image that the config needs from outside"), configFileFlag(),
 		},
-		Action: interruptible(func(ctx context.Context, c *cli.Context) error {
+		Action: cmdline.Interruptible(func(ctx context.Context, c *cli.Context) error {
 			output, archives := c.Args().First(), c.StringSlice("image")
 			if c.IsSet("pull") || c.Bool("required") {
 				dir, err := os.MkdirTemp(filepath.Dir(output), ".keelson-pull-") // /tmp is often too small
@@ -42,7 +43,7 @@ func (a *app) bundleCommand() *cli.Command {
 				}
 				archives = append(archives, pulled...)
 			} else if c.IsSet("config") {
-				return usagef(c, "--config is for --required and --pull")
+				return cmdline.Usagef(c, "--config is for --required and --pull")
 			}
 			if err := bundle.Write(output, payload.Self, cmp.Or(c.String("binary"), payload.Self), archives); err != nil {
 				return err
@@ -89,7 +90,7 @@ func (a *app) scaffoldCommand() *cli.Command {
 		Action: func(c *cli.Context) error {
 			for _, name := range []string{"module", "source"} {
 				if c.String(name) == "" {
-					return usagef(c, "--%s is missing", name)
+					return cmdline.Usagef(c, "--%s is missing", name)
 				}
 			}
 			dir := c.Args().First()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/node"
 	"keelson.dev/keelson/pkg/internal/state"
@@ -16,7 +17,7 @@ import (
 
 func (a *app) certCommand() *cli.Command {
 	return &cli.Command{Name: "cert", Usage: "check or replace this node's certificates", Subcommands: []*cli.Command{
-		{Name: "check", Usage: "list them; exit 1 if one is not valid, or is overdue", Flags: nodeFlags(outputFlag()), Action: a.onNode(a.checkCertificates)},
+		{Name: "check", Usage: "list them; exit 1 if one is not valid, or is overdue", Flags: nodeFlags(cmdline.OutputFlag()), Action: a.onNode(a.checkCertificates)},
 		{
 			Name: "rotate", Usage: "replace them now, with new keys; the CAs stay",
 			Description: "The node's components restart, in a server's turn. Containers run on. The old certificates stay valid until they expire.",
@@ -50,7 +51,7 @@ func (a *app) checkCertificates(_ context.Context, c *cli.Context, on local) err
 	}); err != nil || len(result.Problems) == 0 {
 		return err
 	}
-	return ErrExitCode{1}
+	return cmdline.ErrExitCode{Code: 1}
 }
 
 func (a *app) rotateCertificates(ctx context.Context, c *cli.Context, on local) error {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/node"
@@ -12,7 +13,7 @@ import (
 
 func (a *app) checkCommand() *cli.Command {
 	return &cli.Command{
-		Name: "check", Usage: "check that this host can run a node with this config", Flags: append(configFlags(), outputFlag()),
+		Name: "check", Usage: "check that this host can run a node with this config", Flags: append(configFlags(), cmdline.OutputFlag()),
 		Action: a.withSurvey(func(c *cli.Context, survey *node.Survey) error {
 			problems := append(health.Problems{}, survey.Preflight(c.Context)...)
 			code := problemsCode(problems)
@@ -30,7 +31,7 @@ func (a *app) checkCommand() *cli.Command {
 			}); err != nil || result.Passed {
 				return err
 			}
-			return ErrExitCode{code}
+			return cmdline.ErrExitCode{Code: code}
 		}),
 	}
 }

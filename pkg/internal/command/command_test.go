@@ -16,6 +16,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"keelson.dev/keelson/pkg/internal/cis"
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/operation"
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/stack/coredns"
@@ -87,7 +88,7 @@ func TestAWrongStackFailsAtTheStart(t *testing.T) {
 }
 
 func TestADistributionReplacesOnlyCommandsThatTheEngineCanSpare(t *testing.T) {
-	run := func(context.Context, ExtraEnv) error { return ErrExitCode{42} }
+	run := func(context.Context, ExtraEnv) error { return cmdline.ErrExitCode{Code: 42} }
 	for name, want := range map[string]int{"audit": 42, "node": 42, "new": 42, "server": 1, "New": 1} {
 		if got := Main(Distribution{Name: "acme", Commands: []Extra{{Name: name, Run: run}}}, []string{"acme", name, "--help"}); got != want {
 			t.Errorf("%s: exit code %d, want %d", name, got, want)
@@ -111,12 +112,12 @@ func TestFlagsMayStandAnywhere(t *testing.T) {
 			}
 		}
 		words := append([]string{"logs"}, slices.Concat(groups...)...)
-		if got, want := flagsFirst(commands, words), slices.Concat(flags, args); !slices.Equal(got, want) {
+		if got, want := cmdline.FlagsFirst(commands, words), slices.Concat(flags, args); !slices.Equal(got, want) {
 			t.Fatalf("%q: got %q, want %q", words, got, want)
 		}
 	}
 	for _, untouched := range [][]string{{"kubectl", "get", "pods", "-A"}, {"sandbox", "exec", "ls", "--host", "x"}} {
-		if got := flagsFirst(commands, untouched); !slices.Equal(got, untouched) {
+		if got := cmdline.FlagsFirst(commands, untouched); !slices.Equal(got, untouched) {
 			t.Errorf("got %q, want %q", got, untouched)
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/urfave/cli/v2"
+
+	"keelson.dev/keelson/pkg/internal/cmdline"
 )
 
 // The scripts ask `keelson __complete` and never run the line that is being typed, as the library's own would.
@@ -22,7 +24,7 @@ func (a *app) completionCommand() *cli.Command {
 		Action: func(c *cli.Context) error {
 			script, err := completionScripts.ReadFile("completion/keelson." + c.Args().First())
 			if err != nil || c.NArg() != 1 {
-				return usagef(c, "name one of: %s", strings.Join(shells(), ", "))
+				return cmdline.Usagef(c, "name one of: %s", strings.Join(shells(), ", "))
 			}
 			_, err = a.stdout.Write(script)
 			return err
@@ -48,12 +50,12 @@ func (a *app) completeCommand() *cli.Command {
 }
 
 func candidates(commands []*cli.Command, before []string, isFlag bool) []string {
-	command, rest := descend(commands, before)
+	command, rest := cmdline.Descend(commands, before)
 	switch {
 	case command == nil:
-		return commandNames(commands)
+		return cmdline.CommandNames(commands)
 	case isFlag:
-		return flagNames(command.Flags)
+		return cmdline.FlagNames(command.Flags)
 	case len(rest) > 0 && (rest[len(rest)-1] == "-o" || rest[len(rest)-1] == "--output"):
 		return []string{"text", "json"}
 	case command.Name == "logs":
@@ -61,5 +63,5 @@ func candidates(commands []*cli.Command, before []string, isFlag bool) []string 
 	case command.Name == "completion":
 		return shells()
 	}
-	return commandNames(command.Subcommands)
+	return cmdline.CommandNames(command.Subcommands)
 }

@@ -11,6 +11,7 @@ import (
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
 	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/render"
@@ -21,7 +22,7 @@ func (a *app) configCommand() *cli.Command {
 	load := func(c *cli.Context) (*config.Loaded, error) {
 		sources := a.sources(c, roleOf(c))
 		if c.NArg() > 1 || c.NArg() == 1 && sources.Path != "" {
-			return nil, usagef(c, "name one config file")
+			return nil, cmdline.Usagef(c, "name one config file")
 		} else if c.NArg() == 1 {
 			sources.Path = c.Args().First()
 		}
@@ -43,7 +44,7 @@ func (a *app) configCommand() *cli.Command {
 			},
 		},
 		{
-			Name: "show", Usage: "print every setting and where it comes from", ArgsUsage: "[FILE]", Flags: append(configFlags(), outputFlag()),
+			Name: "show", Usage: "print every setting and where it comes from", ArgsUsage: "[FILE]", Flags: append(configFlags(), cmdline.OutputFlag()),
 			Action: func(c *cli.Context) error {
 				loaded, err := load(c)
 				if err != nil {
@@ -70,7 +71,7 @@ func (a *app) configCommand() *cli.Command {
 func (a *app) convertConfig(c *cli.Context) error {
 	sources := a.sources(c, cluster.Server)
 	if sources.Path = c.Args().First(); c.NArg() != 1 {
-		return usagef(c, "name one file, such as /etc/rancher/k3s/config.yaml")
+		return cmdline.Usagef(c, "name one file, such as /etc/rancher/k3s/config.yaml")
 	}
 	converted, err := config.Convert(sources)
 	if err != nil {
@@ -103,7 +104,7 @@ func roleFlag(byDefault string) cli.Flag {
 		Name: "role", Usage: "server or agent", DefaultText: byDefault,
 		Action: func(c *cli.Context, role string) error {
 			if !cluster.Role(role).Valid() {
-				return usagef(c, "unknown role %q; use server or agent", role)
+				return cmdline.Usagef(c, "unknown role %q; use server or agent", role)
 			}
 			return nil
 		},
@@ -187,7 +188,7 @@ func (a *app) nodeLayout(c *cli.Context) (layout.Layout, error) {
 		return l, nil
 	}
 	if dir := state.InstalledDataDir(l); dir != "" && dir != loaded.Spec.DataDir {
-		return l, usagef(c, "the node on this host has its data in %s, not in %s", dir, loaded.Spec.DataDir)
+		return l, cmdline.Usagef(c, "the node on this host has its data in %s, not in %s", dir, loaded.Spec.DataDir)
 	}
 	return layout.New(loaded.Spec.DataDir), nil
 }

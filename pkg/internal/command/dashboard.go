@@ -13,6 +13,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/dashboard"
 	"keelson.dev/keelson/pkg/internal/node"
@@ -35,7 +36,7 @@ func (a *app) dashboardCommand() *cli.Command {
 			&cli.StringFlag{Name: "url", Usage: "the `URL` at which the browser reaches a server", DefaultText: "this server's address"}),
 		Action: a.asAdmin(a.printLink),
 		Subcommands: []*cli.Command{
-			{Name: "list", Usage: "list the sign-ins", Flags: nodeFlags(outputFlag()), Action: a.asAdmin(a.listSignIns)},
+			{Name: "list", Usage: "list the sign-ins", Flags: nodeFlags(cmdline.OutputFlag()), Action: a.asAdmin(a.listSignIns)},
 			{
 				Name: "revoke", Usage: "end a sign-in, with its shells and streams", ArgsUsage: "ID", Action: a.asAdmin(a.revokeSignIns),
 				Flags: nodeFlags(&cli.BoolFlag{Name: "all", Usage: "end every one", DisableDefaultText: true}),
@@ -48,13 +49,13 @@ func (a *app) printLink(c *cli.Context, on admin) error {
 	user, groups, lifetime := c.String("user"), c.StringSlice("group"), config.Duration(c.String("ttl"))
 	switch {
 	case c.NArg() > 0:
-		return usagef(c, "unknown command %q; use list or revoke, or none for a link", c.Args().First())
+		return cmdline.Usagef(c, "unknown command %q; use list or revoke, or none for a link", c.Args().First())
 	case lifetime < time.Second || lifetime > config.Duration("30d"):
-		return usagef(c, "--ttl must be a time from 1s to 30d")
+		return cmdline.Usagef(c, "--ttl must be a time from 1s to 30d")
 	case len(groups) > maxGroups:
-		return usagef(c, "a sign-in has at most %d groups", maxGroups)
+		return cmdline.Usagef(c, "a sign-in has at most %d groups", maxGroups)
 	case c.Bool("view-only") && len(groups) > 0:
-		return usagef(c, "--view-only would not take away a group's rights; give one of the two")
+		return cmdline.Usagef(c, "--view-only would not take away a group's rights; give one of the two")
 	case c.Bool("view-only"):
 		groups = []string{render.ViewerGroup}
 	case !c.IsSet("user") && len(groups) == 0:
@@ -94,7 +95,7 @@ func dashboardAt(c *cli.Context, on admin) (base, fingerprint string, err error)
 	if c.IsSet("url") {
 		given, err := url.Parse(c.String("url"))
 		if err != nil || given.Scheme != "https" || given.Host == "" || strings.Trim(given.Path, "/") != "" {
-			return "", "", usagef(c, "--url must be one such as https://localhost:9348")
+			return "", "", cmdline.Usagef(c, "--url must be one such as https://localhost:9348")
 		}
 		return "https://" + given.Host, "", nil
 	}
@@ -141,7 +142,7 @@ func (a *app) listSignIns(c *cli.Context, on admin) error {
 
 func (a *app) revokeSignIns(c *cli.Context, on admin) error {
 	if c.NArg() > 1 || c.Bool("all") == (c.NArg() == 1) {
-		return usagef(c, "give one sign-in's id, or --all")
+		return cmdline.Usagef(c, "give one sign-in's id, or --all")
 	}
 	ids := c.Args().Slice()
 	if err := on.update(c.Context, func(contents *registry.Contents) (err error) {

@@ -14,6 +14,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/diagnose"
 	"keelson.dev/keelson/pkg/internal/health"
@@ -28,8 +29,8 @@ import (
 func (a *app) diagnoseCommand() *cli.Command {
 	return &cli.Command{
 		Name: "diagnose", Usage: "look for known faults, and say how to fix them; exit 1 if one is an error",
-		Flags:  nodeFlags(outputFlag(), &cli.StringFlag{Name: "archive", Usage: "also write a support archive without secrets to this new `FILE`, as .tar.gz"}),
-		Action: interruptible(a.diagnose),
+		Flags:  nodeFlags(cmdline.OutputFlag(), &cli.StringFlag{Name: "archive", Usage: "also write a support archive without secrets to this new `FILE`, as .tar.gz"}),
+		Action: cmdline.Interruptible(a.diagnose),
 	}
 }
 
@@ -81,7 +82,7 @@ func (a *app) diagnose(ctx context.Context, c *cli.Context) error {
 		a.progressf("Wrote %s. It holds names, addresses and logs: read it before you pass it on.", path)
 	}
 	if len(result.Problems.Only(health.Error)) > 0 {
-		return ErrExitCode{1}
+		return cmdline.ErrExitCode{Code: 1}
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/audit"
 	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/operation"
 	"keelson.dev/keelson/pkg/internal/payload"
@@ -119,13 +120,13 @@ func (a *app) extend(commands []*cli.Command) []*cli.Command {
 		}
 		group := commands[i]
 		if group.Subcommands = put(group.Subcommands, a.operationCommand(op)); group.Category == "Operations" {
-			group.Usage = joinNames(group.Subcommands)
+			group.Usage = cmdline.JoinNames(group.Subcommands)
 		}
 	}
 	for _, extra := range a.Commands {
 		commands = put(commands, &cli.Command{
 			Name: extra.Name, Usage: extra.Usage, Category: "More", SkipFlagParsing: true, HideHelp: true,
-			Action: interruptible(func(ctx context.Context, c *cli.Context) error {
+			Action: cmdline.Interruptible(func(ctx context.Context, c *cli.Context) error {
 				file, err := payload.OpenSelf()
 				if err == nil {
 					defer file.Close()

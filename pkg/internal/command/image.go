@@ -7,6 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/cri"
 	"keelson.dev/keelson/pkg/internal/image"
 )
@@ -18,7 +19,7 @@ func (a *app) imageCommand() *cli.Command {
 			ArgsUsage: "FILE... (- is standard input)", Flags: nodeFlags(),
 			Action: func(c *cli.Context) error {
 				if !c.Args().Present() {
-					return usagef(c, "name an image archive")
+					return cmdline.Usagef(c, "name an image archive")
 				}
 				return a.withImages(c, func(store *image.Store) error {
 					for _, file := range c.Args().Slice() {
@@ -32,7 +33,7 @@ func (a *app) imageCommand() *cli.Command {
 		},
 		{
 			Name: "list", Aliases: []string{"ls"}, Usage: "list the node's images, or those that a config needs from outside",
-			Flags: nodeFlags(outputFlag(), requiredFlag("list the images that the config, its manifests and its charts need; it needs no node")),
+			Flags: nodeFlags(cmdline.OutputFlag(), requiredFlag("list the images that the config, its manifests and its charts need; it needs no node")),
 			Action: func(c *cli.Context) error {
 				if c.Bool("required") {
 					return a.listRequired(c)

@@ -9,6 +9,7 @@ import (
 	"github.com/distribution/reference"
 	"github.com/urfave/cli/v2"
 
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/relay"
 )
@@ -18,11 +19,11 @@ func (a *app) imageCheckCommand() *cli.Command {
 		Name: "check", Usage: "show what each mirror, and the registry itself, answers for an image", ArgsUsage: "IMAGE",
 		Description: "It goes by the config as it is on disk, and needs no running node. Give it the node's flags and proxy variables.\n" +
 			"It exits with 1 if no endpoint has the image.",
-		Flags: append(configFlags(), outputFlag(), &cli.DurationFlag{Name: "timeout", Value: 20 * time.Second, Usage: "how long an endpoint may take"}),
+		Flags: append(configFlags(), cmdline.OutputFlag(), &cli.DurationFlag{Name: "timeout", Value: 20 * time.Second, Usage: "how long an endpoint may take"}),
 		Action: func(c *cli.Context) error {
 			image, err := reference.ParseNormalizedNamed(c.Args().First())
 			if c.NArg() != 1 || err != nil {
-				return usagef(c, "name one image, such as registry.example.com/team/app:v1")
+				return cmdline.Usagef(c, "name one image, such as registry.example.com/team/app:v1")
 			}
 			loaded, err := config.Load(a.sources(c, roleOf(c)))
 			if err != nil {
@@ -41,7 +42,7 @@ func (a *app) imageCheckCommand() *cli.Command {
 			}); err != nil || slices.ContainsFunc(answers, func(answer relay.Answer) bool { return answer.Found }) {
 				return err
 			}
-			return ErrExitCode{1}
+			return cmdline.ErrExitCode{Code: 1}
 		},
 	}
 }

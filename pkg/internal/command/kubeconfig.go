@@ -11,6 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/pki"
@@ -38,7 +39,7 @@ func (a *app) printKubeconfig(c *cli.Context, on admin) error {
 	}
 	lifetime := config.Duration(c.String("ttl"))
 	if lifetime < time.Minute || lifetime > config.Duration("30d") {
-		return usagef(c, "--ttl must be a time from 1m to 30d")
+		return cmdline.Usagef(c, "--ttl must be a time from 1m to 30d")
 	}
 	address, err := netip.ParseAddr(state.LoadView(on.layout).Settings["vip.address"])
 	if err != nil {
@@ -46,7 +47,7 @@ func (a *app) printKubeconfig(c *cli.Context, on admin) error {
 	}
 	server := cmp.Or(c.String("api"), render.URL(address, layout.APIPort))
 	if parsed, err := url.Parse(server); err != nil || parsed.Scheme != "https" || parsed.Host == "" {
-		return usagef(c, "--api must be a URL such as https://api.example.com:6443")
+		return cmdline.Usagef(c, "--api must be a URL such as https://api.example.com:6443")
 	}
 	content, err := pki.EnsureKubeconfig(on.secrets.On(pki.Terms{Lifetime: lifetime}), user, server, nil, time.Now())
 	if err == nil {
@@ -58,9 +59,9 @@ func (a *app) printKubeconfig(c *cli.Context, on admin) error {
 func checkIdentity(c *cli.Context, user string, groups []string) error {
 	for i, name := range append([]string{user}, groups...) {
 		if name == "" || len(name) > 256 || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
-			return usagef(c, "%.70q is no name for a user or group; use 1 to 256 printable characters", name)
+			return cmdline.Usagef(c, "%.70q is no name for a user or group; use 1 to 256 printable characters", name)
 		} else if strings.HasPrefix(name, "system:") || strings.HasPrefix(name, "keelson:") && (i == 0 || name != render.ViewerGroup) {
-			return usagef(c, "%s is a name of the cluster's own; for an administrator, pass --group %s", name, render.AdminGroup)
+			return cmdline.Usagef(c, "%s is a name of the cluster's own; for an administrator, pass --group %s", name, render.AdminGroup)
 		}
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/logs"
 	"keelson.dev/keelson/pkg/internal/render"
@@ -39,7 +40,7 @@ func (a *app) logsCommand() *cli.Command {
 		Action: func(c *cli.Context) error {
 			name := cmp.Or(c.Args().First(), layout.OwnLog)
 			if c.NArg() > 1 || !slices.Contains(logNames(), name) {
-				return usagef(c, "name one of: %s%s", strings.Join(logNames(), ", "), didYouMean(name, logNames()))
+				return cmdline.Usagef(c, "name one of: %s%s", strings.Join(logNames(), ", "), cmdline.DidYouMean(name, logNames()))
 			}
 			l, err := a.nodeLayout(c)
 			if err != nil {

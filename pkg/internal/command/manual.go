@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/urfave/cli/v2"
+
+	"keelson.dev/keelson/pkg/internal/cmdline"
 )
 
 // manualCommand writes a page for the program, and one for each of its commands, into a directory.
@@ -14,7 +16,7 @@ func (a *app) manualCommand() *cli.Command {
 		Name: "__man", Hidden: true, HideHelp: true, ArgsUsage: "DIR",
 		Action: func(c *cli.Context) error {
 			if c.NArg() != 1 {
-				return usagef(c, "name a directory")
+				return cmdline.Usagef(c, "name a directory")
 			}
 			index := &cli.App{Name: a.Name, Usage: c.App.Usage, UsageText: a.Name + " COMMAND [OPTION...]"}
 			pages := []*cli.App{index}

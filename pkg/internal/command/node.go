@@ -8,17 +8,18 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/registry"
 	"keelson.dev/keelson/pkg/internal/roster"
 )
 
 func (a *app) nodeCommand() *cli.Command {
 	return &cli.Command{Name: "node", Usage: "list the cluster's nodes, or act on one", Subcommands: []*cli.Command{
-		{Name: "list", Usage: "list the nodes, with each server's place in etcd", Flags: nodeFlags(outputFlag()), Action: a.asAdmin(a.listNodes)},
+		{Name: "list", Usage: "list the nodes, with each server's place in etcd", Flags: nodeFlags(cmdline.OutputFlag()), Action: a.asAdmin(a.listNodes)},
 		{
 			Name: "remove", Usage: "drain a node, take it out of etcd and lock it out for good", ArgsUsage: "NAME", Before: oneArgument("the node's name"),
 			Description: "The node need not be running. If it is, it stops by itself. To use its host again, run `keelson reset` there.",
-			Flags: nodeFlags(yesFlag(),
+			Flags: nodeFlags(cmdline.YesFlag(),
 				&cli.DurationFlag{Name: "timeout", Value: 5 * time.Minute, Usage: "how long the drain may take"},
 				&cli.BoolFlag{Name: "force", Usage: "go on if the drain fails; the quorum is never put at risk", DisableDefaultText: true}),
 			Action: a.asAdmin(a.removeNode),
@@ -49,7 +50,7 @@ func (a *app) listNodes(c *cli.Context, on admin) error {
 
 func (a *app) removeNode(c *cli.Context, on admin) error {
 	if c.Duration("timeout") <= 0 {
-		return usagef(c, "--timeout must be a time such as 2m")
+		return cmdline.Usagef(c, "--timeout must be a time such as 2m")
 	}
 	var removed registry.Node
 	if err := on.Remove(c.Context, roster.Removal{

@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/operation"
 )
 
@@ -57,22 +58,22 @@ func (a *app) operationCommand(op operation.Operation) *cli.Command {
 	for _, field := range op.Fields {
 		command.Flags = append(command.Flags, flagOf(field))
 	}
-	if command.Flags = append(command.Flags, kubeconfigFlag(), outputFlag()); op.Tier == operation.Destructive {
-		command.Flags = append(command.Flags, yesFlag())
+	if command.Flags = append(command.Flags, kubeconfigFlag(), cmdline.OutputFlag()); op.Tier == operation.Destructive {
+		command.Flags = append(command.Flags, cmdline.YesFlag())
 	}
 	// The one thing that it must be told can do without its flag.
 	var argument operation.Field
 	if required := slices.DeleteFunc(slices.Clone(op.Fields), func(f operation.Field) bool { return !f.Required }); len(required) == 1 && required[0].Type == "string" {
 		argument, command.ArgsUsage = required[0], strings.ToUpper(required[0].Flag)
 	}
-	command.Action = interruptible(func(ctx context.Context, c *cli.Context) error {
+	command.Action = cmdline.Interruptible(func(ctx context.Context, c *cli.Context) error {
 		input, err := inputOf(c, op, argument)
 		if err != nil {
 			return err
 		}
 		call, err := op.Bind(input)
 		if err != nil {
-			return usagef(c, "%v", err)
+			return cmdline.Usagef(c, "%v", err)
 		}
 		api, err := connect(c.String("kubeconfig"))
 		if err == nil && op.Tier == operation.Destructive {
@@ -96,7 +97,7 @@ func (a *app) operationCommand(op operation.Operation) *cli.Command {
 func inputOf(c *cli.Context, op operation.Operation, argument operation.Field) ([]byte, error) {
 	input := map[string]any{}
 	if c.NArg() > 1 || c.NArg() == 1 && c.IsSet(argument.Flag) {
-		return nil, usagef(c, "give one %s", argument.Flag)
+		return nil, cmdline.Usagef(c, "give one %s", argument.Flag)
 	}
 	for _, field := range op.Fields {
 		switch {
@@ -107,19 +108,19 @@ func inputOf(c *cli.Context, op operation.Operation, argument operation.Field) (
 		case c.IsSet(field.Flag) && (field.Type == "integer" || field.Type == "number"):
 			var err error
 			if input[field.Name], err = operation.Number(c.String(field.Flag)); err != nil {
-				return nil, usagef(c, "--%s must be a number", field.Flag)
+				return nil, cmdline.Usagef(c, "--%s must be a number", field.Flag)
 			}
 		case c.IsSet(field.Flag):
 			input[field.Name] = c.Value(field.Flag)
 		case field.Required && field.Type == "boolean":
 			input[field.Name] = false
 		case field.Required:
-			return nil, usagef(c, "--%s is missing", field.Flag)
+			return nil, cmdline.Usagef(c, "--%s is missing", field.Flag)
 		}
 	}
 	content, err := json.Marshal(input)
 	if err != nil {
-		return nil, usagef(c, "%v", err)
+		return nil, cmdline.Usagef(c, "%v", err)
 	}
 	return content, nil
 }
@@ -129,10 +130,10 @@ func (a *app) mcpCommand() *cli.Command {
 	return &cli.Command{
 		Name: "mcp", Usage: "offer the operations as Model Context Protocol tools, on standard input and output",
 		Flags: []cli.Flag{kubeconfigFlag(), &cli.StringFlag{Name: "allow", Value: tiers[0], Usage: "the highest `TIER` to offer: " + strings.Join(tiers, ", ")}},
-		Action: interruptible(func(ctx context.Context, c *cli.Context) error {
+		Action: cmdline.Interruptible(func(ctx context.Context, c *cli.Context) error {
 			i := slices.Index(tiers, c.String("allow"))
 			if i < 0 {
-				return usagef(c, "unknown tier %q; use one of: %s", c.String("allow"), strings.Join(tiers, ", "))
+				return cmdline.Usagef(c, "unknown tier %q; use one of: %s", c.String("allow"), strings.Join(tiers, ", "))
 			}
 			api, err := connect(c.String("kubeconfig"))
 			if err != nil {

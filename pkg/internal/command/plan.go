@@ -6,6 +6,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"keelson.dev/keelson/pkg/internal/apply"
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/node"
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/supervise"
@@ -15,7 +16,7 @@ func (a *app) planCommand() *cli.Command {
 	return &cli.Command{
 		Name: "plan", Usage: "print what the node is to be, and how this host differs; change nothing",
 		Description: "Give it the flags and environment that the server or agent gets. Secrets are never shown.",
-		Flags: append(configFlags(), outputFlag(),
+		Flags: append(configFlags(), cmdline.OutputFlag(),
 			&cli.BoolFlag{Name: "diff", Usage: "print only how the host differs", DisableDefaultText: true}),
 		Action: a.withSurvey(func(c *cli.Context, survey *node.Survey) error {
 			desired, err := survey.Render()

@@ -5,6 +5,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/profile"
 )
 
@@ -18,7 +19,7 @@ type profileEntry struct {
 
 func (a *app) profileCommand() *cli.Command {
 	return &cli.Command{Name: "profile", Usage: "list the security profiles", Subcommands: []*cli.Command{{
-		Name: "list", Usage: "list this build's profiles", Flags: []cli.Flag{outputFlag()},
+		Name: "list", Usage: "list this build's profiles", Flags: []cli.Flag{cmdline.OutputFlag()},
 		Description: "`keelson plan --profile NAME --diff` shows what one would change on this host.",
 		Action: func(c *cli.Context) error {
 			var entries []profileEntry

@@ -12,12 +12,13 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/backup"
 	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/state"
 	"keelson.dev/keelson/pkg/internal/supervise"
 )
 
 func (a *app) repairCommand() *cli.Command {
-	flags := func() []cli.Flag { return nodeFlags(yesFlag(), timeoutFlag(15*time.Minute)) }
+	flags := func() []cli.Flag { return nodeFlags(cmdline.YesFlag(), timeoutFlag(15*time.Minute)) }
 	return &cli.Command{Name: "repair", Usage: "mend a lost quorum, a full etcd or a damaged database", Subcommands: []*cli.Command{
 		{
 			Name: "quorum", Usage: "go on with this server alone, when too many others are gone for good", Flags: flags(), Action: a.onServer(a.repairQuorum),

@@ -4,6 +4,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/service"
 	"keelson.dev/keelson/pkg/internal/state"
@@ -17,7 +18,7 @@ func purgeFlag(also string) cli.Flag {
 func (a *app) resetCommand() *cli.Command {
 	const purged = "volumes, snapshots, image archives, manifests and audit logs"
 	return &cli.Command{
-		Name: "reset", Usage: "stop the node and delete it, with the cluster's data", Flags: nodeFlags(yesFlag(), purgeFlag(purged)),
+		Name: "reset", Usage: "stop the node and delete it, with the cluster's data", Flags: nodeFlags(cmdline.YesFlag(), purgeFlag(purged)),
 		Description: "The config is kept, and so are volumes, snapshots and other files of yours in the data directory.",
 		Action: func(c *cli.Context) error {
 			l, err := a.nodeLayout(c)

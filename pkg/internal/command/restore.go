@@ -15,6 +15,7 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/backup"
 	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/node"
@@ -70,7 +71,7 @@ func recoveryKey(c *cli.Context, l layout.Layout, cluster string) (pki.RecoveryK
 		return key, nil
 	}
 	if path := c.String("recovery-key-file"); strings.Contains(path, "keelson-recovery-1-") {
-		return pki.RecoveryKey{}, usagef(c, "--recovery-key-file takes the name of a file, and not the key itself")
+		return pki.RecoveryKey{}, cmdline.Usagef(c, "--recovery-key-file takes the name of a file, and not the key itself")
 	} else if path != "" {
 		return read(path)
 	}
@@ -79,7 +80,7 @@ func recoveryKey(c *cli.Context, l layout.Layout, cluster string) (pki.RecoveryK
 			return key, nil
 		}
 	}
-	return pki.RecoveryKey{}, usagef(c, "this host does not have the key of the snapshot's cluster; pass --recovery-key-file with your copy of recovery-key")
+	return pki.RecoveryKey{}, cmdline.Usagef(c, "this host does not have the key of the snapshot's cluster; pass --recovery-key-file with your copy of recovery-key")
 }
 
 func (a *app) verifySnapshot(ctx context.Context, c *cli.Context) error {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/registry"
 	"keelson.dev/keelson/pkg/internal/upgrade"
 )
@@ -50,7 +51,7 @@ func (a *app) steer(c *cli.Context, on admin, change func(*registry.Contents, ti
 			return nil
 		case rollout.Phase == registry.Aborted && len(rollout.Active) == 0:
 			if a.progressf("The upgrade is aborted. Each node stays on the build that it has."); c.Command.Name != "abort" {
-				return ErrExitCode{1}
+				return cmdline.ErrExitCode{Code: 1}
 			}
 			return nil
 		case len(said) == 0 && time.Since(began) > time.Minute:

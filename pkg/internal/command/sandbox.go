@@ -10,18 +10,16 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/sandbox"
 )
-
-// commandArgs ends the usage of a command whose arguments are another command, flags included.
-const commandArgs = "[--] [COMMAND...]"
 
 func (a *app) sandboxCommand() *cli.Command {
 	onHost := func(name, usage string, do func(*cli.Context, *sandbox.Host) error) *cli.Command {
 		return &cli.Command{Name: name, Usage: usage, Flags: []cli.Flag{sandboxNameFlag(), sandboxHostFlag()}, Action: withHost(do)}
 	}
 	exec := onHost("exec", "run a command on a host; without one, a shell", a.sandboxExec)
-	exec.ArgsUsage = commandArgs
+	exec.ArgsUsage = cmdline.CommandArgs
 	exec.Flags = append(exec.Flags, &cli.StringFlag{
 		Name: "detach", Usage: "leave it running, append its output to `LOG` on the host, and print its process id",
 	})
@@ -30,11 +28,11 @@ func (a *app) sandboxCommand() *cli.Command {
 		Subcommands: []*cli.Command{
 			a.sandboxUpCommand(),
 			exec,
-			{Name: "list", Aliases: []string{"ls"}, Usage: "list sandboxes and their hosts", Flags: []cli.Flag{outputFlag()}, Action: a.sandboxList},
+			{Name: "list", Aliases: []string{"ls"}, Usage: "list sandboxes and their hosts", Flags: []cli.Flag{cmdline.OutputFlag()}, Action: a.sandboxList},
 			onHost("cut", "cut a host's power; `up` boots it again", func(c *cli.Context, h *sandbox.Host) error { return h.PowerCut(c.Context) }),
 			onHost("partition", "drop all of a host's traffic", func(_ *cli.Context, h *sandbox.Host) error { return h.Partition() }),
 			onHost("heal", "end a partition", func(_ *cli.Context, h *sandbox.Host) error { return h.Heal() }),
-			{Name: "down", Usage: "delete a sandbox and all that is in it", Flags: []cli.Flag{sandboxNameFlag(), yesFlag()}, Action: a.sandboxDown},
+			{Name: "down", Usage: "delete a sandbox and all that is in it", Flags: []cli.Flag{sandboxNameFlag(), cmdline.YesFlag()}, Action: a.sandboxDown},
 		},
 	}
 }
@@ -76,7 +74,7 @@ func (a *app) sandboxExec(c *cli.Context, host *sandbox.Host) error {
 	args := c.Args().Slice()
 	if c.IsSet("detach") {
 		if len(args) == 0 {
-			return usagef(c, "--detach needs a command")
+			return cmdline.Usagef(c, "--detach needs a command")
 		}
 		pid, err := host.Start(c.Context, c.String("detach"), args...)
 		if err == nil {

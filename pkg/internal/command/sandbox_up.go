@@ -11,6 +11,7 @@ import (
 	"github.com/urfave/cli/v2"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/durable"
 	"keelson.dev/keelson/pkg/internal/layout"
@@ -61,20 +62,20 @@ func sandboxNodes(c *cli.Context) int { return c.Int("servers") + c.Int("agents"
 func checkSandboxSize(c *cli.Context) error {
 	switch hosts := c.Int("hosts"); {
 	case c.IsSet("hosts") && (hosts < 1 || hosts > sandbox.MaxHosts):
-		return usagef(c, "--hosts must be from 1 to %d", sandbox.MaxHosts)
+		return cmdline.Usagef(c, "--hosts must be from 1 to %d", sandbox.MaxHosts)
 	case c.Bool("no-server") && (c.IsSet("servers") || c.IsSet("agents")):
-		return usagef(c, "--no-server starts no node; give --hosts in place of --servers and --agents")
+		return cmdline.Usagef(c, "--no-server starts no node; give --hosts in place of --servers and --agents")
 	case c.Int("servers") < 1 || c.Int("agents") < 0 || max(c.Int("servers"), c.Int("agents"), sandboxNodes(c)) > sandbox.MaxHosts:
-		return usagef(c, "a sandbox has at least one server, and at most %d nodes", sandbox.MaxHosts)
+		return cmdline.Usagef(c, "a sandbox has at least one server, and at most %d nodes", sandbox.MaxHosts)
 	case c.IsSet("hosts") && hosts < sandboxNodes(c):
-		return usagef(c, "%d nodes do not fit on %d hosts; raise --hosts, or leave it out", sandboxNodes(c), hosts)
+		return cmdline.Usagef(c, "%d nodes do not fit on %d hosts; raise --hosts, or leave it out", sandboxNodes(c), hosts)
 	}
 	return nil
 }
 
 func createSandbox(c *cli.Context) (*sandbox.Sandbox, error) {
 	if c.IsSet("api-port") && c.Bool("isolated") {
-		return nil, usagef(c, "an isolated sandbox has no API port")
+		return nil, cmdline.Usagef(c, "an isolated sandbox has no API port")
 	}
 	file, err := payload.OpenSelf()
 	if err != nil {
@@ -103,7 +104,7 @@ func sameSandbox(c *cli.Context, box *sandbox.Sandbox) error {
 		"api-port": box.APIAddress() == fmt.Sprintf("127.0.0.1:%d", c.Int("api-port")),
 	} {
 		if c.IsSet(flag) && !same {
-			return usagef(c, "the sandbox %s exists, and --%s cannot change it; choose another --name, or run `keelson sandbox down`", box.Name(), flag)
+			return cmdline.Usagef(c, "the sandbox %s exists, and --%s cannot change it; choose another --name, or run `keelson sandbox down`", box.Name(), flag)
 		}
 	}
 	return nil

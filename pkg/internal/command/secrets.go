@@ -8,12 +8,13 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/shared"
 )
 
 func (a *app) secretsCommand() *cli.Command {
 	return &cli.Command{Name: "secrets", Usage: "show or rotate the key that encrypts Secrets", Subcommands: []*cli.Command{
-		{Name: "status", Usage: "show the keys, and the secrets that the servers share", Flags: nodeFlags(outputFlag()), Action: a.asAdmin(a.showSecrets)},
+		{Name: "status", Usage: "show the keys, and the secrets that the servers share", Flags: nodeFlags(cmdline.OutputFlag()), Action: a.asAdmin(a.showSecrets)},
 		{
 			Name: "rotate", Usage: "give all servers a new key, rewrite every Secret with it, and drop the old one",
 			Description: "It takes about three minutes, restarts nothing, and needs every server. The servers do the work:\n" +
@@ -71,7 +72,7 @@ func (a *app) showSecrets(c *cli.Context, on admin) error {
 
 func (a *app) rotateSecrets(c *cli.Context, on admin) error {
 	if c.Duration("timeout") <= 0 {
-		return usagef(c, "--timeout must be a time such as 10m")
+		return cmdline.Usagef(c, "--timeout must be a time such as 10m")
 	} else if _, err := on.Read(c.Context); err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"keelson.dev/keelson/packaging"
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/confine"
 	"keelson.dev/keelson/pkg/internal/host"
 	"keelson.dev/keelson/pkg/internal/supervise"
@@ -14,7 +15,7 @@ import (
 
 func (a *app) selinuxCommand() *cli.Command {
 	change := func(do func(context.Context) error) cli.ActionFunc {
-		return interruptible(func(ctx context.Context, _ *cli.Context) error {
+		return cmdline.Interruptible(func(ctx context.Context, _ *cli.Context) error {
 			if host.ReadSELinux().Policy == "" {
 				return errors.New("this host has no SELinux policy loaded")
 			} else if err := needRoot("changing the SELinux policy"); err != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/launcher"
 	"keelson.dev/keelson/pkg/internal/layout"
@@ -81,7 +82,7 @@ func (a *app) launchCommand() *cli.Command {
 		Name: launcher.Command, Hidden: true, SkipFlagParsing: true, HideHelp: true,
 		Action: withSignals(func(ctx context.Context, c *cli.Context, reload <-chan os.Signal) error {
 			if c.NArg() < 2 {
-				return usagef(c, "this command is for `keelson server` to run")
+				return cmdline.Usagef(c, "this command is for `keelson server` to run")
 			}
 			l, args := layout.New(c.Args().First()), c.Args().Tail()
 			if err := node.Launch(ctx, l, args, reload, a.stderr); ctx.Err() != nil {
@@ -97,7 +98,7 @@ func (a *app) launchCommand() *cli.Command {
 // giveWay has a file that the node has moved on from become the committed build: as a node, wherever the file is, and as
 // the installed file for every command that is about the node. It returns if this file is to go on.
 func (a *app) giveWay(args []string) {
-	ownAffairs := []string{"service", "selinux", "uninstall", "bundle", "sandbox", "scaffold"}
+	ownAffairs := []string{"service", "selinux", "uninstall", "bundle", "sandbox", "scaffold", "fleet"}
 	if len(args) == 0 || strings.HasPrefix(args[0], "__") || slices.Contains(ownAffairs, args[0]) || os.Getenv(launcher.TrialVariable) != "" {
 		return
 	}
@@ -143,15 +144,5 @@ func withSignals(action func(context.Context, *cli.Context, <-chan os.Signal) er
 		ctx, stop := signal.NotifyContext(c.Context, syscall.SIGTERM, syscall.SIGINT)
 		defer stop()
 		return action(ctx, c, reload)
-	}
-}
-
-// interruptible gives an action a context that SIGTERM and SIGINT end. A second signal ends the program.
-func interruptible(action func(context.Context, *cli.Context) error) cli.ActionFunc {
-	return func(c *cli.Context) error {
-		ctx, stop := signal.NotifyContext(c.Context, syscall.SIGTERM, syscall.SIGINT)
-		defer stop()
-		context.AfterFunc(ctx, stop)
-		return action(ctx, c)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/confine"
 	"keelson.dev/keelson/pkg/internal/durable"
 	"keelson.dev/keelson/pkg/internal/host"
@@ -38,11 +39,11 @@ func (a *app) serviceCommand() *cli.Command {
 				&cli.BoolFlag{Name: "no-start", Usage: "leave the start to the next boot, or to systemctl", DisableDefaultText: true},
 				&cli.DurationFlag{Name: "timeout", Usage: "wait at most `DURATION` for the node to be up", Value: 5 * time.Minute},
 			},
-			Action: interruptible(a.installService),
+			Action: cmdline.Interruptible(a.installService),
 		},
 		{
 			Name: "uninstall", Usage: "stop the node, and remove the units and the node's mounts, links and rules; keep all data",
-			Action: interruptible(func(ctx context.Context, _ *cli.Context) error {
+			Action: cmdline.Interruptible(func(ctx context.Context, _ *cli.Context) error {
 				if err := needSystemd(); err != nil {
 					return err
 				}
@@ -71,7 +72,7 @@ func needSystemd() error {
 
 func (a *app) installService(ctx context.Context, c *cli.Context) error {
 	if c.Duration("timeout") <= 0 {
-		return usagef(c, "--timeout must be more than 0")
+		return cmdline.Usagef(c, "--timeout must be more than 0")
 	} else if err := needSystemd(); err != nil {
 		return err
 	}
@@ -79,7 +80,7 @@ func (a *app) installService(ctx context.Context, c *cli.Context) error {
 	ofNode := state.Installed(l).Role
 	role := cmp.Or(cluster.Role(c.String("role")), ofNode, service.Role(l), cluster.Server)
 	if ofNode != "" && role != ofNode {
-		return usagef(c, "this host is %s already; leave --role out, or delete the node first with `keelson reset`", ofNode.WithArticle())
+		return cmdline.Usagef(c, "this host is %s already; leave --role out, or delete the node first with `keelson reset`", ofNode.WithArticle())
 	}
 	if err := a.installSelf(l); err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
 	"keelson.dev/keelson/pkg/internal/backup"
 	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/node"
@@ -38,22 +39,22 @@ func (a *app) snapshotCommand() *cli.Command {
 	return &cli.Command{Name: "snapshot", Usage: "save, list and restore the cluster's data", Subcommands: []*cli.Command{
 		{
 			Name: "save", Usage: "save one now, and print where", Action: a.onServer(a.saveSnapshot),
-			Flags: shelfFlags(outputFlag(), &cli.StringFlag{Name: "file", Usage: "write only this `FILE`"}),
+			Flags: shelfFlags(cmdline.OutputFlag(), &cli.StringFlag{Name: "file", Usage: "write only this `FILE`"}),
 		},
-		{Name: "list", Usage: "list those in the directory and the bucket, the newest first", Flags: shelfFlags(outputFlag()), Action: interruptible(a.listSnapshots)},
+		{Name: "list", Usage: "list those in the directory and the bucket, the newest first", Flags: shelfFlags(cmdline.OutputFlag()), Action: cmdline.Interruptible(a.listSnapshots)},
 		{
 			Name: "verify", Usage: "decrypt one, and check all of it", ArgsUsage: "SNAPSHOT", Description: which, Before: one,
-			Flags: shelfFlags(keyFile, outputFlag()), Action: interruptible(a.verifySnapshot),
+			Flags: shelfFlags(keyFile, cmdline.OutputFlag()), Action: cmdline.Interruptible(a.verifySnapshot),
 		},
 		{
 			Name: "prune", Usage: "delete this server's older ones", Action: a.onServer(a.pruneSnapshots),
-			Flags: shelfFlags(yesFlag(), &cli.IntFlag{Name: "keep", Usage: "keep the newest `N` of each kind", DefaultText: "snapshots.retention"},
+			Flags: shelfFlags(cmdline.YesFlag(), &cli.IntFlag{Name: "keep", Usage: "keep the newest `N` of each kind", DefaultText: "snapshots.retention"},
 				&cli.BoolFlag{Name: "manual", Usage: "also those from `keelson snapshot save`", DisableDefaultText: true}),
 		},
 		{
 			Name: "restore", Usage: "make one the cluster's data, on a server or a blank host", ArgsUsage: "SNAPSHOT", Before: one,
 			Description: which + "\nThe old data is set aside. The other servers set theirs aside and join this one, as soon as it reaches them.",
-			Flags:       shelfFlags(keyFile, yesFlag(), timeoutFlag(15*time.Minute)), Action: interruptible(a.restoreSnapshot),
+			Flags:       shelfFlags(keyFile, cmdline.YesFlag(), timeoutFlag(15*time.Minute)), Action: cmdline.Interruptible(a.restoreSnapshot),
 		},
 	}}
 }
@@ -104,7 +105,7 @@ func (a *app) saveSnapshot(ctx context.Context, c *cli.Context, server backup.Se
 	case !c.IsSet("file"):
 		saved, err = shelf.Add(ctx, server, backup.Manual)
 	case c.IsSet("snapshot-dir") || c.IsSet("s3-bucket"):
-		return usagef(c, "--file is the only place that it goes to; leave the others out")
+		return cmdline.Usagef(c, "--file is the only place that it goes to; leave the others out")
 	default:
 		saved, err = server.SaveAs(ctx, c.String("file"), *shelf.Compress)
 	}
@@ -152,7 +153,7 @@ func (a *app) pruneSnapshots(ctx context.Context, c *cli.Context, server backup.
 	}
 	if c.IsSet("keep") {
 		if retention.Keep = c.Int("keep"); retention.Keep < 1 {
-			return usagef(c, "--keep must be 1 or more")
+			return cmdline.Usagef(c, "--keep must be 1 or more")
 		}
 	}
 	// What the config asks for needs no second word.

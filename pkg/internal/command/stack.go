@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/manifest"
@@ -24,14 +25,14 @@ import (
 func (a *app) stackCommand() *cli.Command {
 	const asOnDisk = "It goes by the config and the manifests as they are on disk. Give it the server's flags and environment."
 	return &cli.Command{Name: "stack", Usage: "list, render and compare the stacks, manifests and charts", Subcommands: []*cli.Command{
-		{Name: "list", Aliases: []string{"ls"}, Usage: "show how each is doing", Flags: nodeFlags(outputFlag()), Action: a.listStacks},
+		{Name: "list", Aliases: []string{"ls"}, Usage: "show how each is doing", Flags: nodeFlags(cmdline.OutputFlag()), Action: a.listStacks},
 		{
 			Name: "render", Usage: "print their objects, Secrets too; it needs no cluster", ArgsUsage: "[NAME...]", Description: asOnDisk,
-			Flags: configFlagsOf(cluster.Server), Action: interruptible(a.renderStacks),
+			Flags: configFlagsOf(cluster.Server), Action: cmdline.Interruptible(a.renderStacks),
 		},
 		{
 			Name: "diff", Usage: "print what applying them would change; exit 1 if there is anything", ArgsUsage: "[NAME...]", Description: asOnDisk,
-			Flags: append(configFlagsOf(cluster.Server), outputFlag()), Action: interruptible(a.diffStacks),
+			Flags: append(configFlagsOf(cluster.Server), cmdline.OutputFlag()), Action: cmdline.Interruptible(a.diffStacks),
 		},
 	}}
 }
@@ -89,7 +90,7 @@ func choose(c *cli.Context, names []string) (func(string) bool, error) {
 	means := func(arg, name string) bool { return strings.HasPrefix(name+"/", strings.TrimSuffix(arg, "/")+"/") }
 	for _, arg := range c.Args().Slice() {
 		if !slices.ContainsFunc(names, func(name string) bool { return means(arg, name) }) {
-			return nil, usagef(c, "there is no stack %q%s; there are: %s", arg, didYouMean(arg, names), strings.Join(names, ", "))
+			return nil, cmdline.Usagef(c, "there is no stack %q%s; there are: %s", arg, cmdline.DidYouMean(arg, names), strings.Join(names, ", "))
 		}
 	}
 	return func(name string) bool {
@@ -187,7 +188,7 @@ func (a *app) diffStacks(ctx context.Context, c *cli.Context) error {
 			}
 		})
 		if err = errors.Join(append(wishes.Faults, err)...); err == nil && len(differences) > 0 {
-			return ErrExitCode{1}
+			return cmdline.ErrExitCode{Code: 1}
 		}
 		return err
 	})

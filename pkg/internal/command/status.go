@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/node"
 	"keelson.dev/keelson/pkg/internal/profile"
@@ -19,7 +20,7 @@ func (a *app) statusCommand() *cli.Command {
 		Flags: nodeFlags(
 			&cli.BoolFlag{Name: "wait", Usage: "wait until the node is healthy", DisableDefaultText: true},
 			&cli.DurationFlag{Name: "timeout", Usage: "how long --wait waits", Value: 5 * time.Minute},
-			outputFlag()),
+			cmdline.OutputFlag()),
 		Action: func(c *cli.Context) error {
 			l, err := a.nodeLayout(c)
 			if err != nil {
@@ -29,7 +30,7 @@ func (a *app) statusCommand() *cli.Command {
 			if c.Bool("wait") {
 				deadline = deadline.Add(c.Duration("timeout"))
 			} else if c.IsSet("timeout") {
-				return usagef(c, "--timeout needs --wait")
+				return cmdline.Usagef(c, "--timeout needs --wait")
 			}
 			status, err := node.AwaitHealth(c.Context, l, func() bool { return !time.Now().Before(deadline) })
 			if err != nil {
@@ -38,7 +39,7 @@ func (a *app) statusCommand() *cli.Command {
 			if err := a.print(c, status, func() { a.printStatus(status) }); err != nil || status.Healthy {
 				return err
 			}
-			return ErrExitCode{1}
+			return cmdline.ErrExitCode{Code: 1}
 		},
 	}
 }

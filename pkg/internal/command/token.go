@@ -13,6 +13,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/join"
 	"keelson.dev/keelson/pkg/internal/launcher"
 	"keelson.dev/keelson/pkg/internal/payload"
@@ -40,11 +41,11 @@ func (a *app) tokenCommand() *cli.Command {
 			Before: func(c *cli.Context) error {
 				switch role, text := cluster.Role(c.String("role")), c.String("description"); {
 				case !role.Valid():
-					return usagef(c, "unknown role %q; use agent or server", role)
+					return cmdline.Usagef(c, "unknown role %q; use agent or server", role)
 				case c.Duration("ttl") < 0:
-					return usagef(c, "--ttl is negative; give a time such as 2h, or 0 for no end")
+					return cmdline.Usagef(c, "--ttl is negative; give a time such as 2h, or 0 for no end")
 				case len(text) > maxDescription || strings.ContainsFunc(text, unicode.IsControl):
-					return usagef(c, "--description takes one line of at most %d bytes", maxDescription)
+					return cmdline.Usagef(c, "--description takes one line of at most %d bytes", maxDescription)
 				}
 				return nil
 			},
@@ -54,7 +55,7 @@ func (a *app) tokenCommand() *cli.Command {
 				})
 			}),
 		},
-		{Name: "list", Usage: "list the tokens, without their secrets", Flags: nodeFlags(outputFlag()), Action: a.asAdmin(a.listTokens)},
+		{Name: "list", Usage: "list the tokens, without their secrets", Flags: nodeFlags(cmdline.OutputFlag()), Action: a.asAdmin(a.listTokens)},
 		{
 			Name: "revoke", Usage: "make a token useless; nodes that joined with it stay", ArgsUsage: "ID", Flags: nodeFlags(), Before: oneArgument("the token's id"),
 			Action: a.asAdmin(func(c *cli.Context, on admin) error {
@@ -84,7 +85,7 @@ func (a *app) tokenCommand() *cli.Command {
 func oneArgument(what string) cli.BeforeFunc {
 	return func(c *cli.Context) error {
 		if c.NArg() != 1 {
-			return usagef(c, "give one argument: %s", what)
+			return cmdline.Usagef(c, "give one argument: %s", what)
 		}
 		return nil
 	}

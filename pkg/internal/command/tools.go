@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/image"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/payload"
@@ -45,7 +46,7 @@ func (a *app) runProgram(name string, args []string) error {
 	}
 	os.Args = append([]string{name}, args...)
 	if main := a.Programs[name]; main != nil {
-		return ErrExitCode{main()}
+		return cmdline.ErrExitCode{Code: main()}
 	}
 	return execFromPayload(name)
 }

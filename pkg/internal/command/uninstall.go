@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/confine"
 	"keelson.dev/keelson/pkg/internal/service"
 	"keelson.dev/keelson/pkg/internal/state"
@@ -18,7 +19,7 @@ func (a *app) uninstallCommand() *cli.Command {
 	const purged = "/etc/keelson, volumes, snapshots, image archives, manifests and audit logs"
 	return &cli.Command{
 		Name: "uninstall", Usage: "delete the node as reset does, and remove the service, the SELinux module and /usr/local/bin/keelson",
-		Flags: nodeFlags(yesFlag(), purgeFlag(purged)),
+		Flags: nodeFlags(cmdline.YesFlag(), purgeFlag(purged)),
 		Action: func(c *cli.Context) error {
 			l, err := a.nodeLayout(c)
 			if err != nil {

@@ -14,6 +14,7 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/backup"
 	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/launcher"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/node"
@@ -25,10 +26,6 @@ import (
 	"keelson.dev/keelson/pkg/internal/version"
 )
 
-func switchFlag(name, usage string) cli.Flag {
-	return &cli.BoolFlag{Name: name, Usage: usage, DisableDefaultText: true}
-}
-
 func (a *app) upgradeCommand() *cli.Command {
 	const longest = 24 * time.Hour
 	steer := func(change func(*registry.Contents, time.Time) error) cli.ActionFunc {
@@ -38,15 +35,15 @@ func (a *app) upgradeCommand() *cli.Command {
 		Name: "upgrade", Usage: "move this node, or the whole cluster, to another build", ArgsUsage: "FILE|URL",
 		Description: "A node that is not healthy with the new build goes back to the old one by itself. Containers run on throughout.\n" +
 			"FILE.sha256 and FILE.minisig are looked for beside the file.",
-		Flags: nodeFlags(yesFlag(), timeoutFlag(longest),
+		Flags: nodeFlags(cmdline.YesFlag(), timeoutFlag(longest),
 			&cli.StringFlag{Name: "sha256", Usage: "the file's `CHECKSUM`"},
-			switchFlag("dry-run", "check the file and show what would change; change nothing"),
-			switchFlag("no-snapshot", "go without the snapshot that a server saves first"),
-			switchFlag("cluster", "upgrade every node: the servers one by one, then the agents"),
+			cmdline.SwitchFlag("dry-run", "check the file and show what would change; change nothing"),
+			cmdline.SwitchFlag("no-snapshot", "go without the snapshot that a server saves first"),
+			cmdline.SwitchFlag("cluster", "upgrade every node: the servers one by one, then the agents"),
 			&cli.IntFlag{Name: "batch", Value: 1, Usage: "with --cluster: `N` agents at a time"},
-			switchFlag("drain", "with --cluster: first evict each node's pods, as their disruption budgets allow"),
+			cmdline.SwitchFlag("drain", "with --cluster: first evict each node's pods, as their disruption budgets allow"),
 			&cli.DurationFlag{Name: "drain-timeout", Value: 10 * time.Minute, Usage: "with --drain: halt if a node takes longer"},
-			switchFlag("commit", "with --cluster: do not stop before the second step of a minor upgrade")),
+			cmdline.SwitchFlag("commit", "with --cluster: do not stop before the second step of a minor upgrade")),
 		Action: func(c *cli.Context) error {
 			if err := checkUpgradeFlags(c); err != nil {
 				return err
@@ -57,9 +54,9 @@ func (a *app) upgradeCommand() *cli.Command {
 			{
 				Name: "commit", Usage: "take the second step of a minor upgrade, after which there is no way back",
 				Description: "After `keelson upgrade --cluster` it does so on every server, and goes on to the agents.",
-				Flags:       nodeFlags(yesFlag(), timeoutFlag(longest)), Action: a.asAdmin(a.commitUpgrade),
+				Flags:       nodeFlags(cmdline.YesFlag(), timeoutFlag(longest)), Action: a.asAdmin(a.commitUpgrade),
 			},
-			{Name: "status", Usage: "show what each node runs, and how far the cluster's upgrade has come", Flags: nodeFlags(outputFlag()), Action: a.asAdmin(a.showUpgrade)},
+			{Name: "status", Usage: "show what each node runs, and how far the cluster's upgrade has come", Flags: nodeFlags(cmdline.OutputFlag()), Action: a.asAdmin(a.showUpgrade)},
 			{Name: "resume", Usage: "go on with the cluster's upgrade where it has halted", Flags: nodeFlags(timeoutFlag(longest)), Action: steer(upgrade.Resume)},
 			{Name: "abort", Usage: "end the cluster's upgrade, and leave each node on the build that it has", Flags: nodeFlags(timeoutFlag(longest)), Action: steer(upgrade.Abort)},
 		},
@@ -69,18 +66,18 @@ func (a *app) upgradeCommand() *cli.Command {
 func checkUpgradeFlags(c *cli.Context) error {
 	for _, needs := range [][2]string{{"batch", "cluster"}, {"drain", "cluster"}, {"commit", "cluster"}, {"drain-timeout", "drain"}} {
 		if c.IsSet(needs[0]) && !c.Bool(needs[1]) {
-			return usagef(c, "--%s needs --%s", needs[0], needs[1])
+			return cmdline.Usagef(c, "--%s needs --%s", needs[0], needs[1])
 		}
 	}
 	switch {
 	case c.NArg() != 1:
-		return usagef(c, "give one argument: the new build's file or URL; or one of: %s", joinNames(c.Command.Subcommands))
+		return cmdline.Usagef(c, "give one argument: the new build's file or URL; or one of: %s", cmdline.JoinNames(c.Command.Subcommands))
 	case c.Int("batch") < 1 || c.Duration("drain-timeout") <= 0:
-		return usagef(c, "--batch and --drain-timeout must be more than 0")
+		return cmdline.Usagef(c, "--batch and --drain-timeout must be more than 0")
 	case c.Bool("cluster") && c.Bool("no-snapshot"):
-		return usagef(c, "--no-snapshot is for one node")
+		return cmdline.Usagef(c, "--no-snapshot is for one node")
 	case c.IsSet("sha256") && !regexp.MustCompile(`^[0-9a-fA-F]{64}$`).MatchString(c.String("sha256")):
-		return usagef(c, "--sha256 must be 64 hexadecimal digits, as sha256sum prints them")
+		return cmdline.Usagef(c, "--sha256 must be 64 hexadecimal digits, as sha256sum prints them")
 	}
 	return nil
 }
@@ -218,7 +215,7 @@ func (a *app) rollbackCommand() *cli.Command {
 	return &cli.Command{
 		Name: "rollback", Usage: "move this node back to the build before its last upgrade",
 		Description: "All data stays as it is now: no snapshot is restored. Containers run on throughout.",
-		Flags:       nodeFlags(yesFlag(), timeoutFlag(time.Hour)),
+		Flags:       nodeFlags(cmdline.YesFlag(), timeoutFlag(time.Hour)),
 		Action: a.onNode(func(ctx context.Context, c *cli.Context, on local) error {
 			l := on.layout
 			previous := launcher.Current(l).Previous

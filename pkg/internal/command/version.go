@@ -6,13 +6,14 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/payload"
 	"keelson.dev/keelson/pkg/internal/version"
 )
 
 func (a *app) versionCommand() *cli.Command {
 	return &cli.Command{
-		Name: "version", Usage: "print the versions of Keelson and all that it carries", Flags: []cli.Flag{outputFlag()},
+		Name: "version", Usage: "print the versions of Keelson and all that it carries", Flags: []cli.Flag{cmdline.OutputFlag()},
 		Action: func(c *cli.Context) error {
 			file, err := payload.OpenSelf()
 			switch {

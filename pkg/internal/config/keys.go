@@ -133,7 +133,7 @@ func keyTable(known Names) []key {
 		},
 		{
 			name: "profile", flag: "profile", scope: ofCluster, fallback: defaultProfile,
-			check: checkOneOf("profile", append([]string{defaultProfile}, known.Profiles...)),
+			check: known.oneOf("profile", append([]string{defaultProfile}, known.Profiles...)),
 			usage: "security profile of the cluster; see keelson profile list",
 			field: func(s *v1.Spec) any { return &s.Profile },
 		},
@@ -149,17 +149,17 @@ func keyTable(known Names) []key {
 		},
 		{
 			name: "disable", flag: "disable", shape: list, scope: ofCluster,
-			check: checkOneOf("stack", append(cluster.Switches(), known.Stacks...)),
+			check: known.oneOf("stack", append(cluster.Switches(), known.Stacks...)),
 			usage: "stack to leave out and remove, or kube-proxy, scheduler or network-policy",
 			field: func(s *v1.Spec) any { return &s.Disable },
 		},
 		{
-			name: "enable", flag: "enable", shape: list, scope: ofCluster, check: checkOneOf("stack that is off by default", known.OptIn),
+			name: "enable", flag: "enable", shape: list, scope: ofCluster, check: known.oneOf("stack that is off by default", known.OptIn),
 			usage: "stack to install that is not there by default",
 			field: func(s *v1.Spec) any { return &s.Enable },
 		},
 		{
-			name: "stacks", flag: "stack", shape: trees, scope: ofServer, check: checkOneOf("stack", append([]string{cluster.Manifests}, known.Stacks...)),
+			name: "stacks", flag: "stack", shape: trees, scope: ofServer, check: known.oneOf("stack", append([]string{cluster.Manifests}, known.Stacks...)),
 			usage: "values and patches of a stack, as NAME=YAML",
 			field: func(s *v1.Spec) any { return &s.Stacks },
 		},

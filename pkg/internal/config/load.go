@@ -1,6 +1,6 @@
 // Package config turns files, the environment and flags into one checked [v1.Spec], and remembers where each
 // value came from. It reads the configuration file, its drop-ins and registries.yaml, and nothing else of the host:
-// whatever must be detected is left empty for the caller.
+// whatever must be detected is left empty for the caller. A [Document] is a file of another kind, read by the same rules.
 package config
 
 import (
@@ -45,10 +45,19 @@ type Names struct {
 	Profiles, Stacks []string
 	// OptIn are the stacks that the key enable takes.
 	OptIn []string
+	// Any accepts every name, where the build is not known.
+	Any bool
+}
+
+func (n Names) oneOf(noun string, names []string) check {
+	if n.Any {
+		return checkDomain
+	}
+	return checkOneOf(noun, names)
 }
 
 func (n Names) networks() []string {
-	if slices.Contains(n.Stacks, cluster.Cilium) {
+	if n.Any || slices.Contains(n.Stacks, cluster.Cilium) {
 		return []string{cluster.Flannel, cluster.Cilium, cluster.NoCNI}
 	}
 	return []string{cluster.Flannel, cluster.NoCNI}

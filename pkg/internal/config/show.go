@@ -118,7 +118,10 @@ func yamlOf(settings []Setting) []byte {
 		if s.Hidden {
 			s.Source += ", not shown"
 		}
-		out = fmt.Appendf(out, "%s%s:%s # %s\n", indent, yamlScalar(name), inline, s.Source)
+		if s.Source != "" {
+			inline += " # " + s.Source
+		}
+		out = fmt.Appendf(out, "%s%s:%s\n", indent, yamlScalar(name), inline)
 		for _, text := range items {
 			out = fmt.Appendf(out, "%s  - %s\n", indent, yamlScalar(text))
 		}

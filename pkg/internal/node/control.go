@@ -28,6 +28,8 @@ const (
 	statusRoute  = "/v1/status"
 	phaseRoute   = "/v1/phase"
 	restartRoute = "/v1/restart"
+	// With a component's name after it. The answer is a Status that has only its problems.
+	componentRoute = "/v1/restart/"
 )
 
 // listenControl needs the lock to be held, since it replaces a socket that is left over.
@@ -60,6 +62,13 @@ func (s *supervisor) serveControl(ctx context.Context, listener net.Listener) {
 		_, _ = io.WriteString(w, "{}")
 		_ = http.NewResponseController(w).Flush() // before the socket goes
 		signal(s.restarting)
+	})
+	routes.HandleFunc("POST "+componentRoute+"{name}", func(w http.ResponseWriter, r *http.Request) {
+		var answer health.Status
+		if err := s.restartComponent(ctx, r.PathValue("name")); err != nil {
+			answer.Problems = health.Problems{{Code: "restart-failed", Severity: health.Error, Message: err.Error()}}
+		}
+		_ = json.NewEncoder(w).Encode(answer)
 	})
 	server := &http.Server{Handler: routes, ReadHeaderTimeout: checkTimeout, BaseContext: func(net.Listener) context.Context { return ctx }}
 	defer context.AfterFunc(ctx, func() { server.Close() })()
@@ -135,6 +144,10 @@ func AwaitHealth(ctx context.Context, l layout.Layout, giveUp func() bool) (heal
 func askSupervisor(ctx context.Context, l layout.Layout, method, route string) (status health.Status, err error) {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout+10*time.Second)
 	defer cancel()
+	return awaitSupervisor(ctx, l, method, route)
+}
+
+func awaitSupervisor(ctx context.Context, l layout.Layout, method, route string) (status health.Status, err error) {
 	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", l.ControlSocket)
 	}}}

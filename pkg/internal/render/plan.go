@@ -44,6 +44,7 @@ const (
 	MetricsServer = "metrics-server"
 	VolumeHelper  = "volume-helper"
 	NodeShell     = "node-shell"
+	SmokeTest     = "smoke-test"
 )
 
 // Children names every component that a supervisor may run as its child.

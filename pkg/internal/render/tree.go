@@ -37,7 +37,7 @@ func (in Input) links() []Link {
 		target, _ := filepath.Rel(in.Layout.BinDir, in.program(name)) // both are absolute
 		links = append(links, Link{in.stable(name), target})
 	}
-	for _, name := range []string{MetricsServer, VolumeHelper, NodeShell} {
+	for _, name := range []string{MetricsServer, VolumeHelper, NodeShell, SmokeTest} {
 		target, _ := filepath.Rel(in.Layout.BinDir, in.program("keelson"))
 		links = append(links, Link{in.stable(name), target})
 	}

@@ -1,6 +1,8 @@
-package command
+package cmdline
 
 import (
+	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -9,6 +11,34 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/token"
 )
+
+// CommandArgs ends the usage of a command whose arguments are another command, flags included.
+const CommandArgs = "[--] [COMMAND...]"
+
+// Root makes a program of commands, whose errors are left to ExitCode.
+func (t Terminal) Root(name, usage, version string, commands []*cli.Command) *cli.App {
+	makeStrict(commands)
+	return &cli.App{
+		Name: name, HelpName: name, Usage: usage, Commands: commands,
+		Flags:  []cli.Flag{SwitchFlag("version", "print the version")},
+		Reader: t.In, Writer: t.Out, ErrWriter: t.Err,
+		DisableSliceFlagSeparator: true, // the config package knows which lists have commas in their values
+		OnUsageError:              onUsageError,
+		ExitErrHandler:            func(*cli.Context, error) {},
+		Action: func(c *cli.Context) error {
+			if c.Bool("version") {
+				fmt.Fprintln(t.Out, name, version)
+				return nil
+			}
+			return chooseCommand(c)
+		},
+	}
+}
+
+// Run runs a program with os.Args.
+func Run(root *cli.App, args []string) error {
+	return root.RunContext(context.Background(), append(args[:1:1], FlagsFirst(root.Commands, args[1:])...))
+}
 
 // makeStrict turns every kind of wrong usage into an ErrUsage. The library would print help and succeed.
 func makeStrict(commands []*cli.Command) {
@@ -23,7 +53,7 @@ func makeStrict(commands []*cli.Command) {
 		case command.ArgsUsage == "" && !command.SkipFlagParsing:
 			command.Action = func(c *cli.Context) error {
 				if c.Args().Present() {
-					return usagef(c, "unexpected argument %q", token.Hide(c.Args().First()))
+					return Usagef(c, "unexpected argument %q", token.Hide(c.Args().First()))
 				}
 				return action(c)
 			}
@@ -33,26 +63,28 @@ func makeStrict(commands []*cli.Command) {
 
 func onUsageError(c *cli.Context, err error, _ bool) error {
 	if name, ok := strings.CutPrefix(err.Error(), "flag provided but not defined: -"); ok {
-		return usagef(c, "unknown flag --%s%s", name, didYouMean("--"+name, flagNames(c.Command.Flags)))
+		return Usagef(c, "unknown flag --%s%s", name, DidYouMean("--"+name, FlagNames(c.Command.Flags)))
 	}
-	return usagef(c, "%v", err)
+	return Usagef(c, "%v", err)
 }
 
 // chooseCommand is the action of a command that only holds others.
 func chooseCommand(c *cli.Context) error {
-	names := commandNames(c.Command.Subcommands)
+	names := CommandNames(c.Command.Subcommands)
 	switch {
 	case c.Args().Present():
-		return usagef(c, "unknown command %q%s", token.Hide(c.Args().First()), didYouMean(c.Args().First(), names))
+		return Usagef(c, "unknown command %q%s", token.Hide(c.Args().First()), DidYouMean(c.Args().First(), names))
 	case c.Command.Name == c.App.Name:
 		return cli.ShowAppHelp(c)
 	}
-	return usagef(c, "choose one of: %s", joinNames(c.Command.Subcommands))
+	return Usagef(c, "choose one of: %s", JoinNames(c.Command.Subcommands))
 }
 
-func joinNames(commands []*cli.Command) string { return strings.Join(commandNames(commands), ", ") }
+// JoinNames is CommandNames for a message.
+func JoinNames(commands []*cli.Command) string { return strings.Join(CommandNames(commands), ", ") }
 
-func commandNames(commands []*cli.Command) []string {
+// CommandNames lists those that are not hidden.
+func CommandNames(commands []*cli.Command) []string {
 	var names []string
 	for _, command := range commands {
 		if !command.Hidden {
@@ -62,7 +94,8 @@ func commandNames(commands []*cli.Command) []string {
 	return names
 }
 
-func flagNames(flags []cli.Flag) []string {
+// FlagNames lists flags as they are typed.
+func FlagNames(flags []cli.Flag) []string {
 	var names []string
 	for _, flag := range flags {
 		names = append(names, "--"+flag.Names()[0])
@@ -70,7 +103,8 @@ func flagNames(flags []cli.Flag) []string {
 	return names
 }
 
-func didYouMean(word string, known []string) string {
+// DidYouMean is the end of a message about a misspelt word, or empty.
+func DidYouMean(word string, known []string) string {
 	best, distance := "", 3
 	for _, candidate := range known {
 		if d := levenshtein.ComputeDistance(word, candidate); d < distance {
@@ -83,8 +117,8 @@ func didYouMean(word string, known []string) string {
 	return "; did you mean " + best + "?"
 }
 
-// descend follows the words that name commands, and returns the last such command and the words after it.
-func descend(commands []*cli.Command, words []string) (command *cli.Command, rest []string) {
+// Descend follows the words that name commands, and returns the last such command and the words after it.
+func Descend(commands []*cli.Command, words []string) (command *cli.Command, rest []string) {
 	for len(words) > 0 {
 		i := slices.IndexFunc(commands, func(c *cli.Command) bool { return c.HasName(words[0]) })
 		if i < 0 {
@@ -95,10 +129,10 @@ func descend(commands []*cli.Command, words []string) (command *cli.Command, res
 	return command, words
 }
 
-// flagsFirst lets flags follow arguments, as in `logs kubelet -f`. The library stops at the first argument.
-func flagsFirst(commands []*cli.Command, words []string) []string {
-	command, rest := descend(commands, words)
-	if command == nil || command.SkipFlagParsing || len(command.Subcommands) > 0 && command.ArgsUsage == "" || strings.HasSuffix(command.ArgsUsage, commandArgs) {
+// FlagsFirst lets flags follow arguments, as in `logs kubelet -f`. The library stops at the first argument.
+func FlagsFirst(commands []*cli.Command, words []string) []string {
+	command, rest := Descend(commands, words)
+	if command == nil || command.SkipFlagParsing || len(command.Subcommands) > 0 && command.ArgsUsage == "" || strings.HasSuffix(command.ArgsUsage, CommandArgs) {
 		return words
 	}
 	takesValue := func(word string) bool {

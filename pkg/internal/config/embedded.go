@@ -1,0 +1,128 @@
+package config
+
+import (
+	"encoding/json"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+
+	v1 "keelson.dev/keelson/pkg/apis/config/v1"
+)
+
+// SecretMark ends each line of [Embedded.File] that is not to be shown.
+const SecretMark = " # secret"
+
+// Embedded is one node's config, as a Document describes it among those of others.
+type Embedded struct{ l *loader }
+
+// Embed lays what is a node's own over what all share. An agent takes only its own kind of keys from that, and inherits the
+// cluster's. The names of profiles and stacks are left to the build that will read them. Reserved says, by key, why it may not be given.
+func (d *Document) Embed(shared, own Value, agent bool, reserved map[string]string) Embedded {
+	load := func(sections ...Value) *loader {
+		l := newLoader(Sources{Names: Names{Any: true}, Agent: agent})
+		l.applyDefaults()
+		for _, section := range sections {
+			if !section.Unset() {
+				l.applySection(pair{name: section.name, at: section.at, value: section.expanded()}, "spec")
+			}
+		}
+		return l
+	}
+	l, ofOwn := load(shared), load(own)
+	for _, k := range l.keys {
+		if at, set := ofOwn.origins[k.name]; set && (k.scope == ofCluster || k.scope == fixed) {
+			l.fail(at, "%s is the same on every node; move it to the config that all hosts share", k.name)
+		} else if at, set := l.origins[k.name]; set && slices.Contains([]string{"nodeIP", "externalIP", "bindAddress", "advertiseAddress"}, k.name) {
+			l.fail(at, "%s differs from host to host; move it to each host's config", k.name)
+		}
+		if agent && k.scope != ofNode {
+			maps.DeleteFunc(l.origins, func(name string, _ place) bool { return name == k.name || strings.HasPrefix(name, k.name+".") })
+		}
+	}
+	if !own.Unset() {
+		l.applySection(pair{name: own.name, at: own.at, value: own.expanded()}, "spec")
+	}
+	for _, name := range slices.Sorted(maps.Keys(reserved)) {
+		if l.Given(name) {
+			l.fail(l.origins[name], "%s %s", name, reserved[name])
+		}
+	}
+	if agent {
+		// What it has left to the servers is judged with theirs.
+		l.reconcileResources()
+		l.reconcileAgent()
+	} else {
+		l.reconcile()
+		l.reconcileStacks(nil)
+	}
+	d.l.faults, d.l.Warnings = append(d.l.faults, l.faults...), append(d.l.Warnings, l.Warnings...)
+	return Embedded{l}
+}
+
+func (v Value) expanded() *node {
+	n := *v.n
+	n.items, n.pairs = nil, nil
+	if n.kind == scalarNode && v.d.Expand != nil {
+		var err error
+		if n.text, err = v.d.Expand(n.text); err != nil {
+			v.Fail("%v", err)
+		}
+	}
+	for _, item := range v.n.items {
+		n.items = append(n.items, Value{v.d, v.name, item.at, item}.expanded())
+	}
+	for _, p := range v.n.pairs {
+		p.value = Value{v.d, p.name, p.at, p.value}.expanded()
+		n.pairs = append(n.pairs, p)
+	}
+	return &n
+}
+
+// Spec has the values, with defaults.
+func (e Embedded) Spec() v1.Spec { return e.l.Spec }
+
+// Secrets returns the values of the keys that are secret, or the part of them that is.
+func (e Embedded) Secrets() (secrets []string) {
+	for _, k := range e.l.keys {
+		if !k.secret {
+			continue
+		} else if address, err := url.Parse(e.l.text(k)); err != nil || address.Host == "" {
+			secrets = append(secrets, e.l.text(k))
+		} else if password, has := address.User.Password(); has {
+			secrets = append(secrets, address.User.String(), password)
+		}
+	}
+	return secrets
+}
+
+// File is a configuration file of the keys that were given, with these three as well. Each value is on one line, which ends in SecretMark
+// if its key is secret, or may be, or if holdsSecret says so.
+func (e Embedded) File(nodeName, nodeIP, tlsSAN string, holdsSecret func(text string) bool) []byte {
+	l := Loaded{Spec: e.l.Spec, origins: maps.Clone(e.l.origins)}
+	l.Spec.NodeName, l.origins["nodeName"] = nodeName, place{}
+	if !l.Given("nodeIP") {
+		l.Spec.NodeIP, l.origins["nodeIP"] = nodeIP, place{}
+	}
+	if name, err := checkSAN(tlsSAN); err == nil && !slices.Contains(l.Spec.TLSSANs, name) {
+		l.Spec.TLSSANs, l.origins["tlsSANs"] = append(slices.Clip(l.Spec.TLSSANs), name), place{}
+	}
+	settings := slices.DeleteFunc(l.Settings(), func(s Setting) bool { return !l.Given(s.Key) })
+	for i, s := range settings {
+		if _, isChart := s.Value.(v1.Chart); isChart {
+			s.Value = l.Spec.Charts[s.path[1]]
+		} else if s.Hidden {
+			s.Value = l.text(e.l.keys[slices.IndexFunc(e.l.keys, func(k key) bool { return k.name == s.Key })])
+		}
+		text, _ := json.Marshal(s.Value) // it was made of YAML's values
+		if _, isList := s.Value.([]string); isList {
+			s.Value = json.RawMessage(text)
+		}
+		if s.Source = ""; s.Hidden || holdsSecret(string(text)) {
+			s.Source = strings.TrimPrefix(SecretMark, " # ")
+		}
+		s.Hidden = false
+		settings[i] = s
+	}
+	return yamlOf(settings)
+}

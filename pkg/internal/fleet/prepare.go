@@ -1,0 +1,130 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"keelson.dev/keelson/pkg/internal/fleet/spec"
+)
+
+const hostsBegin, hostsEnd = "# BEGIN keelson fleet", "# END keelson fleet"
+
+func (f *Fleet) findPackages(ctx context.Context, h *host) error {
+	wanted := append([]string{"missing", "nft=nftables", "mount=mount"}, h.Packages...)
+	if f.file.Binary.URL != "" {
+		wanted = append(wanted, "curl=curl")
+	}
+	text, err := h.ask(wanted...).text(ctx)
+	if h.packages = strings.Fields(text); err == nil && len(h.packages) > 0 && f.file.Offline {
+		return faultf("install them yourself, or remove `offline: true`", "it lacks these packages: %s", strings.Join(h.packages, ", "))
+	}
+	return err
+}
+
+func (f *Fleet) prepare(ctx context.Context) error {
+	return f.each(f.where(isOwed), func(h *host) error {
+		// The names may be those of a package mirror.
+		if err := f.writeHosts(ctx, h, f.hostsBlock(h)); err != nil || len(h.packages) == 0 {
+			return err
+		}
+		return f.task(h, "install "+strings.Join(h.packages, ", ")).change(func(*task) error {
+			return f.order(h, append([]string{"packages"}, h.packages...)...).with(h.proxies()).run(ctx)
+		})
+	})
+}
+
+// proxies are the node's, for what else the host fetches.
+func (h *host) proxies() map[string]string {
+	proxy, env := h.Config.Spec().Proxy, map[string]string{}
+	for name, value := range map[string]string{"http_proxy": proxy.HTTP, "https_proxy": proxy.HTTPS, "no_proxy": strings.Join(proxy.NoProxy, ",")} {
+		if value != "" {
+			env[name], env[strings.ToUpper(name)] = value, value
+		}
+	}
+	return env
+}
+
+// hostsBlock is the fleet's lines of a host's /etc/hosts. Those of a host that does not answer stay.
+func (f *Fleet) hostsBlock(h *host) (block string) {
+	for _, name := range slices.Sorted(maps.Keys(f.file.EtcHosts.Entries)) {
+		block += f.file.EtcHosts.Entries[name] + " " + name + "\n"
+	}
+	for _, other := range f.hosts {
+		switch mark := " # " + other.label + "\n"; {
+		case !f.file.EtcHosts.Nodes || other.Reset:
+		case other.conn != nil:
+			block += other.address + " " + other.name + mark
+		default:
+			for line := range strings.Lines(h.found["hosts"]) {
+				if strings.HasSuffix(line, mark) {
+					block += line
+				}
+			}
+		}
+	}
+	return block
+}
+
+// withBlock returns /etc/hosts with a block in place of the earlier one. A first line without a last one takes nothing with it.
+func withBlock(hosts, block string) string {
+	if block != "" {
+		block = hostsBegin + "\n" + block + hostsEnd + "\n"
+	}
+	before, after, ends := strings.Cut(endLine(hosts), hostsEnd+"\n")
+	if i := strings.LastIndex(before, hostsBegin+"\n"); ends && i >= 0 {
+		return before[:i] + block + after
+	}
+	return before + after + block
+}
+
+// endLine gives back the end of a file's last line, which the shell drops.
+func endLine(text string) string {
+	if text == "" || strings.HasSuffix(text, "\n") {
+		return text
+	}
+	return text + "\n"
+}
+
+func (f *Fleet) writeHosts(ctx context.Context, h *host, block string) error {
+	has := endLine(h.found["hosts"])
+	if withBlock(has, block) == has {
+		return nil
+	}
+	t := f.task(h, "write /etc/hosts")
+	t.Diff = diff(has, withBlock(has, block))
+	return t.change(func(*task) error {
+		// A hook may have changed it.
+		has, err := h.ask("content", "/etc/hosts").text(ctx)
+		if err != nil {
+			return err
+		}
+		return f.order(h, "put_hosts").of([]byte(withBlock(has, block))).run(ctx)
+	})
+}
+
+func (f *Fleet) hooks(ctx context.Context, h *host, moment spec.Moment) error {
+	env := h.proxies()
+	maps.Copy(env, map[string]string{"FLEET_NAME": f.file.Name, "FLEET_NODE": h.name, "FLEET_ROLE": string(h.Role), "FLEET_ADDRESS": h.address})
+	maps.Copy(env, h.Environment)
+	for i, command := range h.Hooks[moment] {
+		// By its number, since its text may hold a secret.
+		if err := f.task(h, fmt.Sprintf("hook %d %s", i+1, moment)).change(func(*task) error {
+			ctx, cancel := context.WithTimeoutCause(ctx, f.Timeout, faultf("end it on the host, or pass a longer --timeout", "it has not ended in %s", f.Timeout))
+			defer cancel()
+			return f.order(h, "hook", exports(env)+command).run(ctx)
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// hookPhase runs one moment's hooks on the hosts that meet all conditions.
+func (f *Fleet) hookPhase(moment spec.Moment, conditions ...func(*host) bool) phase {
+	return phase{string(moment), func(ctx context.Context) error {
+		return f.each(f.where(conditions...), func(h *host) error { return f.hooks(ctx, h, moment) })
+	}}
+}

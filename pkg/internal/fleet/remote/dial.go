@@ -1,0 +1,174 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+)
+
+const (
+	dialTimeout      = 10 * time.Second
+	handshakeTimeout = 30 * time.Second
+	keepAliveEvery   = 10 * time.Second
+	keepAliveTimeout = 30 * time.Second
+)
+
+// ErrUnreachable is in the error of a host that does not answer, or no longer does.
+var ErrUnreachable = errors.New("no connection")
+
+// Refusal is a failure that another try would not change.
+type Refusal struct {
+	Cause error
+	Fix   string
+}
+
+func (r *Refusal) Error() string { return r.Cause.Error() }
+
+// Dialer makes connections, and owns them. Hosts behind one bastion share its connection.
+type Dialer struct {
+	// AcceptNew trusts and notes the key of a host that has none among the known ones.
+	AcceptNew bool
+
+	learning sync.Mutex
+	watching sync.WaitGroup
+
+	mu       sync.Mutex
+	clients  []*ssh.Client
+	bastions map[string]*bastion
+}
+
+type bastion struct {
+	sync.Mutex
+	client *ssh.Client
+	// A failure stands for a moment, so that the hosts which wait do not each try in turn.
+	err    error
+	failed time.Time
+}
+
+// Dial connects to a host.
+func (d *Dialer) Dial(ctx context.Context, t Target) (*Conn, error) {
+	r, err := t.resolve(0)
+	if err != nil {
+		return nil, err
+	}
+	client, err := d.dial(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	return &Conn{Host: r.host, client: client, sudo: !t.NoSudo && r.user != "root", password: t.SudoPassword}, nil
+}
+
+// Close ends all connections.
+func (d *Dialer) Close() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for i := len(d.clients) - 1; i >= 0; i-- {
+		d.clients[i].Close()
+	}
+	d.watching.Wait()
+}
+
+func (d *Dialer) dial(ctx context.Context, r route) (*ssh.Client, error) {
+	verify, algorithms, err := d.verifier(r)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := d.open(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	signers, tried, done := r.signers()
+	defer done()
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	secured, channels, requests, err := ssh.NewClientConn(conn, net.JoinHostPort(r.host, r.port), &ssh.ClientConfig{
+		User: r.user, Auth: []ssh.AuthMethod{ssh.PublicKeys(signers...)}, HostKeyCallback: verify, HostKeyAlgorithms: algorithms,
+	})
+	refusal, mismatch := new(Refusal), new(ssh.AlgorithmNegotiationError)
+	switch {
+	case errors.As(err, &refusal):
+		return nil, refusal
+	case errors.As(err, &mismatch) && mismatch.What == "host key":
+		return nil, &Refusal{fmt.Errorf("the host key of %s has changed: it has none of the kinds that are known for it", r.host),
+			"somebody may be posing as the host. If you have reinstalled it, replace its key in ssh.hostKey or among the known hosts"}
+	case err != nil && (strings.Contains(err.Error(), "unable to authenticate") || strings.Contains(err.Error(), "authentication failures")):
+		return nil, &Refusal{fmt.Errorf("%s accepts none of the keys: %s", r, strings.Join(append(tried, "passwords are not supported"), "; ")),
+			"set ssh.user and ssh.key, and put that key's public half into the user's authorized_keys"}
+	case err != nil:
+		return nil, fmt.Errorf("%w to %s: %w", ErrUnreachable, r, err)
+	}
+	client := ssh.NewClient(secured, channels, requests)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.clients = append(d.clients, client)
+	ended := make(chan struct{})
+	d.watching.Go(func() { _ = client.Wait(); close(ended) })
+	d.watching.Go(func() { keepAlive(client, ended) })
+	return client, nil
+}
+
+func (d *Dialer) open(ctx context.Context, r route) (net.Conn, error) {
+	dial := new(net.Dialer).DialContext
+	if r.via != nil {
+		through, err := d.bastion(ctx, *r.via)
+		if err != nil {
+			return nil, fmt.Errorf("its bastion: %w", err)
+		}
+		dial = through.DialContext
+	}
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	conn, err := dial(ctx, "tcp", net.JoinHostPort(r.host, r.port))
+	if cause := new(net.OpError); errors.As(err, &cause) {
+		err = cause.Err
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w to %s: %w", ErrUnreachable, r, err)
+	}
+	return conn, nil
+}
+
+func (d *Dialer) bastion(ctx context.Context, r route) (*ssh.Client, error) {
+	name := ""
+	for hop := &r; hop != nil; hop = hop.via {
+		name += hop.String() + hop.hostKey + " "
+	}
+	d.mu.Lock()
+	if d.bastions == nil {
+		d.bastions = map[string]*bastion{}
+	}
+	if d.bastions[name] == nil {
+		d.bastions[name] = new(bastion)
+	}
+	b := d.bastions[name]
+	d.mu.Unlock()
+
+	b.Lock()
+	defer b.Unlock()
+	if b.client == nil && time.Since(b.failed) > time.Second/2 {
+		b.client, b.err = d.dial(ctx, r)
+		b.failed = time.Now()
+	}
+	return b.client, b.err
+}
+
+// keepAlive ends a connection whose other side has gone silent, and with it every script that runs over it.
+func keepAlive(client *ssh.Client, ended <-chan struct{}) {
+	for {
+		select {
+		case <-ended:
+			return
+		case <-time.After(keepAliveEvery):
+		}
+		silence := time.AfterFunc(keepAliveTimeout, func() { client.Close() })
+		_, _, _ = client.SendRequest("keepalive@openssh.com", true, nil) // any answer will do
+		silence.Stop()
+	}
+}

@@ -1,0 +1,140 @@
+package remote
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
+)
+
+const (
+	// shell is all that the host's login shell sees, whichever that is. It skips the line that sudo had no use for.
+	shell = `sh -c 'IFS= read -r s; case $s in ": fleet;"*) ;; *) IFS= read -r s;; esac; eval "$(printf %b "$s")"'`
+	// begun parts a script's output from what a login prints.
+	begun = "keelson-fleet-output\n"
+
+	maxErrorOutput = 8 << 10
+)
+
+// Conn is a connection to a host.
+type Conn struct {
+	// Host is the name or address that was dialled.
+	Host string
+
+	client   *ssh.Client
+	sudo     bool
+	password string
+}
+
+// Script is one for a POSIX shell.
+type Script struct {
+	Text string
+	// Input and Output may be nil.
+	Input  io.Reader
+	Output io.Writer
+	// AsUser runs it without sudo.
+	AsUser bool
+}
+
+// Exit is a script's failure.
+type Exit struct {
+	Code int
+	// Output is the end of its standard error.
+	Output string
+	// Began is false if the failure is that of sudo or of the login.
+	Began bool
+}
+
+func (e *Exit) Error() string { return fmt.Sprintf("it ended with code %d", e.Code) }
+
+// Quote makes text one word for a POSIX shell.
+func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+
+// oneLine is the inverse of printf %b.
+func oneLine(script string) string {
+	var line strings.Builder
+	for _, b := range []byte(script) {
+		if b < ' ' || b > '~' || b == '\\' {
+			fmt.Fprintf(&line, `\0%03o`, b)
+		} else {
+			line.WriteByte(b)
+		}
+	}
+	return line.String()
+}
+
+// Run runs a script. If ctx ends first, so does the connection; the script may run on.
+func (c *Conn) Run(ctx context.Context, script Script) error {
+	session, err := c.client.NewSession()
+	if err != nil {
+		return fmt.Errorf("%w any more: %w", ErrUnreachable, err)
+	}
+	defer session.Close()
+	command, lead := shell, oneLine(": fleet; printf %s "+Quote(begun)+"\n"+script.Text)+"\n"
+	switch {
+	case !c.sudo || script.AsUser:
+	case c.password == "":
+		command = "sudo -n " + shell
+	default:
+		command, lead = "sudo -S -p '' "+shell, c.password+"\n"+lead
+	}
+	if session.Stdin = strings.NewReader(lead); script.Input != nil {
+		session.Stdin = io.MultiReader(session.Stdin, script.Input)
+	}
+	output, said := &afterLogin{to: script.Output, abort: func() { c.client.Close() }}, new(tail)
+	session.Stdout, session.Stderr = output, said
+	// A host lets go of a session only when its processes have ended.
+	defer context.AfterFunc(ctx, func() { c.client.Close() })()
+	err = session.Run(command)
+
+	exit := new(ssh.ExitError)
+	switch {
+	case output.err != nil:
+		return output.err
+	case err == nil && output.began:
+		return nil
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case err == nil || errors.As(err, &exit):
+		return &Exit{exit.ExitStatus(), strings.TrimSpace(string(append(output.login, *said...))), output.began}
+	}
+	return fmt.Errorf("%w any more: %w", ErrUnreachable, err)
+}
+
+// afterLogin passes on what follows begun.
+type afterLogin struct {
+	to    io.Writer
+	abort func()
+	login tail
+	began bool
+	err   error
+}
+
+func (w *afterLogin) Write(data []byte) (int, error) {
+	rest := data
+	if !w.began {
+		if _, rest, w.began = bytes.Cut(append(w.login, data...), []byte(begun)); !w.began {
+			return w.login.Write(data)
+		}
+		w.login = nil
+	}
+	if w.to != nil && len(rest) > 0 {
+		if _, w.err = w.to.Write(rest); w.err != nil {
+			w.abort()
+		}
+	}
+	return len(data), w.err
+}
+
+// tail keeps the end of what is written to it.
+type tail []byte
+
+func (t *tail) Write(data []byte) (int, error) {
+	*t = append(*t, data...)
+	*t = (*t)[max(len(*t)-maxErrorOutput, 0):]
+	return len(data), nil
+}

@@ -1,0 +1,185 @@
+// Package remote runs shell scripts as root on hosts that it reaches by SSH. A script travels on standard input, so
+// nothing of it is in a process list. It reads the user's SSH config, keys and known hosts, and writes only the last.
+package remote
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"os/user"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/kevinburke/ssh_config"
+
+	"keelson.dev/keelson/pkg/internal/config"
+)
+
+// NoConfig as a Target's Config leaves the user's SSH config unread.
+const NoConfig = "none"
+
+const maxJumps = 4
+
+// Target says how to reach a host. What it leaves empty comes from the SSH config, or has OpenSSH's default.
+type Target struct {
+	Address, User string
+	Port          int
+	Key           string
+	NoAgent       bool
+	// HostKey, as in authorized_keys, takes the place of the known hosts.
+	HostKey            string
+	Config, KnownHosts string
+	Bastion            *Target
+	NoSudo             bool
+	SudoPassword       string
+}
+
+// ParseTarget reads [USER@]HOST[:PORT].
+func ParseTarget(text string) (Target, error) {
+	t := Target{Address: strings.TrimPrefix(text, "ssh://")}
+	if i := strings.LastIndex(t.Address, "@"); i >= 0 {
+		t.User, t.Address = t.Address[:i], t.Address[i+1:]
+	}
+	if host, port, err := net.SplitHostPort(t.Address); err == nil {
+		if t.Port, _ = strconv.Atoi(port); t.Port < 1 || t.Port > 65535 {
+			return t, errors.New("has no port from 1 to 65535 after its ':'")
+		}
+		t.Address = host
+	}
+	t.Address = strings.Trim(t.Address, "[]")
+	_, err := CheckAddress(t.Address)
+	return t, err
+}
+
+// CheckAddress accepts an IP address, a DNS name or an alias of the SSH config.
+func CheckAddress(text string) (string, error) {
+	isName := text != "" && strings.Trim(strings.ToLower(text), "abcdefghijklmnopqrstuvwxyz0123456789._-") == ""
+	if !isName && net.ParseIP(text) == nil {
+		return "", errors.New("is not an IP address or a name; write it without user, port or scheme")
+	}
+	return text, nil
+}
+
+// route is a Target with nothing left to look up.
+type route struct {
+	host, port, user string
+	// keyName is the host and port under which its key is known.
+	keyName, hostKey string
+	knownHosts       []string
+	acceptNew        bool
+	// keys are named by the user if onlyKeys is set, and otherwise may be missing.
+	keys     []string
+	onlyKeys bool
+	agent    string
+	via      *route
+}
+
+func (r route) String() string { return r.user + "@" + net.JoinHostPort(r.host, r.port) }
+
+// Home resolves a leading "~".
+func Home(path string) string {
+	if home, err := os.UserHomeDir(); err == nil && (strings.HasPrefix(path, "~/") || strings.HasPrefix(path, `~\`)) {
+		return filepath.Join(home, path[2:])
+	}
+	return path
+}
+
+func readConfig(path string) (*ssh_config.Config, error) {
+	if _, err := os.Stat(Home(cmp.Or(path, "~/.ssh/config"))); path == NoConfig || path == "" && errors.Is(err, fs.ErrNotExist) {
+		return ssh_config.DecodeBytes(nil)
+	}
+	path = Home(cmp.Or(path, "~/.ssh/config"))
+	text, err := config.ReadText(path)
+	if err != nil {
+		return nil, err
+	}
+	parsed, err := ssh_config.DecodeBytes([]byte(text))
+	if err != nil {
+		return nil, fmt.Errorf(`%s: %w; name a simpler file as ssh.config, or write "config: %s" there`, path, err, NoConfig)
+	}
+	return parsed, nil
+}
+
+func (t Target) resolve(jumps int) (route, error) {
+	settings, err := readConfig(t.Config)
+	if err != nil {
+		return route{}, err
+	}
+	get := func(key string) string {
+		value, _ := settings.Get(t.Address, key) // it fails only on what it has refused to parse
+		return value
+	}
+	local := ""
+	if current, err := user.Current(); err == nil {
+		local = current.Username[strings.LastIndex(current.Username, `\`)+1:]
+	}
+	r := route{
+		host: strings.ReplaceAll(cmp.Or(get("HostName"), t.Address), "%h", t.Address), user: cmp.Or(t.User, get("User"), local),
+		port: cmp.Or(get("Port"), "22"), hostKey: t.HostKey, acceptNew: strings.EqualFold(get("StrictHostKeyChecking"), "accept-new"),
+	}
+	if t.Port != 0 {
+		r.port = strconv.Itoa(t.Port)
+	}
+	tokens := strings.NewReplacer("%%", "%", "%d", "~", "%h", r.host, "%n", t.Address, "%p", r.port, "%r", r.user, "%u", local)
+	path := func(text string) string { return Home(tokens.Replace(strings.Trim(text, `"`))) }
+
+	if r.keyName = net.JoinHostPort(strings.ToLower(r.host), r.port); get("HostKeyAlias") != "" {
+		r.keyName = net.JoinHostPort(get("HostKeyAlias"), "22")
+	}
+	if r.knownHosts = []string{t.KnownHosts}; t.KnownHosts == "" {
+		r.knownHosts = nil
+		for _, file := range append(strings.Fields(cmp.Or(get("UserKnownHostsFile"), "~/.ssh/known_hosts")), "/etc/ssh/ssh_known_hosts") {
+			r.knownHosts = append(r.knownHosts, path(file))
+		}
+	}
+	identities, _ := settings.GetAll(t.Address, "IdentityFile")
+	if len(identities) == 0 {
+		identities = []string{"~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa"}
+	}
+	for _, file := range identities {
+		r.keys = append(r.keys, path(file))
+	}
+	if r.onlyKeys = strings.EqualFold(get("IdentitiesOnly"), "yes"); t.Key != "" {
+		r.keys, r.onlyKeys = []string{t.Key}, true
+	}
+	if socket := get("IdentityAgent"); !t.NoAgent && socket != "none" {
+		if r.agent = path(os.ExpandEnv(socket)); socket == "" || socket == "SSH_AUTH_SOCK" {
+			r.agent = defaultAgent()
+		}
+	}
+
+	bastion, err := t.jump(get("ProxyJump"), get("ProxyCommand"))
+	if bastion == nil || err != nil {
+		return r, err
+	} else if jumps == maxJumps {
+		return r, fmt.Errorf("more than %d bastions lead to %s; see that ProxyJump in the SSH config does not apply to the bastion itself", maxJumps, t.Address)
+	}
+	via, err := bastion.resolve(jumps + 1)
+	r.via = &via
+	return r, err
+}
+
+// jump returns the host through which this one is reached, if there is one.
+func (t Target) jump(proxyJump, proxyCommand string) (last *Target, err error) {
+	switch {
+	case t.Bastion != nil:
+		return t.Bastion, nil
+	case proxyJump == "" && proxyCommand != "" && proxyCommand != "none":
+		return nil, fmt.Errorf("the SSH config has a ProxyCommand for %s, which is not supported; use ProxyJump, or ssh.bastion", t.Address)
+	case proxyJump == "" || proxyJump == "none":
+		return nil, nil
+	}
+	for hop := range strings.SplitSeq(proxyJump, ",") {
+		next, err := ParseTarget(strings.TrimSpace(hop))
+		if err != nil {
+			return nil, fmt.Errorf("ProxyJump %q in the SSH config %w", hop, err)
+		}
+		next.Config, next.KnownHosts, next.NoAgent, next.Bastion = t.Config, t.KnownHosts, t.NoAgent, last
+		last = &next
+	}
+	return last, nil
+}

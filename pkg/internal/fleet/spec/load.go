@@ -1,0 +1,123 @@
+package spec
+
+import (
+	"cmp"
+	"errors"
+	"net/url"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	v1 "keelson.dev/keelson/pkg/apis/config/v1"
+	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/config"
+	"keelson.dev/keelson/pkg/internal/fleet/remote"
+)
+
+// fields are the values of a mapping, by key.
+type fields = map[string]config.Value
+
+type loader struct {
+	File
+	config.Document
+	dir string
+}
+
+// Load reads a file, with the variables that lookup gives. Its error is a [*config.Error], which may hold what the result has in Secrets.
+func Load(path string, lookup func(name string) (string, bool)) (*File, error) {
+	l := &loader{dir: filepath.Dir(path)}
+	l.Expand = func(text string) (string, error) {
+		return expand(text, func(name string) (string, bool) {
+			value, set := lookup(name)
+			if isSecret(name, value) {
+				l.Secrets = append(l.Secrets, value)
+			}
+			return value, set
+		})
+	}
+	err := l.Read(path, l.read)
+	l.File.Warnings = l.Document.Warnings()
+	return &l.File, err
+}
+
+func (l *loader) read(root config.Value) {
+	if !root.IsMapping() {
+		root.Fail("does not describe a fleet; `keelson fleet init` writes one")
+		return
+	} else if strings.HasPrefix(root.Get("apiVersion").Literal(), "k0sctl.") {
+		root.Fail("is k0sctl's; `keelson fleet convert` makes one of ours from it")
+		return
+	}
+	top := root.Fields("apiVersion", "kind", "metadata", "spec")
+	top["apiVersion"].Required(v1.APIVersion, config.OneOf("version of this file", v1.APIVersion))
+	top["kind"].Required(Kind, config.OneOf("kind of this file", Kind))
+	l.Name = cmp.Or(top["metadata"].Fields("name")["name"].Checked(config.NodeName), "keelson")
+
+	all := top["spec"].Fields(append([]string{"hosts", "version", "binary", "offline", "smokeTest", "concurrency", "upgrade", "etcHosts"}, sharedKeys()...)...)
+	l.Version = all["version"].Checked(matching(`v\d+\.\d+\.\d+(-[0-9A-Za-z.]+)?`, "is not a version; write one such as v0.2.0"))
+	l.readBinary(all["binary"])
+	l.Offline, l.SmokeTest, l.Concurrency = all["offline"].Bool(false), all["smokeTest"].Bool(true), all["concurrency"].Int(16, 500)
+	upgrade := all["upgrade"].Fields("batch", "drain", "drainTimeout")
+	l.Upgrade = Upgrade{upgrade["batch"].Int(1, 500), upgrade["drain"].Bool(true), config.Duration(cmp.Or(upgrade["drainTimeout"].Checked(config.TimeWithin("1s", "1d")), "10m"))}
+	l.readEtcHosts(all["etcHosts"])
+
+	taken := map[string]string{}
+	for _, item := range all["hosts"].Items() {
+		l.Hosts = append(l.Hosts, l.readHost(item, all, taken))
+	}
+	if !slices.ContainsFunc(l.Hosts, func(h Host) bool { return h.Role != cluster.Agent && !h.Reset }) {
+		all["hosts"].Fail("has no server that stays; give a host the role server. `keelson fleet reset` deletes a whole cluster")
+	}
+}
+
+func matching(pattern, otherwise string) func(string) (string, error) {
+	form := regexp.MustCompile("^(?:" + pattern + ")$")
+	return func(text string) (string, error) {
+		if !form.MatchString(text) {
+			return "", errors.New(otherwise)
+		}
+		return text, nil
+	}
+}
+
+// local reads the path of a file on this side, from the directory of the description.
+func (l *loader) local(v config.Value) string {
+	path := remote.Home(v.Text())
+	if path == "" || filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(l.dir, path)
+}
+
+func (l *loader) readBinary(v config.Value) {
+	given := v.Fields("file", "url", "sha256")
+	l.Binary = Binary{At: v.At(), File: l.local(given["file"]), URL: given["url"].Text(), SHA256: map[string]string{}}
+	if address, err := url.Parse(l.Binary.URL); l.Binary.URL != "" && (err != nil || address.Host == "" || address.Scheme != "https" && address.Scheme != "http") {
+		given["url"].Fail("is not a URL; write one that starts with https://")
+	} else if password, has := address.User.Password(); has || address.RawQuery != "" {
+		l.Secrets = append(l.Secrets, password, address.RawQuery)
+	}
+	for arch, sum := range given["sha256"].Fields("amd64", "arm64") {
+		l.Binary.SHA256[arch] = strings.ToLower(sum.Checked(matching(`[0-9a-fA-F]{64}`, "is not a checksum; give the 64 digits that sha256sum prints")))
+	}
+	switch source := l.Binary.File + l.Binary.URL; {
+	case l.Binary.File != "" && l.Binary.URL != "":
+		v.Fail("has both file and url; keep one of them")
+	case source == "" && !given["sha256"].Unset():
+		given["sha256"].Fail("needs file or url beside it; add one of them")
+	case l.Version == "" && strings.Contains(source, "{version}"):
+		v.Fail("has {version} in it; add the key version under spec")
+	}
+}
+
+func (l *loader) readEtcHosts(v config.Value) {
+	given := v.Fields("nodes", "entries")
+	l.EtcHosts = EtcHosts{given["nodes"].Bool(false), map[string]string{}}
+	for _, entry := range given["entries"].Entries() {
+		if _, err := matching(`[A-Za-z0-9_][A-Za-z0-9._-]*`, "")(entry.Name()); err != nil {
+			v.Fail(`has an entry that does not start with a host's name; write "NAME: ADDRESS" lines`)
+		}
+		l.EtcHosts.Entries[entry.Name()] = entry.Required("10.0.0.5", anyAddress)
+	}
+}

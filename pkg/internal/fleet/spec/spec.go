@@ -1,0 +1,102 @@
+// Package spec owns the file that describes a fleet: it reads one, and writes one from addresses or from k0sctl's. It touches no host.
+package spec
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/config"
+	"keelson.dev/keelson/pkg/internal/fleet/remote"
+)
+
+// Kind is that of the file.
+const Kind = "Fleet"
+
+// File is a valid description.
+type File struct {
+	Name string
+	// Version may be empty.
+	Version            string
+	Binary             Binary
+	Offline, SmokeTest bool
+	Concurrency        int
+	Upgrade            Upgrade
+	EtcHosts           EtcHosts
+	Hosts              []Host
+	// Secrets are the values that no output may show.
+	Secrets  []string
+	Warnings []string
+}
+
+// Binary says where the keelson file comes from: File, URL or neither.
+type Binary struct {
+	At, File, URL string
+	// SHA256 is by architecture.
+	SHA256 map[string]string
+}
+
+// Source returns the path or URL for an architecture.
+func (f *File) Source(arch string) string {
+	return strings.NewReplacer("{version}", f.Version, "{arch}", arch).Replace(cmp.Or(f.Binary.File, f.Binary.URL))
+}
+
+// Upgrade says how agents are upgraded.
+type Upgrade struct {
+	Batch        int
+	Drain        bool
+	DrainTimeout time.Duration
+}
+
+// EtcHosts is what every host has in /etc/hosts.
+type EtcHosts struct {
+	Nodes bool
+	// Entries are addresses, by name.
+	Entries map[string]string
+}
+
+// Host is one host, with all that it shares with the others.
+type Host struct {
+	// At is its file and line.
+	At string
+	// Name and InternalAddress may be empty.
+	Name, InternalAddress string
+	Role                  cluster.Role
+	Reset                 bool
+	SSH                   remote.Target
+	Config                config.Embedded
+	Packages              []string
+	Files                 []Upload
+	Hooks                 map[Moment][]string
+	Environment           map[string]string
+}
+
+// Label is how a host is called in output.
+func (h Host) Label() string { return cmp.Or(h.Name, h.SSH.Address) }
+
+// Upload is a file, or a directory of them, for a host.
+type Upload struct {
+	At string
+	// Source is a local path. Without one, the file has Content.
+	Source, Content string
+	// Mode is in octal, without leading zeros.
+	Target, Owner, Mode string
+}
+
+// Moment is when a hook runs, such as "before apply".
+type Moment string
+
+// The actions that have hooks.
+const (
+	Apply     = "apply"
+	Upgrading = "upgrade"
+	Backup    = "backup"
+	Reset     = "reset"
+)
+
+// Before is the moment before an action.
+func Before(action string) Moment { return Moment("before " + action) }
+
+// After is the moment after an action has succeeded.
+func After(action string) Moment { return Moment("after " + action) }

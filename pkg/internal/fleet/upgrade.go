@@ -1,0 +1,150 @@
+package fleet
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"keelson.dev/keelson/pkg/internal/fleet/spec"
+	"keelson.dev/keelson/pkg/internal/health"
+)
+
+func needsUpgrade(h *host) bool {
+	return isKept(h) && isMember(h) && (lacksBuild(h) || h.notes.Upgrading)
+}
+
+func (f *Fleet) upgradeServers(ctx context.Context) error {
+	if err := inBatches(f.where(needsUpgrade, isServer), 1, func(h *host) error { return f.upgrade(ctx, h, nil) }); err != nil {
+		return err
+	}
+	return f.commit(ctx)
+}
+
+func (f *Fleet) upgradeAgents(ctx context.Context) error {
+	server := f.via()
+	return inBatches(f.where(needsUpgrade, isAgent), f.file.Upgrade.Batch, func(h *host) error { return f.upgrade(ctx, h, server) })
+}
+
+// upgrade drains the host through a server, if it is given one.
+func (f *Fleet) upgrade(ctx context.Context, h, server *host) error {
+	return steps(
+		func() error { return f.awaitSpare(ctx, h) },
+		func() error { return f.hooks(ctx, h, spec.Before(spec.Upgrading)) },
+		func() error { return f.drain(ctx, h, server) },
+		func() error { return f.task(h, "upgrade").change(func(t *task) error { return f.move(ctx, t, h) }) },
+		func() error { return f.uncordon(ctx, h, server) },
+		func() error { return f.hooks(ctx, h, spec.After(spec.Upgrading)) },
+		func() error {
+			if h.runs = h.wants; f.DryRun {
+				return nil
+			}
+			return f.task(h, "note the upgrade").look(func(*task) error { return f.note(ctx, h, func(n *notes) { n.Upgrading = false }) })
+		})
+}
+
+func (f *Fleet) move(ctx context.Context, t *task, h *host) error {
+	// A build that an earlier run has left on trial is seen to its end first.
+	if err := f.await(ctx, t, h, func(s health.Status) bool { return s.Phase == health.Running }); err != nil {
+		return err
+	}
+	direction := "on"
+	if h.goesBack() && h.status.Build != h.wants.Build {
+		direction = "back"
+	}
+	// Longer than the node takes to give a build up.
+	if err := f.order(h, "upgrade", h.dataDir(), h.wants.Build, direction, (3 * f.Timeout).String()).run(ctx); err != nil {
+		return err
+	} else if err := f.await(ctx, t, h, healthy); err != nil {
+		return err
+	} else if h.status.Build != h.wants.Build {
+		return faultf("see `keelson logs` on the host", "it runs the build %s, and not %s", h.status.Build, h.wants.Build)
+	}
+	t.Message = h.runs.Version + " -> " + h.wants.Version
+	return nil
+}
+
+func (f *Fleet) drain(ctx context.Context, h, server *host) error {
+	if server == nil || !f.file.Upgrade.Drain || !lacksBuild(h) {
+		return nil
+	}
+	return f.task(h, "drain").change(func(*task) error {
+		// One that somebody else has cordoned stays so.
+		if m, _ := f.member(h.name); !m.Cordoned {
+			if err := f.note(ctx, h, func(n *notes) { n.Cordoned = true }); err != nil {
+				return err
+			}
+		}
+		words := []string{"keelson", "node", "drain", h.name, "--yes", "--delete-empty-dir-data", "--timeout", f.file.Upgrade.DrainTimeout.String()}
+		if f.Force {
+			words = append(words, "--force")
+		}
+		err := f.order(server, words...).run(ctx)
+		if hasFailed(err) && f.Force {
+			f.task(h, "drain").warn(err)
+			return nil
+		} else if hasFailed(err) {
+			return &fault{"its pods have not all gone, and it stays cordoned", outputOf(err), "apply again when they can go; or set upgrade.drain to false, or pass --force"}
+		}
+		return err
+	})
+}
+
+func (f *Fleet) uncordon(ctx context.Context, h, server *host) error {
+	if !h.notes.Cordoned {
+		return nil
+	}
+	return f.task(h, "uncordon").change(func(t *task) error {
+		if _, err := f.onCluster(ctx, t, server, "node", "uncordon", h.name); err != nil {
+			return err
+		}
+		return f.note(ctx, h, func(n *notes) { n.Cordoned = false })
+	})
+}
+
+// commit takes the second step of a minor upgrade, once every server has taken the first.
+func (f *Fleet) commit(ctx context.Context) error {
+	server, servers := f.via(), f.where(isOwed, isMember, isServer)
+	if len(servers) == 0 || f.DryRun {
+		return nil
+	}
+	var progress struct {
+		Nodes []struct {
+			Name, Role string
+			Runs       struct{ ID, Kubernetes, Held string }
+		}
+	}
+	if err := f.task(server, "list the builds").look(func(t *task) error {
+		// A server tells the cluster of its build a moment after it is healthy.
+		return t.persist(ctx, 15, func(err error) bool { return !isUnreachable(err) }, func() error {
+			err := server.ask("keelson", "upgrade", "status", "-o", "json").decode(ctx, &progress)
+			for _, n := range progress.Nodes {
+				if slices.ContainsFunc(servers, func(h *host) bool { return h.name == n.Name && h.runs.Build != n.Runs.ID }) {
+					return faultf("", "the cluster has not heard of the build of %s", n.Name)
+				}
+			}
+			return err
+		})
+	}); err != nil {
+		return err
+	}
+	var held, behind []string
+	for _, n := range progress.Nodes {
+		if n.Runs.Held != "" {
+			held = append(held, n.Name)
+		} else if n.Role == "server" && n.Runs.Kubernetes != servers[0].runs.Kubernetes {
+			behind = append(behind, n.Name)
+		}
+	}
+	if len(held) > 0 && len(behind) > 0 {
+		f.task(nil, "commit the upgrade").warn(faultf("apply without --limit", "it waits for %s", strings.Join(behind, ", ")))
+		return nil
+	}
+	return inBatches(f.where(isKept, func(h *host) bool { return slices.Contains(held, h.name) }), 1, func(h *host) error {
+		return steps(func() error { return f.awaitSpare(ctx, h) }, func() error {
+			return f.task(h, "commit the upgrade").change(func(t *task) error {
+				_, err := f.onCluster(ctx, t, h, "upgrade", "commit", "--yes", "--timeout", f.Timeout.String())
+				return err
+			})
+		})
+	})
+}
