@@ -18,7 +18,7 @@ linters:
       rules:
         base:
           files:
-            - "**/pkg/internal/{account,balancer,cluster,config,durable,health,host,image,inits,layout,manifest,mirror,payload,pki,process,profile,ration,supervise,thrift,token,version}/**"
+            - "**/pkg/internal/{account,balancer,cluster,cmdline,config,durable,health,host,image,inits,layout,manifest,mirror,override,payload,pki,process,profile,ration,supervise,thrift,token,version}/**"
           list-mode: lax
           deny:
             - pkg: keelson.dev/keelson/pkg
@@ -36,10 +36,12 @@ linters:
             - keelson.dev/keelson/pkg/internal/layout
             - keelson.dev/keelson/pkg/internal/manifest
             - keelson.dev/keelson/pkg/internal/mirror
+            - keelson.dev/keelson/pkg/internal/override
             - keelson.dev/keelson/pkg/internal/payload
             - keelson.dev/keelson/pkg/internal/pki
             - keelson.dev/keelson/pkg/internal/process
             - keelson.dev/keelson/pkg/internal/profile
+            - keelson.dev/keelson/pkg/internal/ration
             - keelson.dev/keelson/pkg/internal/supervise
             - keelson.dev/keelson/pkg/internal/thrift
             - keelson.dev/keelson/pkg/internal/token
@@ -63,6 +65,7 @@ linters:
             - keelson.dev/keelson/pkg/internal/layout
             - keelson.dev/keelson/pkg/internal/manifest
             - keelson.dev/keelson/pkg/internal/mirror
+            - keelson.dev/keelson/pkg/internal/override
             - keelson.dev/keelson/pkg/internal/pki
             - keelson.dev/keelson/pkg/internal/profile
             - keelson.dev/keelson/pkg/internal/version
@@ -70,10 +73,22 @@ linters:
           files: ["**/pkg/internal/**", "!**/pkg/internal/{node,command}/**"]
           list-mode: lax
           deny:
-            - pkg: keelson.dev/keelson/pkg/internal/node
+            - pkg: keelson.dev/keelson/pkg/internal/node$
               desc: only commands compose a node
             - pkg: keelson.dev/keelson/pkg/internal/command
               desc: only pkg/cli imports the commands
+        fleet:
+          files: ["**/pkg/internal/{cmdline,config,fleet}/**", "!$test"]
+          list-mode: lax
+          deny:
+            - pkg: k8s.io/client-go
+              desc: &small the fleet's tool is to stay small, and to build for any system
+            - pkg: keelson.dev/keelson/pkg/internal/manifest
+              desc: *small
+            - pkg: keelson.dev/keelson/pkg/internal/profile
+              desc: *small
+            - pkg: golang.org/x/sys/unix
+              desc: *small
         node:
           files: ["**/pkg/internal/node/**"]
           list-mode: lax
@@ -81,7 +96,7 @@ linters:
             - pkg: keelson.dev/keelson/pkg/internal/command
               desc: only pkg/cli imports the commands
         upstream:
-          files: ["$all", "!**/pkg/cli/cli.go", "!**/pkg/cli/example_test.go", "!**/tests/{acme,faulty}/main.go", "!**/cmd/keelson/main.go", "!**/pkg/internal/upstream/*.go"]
+          files: ["$all", "!**/pkg/cli/cli.go", "!**/pkg/cli/example_test.go", "!**/tests/{acme,faulty}/main.go", "!**/cmd/keelson/main.go", "!**/pkg/internal/upstream/**"]
           list-mode: lax
           deny:
             - pkg: keelson.dev/keelson/pkg/internal/upstream

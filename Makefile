@@ -33,7 +33,7 @@ PAYLOAD_STAMPS = $(CONTAINERD_STAMP) \
 	-X sigs.k8s.io/cri-tools/pkg/version.Version=$(call version,sigs.k8s.io/cri-tools)
 
 .NOTPARALLEL:
-.PHONY: build modules payload release demo downstream run test test-unit test-api test-e2e test-extended test-power-cuts test-servers test-day-two soak specs conformance test-conformance test-network-policy test-vip test-cilium test-ingress test-dashboard screenshot test-vm test-release bench bench-scale bench-churn bench-dashboard baseline generate lint clean
+.PHONY: build modules payload release fleet demo downstream run test test-unit test-api test-e2e test-extended test-power-cuts test-servers test-day-two soak specs conformance test-conformance test-network-policy test-vip test-cilium test-ingress test-dashboard screenshot test-fleet test-fleet-vm test-vm test-release bench bench-scale bench-churn bench-dashboard baseline generate lint clean
 
 ## build: bin/keelson, with its payload; for another ARCH, bin/keelson-ARCH
 build: payload
@@ -71,6 +71,12 @@ release:
 	go build -o $(OUT)/ ./pkg/internal/programs/inventory
 	go build -C scripts/packager -ldflags '-s -w' -o ../../$(OUT)/ github.com/goreleaser/nfpm/v2/cmd/nfpm
 	scripts/release.sh '$(DIST)' '$(VERSION)' $(OUT) bin/keelson $(foreach arch,$(ARCHES),$(arch)=bin/keelson$(filter-out -$(NATIVE),-$(arch)))
+
+## fleet: bin/keelson-fleet-OS-ARCH, which is `keelson fleet` alone, for each of SYSTEMS
+SYSTEMS := darwin-arm64 darwin-amd64 windows-amd64 linux-amd64
+build_fleet = go build -ldflags '-s -w -X main.version=$(VERSION)' -o $(1) ./pkg/internal/programs/fleet
+fleet:
+	for system in $(SYSTEMS); do (export GOOS=$${system%-*} GOARCH=$${system#*-}; $(call build_fleet,bin/keelson-fleet-$$system$$(go env GOEXE))) || exit; done
 
 demo:
 	go build -ldflags '-s -w' -o $(OUT)/demo ./cmd/demo
@@ -180,6 +186,19 @@ screenshot: build demo
 	@scripts/packages.sh browser
 	$(call suite,dashboard,SCREENSHOT='$(CURDIR)/docs/dashboard.png' PATH="$$PATH",-test.run TestScreenshot)
 
+## test-fleet: `keelson fleet` against sandbox hosts that run OpenSSH, and then against a guest with systemd
+test-fleet: fleet build demo
+	@scripts/packages.sh ssh
+	$(call build_fleet,$(OUT)/keelson-fleet)
+	$(MAKE) build VERSION=v99.0.0 PARTS=$(OUT)/next-parts PAYLOAD=$(PAYLOAD) FILE=$(OUT)/next-keelson
+	$(call suite,fleet,SEED=$(SEED),-test.timeout 90m -test.run '$(RUN)')
+	$(if $(RUN),,$(MAKE) test-fleet-vm)
+
+test-fleet-vm: build
+	@scripts/packages.sh vm
+	$(SUDO) scripts/vm-image.sh $(OUT)/vm
+	$(call suite,guest,VM_IMAGE='$(CURDIR)/$(OUT)/vm',-test.timeout 120m -test.run TestFleet)
+
 ## test-vm: whole hosts under QEMU, with systemd, cgroup v2, SELinux and AppArmor; a container too, if IMAGE names an archive of the Dockerfile's
 test-vm: demo
 	@scripts/packages.sh vm
@@ -224,7 +243,7 @@ generate:
 ## lint: go vet, golangci-lint, shellcheck and tsc
 lint: $(WEB)/node_modules
 	@scripts/packages.sh lint
-	shellcheck .ci/run scripts/*.sh packaging/*/*.sh tests/bench/baseline/*.sh pkg/internal/command/completion/keelson.bash
+	shellcheck .ci/run scripts/*.sh packaging/*/*.sh tests/bench/baseline/*.sh pkg/internal/command/completion/keelson.bash pkg/internal/fleet/host.sh
 	$(WEB)/node_modules/.bin/tsc -p $(WEB)
 	go mod tidy -diff
 	go vet ./...

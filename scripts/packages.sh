@@ -1,5 +1,5 @@
 #!/bin/sh
-# Makes sure that the system packages for one purpose are there: packages.sh build|web|cross|release|test-release|run|lint|browser|cilium|disks|specs|vm
+# Makes sure that the system packages for one purpose are there: packages.sh build|web|cross|release|test-release|run|lint|browser|cilium|disks|specs|ssh|vm
 # As root it installs what is missing. Otherwise it prints the command and fails.
 set -eu
 PATH=$PATH:/usr/sbin:/sbin
@@ -78,6 +78,11 @@ specs)
 	need mmdebstrap mmdebstrap command -v mmdebstrap
 	need debian-archive-keyring debian-keyring test -f /usr/share/keyrings/debian-archive-keyring.gpg
 	;;
+ssh)
+	need openssh-server openssh-server command -v sshd
+	need openssh-client openssh-clients command -v ssh
+	need sudo sudo command -v sudo
+	;;
 vm)
 	need qemu-system-x86 qemu-system-x86-core command -v qemu-system-x86_64
 	need qemu-utils qemu-img command -v qemu-img
@@ -87,7 +92,7 @@ vm)
 	need openssh-client openssh-clients command -v ssh
 	;;
 *)
-	echo "usage: $0 build|web|cross|release|test-release|run|lint|browser|cilium|disks|specs|vm" >&2
+	echo "usage: $0 build|web|cross|release|test-release|run|lint|browser|cilium|disks|specs|ssh|vm" >&2
 	exit 2
 	;;
 esac

@@ -53,7 +53,7 @@ func TestExtendedAnotherBuild(t *testing.T) {
 	h.AwaitHealthy()
 	h.DeployDemo()
 	first := h.buildOf("keelson")
-	before := h.identities()
+	before := h.Identities()
 
 	replaceWith := func(h host, file, wantBuild string) {
 		h.end("TERM", pid)
@@ -64,10 +64,10 @@ func TestExtendedAnotherBuild(t *testing.T) {
 		h.Equal("the supervisor's process id", status.PID, pid)
 		h.Equal("the committed build", h.buildOf("/var/lib/keelson/bin/keelson"), wantBuild)
 		for _, name := range children() {
-			h.Contains(h.Run("readlink", "/proc/"+h.identities()[name]+"/exe"), "/versions/"+wantBuild+"/")
+			h.Contains(h.Run("readlink", "/proc/"+h.Identities()[name]+"/exe"), "/versions/"+wantBuild+"/")
 		}
 		h.AwaitDemo()
-		for name, id := range h.identities() {
+		for name, id := range h.Identities() {
 			if strings.HasPrefix(name, "demo-") || strings.HasPrefix(name, "client-") {
 				h.Equal("the container of "+name, id, before[name])
 			}

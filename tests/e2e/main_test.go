@@ -2,12 +2,9 @@
 package e2e
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -131,48 +128,6 @@ func (h host) powerCycle() {
 	h.T.Helper()
 	h.Must(h.Do("cut"))
 	h.Must(h.box.Up())
-}
-
-// identities names every running container and child: by what it is, its id.
-func (h host) identities() map[string]string {
-	h.T.Helper()
-	ids := map[string]string{}
-	for _, c := range h.Status().Components {
-		if c.PID != 0 {
-			ids[c.Name] = strconv.Itoa(c.PID)
-		}
-	}
-	var list struct {
-		Containers []struct {
-			ID     string
-			Labels map[string]string
-		}
-	}
-	h.Must(json.Unmarshal([]byte(h.Run("keelson", "crictl", "ps", "-o", "json")), &list))
-	for _, c := range list.Containers {
-		// A healthy node does not wait for metrics-server.
-		if pod := c.Labels["io.kubernetes.pod.name"]; !strings.HasPrefix(pod, "metrics-server-") {
-			ids[strings.TrimSuffix(pod, "-"+h.Name)] = c.ID
-		}
-	}
-	return ids
-}
-
-// restarted checks that exactly these things have another identity than before.
-func (h host) restarted(before map[string]string, want ...string) {
-	h.T.Helper()
-	after := h.identities()
-	all := maps.Clone(before)
-	maps.Copy(all, after)
-	var changed []string
-	for _, name := range slices.Sorted(maps.Keys(all)) {
-		if before[name] != after[name] {
-			changed = append(changed, name)
-		}
-	}
-	if slices.Sort(want); !slices.Equal(changed, want) {
-		h.T.Errorf("restarted: %q, want %q\nbefore: %v\nafter: %v", changed, want, before, after)
-	}
 }
 
 func (h host) problems(code string) (messages []string) {

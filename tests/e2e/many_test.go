@@ -45,7 +45,7 @@ func TestManyNodes(t *testing.T) {
 	h.step("a default-deny policy blocks, and a rule opens", func(h host) { h.checkPolicy(hosts[3], hosts[1], hosts[4]) })
 	h.step("killing an agent's supervisor disturbs no pod and no API call", func(h host) {
 		agent := hosts[3].in(h.T)
-		before, stop := agent.identities(), hammer(agent, localBalancer, "kubelet.conf", "/api/v1/nodes/host4")
+		before, stop := agent.Identities(), hammer(agent, localBalancer, "kubelet.conf", "/api/v1/nodes/host4")
 		agent.end("KILL", agent.Status().PID)
 		h.checkPodsReach(hosts[4], agent)
 		agent.Contains(agent.Fails(1, "keelson", "status"), "start it with `keelson agent`")
@@ -53,7 +53,7 @@ func TestManyNodes(t *testing.T) {
 		agent.restart("agent")
 		agent.AwaitHealthy()
 		stop()
-		agent.restarted(before)
+		agent.Restarted(before)
 	})
 	h.step("an agent gets nothing but its own", func(h host) { checkAgentLimits(h, hosts[3].in(h.T)) })
 	h.step("a removed agent is locked out, and its successor is not", func(h host) { checkRemoval(h.within(hosts[:3]), hosts[4].in(h.T)) })

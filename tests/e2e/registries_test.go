@@ -84,12 +84,12 @@ configs:
 	}
 	change := func(h host, registries, spec string, restarts ...string) {
 		h.T.Helper()
-		before := h.identities()
+		before := h.Identities()
 		h.write(file, registries)
 		h.configure(spec)
 		h.reload()
 		h.AwaitHealthy()
-		h.restarted(before, restarts...)
+		h.Restarted(before, restarts...)
 	}
 
 	h.step("a pod's image comes from a mirror, with a rewrite and a password", func(h host) {
@@ -124,12 +124,12 @@ configs:
 		}
 		h.Prints("didn't provide a certificate", "keelson", "logs", "registry-relay")
 
-		before := h.identities()
+		before := h.Identities()
 		h.end("KILL", h.Status().PID)
 		pulls(h, origin.Host+"/team/alone:1", mirror.push(h, "copies/alone"))
 		h.StartServer()
 		h.AwaitHealthy()
-		h.restarted(before)
+		h.Restarted(before)
 	})
 	h.step("without fallback the registry is not asked", func(h host) {
 		change(h, asWritten, "  registries: {fallback: false}\n", "registry-relay")

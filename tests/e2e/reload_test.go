@@ -29,7 +29,7 @@ func TestReload(t *testing.T) {
 
 	change := func(name, spec string, check func(host), restarts ...string) {
 		h.step(name, func(h host) {
-			before := h.identities()
+			before := h.Identities()
 			h.configure(spec)
 			plan := h.Run("keelson", "plan", "--diff")
 			for _, component := range restarts {
@@ -38,7 +38,7 @@ func TestReload(t *testing.T) {
 			h.Equal("restarts that the plan announces", strings.Count(plan, "  restart "), len(restarts))
 			h.reload()
 			h.AwaitHealthy()
-			h.restarted(before, restarts...)
+			h.Restarted(before, restarts...)
 			check(h)
 		})
 	}
@@ -64,7 +64,7 @@ func TestReload(t *testing.T) {
 	}, "kube-scheduler", "kube-controller-manager")
 
 	h.step("a wrong config changes nothing", func(h host) {
-		before := h.identities()
+		before := h.Identities()
 		for wrong, message := range map[string]string{
 			"  clusterDomian: x\n":       `config.yaml:4: unknown key "clusterDomian"; did you mean "clusterDomain"?`,
 			"  podCIDR: 10.50.0.0/16\n":  "podCIDR is 10.50.0.0/16, but it was 10.42.0.0/16",
@@ -79,7 +79,7 @@ func TestReload(t *testing.T) {
 		h.reload()
 		h.AwaitHealthy()
 		h.Equal("warnings", len(h.problems("reload-failed")), 0)
-		h.restarted(before)
+		h.Restarted(before)
 	})
 	h.step("a disabled stack is removed", func(h host) {
 		h.configure(spec + "  disable: [coredns]\n")

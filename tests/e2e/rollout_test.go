@@ -1,16 +1,10 @@
 package e2e
 
 import (
-	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"regexp"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -31,41 +25,12 @@ func replicated(h host, hosts []host) {
 	h.Kubectl("rollout", "status", "deployment/web", "--timeout", h.Patience.String())
 }
 
-// visit keeps asking the Service through each node's port, on a new connection each time. Any failure fails the test.
 func visit(from host, hosts []host) (stop func()) {
-	client := &http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{DialContext: from.Dial, DisableKeepAlives: true}}
-	ask := func(node host) error {
-		response, err := client.Get(httpURL(node.Node.Address, "30090"))
-		if err != nil {
-			return err
-		}
-		defer response.Body.Close()
-		body, err := io.ReadAll(response.Body)
-		return errors.Join(err, expect(strings.HasPrefix(string(body), "Hello from web-"), "it answers %q", body))
+	var addresses []string
+	for _, h := range hosts {
+		addresses = append(addresses, h.Node.Address)
 	}
-	ctx, cancel := context.WithCancel(context.Background())
-	var (
-		running            sync.WaitGroup
-		requests, failures atomic.Int64
-	)
-	for _, node := range hosts {
-		from.Eventually("the Service", func() error { return ask(node) })
-		running.Go(func() {
-			for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
-				requests.Add(1)
-				if err := ask(node); err != nil && failures.Add(1) <= 10 {
-					from.T.Errorf("at %s, through %s: %v", time.Now().Format(time.TimeOnly), node.Name, err)
-				}
-			}
-		})
-	}
-	stop = sync.OnceFunc(func() {
-		cancel()
-		running.Wait()
-		from.T.Logf("%d of %d requests failed", failures.Load(), requests.Load())
-	})
-	from.T.Cleanup(stop)
-	return stop
+	return from.Visit(from.SandboxHost, addresses...)
 }
 
 func TestDayTwoClusterUpgrade(t *testing.T) {
@@ -164,9 +129,9 @@ func TestDayTwoMinorUpgrade(t *testing.T) {
 	h.mark("before")
 
 	h.step("only the control plane moves, and emulates the old version", func(h host) {
-		ids := h.identities()
+		ids := h.Identities()
 		h.Contains(h.Run("keelson", "upgrade", "/var/next"), "keelson upgrade commit")
-		h.restarted(ids, plane...)
+		h.Restarted(ids, plane...)
 		h.runsFrom(next, plane...)
 		h.runsFrom(old, held...)
 		h.Contains(h.Kubectl("get", "--raw", "/version"), `"gitVersion": "`+will.Kubernetes, `"emulationMinor": "`+minor+`"`)

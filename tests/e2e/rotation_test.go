@@ -131,11 +131,11 @@ func TestLongProvidersOfAProfile(t *testing.T) {
 	})
 	one.step("a rotation drops them, and restarts nothing", func(h host) {
 		h.AwaitHealthy()
-		before := h.identities()
+		before := h.Identities()
 		h.Contains(h.Run("keelson", "secrets", "rotate"), "every Secret has been rewritten")
 		h.Equal("Secrets of the engine's", h.storedWith("secretbox:v1:"+h.keys().Keys[0]), 4)
 		h.Lacks(two.file(configDir+"encryption/config.yaml"), "vault")
 		two.in(h.T).readsSecrets(4)
-		h.restarted(before)
+		h.Restarted(before)
 	})
 }

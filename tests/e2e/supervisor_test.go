@@ -111,7 +111,7 @@ func TestSupervisor(t *testing.T) {
 	})
 	for _, signal := range []string{"KILL", "TERM"} {
 		h.step("after SIG"+signal+" the next supervisor adopts everything", func(h host) {
-			before := h.identities()
+			before := h.Identities()
 			h.Equal("children and containers", len(before), 12)
 			stop := hammer(h, localBalancer, "admin.conf", "/api/v1/nodes")
 			h.end(signal, pid)
@@ -120,30 +120,30 @@ func TestSupervisor(t *testing.T) {
 			pid = h.StartServer()
 			h.AwaitHealthy()
 			stop()
-			h.restarted(before)
+			h.Restarted(before)
 		})
 	}
 	h.step("each child, killed, comes back", func(h host) {
 		// The first round kills adopted children, and the second the supervisor's own.
 		for range 2 {
 			for _, name := range children() {
-				before := h.identities()
+				before := h.Identities()
 				old := h.Status().Component(name)
 				h.end("KILL", old.PID)
 				h.Equal(name+"'s restarts", h.AwaitHealthy().Component(name).Restarts, old.Restarts+1)
-				h.restarted(before, name)
+				h.Restarted(before, name)
 			}
 		}
 		h.AwaitDemo()
 	})
 	h.step("a killed static pod comes back", func(h host) {
-		before := h.identities()
+		before := h.Identities()
 		h.Run("keelson", "ctr", "tasks", "kill", "--signal", "SIGKILL", before["kube-scheduler"])
 		h.Eventually("a new container", func() error {
 			c := h.Status().Component("kube-scheduler")
 			return expect(c.Healthy && c.Container != before["kube-scheduler"], "it is %+v", c)
 		})
-		h.restarted(before, "kube-scheduler")
+		h.Restarted(before, "kube-scheduler")
 	})
 	h.step("a stale process id is not signalled", func(h host) {
 		proxy := h.Status().Component("kube-proxy").PID

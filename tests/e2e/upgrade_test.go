@@ -145,7 +145,7 @@ func TestDayTwoBadUpgrades(t *testing.T) {
 	h.step("what must not be tried is refused before anything changes", func(h host) {
 		repack(h, "/var/good")
 		state := func() string {
-			return h.Sh("cd /var/lib/keelson; ls . versions snapshots; cat versions/trial.json") + fmt.Sprint(h.identities())
+			return h.Sh("cd /var/lib/keelson; ls . versions snapshots; cat versions/trial.json") + fmt.Sprint(h.Identities())
 		}
 		was := state()
 		refused := func(why string, args ...string) {

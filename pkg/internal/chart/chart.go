@@ -26,6 +26,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"keelson.dev/keelson/pkg/internal/manifest"
+	"keelson.dev/keelson/pkg/internal/override"
 )
 
 const (
@@ -111,7 +112,7 @@ func Template(ctx context.Context, r Release, kubernetes string) (Rendered, erro
 	if install.KubeVersion, err = common.ParseKubeVersion(kubernetes); err != nil {
 		return Rendered{}, err
 	}
-	return r.rendered(install.RunWithContext(ctx, loaded, manifest.Overlay(nil, r.Values)))
+	return r.rendered(install.RunWithContext(ctx, loaded, override.Overlay(nil, r.Values)))
 }
 
 func (h Helm) run(ctx context.Context, r Release, dryRun action.DryRunStrategy) (Rendered, error) {
@@ -132,7 +133,7 @@ func (h Helm) run(ctx context.Context, r Release, dryRun action.DryRunStrategy) 
 			return Rendered{}, err
 		}
 	}
-	values := manifest.Overlay(nil, r.Values) // Helm changes them
+	values := override.Overlay(nil, r.Values) // Helm changes them
 	if _, err := cfg.Releases.Deployed(r.Name); errors.Is(err, driver.ErrNoDeployedReleases) {
 		return r.rendered(r.install(ctx, cfg, dryRun).RunWithContext(ctx, loaded, values))
 	} else if err != nil {

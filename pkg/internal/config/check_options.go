@@ -15,7 +15,7 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/layout"
-	"keelson.dev/keelson/pkg/internal/profile"
+	"keelson.dev/keelson/pkg/internal/override"
 )
 
 // The checks of what is handed on to a component.
@@ -34,7 +34,7 @@ func checkKubeletSetting(name, value string) error {
 		return errors.New("is the node's to decide; remove it")
 	} else if strings.HasPrefix(strings.TrimSpace(value), "{") {
 		return errors.New("holds a mapping as text; give each of its keys, with dots between the levels")
-	} else if _, err := profile.ParseSetting(name, value); err != nil {
+	} else if _, err := override.ParseSetting(name, value); err != nil {
 		return fmt.Errorf("is refused by the kubelet: %w", err)
 	}
 	return nil

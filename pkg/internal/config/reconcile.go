@@ -11,7 +11,7 @@ import (
 	kubeletapis "k8s.io/kubelet/pkg/apis"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
-	"keelson.dev/keelson/pkg/internal/profile"
+	"keelson.dev/keelson/pkg/internal/override"
 )
 
 // reconcile applies the rules that span keys, which can be judged only when every source has had its say.
@@ -44,7 +44,7 @@ func (l *loader) reconcileOIDC() {
 		return
 	}
 	l.together(issuer, "oidc.clientID")
-	if slices.ContainsFunc(l.Spec.APIServer.ExtraArgs, func(arg string) bool { return profile.Displaces(arg, "--authentication-config") }) {
+	if slices.ContainsFunc(l.Spec.APIServer.ExtraArgs, func(arg string) bool { return override.Displaces(arg, "--authentication-config") }) {
 		l.fail(l.origins[issuer], "oidc has no effect beside the arguments on authentication in apiServer.extraArgs (%s); remove one of them", l.Origin("apiServer.extraArgs"))
 	}
 }

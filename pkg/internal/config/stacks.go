@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
-	"keelson.dev/keelson/pkg/internal/manifest"
+	"keelson.dev/keelson/pkg/internal/override"
 )
 
 // The keys stacks and charts, which hold a small document for each name.
@@ -101,14 +101,14 @@ func (l *loader) setField(field any, value *node) error {
 		if !ok {
 			return fmt.Errorf(`holds %s; put "name: value" lines under it, without a '|'`, value.describe())
 		}
-		*field = manifest.Overlay(*field, values)
+		*field = override.Overlay(*field, values)
 	case *[]map[string]any:
 		if *field = nil; value.kind != listNode {
 			return fmt.Errorf(`holds %s; write a list, with "- " before each item`, value.describe())
 		}
 		for i, item := range value.items {
 			patch, _ := l.typed(item).(map[string]any)
-			if err := manifest.CheckPatch(patch); err != nil {
+			if err := override.CheckPatch(patch); err != nil {
 				return fmt.Errorf("item %d %w", i+1, err)
 			}
 			*field = append(*field, patch)

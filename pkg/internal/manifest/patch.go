@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
@@ -13,14 +12,6 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	kubejson "sigs.k8s.io/json"
 )
-
-// CheckPatch says what a patch lacks in order to find its object.
-func CheckPatch(patch map[string]any) error {
-	if target := (unstructured.Unstructured{Object: patch}); target.GetKind() == "" || target.GetName() == "" {
-		return errors.New("does not name its object; give it kind and metadata.name, and then the fields to change")
-	}
-	return nil
-}
 
 // Patch lays each patch over the objects of its kind and name, and of its namespace if it gives one. Lists in
 // Kubernetes' own kinds merge as with `kubectl patch`; in other kinds they are replaced. "$patch: delete" leaves the
@@ -78,18 +69,4 @@ func merge(object *unstructured.Unstructured, patch map[string]any) (merged *uns
 		return nil, errors.New(problem)
 	}
 	return merged, nil
-}
-
-// Overlay returns base with the values of top, mapping by mapping. It changes neither.
-func Overlay(base, top map[string]any) map[string]any {
-	merged := map[string]any{}
-	maps.Copy(merged, base)
-	for key, value := range top {
-		below, _ := merged[key].(map[string]any)
-		if above, isMapping := value.(map[string]any); isMapping {
-			value = Overlay(below, above)
-		}
-		merged[key] = value
-	}
-	return merged
 }

@@ -1,7 +1,6 @@
 package profile
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -11,6 +10,7 @@ import (
 	"testing"
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
+	"keelson.dev/keelson/pkg/internal/override"
 )
 
 func text(content string) func(Context) ([]byte, error) {
@@ -139,24 +139,6 @@ func TestASecretIsCheckedBeforeItIsKeptForGood(t *testing.T) {
 	}
 }
 
-func TestSettings(t *testing.T) {
-	for _, c := range [][3]string{
-		{"maxPods", "42", `{"maxPods":42}`},
-		{"podPidsLimit", "9007199254740993", `{"podPidsLimit":9007199254740993}`},
-		{"providerID", "1.10", `{"providerID":"1.10"}`},
-		{"syncFrequency", "5m", `{"syncFrequency":"5m"}`},
-		{"tlsCipherSuites", "[a, b]", `{"tlsCipherSuites":["a","b"]}`},
-		{"authentication.anonymous.enabled", "false", `{"authentication":{"anonymous":{"enabled":false}}}`},
-		{"evictionHard.memory.available", "5%", `{"evictionHard":{"memory.available":"5%"}}`},
-		{"featureGates", "{A: true}", `{"featureGates":{"A":true}}`},
-	} {
-		tree, err := ParseSetting(c[0], c[1])
-		if got, _ := json.Marshal(tree); string(got) != c[2] {
-			t.Errorf("%s: got %s, %v", c[0], got, err)
-		}
-	}
-}
-
 func noise(r *rand.Rand, pieces ...string) (text string) {
 	for range r.IntN(8) {
 		text += pieces[r.IntN(len(pieces))]
@@ -169,7 +151,7 @@ func TestTextStaysTextAndSysctlsStayInTheirTree(t *testing.T) {
 	for seed := range uint64(2000) {
 		r := rand.New(rand.NewPCG(seed, 4))
 		value := noise(r, " ", "#", ": ", `"`, "'", "[", "{", "&a", "*a", "null", "~", "1", "true", "é", "- ", ":null}")
-		if tree, err := ParseSetting("providerID", value); err != nil || tree["providerID"] != value {
+		if tree, err := override.ParseSetting("providerID", value); err != nil || tree["providerID"] != value {
 			t.Fatalf("seed %d: %q became %v, %v", seed, value, tree, err)
 		}
 		line := "net" + noise(r, ".a", "/b", ".", "/", "..", "-", " ", "\n", "=", "eth0") + "=" + noise(r, "1", " ", "\t", "\n", "=")

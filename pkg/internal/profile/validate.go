@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/override"
 )
 
 const (
@@ -127,7 +128,7 @@ func (v validator) settings() {
 		case setting.From == FromFile || setting.From == FromSecret:
 			v.fail(at(list, i, "From"), "every node has a kubelet, and only servers have the profile's files and secrets")
 		case v.value(list, i, setting.Value, setting.From):
-			if _, err := ParseSetting(setting.Key, setting.Value); errors.Is(err, errNoField) {
+			if _, err := override.ParseSetting(setting.Key, setting.Value); errors.Is(err, override.ErrNoField) {
 				v.fail(at(list, i, "Key"), "%v", err)
 			} else if err != nil {
 				v.fail(at(list, i, "Value"), "%v", err)

@@ -7,18 +7,8 @@ import (
 	"strings"
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
+	"keelson.dev/keelson/pkg/internal/override"
 )
-
-// Displaces reports whether a user's argument takes the place of a flag.
-func Displaces(argument, flag string) bool {
-	name, _, _ := strings.Cut(argument, "=")
-	// The API server refuses to start with both.
-	if flag == "--authentication-config" && (name == "--anonymous-auth" || strings.HasPrefix(name, "--oidc-")) {
-		return true
-	}
-	// It adds up this flag's values, and whoever turns one plugin on does not mean to turn the others off.
-	return name == flag && name != "--enable-admission-plugins"
-}
 
 // kubeletFlag names the flag that overrides a key of the kubelet's config file.
 func kubeletFlag(key string) string {
@@ -62,7 +52,7 @@ func Weakened(p Profile, spec v1.Spec) (found []string) {
 			EncryptionFlag: anything, "--service-account-lookup": off, "--enable-admission-plugins": holds("AlwaysAdmit"),
 			"--disable-admission-plugins": holds("PodSecurity", "ServiceAccount", "NamespaceLifecycle"),
 		}, func(name, value string) bool {
-			return slices.ContainsFunc(p.APIServerFlags, func(f Flag) bool { return Displaces(name, f.Name) && f != Flag{name, value, FromValue} })
+			return slices.ContainsFunc(p.APIServerFlags, func(f Flag) bool { return override.Displaces(name, f.Name) && f != Flag{name, value, FromValue} })
 		}},
 		{"controllerManager", spec.ControllerManager.ExtraArgs, rules{
 			"--profiling": on, "--bind-address": notLocal, "--use-service-account-credentials": off,

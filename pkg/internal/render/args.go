@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"keelson.dev/keelson/pkg/internal/profile"
+	"keelson.dev/keelson/pkg/internal/override"
 )
 
 // flags are a component's default arguments, by name without dashes.
@@ -19,7 +19,7 @@ type flags map[string]string
 func (f flags) with(extra []string) []string {
 	defaults := maps.Clone(f)
 	for _, arg := range extra {
-		maps.DeleteFunc(defaults, func(name, _ string) bool { return profile.Displaces("--"+strings.TrimLeft(arg, "-"), "--"+name) })
+		maps.DeleteFunc(defaults, func(name, _ string) bool { return override.Displaces("--"+strings.TrimLeft(arg, "-"), "--"+name) })
 	}
 	var args []string
 	for _, name := range slices.Sorted(maps.Keys(defaults)) {

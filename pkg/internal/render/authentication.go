@@ -11,6 +11,7 @@ import (
 	apiserverv1 "k8s.io/apiserver/pkg/apis/apiserver/v1"
 	"sigs.k8s.io/yaml"
 
+	"keelson.dev/keelson/pkg/internal/override"
 	"keelson.dev/keelson/pkg/internal/profile"
 )
 
@@ -44,7 +45,7 @@ func (in Input) authentication() (File, error) {
 		TypeMeta: metav1.TypeMeta{APIVersion: apiserverv1.SchemeGroupVersion.String(), Kind: "AuthenticationConfiguration"},
 	}
 	for _, flag := range in.Profile().APIServerFlags {
-		if !profile.Displaces(flag.Name, authenticationFlag) {
+		if !override.Displaces(flag.Name, authenticationFlag) {
 			continue
 		}
 		files := in.Profile().ConfigFiles

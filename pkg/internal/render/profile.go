@@ -10,7 +10,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"keelson.dev/keelson/pkg/internal/manifest"
+	"keelson.dev/keelson/pkg/internal/override"
 	"keelson.dev/keelson/pkg/internal/profile"
 )
 
@@ -48,7 +48,7 @@ func (in Input) resolve(value string, from profile.Source) string {
 // profileArgs returns the profile's arguments of the API server that the user's leave, and the files that it is to see.
 func (in Input) profileArgs(users []string) (args, paths []string) {
 	for _, flag := range in.Profile().APIServerFlags {
-		displaced := slices.ContainsFunc(users, func(arg string) bool { return profile.Displaces(arg, flag.Name) })
+		displaced := slices.ContainsFunc(users, func(arg string) bool { return override.Displaces(arg, flag.Name) })
 		if displaced || flag.Name == profile.EncryptionFlag || flag.From == profile.FromSecret && in.Shared[flag.Value] == nil {
 			continue
 		}
@@ -124,11 +124,11 @@ func (in Input) withSettings(defaults []byte) ([]byte, error) {
 	}
 	var keys []string
 	for _, setting := range settings {
-		part, err := profile.ParseSetting(setting.Key, in.resolve(setting.Value, setting.From))
+		part, err := override.ParseSetting(setting.Key, in.resolve(setting.Value, setting.From))
 		if err != nil {
 			return nil, fmt.Errorf("profile %q: %w", in.Profile().Name, err)
 		}
-		config = manifest.Overlay(config, part)
+		config = override.Overlay(config, part)
 		if key, _, _ := strings.Cut(setting.Key, "."); !slices.Contains(keys, key) {
 			keys = append(keys, key)
 		}

@@ -33,6 +33,8 @@ const (
 type Guest struct {
 	// KernelArgs are added to the kernel's command line at each boot.
 	KernelArgs string
+	// SSHPort is the port of 127.0.0.1 that leads to its sshd since the last boot.
+	SSHPort int
 
 	imageDir  string
 	workDir   string
@@ -117,6 +119,7 @@ func (g *Guest) boot(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	g.SSHPort = port
 	if g.qemu, err = startChild(qemuProgram, g.qemuArgs(port)...); err != nil {
 		return err
 	}

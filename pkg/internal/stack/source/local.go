@@ -23,6 +23,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/durable"
 	"keelson.dev/keelson/pkg/internal/manifest"
+	"keelson.dev/keelson/pkg/internal/override"
 	"keelson.dev/keelson/pkg/internal/relay"
 )
 
@@ -174,7 +175,7 @@ func (r *Reader) loadRelease(ctx context.Context, name string, given v1.Chart) (
 			return nil, err
 		}
 	}
-	release.Values = manifest.Overlay(release.Values, given.Values)
+	release.Values = override.Overlay(release.Values, given.Values)
 	if filepath.IsAbs(given.Chart) {
 		release.Archive, err = readFile(given.Chart, chart.MaxArchiveSize)
 	} else {

@@ -1,4 +1,4 @@
-package profile
+package override
 
 import (
 	"encoding/json"
@@ -12,7 +12,8 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-var errNoField = errors.New("is no field of KubeletConfiguration")
+// ErrNoField is in the error of a setting that the kubelet does not have.
+var ErrNoField = errors.New("is no field of KubeletConfiguration")
 
 // ParseSetting returns the part of a kubelet's config that a setting stands for: a tree with one top-level key.
 func ParseSetting(key, text string) (map[string]any, error) {
@@ -37,7 +38,7 @@ func ParseSetting(key, text string) (map[string]any, error) {
 		}
 		return nil, fmt.Errorf("%q does not fit %s: %w", text, key, err)
 	}
-	return nil, fmt.Errorf("%q %w", key, errNoField)
+	return nil, fmt.Errorf("%q %w", key, ErrNoField)
 }
 
 func nest(path []string, value any) map[string]any {
