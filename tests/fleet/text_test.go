@@ -112,7 +112,7 @@ hooks:
 	}
 	s.Contains(run(0, "apply", "--dry-run"), "(hidden)")
 	s.hosts[1].Run("touch", "/run/fail")
-	s.Contains(run(1, "apply", "-o", "json"), `"output":"it is (hidden)"`)
+	s.Contains(run(1, "apply", "-o", "json"), `"output":"it is (hidden)`)
 	s.hosts[1].Run("rm", "/run/fail")
 	run(0, "apply")
 	s.Contains(run(0, "apply"), "Nothing to change.")

@@ -59,6 +59,9 @@ type Event struct {
 // Hidden stands for a secret.
 const Hidden = "(hidden)"
 
+// leastPart is the length from which a part of a secret is hidden too.
+const leastPart = 8
+
 // Stream takes secrets and control characters out of events, and shows them one at a time.
 type Stream struct {
 	Show func(Event)
@@ -71,6 +74,14 @@ type Stream struct {
 func (s *Stream) Hide(secrets ...string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	// Output may be cut between a secret's lines, and echo rewrites what follows a backslash.
+	for _, secret := range secrets {
+		for part := range strings.FieldsFuncSeq(secret, func(r rune) bool { return r == '\n' || r == '\\' }) {
+			if len(part) >= leastPart {
+				secrets = append(slices.Clip(secrets), part, part[1:])
+			}
+		}
+	}
 	for _, secret := range secrets {
 		asJSON, _ := json.Marshal(secret) // a string has no way to fail
 		for _, quoted := range []string{`"` + secret + `"`, strconv.Quote(secret), string(asJSON)} {

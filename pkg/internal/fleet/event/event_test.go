@@ -22,6 +22,14 @@ func TestEveryViewTellsAFailureWithoutSecretsOrEscapes(t *testing.T) {
 	}
 }
 
+func TestPartsOfASecretAreHidden(t *testing.T) {
+	var stream Stream
+	stream.Hide("the first line\nbefore this\\tand after it")
+	if got := stream.Clean("before this\tand after it; the first line"); got != "(hidden)\t(hidden); (hidden)" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestTheBoardFitsTheTerminal(t *testing.T) {
 	var out strings.Builder
 	live := NewLive(&out, strings.Fields("a b c d e f"), func() (int, int) { return 20, 5 })
