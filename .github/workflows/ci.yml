@@ -28,12 +28,12 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [test-extended, test-power-cuts, test-servers, test-network-policy, conformance, test-dashboard, test-vm, soak]
+        target: [test-extended, test-power-cuts, test-servers, test-network-policy, conformance, test-dashboard, test-fleet, test-vm, soak]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-go@v5
         with: {go-version-file: go.mod}
-      - run: for purpose in build web run browser disks specs vm release; do sudo scripts/packages.sh "$purpose"; done
+      - run: for purpose in build web run browser disks specs ssh vm release; do sudo scripts/packages.sh "$purpose"; done
       - run: make ${{ matrix.target }}
 
   release:
