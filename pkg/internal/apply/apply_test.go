@@ -64,7 +64,7 @@ func TestOnlyWhatChangedIsTouched(t *testing.T) {
 		"an argument": {func(_ *testing.T, in *render.Input) { in.Config.Etcd.ExtraArgs = []string{"--log-level=warn"} },
 			"restart etcd"},
 		"a certificate name": {func(_ *testing.T, in *render.Input) { in.Config.TLSSANs = []string{"api.example"} },
-			"update apiserver.key, update apiserver.crt, update kube-apiserver.yaml, restart kube-apiserver"},
+			"update apiserver.key, update apiserver.crt, update dashboard.key, update dashboard.crt, update kube-apiserver.yaml, restart kube-apiserver"},
 		"the DNS servers": {func(_ *testing.T, in *render.Input) { in.Host.Resolver.Servers = nil }, "update resolv.conf"},
 		"the address": {
 			func(_ *testing.T, in *render.Input) {
@@ -72,7 +72,7 @@ func TestOnlyWhatChangedIsTouched(t *testing.T) {
 				in.Host.Network.Addresses = []host.Address{{Prefix: netip.PrefixFrom(in.Node.Address(), 24), Link: "eth0", MTU: 1450}}
 			},
 			"update kubelet.key, update kubelet.crt, update apiserver.key, update apiserver.crt, update server.key, update server.crt, update peer.key, update peer.crt, " +
-				"update kube-apiserver.yaml, restart kube-apiserver, restart etcd, restart kube-proxy, restart kubelet, restart pod-network",
+				"update dashboard.key, update dashboard.crt, update kube-apiserver.yaml, restart kube-apiserver, restart etcd, restart kube-proxy, restart kubelet, restart pod-network",
 		},
 		"a new server and a removed node": {
 			func(_ *testing.T, in *render.Input) {

@@ -59,6 +59,7 @@ func TestFormat1IsPinned(t *testing.T) {
 	s1.Member, s1.Progress, s1.SANs, s1.Declared, s1.Tokens = math.MaxUint64, 3, []string{"api.example"}, cluster.Settings{"disable": "coredns"}, []string{"chosen"}
 	want := Contents{
 		Secrets:  map[string]Shared{},
+		SignIns:  map[string]SignIn{},
 		Settings: s1.Declared, Nodes: map[string]Node{"s1": s1, "a1": node("a1", 2)},
 		Tombstones: map[string]Tombstone{"key-a2": {node("a2", 3), noon(), true}},
 		Tokens: map[string]Token{

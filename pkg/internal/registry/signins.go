@@ -68,9 +68,10 @@ func matches(secret, digest string) bool {
 
 // Invite adds a sign-in, and returns the secret of its link.
 func (c *Contents) Invite(user string, groups []string, now time.Time, lifetime time.Duration) (SignIn, string, error) {
+	full := len(c.SignIns) >= maxSignIns
 	maps.DeleteFunc(c.SignIns, func(_ string, s SignIn) bool {
 		state := c.SignInState(s, now)
-		return (state == SignInExpired || state == SignInRevoked) && (len(c.SignIns) >= maxSignIns || now.Sub(s.Expires) > signInGrace)
+		return (state == SignInExpired || state == SignInRevoked) && (full || now.Sub(s.Expires) > signInGrace)
 	})
 	if len(c.SignIns) >= maxSignIns {
 		return SignIn{}, "", fmt.Errorf("a cluster has at most %d sign-ins at a time; end some with `keelson dashboard revoke`", maxSignIns)
