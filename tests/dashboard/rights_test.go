@@ -130,7 +130,7 @@ func endings(c cluster) {
 	b.open("/nodes")
 	b.shows("#reason", "You are not signed in.")
 	_, secret, _ := strings.Cut(link, "#")
-	c.Lacks(c.Sh("cat /var/log/keelson/*.log; keelson dashboard list -o json; keelson etcdctl get --prefix /keelson/signins"), secret)
+	c.Lacks(c.Sh("cat /var/log/keelson/*.log; keelson dashboard list -o json; keelson etcdctl get --prefix /keelson/sign-ins"), secret)
 	c.changesNothing(func() {
 		for route, form := range writes {
 			c.stranger().answers(http.StatusUnauthorized, route, form)

@@ -39,13 +39,14 @@ type app struct {
 func Main(d Distribution, args []string) int {
 	a := &app{Distribution: d, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	// Called by a tool's name, through a link or a mount, the file is that tool.
-	if name := filepath.Base(args[0]); name == render.VolumeHelper {
+	switch name := filepath.Base(args[0]); {
+	case name == render.VolumeHelper:
 		return storage.Main()
-	} else if name == render.NodeShell {
+	case name == render.NodeShell:
 		return nodeshell.Main()
-	} else if name == render.SmokeTest {
+	case name == render.SmokeTest:
 		return smoke.Main()
-	} else if d.Programs[name] != nil || name == "crictl" {
+	case d.Programs[name] != nil || name == "crictl":
 		return a.exitCode(a.runProgram(name, args[1:]))
 	}
 	a.giveWay(args[1:])

@@ -150,11 +150,12 @@ func (v Value) Items() (items []Value) {
 
 // Literal returns text of any number of lines, without expansion.
 func (v Value) Literal() string {
-	if v.Unset() {
+	switch {
+	case v.Unset():
 		return ""
-	} else if v.n.kind != scalarNode {
+	case v.n.kind != scalarNode:
 		v.Fail("holds %s; write a single value, in quotes if it holds ': ' or starts with a bracket", v.n.describe())
-	} else if strings.ContainsAny(v.n.text, "\x00\ufffd") {
+	case strings.ContainsAny(v.n.text, "\x00\ufffd"):
 		v.Fail("is not text in UTF-8; write it in that encoding")
 	}
 	return v.n.text + v.n.lineEnds

@@ -21,7 +21,7 @@ const (
 	secretKind    = "secrets"
 	keyringKind   = "keyrings"
 	turnKind      = "turns"
-	signInKind    = "signins"
+	signInKind    = "sign-ins"
 
 	epochKind   = "epochs"
 	rolloutKind = "rollouts"

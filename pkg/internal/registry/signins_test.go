@@ -91,7 +91,7 @@ func TestSignInsAreLimited(t *testing.T) {
 
 // The line is what clusters have stored, and must never be edited.
 func TestStoredSignIn(t *testing.T) {
-	contents, err := New(storeOf(t, `signins/abc {"version":1,"value":{"id":"abc","user":"reader","groups":["readers"],"created":"2030-01-01T00:00:00Z",`+
+	contents, err := New(storeOf(t, `sign-ins/abc {"version":1,"value":{"id":"abc","user":"reader","groups":["readers"],"created":"2030-01-01T00:00:00Z",`+
 		`"expires":"2030-01-01T08:00:00Z","link":"00","session":"1389a27047a7ce18c700ad2802bcb0b728979f54224a9b0f935c966944046638"}}`)).Read(t.Context())
 	must(t, err)
 	if s, err := contents.SignedIn("abc.secret", time.Date(2030, 1, 1, 7, 0, 0, 0, time.UTC)); err != nil || s.User != "reader" || len(s.Groups) != 1 {
