@@ -120,7 +120,7 @@ func checkSecurity(h, other host) {
 	for line := range strings.Lines(h.Sh(`ss -Hltn | awk '{print $4}' | grep -v '^127\.\|^\[::1\]' | sed 's/.*://' | sort -un`)) {
 		open = append(open, strings.TrimSpace(line))
 	}
-	h.Equal("ports open to the network", strings.Join(open, " "), "2379 2380 6443 9345 10250")
+	h.Equal("ports open to the network", strings.Join(open, " "), "2379 2380 6443 9345 9348 10250")
 
 	const pki = "/etc/kubernetes/pki/"
 	h.Run("keelson", "etcdctl", "--command-timeout=2s", "member", "list")
@@ -150,7 +150,7 @@ func checkSecurity(h, other host) {
 			return err
 		}))
 	}
-	h.Equal("files with keys", keys, 30)
+	h.Equal("files with keys", keys, 31)
 }
 
 func checkTools(h host) {
