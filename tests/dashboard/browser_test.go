@@ -171,13 +171,19 @@ func (b tab) openShell() {
 	b.shows(screen, "#")
 }
 
-// enter types a line into the terminal, which would take each key of press twice.
+// hit is for a key that the page takes for itself. With press, its character would be typed all the same.
+func (b tab) hit(key string, code int64) {
+	b.T.Helper()
+	for _, kind := range []input.DispatchKeyEventType{"rawKeyDown", "keyUp"} {
+		_, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: kind, Key: key, WindowsVirtualKeyCode: code})
+		b.Must(err)
+	}
+}
+
+// enter types a line into the terminal.
 func (b tab) enter(line string) {
 	b.T.Helper()
 	_, err := chromedp.Call(b.ctx, input.InsertText, input.InsertTextParams{Text: line})
 	b.Must(err)
-	for _, kind := range []input.DispatchKeyEventType{"rawKeyDown", "keyUp"} {
-		_, err = chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: kind, Key: "Enter", WindowsVirtualKeyCode: 13})
-		b.Must(err)
-	}
+	b.hit("Enter", 13)
 }

@@ -146,7 +146,7 @@ func keysAndTheme(c cluster) {
 	b.press("gw")
 	b.shows("main", "Deployments", "coredns")
 	c.Eventually("the filter to have the keys", func() error {
-		b.press("/")
+		b.hit("/", 191)
 		return expect(b.eval("document.activeElement.id") == "filter", "it has not")
 	})
 	b.press("TOOLBOX\r")

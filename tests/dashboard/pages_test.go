@@ -89,6 +89,9 @@ func (b tab) picture(name string) {
 	b.T.Helper()
 	dir := os.Getenv("PICTURES")
 	b.Must(os.MkdirAll(dir, 0o755))
+	b.Eventually("the charts to be drawn", func() error {
+		return expect(b.eval(`document.querySelector(".chart:empty")`) == "null", "one is empty")
+	})
 	for _, view := range []struct {
 		name, theme string
 		width       int64
@@ -98,6 +101,9 @@ func (b tab) picture(name string) {
 		b.eval("new Promise(drawn => requestAnimationFrame(() => requestAnimationFrame(drawn)))")
 		if over := b.eval("document.documentElement.scrollWidth - innerWidth"); over != "0" {
 			b.T.Errorf("%s is %s pixels too wide for %d", name, over, view.width)
+		}
+		if view.name == "phone" {
+			b.Equal("tables of "+name+" that a phone must scroll sideways", b.eval(`[...document.querySelectorAll(".scroll")].filter(e => e.scrollWidth > e.clientWidth).length`), "0")
 		}
 		content, err := run(b, chromedp.FullScreenshot(100))
 		b.Must(err)

@@ -199,7 +199,7 @@ func options(c cluster) {
 			return expect(a.code == want, "the page answers %d, %v", a.code, err)
 		}
 	}
-	c.Must(s.Put("/etc/audit.yaml", []byte("{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metadata, users: [dashboard-admin]}]}"), 0o600))
+	c.Must(s.Put("/etc/audit.yaml", []byte("apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, users: [dashboard-admin]}]"), 0o600))
 	const apiLog = "/var/log/kubernetes/audit/audit.log"
 	s.reconfigure("{auditPolicy: /etc/audit.yaml}", func() error {
 		_, _ = direct.try("GET /nodes", "")

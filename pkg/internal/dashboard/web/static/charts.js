@@ -12,6 +12,7 @@ const shortestSpan = 300;
 const plots = new Map();
 const sizes = new ResizeObserver(() => draw());
 new MutationObserver(() => draw()).observe(document.documentElement, { attributeFilter: ["data-theme"] });
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => draw());
 
 /**
  * @param {HTMLElement} element
