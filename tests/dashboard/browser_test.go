@@ -30,7 +30,11 @@ func (c cluster) browse(address string, trusted ...*x509.Certificate) tab {
 	c.T.Helper()
 	var keys []string
 	for _, s := range c.all {
-		block, _ := pem.Decode([]byte(s.file("/etc/kubernetes/pki/dashboard.crt")))
+		content, _ := os.ReadFile(s.Path("/etc/kubernetes/pki/dashboard.crt"))
+		block, _ := pem.Decode(content)
+		if block == nil { // its host is off
+			continue
+		}
 		certificate, err := x509.ParseCertificate(block.Bytes)
 		c.Must(err)
 		trusted = append(trusted, certificate)

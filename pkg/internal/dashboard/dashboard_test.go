@@ -158,3 +158,15 @@ func TestStrangers(t *testing.T) {
 		}
 	}
 }
+
+func TestNamesKeepTheirCase(t *testing.T) {
+	for message, want := range map[string]string{
+		"this host is full": "This host is full", "etcd is without host3": "etcd is without host3", "host3 is away": "host3 is away",
+		"kube-proxy fails": "kube-proxy fails", "auditPolicy is wrong": "auditPolicy is wrong", "dashboard.keyFile is missing": "dashboard.keyFile is missing",
+		"wait. Then look": "Wait. Then look", "": "",
+	} {
+		if got := headline(message); got != want {
+			t.Errorf("%q becomes %q", message, got)
+		}
+	}
+}

@@ -135,7 +135,7 @@ func (o *overview) addStatus(look Look) {
 		}
 	}
 	for _, p := range problems {
-		f := finding{Tone: map[health.Severity]tone{health.Error: bad, health.Warning: warn}[p.Severity], Message: capital(p.Message)}
+		f := finding{Tone: map[health.Severity]tone{health.Error: bad, health.Warning: warn}[p.Severity], Message: headline(p.Message)}
 		if p.Fix != "" {
 			f.Fix = sentence(p.Fix)
 		}

@@ -9,6 +9,7 @@ import (
 	"html/template"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"time"
 	"unicode"
@@ -110,7 +111,18 @@ func capital(text string) string {
 	return string(unicode.ToUpper(first)) + text[size:]
 }
 
-func sentence(text string) string { return capital(strings.TrimSuffix(text, ".")) + "." }
+// startsWithName matches a message whose first word is a program, a host or a key of the config.
+var startsWithName = regexp.MustCompile(`^(etcd|containerd|coredns|[a-z]+([0-9A-Z]|[-_.]\w))`)
+
+// headline gives a message a capital, unless that would change a name.
+func headline(message string) string {
+	if startsWithName.MatchString(message) {
+		return message
+	}
+	return capital(message)
+}
+
+func sentence(text string) string { return headline(strings.TrimSuffix(text, ".")) + "." }
 
 func count(n int, noun string) string {
 	if n != 1 {

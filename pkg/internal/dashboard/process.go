@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/remotecommand"
@@ -31,6 +32,7 @@ func (p process) run(ctx context.Context, streams remotecommand.StreamOptions, c
 	if err != nil {
 		return err
 	}
+	ctx = logr.NewContext(ctx, logr.Discard()) // the client logs errors for every stream that is hung up
 	if err = executor.StreamWithContext(ctx, streams); errors.As(err, new(exec.ExitError)) { // that of its last command
 		return nil
 	}
