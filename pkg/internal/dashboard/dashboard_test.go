@@ -3,6 +3,7 @@ package dashboard
 import (
 	"context"
 	"encoding/json"
+	"io"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
@@ -167,6 +168,19 @@ func TestNamesKeepTheirCase(t *testing.T) {
 	} {
 		if got := headline(message); got != want {
 			t.Errorf("%q becomes %q", message, got)
+		}
+	}
+}
+
+func TestOnlyAnOutageIsTriedAgain(t *testing.T) {
+	for _, c := range []struct {
+		method, want string
+		err          error
+	}{{http.MethodGet, "5", io.ErrUnexpectedEOF}, {http.MethodPost, "", io.ErrUnexpectedEOF}, {http.MethodGet, "", refusal{Code: http.StatusForbidden}}} {
+		answer := httptest.NewRecorder()
+		new(Server).open(func(*visit) error { return c.err })(answer, httptest.NewRequestWithContext(t.Context(), c.method, "/", nil))
+		if got := answer.Header().Get("Refresh"); got != c.want {
+			t.Errorf("%s, %v: the header is %q", c.method, c.err, got)
 		}
 	}
 }

@@ -157,7 +157,7 @@ func (o *overview) addStatus(look Look) {
 	for _, m := range cmp.Or(look.Status.Etcd, new(health.Quorum)).Members {
 		i := item{Name: m.Name, State: m.Role, Tone: good}
 		if !m.Healthy {
-			i.State, i.Tone, i.Detail = "down", bad, m.Detail
+			i.State, i.Tone, i.Detail = "unhealthy", bad, m.Detail
 		}
 		o.Members = append(o.Members, i)
 	}

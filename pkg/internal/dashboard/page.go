@@ -212,6 +212,9 @@ func explained(err error) *refusal {
 // fail answers a browser's navigation with a page, and a script with a line.
 func (v *visit) fail(err error) {
 	r := explain(err)
+	if r.Code == http.StatusBadGateway && v.r.Method == http.MethodGet {
+		v.w.Header().Set("Refresh", "5") // the page comes back with the cluster
+	}
 	title := cmp.Or(map[int]string{
 		http.StatusUnauthorized: "Sign in", http.StatusForbidden: "Not allowed", http.StatusNotFound: "Not found", http.StatusBadRequest: "That cannot be done",
 	}[r.Code], "The cluster does not answer")
