@@ -32,7 +32,7 @@ func (p process) run(ctx context.Context, streams remotecommand.StreamOptions, c
 	if err != nil {
 		return err
 	}
-	ctx = logr.NewContext(ctx, logr.Discard()) // the client logs errors for every stream that is hung up
+	ctx = logr.NewContext(ctx, logr.Discard())                                               // the client logs errors for every stream that is hung up
 	if err = executor.StreamWithContext(ctx, streams); errors.As(err, new(exec.ExitError)) { // that of its last command
 		return nil
 	}
