@@ -78,9 +78,9 @@ func (f *Fleet) outcome() string {
 	}
 }
 
-// description is a digest of all that an apply is to do on a host.
+// description is a digest of all that an apply is to do on a host, but for its build, whose checksum is known only if the file names one.
 func (h *host) description() string {
-	return digest(fmt.Appendf(nil, "%s %s %q %q %q", h.inputs(), h.wants.checksum, h.Hooks[spec.Before(spec.Apply)], h.Hooks[spec.After(spec.Apply)], exports(h.Environment)))
+	return digest(fmt.Appendf(nil, "%s %q %q %q", h.inputs(), h.Hooks[spec.Before(spec.Apply)], h.Hooks[spec.After(spec.Apply)], exports(h.Environment)))
 }
 
 // plan finds the hosts that have work owed, and notes that on them before any of it is done.

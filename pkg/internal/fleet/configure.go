@@ -77,8 +77,8 @@ func (f *Fleet) tryConfig(ctx context.Context, h *host, program string) (health.
 	if exitCode(err) == 2 {
 		return nil, &fault{"its build refuses the config", outputOf(err), "correct config in the description"}
 	}
-	// The token is made when the host's turn comes.
-	return slices.DeleteFunc(result.Problems, func(p health.Problem) bool { return p.Code == codeJoin }), err
+	// The token is made when the host's turn comes, and without one the node takes itself for a founder.
+	return slices.DeleteFunc(result.Problems, func(p health.Problem) bool { return p.Code == codeJoin || p.Code == codeOldCluster && server != "" }), err
 }
 
 // configure writes nothing on a host that runs: it gets its config when it is its turn to reload, so a bad one reaches only the first.

@@ -11,8 +11,12 @@ import (
 	"keelson.dev/keelson/pkg/internal/layout"
 )
 
-// codeJoin is the problem of a node that lacks a server or a token.
-const codeJoin = "join-settings"
+const (
+	// codeJoin is the problem of a node that lacks a server or a token.
+	codeJoin = "join-settings"
+	// codeOldCluster is that of a wiped server which would start a second cluster.
+	codeOldCluster = "old-cluster"
+)
 
 // preflight is what takes the host's own build to check. Where that has not been delivered, as in a dry run, it is skipped.
 func (f *Fleet) preflight(ctx context.Context) error {
