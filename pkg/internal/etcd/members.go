@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/netip"
+	"slices"
 	"strings"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -71,6 +72,25 @@ func (m *Member) Promote(ctx context.Context, id uint64) error {
 func (m *Member) Remove(ctx context.Context, id uint64) error {
 	_, err := pb.NewClusterClient(m.conn).MemberRemove(ctx, &pb.MemberRemoveRequest{ID: id})
 	return plain("remove the member from etcd", err)
+}
+
+// TakeLeadFrom makes this member the leader, if the one on that server is.
+func (m *Member) TakeLeadFrom(ctx context.Context, server netip.Addr) error {
+	own, err := pb.NewMaintenanceClient(m.conn).Status(ctx, &pb.StatusRequest{})
+	if err != nil {
+		return plain("etcd does not answer", err)
+	}
+	peers, err := m.Peers(ctx)
+	if !slices.ContainsFunc(peers, func(p Peer) bool { return p.ID == own.GetLeader() && p.Address() == server }) {
+		return err
+	}
+	leader, err := m.At(server)
+	if err != nil {
+		return err
+	}
+	defer leader.Close()
+	_, err = pb.NewMaintenanceClient(leader.conn).MoveLeader(ctx, &pb.MoveLeaderRequest{TargetID: own.GetHeader().GetMemberId()})
+	return plain("move etcd's lead", err)
 }
 
 // Reach succeeds if a member answers at its peer address. A learner catches up over connections that it

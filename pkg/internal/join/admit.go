@@ -29,7 +29,9 @@ func (c *Cluster) describe(ctx context.Context, who caller, in application) (Des
 		return Description{}, err
 	}
 	admitted, err := contents.Admit(who.credential, in.Role, time.Now())
-	return Description{Kubernetes: c.Kubernetes, Fixed: c.Fixed, View: contents.View().Public(), CA: string(pki.PEM(c.Secrets.CA())), Proof: admitted.Proof}, err
+	return Description{
+		Kubernetes: c.Kubernetes, Fixed: c.Fixed, View: contents.View().Public(), CA: string(pki.PEM(c.Secrets.CA())), Proof: admitted.Proof, Managed: admitted.Managed,
+	}, err
 }
 
 func (c *Cluster) admit(ctx context.Context, who caller, in application) (admission, error) {
@@ -43,7 +45,7 @@ func (c *Cluster) admit(ctx context.Context, who caller, in application) (admiss
 		if _, err := contents.Admit(who.credential, in.Role, time.Now()); err != nil {
 			return err
 		}
-		return contents.Enroll(registry.Node{Name: in.Name, Role: in.Role, KeyID: who.keyID, Addresses: in.Addresses, Joined: time.Now().UTC()}, c.Fixed)
+		return contents.Enroll(registry.Node{Name: in.Name, Role: in.Role, KeyID: who.keyID, Addresses: in.Addresses, Joined: time.Now().UTC(), JoinedWith: who.credential.ID}, c.Fixed)
 	})
 	if err != nil {
 		return admission{}, err

@@ -49,6 +49,8 @@ type Description struct {
 	CA string `json:"ca,omitempty"`
 	// Proof is what the cluster owes for a chosen token.
 	Proof string `json:"proof,omitempty"`
+	// Managed is set if the token is from a manager, which upgrades a cluster by replacing its servers.
+	Managed bool `json:"managed,omitempty"`
 }
 
 // Bundle is what a server is given when it joins.

@@ -47,6 +47,8 @@ type Server struct {
 	Build      func(id string) string
 	// Hear is given another server's notice, and returns this one's.
 	Hear func(Notice) Notice
+	// More has the handlers of other routes, by their patterns.
+	More map[string]http.Handler
 }
 
 // Serve answers until ctx ends.
@@ -64,6 +66,9 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) {
 	routes.HandleFunc("GET "+installRoute, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, scripts.Install()) })
 	routes.Handle("GET "+binaryRoute, limitDownloads(func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, s.Executable()) }))
 	routes.Handle("GET "+buildsRoute+"{id}", limitDownloads(s.sendBuild))
+	for pattern, handler := range s.More {
+		routes.Handle(pattern, handler)
+	}
 
 	server := &http.Server{
 		Handler:     limitRate(routes),

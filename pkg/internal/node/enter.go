@@ -120,7 +120,7 @@ func (s *supervisor) join(ctx context.Context, blind *Survey) error {
 	if err != nil {
 		return err
 	}
-	if problems := append(survey.Preflight(ctx), checkSkew(s.Role, s.Build.Info.Kubernetes, visit.Kubernetes)...); len(problems.Only(health.Error)) > 0 {
+	if problems := append(survey.Preflight(ctx), checkSkew(s.Role, s.Build.Info.Kubernetes, visit.Kubernetes, visit.Managed)...); len(problems.Only(health.Error)) > 0 {
 		return problems
 	}
 	l, record := survey.Layout, survey.record
@@ -151,13 +151,14 @@ func (s *supervisor) join(ctx context.Context, blind *Survey) error {
 }
 
 // checkSkew holds a new node to upstream's policy: a kubelet may be three minor versions behind, and never ahead.
-func checkSkew(role cluster.Role, own, theirs string) health.Problems {
+// A server may be one ahead only where a manager is replacing them all.
+func checkSkew(role cluster.Role, own, theirs string, managed bool) health.Problems {
 	here, hereErr := utilversion.ParseGeneric(own)
 	there, thereErr := utilversion.ParseGeneric(theirs)
 	if hereErr != nil || thereErr != nil {
 		return nil
 	}
-	if behind := int(there.Minor()) - int(here.Minor()); behind == 0 || role == cluster.Agent && behind > 0 && behind <= 3 {
+	if behind := int(there.Minor()) - int(here.Minor()); behind == 0 || role == cluster.Agent && behind > 0 && behind <= 3 || role == cluster.Server && behind == -1 && managed {
 		return nil
 	}
 	return health.Problems{{

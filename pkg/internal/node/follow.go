@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"net/http"
 	"time"
 
+	"keelson.dev/keelson/pkg/internal/admin"
 	"keelson.dev/keelson/pkg/internal/apply"
 	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/health"
@@ -110,9 +112,17 @@ func (s *supervisor) cluster() *join.Cluster {
 	}
 }
 
+func (s *supervisor) administered() *admin.Cluster {
+	p, _ := s.current()
+	if !p.isDone(membershipStep) {
+		return nil
+	}
+	return &admin.Cluster{CA: p.input.Secrets.CA(), Roster: p.clients.roster, Logf: s.report.logf}
+}
+
 func (s *supervisor) serveNodeAPI(ctx context.Context, listener net.Listener, l layout.Layout) {
 	(&join.Server{
-		Cluster: s.cluster, Hear: s.hear,
+		Cluster: s.cluster, Hear: s.hear, More: map[string]http.Handler{admin.Routes: admin.Handler(s.administered)},
 		Executable: func() string { p, _ := s.current(); return launcher.Path(l, p.input.Base().Build) },
 		Build:      func(id string) string { return launcher.Path(l, id) },
 		Certificate: func() (*tls.Certificate, error) {

@@ -43,11 +43,16 @@ func TestTheGraphsAreWellFormed(t *testing.T) {
 }
 
 func TestCheckSkew(t *testing.T) {
+	for own, want := range map[string][2]bool{"v1.36.0": {false, true}, "v1.38.0": {true, false}, "v1.39.0": {false, false}} {
+		if got := [2]bool{checkSkew(cluster.Server, own, "v1.37.2", true) == nil, checkSkew(cluster.Agent, own, "v1.37.2", true) == nil}; got != want {
+			t.Errorf("%s may join a managed cluster as a server and as an agent: %v, want %v", own, got, want)
+		}
+	}
 	for own, want := range map[string][2]bool{ // whether a server and an agent may join
 		"v1.37.0+keelson1": {true, true}, "v1.37.9": {true, true}, "v1.36.2": {false, true}, "v1.34.0": {false, true},
 		"v1.33.9": {false, false}, "v1.38.0": {false, false}, "": {true, true},
 	} {
-		if got := [2]bool{checkSkew(cluster.Server, own, "v1.37.2") == nil, checkSkew(cluster.Agent, own, "v1.37.2") == nil}; got != want {
+		if got := [2]bool{checkSkew(cluster.Server, own, "v1.37.2", false) == nil, checkSkew(cluster.Agent, own, "v1.37.2", false) == nil}; got != want {
 			t.Errorf("%q: got %v", own, got)
 		}
 	}

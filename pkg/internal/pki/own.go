@@ -26,9 +26,8 @@ func checkAuthority(ca *x509.Certificate) error {
 	return nil
 }
 
-// WithOwnCA returns a new cluster's secrets with the user's CA. Of a chain it keeps only the key's own certificate,
-// since whatever else the root has signed must not be trusted. The CA must be able to sign for hosts.
-func (s *Secrets) WithOwnCA(pair KeyPair, hosts []string) (*Secrets, error) {
+// OnlyCA returns secrets that have nothing but a cluster's CA, which is enough to issue its certificates.
+func OnlyCA(pair KeyPair) (*Secrets, error) {
 	chain, err := cert.ParseCertsPEM(pair.Cert)
 	if err != nil {
 		return nil, errors.New("the certificate's file holds no certificate in PEM")
@@ -44,11 +43,25 @@ func (s *Secrets) WithOwnCA(pair KeyPair, hosts []string) (*Secrets, error) {
 	if i < 0 {
 		return nil, errors.New("the key is not that of the certificate")
 	}
-	ca, files := chain[i], maps.Clone(s.Files)
-	files[ClusterCA+".crt"], files[ClusterCA+".key"] = PEM(ca), pair.Key
+	ca := chain[i]
 	if time.Now().After(ca.NotAfter) {
 		return nil, fmt.Errorf("the certificate expired on %s", ca.NotAfter.Format(time.DateOnly))
 	}
+	return &Secrets{
+		Files:       map[string][]byte{ClusterCA + ".crt": PEM(ca), ClusterCA + ".key": pair.Key},
+		authorities: map[string]authority{ClusterCA: {ca, key}},
+	}, nil
+}
+
+// WithOwnCA returns a new cluster's secrets with the user's CA. Of a chain it keeps only the key's own certificate,
+// since whatever else the root has signed must not be trusted. The CA must be able to sign for hosts.
+func (s *Secrets) WithOwnCA(pair KeyPair, hosts []string) (*Secrets, error) {
+	only, err := OnlyCA(pair)
+	if err != nil {
+		return nil, err
+	}
+	ca, files := only.CA(), maps.Clone(s.Files)
+	maps.Copy(files, only.Files)
 	own, err := ParseSecrets(files)
 	if err != nil {
 		return nil, fmt.Errorf("the certificate is not a CA's: %w", errors.Unwrap(err))

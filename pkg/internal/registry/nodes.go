@@ -25,6 +25,8 @@ type Node struct {
 	KeyID     string       `json:"keyID"`
 	Addresses []netip.Addr `json:"addresses"`
 	Joined    time.Time    `json:"joined"`
+	// JoinedWith is the id of that token. The first server has none.
+	JoinedWith string `json:"joinedWith,omitempty"`
 	// Report is what it last said of its build.
 	Report
 
@@ -185,7 +187,7 @@ func (c *Contents) Register(server Node, chosen []Token) error {
 	if known && before.KeyID != server.KeyID {
 		return Refuse("name-taken", "restore this node's key, or run `keelson reset` here", "the cluster knows %s by another key", server.Name)
 	} else if known {
-		server.Joined, server.Report = before.Joined, before.Report
+		server.Joined, server.JoinedWith, server.Report = before.Joined, before.JoinedWith, before.Report
 	}
 	settings := c.View().Declare(server.Name, server.Declared)
 	for _, other := range c.Nodes {

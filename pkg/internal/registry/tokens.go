@@ -23,6 +23,8 @@ type Token struct {
 	Revoked bool      `json:"revoked,omitempty"`
 	// Proof is set for a chosen token.
 	Proof string `json:"proof,omitempty"`
+	// Managed is set for one that the cluster's manager has granted.
+	Managed bool `json:"managed,omitempty"`
 }
 
 // NewToken returns the entry for a credential. A lifetime of zero has no end.

@@ -28,7 +28,7 @@ func (r *Roster) Fit(ctx context.Context, name string, server bool) error {
 	}
 	quorum := r.Etcd.Survey(ctx, nil)
 	for _, member := range quorum.Members {
-		if address, _ := netip.ParseAddr(member.Address); !member.Healthy || !r.serves(ctx, address) {
+		if address, _ := netip.ParseAddr(member.Address); !member.Healthy || !r.Serves(ctx, address) {
 			return fmt.Errorf("etcd or the API server on %s is not healthy", member.Name)
 		}
 	}

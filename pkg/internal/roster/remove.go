@@ -30,7 +30,7 @@ import (
 // Removal takes one node out of its cluster.
 type Removal struct {
 	Name string
-	// DrainTimeout bounds the eviction of its pods. With Force, the removal goes on when that fails.
+	// DrainTimeout bounds the eviction of its pods, and is 0 if that is done. With Force, the removal goes on when that fails.
 	DrainTimeout time.Duration
 	Force        bool
 	// Confirm is asked once the removal is known to be possible, before anything changes.
@@ -81,6 +81,9 @@ func (r *Roster) Remove(ctx context.Context, removal Removal) error {
 	if contents, err = r.Registry.Update(ctx, func(c *registry.Contents) error { c.Bury(node, time.Now().UTC()); return nil }); err != nil {
 		return err
 	}
+	if node.Role == cluster.Server {
+		r.relieve(ctx, node.Addresses[0], removal.Logf)
+	}
 	r.awaitLockout(ctx, contents.View().Servers, node, removal.Logf)
 	if err := supervise.Retry(ctx, func(ctx context.Context) error { return r.Finish(ctx, contents.Tombstones[node.KeyID].Node) }); err != nil {
 		return fmt.Errorf("%s is locked out, and the servers will finish its removal when they can: %w", node.Name, err)
@@ -88,10 +91,19 @@ func (r *Roster) Remove(ctx context.Context, removal Removal) error {
 	return nil
 }
 
+// relieve takes etcd's lead from a server that leaves, since writes would otherwise wait for an election.
+func (r *Roster) relieve(ctx context.Context, server netip.Addr, logf func(string, ...any)) {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	if err := r.Etcd.TakeLeadFrom(ctx, server); err != nil {
+		logf("warning: etcd will elect a leader: %v", err)
+	}
+}
+
 // checkQuorum refuses a removal that would leave too few healthy voters, and returns the address of one that stays.
 func (r *Roster) checkQuorum(ctx context.Context, contents *registry.Contents, node registry.Node) (survivor netip.Addr, err error) {
 	quorum := r.Etcd.Survey(ctx, contents.View().Servers)
-	leaving := memberOf(quorum, node)
+	leaving := MemberOf(quorum, node)
 	voters, healthy := 0, 0
 	var down []string
 	for _, member := range quorum.Members {
@@ -103,7 +115,7 @@ func (r *Roster) checkQuorum(ctx context.Context, contents *registry.Contents, n
 			continue
 		}
 		// One whose API server answers, if there is any.
-		if healthy++; !survivor.IsValid() || !r.serves(ctx, survivor) {
+		if healthy++; !survivor.IsValid() || !r.Serves(ctx, survivor) {
 			survivor, _ = netip.ParseAddr(member.Address)
 		}
 	}
@@ -128,13 +140,17 @@ func (r *Roster) ask(ctx context.Context, server netip.Addr, request func(contex
 	return request(ctx, api)
 }
 
-func (r *Roster) serves(ctx context.Context, server netip.Addr) bool {
+// Serves reports whether a server's API server is ready.
+func (r *Roster) Serves(ctx context.Context, server netip.Addr) bool {
 	return r.ask(ctx, server, func(ctx context.Context, api kubernetes.Interface) error {
 		return api.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
 	}) == nil
 }
 
 func (r *Roster) drain(ctx context.Context, removal Removal) error {
+	if removal.DrainTimeout == 0 {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, removal.DrainTimeout+requestTimeout)
 	defer cancel()
 	object, err := r.API.CoreV1().Nodes().Get(ctx, removal.Name, metav1.GetOptions{})
@@ -186,7 +202,7 @@ func (r *Roster) awaitLockout(ctx context.Context, servers []cluster.Peer, node 
 	var waiting sync.WaitGroup
 	for _, server := range servers {
 		waiting.Go(func() {
-			if !r.serves(ctx, server.Address) {
+			if !r.Serves(ctx, server.Address) {
 				logf("%s does not answer; it will lock %s out when it is back", server.Name, node.Name)
 			} else if supervise.Retry(ctx, func(ctx context.Context) error {
 				return r.ask(ctx, server.Address, func(ctx context.Context, api kubernetes.Interface) error {

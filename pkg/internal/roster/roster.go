@@ -116,7 +116,7 @@ func (r *Roster) List(ctx context.Context) ([]Entry, error) {
 	entries := []Entry{}
 	for _, name := range slices.Sorted(maps.Keys(contents.Nodes)) {
 		node := contents.Nodes[name]
-		entry := Entry{Name: name, Role: node.Role, Addresses: node.Addresses, Joined: node.Joined, Status: "Joining", Etcd: memberOf(quorum, node)}
+		entry := Entry{Name: name, Role: node.Role, Addresses: node.Addresses, Joined: node.Joined, Status: "Joining", Etcd: MemberOf(quorum, node)}
 		if apiErr != nil {
 			entry.Status = "Unknown"
 		} else if i := slices.IndexFunc(objects.Items, func(n corev1.Node) bool { return n.Name == name }); i >= 0 {
@@ -131,7 +131,8 @@ func (r *Roster) List(ctx context.Context) ([]Entry, error) {
 	return entries, nil
 }
 
-func memberOf(quorum health.Quorum, node registry.Node) *health.Member {
+// MemberOf finds a server's member, or returns nil.
+func MemberOf(quorum health.Quorum, node registry.Node) *health.Member {
 	for _, member := range quorum.Members {
 		if node.Role == cluster.Server && (member.Name == node.Name || member.Address == node.Addresses[0].String()) {
 			return &member

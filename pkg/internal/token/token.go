@@ -72,6 +72,20 @@ func New(role cluster.Role, pin string) Token {
 	return Token{Role: role, Pin: pin, credential: Credential{ID: encode(random[:idSize]), Secret: encode(random[idSize:])}}
 }
 
+// IDFor is an id that follows from a name, for a program that keeps no list of its tokens.
+func IDFor(name string) string { return encode(digest([]byte(name))[:idSize]) }
+
+// IsID reports whether a text has the form of an id.
+func IsID(text string) bool {
+	return len(text) == len(IDFor("")) && strings.Trim(text, "abcdefghijklmnopqrstuvwxyz234567") == ""
+}
+
+// WithID returns a generated token under another id.
+func (t Token) WithID(id string) Token {
+	t.credential.ID = id
+	return t
+}
+
 // Text is the token as users pass it.
 func (t Token) Text() string {
 	if t.Chosen() {

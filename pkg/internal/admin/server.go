@@ -1,0 +1,171 @@
+package admin
+
+import (
+	"context"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/health"
+	"keelson.dev/keelson/pkg/internal/registry"
+	"keelson.dev/keelson/pkg/internal/roster"
+	"keelson.dev/keelson/pkg/internal/token"
+)
+
+// Timeout bounds an answer.
+const Timeout = time.Minute
+
+const (
+	maxRequestSize = 16 << 10
+	longestGrant   = 24 * time.Hour
+)
+
+// Cluster is what a server answers from.
+type Cluster struct {
+	CA     *x509.Certificate
+	Roster *roster.Roster
+	Logf   func(format string, args ...any)
+}
+
+// Handler serves Routes. current returns nil until the server has its place in the cluster.
+func Handler(current func() *Cluster) http.Handler {
+	routes := http.NewServeMux()
+	routes.Handle("POST "+CensusRoute, handle(current, (*Cluster).census))
+	routes.Handle("POST "+GrantRoute, handle(current, (*Cluster).grant))
+	routes.Handle("POST "+RemovalRoute, handle(current, (*Cluster).remove))
+	return routes
+}
+
+func handle[In, Out any](current func() *Cluster, answer func(*Cluster, context.Context, In) (Out, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		reply := func(status int, value any) {
+			w.Header().Set("Content-Type", "application/json")
+			w.WriteHeader(status)
+			_ = json.NewEncoder(w).Encode(value) // fails only if the caller has left
+		}
+		refuse := func(status int, code, message string) {
+			reply(status, health.Problem{Code: code, Severity: health.Error, Message: message})
+		}
+		var in In
+		c := current()
+		if c == nil {
+			refuse(http.StatusServiceUnavailable, "starting", "the server is starting, or waits for etcd's quorum")
+			return
+		} else if !c.trusts(r) {
+			refuse(http.StatusForbidden, "not-admin", "this needs a client certificate of the cluster's CA for the group "+Group)
+			return
+		} else if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRequestSize)).Decode(&in); err != nil {
+			refuse(http.StatusBadRequest, "bad-request", "the request cannot be read: "+err.Error())
+			return
+		}
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(2 * Timeout)) // a server's connection has deadlines
+		ctx, cancel := context.WithTimeout(r.Context(), Timeout)
+		defer cancel()
+		out, err := answer(c, ctx, in)
+		if refusal, is := errors.AsType[*registry.Refusal](err); is {
+			reply(http.StatusForbidden, refusal.Problem)
+		} else if err != nil {
+			refuse(http.StatusServiceUnavailable, "unavailable", err.Error())
+		} else {
+			reply(http.StatusOK, out)
+		}
+	}
+}
+
+func (c *Cluster) trusts(r *http.Request) bool {
+	if r.TLS == nil || len(r.TLS.PeerCertificates) == 0 {
+		return false
+	}
+	shown, roots := r.TLS.PeerCertificates[0], x509.NewCertPool()
+	roots.AddCert(c.CA)
+	_, err := shown.Verify(x509.VerifyOptions{Roots: roots, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}})
+	return err == nil && slices.Contains(shown.Subject.Organization, Group)
+}
+
+func (c *Cluster) census(ctx context.Context, _ struct{}) (Census, error) {
+	contents, err := c.Roster.Read(ctx)
+	if err != nil {
+		return Census{}, err
+	}
+	peers := contents.View().Servers
+	census := Census{Servers: make([]Server, len(peers))}
+	var probes sync.WaitGroup
+	for i, peer := range peers {
+		census.Servers[i] = Server{Name: peer.Name, Address: peer.Address, Token: contents.Nodes[peer.Name].JoinedWith}
+		probes.Go(func() { census.Servers[i].Serves = c.Roster.Serves(ctx, peer.Address) })
+	}
+	census.Etcd = c.Roster.Etcd.Survey(ctx, peers)
+	probes.Wait()
+	for i, peer := range peers {
+		if member := roster.MemberOf(census.Etcd, contents.Nodes[peer.Name]); member != nil {
+			census.Servers[i].Votes, census.Servers[i].Healthy = member.Role != health.Learner, member.Healthy
+		}
+	}
+	return census, nil
+}
+
+func (c *Cluster) grant(ctx context.Context, g Grant) (struct{}, error) {
+	_, err := c.Roster.Registry.Update(ctx, func(contents *registry.Contents) error { return g.apply(contents, time.Now()) })
+	return struct{}{}, err
+}
+
+func (g Grant) apply(contents *registry.Contents, now time.Time) error {
+	t, known := contents.Tokens[g.ID]
+	switch {
+	case !token.IsID(g.ID) || g.Seconds < 0 || g.Seconds > int(longestGrant.Seconds()) || g.Digest != "" && (!g.Role.Valid() || g.Seconds == 0):
+		return registry.Refuse("bad-request", "correct it", "a grant has a token's id, lasts for at most %s, and has a role and a time if it has a digest", longestGrant)
+	case g.Digest != "":
+		t = registry.Token{ID: g.ID, Role: g.Role, Digest: g.Digest, Description: g.Description, Created: now.UTC().Truncate(time.Millisecond), Managed: true}
+	case g.Seconds == 0:
+		_, _ = contents.Revoke(g.ID) // one that is not known admits nobody either
+		return nil
+	case !known || t.Revoked:
+		return registry.Refuse("token-revoked", "make another", "the token %s was revoked, or expired long ago", g.ID)
+	}
+	t.Expires = now.UTC().Truncate(time.Second).Add(time.Duration(g.Seconds) * time.Second)
+	contents.Tokens[g.ID] = t
+	return nil
+}
+
+func (c *Cluster) remove(ctx context.Context, removal Removal) (struct{}, error) {
+	// First, so that no node joins with it after it has been looked for.
+	contents, err := c.Roster.Registry.Update(ctx, func(contents *registry.Contents) error {
+		_, _ = contents.Revoke(removal.Token) // there may be none
+		return nil
+	})
+	if err != nil {
+		return struct{}{}, err
+	}
+	node, found := removal.find(contents)
+	if !found {
+		return struct{}{}, nil
+	}
+	return struct{}{}, c.Roster.Remove(ctx, roster.Removal{Name: node.Name, Logf: c.Logf, Confirm: func(registry.Node) error {
+		c.Logf("removing the %s %s, as the cluster's manager asks", node.Role, node.Name)
+		return nil
+	}})
+}
+
+// find also finds a node whose removal was cut short.
+func (r Removal) find(contents *registry.Contents) (registry.Node, bool) {
+	nodes := slices.Collect(maps.Values(contents.Nodes))
+	for _, tombstone := range contents.Tombstones {
+		if !tombstone.Finished {
+			nodes = append(nodes, tombstone.Node)
+		}
+	}
+	i := slices.IndexFunc(nodes, func(n registry.Node) bool { return r.Token != "" && n.JoinedWith == r.Token })
+	if i < 0 {
+		i = slices.IndexFunc(nodes, func(n registry.Node) bool { return n.Role == cluster.Server && n.JoinedWith == "" && n.Name == r.Name })
+	}
+	if i < 0 {
+		return registry.Node{}, false
+	}
+	return nodes[i], true
+}
