@@ -89,6 +89,16 @@ linters:
               desc: *small
             - pkg: golang.org/x/sys/unix
               desc: *small
+        cluster-api:
+          files: ["**/pkg/cli/**", "**/pkg/internal/**", "!**/pkg/internal/capi/**"]
+          list-mode: lax
+          deny:
+            - pkg: keelson.dev/keelson/pkg/internal/capi
+              desc: &apart Cluster API stays out of the node's file
+            - pkg: keelson.dev/keelson/pkg/apis/capi
+              desc: *apart
+            - pkg: sigs.k8s.io/cluster-api
+              desc: *apart
         node:
           files: ["**/pkg/internal/node/**"]
           list-mode: lax

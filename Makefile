@@ -33,7 +33,7 @@ PAYLOAD_STAMPS = $(CONTAINERD_STAMP) \
 	-X sigs.k8s.io/cri-tools/pkg/version.Version=$(call version,sigs.k8s.io/cri-tools)
 
 .NOTPARALLEL:
-.PHONY: build modules payload release fleet demo downstream run test test-unit test-api test-e2e test-extended test-power-cuts test-servers test-day-two soak specs conformance test-conformance test-network-policy test-vip test-cilium test-ingress test-dashboard screenshot test-fleet test-fleet-vm test-vm test-release bench bench-scale bench-churn bench-dashboard baseline generate lint clean
+.PHONY: build modules payload release fleet capi controller-gen demo downstream run test test-unit test-api test-e2e test-extended test-power-cuts test-servers test-day-two soak specs conformance test-conformance test-network-policy test-vip test-cilium test-ingress test-dashboard screenshot test-fleet test-fleet-vm test-capi test-vm test-release bench bench-scale bench-churn bench-dashboard baseline generate lint clean
 
 ## build: bin/keelson, with its payload; for another ARCH, bin/keelson-ARCH
 build: payload
@@ -77,6 +77,13 @@ SYSTEMS := darwin-arm64 darwin-amd64 windows-amd64 linux-amd64
 build_fleet = go build -ldflags '-s -w -X main.version=$(VERSION)' -o $(1) ./pkg/internal/programs/fleet
 fleet:
 	for system in $(SYSTEMS); do (export GOOS=$${system%-*} GOARCH=$${system#*-}; $(call build_fleet,bin/keelson-fleet-$$system$$(go env GOEXE))) || exit; done
+
+## capi: the providers for Cluster API as a repository of clusterctl, with their image for each of ARCHES, in DIST/capi
+CAPI_IMAGE := localhost/keelson/capi:$(subst +,_,$(VERSION))
+capi:
+	for arch in $(ARCHES); do GOARCH=$$arch go build -ldflags '-s -w -X keelson.dev/keelson/pkg/internal/version.release=$(VERSION)' \
+		-o $(OUT)/keelson-capi-$$arch ./cmd/keelson-capi || exit; done
+	go run ./pkg/internal/programs/capirelease packaging/capi '$(DIST)/capi' '$(VERSION)' '$(CAPI_IMAGE)' $(foreach arch,$(ARCHES),$(arch)=$(OUT)/keelson-capi-$(arch))
 
 demo:
 	go build -ldflags '-s -w' -o $(OUT)/demo ./cmd/demo
@@ -199,6 +206,14 @@ test-fleet-vm: build
 	$(SUDO) scripts/vm-image.sh $(OUT)/vm
 	$(call suite,guest,VM_IMAGE='$(CURDIR)/$(OUT)/vm',-test.timeout 120m -test.run TestFleet)
 
+## test-capi: the providers and Cluster API's own controllers on a Keelson node, with sandbox hosts for machines
+test-capi: build demo
+	@scripts/packages.sh cloud-init
+	scripts/first-boot-tools.sh $(OUT)/first-boot
+	$(MAKE) capi ARCHES=$(NATIVE) DIST=$(OUT)
+	go build -C tests/capi/tools -ldflags '-s -w' -o ../../../$(OUT)/cluster-api/ tool
+	$(call suite,capi,CAPI_SOURCE="$$(go list -C tests/capi/tools -m -f '{{.Dir}}' sigs.k8s.io/cluster-api)",-test.timeout 90m -test.run '$(RUN)')
+
 ## test-vm: whole hosts under QEMU, with systemd, cgroup v2, SELinux and AppArmor; a container too, if IMAGE names an archive of the Dockerfile's
 test-vm: demo
 	@scripts/packages.sh vm
@@ -236,17 +251,23 @@ define benchmark
 	$(SUDO) env KEELSON_TEST_BUILD='$(CURDIR)' $(OUT)/bench $(BENCH_FLAGS) $(1)
 endef
 
-## generate: the config's JSON Schema and reference, from its types
-generate:
+controller-gen:
+	go build -C scripts/generator -ldflags '-s -w' -o ../../$(OUT)/ tool
+
+## generate: the config's JSON Schema and reference, and the Cluster API providers' CRDs and roles, from their types
+generate: controller-gen
+	scripts/capi-generate.sh $(OUT)/controller-gen
 	go test -vet=off ./pkg/internal/config -run TestGeneratedFiles -update
 
-## lint: go vet, golangci-lint, shellcheck and tsc
-lint: $(WEB)/node_modules
+## lint: go vet, golangci-lint, shellcheck and tsc, and that what is generated is current
+lint: $(WEB)/node_modules controller-gen
 	@scripts/packages.sh lint
-	shellcheck .ci/run scripts/*.sh packaging/*/*.sh tests/bench/baseline/*.sh pkg/internal/command/completion/keelson.bash pkg/internal/fleet/host.sh
+	shellcheck .ci/run scripts/*.sh packaging/*/*.sh tests/bench/baseline/*.sh pkg/internal/command/completion/keelson.bash pkg/internal/fleet/host.sh \
+		pkg/internal/capi/userdata/bootstrap.sh
 	$(WEB)/node_modules/.bin/tsc -p $(WEB)
 	go mod tidy -diff
 	go vet ./...
+	scripts/capi-generate.sh $(OUT)/controller-gen --check
 	go build -C scripts/tools -ldflags '-s -w' -o ../../$(OUT)/ github.com/golangci/golangci-lint/v2/cmd/golangci-lint
 	$(OUT)/golangci-lint run
 

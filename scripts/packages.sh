@@ -1,5 +1,5 @@
 #!/bin/sh
-# Makes sure that the system packages for one purpose are there: packages.sh build|web|cross|release|test-release|run|lint|browser|cilium|disks|specs|ssh|vm
+# Makes sure that the system packages for one purpose are there: packages.sh build|web|cross|release|test-release|run|lint|browser|cilium|disks|specs|ssh|cloud-init|vm
 # As root it installs what is missing. Otherwise it prints the command and fails.
 set -eu
 PATH=$PATH:/usr/sbin:/sbin
@@ -83,6 +83,11 @@ ssh)
 	need openssh-client openssh-clients command -v ssh
 	need sudo sudo command -v sudo
 	;;
+cloud-init)
+	for module in configobj jinja2 jsonpatch jsonschema netifaces oauthlib requests serial yaml; do
+		need "python3-$module" "python3-$module" /usr/bin/python3 -c "import $module"
+	done
+	;;
 vm)
 	need qemu-system-x86 qemu-system-x86-core command -v qemu-system-x86_64
 	need qemu-utils qemu-img command -v qemu-img
@@ -92,7 +97,7 @@ vm)
 	need openssh-client openssh-clients command -v ssh
 	;;
 *)
-	echo "usage: $0 build|web|cross|release|test-release|run|lint|browser|cilium|disks|specs|ssh|vm" >&2
+	echo "usage: $0 build|web|cross|release|test-release|run|lint|browser|cilium|disks|specs|ssh|cloud-init|vm" >&2
 	exit 2
 	;;
 esac

@@ -27,7 +27,7 @@ func TestNothingPromisedHasChanged(t *testing.T) {
 		command.Env = []string{}
 		return run(t, command)
 	}
-	offered := slices.Concat(goAPI(t, "keelson.dev/keelson/pkg/cli", "keelson.dev/keelson/pkg/apis/..."), commands(keelson), configKeys(t, keelson))
+	offered := slices.Concat(goAPI(t, "keelson.dev/keelson/pkg/cli", "keelson.dev/keelson/pkg/capi", "keelson.dev/keelson/pkg/apis/..."), commands(keelson), configKeys(t, keelson))
 	content, err := os.ReadFile(record)
 	if err != nil {
 		t.Fatal(err)

@@ -34,7 +34,8 @@ func comments(t *testing.T) map[string]string {
 			for _, field := range named.Type.(*ast.StructType).Fields.List {
 				name := field.Names[0].Name
 				opening := regexp.MustCompile(`^` + name + ` (is |are |says )?`)
-				text := strings.Join(strings.Fields(field.Doc.Text()), " ")
+				prose, _, _ := strings.Cut(field.Doc.Text(), "+kubebuilder:")
+				text := strings.Join(strings.Fields(prose), " ")
 				if !opening.MatchString(text) {
 					t.Fatalf("the comment of %s.%s must start with its name", named.Name, name)
 				}

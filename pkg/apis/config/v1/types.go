@@ -1,7 +1,8 @@
 // Package v1 is the shape of Keelson's configuration file. It holds types only and imports nothing but the
 // standard library. A key keeps its name and meaning for as long as this version exists.
 //
-// The JSON Schema and the tables of docs/configuration.md are generated from the fields' comments.
+// The JSON Schema and the tables of docs/configuration.md are generated from the fields' comments. The markers
+// among those are for the CRDs of Cluster API, which embed Spec.
 package v1
 
 const (
@@ -250,8 +251,14 @@ type OIDC struct {
 // Stack adjusts a stack.
 type Stack struct {
 	// Values are settings that the stack knows.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:pruning:PreserveUnknownFields
+	// +kubebuilder:validation:Type=object
 	Values map[string]any `json:"values,omitempty"`
 	// Patches are parts of objects, each with `kind` and `metadata.name`, that are laid over the stack's.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:pruning:PreserveUnknownFields
+	// +kubebuilder:validation:Type=array
 	Patches []map[string]any `json:"patches,omitempty"`
 }
 
@@ -268,8 +275,14 @@ type Chart struct {
 	// ValuesFile is the absolute path of a file of values.
 	ValuesFile string `json:"valuesFile,omitempty"`
 	// Values are laid over those of `valuesFile`.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:pruning:PreserveUnknownFields
+	// +kubebuilder:validation:Type=object
 	Values map[string]any `json:"values,omitempty"`
 	// Patches are parts of objects, each with `kind` and `metadata.name`, that are laid over the chart's.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:pruning:PreserveUnknownFields
+	// +kubebuilder:validation:Type=array
 	Patches []map[string]any `json:"patches,omitempty"`
 }
 

@@ -1,0 +1,59 @@
+package userdata
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"sigs.k8s.io/yaml"
+)
+
+type object = map[string]any
+
+// cloudConfig is no Jinja template, so that nothing in it is expanded.
+func cloudConfig(hostname string, files []file) ([]byte, error) {
+	var written []object
+	for _, f := range files {
+		written = append(written, object{
+			"path": f.path, "owner": f.user + ":" + f.group, "permissions": fmt.Sprintf("%04o", f.mode), "encoding": "gz+b64", "content": f.packed,
+		})
+	}
+	config := object{"write_files": written, "runcmd": [][]string{{"sh", scriptPath}}}
+	if hostname != "" {
+		config["hostname"], config["preserve_hostname"], config["prefer_fqdn_over_hostname"] = hostname, false, false
+	}
+	content, err := yaml.Marshal(config)
+	return append([]byte("#cloud-config\n"), content...), err
+}
+
+// The script deletes itself when it has succeeded. A node that it has started is another unit's.
+const unit = `[Unit]
+Description=Make this machine a Keelson node
+Wants=network-online.target
+After=network-online.target
+ConditionPathExists=` + scriptPath + `
+
+[Service]
+Type=oneshot
+ExecStart=/bin/sh ` + scriptPath + `
+
+[Install]
+WantedBy=multi-user.target
+`
+
+func ignition(hostname string, files []file) ([]byte, error) {
+	if hostname != "" {
+		files = append(files, file{"/etc/hostname", "root", "root", 0o644, pack([]byte(hostname + "\n"))})
+	}
+	var written []object
+	for _, f := range files {
+		written = append(written, object{
+			"path": f.path, "user": object{"name": f.user}, "group": object{"name": f.group}, "mode": f.mode, "overwrite": true,
+			"contents": object{"compression": "gzip", "source": "data:;base64," + f.packed},
+		})
+	}
+	return json.Marshal(object{
+		"ignition": object{"version": "3.2.0"},
+		"storage":  object{"files": written},
+		"systemd":  object{"units": []object{{"name": "keelson-bootstrap.service", "enabled": true, "contents": unit}}},
+	})
+}

@@ -1,0 +1,86 @@
+package userdata
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	goyaml "go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"sigs.k8s.io/yaml"
+
+	bootstrapv1 "keelson.dev/keelson/pkg/apis/capi/bootstrap/v1"
+)
+
+func (r Request) patch(config []byte, field string, p bootstrapv1.Patch) ([]byte, error) {
+	text, err := r.value(field, p.Patch, p.PatchFrom)
+	if err != nil {
+		return nil, err
+	}
+	// The libraries' errors may quote the patch.
+	refuse := func(what string, cause error) ([]byte, error) {
+		if cause != nil && p.PatchFrom == nil {
+			what += fmt.Sprintf(" (%.300v)", cause)
+		}
+		return nil, fault(InvalidPatch, "%s %s; correct it", field, what)
+	}
+	content, err := yaml.YAMLToJSONStrict(text)
+	switch {
+	case err != nil:
+		return refuse("is not YAML", err)
+	case hasSecondDocument(text):
+		return refuse("has several YAML documents, and a patch is one", nil)
+	case p.Type != "JSON6902" && !bytes.HasPrefix(content, []byte("{")):
+		return refuse("is no mapping; a list of operations needs `type: JSON6902`", nil)
+	case p.Type != "JSON6902":
+		if config, err = strategicpatch.StrategicMergePatchUsingLookupPatchMeta(config, content, anyShape{}); err != nil {
+			return refuse("cannot be merged", err)
+		}
+		return config, nil
+	}
+	operations, err := jsonpatch.DecodePatch(content)
+	if err != nil || len(operations) == 0 {
+		return refuse("is no list of operations, each with op and path", err)
+	}
+	options := jsonpatch.NewApplyOptions()
+	// A config leaves out the sections that are empty.
+	options.EnsurePathExistsOnAdd = true
+	for i, operation := range operations {
+		path, _ := operation.Path() // DecodePatch has checked it
+		if config, err = (jsonpatch.Patch{operation}).ApplyWithOptions(config, options); len(config) > maxSize {
+			err = errors.New("the config grows beyond 1 MiB")
+		}
+		if err != nil {
+			return refuse(fmt.Sprintf("fails at its operation %d, %s %.100q", i, operation.Kind(), path), err)
+		}
+	}
+	return config, nil
+}
+
+// anyShape is the config's patch strategy: mappings merge, and lists are replaced.
+type anyShape struct{}
+
+func (anyShape) Name() string { return "config" }
+
+func (s anyShape) LookupPatchMetadataForStruct(string) (strategicpatch.LookupPatchMeta, strategicpatch.PatchMeta, error) {
+	return s, strategicpatch.PatchMeta{}, nil
+}
+
+func (s anyShape) LookupPatchMetadataForSlice(key string) (strategicpatch.LookupPatchMeta, strategicpatch.PatchMeta, error) {
+	return s.LookupPatchMetadataForStruct(key)
+}
+
+// hasSecondDocument finds what a conversion to JSON would drop without a word.
+func hasSecondDocument(text []byte) bool {
+	documents, found := goyaml.NewDecoder(bytes.NewReader(text)), 0
+	for {
+		var document any
+		if err := documents.Decode(&document); err != nil {
+			return found > 1 || !errors.Is(err, io.EOF)
+		} else if document != nil {
+			found++
+		}
+	}
+}

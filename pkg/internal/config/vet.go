@@ -1,0 +1,36 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	v1 "keelson.dev/keelson/pkg/apis/config/v1"
+)
+
+// Vet checks a configuration file that a program has made for another host, and returns its values. Nobody has seen the
+// file's lines, so the faults name only keys. The names of profiles and stacks are left to the build that will read them.
+func Vet(content []byte, agent bool) (v1.Spec, error) {
+	if len(content) > maxFileSize {
+		return v1.Spec{}, fmt.Errorf("it is larger than %d MiB; move what is large into files", maxFileSize>>20)
+	}
+	l := newLoader(Sources{Names: Names{Any: true}, Agent: agent})
+	l.applyDefaults()
+	var root *node
+	if root, l.faults = parse(content, place{source: "config"}); l.faults == nil {
+		l.applyDocument(root, true)
+		l.reconcile()
+		l.reconcileStacks(nil)
+		if agent {
+			l.reconcileAgent()
+		}
+	}
+	var faults []string
+	for _, f := range l.faults[:min(len(l.faults), maxFaultsShown)] {
+		faults = append(faults, f.message)
+	}
+	if faults != nil {
+		return l.Spec, errors.New(strings.Join(faults, "\n"))
+	}
+	return l.Spec, nil
+}
