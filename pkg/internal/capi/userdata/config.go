@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -57,6 +58,9 @@ func (r Request) config() (map[string]any, error) {
 		return nil, fault(InvalidConfig, "server, token and tokenFile are set for each machine by the provider; remove them")
 	} else if spec.Certificates.CAFile != "" {
 		return nil, fault(InvalidConfig, "the cluster's CA is the one in the Secret CLUSTER-ca; remove certificates.caFile, and put yours there")
+	}
+	if bind, err := netip.ParseAddr(spec.BindAddress); err == nil && !bind.IsUnspecified() && r.Role == cluster.Server {
+		return nil, fault(InvalidConfig, "the providers reach a server by a port-forward to its loopback address, which bindAddress closes; remove it")
 	}
 	if host := r.Cluster.ControlPlaneEndpoint.Host; r.Role == cluster.Server && host != "" && !slices.Contains(spec.TLSSANs, host) {
 		keys["tlsSANs"] = append(spec.TLSSANs, host)

@@ -66,6 +66,7 @@ func TestFaults(t *testing.T) {
 		`config: {podCIDR: 10.9.0.0/16}`:                                               "InvalidConfig: config.podCIDR differs from the Cluster's",
 		`{config: {nodeName: other}, hostnameFromMachine: true}`:                       "InvalidConfig: config.nodeName differs",
 		`config: {certificates: {caFile: /a, caKeyFile: /b}}`:                          "InvalidConfig: the cluster's CA is the one in the Secret",
+		`config: {bindAddress: 10.0.0.1}`:                                              "which bindAddress closes",
 		`configPatches: [{patch: "server: a.example.com"}]`:                            "InvalidConfig: server, token and tokenFile",
 		`configPatches: [{patch: "clusterDomian: a"}]`:                                 `did you mean "clusterDomain"`,
 		`configPatches: [{patch: "[]"}]`:                                               "InvalidPatch: configPatches[0] is no mapping",
@@ -93,6 +94,10 @@ func TestFaults(t *testing.T) {
 	agent.Role = cluster.Agent
 	if _, err := Prepare(agent); err == nil || !strings.Contains(err.Error(), "snapshots.retention") {
 		t.Errorf("an agent with a server's key: %v", err)
+	}
+	agent.Spec.Config.Snapshots.Retention, agent.Spec.Config.BindAddress = 0, "10.0.0.1"
+	if _, err := Prepare(agent); err != nil {
+		t.Errorf("an agent with its own keys: %v", err)
 	}
 }
 
