@@ -48,6 +48,9 @@ spec:
     matchLabels:
       cluster.x-k8s.io/deployment-name: ${CLUSTER_NAME}-agents
   template:
+    metadata:
+      labels:
+        cluster.x-k8s.io/deployment-name: ${CLUSTER_NAME}-agents
     spec:
       clusterName: ${CLUSTER_NAME}
       version: ${KUBERNETES_VERSION}
