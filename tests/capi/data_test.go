@@ -76,7 +76,7 @@ func checkFiles(c cluster) {
 		n.Equal("owners and modes", n.Run("stat", "-c", "%U:%G %a", textPath, "/srv/base64", "/srv/secret"), "nobody:nogroup 640\nroot:root 644\nroot:root 600\n")
 		n.Equal("what the commands wrote", n.Run("cat", "/srv/commands"), "before \"it\"\nnode/"+name+"\n")
 		n.Equal("the patched Node", n.Kubectl("get", "node", name, "-o", "jsonpath={.status.capacity.pods} {.metadata.labels.patched}"), "42 yes")
-		n.Contains(n.Run("keelson", "config", "show"), "retention: 7")
+		n.Contains(n.Run("keelson", "config", "show"), `retention: "7"`)
 		n.Contains(n.Run("cat", "/etc/keelson/config.yaml.d/20-cluster-api.yaml"), password)
 	}
 }

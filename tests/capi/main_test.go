@@ -63,8 +63,15 @@ func (m manager) in(t *testing.T) manager {
 	return m
 }
 
-func (m manager) step(name string, run func(manager)) bool {
-	return m.T.Run(name, func(t *testing.T) { run(m.in(t)) })
+// step reports whether it ran to its end, so that a story can go on.
+func (m manager) step(name string, run func(manager)) (finished bool) {
+	finished = true // if it is not among those to run
+	m.T.Run(name, func(t *testing.T) {
+		finished = false
+		run(m.in(t))
+		finished = true
+	})
+	return finished
 }
 
 func newManager(t *testing.T, machines int) manager {
