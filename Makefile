@@ -33,7 +33,7 @@ PAYLOAD_STAMPS = $(CONTAINERD_STAMP) \
 	-X sigs.k8s.io/cri-tools/pkg/version.Version=$(call version,sigs.k8s.io/cri-tools)
 
 .NOTPARALLEL:
-.PHONY: build modules payload release fleet capi controller-gen demo downstream run test test-unit test-api test-e2e test-extended test-power-cuts test-servers test-day-two soak specs conformance test-conformance test-network-policy test-vip test-cilium test-ingress test-dashboard screenshot test-fleet test-fleet-vm test-capi test-vm test-release bench bench-scale bench-churn bench-dashboard baseline generate lint clean
+.PHONY: build modules payload release fleet capi controller-gen demo downstream run test test-unit test-api test-e2e test-extended test-power-cuts test-servers test-day-two soak specs conformance test-conformance test-network-policy test-vip test-cilium test-ingress test-dashboard screenshot test-fleet test-fleet-vm capi-rig test-capi test-capi-extended test-vm test-release bench bench-scale bench-churn bench-dashboard baseline generate lint clean
 
 ## build: bin/keelson, with its payload; for another ARCH, bin/keelson-ARCH
 build: payload
@@ -206,13 +206,23 @@ test-fleet-vm: build
 	$(SUDO) scripts/vm-image.sh $(OUT)/vm
 	$(call suite,guest,VM_IMAGE='$(CURDIR)/$(OUT)/vm',-test.timeout 120m -test.run TestFleet)
 
-## test-capi: the providers and Cluster API's own controllers on a Keelson node, with sandbox hosts for machines
-test-capi: build demo
+capi-rig: build demo
 	@scripts/packages.sh cloud-init
 	scripts/first-boot-tools.sh $(OUT)/first-boot
 	$(MAKE) capi ARCHES=$(NATIVE) DIST=$(OUT)
 	go build -C tests/capi/tools -ldflags '-s -w' -o ../../../$(OUT)/cluster-api/ tool
-	$(call suite,capi,CAPI_SOURCE="$$(go list -C tests/capi/tools -m -f '{{.Dir}}' sigs.k8s.io/cluster-api)",-test.timeout 90m -test.run '$(RUN)')
+run_capi = $(call suite,capi,VM_IMAGE='$(CURDIR)/$(OUT)/vm' CAPI_SOURCE="$$(go list -C tests/capi/tools -m -f '{{.Dir}}' sigs.k8s.io/cluster-api)",-test.timeout 120m -test.run '$(or $(RUN),$(1))')
+
+## test-capi: the providers and Cluster API's own controllers on a Keelson node, with sandbox hosts for machines
+test-capi: capi-rig
+	$(call run_capi,TestProviders|TestMove)
+
+## test-capi-extended: the providers' upgrade to a new minor version, and Ignition's data on a guest with systemd
+test-capi-extended: capi-rig
+	@scripts/packages.sh vm
+	$(SUDO) scripts/vm-image.sh $(OUT)/vm
+	scripts/earlier-build.sh $(PAYLOAD) $(OUT)/earlier
+	$(call run_capi,TestMinorUpgrade|TestIgnitionAndSystemd)
 
 ## test-vm: whole hosts under QEMU, with systemd, cgroup v2, SELinux and AppArmor; a container too, if IMAGE names an archive of the Dockerfile's
 test-vm: demo

@@ -28,7 +28,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [test-extended, test-power-cuts, test-servers, test-network-policy, conformance, test-dashboard, test-fleet, test-capi, test-vm, soak]
+        target: [test-extended, test-power-cuts, test-servers, test-network-policy, conformance, test-dashboard, test-fleet, test-capi, test-capi-extended, test-vm, soak]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-go@v5

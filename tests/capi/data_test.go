@@ -37,7 +37,8 @@ func fromSecret(key string) *bootstrapv1.Source {
 	return &bootstrapv1.Source{Secret: bootstrapv1.SecretKey{Name: ownSecret, Key: key}}
 }
 
-func giveFiles(c cluster) {
+// giveSecret returns the noise as it has packed it.
+func giveSecret(c cluster) []byte {
 	var packed bytes.Buffer
 	packer := gzip.NewWriter(&packed)
 	_, _ = packer.Write(noise())
@@ -45,6 +46,11 @@ func giveFiles(c cluster) {
 	c.Must(c.api.Create(context.Background(), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: c.name, Name: ownSecret}, Data: map[string][]byte{
 		"noise": noise(), "packed": packed.Bytes(), "proxy": []byte("proxy: {https: 'http://shop:" + password + "@proxy.invalid:3128'}"),
 	}}))
+	return packed.Bytes()
+}
+
+func giveFiles(c cluster) {
+	packed := giveSecret(c)
 	spec, err := json.Marshal(bootstrapv1.KeelsonConfigSpec{
 		Config: bootstrapv1.NodeConfig{Spec: configv1.Spec{Disable: []string{"metrics-server"}, Snapshots: configv1.Snapshots{Retention: 7}}},
 		ConfigPatches: []bootstrapv1.Patch{
@@ -54,7 +60,7 @@ func giveFiles(c cluster) {
 		Files: []bootstrapv1.File{
 			{Path: textPath, Content: text, Owner: "nobody:nogroup", Permissions: "0640"}, {Path: "/srv/empty"},
 			{Path: "/srv/base64", Content: base64.StdEncoding.EncodeToString(noise()), Encoding: "base64"},
-			{Path: "/srv/gzip+base64", Content: base64.StdEncoding.EncodeToString(packed.Bytes()), Encoding: "gzip+base64"},
+			{Path: "/srv/gzip+base64", Content: base64.StdEncoding.EncodeToString(packed), Encoding: "gzip+base64"},
 			{Path: "/srv/secret", ContentFrom: fromSecret("noise")}, {Path: "/srv/gzip", ContentFrom: fromSecret("packed"), Encoding: "gzip"},
 		},
 		PreInstallCommands:  []string{`test -e /srv/empty; command -v keelson || echo 'before "it"' >>/srv/commands`},
@@ -114,30 +120,38 @@ func mistakes(m manager) {
 	// Servers without a control plane, and without hosts. All want to start the cluster as soon as their Secret is there.
 	names := []string{"one", "two", "three", "four"}
 	for _, name := range names {
-		c.apply(fmt.Sprintf(`apiVersion: bootstrap.cluster.x-k8s.io/v1
-kind: KeelsonConfig
-metadata: {namespace: wrong, name: %[1]s}
-spec: {format: ignition, hostnameFromMachine: true, files: [{path: /srv/a, contentFrom: {secret: {name: late, key: k}}}]}
----
-apiVersion: cluster.x-k8s.io/v1beta2
-kind: Machine
-metadata: {namespace: wrong, name: %[1]s, labels: {%[2]s: ""}}
-spec:
-  clusterName: wrong
-  bootstrap: {configRef: {apiGroup: bootstrap.cluster.x-k8s.io, kind: KeelsonConfig, name: %[1]s}}
-  infrastructureRef: {apiGroup: %[3]s, kind: SandboxMachine, name: none}`, name, clusterv1.MachineControlPlaneLabel, infraGroup))
+		c.serverWithoutHost(name, "{format: ignition, hostnameFromMachine: true, files: [{path: /srv/a, contentFrom: {secret: {name: late, key: k}}}]}")
 	}
 	for _, name := range names {
 		c.Prints(`SecretMissing files[0] (/srv/a) needs the Secret "late"`, c.command("get", "keelsonconfig", name, "-o", "jsonpath={.status.failureReason} {.status.failureMessage}")...)
 	}
 	c.kubectl("create", "secret", "generic", "late", "--from-literal", "k=v")
 	founder := c.founderAmong(4)
-	data := c.kubectl("get", "secret", founder, "-o", "go-template={{.data.value | base64decode}}")
-	c.Equal("what Ignition has against the data", c.Pipe([]byte(data), build.Path(builtFirstBoot+"/usr/bin/ignition-validate"), "-"), "")
+	c.Equal("what Ignition has against the data", c.Pipe([]byte(c.secret(founder, "value")), build.Path(builtFirstBoot+"/usr/bin/ignition-validate"), "-"), "")
 	c.kubectl("delete", "machine", founder)
 	c.founderAmong(3)
 	c.kubectl("delete", "machines", "--all")
 	c.deleteAll("secret/late")
+}
+
+func (c cluster) serverWithoutHost(name, spec string) {
+	c.apply(fmt.Sprintf(`apiVersion: bootstrap.cluster.x-k8s.io/v1
+kind: KeelsonConfig
+metadata: {namespace: %[1]s, name: %[2]s}
+spec: %[3]s
+---
+apiVersion: cluster.x-k8s.io/v1beta2
+kind: Machine
+metadata: {namespace: %[1]s, name: %[2]s, labels: {%[4]s: ""}}
+spec:
+  clusterName: %[1]s
+  bootstrap: {configRef: {apiGroup: bootstrap.cluster.x-k8s.io, kind: KeelsonConfig, name: %[2]s}}
+  infrastructureRef: {apiGroup: %[5]s, kind: SandboxMachine, name: none}`, c.name, name, spec, clusterv1.MachineControlPlaneLabel, infraGroup))
+}
+
+func (c cluster) secret(name, key string) string {
+	c.T.Helper()
+	return c.kubectl("get", "secret", name, "-o", fmt.Sprintf("go-template={{index .data %q | base64decode}}", key))
 }
 
 // founderAmong waits until one of so many configs has data, and the others wait for it.

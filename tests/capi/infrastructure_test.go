@@ -32,9 +32,11 @@ type infrastructure struct {
 	work  sync.WaitGroup
 	ports map[string]int
 
-	mu    sync.Mutex
-	blank []*rig.SandboxHost
-	hosts map[string]*host
+	mu sync.Mutex
+	// management is the cluster that has its objects.
+	management client.Client
+	blank      []*rig.SandboxHost
+	hosts      map[string]*host
 	// fewest and most are how many hosts of servers there have been at once, since extremes was last called.
 	fewest, most int
 }
@@ -48,7 +50,7 @@ type host struct {
 }
 
 func startInfrastructure(m manager, hosts []*rig.SandboxHost) *infrastructure {
-	i := &infrastructure{m: m, blank: hosts, hosts: map[string]*host{}, ports: map[string]int{}}
+	i := &infrastructure{m: m, management: m.api, blank: hosts, hosts: map[string]*host{}, ports: map[string]int{}}
 	ctx, cancel := context.WithCancel(context.Background())
 	m.T.Cleanup(func() { cancel(); i.work.Wait() })
 	i.work.Go(func() {
@@ -61,18 +63,25 @@ func startInfrastructure(m manager, hosts []*rig.SandboxHost) *infrastructure {
 	return i
 }
 
+func (i *infrastructure) api() (api client.Client) {
+	i.change(func() { api = i.management })
+	return api
+}
+
 func (i *infrastructure) each(ctx context.Context, kind string, tend func(context.Context, *unstructured.Unstructured) error) error {
 	var list unstructured.UnstructuredList
 	list.SetGroupVersionKind(schema.GroupVersionKind{Group: infraGroup, Version: "v1", Kind: kind + "List"})
-	err := i.m.api.List(ctx, &list)
+	err := i.api().List(ctx, &list)
 	for _, object := range list.Items {
-		err = errors.Join(err, client.IgnoreNotFound(tend(ctx, &object)))
+		if _, moved := object.GetAnnotations()["clusterctl.cluster.x-k8s.io/delete-for-move"]; !moved {
+			err = errors.Join(err, client.IgnoreNotFound(tend(ctx, &object)))
+		}
 	}
 	return err
 }
 
 func (i *infrastructure) patch(ctx context.Context, object client.Object, format string, args ...any) error {
-	return i.m.api.Patch(ctx, object, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, format, args...)))
+	return i.api().Patch(ctx, object, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, format, args...)))
 }
 
 func (i *infrastructure) tendCluster(ctx context.Context, object *unstructured.Unstructured) error {
@@ -112,11 +121,11 @@ func (i *infrastructure) tendMachine(ctx context.Context, object *unstructured.U
 		secret  corev1.Secret
 	)
 	key := client.ObjectKey{Namespace: object.GetNamespace(), Name: metav1.GetControllerOf(object).Name}
-	if err := i.m.api.Get(ctx, key, &machine); err != nil || machine.Spec.Bootstrap.DataSecretName == nil {
+	if err := i.api().Get(ctx, key, &machine); err != nil || machine.Spec.Bootstrap.DataSecretName == nil {
 		return err
 	}
 	key.Name = *machine.Spec.Bootstrap.DataSecretName
-	if err := errors.Join(i.m.api.Get(ctx, key, &secret), i.patch(ctx, object, `{"metadata": {"finalizers": ["keelson.dev/sandbox"]}}`)); err != nil {
+	if err := errors.Join(i.api().Get(ctx, key, &secret), i.patch(ctx, object, `{"metadata": {"finalizers": ["keelson.dev/sandbox"]}}`)); err != nil {
 		return err
 	} else if len(i.blank) == 0 {
 		return errors.New("no blank host is left")
@@ -169,7 +178,7 @@ func (h *host) boot(ctx context.Context) error {
 // checkLeft fails the test if a server's host goes while etcd counts on it.
 func (i *infrastructure) checkLeft(ctx context.Context, object client.Object, h *host) {
 	var cluster clusterv1.Cluster
-	if err := i.m.api.Get(ctx, client.ObjectKey{Namespace: object.GetNamespace(), Name: h.cluster}, &cluster); err != nil || !h.server || cluster.DeletionTimestamp != nil {
+	if err := i.api().Get(ctx, client.ObjectKey{Namespace: object.GetNamespace(), Name: h.cluster}, &cluster); err != nil || !h.server || cluster.DeletionTimestamp != nil {
 		return
 	}
 	for _, other := range i.servers(h.cluster) {

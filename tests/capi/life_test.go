@@ -78,7 +78,7 @@ func start(c cluster) {
 		}
 		return nil
 	})
-	c.Equal("the CA", c.kubectl("get", "secret/shop-ca", "-o", `go-template={{index .data "tls.crt" | base64decode}}`), c.server().Run("cat", "/etc/kubernetes/pki/ca.crt"))
+	c.Equal("the CA", c.secret("shop-ca", "tls.crt"), c.server().Run("cat", "/etc/kubernetes/pki/ca.crt"))
 
 	for _, name := range slices.Concat(c.names(true), c.names(false)) {
 		c.node(name).AwaitHealthy()

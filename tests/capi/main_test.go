@@ -52,11 +52,15 @@ func TestMain(m *testing.M) {
 // manager is the management cluster.
 type manager struct {
 	rig.Node
-	box     *rig.SandboxHost
-	api     client.Client
-	infra   *infrastructure
-	version struct{ Version, Kubernetes string }
+	box    *rig.SandboxHost
+	api    client.Client
+	infra  *infrastructure
+	mirror *http.ServeMux
+	// version is that of the file which new clusters get.
+	version version
 }
+
+type version struct{ Version, Kubernetes string }
 
 func (m manager) in(t *testing.T) manager {
 	m.Node = m.In(t)
@@ -84,17 +88,28 @@ func newManager(t *testing.T, machines int) manager {
 	if err != nil {
 		t.Fatal(err)
 	}
-	box := sandbox.Hosts[0]
+	m := manage(t, sandbox.Hosts[0])
+	m.mirror = m.serveMirror()
+	m.publish(build.Keelson)
+	m.infra = startInfrastructure(m, sandbox.Hosts[1:])
+	return m
+}
+
+// manage makes a host a management cluster.
+func manage(t *testing.T, box *rig.SandboxHost) manager {
 	m := manager{Node: rig.Node{T: t, Build: build, Machine: box, Address: box.Address, Patience: 8 * time.Minute, Pace: time.Second}, box: box}
 	m.StartServer("--disable", "metrics-server")
 	m.AwaitHealthy()
-	m.Must(json.Unmarshal([]byte(m.Run("keelson", "version", "-o", "json")), &m.version))
+	m.version = m.versionOf("keelson")
 	m.api = m.connect([]byte(m.Run("cat", "/etc/kubernetes/admin.conf")))
 	t.Cleanup(m.dump)
 	m.install()
-	m.serveFile()
-	m.infra = startInfrastructure(m, sandbox.Hosts[1:])
 	return m
+}
+
+func (m manager) versionOf(file string) (v version) {
+	m.Must(json.Unmarshal([]byte(m.Run(file, "version", "-o", "json")), &v))
+	return v
 }
 
 // connect returns a client that reaches a cluster from the management host.
@@ -141,6 +156,7 @@ func (m manager) install() {
 	// Only Cluster API's own webhooks need cert-manager, whose part the test plays.
 	m.define("cert-manager.io", "Issuer", "Certificate")
 	m.define(infraGroup, "SandboxCluster", "SandboxClusterTemplate", "SandboxMachine", "SandboxMachineTemplate")
+	m.Kubectl("label", "crd", "-l", "group="+infraGroup, "clusterctl.cluster.x-k8s.io=")
 	m.clusterctl(nil, "init", "--core", "cluster-api:"+coreVersion, "--bootstrap", "keelson:"+m.version.Version, "--control-plane", "keelson:"+m.version.Version)
 	m.certify()
 	for _, namespace := range []string{"capi-system", "keelson-bootstrap-system", "keelson-control-plane-system"} {
@@ -159,7 +175,7 @@ func (m manager) define(group string, kinds ...string) {
 	for _, kind := range kinds {
 		m.apply(fmt.Sprintf(`---
 {apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
- metadata: {name: %[2]ss.%[1]s, labels: {cluster.x-k8s.io/v1beta2: v1}},
+ metadata: {name: %[2]ss.%[1]s, labels: {cluster.x-k8s.io/v1beta2: v1, group: %[1]s}},
  spec: {group: %[1]s, scope: Namespaced, names: {kind: %[3]s, plural: %[2]ss, categories: [%[4]s]},
   versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`,
 			group, strings.ToLower(kind), kind, strings.Split(group, ".")[0]))
@@ -200,18 +216,28 @@ func (m manager) listen(port int) (listener net.Listener, err error) {
 
 func (m manager) fileURL() string { return "http://" + m.Address + ":8080/{version}/keelson-{arch}" }
 
-// serveFile is the mirror that machines download Keelson from.
-func (m manager) serveFile() {
+// serveMirror starts the one that machines download Keelson from.
+func (m manager) serveMirror() *http.ServeMux {
 	listener, err := m.listen(8080)
 	m.Must(err)
-	path, sum, routes := "/"+m.version.Version+"/keelson-"+runtime.GOARCH, m.Run("sha256sum", "/usr/local/bin/keelson"), http.NewServeMux()
-	routes.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, build.Keelson) })
-	routes.HandleFunc(path+".sha256", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, sum) })
+	routes := http.NewServeMux()
 	server := httptest.NewUnstartedServer(routes)
 	server.Listener.Close()
 	server.Listener = listener
 	server.Start()
 	m.T.Cleanup(server.Close)
+	return routes
+}
+
+func (m manager) publish(file string) version {
+	content, err := os.ReadFile(file)
+	m.Must(err)
+	m.Must(m.box.Put("/root/published", content, 0o755))
+	v, sum := m.versionOf("/root/published"), m.Run("sha256sum", "/root/published")
+	path := "/" + v.Version + "/keelson-" + runtime.GOARCH
+	m.mirror.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, file) })
+	m.mirror.HandleFunc(path+".sha256", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, sum) })
+	return v
 }
 
 func (m manager) dump() {
