@@ -48,8 +48,8 @@ spec: {infrastructureRef: {apiGroup: ` + infraGroup + `, kind: SandboxCluster, n
 	n.Must(guest.Install(ctx, build.Keelson, "/usr/local/bin/keelson", 0o755))
 	n.Must(guest.Install(ctx, build.Path(builtFirstBoot+"/usr/lib/dracut/modules.d/30ignition/ignition"), "/root/ignition", 0o755))
 	// What an initramfs and a first boot would do.
-	sh(data, `cat >/run/data.ign
-		for stage in fetch files; do IGNITION_CONFIG_FILE=/run/data.ign /root/ignition --root / --platform file --stage $stage --log-to-stdout >&2; done
+	sh(data, `cat >/run/data.ign; mkdir /sysroot; mount --bind / /sysroot
+		for stage in fetch files; do IGNITION_CONFIG_FILE=/run/data.ign /root/ignition --root /sysroot --platform file --stage $stage --log-to-stdout >&2; done
 		systemctl preset keelson-bootstrap.service; sync`)
 	n.Must(guest.Kill())
 	n.Must(guest.Boot(ctx))

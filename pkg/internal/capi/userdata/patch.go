@@ -2,9 +2,11 @@ package userdata
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	goyaml "go.yaml.in/yaml/v3"
@@ -13,6 +15,9 @@ import (
 
 	bootstrapv1 "keelson.dev/keelson/pkg/apis/capi/bootstrap/v1"
 )
+
+// lineOfError finds the part of a YAML parser's error that says nothing of the text.
+var lineOfError = regexp.MustCompile(`^yaml: (?:unmarshal errors:\s+)?(line \d+):`)
 
 func (r Request) patch(config []byte, field string, p bootstrapv1.Patch) ([]byte, error) {
 	text, err := r.value(field, p.Patch, p.PatchFrom)
@@ -23,6 +28,8 @@ func (r Request) patch(config []byte, field string, p bootstrapv1.Patch) ([]byte
 	refuse := func(what string, cause error) ([]byte, error) {
 		if cause != nil && p.PatchFrom == nil {
 			what += fmt.Sprintf(" (%.300v)", cause)
+		} else if line := lineOfError.FindStringSubmatch(fmt.Sprint(cause)); line != nil {
+			what += " (" + line[1] + ")"
 		}
 		return nil, fault(InvalidPatch, "%s %s; correct it", field, what)
 	}
@@ -30,30 +37,36 @@ func (r Request) patch(config []byte, field string, p bootstrapv1.Patch) ([]byte
 	switch {
 	case err != nil:
 		return refuse("is not YAML", err)
+	case string(content) == "null":
+		return refuse("is empty", nil)
 	case hasSecondDocument(text):
 		return refuse("has several YAML documents, and a patch is one", nil)
 	case p.Type != "JSON6902" && !bytes.HasPrefix(content, []byte("{")):
-		return refuse("is no mapping; a list of operations needs `type: JSON6902`", nil)
+		return refuse("is no mapping, and a list of operations needs `type: JSON6902`", nil)
 	case p.Type != "JSON6902":
 		if config, err = strategicpatch.StrategicMergePatchUsingLookupPatchMeta(config, content, anyShape{}); err != nil {
 			return refuse("cannot be merged", err)
 		}
 		return config, nil
 	}
-	operations, err := jsonpatch.DecodePatch(content)
-	if err != nil || len(operations) == 0 {
-		return refuse("is no list of operations, each with op and path", err)
+	var operations []json.RawMessage
+	if json.Unmarshal(content, &operations) != nil || len(operations) == 0 {
+		return refuse("is no list of operations", nil)
 	}
 	options := jsonpatch.NewApplyOptions()
 	// A config leaves out the sections that are empty.
 	options.EnsurePathExistsOnAdd = true
 	for i, operation := range operations {
-		path, _ := operation.Path() // DecodePatch has checked it
-		if config, err = (jsonpatch.Patch{operation}).ApplyWithOptions(config, options); len(config) > maxSize {
+		one, err := jsonpatch.DecodePatch(fmt.Appendf(nil, "[%s]", operation))
+		if err != nil {
+			return refuse(fmt.Sprintf("has a faulty operation %d, which needs an op (add, remove, replace, move, copy or test), a path, and its value or from", i), err)
+		}
+		path, _ := one[0].Path() // DecodePatch has checked it
+		if config, err = one.ApplyWithOptions(config, options); len(config) > maxSize {
 			err = errors.New("the config grows beyond 1 MiB")
 		}
 		if err != nil {
-			return refuse(fmt.Sprintf("fails at its operation %d, %s %.100q", i, operation.Kind(), path), err)
+			return refuse(fmt.Sprintf("fails at its operation %d, %s %.100q", i, one[0].Kind(), path), err)
 		}
 	}
 	return config, nil

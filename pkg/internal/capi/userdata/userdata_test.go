@@ -27,7 +27,7 @@ func must(t *testing.T, err error) {
 
 func request(t *testing.T, spec string) Request {
 	r := Request{Machine: "m-1", Kubernetes: "v1.37.2", Role: cluster.Server, Secret: func(name string) (map[string][]byte, error) {
-		return map[string]map[string][]byte{"s": {"broken": []byte("hunter2: [a"), "test": []byte("[{op: test, path: /cni, value: hunter2}]")}}[name], nil
+		return map[string]map[string][]byte{"s": {"broken": []byte("cni: none\nhunter2: a: b"), "test": []byte("[{op: test, path: /cni, value: hunter2}]")}}[name], nil
 	}}
 	r.Cluster.ControlPlaneEndpoint = clusterv1.APIEndpoint{Host: "api.example.com", Port: 443}
 	r.Cluster.ClusterNetwork.Pods.CIDRBlocks = []string{"10.8.0.0/16"}
@@ -73,9 +73,11 @@ func TestFaults(t *testing.T) {
 		`configPatches: [{patch: "cni: none\ncni: none"}]`:                             "InvalidPatch: configPatches[0] is not YAML",
 		`configPatches: [{patch: "cni: none\n---\nprofile: cis"}]`:                     "several YAML documents",
 		`configPatches: [{type: JSON6902, patch: "cni: none"}]`:                        "is no list of operations",
-		`configPatches: [{type: JSON6902, patch: "[{op: move, path: /a}]"}]`:           "is no list of operations",
+		`configPatches: [{type: JSON6902, patch: "[{op: move, path: /a}]"}]`:           "has a faulty operation 0",
+		`configPatches: [{type: JSON6902, patch: "[null]"}]`:                           "has a faulty operation 0",
+		`configPatches: [{patch: "# nothing"}]`:                                        "is empty",
 		`configPatches: [{type: JSON6902, patch: "[{op: add, path: '', value: []}]"}]`: "InvalidPatch",
-		`configPatches: [{patchFrom: {secret: {name: s, key: broken}}}]`:               "is not YAML; correct it",
+		`configPatches: [{patchFrom: {secret: {name: s, key: broken}}}]`:               "is not YAML (line 2); correct it",
 		`configPatches: [{type: JSON6902, patchFrom: {secret: {name: s, key: test}}}]`: `operation 0, test "/cni"; correct it`,
 		`configPatches: [{patchFrom: {secret: {name: s, key: k}}}]`:                    `SecretMissing: configPatches[0] needs the key "k"`,
 		`files: [{path: /a, contentFrom: {secret: {name: none, key: k}}}]`:             `SecretMissing: files[0] (/a) needs the Secret "none"`,
