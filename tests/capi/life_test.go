@@ -22,6 +22,7 @@ func TestProviders(t *testing.T) {
 	for _, provider := range []string{"bootstrap", "control-plane"} {
 		m.Lacks(m.Kubectl("-n", "keelson-"+provider+"-system", "logs", "deployment/keelson-"+provider), "forbidden", "keelson1.", "PRIVATE KEY", password)
 	}
+	m.step("the managers' flags", flags)
 }
 
 func life(m manager) {
@@ -48,21 +49,15 @@ func life(m manager) {
 	}
 }
 
-func (m manager) setBootstrapArgs(args string) {
-	m.Kubectl("-n", "keelson-bootstrap-system", "patch", "deployment/keelson-bootstrap", "-p",
-		`{"spec": {"template": {"spec": {"containers": [{"name": "manager", "args": ["bootstrap", "--leader-elect"`+args+`]}]}}}}`)
-	m.Kubectl("-n", "keelson-bootstrap-system", "rollout", "status", "deployment/keelson-bootstrap")
-}
-
 func start(c cluster) {
 	// The agent boots only after twice its token's lifetime.
-	c.setBootstrapArgs(`, "--token-ttl=30s"`)
+	c.setFlags("bootstrap", "--token-ttl=30s")
 	c.infraObject("SandboxMachineTemplate", "slow", "{template: {spec: {"+holdKey+": 60}}}")
 	c.patch("machinedeployment/shop-agents", `{"spec": {"template": {"spec": {"infrastructureRef": {"name": "slow"}}}}}`)
 	giveFiles(c)
 	c.pause(false)
 	c.settles(3, 3, 1)
-	c.setBootstrapArgs("")
+	c.setFlags("bootstrap")
 	c.says(clusterv1.AvailableCondition, yes, "3 of 3")
 	c.kubectl("wait", "--for", "condition=Available", "cluster/shop", "--timeout", c.Patience.String())
 	c.isSpread()

@@ -24,6 +24,9 @@ func TestMove(t *testing.T) {
 	m.Must(clientcmd.WriteToFile(*access, m.box.Path("/root/other.conf")))
 
 	c := m.draft("shop", 1, 1)
+	giveSecret(c)
+	c.kubectl("label", "secret", ownSecret, "clusterctl.cluster.x-k8s.io/move=")
+	c.want(`{"keelsonConfigSpec": {"configPatches": [{"patchFrom": {"secret": {"name": "` + ownSecret + `", "key": "proxy"}}}]}}`)
 	c.pause(false)
 	c.settles(1, 1, 1)
 	c.kubectl("wait", "--for", "condition=Available", "cluster/shop", "--timeout", c.Patience.String())
