@@ -37,6 +37,10 @@ func goAPI(t *testing.T, patterns ...string) (lines []string) {
 
 // describe has a line for each thing that a program can depend on, written so that a compatible change only adds lines.
 func describe(pkg *types.Package) (lines []string) {
+	label := pkg.Name()
+	if _, provider, is := strings.Cut(pkg.Path(), "/apis/capi/"); is {
+		label = provider // the config's package is v1 too
+	}
 	// A type goes by its public name, so that it can move.
 	public := map[string]string{}
 	for _, name := range pkg.Scope().Names() {
@@ -74,7 +78,7 @@ func describe(pkg *types.Package) (lines []string) {
 	}
 	for _, name := range slices.DeleteFunc(pkg.Scope().Names(), func(name string) bool { return !token.IsExported(name) }) {
 		add := func(format string, args ...any) {
-			lines = append(lines, strings.TrimSpace("go "+pkg.Name()+"."+name+fmt.Sprintf(format, args...)))
+			lines = append(lines, strings.TrimSpace("go "+label+"."+name+fmt.Sprintf(format, args...)))
 		}
 		switch object := pkg.Scope().Lookup(name).(type) {
 		case *types.Const:
