@@ -210,7 +210,7 @@ exit
 // claiming packs a file whose executable is this text.
 func (h host) claiming(name, executable string) string {
 	h.write("/var/"+name+".txt", executable)
-	_, err := rig.Output(exec.Command(build.Path(".build/pack"), h.Path("/var/"+name), h.Path("/var/"+name+".txt"), build.Path(".build/payload/pause")+"=v1"))
+	_, err := rig.Output(exec.Command(build.Path(".build/pack"), "--as-it-is", h.Path("/var/"+name), h.Path("/var/"+name+".txt"), build.Path(".build/payload/pause")+"=v1"))
 	h.Must(err)
 	return "/var/" + name
 }

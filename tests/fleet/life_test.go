@@ -96,7 +96,7 @@ func TestLife(t *testing.T) {
 		s.isDone()
 	})
 	s.step("the version changes", func(s site) {
-		spec = withDemo + "version: v99.0.0\nbinary: {file: 'keelson-{version}'}"
+		spec = withDemo + "version: v99.0.0\nbinary: {file: 'keelson-{version}'}\nupgrade: {drain: true}"
 		s.describe(spec, hosts...)
 		var order []string
 		for _, e := range s.apply() {

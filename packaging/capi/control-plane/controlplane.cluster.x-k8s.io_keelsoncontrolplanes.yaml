@@ -508,6 +508,11 @@ spec:
                               and `limits`.
                             type: object
                         type: object
+                      maxGracePeriod:
+                        description: |-
+                          MaxGracePeriod is the longest that a pod gets to end when the node stops, from `1s` to `25m`. Above `3m30s`, raise the
+                          time-out of the systemd units too. See docs/hosts.md#stopping. Default: `3m`.
+                        type: string
                       metricsAddress:
                         description: |-
                           MetricsAddress is the `ADDRESS:PORT` or `:PORT` at which the supervisor serves `/metrics`, to anyone and without TLS.
@@ -721,6 +726,15 @@ spec:
                             description: 'Dir is the absolute path of their directory.
                               Default: `snapshots` in `dataDir`.'
                             type: string
+                          keepDaily:
+                            description: 'KeepDaily also keeps the last scheduled
+                              snapshot of each of so many days, in UTC. Default: `7`,
+                              or none if `retention` is set.'
+                            type: integer
+                          keepWeekly:
+                            description: 'KeepWeekly does the same for weeks. Default:
+                              `4`, or none if `retention` is set.'
+                            type: integer
                           name:
                             description: 'Name is what their file names start with:
                               at most 63 lower-case letters, digits, `-` and `.`.

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -146,7 +147,10 @@ func (c *Cluster) remove(ctx context.Context, removal Removal) (struct{}, error)
 	if !found {
 		return struct{}{}, nil
 	}
-	return struct{}{}, c.Roster.Remove(ctx, roster.Removal{Name: node.Name, Logf: c.Logf, Confirm: func(registry.Node) error {
+	return struct{}{}, c.Roster.Remove(ctx, roster.Removal{Name: node.Name, Strand: true, Logf: c.Logf, Confirm: func(_ registry.Node, stranded []string) error {
+		if len(stranded) > 0 {
+			c.Logf("warning: the data of these claims goes with %s: %s", node.Name, strings.Join(stranded, ", "))
+		}
 		c.Logf("removing the %s %s, as the cluster's manager asks", node.Role, node.Name)
 		return nil
 	}})

@@ -1,6 +1,7 @@
 package apply_test
 
 import (
+	"fmt"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -38,6 +39,7 @@ func resolve(t *testing.T, in render.Input, now time.Time) *apply.Target {
 func write(t *testing.T, target *apply.Target) map[string]supervise.Recorded {
 	t.Helper()
 	must(t, target.WriteFiles())
+	must(t, target.WriteOptional())
 	must(t, target.WriteLinks())
 	for _, pod := range target.StaticPods {
 		must(t, apply.WriteFile(pod.File))
@@ -141,13 +143,12 @@ func TestEveryInputIsAPlannedFile(t *testing.T) {
 	}
 }
 
-func TestAnUnknownGroupFailsBeforeAnythingIsWritten(t *testing.T) {
+func TestAKubeconfigForAnUnknownGroupIsLeftOut(t *testing.T) {
 	in := rendertest.Server(t, t.TempDir())
 	in.Config.Kubeconfig.Path, in.Config.Kubeconfig.Group = "/srv/kubeconfig", "no-such-group"
-	plan, err := in.Plan()
-	must(t, err)
-	if _, err := apply.Resolve(plan, in.Secrets, time.Now()); err == nil || !strings.Contains(err.Error(), "the group of /srv/kubeconfig") {
-		t.Errorf("got %v", err)
+	target := resolve(t, in, time.Now())
+	if !strings.Contains(fmt.Sprint(target.Skipped), "the group of /srv/kubeconfig") || target.Content("/srv/kubeconfig") != nil {
+		t.Errorf("got %v", target.Skipped)
 	}
 }
 
@@ -158,8 +159,6 @@ func TestAUsersFileIsNeverOverwritten(t *testing.T) {
 	content, err := os.ReadFile(in.Config.Kubeconfig.Path)
 	must(t, err)
 	ours := string(content)
-	plan, err := in.Plan()
-	must(t, err)
 	for content, refused := range map[string]bool{
 		ours: false, "": false, ours[:20]: false, ours[:200]: false,
 		"root:x:0:0::/root:/bin/sh\n":                              true,
@@ -167,8 +166,11 @@ func TestAUsersFileIsNeverOverwritten(t *testing.T) {
 		strings.Replace(ours, "name: keelson", "name: staging", 1): true,
 	} {
 		must(t, os.WriteFile(in.Config.Kubeconfig.Path, []byte(content), 0o600))
-		if _, err := apply.Resolve(plan, in.Secrets, time.Now()); (err != nil) != refused {
-			t.Errorf("%.40q: got %v", content, err)
+		target := resolve(t, in, time.Now())
+		write(t, target)
+		after, err := os.ReadFile(in.Config.Kubeconfig.Path)
+		if err != nil || (len(target.Skipped) > 0) != refused || refused && string(after) != content {
+			t.Errorf("%.40q: got %v, %v", content, target.Skipped, err)
 		}
 	}
 }

@@ -37,6 +37,10 @@ type Target struct {
 	Certificates []*x509.Certificate
 	// Stale is what the plan's exclusive directories hold and should not.
 	Stale []string
+	// Skipped says which optional files cannot be had.
+	Skipped []error
+
+	optional []string
 }
 
 // StaticPod is a manifest, ready to be written.
@@ -48,7 +52,7 @@ type StaticPod struct {
 // Resolve works out the target. It reads the host's certificates and writes nothing.
 func Resolve(plan *render.Plan, issuer pki.Issuer, now time.Time) (*Target, error) {
 	t := &Target{Dirs: plan.Dirs, Links: plan.Links, Absent: plan.Absent, Sysctls: plan.Sysctls, Processes: map[string]supervise.Spec{}, StaticPods: map[string]StaticPod{}}
-	t.Files = append(t.Files, plan.Files...)
+	t.Files, t.optional = append(t.Files, plan.Files...), plan.Optional
 	// A file that cannot be read is as good as a missing one: it is made again.
 	read := func(path string) []byte { content, _ := os.ReadFile(path); return content }
 
@@ -63,12 +67,13 @@ func Resolve(plan *render.Plan, issuer pki.Issuer, now time.Time) (*Target, erro
 			render.File{Path: c.Stem + ".crt", Mode: 0o644, Content: pair.Cert, Secret: true})
 	}
 	for _, k := range plan.Kubeconfigs {
-		if _, err := groupID(k.Group); err != nil {
-			return nil, fmt.Errorf("the group of %s: %w; create it, or give its number", k.Path, err)
-		}
 		have := read(k.Path)
-		if k.Borrowed && pki.IsForeignKubeconfig(have) {
-			return nil, fmt.Errorf("kubeconfig.path: %s holds something other than Keelson's kubeconfig, which would be lost; move it, or choose another path", k.Path)
+		if _, err := groupID(k.Group); err != nil {
+			t.Skipped = append(t.Skipped, fmt.Errorf("the group of %s: %w; create it, or give its number", k.Path, err))
+			continue
+		} else if k.Borrowed && pki.IsForeignKubeconfig(have) {
+			t.Skipped = append(t.Skipped, fmt.Errorf("kubeconfig.path: %s holds something other than Keelson's kubeconfig, which would be lost; move it, or choose another path", k.Path))
+			continue
 		}
 		content, err := pki.EnsureKubeconfig(issuer, k.Identity, k.Server, have, now)
 		if err != nil {

@@ -1,7 +1,9 @@
 package apply
 
 import (
+	"errors"
 	"os"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -9,22 +11,41 @@ import (
 	"keelson.dev/keelson/pkg/internal/render"
 )
 
-// WriteFiles makes the directories and files match. Static pods are written one by one, each when what it needs is up.
-func (t *Target) WriteFiles() error {
+// WriteFiles makes the directories and files match, but for the optional ones. Static pods are written one by one, each
+// when what it needs is up.
+func (t *Target) WriteFiles() error { return t.write(false) }
+
+// WriteOptional does the same for those that the node can do without.
+func (t *Target) WriteOptional() error { return t.write(true) }
+
+func (t *Target) write(optional bool) error {
+	var errs []error
 	for _, dir := range t.Dirs {
-		if err := durable.MkdirAll(dir.Path, dir.Mode); err != nil {
+		if slices.Contains(t.optional, dir.Path) != optional {
+			continue
+		} else if err := makeDir(dir); err != nil && !optional {
 			return err
-		}
-		if err := os.Chmod(dir.Path, dir.Mode); err != nil {
-			return err
+		} else if err != nil {
+			errs = append(errs, err)
 		}
 	}
 	// Side by side, the files share the journal's commits.
 	var group errgroup.Group
 	for _, file := range t.Files {
-		group.Go(func() error { return WriteFile(file) })
+		if slices.Contains(t.optional, file.Path) == optional {
+			group.Go(func() error { return WriteFile(file) })
+		}
 	}
-	return group.Wait()
+	return errors.Join(append(errs, group.Wait())...)
+}
+
+func makeDir(dir render.Dir) error {
+	if err := durable.MkdirAll(dir.Path, dir.Mode); err != nil {
+		return err
+	} else if info, err := os.Stat(dir.Path); err != nil || info.Mode().Perm() == dir.Mode {
+		return err
+	}
+	return os.Chmod(dir.Path, dir.Mode)
 }
 
 // WriteLinks makes the links match. Their targets must be in place.

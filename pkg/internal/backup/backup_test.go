@@ -14,8 +14,10 @@ import (
 	"testing"
 	"time"
 
+	v1 "keelson.dev/keelson/pkg/apis/config/v1"
 	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/durable"
+	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/pki"
 	"keelson.dev/keelson/pkg/internal/version"
 )
@@ -164,6 +166,42 @@ func TestCredentials(t *testing.T) {
 	} {
 		if _, err := parseCredentials("s3", text); !strings.HasPrefix(fmt.Sprint(err), want) {
 			t.Errorf("%q: %v", text, err)
+		}
+	}
+}
+
+func TestTheDefaultRetentionOutlastsAWeekendAndAMonth(t *testing.T) {
+	l := layout.Under(t.TempDir(), "/data")
+	for retention, want := range map[int]string{
+		0: "06-09T12 06-16T12 06-23T12 06-24T12 06-25T12 06-26T12 06-27T12 06-28T12 06-29T00 06-29T12 06-30T00 06-30T12", 2: "06-30T00 06-30T12",
+	} {
+		policy := NewShelf(l, v1.Snapshots{Retention: retention}).RetentionOf(Server{Layout: l}, "ours")
+		var entries []Entry
+		for now := time.Date(2030, 5, 1, 0, 0, 0, 0, time.UTC); now.Month() < time.July; now = now.Add(12 * time.Hour) {
+			entries = append(entries, Entry{Name: now.Format("01-02T15"), Header: Header{Cluster: "ours", Reason: Scheduled, Created: now}})
+			doomed := policy.surplus(entries, func(Entry) bool { return true }, now)
+			entries = slices.DeleteFunc(entries, func(e Entry) bool { return slices.ContainsFunc(doomed, func(d Entry) bool { return d.Name == e.Name }) })
+		}
+		var kept []string
+		for _, entry := range entries {
+			kept = append(kept, entry.Name)
+		}
+		if got := strings.Join(kept, " "); got != want {
+			t.Errorf("retention %d keeps %s", retention, got)
+		}
+	}
+}
+
+func TestARestoredCopyDeletesNoSnapshotOfTheOriginal(t *testing.T) {
+	now := time.Now()
+	var entries []Entry
+	for i, branch := range []int64{7, 7, 0, 0} {
+		entries = append(entries, Entry{Name: fmt.Sprint(i), Header: Header{Branch: branch, Reason: Scheduled, Created: now.Add(-time.Duration(i) * time.Hour)}})
+	}
+	for branch, want := range map[int64]string{7: "1", 0: "3"} {
+		doomed := Retention{Branch: branch, Keep: 1, Reasons: []Reason{Scheduled}}.surplus(entries, func(Entry) bool { return true }, now)
+		if len(doomed) != 1 || doomed[0].Name != want {
+			t.Errorf("branch %d deletes %+v", branch, doomed)
 		}
 	}
 }

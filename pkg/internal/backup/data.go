@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -18,7 +20,7 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/durable"
 	"keelson.dev/keelson/pkg/internal/etcd"
-	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/etcdlog"
 	"keelson.dev/keelson/pkg/internal/supervise"
 )
 
@@ -31,7 +33,8 @@ type Tools struct {
 func (t Tools) command(ctx context.Context, program string, args ...string) *exec.Cmd {
 	command := exec.CommandContext(ctx, t.Executable, args...)
 	command.Args[0], command.Env = program, []string{}
-	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	// In a group of its own, so that Ctrl-C ends the context first.
+	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
 	return command
 }
 
@@ -61,8 +64,10 @@ type Contents struct {
 // Examine walks through every page and key of a database.
 func (t Tools) Examine(ctx context.Context, database string) (contents Contents, err error) {
 	out, err := t.utility(ctx, "status", database)
-	if err != nil {
+	if exit, ran := errors.AsType[*exec.ExitError](err); ran && exit.Exited() {
 		return contents, fmt.Errorf("etcd's data is damaged: %w", err)
+	} else if err != nil {
+		return contents, cmp.Or(ctx.Err(), err) // it could not be run, or was killed, which says nothing about the data
 	}
 	return contents, json.Unmarshal(out, &contents)
 }
@@ -90,15 +95,19 @@ func (t Tools) Restore(ctx context.Context, database, dir, name, peerURL string,
 
 // replay has a private etcd go through a copy of a member's log, and give a snapshot. The database alone lags behind
 // the log, and a member that starts without its quorum serves nobody.
-func (t Tools) replay(ctx context.Context, l layout.Layout, work string, w io.Writer) error {
+func (t Tools) replay(ctx context.Context, from, work string, w io.Writer) error {
 	dir := filepath.Join(work, "replay")
 	defer func() { _ = os.RemoveAll(dir) }() // or it goes with work
 	// The database first: the log may be ahead of it, and never behind.
 	for _, part := range []string{"member/snap", "member/wal"} {
-		if err := os.CopyFS(filepath.Join(dir, part), os.DirFS(filepath.Join(l.EtcdDataDir, part))); err != nil {
+		if err := os.CopyFS(filepath.Join(dir, part), os.DirFS(filepath.Join(from, part))); err != nil {
 			return fmt.Errorf("copy etcd's data: %w", err)
 		}
 	}
+	if etcdlog.Check(dir) != nil {
+		return writeDatabase(etcdlog.Database(dir), w) // it has all that is left of the log, and more
+	}
+	asked := ctx
 	const clients, peers = "clients:0", "peers:0"
 	var said bytes.Buffer
 	ctx, cancel := context.WithCancel(ctx)
@@ -125,7 +134,22 @@ func (t Tools) replay(ctx context.Context, l layout.Layout, work string, w io.Wr
 	}
 	cancel()
 	if exit := <-exited; err != nil {
-		return failure("etcd cannot read "+l.EtcdDataDir, cmp.Or(exit, err), said.Bytes())
+		return cmp.Or(asked.Err(), failure("etcd cannot read "+from, cmp.Or(exit, err), said.Bytes()))
 	}
 	return nil
+}
+
+// writeDatabase writes a database as etcd's snapshots have it: with its SHA-256 after it.
+func writeDatabase(path string, w io.Writer) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	sum := sha256.New()
+	if _, err := io.Copy(io.MultiWriter(w, sum), file); err != nil {
+		return err
+	}
+	_, err = w.Write(sum.Sum(nil))
+	return err
 }

@@ -59,6 +59,8 @@ type Header struct {
 	Kubernetes string    `json:"kubernetes"`
 	Etcd       string    `json:"etcd"`
 	Compressed bool      `json:"compressed"`
+	// Branch tells a cluster that was restored on a blank host from the one that its snapshot came from.
+	Branch int64 `json:"branch,omitempty"`
 }
 
 // Manifest is all that a cluster is besides etcd's data.

@@ -3,11 +3,13 @@ package backup
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"time"
+
+	"github.com/gofrs/flock"
 
 	"keelson.dev/keelson/pkg/internal/durable"
 	"keelson.dev/keelson/pkg/internal/layout"
@@ -41,14 +43,38 @@ type Order struct {
 	Manifest Manifest `json:"manifest,omitzero"`
 }
 
-// NextEpoch is above those that are known. It takes the clock's value, since a blank host knows nothing of earlier restores.
-func NextEpoch(known ...int64) int64 { return max(slices.Max(known)+1, time.Now().Unix()) }
+// ErrOrdered refuses a second order on one host.
+var ErrOrdered = errors.New("a restore or repair is under way on this host, or waits for its next start; " +
+	"see `keelson status`, or call it off with `keelson repair cancel`. Nothing was changed")
 
-// Place hands the order in, with the database in work if it has one. One that was not carried out is dropped.
+// Alone runs a command that may place an order, unless there is one already, or another such command runs.
+func Alone(l layout.Layout, command func() error) error {
+	if err := os.MkdirAll(l.RunDir, 0o711); err != nil {
+		return err
+	}
+	lock := flock.New(l.OrderLock)
+	if got, err := lock.TryLock(); err != nil || !got {
+		return cmp.Or(err, ErrOrdered)
+	}
+	defer lock.Close()
+	if Ordered(l) {
+		return ErrOrdered
+	}
+	return command()
+}
+
+// Place hands the order in, with the database in work if it has one.
 func (o Order) Place(l layout.Layout, work string) error {
+	if Ordered(l) {
+		return ErrOrdered
+	}
 	o.Version = orderFormat
 	content, err := json.Marshal(o)
-	if err := cmp.Or(err, durable.WriteFile(filepath.Join(work, orderFile), content, 0o600), Done(l)); err != nil {
+	if err != nil {
+		return err
+	} else if err := durable.WriteFile(filepath.Join(work, orderFile), content, 0o600); err != nil {
+		return err
+	} else if err := os.RemoveAll(l.OrderDir); err != nil { // what a power cut has left of an order that was done
 		return err
 	}
 	return durable.Rename(work, l.OrderDir)
@@ -64,7 +90,7 @@ func Ordered(l layout.Layout) bool {
 func LoadOrder(l layout.Layout) (order Order, database string, err error) {
 	content, err := durable.ReadLimited(filepath.Join(l.OrderDir, orderFile), maxManifestSize)
 	if err == nil && (json.Unmarshal(content, &order) != nil || order.Version != orderFormat || !slices.Contains([]Task{Restore, Rejoin, ClearImages}, order.Task)) {
-		err = fmt.Errorf("%s is damaged, or of a later format; run the restore or repair again", l.OrderDir)
+		err = fmt.Errorf("%s is damaged, or of a later format; run `keelson repair cancel`, and then the restore or repair again", l.OrderDir)
 	}
 	return order, filepath.Join(l.OrderDir, databaseFile), err
 }

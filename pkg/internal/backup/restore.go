@@ -1,16 +1,13 @@
 package backup
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
 	"time"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
@@ -35,41 +32,18 @@ func (h Header) CheckVersion(runs version.Info) error {
 	return nil
 }
 
-// FindQuorum returns a connection to one of the servers that has a quorum behind it, or nil. The caller closes it.
-func FindQuorum(ctx context.Context, secrets *pki.Secrets, servers []cluster.Peer) (*etcd.Member, cluster.Peer) {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	var (
-		asking sync.WaitGroup
-		first  sync.Once
-		found  *etcd.Member
-		at     cluster.Peer
-	)
-	for _, server := range servers {
-		asking.Go(func() {
-			member, err := etcd.Connect(netip.AddrPortFrom(server.Address, layout.EtcdClientPort).String(), secrets.ClientTLS(pki.EtcdCA, "keelson:restore"))
-			if err != nil {
-				return
-			}
-			keep := false
-			if member.Check(ctx) == nil {
-				first.Do(func() { found, at, keep = member, server, true; cancel() })
-			}
-			if !keep {
-				member.Close()
-			}
-		})
-	}
-	asking.Wait()
-	return found, at
-}
-
 // OrderRejoin has a server enter etcd anew. through is another server's member, and its cluster gives the epoch and the keys.
-func (s Server) OrderRejoin(ctx context.Context, secrets *pki.Secrets, through *etcd.Member) error {
+// That must be this epoch, unless it is AnyEpoch.
+func (s Server) OrderRejoin(ctx context.Context, secrets *pki.Secrets, through *etcd.Member, epoch int64) error {
 	// In a restored cluster it may be unknown.
 	own := registry.Node{Name: s.Record.NodeName, Role: cluster.Server, KeyID: s.Record.KeyID, Addresses: s.Record.Addresses(), Joined: time.Now().UTC()}
 	book := registry.New(through)
-	contents, err := book.Update(ctx, func(c *registry.Contents) error { return c.Enroll(own, s.Record.Fixed) })
+	contents, err := book.Update(ctx, func(c *registry.Contents) error {
+		if epoch != AnyEpoch && c.Epoch != epoch {
+			return errors.New("that server's etcd does not have the restored cluster yet")
+		}
+		return c.Enroll(own, s.Record.Fixed)
+	})
 	if err != nil {
 		return err
 	}
@@ -109,18 +83,40 @@ func (s Server) CarryOut(ctx context.Context, order Order, database string) erro
 			return err
 		}
 	}
-	if aside, err := state.SetAside(l.EtcdDataDir, fresh); err != nil {
+	if err := s.setAside(fresh); err != nil {
 		return err
-	} else if aside != "" {
-		s.Logf("etcd's old data is set aside in %s; delete that when you no longer need it", aside)
 	}
+	view := order.Manifest.View
 	if record.Created = order.Task == Restore; record.Created {
-		if err := cmp.Or(durable.Rename(filepath.Join(made, "member"), filepath.Join(l.EtcdDataDir, "member")), os.RemoveAll(made)); err != nil {
+		if err := durable.Rename(filepath.Join(made, "member"), filepath.Join(l.EtcdDataDir, "member")); err != nil {
+			return err
+		} else if err := os.RemoveAll(made); err != nil {
 			return err
 		}
+		view = order.viewOf(record)
 	} else {
 		record.Join = state.Join{CA: string(pki.PEM(secrets.CA())), Enrolled: true}
 	}
 	record.Epoch = order.Epoch
-	return errors.Join(state.ReplaceSecrets(l, secrets, order.Manifest.Shared), state.SaveView(l, order.Manifest.View), record.Save(l))
+	if err := state.ReplaceSecrets(l, secrets, order.Manifest.Shared); err != nil {
+		return err
+	} else if err := state.SaveView(l, view); err != nil {
+		return err
+	}
+	return record.Save(l)
+}
+
+// viewOf is what a restored server knows of its cluster. It is the only server, so nothing on it calls one that has other data.
+func (o Order) viewOf(record state.Record) cluster.View {
+	view := o.Manifest.View
+	own := cluster.Peer{Name: record.NodeName, Address: record.Address}
+	if i := slices.IndexFunc(view.Servers, func(p cluster.Peer) bool { return p.Name == own.Name }); i >= 0 {
+		own.Declared = view.Servers[i].Declared
+	}
+	// An order of the first release does not say whose it is.
+	if view.Latest().Epoch != o.Epoch {
+		view.Lineage, view.Away = cluster.NewBranch(o.Epoch, time.Now().UTC()), nil
+	}
+	view.Servers, view.Epoch = []cluster.Peer{own}, o.Epoch
+	return view
 }

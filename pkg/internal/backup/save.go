@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -33,22 +34,30 @@ type Server struct {
 	Logf func(format string, args ...any)
 }
 
-// Capture writes the cluster's data, as this server has it now, to a file in work, and returns all else of the cluster.
-func (s Server) Capture(ctx context.Context, work string) (manifest Manifest, database string, err error) {
-	// Before etcd's data, which has any keys that are newer.
+// describe returns all of the cluster but etcd's data.
+func (s Server) describe() (Manifest, *pki.Secrets, error) {
 	secrets, err := state.LoadSecrets(s.Layout, &s.Record)
-	if err != nil {
-		return manifest, "", err
+	if err != nil || secrets == nil {
+		return Manifest{}, nil, cmp.Or(err, errors.New("this host is not a server of a cluster"))
 	}
 	key, err := secrets.RecoveryKey()
 	if err != nil {
-		return manifest, "", err
+		return Manifest{}, nil, err
 	}
 	view := state.LoadView(s.Layout)
-	manifest = Manifest{Fixed: s.Record.Fixed, View: view, Secrets: secrets.Files, Shared: state.LoadShared(s.Layout, view.Secrets), Header: Header{
-		Format: format, Cluster: key.Cluster(), Node: s.Record.NodeName, Created: time.Now().UTC().Truncate(time.Millisecond),
+	return Manifest{Fixed: s.Record.Fixed, View: view, Secrets: secrets.Files, Shared: state.LoadShared(s.Layout, view.Secrets), Header: Header{
+		Format: format, Cluster: key.Cluster(), Branch: view.Branch, Node: s.Record.NodeName, Created: time.Now().UTC().Truncate(time.Millisecond),
 		Version: s.Runs.Version, Kubernetes: s.Runs.Kubernetes, Etcd: s.Runs.Etcd,
-	}}
+	}}, secrets, nil
+}
+
+// Capture writes the cluster's data, as this server has it now, to a file in work, and returns all else of the cluster.
+func (s Server) Capture(ctx context.Context, work string) (manifest Manifest, database string, err error) {
+	// Before etcd's data, which has any keys that are newer.
+	manifest, secrets, err := s.describe()
+	if err != nil {
+		return manifest, "", err
+	}
 	if err := state.CheckEtcd(s.Layout, &s.Record); err != nil {
 		return manifest, "", err
 	} else if err := host.NeedRoom(work, 2*sizeOf(state.EtcdDatabase(s.Layout)), "a copy of etcd's data"); err != nil {
@@ -73,9 +82,11 @@ func (s Server) read(ctx context.Context, secrets *pki.Secrets, work string, w i
 	defer cancel()
 	if member.Check(asking) == nil {
 		return member.Snapshot(ctx, w)
+	} else if ctx.Err() != nil {
+		return ctx.Err()
 	}
 	s.Logf("etcd is not running, or has no quorum; reading this server's own files")
-	return s.replay(ctx, s.Layout, work, w)
+	return s.replay(ctx, s.Layout.EtcdDataDir, work, w)
 }
 
 func sizeOf(path string) int64 {
@@ -111,8 +122,14 @@ func (s Server) save(ctx context.Context, path string, reason Reason, compress b
 		}
 		manifest.Header.Reason, manifest.Header.Compressed = reason, compress
 		header = manifest.Header
+		if err := state.NoteSnapshot(s.Layout); err != nil {
+			return err
+		}
 		return seal(path, manifest, database)
 	})
+	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
+		return header, errors.New("it was interrupted, and no snapshot was saved")
+	}
 	return header, err
 }
 

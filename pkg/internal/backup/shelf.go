@@ -29,6 +29,9 @@ type Shelf struct {
 
 // NewShelf fills in the defaults.
 func NewShelf(l layout.Layout, given v1.Snapshots) Shelf {
+	if given.Retention == 0 {
+		given.KeepDaily, given.KeepWeekly = cmp.Or(given.KeepDaily, 7), cmp.Or(given.KeepWeekly, 4)
+	}
 	given.Schedule, given.Retention = cmp.Or(given.Schedule, "0 */12 * * *"), cmp.Or(given.Retention, 5)
 	given.Dir, given.Name, given.Compress = cmp.Or(given.Dir, l.SnapshotsDir), cmp.Or(given.Name, "snapshot"), cmp.Or(given.Compress, new(true))
 	return Shelf{given}
@@ -102,8 +105,9 @@ func (s Shelf) Add(ctx context.Context, server Server, reason Reason) (saved []E
 
 // RetentionOf is the config's, for one server of a cluster.
 func (s Shelf) RetentionOf(server Server, cluster string) Retention {
-	retention := Retention{Cluster: cluster, Keep: s.Retention, Reasons: []Reason{Scheduled, Upgrade}}
-	for _, other := range state.LoadView(server.Layout).Servers {
+	view := state.LoadView(server.Layout)
+	retention := Retention{Cluster: cluster, Branch: view.Branch, Keep: s.Retention, Daily: s.KeepDaily, Weekly: s.KeepWeekly, Reasons: []Reason{Scheduled, Upgrade}}
+	for _, other := range view.Known() {
 		if other.Name != server.Record.NodeName {
 			retention.Others = append(retention.Others, other.Name)
 		}

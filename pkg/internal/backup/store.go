@@ -3,6 +3,7 @@ package backup
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -77,24 +78,38 @@ func (d directory) sweep(node string) {
 
 // Retention says which snapshots a server deletes. It goes by their headers, whatever their files are called.
 type Retention struct {
+	// Cluster and Branch say whose snapshots it may delete.
 	Cluster string
+	Branch  int64
 	// Others names the cluster's other servers, which look after their own. Those of servers that are gone count as this one's.
 	Others []string
 	// Keep is how many stay for each of Reasons.
 	Keep    int
 	Reasons []Reason
+	// Daily and Weekly keep more of the scheduled ones: the last of each of so many days and weeks that have any.
+	Daily, Weekly int
 }
 
 // surplus picks those that enough sound ones are newer than. One that is dated ahead is no proof of that.
 func (r Retention) surplus(entries []Entry, intact func(Entry) bool, now time.Time) (doomed []Entry) {
-	kept := map[Reason]int{}
+	kept, days, weeks := map[Reason]int{}, map[string]bool{}, map[string]bool{}
 	for _, entry := range newestFirst(entries) {
+		day, week := entry.Created.UTC().Format(time.DateOnly), fmt.Sprint(entry.Created.UTC().ISOWeek())
+		endsDay := entry.Reason == Scheduled && !days[day] && len(days) < r.Daily
+		endsWeek := entry.Reason == Scheduled && !weeks[week] && len(weeks) < r.Weekly
 		switch {
-		case entry.Cluster != r.Cluster, slices.Contains(r.Others, entry.Node), !slices.Contains(r.Reasons, entry.Reason), entry.Created.After(now):
-		case kept[entry.Reason] >= r.Keep:
+		case entry.Cluster != r.Cluster, entry.Branch != r.Branch, slices.Contains(r.Others, entry.Node):
+		case !slices.Contains(r.Reasons, entry.Reason), entry.Created.After(now):
+		case kept[entry.Reason] >= r.Keep && !endsDay && !endsWeek:
 			doomed = append(doomed, entry)
 		case intact(entry):
 			kept[entry.Reason]++
+			if endsDay {
+				days[day] = true
+			}
+			if endsWeek {
+				weeks[week] = true
+			}
 		}
 	}
 	return doomed

@@ -102,6 +102,27 @@ func (h Helm) Preview(ctx context.Context, r Release) (Rendered, error) {
 	return h.run(ctx, r, action.DryRunServer)
 }
 
+// Rehearse is Preview for a release that is to take the place of one in another namespace, whose objects are still there.
+func (h Helm) Rehearse(ctx context.Context, r Release) (Rendered, error) {
+	cfg, _, err := h.open(ctx, r.Namespace, r.Name)
+	if err != nil {
+		return Rendered{}, err
+	}
+	loaded, err := r.load()
+	if err != nil {
+		return Rendered{}, err
+	}
+	install := r.install(ctx, cfg, action.DryRunServer)
+	install.TakeOwnership = true
+	return r.rendered(install.RunWithContext(ctx, loaded, override.Overlay(nil, r.Values)))
+}
+
+// Has reports whether there is a release of ours.
+func (h Helm) Has(ctx context.Context, namespace, name string) (bool, error) {
+	_, last, err := h.open(ctx, namespace, name)
+	return last != nil && last.Labels[ownLabel] != "", err
+}
+
 // Template renders a release without a cluster.
 func Template(ctx context.Context, r Release, kubernetes string) (Rendered, error) {
 	loaded, err := r.load()
@@ -227,6 +248,7 @@ func (p patcher) Run(rendered *bytes.Buffer) (*bytes.Buffer, error) {
 		return nil, err
 	}
 	for _, object := range objects {
+		manifest.DropGathered(object.Unstructured)
 		if kind := object.GroupVersionKind().GroupKind(); manifest.HoldsData(kind) || manifest.IsDefinition(kind) {
 			object.SetAnnotations(labels.Merge(object.GetAnnotations(), labels.Set{kube.ResourcePolicyAnno: kube.KeepPolicy}))
 		}

@@ -191,7 +191,7 @@ func argument(id, title, component, flag string, run look) audit.Check {
 		render.APIServer: "apiServer", render.ControllerManager: "controllerManager", render.Scheduler: "scheduler",
 		render.Etcd: "etcd", render.Kubelet: "kubelet", render.KubeProxy: "kubeProxy",
 	}[component]
-	return control(id, title, fmt.Sprintf("take --%s out of %s.extraArgs if it is there, and send the supervisor SIGHUP, which also restores changed files", flag, key), run)
+	return control(id, title, fmt.Sprintf("take --%s out of %s.extraArgs if it is there, and run `keelson reload`, which also restores changed files", flag, key), run)
 }
 
 // withProfile marks a control that the default profile does not meet.

@@ -4,7 +4,6 @@ package cluster
 
 import (
 	"cmp"
-	"maps"
 	"net/netip"
 	"slices"
 )
@@ -97,7 +96,10 @@ type Settings map[string]string
 type View struct {
 	// Settings holds the cluster-wide keys that can change. One that is absent has its default.
 	Settings Settings `json:"settings,omitempty"`
-	Servers  []Peer   `json:"servers"`
+	// Servers are those that have the cluster's data. Away are the others, which have not followed its restore or have gone on
+	// with one of their own. Only servers know those.
+	Servers []Peer `json:"servers"`
+	Away    []Peer `json:"away,omitempty"`
 	// Tombstones lists the key ids of removed nodes whose certificates may still be valid. Only servers know them.
 	Tombstones []string `json:"tombstones,omitempty"`
 	// Secrets names the profiles' secrets that every server has, and Keyring is the keyring's revision. Only servers know them.
@@ -105,9 +107,13 @@ type View struct {
 	Keyring int      `json:"keyring,omitempty"`
 	// Epoch is 0 until the cluster is restored, and rises each time.
 	Epoch int64 `json:"epoch,omitempty"`
-	Skew  Skew  `json:"skew,omitzero"`
+	// Lineage is known only to servers.
+	Lineage
+	Skew Skew `json:"skew,omitzero"`
 	// Upgrading is set while the operator may have orders for a node.
 	Upgrading bool `json:"upgrading,omitempty"`
+	// Halt is set while the latest change of Settings must go to no more nodes.
+	Halt Halt `json:"halt,omitzero"`
 	// Turn names the server that is restarting for a change of settings. It is not stored.
 	Turn string `json:"-"`
 }
@@ -116,42 +122,37 @@ type View struct {
 type Peer struct {
 	Name    string     `json:"name"`
 	Address netip.Addr `json:"address"`
-	// Declared holds the cluster-wide keys that its own config set when it was last read. Only servers know them.
+	// Declared holds the cluster-wide keys that its own config has set, and Missing names those of them that the config lacks
+	// though nobody was seen to take them out. Only servers know them.
 	Declared Settings `json:"declared,omitempty"`
+	Missing  []string `json:"missing,omitempty"`
+}
+
+// Known lists the servers, with those that are away.
+func (v View) Known() []Peer { return slices.Concat(v.Servers, v.Away) }
+
+// Find returns the known server of a name.
+func (v View) Find(name string) (Peer, bool) {
+	for _, server := range v.Known() {
+		if server.Name == name {
+			return server, true
+		}
+	}
+	return Peer{}, false
+}
+
+// Others lists the known servers but for one.
+func (v View) Others(name string) []Peer {
+	return slices.DeleteFunc(v.Known(), func(p Peer) bool { return p.Name == name })
 }
 
 // Public is the view without what only servers know.
 func (v View) Public() View {
-	public := View{Settings: v.Settings, Epoch: v.Epoch, Skew: v.Skew, Upgrading: v.Upgrading}
+	public := View{Settings: v.Settings, Epoch: v.Epoch, Skew: v.Skew, Upgrading: v.Upgrading, Halt: v.Halt}
 	for _, server := range v.Servers {
 		public.Servers = append(public.Servers, Peer{Name: server.Name, Address: server.Address})
 	}
 	return public
-}
-
-// Declare returns the cluster's settings once a server has said what its config now sets. A value that
-// the server has changed becomes the cluster's. A key that it has taken out returns to its default,
-// unless another server sets it too.
-func (v View) Declare(name string, declared Settings) Settings {
-	settings := Settings{}
-	maps.Copy(settings, v.Settings)
-	var before Settings
-	if i := slices.IndexFunc(v.Servers, func(p Peer) bool { return p.Name == name }); i >= 0 {
-		before = v.Servers[i].Declared
-	}
-	for key, value := range declared {
-		if was, had := before[key]; !had || was != value {
-			settings[key] = value
-		}
-	}
-	for key := range before {
-		_, still := declared[key]
-		elsewhere := slices.ContainsFunc(v.Servers, func(p Peer) bool { _, has := p.Declared[key]; return has && p.Name != name })
-		if !still && !elsewhere {
-			delete(settings, key)
-		}
-	}
-	return settings
 }
 
 // IdentityGroup is in every client certificate of a node. A tombstone locks out by it, so that a later

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"net/netip"
 	"reflect"
@@ -20,49 +19,9 @@ func settings(text string) Settings {
 	return s
 }
 
-func TestDeclare(t *testing.T) {
-	for _, test := range []struct{ name, cluster, before, other, now, want string }{
-		{name: "the first", now: "a=1", want: "a=1"},
-		{name: "inherited", cluster: "a=1", other: "a=1", want: "a=1"},
-		{name: "added", cluster: "a=1", other: "a=1", now: "b=2", want: "a=1 b=2"},
-		{name: "changed", cluster: "a=1", before: "a=1", other: "a=1", now: "a=2", want: "a=2"},
-		{name: "emptied", cluster: "a=1", other: "a=1", now: "a=", want: "a="},
-		{name: "an old value undoes no change", cluster: "a=2", before: "a=1", other: "a=2", now: "a=1", want: "a=2"},
-		{name: "taken out", cluster: "a=1 b=2", before: "a=1", other: "b=2", want: "b=2"},
-		{name: "taken out of one config of two", cluster: "a=2", before: "a=2", other: "a=1", want: "a=2"},
-		{name: "left by a removed server", cluster: "a=1", want: "a=1"},
-	} {
-		view := View{Settings: settings(test.cluster), Servers: []Peer{{Name: "other", Declared: settings(test.other)}, {Name: "own", Declared: settings(test.before)}}}
-		if got := view.Declare("own", settings(test.now)); !maps.Equal(got, settings(test.want)) || !maps.Equal(view.Settings, settings(test.cluster)) {
-			t.Errorf("%s: got %v, and the view has %v", test.name, got, view.Settings)
-		}
-	}
-}
-
-// Otherwise servers that restart would take turns at changing the cluster.
-func TestOnlyAnEditChangesTheSettings(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 1))
-	view := View{Servers: []Peer{{Name: "a"}, {Name: "b"}, {Name: "c"}}}
-	for step := range 2000 {
-		edited := &view.Servers[random.IntN(3)]
-		declared := settings([]string{"", "x=1", "x=2", "x=", "y=1", "x=1 y=2"}[random.IntN(6)])
-		view.Settings, edited.Declared = view.Declare(edited.Name, declared), declared
-		inConfigs := Settings{}
-		for _, server := range view.Servers {
-			maps.Copy(inConfigs, server.Declared)
-			if again := view.Declare(server.Name, server.Declared); !maps.Equal(again, view.Settings) {
-				t.Fatalf("step %d: a restart of %s makes %v of %+v", step, server.Name, again, view)
-			}
-		}
-		if !slices.Equal(slices.Sorted(maps.Keys(inConfigs)), slices.Sorted(maps.Keys(view.Settings))) {
-			t.Fatalf("step %d: the settings have other keys than the configs: %+v", step, view)
-		}
-	}
-}
-
 func TestPublicLeavesOutWhatOnlyServersKnow(t *testing.T) {
 	addr := netip.MustParseAddr("192.0.2.1")
-	got := View{Settings: settings("a=1"), Servers: []Peer{{"one", addr, settings("a=1")}}, Tombstones: []string{"k"}}.Public()
+	got := View{Settings: settings("a=1"), Servers: []Peer{{"one", addr, settings("a=1"), []string{"a"}}}, Away: []Peer{{Name: "two"}}, Tombstones: []string{"k"}, Lineage: Lineage{Branch: 1}}.Public()
 	if want := (View{Settings: settings("a=1"), Servers: []Peer{{Name: "one", Address: addr}}}); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)
 	}

@@ -67,7 +67,7 @@ func (a *app) root() *cli.App {
 			a.runCommand(cluster.Server, "run a server: the control plane, and a node that takes workloads"),
 			a.runCommand(cluster.Agent, "run an agent: a node that only takes workloads"),
 			a.launchCommand(), a.serviceCommand(), a.stoppedCommand(), a.selinuxCommand(),
-			forScripts(a.serviceCommand()), forScripts(a.selinuxCommand()), a.restartCommand(), forScripts(a.restartCommand()),
+			forScripts(a.serviceCommand()), forScripts(a.selinuxCommand()), a.reloadCommand(), a.restartCommand(), forScripts(a.restartCommand()),
 			a.stopCommand(), a.resetCommand(), a.uninstallCommand(), a.fleetCommand(), a.sandboxCommand()),
 		category("Look", a.statusCommand(), a.dashboardCommand(), a.logsCommand(), a.planCommand(), forScripts(a.planCommand()), a.checkCommand(),
 			a.smokeCommand(), forScripts(a.smokeCommand()), a.portsCommand(), a.diagnoseCommand(), a.auditCommand(), a.profileCommand(), a.versionCommand()),

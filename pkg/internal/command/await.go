@@ -77,9 +77,13 @@ func (a *app) follow(ctx context.Context, c *cli.Context, l layout.Layout, ask f
 	if err := ask(); err != nil {
 		return err
 	}
+	return awaitSupervisor(ctx, l, narrate, func() bool { return done() && node.Healthy(ctx, l) })
+}
+
+func awaitSupervisor(ctx context.Context, l layout.Layout, narrate func(), done func() bool) error {
 	// Between two builds nobody holds the lock for a moment.
 	const longestGap = time.Minute
-	for seen := time.Now(); ; time.Sleep(500 * time.Millisecond) {
+	for began, seen := time.Now(), time.Now(); ; time.Sleep(min(20*time.Millisecond+time.Since(began)/10, 500*time.Millisecond)) {
 		if narrate(); node.Supervised(l) {
 			seen = time.Now()
 		}
@@ -88,7 +92,7 @@ func (a *app) follow(ctx context.Context, c *cli.Context, l layout.Layout, ask f
 			return errors.New("it is not done yet, and goes on by itself; see `keelson status`")
 		case time.Since(seen) > longestGap:
 			return errors.New("the supervisor has ended; see its output, and start it again")
-		case done() && node.Healthy(ctx, l):
+		case done():
 			narrate()
 			return nil
 		}

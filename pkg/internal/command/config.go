@@ -134,7 +134,19 @@ type keyFlag struct{ cli.StringSliceFlag }
 func (f *keyFlag) String() string { return (&cli.StringFlag{Name: f.Name, Usage: f.Usage}).String() }
 
 func (a *app) sources(c *cli.Context, role cluster.Role) config.Sources {
-	sources := config.Sources{Path: c.String("config"), Env: os.Environ(), Flags: map[string][]string{}, Agent: role == cluster.Agent}
+	sources := a.plainSources(role)
+	sources.Path, sources.Env = c.String("config"), os.Environ()
+	for _, key := range config.Flags() {
+		if c.IsSet(key.Name) {
+			sources.Flags[key.Name] = c.StringSlice(key.Name)
+		}
+	}
+	return sources
+}
+
+// plainSources are the default files, with no flag or variable.
+func (a *app) plainSources(role cluster.Role) config.Sources {
+	sources := config.Sources{Flags: map[string][]string{}, Agent: role == cluster.Agent}
 	sources.Profiles = a.profileNames()
 	for _, stack := range a.Stacks {
 		if sources.Stacks = append(sources.Stacks, stack.Name); stack.OptIn {
@@ -148,11 +160,6 @@ func (a *app) sources(c *cli.Context, role cluster.Role) config.Sources {
 			return errors.New("it takes no values; change its objects with patches")
 		}
 		return nil
-	}
-	for _, key := range config.Flags() {
-		if c.IsSet(key.Name) {
-			sources.Flags[key.Name] = c.StringSlice(key.Name)
-		}
 	}
 	return sources
 }

@@ -2,9 +2,12 @@ package command
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
+	"keelson.dev/keelson/pkg/internal/etcdlog"
 	"keelson.dev/keelson/pkg/internal/headstart"
 	_ "keelson.dev/keelson/pkg/internal/inits" // why Daemon may use so little
 	"keelson.dev/keelson/pkg/internal/podnet"
@@ -36,7 +39,22 @@ func Daemon(programs map[string]func() int, args []string) func() int {
 		if kubeconfig := os.Getenv(render.LeaseVariable); kubeconfig != "" && (name == render.ControllerManager || name == render.Scheduler) {
 			headstart.AwaitLease(context.Background(), kubeconfig, name)
 		}
+		if name == render.Etcd {
+			if err := etcdlog.BeforeStart(lastValue(args, "--data-dir=")); err != nil {
+				fmt.Fprintln(os.Stderr, "etcd is not started:", err)
+				return 1
+			}
+		}
 		os.Args = append([]string{name}, args[1:]...)
 		return main()
 	}
+}
+
+func lastValue(args []string, prefix string) (value string) {
+	for _, arg := range args {
+		if rest, found := strings.CutPrefix(arg, prefix); found {
+			value = rest
+		}
+	}
+	return value
 }

@@ -28,7 +28,7 @@ func problemsCode(problems health.Problems) int {
 		if p.Code == state.CodeRemoved {
 			return launcher.InUnit() // which would start it for ever
 		}
-		return p.Severity == health.Error && slices.Contains([]string{state.CodeFixedSetting, state.CodeConflict, state.CodeRole, state.CodeProfile, state.CodeJoin}, p.Code)
+		return state.IsOfConfig(p)
 	}):
 		return 2
 	case len(problems.Only(health.Error)) > 0:

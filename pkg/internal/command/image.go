@@ -22,8 +22,14 @@ func (a *app) imageCommand() *cli.Command {
 					return cmdline.Usagef(c, "name an image archive")
 				}
 				return a.withImages(c, func(store *image.Store) error {
+					l, err := a.nodeLayout(c)
+					if err != nil {
+						return err
+					}
 					for _, file := range c.Args().Slice() {
 						if err := a.importArchive(c.Context, store, file); err != nil {
+							return err
+						} else if err := store.Remember(c.Context, l.Imported); err != nil {
 							return err
 						}
 					}

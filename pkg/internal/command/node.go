@@ -21,7 +21,7 @@ func (a *app) nodeCommand() *cli.Command {
 			Description: "The node need not be running. If it is, it stops by itself. To use its host again, run `keelson reset` there.",
 			Flags: nodeFlags(cmdline.YesFlag(),
 				&cli.DurationFlag{Name: "timeout", Value: 5 * time.Minute, Usage: "how long the drain may take"},
-				&cli.BoolFlag{Name: "force", Usage: "go on if the drain fails; the quorum is never put at risk", DisableDefaultText: true}),
+				&cli.BoolFlag{Name: "force", Usage: "go on if the drain fails, or the node has the data of claims; the quorum is never put at risk", DisableDefaultText: true}),
 			Action: a.asAdmin(a.removeNode),
 		},
 	}}
@@ -54,9 +54,11 @@ func (a *app) removeNode(c *cli.Context, on admin) error {
 	}
 	var removed registry.Node
 	if err := on.Remove(c.Context, roster.Removal{
-		Name: c.Args().First(), DrainTimeout: c.Duration("timeout"), Force: c.Bool("force"), Logf: a.progressf,
-		Confirm: func(node registry.Node) error {
-			removed = node
+		Name: c.Args().First(), DrainTimeout: c.Duration("timeout"), Force: c.Bool("force"), Strand: c.Bool("force"), Logf: a.progressf,
+		Confirm: func(node registry.Node, stranded []string) error {
+			if removed = node; len(stranded) > 0 {
+				a.progressf("warning: the data of these claims stays on %s, and their pods can run nowhere else: %s", node.Name, strings.Join(stranded, ", "))
+			}
 			return a.confirm(c, fmt.Sprintf("removes the %s %s for good, and deletes its pods and their emptyDir volumes", node.Role, node.Name))
 		},
 	}); err != nil {

@@ -1,6 +1,8 @@
 package command
 
 import (
+	"strings"
+
 	"github.com/urfave/cli/v2"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
@@ -11,15 +13,27 @@ import (
 	"keelson.dev/keelson/pkg/internal/teardown"
 )
 
+// purged is what --purge deletes in the data directory and the logs.
+const purged = "volumes, snapshots, the recovery key, image archives, manifests and audit logs"
+
+// purging continues a question with what --purge adds to it.
+func purging(l layout.Layout, what string) string {
+	text := "; it also deletes " + what
+	if keys := state.RecoveryKeys(l); len(keys) > 0 {
+		text += ". Without the recovery key, " + strings.Join(keys, ", ") + ", no snapshot that is kept elsewhere can be restored"
+	}
+	return text
+}
+
 func purgeFlag(also string) cli.Flag {
 	return &cli.BoolFlag{Name: "purge", Usage: "delete " + also + " too", DisableDefaultText: true}
 }
 
 func (a *app) resetCommand() *cli.Command {
-	const purged = "volumes, snapshots, image archives, manifests and audit logs"
 	return &cli.Command{
 		Name: "reset", Usage: "stop the node and delete it, with the cluster's data", Flags: nodeFlags(cmdline.YesFlag(), purgeFlag(purged)),
-		Description: "The config is kept, and so are volumes, snapshots and other files of yours in the data directory.",
+		Description: "The config is kept, and so are volumes, snapshots, their key and other files of yours in the data directory.\n" +
+			"keelson.service is disabled, so that the next boot starts no new cluster.",
 		Action: func(c *cli.Context) error {
 			l, err := a.nodeLayout(c)
 			if err != nil {
@@ -34,17 +48,22 @@ func (a *app) resetCommand() *cli.Command {
 			}
 			consequence, next := loss(l)
 			if c.Bool("purge") {
-				consequence += "; it also deletes " + purged
+				consequence += purging(l, purged)
 			}
 			if err := a.confirm(c, consequence); err != nil {
+				return err
+			}
+			// First, or a boot after a reset that was cut short would start a new cluster.
+			wasEnabled := service.Enabled()
+			if err := service.With(c.Context, func(s service.Systemd) error { return s.Disable(c.Context) }); err != nil {
 				return err
 			}
 			if err := a.holding(c.Context, l, func(held *teardown.Node) error { return held.Reset(c.Context, c.Bool("purge")) }); err != nil {
 				return err
 			}
 			a.progressf("The node is deleted. %s", next)
-			if service.Enabled() {
-				a.progressf("%s is still enabled, and makes a new node at the next boot; `keelson uninstall` removes it.", service.Unit)
+			if wasEnabled {
+				a.progressf("%s is disabled; `keelson service install` enables and starts it again.", service.Unit)
 			}
 			return nil
 		},

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -21,6 +20,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/node"
 	"keelson.dev/keelson/pkg/internal/payload"
 	"keelson.dev/keelson/pkg/internal/pki"
+	"keelson.dev/keelson/pkg/internal/registry"
 	"keelson.dev/keelson/pkg/internal/state"
 )
 
@@ -42,6 +42,16 @@ func (a *app) withSnapshot(ctx context.Context, c *cli.Context, use func(unseale
 	}
 	return state.Work(ctx, l, func(work string) error {
 		snapshot, which := unsealed{layout: l, work: work}, c.Args().First()
+		if dir := backup.FindAside(l, which); dir != "" {
+			record, err := state.LoadRecord(l)
+			if err == nil {
+				snapshot.Manifest, snapshot.Contents, err = a.backups(l, *cmp.Or(record, new(state.Record))).Recover(ctx, dir, work)
+			}
+			if err != nil {
+				return fmt.Errorf("%s: %w", which, err)
+			}
+			return use(snapshot)
+		}
 		file, err := shelf.Fetch(ctx, which, work)
 		if err != nil {
 			return fmt.Errorf("%s: %w", which, err)
@@ -97,15 +107,20 @@ func (a *app) verifySnapshot(ctx context.Context, c *cli.Context) error {
 }
 
 func (a *app) restoreSnapshot(ctx context.Context, c *cli.Context) error {
-	var l layout.Layout
-	if err := a.withSnapshot(ctx, c, func(s unsealed) error { l = s.layout; return a.orderRestore(ctx, c, s) }); err != nil {
+	_, l, err := a.shelf(c)
+	if err != nil {
 		return err
 	}
-	return a.carryOut(ctx, c, l, "The cluster is restored.")
+	return backup.Alone(l, func() error {
+		if err := a.withSnapshot(ctx, c, func(s unsealed) error { return a.orderRestore(ctx, c, s) }); err != nil {
+			return err
+		}
+		return a.carryOut(ctx, c, l, "The cluster is restored.")
+	})
 }
 
 func (a *app) orderRestore(ctx context.Context, c *cli.Context, s unsealed) error {
-	l, view := s.layout, state.LoadView(s.layout)
+	l := s.layout
 	stored, err := state.LoadRecord(l)
 	if err != nil {
 		return err
@@ -122,19 +137,65 @@ func (a *app) orderRestore(ctx context.Context, c *cli.Context, s unsealed) erro
 	} else if err := s.Header.CheckVersion(a.backups(l, *record).Runs); err != nil {
 		return fmt.Errorf("%s: %w", c.Args().First(), err)
 	}
-	consequence := "takes the cluster back to " + s.Header.Created.Format(time.RFC3339)
-	member, server := backup.FindQuorum(ctx, secrets, slices.Concat(s.View.Servers, view.Servers))
-	if member != nil {
-		member.Close()
-		consequence = "cluster still has a quorum, through " + server.Name + ". Restoring " + consequence + ", and every server sets aside all that was written since"
+	site, err := backup.Survey(ctx, l, *record, secrets)
+	if err != nil {
+		return err
 	}
-	if member != nil || stored != nil {
-		if err := a.confirm(c, consequence); err != nil {
+	defer site.Close()
+	consequence := "takes the cluster back to " + s.Header.Created.Format(time.RFC3339)
+	if site.Quorum != nil {
+		consequence = "cluster still has a quorum, through " + site.Quorum.Through.Name + ". Restoring " + consequence + ", and every server sets aside all that was written since"
+	}
+	if stored != nil {
+		if err := a.confirm(c, consequence+ofItsOwn(site)); err != nil {
 			return err
 		}
 	}
-	s.View.Tombstones = slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.View.Tombstones, view.Tombstones))))
-	return backup.Order{Task: backup.Restore, Epoch: backup.NextEpoch(record.Epoch, view.Epoch, s.View.Epoch), Manifest: s.Manifest}.Place(l, s.work)
+	return a.order(ctx, site, s.Manifest, s.work)
+}
+
+// ofItsOwn continues a question on a host that has a server's disk and not its address.
+func ofItsOwn(site *backup.Site) string {
+	if site.Member {
+		return ""
+	}
+	return ". This host does not have the address that the cluster knows " + site.Record.NodeName + " by, so it becomes a cluster of its own"
+}
+
+// order places a restore, and says what the other servers will make of it.
+func (a *app) order(ctx context.Context, site *backup.Site, manifest backup.Manifest, work string) error {
+	if err := site.Order(ctx, manifest, work); err != nil {
+		return err
+	}
+	if !site.Member {
+		a.progressf("This host becomes a cluster of its own. It calls none of the former servers, and leaves their snapshots alone.\n" +
+			"It announces no floating address until you run `keelson snapshot confirm`.")
+	} else if site.Quorum == nil && len(site.View.Others(site.Record.NodeName)) > 0 {
+		a.progressf("No quorum has recorded this, so the other servers follow only if they commit nothing more. Have this server running before you start them.")
+	}
+	return nil
+}
+
+// confirmRestored lets a cluster that was restored on a blank host take the former one's floating addresses.
+func (a *app) confirmRestored(c *cli.Context, on admin) error {
+	contents, err := on.Read(c.Context)
+	if err != nil {
+		return err
+	} else if !contents.Lineage.Unconfirmed {
+		a.progressf("There is nothing to confirm.")
+		return nil
+	}
+	if quorum := backup.FindQuorum(c.Context, on.secrets, contents.Former(), backup.AnyEpoch); quorum != nil {
+		quorum.Close()
+		return fmt.Errorf("the former cluster still runs, on %s (%s); stop it first, or both would announce the same addresses. Nothing was changed", quorum.Through.Name, quorum.Through.Address)
+	}
+	if err := a.confirm(c, "lets this cluster announce the floating addresses of the cluster that its snapshot came from, which must be gone for good"); err != nil {
+		return err
+	} else if err := on.update(c.Context, func(c *registry.Contents) error { c.Lineage.Unconfirmed = false; return nil }); err != nil {
+		return err
+	}
+	a.progressf("The restore is confirmed. The servers now start kube-vip, if the cluster has floating addresses.")
+	return nil
 }
 
 // carryOut sees an order through, if there is a supervisor to carry it out.

@@ -33,7 +33,7 @@ func (a *app) serviceCommand() *cli.Command {
 		{
 			Name: "install", Usage: "install, enable and start keelson.service, and the SELinux module where there is SELinux",
 			Description: "A file that is not /usr/local/bin/keelson or a package's copies itself there. Settings belong in /etc/keelson.\n" +
-				"If the node runs already, its supervisor is replaced and its pods run on.",
+				"If the node runs already, its supervisor is replaced and its pods run on. Its flags go into a drop-in of the config.",
 			Flags: []cli.Flag{
 				roleFlag("as before, or server"),
 				&cli.BoolFlag{Name: "no-start", Usage: "leave the start to the next boot, or to systemctl", DisableDefaultText: true},
@@ -81,6 +81,11 @@ func (a *app) installService(ctx context.Context, c *cli.Context) error {
 	role := cmp.Or(cluster.Role(c.String("role")), ofNode, service.Role(l), cluster.Server)
 	if ofNode != "" && role != ofNode {
 		return cmdline.Usagef(c, "this host is %s already; leave --role out, or delete the node first with `keelson reset`", ofNode.WithArticle())
+	}
+	if ofNode != "" {
+		if err := a.keepFlags(l, role); err != nil {
+			return err
+		}
 	}
 	if err := a.installSelf(l); err != nil {
 		return err
@@ -160,7 +165,10 @@ func (a *app) stoppedCommand() *cli.Command {
 				if ending, err := s.Ending(c.Context); !ending || !state.HasNode(installed()) {
 					return err
 				}
-				return teardown.Hold(c.Context, installed(), a.journalf, func(held *teardown.Node) error { return held.Stop(c.Context, true) })
+				return teardown.Hold(c.Context, installed(), a.journalf, func(held *teardown.Node) error {
+					held.Within = s.StopTimeout(c.Context)
+					return held.Stop(c.Context, true)
+				})
 			})
 		},
 	}

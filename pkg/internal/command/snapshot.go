@@ -34,7 +34,7 @@ func shelfFlags(more ...cli.Flag) []cli.Flag {
 
 func (a *app) snapshotCommand() *cli.Command {
 	keyFile := &cli.StringFlag{Name: "recovery-key-file", Usage: "`FILE` with the cluster's recovery key", DefaultText: "recovery-key in the data directory"}
-	const which = "SNAPSHOT is a file, a name from `keelson snapshot list`, or s3://BUCKET/KEY."
+	const which = "SNAPSHOT is a file, a name from `keelson snapshot list`, s3://BUCKET/KEY, or a directory etcd/set-aside-* of this server."
 	one := oneArgument("a snapshot's file, name or s3:// URL")
 	return &cli.Command{Name: "snapshot", Usage: "save, list and restore the cluster's data", Subcommands: []*cli.Command{
 		{
@@ -48,13 +48,17 @@ func (a *app) snapshotCommand() *cli.Command {
 		},
 		{
 			Name: "prune", Usage: "delete this server's older ones", Action: a.onServer(a.pruneSnapshots),
-			Flags: shelfFlags(cmdline.YesFlag(), &cli.IntFlag{Name: "keep", Usage: "keep the newest `N` of each kind", DefaultText: "snapshots.retention"},
+			Flags: shelfFlags(cmdline.YesFlag(), &cli.IntFlag{Name: "keep", Usage: "keep only the newest `N` of each kind", DefaultText: "snapshots.retention"},
 				&cli.BoolFlag{Name: "manual", Usage: "also those from `keelson snapshot save`", DisableDefaultText: true}),
 		},
 		{
 			Name: "restore", Usage: "make one the cluster's data, on a server or a blank host", ArgsUsage: "SNAPSHOT", Before: one,
-			Description: which + "\nThe old data is set aside. The other servers set theirs aside and join this one, as soon as it reaches them.",
+			Description: which + "\nOn a server, the old data is set aside, and the other servers follow. A blank host becomes a cluster of its own.",
 			Flags:       shelfFlags(keyFile, cmdline.YesFlag(), timeoutFlag(15*time.Minute)), Action: cmdline.Interruptible(a.restoreSnapshot),
+		},
+		{
+			Name: "confirm", Usage: "let a cluster that was restored on a blank host announce its floating addresses",
+			Flags: nodeFlags(cmdline.YesFlag()), Action: a.asAdmin(a.confirmRestored),
 		},
 	}}
 }
@@ -91,6 +95,7 @@ func (a *app) shelf(c *cli.Context) (backup.Shelf, layout.Layout, error) {
 	now, was := loaded.Spec.Snapshots, upkeep.Snapshots
 	return backup.NewShelf(l, v1.Snapshots{
 		Retention: cmp.Or(now.Retention, was.Retention), Dir: cmp.Or(now.Dir, was.Dir), Name: cmp.Or(now.Name, was.Name),
+		KeepDaily: cmp.Or(now.KeepDaily, was.KeepDaily), KeepWeekly: cmp.Or(now.KeepWeekly, was.KeepWeekly),
 		Compress: cmp.Or(now.Compress, was.Compress), S3: cmp.Or(now.S3, was.S3),
 	}), l, needRoot("`" + c.Command.HelpName + "`")
 }
@@ -128,6 +133,9 @@ func (a *app) listSnapshots(ctx context.Context, c *cli.Context) error {
 	return cmp.Or(a.print(c, append([]backup.Entry{}, entries...), func() {
 		rows := [][]string{{"CREATED", "REASON", "CLUSTER", "KUBERNETES", "SIZE", "LOCATION"}}
 		for _, e := range entries {
+			if e.Branch != 0 {
+				e.Cluster += " (restored " + cluster.TimeOf(e.Branch).Format(time.RFC3339) + ")"
+			}
 			rows = append(rows, []string{e.Created.Format(time.RFC3339), string(e.Reason), e.Cluster, e.Kubernetes, fmt.Sprintf("%.1f MiB", float64(e.Size)/(1<<20)), e.Location})
 		}
 		a.table(rows)
@@ -152,7 +160,7 @@ func (a *app) pruneSnapshots(ctx context.Context, c *cli.Context, server backup.
 		retention.Reasons = append(retention.Reasons, backup.Manual)
 	}
 	if c.IsSet("keep") {
-		if retention.Keep = c.Int("keep"); retention.Keep < 1 {
+		if retention.Keep, retention.Daily, retention.Weekly = c.Int("keep"), 0, 0; retention.Keep < 1 {
 			return cmdline.Usagef(c, "--keep must be 1 or more")
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/urfave/cli/v2"
 	"k8s.io/client-go/tools/clientcmd"
@@ -24,7 +25,7 @@ import (
 
 func (a *app) stackCommand() *cli.Command {
 	const asOnDisk = "It goes by the config and the manifests as they are on disk. Give it the server's flags and environment."
-	return &cli.Command{Name: "stack", Usage: "list, render and compare the stacks, manifests and charts", Subcommands: []*cli.Command{
+	return &cli.Command{Name: "stack", Usage: "list, render, compare and remove the stacks, manifests and charts", Subcommands: []*cli.Command{
 		{Name: "list", Aliases: []string{"ls"}, Usage: "show how each is doing", Flags: nodeFlags(cmdline.OutputFlag()), Action: a.listStacks},
 		{
 			Name: "render", Usage: "print their objects, Secrets too; it needs no cluster", ArgsUsage: "[NAME...]", Description: asOnDisk,
@@ -33,6 +34,16 @@ func (a *app) stackCommand() *cli.Command {
 		{
 			Name: "diff", Usage: "print what applying them would change; exit 1 if there is anything", ArgsUsage: "[NAME...]", Description: asOnDisk,
 			Flags: append(configFlagsOf(cluster.Server), cmdline.OutputFlag()), Action: cmdline.Interruptible(a.diffStacks),
+		},
+		{
+			Name: "remove", Usage: "delete what is orphaned of one, or of all in a directory", ArgsUsage: "NAME...",
+			Description: "NAME is as `keelson stack list` shows it. For keys/KEY, that key of the cluster returns to its default.",
+			Flags:       nodeFlags(cmdline.YesFlag(), timeoutFlag(10*time.Minute)), Action: a.asAdmin(a.removeStacks),
+		},
+		{
+			Name: "apply", Usage: "have the cluster use this server's copy of a manifest, a chart or a stack's values", ArgsUsage: "NAME...",
+			Description: "It is for one that `keelson status` says is not in use: this host had it before it joined, or another server's is newer.",
+			Flags:       nodeFlags(), Action: a.asAdmin(a.applyOwn),
 		},
 	}}
 }
@@ -114,7 +125,7 @@ func (a *app) listStacks(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	records, err := live.Records(c.Context)
+	records, err := listed(c.Context, live, state.LoadView(l))
 	if err != nil {
 		return err
 	}
@@ -131,8 +142,8 @@ func (a *app) listStacks(c *cli.Context) error {
 	}
 	entries, rows := []entry{}, [][]string{{"NAME", "STATE", "OBJECTS", "DETAIL"}}
 	for _, r := range records {
-		entries = append(entries, entry{r.Name, r.State, append([]string{}, r.Details...), append([]stack.Ref{}, r.Objects...)})
-		rows = append(rows, []string{r.Name, string(r.State), strconv.Itoa(len(r.Objects)), strings.Join(strings.Fields(strings.Join(r.Details, "; ")), " ")})
+		entries = append(entries, entry{r.Name, r.State, append([]string{}, r.Details...), append([]stack.Ref{}, r.All()...)})
+		rows = append(rows, []string{r.Name, string(r.State), strconv.Itoa(len(r.All())), strings.Join(strings.Fields(strings.Join(r.Details, "; ")), " ")})
 	}
 	return a.print(c, entries, func() { a.table(rows) })
 }

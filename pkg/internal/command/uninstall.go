@@ -16,7 +16,7 @@ import (
 )
 
 func (a *app) uninstallCommand() *cli.Command {
-	const purged = "/etc/keelson, volumes, snapshots, image archives, manifests and audit logs"
+	const purged = "/etc/keelson, " + purged
 	return &cli.Command{
 		Name: "uninstall", Usage: "delete the node as reset does, and remove the service, the SELinux module and /usr/local/bin/keelson",
 		Flags: nodeFlags(cmdline.YesFlag(), purgeFlag(purged)),
@@ -34,7 +34,7 @@ func (a *app) uninstallCommand() *cli.Command {
 				consequence += ", and " + ofNode
 			}
 			if c.Bool("purge") {
-				consequence += "; it also deletes " + purged
+				consequence += purging(l, purged)
 			}
 			if err := a.confirm(c, consequence); err != nil {
 				return err

@@ -53,8 +53,10 @@ func (a *app) upgradeCommand() *cli.Command {
 		Subcommands: []*cli.Command{
 			{
 				Name: "commit", Usage: "take the second step of a minor upgrade, after which there is no way back",
-				Description: "After `keelson upgrade --cluster` it does so on every server, and goes on to the agents.",
-				Flags:       nodeFlags(cmdline.YesFlag(), timeoutFlag(longest)), Action: a.asAdmin(a.commitUpgrade),
+				Description: "A server that does not stay healthy with it takes it back by itself.\n" +
+					"After `keelson upgrade --cluster` it does so on every server, and goes on to the agents.",
+				Flags:  nodeFlags(cmdline.YesFlag(), timeoutFlag(longest), cmdline.SwitchFlag("no-snapshot", "commit this server without saving a snapshot first")),
+				Action: a.asAdmin(a.commitUpgrade),
 			},
 			{Name: "status", Usage: "show what each node runs, and how far the cluster's upgrade has come", Flags: nodeFlags(cmdline.OutputFlag()), Action: a.asAdmin(a.showUpgrade)},
 			{Name: "resume", Usage: "go on with the cluster's upgrade where it has halted", Flags: nodeFlags(timeoutFlag(longest)), Action: steer(upgrade.Resume)},
@@ -89,6 +91,8 @@ func checkIdle(l layout.Layout) error {
 		return errors.New("this node has never started; start it with the file that you want")
 	case trial.Pending() && node.Supervised(l):
 		return fmt.Errorf("the build %s is being tried; wait for the outcome, which `keelson status` shows", trial.Candidate)
+	case launcher.Current(l).Committing != "":
+		return errors.New("an upgrade's commit is being tried, or waits for the node's next start; see `keelson status`")
 	case backup.Ordered(l):
 		return errors.New("a restore or repair is under way, or waits for the node's next start")
 	case state.LoadView(l).Upgrading && node.Supervised(l):
@@ -175,7 +179,7 @@ func (a *app) commitUpgrade(c *cli.Context, on admin) error {
 	ctx, l := c.Context, on.layout
 	// Without etcd it can still be the way out, when the held build is damaged.
 	contents, _ := on.Read(ctx)
-	if contents != nil && contents.Rollout.Busy() {
+	if contents != nil && contents.Rollout.Busy() && !c.Bool("no-snapshot") {
 		if err := a.confirmAtTerminal(c, "moves every node to Kubernetes "+contents.Rollout.Build.Kubernetes+final); err != nil {
 			return err
 		}
@@ -193,9 +197,7 @@ func (a *app) commitUpgrade(c *cli.Context, on admin) error {
 		return err
 	} else if err := a.confirmAtTerminal(c, "moves all of this server to Kubernetes "+here.Runs.Kubernetes+final); err != nil {
 		return err
-	} else if err := node.SaveBeforeUpgrade(ctx, l, a.progressf); err != nil && launcher.Mend(l, here.Base.Build) == nil {
-		return err
-	} else if err := launcher.Release(l); err != nil {
+	} else if err := node.CommitUpgrade(ctx, l, here, launcher.Terms{NoSnapshot: c.Bool("no-snapshot")}, a.progressf); err != nil {
 		return err
 	} else if !node.Supervised(l) {
 		a.progressf("The node is not running. Its next start does it: run `%s`.", startCommand(l))
@@ -203,9 +205,12 @@ func (a *app) commitUpgrade(c *cli.Context, on admin) error {
 	}
 	if err := a.follow(ctx, c, l, func() error { return node.Restart(ctx, l) }, func() bool {
 		children, _ := supervise.Children(l.ChildrenDir)
-		return strings.HasPrefix(children[render.Etcd].Spec.Path, l.VersionDir(here.Runs.Build))
+		note := launcher.Current(l)
+		return note.Committing == "" && strings.HasPrefix(children[render.Etcd].Spec.Path, l.VersionDir(cmp.Or(note.Held, note.Build)))
 	}); err != nil {
 		return err
+	} else if why := launcher.Current(l).CommitFailed; why != "" {
+		return fmt.Errorf("the commit was taken back, and the server is healthy as it was before, because %s", why)
 	}
 	fmt.Fprintf(a.stdout, "All of this server runs %s. Commit any other servers, and then upgrade the agents.\n", upgrade.Describe(here.Runs))
 	return nil

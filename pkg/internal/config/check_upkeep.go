@@ -73,6 +73,14 @@ func checkRetention(text string) (string, error) {
 	return strconv.Itoa(int(count)), nil
 }
 
+func checkPeriods(text string) (string, error) {
+	count, err := checkRetention(text)
+	if err != nil {
+		return "", errors.New("is not a number from 1 to 10000; to keep none, leave it out and set snapshots.retention")
+	}
+	return count, nil
+}
+
 func checkSnapshotName(text string) (string, error) {
 	if len(text) > 63 {
 		return "", errors.New("is too long; use at most 63 characters")

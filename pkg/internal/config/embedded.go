@@ -107,12 +107,18 @@ func (e Embedded) File(nodeName, nodeIP, tlsSAN string, holdsSecret func(text st
 	if name, err := checkSAN(tlsSAN); err == nil && !slices.Contains(l.Spec.TLSSANs, name) {
 		l.Spec.TLSSANs, l.origins["tlsSANs"] = append(slices.Clip(l.Spec.TLSSANs), name), place{}
 	}
-	settings := slices.DeleteFunc(l.Settings(), func(s Setting) bool { return !l.Given(s.Key) })
+	return l.file(func(s Setting) bool { return l.Given(s.Key) }, holdsSecret)
+}
+
+// file is a configuration file of the wanted settings, with their secrets.
+func (l *Loaded) file(wanted func(Setting) bool, holdsSecret func(text string) bool) []byte {
+	keys := keyTable(Names{})
+	settings := slices.DeleteFunc(l.Settings(), func(s Setting) bool { return !wanted(s) })
 	for i, s := range settings {
 		if _, isChart := s.Value.(v1.Chart); isChart {
 			s.Value = l.Spec.Charts[s.path[1]]
 		} else if s.Hidden {
-			s.Value = l.text(e.l.keys[slices.IndexFunc(e.l.keys, func(k key) bool { return k.name == s.Key })])
+			s.Value = l.text(keys[slices.IndexFunc(keys, func(k key) bool { return k.name == s.Key })])
 		}
 		text, _ := json.Marshal(s.Value) // it was made of YAML's values
 		if _, isList := s.Value.([]string); isList {

@@ -47,11 +47,16 @@ func (l *Loaded) text(k key) string {
 func (l *Loaded) Declared() cluster.Settings {
 	declared := cluster.Settings{}
 	for _, k := range keyTable(Names{}) {
-		if k.scope == ofCluster && l.Given(k.name) {
+		if k.scope == ofCluster && l.Has(k.name) {
 			declared[k.name] = l.text(k)
 		}
 	}
 	return declared
+}
+
+// Declaration is Declared, with the keys that were taken out.
+func (l *Loaded) Declaration() cluster.Declaration {
+	return cluster.Declaration{Set: l.Declared(), Dropped: l.tracks.dropped}
 }
 
 // Conflict is a cluster-wide key that a node's config contradicts.
@@ -88,7 +93,7 @@ func (l *Loaded) Inherit(decided cluster.Fixed, current cluster.Settings) (v1.Sp
 			*field = items(value)
 			same = slices.Equal(slices.Sorted(slices.Values(items(own))), slices.Sorted(slices.Values(*field)))
 		}
-		if l.Given(k.name) && !same {
+		if l.Has(k.name) && !same {
 			conflicts = append(conflicts, Conflict{k.name, l.Origin(k.name), own, value, k.scope == fixed})
 		}
 	}

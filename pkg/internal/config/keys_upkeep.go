@@ -16,6 +16,16 @@ func upkeepKeys() []key {
 			field: func(s *v1.Spec) any { return &s.Snapshots.Retention },
 		},
 		{
+			name: "snapshots.keepDaily", flag: "snapshot-keep-daily", scope: ofServer, check: checkPeriods,
+			usage: "for how many days to keep the day's last snapshot too (default: 7, unless the retention is set)",
+			field: func(s *v1.Spec) any { return &s.Snapshots.KeepDaily },
+		},
+		{
+			name: "snapshots.keepWeekly", flag: "snapshot-keep-weekly", scope: ofServer, check: checkPeriods,
+			usage: "for how many weeks to keep the week's last snapshot too (default: 4, unless the retention is set)",
+			field: func(s *v1.Spec) any { return &s.Snapshots.KeepWeekly },
+		},
+		{
 			name: "snapshots.dir", flag: "snapshot-dir", k3s: "etcd-snapshot-dir", scope: ofServer, check: checkAbsolute,
 			usage: "directory of the snapshots (default: snapshots in the data directory)",
 			field: func(s *v1.Spec) any { return &s.Snapshots.Dir },
@@ -69,6 +79,11 @@ func upkeepKeys() []key {
 			name: "upgrades.timeout", flag: "upgrade-timeout", check: checkDuration("30s", "24h"),
 			usage: "how long a new build has to become healthy (default: 10m)",
 			field: func(s *v1.Spec) any { return &s.Upgrades.Timeout },
+		},
+		{
+			name: "maxGracePeriod", flag: "max-grace-period", check: checkDuration("1s", "25m"),
+			usage: "longest that a pod gets to end when the node stops (default: 3m)",
+			field: func(s *v1.Spec) any { return &s.MaxGracePeriod },
 		},
 		{
 			name: "certificates.lifetime", flag: "certificate-lifetime", scope: ofCluster, check: checkDuration("3m", "365d"),

@@ -71,8 +71,11 @@ type Loaded struct {
 	Registries mirror.Config
 	// Warnings are about input that was accepted or skipped, but looks like a mistake.
 	Warnings []string
+	// Path is the configuration file, if one was named.
+	Path string
 
 	origins map[string]place
+	tracks  tracks
 }
 
 // Load applies the defaults, the file, its drop-ins, the environment and the flags, in that order. Its error
@@ -96,7 +99,13 @@ func load(src Sources, defaultPath string) (*Loaded, error) {
 	named := cmp.Or(src.Path, env[configVariable])
 
 	l.applyDefaults()
-	l.applyFiles(cmp.Or(named, defaultPath), named == "", l.applyDocument)
+	if named != "" {
+		l.Path, _ = filepath.Abs(named) // or it cannot be read either
+	}
+	l.applyFiles(cmp.Or(named, defaultPath), named == "", func(root *node, isMain bool) {
+		l.applyDocument(root, isMain)
+		l.noteFile(root.at.source)
+	})
 	l.applyEnv(env)
 	l.applyFlags(src.Flags)
 	l.reconcile()

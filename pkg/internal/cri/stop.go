@@ -4,22 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"sync"
+	"time"
 
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
-// MaxGrace caps a pod's own grace period. It is in seconds.
+// MaxGrace caps the grace period of a static pod. It is in seconds.
 const MaxGrace = 30
-
-// StopPods stops every pod, giving each container its grace period up to maxGrace seconds. Workloads go
-// first, since they may need the control plane in order to end well.
-func (r *Runtime) StopPods(ctx context.Context, maxGrace int64) error {
-	return errors.Join(
-		r.stopMatching(ctx, maxGrace, func(pod *runtimeapi.PodSandbox) bool { return !isStatic(pod) }),
-		r.stopMatching(ctx, maxGrace, isStatic))
-}
 
 // StopOutdated stops each static pod whose annotation is not what current holds for its component.
 func (r *Runtime) StopOutdated(ctx context.Context, annotation string, current map[string]string) error {
@@ -68,29 +60,9 @@ func (r *Runtime) stopMatching(ctx context.Context, maxGrace int64, match func(*
 	var stopping sync.WaitGroup
 	for i, pod := range pods.GetItems() {
 		if match(pod) {
-			stopping.Go(func() { errs[i] = r.stopPod(ctx, pod, maxGrace) })
+			stopping.Go(func() { errs[i] = r.StopPod(ctx, podOf(pod), time.Duration(maxGrace)*time.Second) })
 		}
 	}
 	stopping.Wait()
 	return errors.Join(errs...)
-}
-
-func (r *Runtime) stopPod(ctx context.Context, pod *runtimeapi.PodSandbox, maxGrace int64) error {
-	list, _ := r.api.ListContainers(ctx, &runtimeapi.ListContainersRequest{Filter: &runtimeapi.ContainerFilter{PodSandboxId: pod.GetId()}})
-	var containers sync.WaitGroup
-	for _, container := range list.GetContainers() {
-		grace, err := strconv.ParseInt(container.GetAnnotations()[graceAnnotation], 10, 64)
-		if err != nil || grace > maxGrace {
-			grace = maxGrace
-		}
-		// What cannot be stopped gently is killed with its pod below.
-		containers.Go(func() {
-			_, _ = r.api.StopContainer(ctx, &runtimeapi.StopContainerRequest{ContainerId: container.GetId(), Timeout: grace})
-		})
-	}
-	containers.Wait()
-	if _, err := r.api.StopPodSandbox(ctx, &runtimeapi.StopPodSandboxRequest{PodSandboxId: pod.GetId()}); err != nil {
-		return fmt.Errorf("stop the pod %s/%s: %w", pod.GetMetadata().GetNamespace(), pod.GetMetadata().GetName(), err)
-	}
-	return nil
 }

@@ -162,7 +162,7 @@ func (o *overview) addStatus(look Look) {
 		o.Members = append(o.Members, i)
 	}
 	for _, record := range look.Stacks {
-		i := item{Name: record.Name, State: string(record.State), Tone: map[stack.State]tone{stack.Ready: good, stack.Progressing: warn, stack.Failed: bad}[record.State]}
+		i := item{Name: record.Name, State: string(record.State), Tone: map[stack.State]tone{stack.Ready: good, stack.Progressing: warn, stack.Orphaned: warn, stack.Failed: bad}[record.State]}
 		if len(record.Details) > 0 {
 			i.Detail = record.Details[0]
 		}

@@ -63,7 +63,7 @@ func stacksTile(records []stack.Record) tile {
 	t := tile{"Stacks", fmt.Sprint(counts[stack.Ready], " of ", len(records)), "ready", good, ""}
 	if counts[stack.Failed] > 0 {
 		t.Tone = bad
-	} else if counts[stack.Progressing] > 0 {
+	} else if counts[stack.Progressing]+counts[stack.Orphaned] > 0 {
 		t.Tone = warn
 	}
 	return t

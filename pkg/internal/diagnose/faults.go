@@ -12,6 +12,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/backup"
 	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/config"
+	"keelson.dev/keelson/pkg/internal/etcdlog"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/host"
 	"keelson.dev/keelson/pkg/internal/launcher"
@@ -33,7 +34,7 @@ func signs() []sign {
 	return []sign{
 		{etcd, `slow fdatasync`, "slow-disk", "etcd waits too long for its disk", "put dataDir on an SSD that busy workloads do not share"},
 		{etcd, `high clock drift`, "clock-drift", "the servers' clocks differ", "run an NTP client on every node"},
-		{etcd, `cluster ID mismatch`, "other-cluster", "a server with the data of another epoch or cluster calls etcd", "let it reach port 9345 of this server, and it joins by itself; or reset it"},
+		{etcd, `cluster ID mismatch`, "other-cluster", "a server with the data of another epoch or cluster calls etcd", "see `keelson status` on that server, which must be able to reach port 9345 of this one"},
 		{render.Children(), `no space left on device`, "disk-was-full", "a write has failed on a full disk", "free some room; the components go on by themselves"},
 		{runtime, `(?i)inotify.*(too many open files|no space left)`, "inotify-limit", "the host has run out of inotify instances or watches", "raise fs.inotify.max_user_instances and max_user_watches"},
 		{runtime, `failed to resolve (reference|image)|ErrImageNeverPull`, "image-missing", "an image could not be had", "run `keelson image check` with its name; offline, use `keelson image import`"},
@@ -52,19 +53,28 @@ func lastMatch(l layout.Layout, name, pattern string) string {
 	return ""
 }
 
+// CodeDamaged is that of the problem that Damage finds.
+const CodeDamaged = "database-damaged"
+
 // Damage says whether etcd or containerd, which is failing, does so on a damaged database.
 func Damage(l layout.Layout, name string) health.Problems {
 	const (
 		ofDatabase = `invalid database|checksum error|version mismatch|freepages: failed|invalid freelist page|page \d+ already freed|go\.etcd\.io/bbolt[.@/]|failed to recover v3 backend`
-		ofLog      = `(walpb|wal): (crc mismatch|file not found|snapshot not found|max entry size|slice bounds)|failed to (open|read) WAL|cannot fetch cluster info from WAL`
+		ofLog      = `(walpb|wal): (crc mismatch|file not found|snapshot not found|max entry size|slice bounds)|failed to (open|read) WAL|cannot fetch cluster info from WAL|` +
+			`tocommit\(\d+\) is out of range`
 	)
-	problem := health.Problem{Code: "database-damaged", Severity: health.Error, Fix: state.EtcdRepair(l)}
+	problem := health.Problem{Code: CodeDamaged, Severity: health.Error, Fix: state.EtcdRepair(l)}
 	switch {
 	case lastMatch(l, name, `no space left on device`) != "":
 		return nil
 	case name == render.Containerd && lastMatch(l, name, ofDatabase) != "":
 		problem.Message = filepath.Join(l.ContainerdRoot, "io.containerd.metadata.v1.bolt/meta.db") + ", or the snapshotter's metadata.db, is damaged"
 		problem.Fix = "run `keelson repair containerd`, which sets it aside and starts the node's pods anew"
+	case name == render.Etcd && lastMatch(l, name, etcdlog.Shortened) != "":
+		problem.Message = "etcd's log in " + filepath.Join(l.EtcdDataDir, "member/wal") + " is damaged: it is cut short"
+		if len(state.LoadView(l).Servers) < 2 {
+			problem.Fix = "run `keelson repair quorum`, which sets it aside and goes on from etcd's database; the writes of its last moment may be lost"
+		}
 	case name == render.Etcd && lastMatch(l, name, ofLog) != "":
 		problem.Message = "etcd's log in " + filepath.Join(l.EtcdDataDir, "member/wal") + " is damaged"
 	case name == render.Etcd && lastMatch(l, name, ofDatabase) != "":

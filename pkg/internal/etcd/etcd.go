@@ -22,7 +22,12 @@ import (
 type Member struct {
 	conn   *grpc.ClientConn
 	config *tls.Config
+	// local makes it read Keelson's keys as this member has them, with or without a quorum.
+	local bool
 }
+
+// Local is the same connection, for reading what the member has committed when there may be no quorum.
+func (m *Member) Local() *Member { return &Member{conn: m.conn, config: m.config, local: true} }
 
 // Connect prepares a connection to a member, which need not be running yet.
 func Connect(address string, config *tls.Config) (*Member, error) {

@@ -18,7 +18,7 @@ const (
 
 // Generation changes whenever one of Keelson's keys does.
 func (m *Member) Generation(ctx context.Context) (int64, error) {
-	answer, err := pb.NewKVClient(m.conn).Range(ctx, &pb.RangeRequest{Key: []byte(generationKey)})
+	answer, err := pb.NewKVClient(m.conn).Range(ctx, &pb.RangeRequest{Key: []byte(generationKey), Serializable: m.local})
 	if len(answer.GetKvs()) == 0 {
 		return 0, plain("etcd does not answer", err)
 	}
@@ -28,7 +28,8 @@ func (m *Member) Generation(ctx context.Context) (int64, error) {
 // Load returns Keelson's keys and their generation.
 func (m *Member) Load(ctx context.Context) (values map[string][]byte, generation int64, err error) {
 	const maxSize = 64 << 20
-	answer, err := pb.NewKVClient(m.conn).Range(ctx, &pb.RangeRequest{Key: []byte(keyPrefix), RangeEnd: []byte(keysEnd)}, grpc.MaxCallRecvMsgSize(maxSize))
+	request := &pb.RangeRequest{Key: []byte(keyPrefix), RangeEnd: []byte(keysEnd), Serializable: m.local}
+	answer, err := pb.NewKVClient(m.conn).Range(ctx, request, grpc.MaxCallRecvMsgSize(maxSize))
 	values = map[string][]byte{}
 	for _, pair := range answer.GetKvs() {
 		if key := string(pair.Key); key == generationKey {
@@ -79,4 +80,15 @@ func (m *Member) Scan(ctx context.Context, prefix string, visit func(key string,
 			return nil
 		}
 	}
+}
+
+// ForgetAPIServers deletes the addresses by which API servers find each other, and pods find them. In restored data those
+// are of servers that have other data now.
+func (m *Member) ForgetAPIServers(ctx context.Context) error {
+	for _, prefix := range []string{"/registry/masterleases", "/registry/peerserverleases"} {
+		if _, err := pb.NewKVClient(m.conn).DeleteRange(ctx, &pb.DeleteRangeRequest{Key: []byte(prefix + "/"), RangeEnd: []byte(prefix + "0")}); err != nil {
+			return plain("write to etcd", err)
+		}
+	}
+	return nil
 }

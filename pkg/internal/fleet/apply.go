@@ -69,6 +69,8 @@ func (f *Fleet) CheckFile(ctx context.Context) error {
 
 func (f *Fleet) outcome() string {
 	switch servers, agents := len(f.where(isMember, isServer)), len(f.where(isMember, isAgent)); {
+	case !f.Commit && len(f.where(isUncommitted)) > 0:
+		return "The upgrade waits for `keelson fleet apply --commit`, and so do the agents and any new hosts."
 	case !f.changed.Load():
 		return "Nothing to change."
 	case f.DryRun:
@@ -93,7 +95,7 @@ func (f *Fleet) plan(ctx context.Context) error {
 			}
 			hosts := endLine(h.found["hosts"])
 			h.owed = f.Force || !isMember(h) || !isHealthy(h) || h.notes.Finished != h.description() || needsReload(h) || needsUpgrade(h) ||
-				len(h.packages) > 0 || withBlock(hosts, f.hostsBlock(h)) != hosts
+				f.Commit && isUncommitted(h) || len(h.packages) > 0 || withBlock(hosts, f.hostsBlock(h)) != hosts
 			if !h.owed {
 				t.Message = "up to date"
 			}

@@ -115,31 +115,19 @@ func (f *Fleet) reloadHost(ctx context.Context, h *host, wait bool) error {
 		if err := f.order(h, "reload").run(ctx); err != nil {
 			return err
 		}
-		refused := func(p health.Problem) bool { return p.Code == "reload-failed" }
+		refused := func(p health.Problem) bool { return p.Code == "reload-failed" || p.Code == "config-taken-back" }
 		if err := f.await(ctx, t, h, func(s health.Status) bool { return !wait || s.Healthy || slices.ContainsFunc(s.Problems, refused) }); err != nil {
 			return err
 		} else if i := slices.IndexFunc(h.status.Problems, refused); i >= 0 {
-			return &fault{"the node refuses the config, and would at its next start too", h.status.Problems[i].Message, "correct the description, and apply again"}
+			return &fault{"the node has not taken the config", h.status.Problems[i].Message, "correct the description, and apply again"}
 		} else if wait {
-			t.Message = restarted(before, h.status)
+			t.Message = "nothing had to restart"
+			if names := h.status.RestartedSince(before); len(names) > 0 {
+				t.Message = "restarted " + strings.Join(names, ", ")
+			}
 		}
 		return f.note(ctx, h, func(n *notes) { n.Loaded = h.inputs() })
 	})
-}
-
-func restarted(before, after health.Status) string {
-	var names []string
-	for _, c := range after.Components {
-		if !slices.ContainsFunc(before.Components, func(was health.Component) bool {
-			return was.Name == c.Name && was.PID == c.PID && was.Container == c.Container
-		}) {
-			names = append(names, c.Name)
-		}
-	}
-	if len(names) == 0 {
-		return "nothing had to restart"
-	}
-	return "restarted " + strings.Join(names, ", ")
 }
 
 func endpoint(h *host, port uint16) string {

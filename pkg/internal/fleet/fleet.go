@@ -23,6 +23,8 @@ type Options struct {
 	Limit                        []string
 	AcceptNewHostKeys            bool
 	DryRun, Force, NoWait, Purge bool
+	// Commit lets an apply take the second step of a minor upgrade, which cannot be undone.
+	Commit                       bool
 	RestoreFrom, RecoveryKeyFile string
 	// Timeout bounds each wait for a node, and each hook.
 	Timeout time.Duration

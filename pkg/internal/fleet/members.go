@@ -120,7 +120,7 @@ func (f *Fleet) remove(ctx context.Context, t *task, server *host, name string, 
 	gone := func(err error) bool { return strings.Contains(outputOf(err), "has no node named") }
 	// A drain that has failed has had its time.
 	err := t.persist(ctx, 10, func(err error) bool {
-		return hasFailed(err) && !gone(err) && !strings.Contains(outputOf(err), "error: drain ")
+		return hasFailed(err) && !gone(err) && !strings.Contains(outputOf(err), "error: drain ") && !strings.Contains(outputOf(err), "the data of these claims")
 	}, func() error {
 		return f.order(server, slices.Concat([]string{"keelson", "node", "remove", name, "--yes"}, flags)...).run(ctx)
 	})

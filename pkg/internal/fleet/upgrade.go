@@ -16,8 +16,29 @@ func needsUpgrade(h *host) bool {
 func (f *Fleet) upgradeServers(ctx context.Context) error {
 	if err := inBatches(f.where(needsUpgrade, isServer), 1, func(h *host) error { return f.upgrade(ctx, h, nil) }); err != nil {
 		return err
+	} else if f.Commit {
+		return f.commit(ctx)
 	}
-	return f.commit(ctx)
+	f.awaitCommit()
+	return nil
+}
+
+// isUncommitted is true of a server that has taken only the first step of a minor upgrade.
+func isUncommitted(h *host) bool {
+	return slices.ContainsFunc(h.status.Problems, func(p health.Problem) bool { return p.Code == "upgrade-uncommitted" })
+}
+
+// awaitCommit leaves the hosts for a later apply that cannot have the new version until the servers are committed.
+func (f *Fleet) awaitCommit() {
+	held := f.where(isUncommitted)
+	if len(held) == 0 {
+		return
+	}
+	f.task(nil, "commit the upgrade").warn(faultf("when all is well, apply with --commit; until then, the earlier version in the file takes the servers back",
+		"only the control plane runs Kubernetes %s", held[0].runs.Kubernetes))
+	for _, h := range f.where(isKept, func(h *host) bool { return !isMember(h) || isAgent(h) && lacksBuild(h) }) {
+		h.selected, h.owed = false, false
+	}
 }
 
 func (f *Fleet) upgradeAgents(ctx context.Context) error {
@@ -74,7 +95,10 @@ func (f *Fleet) drain(ctx context.Context, h, server *host) error {
 				return err
 			}
 		}
-		words := []string{"keelson", "node", "drain", h.name, "--yes", "--delete-empty-dir-data", "--timeout", f.file.Upgrade.DrainTimeout.String()}
+		words := []string{"keelson", "node", "drain", h.name, "--yes", "--timeout", f.file.Upgrade.DrainTimeout.String()}
+		if f.file.Upgrade.DeleteEmptyDirData {
+			words = append(words, "--delete-empty-dir-data")
+		}
 		if f.Force {
 			words = append(words, "--force")
 		}
@@ -83,7 +107,7 @@ func (f *Fleet) drain(ctx context.Context, h, server *host) error {
 			f.task(h, "drain").warn(err)
 			return nil
 		} else if hasFailed(err) {
-			return &fault{"its pods have not all gone, and it stays cordoned", outputOf(err), "apply again when they can go; or set upgrade.drain to false, or pass --force"}
+			return &fault{"its pods have not all gone, and it stays cordoned", outputOf(err), "apply again when they can go; or set upgrade.deleteEmptyDirData if an emptyDir holds them, or upgrade.drain to false, or pass --force"}
 		}
 		return err
 	})

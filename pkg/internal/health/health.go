@@ -1,7 +1,10 @@
 // Package health holds the values in which a node reports on itself. Their JSON is a promise to users.
 package health
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // Severity says whether a problem stops the node.
 type Severity string
@@ -81,7 +84,19 @@ type Status struct {
 	Dashboard *Dashboard `json:"dashboard,omitempty"`
 }
 
-// Dashboard is where a server serves it.
+// RestartedSince names the components that run as another process or container than in an earlier status.
+func (s Status) RestartedSince(before Status) (names []string) {
+	for _, c := range s.Components {
+		if !slices.ContainsFunc(before.Components, func(was Component) bool {
+			return was.Name == c.Name && was.PID == c.PID && was.Container == c.Container
+		}) {
+			names = append(names, c.Name)
+		}
+	}
+	return names
+}
+
+// Dashboard holds the dashboard's URL and certificate path.
 type Dashboard struct {
 	URL string `json:"url"`
 	// Certificate is the path of the one that it shows.

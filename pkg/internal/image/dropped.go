@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,21 +18,19 @@ import (
 
 	"github.com/containerd/containerd/v2/core/images"
 	"github.com/containerd/containerd/v2/pkg/namespaces"
+	"github.com/opencontainers/go-digest"
 
 	"keelson.dev/keelson/pkg/internal/payload"
 )
 
-const (
-	// archiveLabel, with a digest of a file's name, size and time appended, marks the images of a file
-	// that was imported whole. A restart then skips the file.
-	archiveLabel = "keelson.dev/archive-"
-	retryAfter   = time.Minute
-)
+const retryAfter = time.Minute
 
 // Dropped imports the archives that are put into a directory, and those that are bundled into the executable.
 type Dropped struct {
-	Store  *Store
-	Dir    string
+	Store *Store
+	Dir   string
+	// Record is the file in which it notes what it has imported.
+	Record string
 	Bundle *payload.File
 	Logf   func(format string, args ...any)
 
@@ -44,6 +43,8 @@ type Dropped struct {
 type source struct {
 	path, stamp string
 	open        func() (io.ReadCloser, error)
+	// modified is zero for a bundled one, which takes no name from an image of the user's.
+	modified time.Time
 }
 
 type outcome struct {
@@ -60,10 +61,9 @@ func (d *Dropped) Sync(ctx context.Context) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	// The bundled ones first, so that the user's own win.
 	var archives []source
 	for _, entry := range d.Bundle.Images() {
-		archives = append(archives, source{"the keelson file/" + entry.Name, entry.SHA256[:24], func() (io.ReadCloser, error) { return d.unpack(entry), nil }})
+		archives = append(archives, source{"the keelson file/" + entry.Name, entry.SHA256[:24], func() (io.ReadCloser, error) { return d.unpack(entry), nil }, time.Time{}})
 	}
 	for _, entry := range entries {
 		path := filepath.Join(d.Dir, entry.Name())
@@ -72,19 +72,36 @@ func (d *Dropped) Sync(ctx context.Context) error {
 			continue
 		}
 		sum := sha256.Sum256(fmt.Appendf(nil, "%q %d %d", entry.Name(), info.Size(), info.ModTime().UnixNano()))
-		archives = append(archives, source{path, hex.EncodeToString(sum[:12]), func() (io.ReadCloser, error) { return os.Open(path) }})
+		archives = append(archives, source{path, hex.EncodeToString(sum[:12]), func() (io.ReadCloser, error) { return os.Open(path) }, info.ModTime()})
+	}
+	// Of two that have the same name for an image, the newer wins.
+	slices.SortStableFunc(archives, func(a, b source) int { return a.modified.Compare(b.modified) })
+	unrecorded := false
+	if d.seen == nil {
+		// Those that may have been imported before take no name that is in use, so there the newer goes first.
+		known := readRecord(d.Record)
+		unrecorded = known.Version == 0
+		isNew := func(s source) bool { return !unrecorded && known.Archives[s.path].Stamp != s.stamp }
+		old := slices.DeleteFunc(slices.Clone(archives), isNew)
+		slices.Reverse(old)
+		archives = append(old, slices.DeleteFunc(archives, func(s source) bool { return !isNew(s) })...)
 	}
 	seen := map[string]outcome{}
 	for _, archive := range archives {
 		id := archive.path + archive.stamp
 		last, tried := d.seen[id]
 		if !tried || last.err != nil && time.Since(last.at) > retryAfter {
-			last = outcome{path: archive.path, err: d.importArchive(ctx, archive), at: time.Now()}
+			last = outcome{path: archive.path, err: d.importArchive(ctx, archive, unrecorded), at: time.Now()}
 			if last.err != nil && (ctx.Err() != nil || !d.serving(ctx)) {
 				return last.err // no fault of the file's
 			}
 		}
 		seen[id] = last
+	}
+	if unrecorded {
+		if err := d.Store.Remember(ctx, d.Record); err != nil {
+			d.Logf("warning: %v", err)
+		}
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -104,13 +121,19 @@ func (d *Dropped) unpack(entry payload.Entry) io.ReadCloser {
 	return reader
 }
 
-func (d *Dropped) importArchive(ctx context.Context, archive source) error {
+// importArchive imports an archive that is new, or one of whose images has gone. So a restart changes no name's meaning.
+func (d *Dropped) importArchive(ctx context.Context, archive source, yields bool) error {
 	ctx = namespaces.WithNamespace(ctx, Namespace)
-	label, service := archiveLabel+archive.stamp, d.Store.client.ImageService()
-	// Each image's label holds their number, so that a cut between two labels, or a removed image, shows.
-	if have, err := service.List(ctx, fmt.Sprintf("labels.%q", label)); err != nil {
+	all, err := d.Store.client.ImageService().List(ctx)
+	if err != nil {
 		return err
-	} else if len(have) > 0 && have[0].Labels[label] == fmt.Sprint(len(have)) {
+	}
+	has := map[string]images.Image{}
+	for _, image := range all {
+		has[image.Name] = image
+	}
+	before := readRecord(d.Record).Archives[archive.path]
+	if before.Stamp == archive.stamp && !slices.ContainsFunc(slices.Collect(maps.Keys(before.Targets)), func(name string) bool { return has[name].Name == "" }) {
 		return nil
 	}
 	file, err := archive.open()
@@ -118,18 +141,17 @@ func (d *Dropped) importArchive(ctx context.Context, archive source) error {
 		return err
 	}
 	defer file.Close()
-	names, err := d.Store.Import(ctx, archive.path, file)
+	now := archiveRecord{archive.stamp, map[string]digest.Digest{}}
+	names, err := d.Store.importSome(ctx, archive.path, file, func(name string, target digest.Digest) bool {
+		now.Targets[name] = target
+		return takesName(has[name].Target.Digest, before.Targets[name], target, yields || archive.modified.IsZero())
+	})
 	if err != nil {
 		return err
+	} else if len(names) > 0 {
+		d.Logf("imported %s from %s", strings.Join(names, ", "), archive.path)
 	}
-	for _, name := range names {
-		marked := images.Image{Name: name, Labels: map[string]string{label: fmt.Sprint(len(names))}}
-		if _, err := service.Update(ctx, marked, "labels."+label); err != nil {
-			return err
-		}
-	}
-	d.Logf("imported %s from %s", strings.Join(names, ", "), archive.path)
-	return nil
+	return d.Store.updateRecord(ctx, d.Record, func(r *record) { r.Archives[archive.path] = now })
 }
 
 // Failures says why each file that could not be imported could not.

@@ -29,6 +29,31 @@ import (
 // Import reads an OCI or docker archive, plain or compressed with gzip or zstd, and returns the names
 // of its images once pods can use them. An image without a name is named after the file.
 func (s *Store) Import(ctx context.Context, file string, r io.Reader) ([]string, error) {
+	return s.importSome(ctx, file, r, func(string, digest.Digest) bool { return true })
+}
+
+const pinLabel = "io.cri-containerd.pinned"
+
+// choosy is containerd's images, in which an import sets only the names that are wanted.
+type choosy struct {
+	images.Store
+	wanted  func(name string, target digest.Digest) bool
+	skipped map[string]bool
+}
+
+func (c choosy) Update(ctx context.Context, image images.Image, fields ...string) (images.Image, error) {
+	if c.skipped[image.Name] = !c.wanted(image.Name, image.Target.Digest); c.skipped[image.Name] {
+		return image, nil
+	}
+	return c.Store.Update(ctx, image, fields...)
+}
+
+func (s *Store) importSome(ctx context.Context, file string, r io.Reader, wanted func(name string, target digest.Digest) bool) ([]string, error) {
+	naming := choosy{s.client.ImageService(), wanted, map[string]bool{}}
+	importer, err := containerd.NewWithConn(s.conn, containerd.WithServices(containerd.WithImageStore(naming)))
+	if err != nil {
+		return nil, err
+	}
 	ctx, release, err := s.client.WithLease(namespaces.WithNamespace(ctx, Namespace))
 	if err != nil {
 		return nil, err
@@ -41,10 +66,10 @@ func (s *Store) Import(ctx context.Context, file string, r io.Reader) ([]string,
 	}
 	defer plain.Close()
 	fallback := repositoryFor(file)
-	imported, err := s.client.Import(ctx, plain,
+	imported, err := importer.Import(ctx, plain,
 		containerd.WithImportPlatform(platforms.Default()),
 		containerd.WithSkipMissing(), // `docker save` lists every platform and holds one
-		containerd.WithImageLabels(map[string]string{"io.cri-containerd.image": "managed", "io.cri-containerd.pinned": "pinned"}),
+		containerd.WithImageLabels(map[string]string{"io.cri-containerd.image": "managed", pinLabel: "pinned"}),
 		containerd.WithImageRefTranslator(func(ref string) string { return fullName(fallback, ref) }),
 		containerd.WithDigestRef(func(d digest.Digest) string { return fallback + "@" + d.String() }),
 		containerd.WithSkipDigestRef(func(name string) bool { return name != "" }))
@@ -56,7 +81,9 @@ func (s *Store) Import(ctx context.Context, file string, r io.Reader) ([]string,
 	}
 	var names []string
 	for _, image := range imported {
-		if err := s.finish(ctx, image); err != nil {
+		if naming.skipped[image.Name] {
+			continue
+		} else if err := s.finish(ctx, image); err != nil {
 			return nil, fmt.Errorf("%s: %w", image.Name, err)
 		}
 		names = append(names, image.Name)

@@ -17,6 +17,7 @@ const Namespace = "k8s.io"
 
 // Store is containerd's images.
 type Store struct {
+	conn   *grpc.ClientConn
 	client *containerd.Client
 	cri    runtimeapi.ImageServiceClient
 }
@@ -24,7 +25,7 @@ type Store struct {
 // NewStore uses a connection to containerd, which stays the caller's.
 func NewStore(conn *grpc.ClientConn) (*Store, error) {
 	client, err := containerd.NewWithConn(conn)
-	return &Store{client: client, cri: runtimeapi.NewImageServiceClient(conn)}, err
+	return &Store{conn: conn, client: client, cri: runtimeapi.NewImageServiceClient(conn)}, err
 }
 
 // Ensure imports those of the node's own images that are missing or not as they should be.

@@ -15,6 +15,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -34,7 +35,8 @@ type Client struct {
 
 	http *http.Client
 	// last is the URL that answered last.
-	last atomic.Pointer[string]
+	last  atomic.Pointer[string]
+	epoch atomic.Pointer[int64]
 }
 
 // NewClient returns the client of the node with this key, in the cluster with this CA.
@@ -77,18 +79,21 @@ func (c *Client) call(ctx context.Context, route string, credential token.Creden
 		servers[0], servers[i] = servers[i], servers[0]
 	}
 	var failures []string
+	elsewhere := false
 	for _, server := range servers {
 		err := c.post(ctx, server+route, credential, in, out)
 		if err == nil || Refused(err) != "" {
 			c.last.Store(&server)
 			return err
 		}
-		failures = append(failures, server+": "+err.Error())
+		failures, elsewhere = append(failures, server+": "+err.Error()), elsewhere || errors.Is(err, errOtherEpoch)
 	}
 	if len(failures) == 0 {
 		failures = []string{"the node knows of none; name one with --server"}
 	}
-	slices.Sort(failures)
+	if slices.Sort(failures); elsewhere {
+		return fmt.Errorf("%w: %s%.0w", ErrUnavailable, strings.Join(failures, "; "), errOtherEpoch)
+	}
 	return fmt.Errorf("%w: %s", ErrUnavailable, strings.Join(failures, "; "))
 }
 
@@ -104,6 +109,9 @@ func (c *Client) post(ctx context.Context, address string, credential token.Cred
 	if credential.ID != "" {
 		request.SetBasicAuth(credential.ID, credential.Secret)
 	}
+	if epoch := c.epoch.Load(); epoch != nil {
+		request.Header.Set(epochHeader, strconv.FormatInt(*epoch, 10))
+	}
 	response, err := c.http.Do(request)
 	if err != nil {
 		return cmp.Or(errors.Unwrap(err), err) // without the URL again
@@ -116,6 +124,8 @@ func (c *Client) post(ctx context.Context, address string, credential token.Cred
 	var problem health.Problem
 	if answer.Decode(&problem) != nil || problem.Code == "" {
 		return errors.New("it answers " + response.Status)
+	} else if problem.Code == codeOtherEpoch {
+		return errOtherEpoch
 	} else if response.StatusCode != http.StatusForbidden {
 		return errors.New(problem.Message)
 	}

@@ -3,8 +3,10 @@ package join
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"net/netip"
+	"slices"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/layout"
@@ -13,48 +15,69 @@ import (
 	"keelson.dev/keelson/pkg/internal/token"
 )
 
-// Notice says in which epoch a server has its place. Only one that holds the CA's key can make or read it.
-type Notice struct {
+// notice is a server's standing, which only a holder of the CA's key can make or read.
+type notice struct {
 	Sealed []byte `json:"sealed,omitempty"`
 }
 
-// Standing is what a notice says.
-type Standing struct {
-	Epoch  int64        `json:"epoch"`
-	Server cluster.Peer `json:"server"`
-}
+// The first release sealed its notices under other words, and obeyed any that it could read. It cannot read these.
+const sealedNotice = "the standing of a server"
 
-const sealedNotice = "the notice of an epoch"
-
-// Sign makes the notice.
-func (s Standing) Sign(secrets *pki.Secrets) (Notice, error) {
-	content, err := json.Marshal(s)
+// tellStanding needs no quorum, and listens to nothing that the caller says.
+func (s *Server) tellStanding(w http.ResponseWriter, _ *http.Request) {
+	standing, secrets := s.Standing()
+	content, err := json.Marshal(standing)
 	if err == nil {
 		content, err = secrets.Seal(sealedNotice, content)
 	}
-	return Notice{content}, err
-}
-
-// Verify returns what the notice says, which is the zero Standing unless a server of this cluster has made it.
-func (n Notice) Verify(secrets *pki.Secrets) (standing Standing) {
-	if content, err := secrets.Unseal(sealedNotice, n.Sealed); err != nil || json.Unmarshal(content, &standing) != nil {
-		return Standing{}
-	}
-	return standing
-}
-
-// swapNotices needs no quorum: those who must hear of a restore have none.
-func (s *Server) swapNotices(w http.ResponseWriter, r *http.Request) {
-	var theirs Notice
-	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRequestSize)).Decode(&theirs); err != nil {
-		refuse(w, http.StatusBadRequest, "bad-request", "the request cannot be read: "+err.Error())
+	if err != nil {
+		refuse(w, http.StatusServiceUnavailable, "unavailable", err.Error())
 		return
 	}
-	reply(w, http.StatusOK, s.Hear(theirs))
+	reply(w, http.StatusOK, notice{content})
 }
 
-// SwapNotices gives one server this one's notice, and returns its own.
-func (c *Client) SwapNotices(ctx context.Context, server netip.Addr, own Notice) (theirs Notice, err error) {
-	err = c.post(ctx, render.URL(server, layout.NodeAPIPort)+epochRoute, token.Credential{}, own, &theirs)
-	return theirs, err
+// Standing asks the server at an address.
+func (c *Client) Standing(ctx context.Context, server netip.Addr, secrets *pki.Secrets) (standing cluster.Standing, err error) {
+	var answer notice
+	if err := c.post(ctx, render.URL(server, layout.NodeAPIPort)+epochRoute, token.Credential{}, notice{}, &answer); err != nil {
+		return standing, err
+	}
+	content, err := secrets.Unseal(sealedNotice, answer.Sealed)
+	if err != nil {
+		return standing, err
+	}
+	return standing, json.Unmarshal(content, &standing)
 }
+
+// epochHeader has the epoch of the node that asks. A server of another epoch has other data, and does not answer.
+const epochHeader = "Keelson-Epoch"
+
+// InEpoch has the client take answers only from servers of one epoch.
+func (c *Client) InEpoch(epoch int64) { c.epoch.Store(&epoch) }
+
+// FollowAnywhere is Follow for an agent, which stays with the servers of its epoch for as long as one answers, and
+// otherwise goes on to a later epoch. It goes back to an earlier epoch only with a server that it knows as its own.
+func (c *Client) FollowAnywhere(ctx context.Context, addresses []netip.Addr, known cluster.View) (cluster.View, error) {
+	view, err := c.Follow(ctx, addresses)
+	if !errors.Is(err, errOtherEpoch) {
+		return view, err
+	}
+	var urls []string
+	for _, server := range known.Servers {
+		urls = append(urls, render.URL(server.Address, layout.NodeAPIPort))
+	}
+	unbound := &Client{Servers: c.Servers, http: c.http}
+	view, other := unbound.Follow(ctx, addresses)
+	if other != nil {
+		return view, other
+	} else if view.Epoch < known.Epoch && !slices.Contains(urls, *unbound.last.Load()) {
+		return cluster.View{}, err
+	}
+	c.InEpoch(view.Epoch)
+	return view, nil
+}
+
+const codeOtherEpoch = "other-epoch"
+
+var errOtherEpoch = errors.New("it has the data of another restore")

@@ -1,20 +1,42 @@
 package join
 
 import (
+	"errors"
+	"strings"
 	"testing"
 	"time"
 
+	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/pki"
+	"keelson.dev/keelson/pkg/internal/token"
 )
 
-func TestOnlyTheClustersOwnNoticeCounts(t *testing.T) {
-	ours, err := pki.NewSecrets(time.Now())
-	must(t, err)
+func TestOnlyTheClustersKeyOpensAStanding(t *testing.T) {
+	r := newRig(t)
+	r.starting.Store(true) // it needs no quorum
+	var answer notice
+	must(t, r.client(newKey(t)).post(t.Context(), r.url+epochRoute, token.Credential{}, notice{}, &answer))
+	if content, err := r.Secrets.Unseal(sealedNotice, answer.Sealed); err != nil || !strings.Contains(string(content), `"epoch":7`) {
+		t.Errorf("got %s, %v", content, err)
+	}
 	theirs, err := pki.NewSecrets(time.Now())
 	must(t, err)
-	notice, err := Standing{Epoch: 7}.Sign(ours)
-	must(t, err)
-	if notice.Verify(ours).Epoch != 7 || notice.Verify(theirs).Epoch != 0 || (Notice{[]byte(`{"epoch":7}`)}).Verify(ours).Epoch != 0 || (Notice{}).Verify(ours).Epoch != 0 {
-		t.Error("a notice counts if, and only if, it was made with the cluster's key")
+	if _, err := theirs.Unseal(sealedNotice, answer.Sealed); err == nil {
+		t.Error("another cluster can read it")
 	}
+}
+
+func TestAServerOfAnotherEpochAnswersNoNode(t *testing.T) {
+	r := newRig(t)
+	client, _ := r.join(cluster.Agent, 2)
+	client.InEpoch(5)
+	if _, err := client.Follow(t.Context(), host(2)); !errors.Is(err, errOtherEpoch) || !errors.Is(err, ErrUnavailable) {
+		t.Errorf("got %v", err)
+	}
+	if view, err := client.FollowAnywhere(t.Context(), host(2), cluster.View{Epoch: 5}); err == nil {
+		t.Errorf("an agent goes back to the epoch of a server that is not its own: %+v", view)
+	}
+	client.InEpoch(0)
+	_, err := client.Follow(t.Context(), host(2))
+	must(t, err)
 }

@@ -243,8 +243,8 @@ func TestARemovedKeyIsRefused(t *testing.T) {
 	wantLater(t, err, "the cluster is still removing s2")
 
 	for client, want := range map[*Client]string{
-		agent:           "map[disable:coredns] [{s1 192.0.2.1 map[]}] [] []",
-		r.client(r.key): "map[disable:coredns] [{s1 192.0.2.1 map[disable:coredns]}] [" + key.ID + "] []",
+		agent:           "map[disable:coredns] [{s1 192.0.2.1 map[] []}] [] []",
+		r.client(r.key): "map[disable:coredns] [{s1 192.0.2.1 map[disable:coredns] []}] [" + key.ID + "] []",
 	} {
 		if view, err := client.Follow(t.Context(), nil); err != nil || fmt.Sprint(view.Settings, view.Servers, view.Tombstones, view.Secrets) != want {
 			t.Errorf("got %v, %v; want %s", view, err, want)

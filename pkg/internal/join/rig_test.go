@@ -113,9 +113,8 @@ func newRig(t *testing.T) *rig {
 		Fixed: cluster.Fixed{ClusterDomain: "cluster.local", PodCIDR: cluster.MustRanges("10.42.0.0/16"), ServiceCIDR: cluster.MustRanges("10.43.0.0/16")},
 	}
 	r.update(func(c *registry.Contents) {
-		must(t, c.Register(registry.Node{
-			Name: "s1", Role: cluster.Server, KeyID: r.key.ID, Addresses: host(1), Member: 1, Declared: cluster.Settings{"disable": "coredns"},
-		}, nil))
+		must(t, c.Register(registry.Node{Name: "s1", Role: cluster.Server, KeyID: r.key.ID, Addresses: host(1), Member: 1}, nil))
+		must(t, c.Declare("s1", cluster.Declaration{Set: cluster.Settings{"disable": "coredns"}}))
 	})
 	r.chain.Store(r.certificate(cluster.NodeAPIName))
 	dir := t.TempDir()
@@ -123,6 +122,7 @@ func newRig(t *testing.T) *rig {
 		Executable:  func() string { return filepath.Join(dir, "0123456789abcdef") },
 		Build:       func(id string) string { return filepath.Join(dir, id) },
 		Certificate: func() (*tls.Certificate, error) { return r.chain.Load(), nil },
+		Standing:    func() (cluster.Standing, *pki.Secrets) { return cluster.Standing{Epoch: 7}, secrets },
 		Cluster: func() *Cluster {
 			if r.asked.Add(1); r.starting.Load() {
 				return nil

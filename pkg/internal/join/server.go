@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"strconv"
 	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -33,6 +34,7 @@ type Cluster struct {
 	Secrets    *pki.Secrets
 	Fixed      cluster.Fixed
 	Kubernetes string
+	Epoch      int64
 	Logf       func(format string, args ...any)
 }
 
@@ -45,8 +47,8 @@ type Server struct {
 	// Executable returns the path of the file that the server hands out to new nodes, and Build that of an installed build.
 	Executable func() string
 	Build      func(id string) string
-	// Hear is given another server's notice, and returns this one's.
-	Hear func(Notice) Notice
+	// Standing returns this server's, and the secrets to seal it with.
+	Standing func() (cluster.Standing, *pki.Secrets)
 	// More has the handlers of other routes, by their patterns.
 	More map[string]http.Handler
 }
@@ -61,7 +63,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) {
 	routes.Handle("POST "+learnerRoute, handle(s, (*Cluster).addLearner))
 	routes.Handle("POST "+promotionRoute, handle(s, (*Cluster).promote))
 	routes.Handle("POST "+reportRoute, handle(s, (*Cluster).report))
-	routes.HandleFunc("POST "+epochRoute, s.swapNotices)
+	routes.HandleFunc("POST "+epochRoute, s.tellStanding)
 	routes.HandleFunc("POST "+render.DenyRoute, deny)
 	routes.HandleFunc("GET "+installRoute, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, scripts.Install()) })
 	routes.Handle("GET "+binaryRoute, limitDownloads(func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, s.Executable()) }))
@@ -105,6 +107,9 @@ func handle[In, Out any](s *Server, answer func(*Cluster, context.Context, calle
 		c := s.Cluster()
 		if c == nil {
 			refuse(w, http.StatusServiceUnavailable, "starting", "the server is starting, or waits for etcd's quorum")
+			return
+		} else if theirs := r.Header.Get(epochHeader); theirs != "" && theirs != strconv.FormatInt(c.Epoch, 10) {
+			refuse(w, http.StatusServiceUnavailable, codeOtherEpoch, errOtherEpoch.Error())
 			return
 		}
 		who := caller{address: ration.Source(r)}

@@ -23,7 +23,21 @@ type Note struct {
 	Previous string `json:"previous,omitempty"`
 	// Held is the id of the build that runs all but the control plane, until the upgrade is committed.
 	Held string `json:"held,omitempty"`
+	// Committing is how far a commit has come that is on trial. CommitFailed says why the last one was taken back, and
+	// CommitOrder is the id of the cluster's order that asked for it, if one did.
+	Committing   CommitStage `json:"committing,omitempty"`
+	CommitFailed string      `json:"commitFailed,omitempty"`
+	CommitOrder  string      `json:"commitOrder,omitempty"`
 }
+
+// CommitStage is a stage of a commit. etcd moves last, because it changes its files for good.
+type CommitStage string
+
+// The stages, in their order.
+const (
+	AllButEtcd CommitStage = "all-but-etcd"
+	WithEtcd   CommitStage = "with-etcd"
+)
 
 func notePath(l layout.Layout, id string) string {
 	return filepath.Join(l.VersionDir(id), "build.json")
@@ -81,7 +95,29 @@ func (n Note) Save(l layout.Layout) error {
 
 // Release lets the committed build run everything from its next start. There is then no way back.
 func Release(l layout.Layout) error {
+	return Note{Info: Current(l).Info}.Save(l)
+}
+
+// BeginCommit has the node try to run without the held build.
+func BeginCommit(l layout.Layout, order string) error {
 	note := Current(l)
-	note.Held, note.Previous = "", ""
+	note.Committing, note.CommitFailed, note.CommitOrder = AllButEtcd, "", order
+	return note.Save(l)
+}
+
+// AdvanceCommit comes when a stage works.
+func AdvanceCommit(l layout.Layout) error {
+	note := Current(l)
+	if note.Committing == WithEtcd {
+		return Release(l)
+	}
+	note.Committing = WithEtcd
+	return note.Save(l)
+}
+
+// AbandonCommit brings the held build back.
+func AbandonCommit(l layout.Layout, why string) error {
+	note := Current(l)
+	note.Committing, note.CommitFailed = "", why
 	return note.Save(l)
 }

@@ -48,13 +48,19 @@ type Layout struct {
 	SecretsDir        string // CA keys and the like; PKIDir has copies
 	UnfinishedSecrets string // becomes SecretsDir when it is whole
 
-	RecoveryKey  string // opens the cluster's snapshots
-	SnapshotsDir string // unless the config names another
-	Upkeep       string // how the supervisor was last told to save snapshots and take upgrades
-	OrderDir     string // a restore or repair that the next start carries out
-	RotateOrder  string // asks for new certificates
-	WorkDir      string // large files on their way, under WorkLock
-	WorkLock     string
+	RecoveryKey   string // opens the cluster's snapshots
+	NoSnapshotYet string // is there for as long as that key opens nothing
+	SnapshotsDir  string // unless the config names another
+	Upkeep        string // how the supervisor was last told to save snapshots and take upgrades
+	OrderDir      string // a restore or repair that the next start carries out
+	OrderLock     string // held by the command that makes such an order
+	LastGood      string // the last config that worked, and a change that was taken back
+	Brought       string // the manifests and charts that a server had when it joined
+	Imported      string // the images that were imported, and from where
+	Refusals      string // the restores that this server will not follow
+	RotateOrder   string // asks for new certificates
+	WorkDir       string // large files on their way, under WorkLock
+	WorkLock      string
 
 	VersionsDir      string
 	SavedConfigDir   string // the profile's files as each build had them
@@ -62,6 +68,7 @@ type Layout struct {
 	ManifestsDir     string
 	VolumesDir       string
 	ContainerdRoot   string
+	EtcdReserveDir   string // holds room for etcd on a full disk
 	UnfinishedEtcd   string // what a first boot had made of etcd when it was cut short
 	CNIConfDir       string
 	CNICacheDir      string
@@ -158,13 +165,19 @@ func Under(root, dataDir string) Layout {
 		SecretsDir:        at(data, "secrets"),
 		UnfinishedSecrets: at(data, "secrets.unfinished"),
 
-		RecoveryKey:  at(data, "recovery-key"),
-		SnapshotsDir: at(data, "snapshots"),
-		Upkeep:       at(data, "upkeep.json"),
-		OrderDir:     at(data, "repair-order"),
-		RotateOrder:  at(data, "rotate-certificates"),
-		WorkDir:      at(data, "work-in-progress"),
-		WorkLock:     at(run, "work.lock"),
+		RecoveryKey:   at(data, "recovery-key"),
+		NoSnapshotYet: at(data, "no-snapshot-yet"),
+		SnapshotsDir:  at(data, "snapshots"),
+		Upkeep:        at(data, "upkeep.json"),
+		OrderDir:      at(data, "repair-order"),
+		OrderLock:     at(run, "order.lock"),
+		LastGood:      at(data, "last-good-config.json"),
+		Brought:       at(data, "brought-sources.json"),
+		Imported:      at(data, "imported-images.json"),
+		Refusals:      at(data, "refused-restores.json"),
+		RotateOrder:   at(data, "rotate-certificates"),
+		WorkDir:       at(data, "work-in-progress"),
+		WorkLock:      at(run, "work.lock"),
 
 		VersionsDir:      at(data, "versions"),
 		SavedConfigDir:   at(data, "saved-config"),
@@ -172,6 +185,7 @@ func Under(root, dataDir string) Layout {
 		ManifestsDir:     at(data, "manifests"),
 		VolumesDir:       at(data, "volumes"),
 		ContainerdRoot:   at(data, "containerd"),
+		EtcdReserveDir:   at(data, "etcd/reserve"),
 		UnfinishedEtcd:   at(data, "etcd/unfinished"),
 		CNIConfDir:       at(config, "cni"),
 		CNICacheDir:      at(root, "var/lib/cni"),
@@ -236,7 +250,8 @@ func (l Layout) VersionDir(id string) string { return filepath.Join(l.VersionsDi
 // Owned lists what the engine makes inside DataDir, the record last. Anything else there is the user's.
 func (l Layout) Owned() []string {
 	return []string{
-		l.ContainerdRoot, l.EtcdDataDir, l.EtcdPKIDir, l.K8sConfigDir, l.BinDir, l.VersionsDir, l.SavedConfigDir, l.Upkeep, l.RotateOrder,
+		l.ContainerdRoot, l.EtcdDataDir, l.EtcdPKIDir, l.K8sConfigDir, l.BinDir, l.VersionsDir, l.SavedConfigDir, l.Upkeep, l.RotateOrder, l.NoSnapshotYet,
+		l.Refusals, l.LastGood, l.Brought, l.Imported,
 		l.SELinuxLabelStamp, l.ContainerdConfinedSinceStamp, l.UnfinishedSecrets, l.SecretsDir, l.View, l.NodeKey, l.Record,
 	}
 }

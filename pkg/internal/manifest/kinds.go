@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
@@ -41,4 +42,11 @@ func Images(objects []Object) []string {
 		walk("", object.Object)
 	}
 	return slices.Sorted(maps.Keys(found))
+}
+
+// DropGathered takes the rules out of a ClusterRole that gathers them from others. To apply any, even none, would empty it.
+func DropGathered(object *unstructured.Unstructured) {
+	if object.GroupVersionKind().GroupKind() == (schema.GroupKind{Group: "rbac.authorization.k8s.io", Kind: "ClusterRole"}) && object.Object["aggregationRule"] != nil {
+		delete(object.Object, "rules")
+	}
 }

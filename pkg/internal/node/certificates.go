@@ -69,19 +69,19 @@ func (p *pass) renewalDue() bool {
 func (s *supervisor) renew() func(context.Context, *pass) error {
 	const againAfter = 15 * time.Second
 	var (
-		turn  turns
+		turn  = turns{code: "renewal-waiting", what: "renew its certificates"}
 		asked time.Time
 	)
 	return func(ctx context.Context, p *pass) error {
-		if !p.renewalDue() || time.Since(asked) < againAfter {
+		if !p.renewalDue() {
+			turn.done(p)
+			return nil
+		} else if time.Since(asked) < againAfter {
 			return nil
 		}
-		// Without a quorum there is nobody to wait for, and expired certificates may be why.
-		var view cluster.View
-		if contents := p.contents(ctx); contents != nil {
-			view = contents.View()
-		}
-		if turn.take(ctx, p, view) {
+		// Certificates that expire would cost more than the restart, and may be why another server does not answer.
+		overdue := slices.ContainsFunc(state.Certificates(p.Layout), func(c state.Certificate) bool { return !c.Authority && len(c.Problem(time.Now())) > 0 })
+		if turn.take(ctx, p, overdue) {
 			asked = time.Now()
 			signal(s.renewing)
 		}

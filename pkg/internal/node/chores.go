@@ -26,7 +26,7 @@ type chore struct {
 	// code and failure are those of the problem that its error becomes. Without a failure, an error may be the problem itself.
 	code, failure string
 	severity      health.Severity
-	// after names the step that does it the first time.
+	// after names the step that it needs, if any.
 	after string
 	every time.Duration
 	run   func(context.Context, *pass) error
@@ -53,6 +53,9 @@ func (s *supervisor) chores() []chore {
 			}
 			return nil
 		}},
+		{"imported-images", "cannot keep the imported images usable", health.Warning, "image archives", choreInterval, keepImported()},
+		{optionalFiles().Code, "", health.Warning, "files", choreInterval, func(_ context.Context, p *pass) error { return p.writeOptional() }},
+		{"disk-full", "", health.Warning, "", choreInterval, watchDisks()},
 		{"host-watch", "cannot look at the host", health.Warning, "identity", choreInterval, watchHost(s.hostChanged)},
 		{"renewal", "cannot renew certificates", health.Warning, "files", serverChoreInterval, s.renew()},
 		{"certificate-expiry", "", health.Warning, "files", time.Minute, watchExpiry},
@@ -68,7 +71,7 @@ func (s *supervisor) chores() []chore {
 		return chores
 	}
 	for _, kind := range source.Kinds() {
-		chores = append(chores, s.publishing(kind))
+		chores = append(chores, publishing(kind))
 	}
 	return append(chores,
 		chore{"revival", "cannot restart a static pod", health.Warning, render.Kubelet, serverChoreInterval, s.revive()},
@@ -76,9 +79,9 @@ func (s *supervisor) chores() []chore {
 		chore{"vip-pool", "cannot give addresses to LoadBalancer Services", health.Warning, "stacks", serverChoreInterval, allocate()},
 		chore{"membership", "cannot tidy the cluster's membership", health.Warning, membershipStep, choreInterval, asLeader(s.tidy())},
 		chore{"epoch", "cannot join the restored cluster", health.Error, "identity", choreInterval, s.followEpoch},
-		chore{"servers-away", "", health.Warning, membershipStep, choreInterval, withQuorum(warnOfAbsent)},
+		chore{"etcd-reserve", "cannot keep room for etcd", health.Warning, "", time.Second, keepEtcdsRoom()},
 		chore{"upgrade-halted", "", health.Warning, membershipStep, choreInterval, withQuorum(warnOfHalt)},
-		chore{"snapshot", "the latest scheduled snapshot failed", health.Warning, membershipStep, choreInterval, s.saveOnSchedule()},
+		chore{"snapshot", "the latest scheduled snapshot failed", health.Warning, "", choreInterval, s.saveOnSchedule()},
 		chore{"defragment", "cannot defragment etcd", health.Warning, membershipStep, requestTimeout, withQuorum(s.defragment())},
 		chore{"shared-secrets", "sharing secrets among the servers", health.Warning, membershipStep, serverChoreInterval, withQuorum(shareSecrets)},
 		chore{"encryption-keys", "cannot change the keys that encrypt Secrets", health.Warning, membershipStep, choreInterval, withQuorum(keepKeys)})
@@ -93,7 +96,7 @@ func (s *supervisor) repeat(ctx context.Context, c chore) {
 			return
 		case <-tick.C:
 		}
-		if p, _ := s.current(); p.isDone(c.after) {
+		if p, _ := s.current(); c.after == "" || p.reached(c.after) {
 			if err := c.run(ctx, p); ctx.Err() == nil {
 				s.note(health.Problem{Code: c.code, Severity: c.severity}, c.failure, err)
 			}
@@ -107,7 +110,7 @@ func watchHost(changed chan<- struct{}) func(context.Context, *pass) error {
 		addresses []host.Address
 		resolver  host.Resolver
 	}
-	// signalled is the view that was last reported, so that one that cannot be followed is tried only once.
+	// signalled is the view that was last reported. If it cannot be followed, the main loop tries again.
 	var signalled *view
 	return func(_ context.Context, p *pass) error {
 		network, networkErr := host.ReadNetwork()

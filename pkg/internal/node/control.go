@@ -28,6 +28,7 @@ const (
 	statusRoute  = "/v1/status"
 	phaseRoute   = "/v1/phase"
 	restartRoute = "/v1/restart"
+	reloadRoute  = "/v1/reload"
 	// With a component's name after it. The answer is a Status that has only its problems.
 	componentRoute = "/v1/restart/"
 )
@@ -55,7 +56,15 @@ func (s *supervisor) serveControl(ctx context.Context, listener net.Listener) {
 	})
 	routes.HandleFunc("GET "+phaseRoute, func(w http.ResponseWriter, _ *http.Request) {
 		_, phase := s.current()
-		_ = json.NewEncoder(w).Encode(health.Status{Phase: phase})
+		_ = json.NewEncoder(w).Encode(health.Status{Phase: phase, Problems: s.standingProblems()})
+	})
+	routes.HandleFunc("POST "+reloadRoute, func(w http.ResponseWriter, r *http.Request) {
+		answer := make(chan Reloaded, 1)
+		select {
+		case s.reloads <- answer:
+			_ = json.NewEncoder(w).Encode(<-answer)
+		case <-r.Context().Done():
+		}
 	})
 	routes.HandleFunc("POST "+restartRoute, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Length", "2")
@@ -144,10 +153,10 @@ func AwaitHealth(ctx context.Context, l layout.Layout, giveUp func() bool) (heal
 func askSupervisor(ctx context.Context, l layout.Layout, method, route string) (status health.Status, err error) {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout+10*time.Second)
 	defer cancel()
-	return awaitSupervisor(ctx, l, method, route)
+	return awaitSupervisor[health.Status](ctx, l, method, route)
 }
 
-func awaitSupervisor(ctx context.Context, l layout.Layout, method, route string) (status health.Status, err error) {
+func awaitSupervisor[T any](ctx context.Context, l layout.Layout, method, route string) (status T, err error) {
 	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", l.ControlSocket)
 	}}}
@@ -160,5 +169,9 @@ func awaitSupervisor(ctx context.Context, l layout.Layout, method, route string)
 		return status, err
 	}
 	defer response.Body.Close()
-	return status, json.NewDecoder(response.Body).Decode(&status)
+	if response.StatusCode == http.StatusNotFound {
+		return status, errors.New("it is of an earlier build, which cannot do that")
+	}
+	err = json.NewDecoder(response.Body).Decode(&status)
+	return status, err
 }

@@ -24,6 +24,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/pki"
 	"keelson.dev/keelson/pkg/internal/registry"
 	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/stack"
 	"keelson.dev/keelson/pkg/internal/state"
 	"keelson.dev/keelson/pkg/internal/supervise"
 )
@@ -32,7 +33,7 @@ import (
 func (p *pass) serveDashboard(ctx context.Context, _ *supervise.Progress) (err error) {
 	given := p.spec.Dashboard
 	defer func() {
-		p.note(health.Problem{Code: "dashboard", Severity: health.Warning, Fix: "correct the dashboard's keys in the config, and send the supervisor SIGHUP"}, "cannot serve the dashboard", err)
+		p.note(health.Problem{Code: "dashboard", Severity: health.Warning, Fix: "correct the dashboard's keys in the config, and run `keelson reload`"}, "cannot serve the dashboard", err)
 		err = nil
 	}()
 	if given.Address == config.DashboardOff || !p.input.Operator() {
@@ -105,7 +106,8 @@ func (p *pass) lookForDashboard(ctx context.Context) dashboard.Look {
 	}
 	ctx, cancel := context.WithTimeout(ctx, witnessTimeout)
 	defer cancel()
-	look.Stacks, _ = p.clients.stacks.Records(ctx) // the API server's failure shows as its own
+	records, _ := p.clients.stacks.Records(ctx) // the API server's failure shows as its own
+	look.Stacks = stack.Listed(records)
 	return look
 }
 

@@ -37,23 +37,21 @@ func pause(ctx context.Context, duration time.Duration) {
 	}
 }
 
-// enter returns the node, ready for its first pass. It waits for as long as no server answers, or the clock is wrong.
-func (s *supervisor) enter(ctx context.Context, loaded *config.Loaded) (node *prepared, err error) {
+// enter returns the node, ready for its first pass. It waits for as long as no server answers, the clock is wrong,
+// or the node's address is missing.
+func (s *supervisor) enter(ctx context.Context) (node *prepared, err error) {
 	graph, err := supervise.NewGraph([]supervise.Step{{Name: "join", Run: func(ctx context.Context, progress *supervise.Progress) error {
-		return progress.Await(ctx, "the cluster to answer, and a right clock", func(ctx context.Context) (err error) {
+		return progress.Await(ctx, "the cluster to answer, a right clock and the node's address", func(ctx context.Context) (err error) {
 			select {
 			case <-s.restarting:
 				return supervise.GiveUp(ErrRestart)
 			case <-s.Reload:
-				s.report.logf("reloading the config")
-				if fresh, err := s.LoadConfig(); err != nil || fresh.Spec.DataDir != loaded.Spec.DataDir {
-					s.report.logf("warning: the old config stays: %v", cmp.Or(err, errors.New("dataDir cannot change while the node runs")))
-				} else {
-					loaded = fresh
-				}
+				s.reloadOnEntering()
+			case answer := <-s.reloads:
+				answer <- s.reloadOnEntering()
 			default:
 			}
-			if node, err = s.prepare(ctx, loaded); errors.Is(err, join.ErrUnavailable) || isClock(err) {
+			if node, err = s.prepare(ctx, s.wanted); errors.Is(err, join.ErrUnavailable) || passes(err) {
 				pause(ctx, askAgainAfter)
 				return err
 			} else if err != nil {
@@ -83,21 +81,38 @@ func (s *supervisor) enter(ctx context.Context, loaded *config.Loaded) (node *pr
 	}
 }
 
-func isClock(err error) bool {
+func (s *supervisor) reloadOnEntering() Reloaded {
+	s.report.logf("%s", reloadAsked().doing)
+	loaded, err := s.reread()
+	if err != nil {
+		s.report.logf("warning: the old config stays: %v", err)
+		return answerOf(nil, err)
+	}
+	defer s.setWanted(loaded)
+	return answerOf(loaded.Changes(s.wanted), nil)
+}
+
+// passes reports whether a start has failed for something that may end by itself.
+func passes(err error) bool {
 	var problems health.Problems
 	errors.As(err, &problems)
-	return errors.Is(err, pki.ErrClock) || slices.ContainsFunc(problems, func(p health.Problem) bool { return p.Code == preflight.CodeClock })
+	return errors.Is(err, pki.ErrClock) || slices.ContainsFunc(problems, func(p health.Problem) bool {
+		return slices.Contains([]string{preflight.CodeClock, state.CodeAddressLost, codeCloned}, p.Code)
+	})
 }
 
 // prepare joins the cluster if that is still to do, and returns a node that has passed preflight.
-func (s *supervisor) prepare(ctx context.Context, loaded *config.Loaded) (*prepared, error) {
-	survey, err := NewSurvey(s.Build, s.Role, loaded)
+func (s *supervisor) prepare(ctx context.Context, wanted *config.Loaded) (*prepared, error) {
+	loaded := s.memory.Config(wanted)
+	survey, err := newSurvey(s.Build, s.Role, loaded, s.memory, nil)
 	if err == nil && survey.outside {
 		if err = s.join(ctx, survey); err == nil {
-			survey, err = NewSurvey(s.Build, s.Role, loaded)
+			survey, err = newSurvey(s.Build, s.Role, loaded, s.memory, nil)
 		}
 	}
 	if err != nil {
+		return nil, err
+	} else if err := survey.checkNotCloned(ctx); err != nil {
 		return nil, err
 	}
 	return survey.prepare(ctx)
@@ -116,7 +131,7 @@ func (s *supervisor) join(ctx context.Context, blind *Survey) error {
 	if err != nil {
 		return err
 	}
-	survey, err := newSurvey(s.Build, s.Role, blind.Config, visit)
+	survey, err := newSurvey(s.Build, s.Role, blind.Config, s.memory, visit)
 	if err != nil {
 		return err
 	}
@@ -145,6 +160,12 @@ func (s *supervisor) join(ctx context.Context, blind *Survey) error {
 	if err := state.SaveView(l, visit.View); err != nil {
 		return err
 	}
+	// A manager has only just written the files of the servers that it makes.
+	if s.Role == cluster.Server && !visit.Managed {
+		if err := survey.noteBrought(); err != nil {
+			return err
+		}
+	}
 	record.Join.Enrolled, record.Epoch = true, visit.View.Epoch
 	s.report.logf("joined the cluster at %s, as %s", blind.spec.Server, s.Role.WithArticle())
 	return record.Save(l)
@@ -169,18 +190,25 @@ func checkSkew(role cluster.Role, own, theirs string, managed bool) health.Probl
 
 // nodeAPI returns a client of the other servers, as the node remembers them at each request.
 func (s *Survey) nodeAPI(ca *x509.Certificate) (*join.Client, error) {
-	return join.NewClient(ca, s.key, func() []string {
+	client, err := join.NewClient(ca, s.key, func() []string {
 		var urls []string
 		for _, server := range state.LoadView(s.Layout).Servers {
 			if server.Name != s.record.NodeName {
 				urls = append(urls, render.URL(server.Address, layout.NodeAPIPort))
 			}
 		}
-		if s.spec.Server != "" && !slices.Contains(urls, s.spec.Server) {
+		// On a restored server that has data, the config may still name a server of the former cluster.
+		if s.spec.Server != "" && !slices.Contains(urls, s.spec.Server) && (s.view.Branch == 0 || !s.record.Created) {
 			urls = append(urls, s.spec.Server)
 		}
 		return urls
 	})
+	if err == nil && s.isServer() {
+		client.InEpoch(s.record.Epoch)
+	} else if err == nil {
+		client.InEpoch(s.view.Epoch)
+	}
+	return client, err
 }
 
 // signer returns the function by which an agent gets a certificate.
@@ -189,7 +217,7 @@ func (s *Survey) signer(ctx context.Context) func([]byte) ([]byte, error) {
 	connect := sync.OnceValues(func() (*join.Client, error) {
 		client, err := s.nodeAPI(s.record.CA())
 		if err == nil {
-			_, err = client.Follow(ctx, s.record.Addresses())
+			_, err = client.FollowAnywhere(ctx, s.record.Addresses(), s.view)
 		}
 		return client, err
 	})

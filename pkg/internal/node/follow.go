@@ -17,6 +17,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/join"
 	"keelson.dev/keelson/pkg/internal/launcher"
 	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/pki"
 	"keelson.dev/keelson/pkg/internal/registry"
 	"keelson.dev/keelson/pkg/internal/state"
 )
@@ -26,9 +27,9 @@ import (
 // follow learns of servers, settings and tombstones, and of the node's own removal.
 func (s *supervisor) follow() func(context.Context, *pass) error {
 	var (
-		// signalled is the change that was last reported, so that one that cannot be followed is tried only once.
+		// signalled is the change that was last reported. If it cannot be followed, the main loop tries again.
 		signalled string
-		turn      turns
+		turn      = turns{code: "settings-waiting", what: "follow a change of the cluster's settings"}
 	)
 	return func(ctx context.Context, p *pass) error {
 		view, err := p.fetchView(ctx)
@@ -44,17 +45,23 @@ func (s *supervisor) follow() func(context.Context, *pass) error {
 		if err := p.remember(view); err != nil {
 			return err
 		}
-		change := fmt.Sprint(view.Settings, view.Secrets)
+		// Before this server's turn ends, so that the next one knows.
+		if err := p.reportHalt(ctx, view); err != nil {
+			return err
+		}
+		change := fmt.Sprint(view.Settings, view.Secrets, view.Halt.Server, view.Unconfirmed)
 		if p.plannedFor(view) {
 			signalled = ""
+			turn.done(p)
 		} else if change != signalled {
-			if turn.take(ctx, p, view) {
+			// Only new settings restart etcd or the API server.
+			if maps.Equal(p.settings, p.settingsIn(view, p.record.Role, p.record.NodeName)) && len(p.shared) >= len(view.Secrets) || turn.take(ctx, p, false) {
 				signalled = change
 				signal(s.settingsChanged)
 			}
 			return nil
 		}
-		if _, phase := s.current(); view.Turn == p.record.NodeName && phase == health.Running && p.ended() && !p.renewalDue() && !s.defragmenting.Load() {
+		if _, phase := s.current(); view.Turn == p.record.NodeName && phase == health.Running && p.isDone(trialStep) && p.plannedFor(view) && !p.renewalDue() && !s.defragmenting.Load() {
 			_, _ = passTurn(ctx, p, view.Turn, "") // or at the next look
 		}
 		return nil
@@ -65,12 +72,14 @@ var errNotYet = errors.New("there is nobody to ask yet")
 
 func (p *pass) fetchView(ctx context.Context) (cluster.View, error) {
 	if !p.isServer() {
-		return p.clients.nodeAPI.Follow(ctx, p.record.Addresses())
+		return p.clients.nodeAPI.FollowAnywhere(ctx, p.record.Addresses(), state.LoadView(p.Layout))
 	}
 	reading, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	contents, err := p.clients.roster.Registry.Read(reading)
-	if err == nil {
+	if err == nil && contents.Epoch < p.record.Epoch {
+		return cluster.View{}, errNotYet // it is still the snapshot's, with the servers of that time
+	} else if err == nil {
 		if _, err = contents.Identify(p.key.ID); err == nil {
 			return contents.View(), nil
 		}
@@ -94,6 +103,9 @@ func (p *pass) remember(view cluster.View) error {
 		return err
 	}
 	errs := []error{state.SaveView(p.Layout, view)}
+	if len(view.Servers) > 1 {
+		errs = append(errs, state.NoteSnapshot(p.Layout)) // another server may save one
+	}
 	for _, file := range files {
 		errs = append(errs, apply.WriteFile(file))
 	}
@@ -103,18 +115,18 @@ func (p *pass) remember(view cluster.View) error {
 // cluster is what the node API answers from, or nil until the server has its own place.
 func (s *supervisor) cluster() *join.Cluster {
 	p, _ := s.current()
-	if !p.isDone(membershipStep) {
+	if !p.reached(membershipStep) {
 		return nil
 	}
 	return &join.Cluster{
 		Registry: p.clients.roster.Registry, Etcd: p.clients.roster.Etcd, Secrets: p.input.Secrets,
-		Fixed: p.record.Fixed, Kubernetes: p.input.Base().Kubernetes, Logf: s.report.logf,
+		Fixed: p.record.Fixed, Kubernetes: p.input.Base().Kubernetes, Epoch: p.record.Epoch, Logf: s.report.logf,
 	}
 }
 
 func (s *supervisor) administered() *admin.Cluster {
 	p, _ := s.current()
-	if !p.isDone(membershipStep) {
+	if !p.reached(membershipStep) {
 		return nil
 	}
 	return &admin.Cluster{CA: p.input.Secrets.CA(), Roster: p.clients.roster, Logf: s.report.logf}
@@ -122,7 +134,8 @@ func (s *supervisor) administered() *admin.Cluster {
 
 func (s *supervisor) serveNodeAPI(ctx context.Context, listener net.Listener, l layout.Layout) {
 	(&join.Server{
-		Cluster: s.cluster, Hear: s.hear, More: map[string]http.Handler{admin.Routes: admin.Handler(s.administered)},
+		Cluster: s.cluster, More: map[string]http.Handler{admin.Routes: admin.Handler(s.administered)},
+		Standing:   func() (cluster.Standing, *pki.Secrets) { p, _ := s.current(); return p.ownStanding(), p.input.Secrets },
 		Executable: func() string { p, _ := s.current(); return launcher.Path(l, p.input.Base().Build) },
 		Build:      func(id string) string { return launcher.Path(l, id) },
 		Certificate: func() (*tls.Certificate, error) {

@@ -20,7 +20,7 @@ func (p *pass) serveMetrics(ctx context.Context, _ *supervise.Progress) error {
 	if address := p.spec.MetricsAddress; address != "" {
 		listener, err = new(net.ListenConfig).Listen(ctx, "tcp", address)
 	}
-	p.note(health.Problem{Code: "metrics", Severity: health.Warning, Fix: "correct metricsAddress, and send the supervisor SIGHUP"}, "cannot serve metrics", err)
+	p.note(health.Problem{Code: "metrics", Severity: health.Warning, Fix: "correct metricsAddress, and run `keelson reload`"}, "cannot serve metrics", err)
 	if listener != nil {
 		p.lasting.Go(func() {
 			meter.Serve(p.life, listener, func(ctx context.Context) meter.Reading {

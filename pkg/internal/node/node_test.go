@@ -35,7 +35,7 @@ func TestTheGraphsAreWellFormed(t *testing.T) {
 			t.Errorf("%s: runs etcd: %t", role, has(render.Etcd))
 		}
 		for _, chore := range (&supervisor{Options: Options{Role: role}}).chores() {
-			if !has(chore.after) {
+			if chore.after != "" && !has(chore.after) {
 				t.Errorf("%s: the chore %s would wait for ever for the step %q", role, chore.code, chore.after)
 			}
 		}

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,11 +13,14 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
+	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/durable"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/profile"
 	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/service"
 	"keelson.dev/keelson/pkg/internal/supervise"
+	"keelson.dev/keelson/pkg/internal/teardown"
 )
 
 // checkOptions holds the config to the host, where a component would otherwise fail to start.
@@ -59,6 +63,7 @@ func (s *Survey) checkOptions() {
 		refuse("externalIP", "take it out", errors.New("the cluster's cloud provider sets the Node's addresses"))
 	}
 	s.checkRuntime(refuse)
+	s.checkGrace()
 	const install = "install it, or correct the path"
 	if _, err := exec.LookPath(s.spec.Kubelet.Path); s.spec.Kubelet.Path != "" {
 		refuse("kubelet.path", install, err)
@@ -90,4 +95,21 @@ func (s *Survey) checkRuntime(refuse func(key, fix string, err error)) {
 	if s.spec.RuntimeEndpoint != "" && s.spec.Proxy.HTTP+s.spec.Proxy.HTTPS != "" {
 		s.warn("own-runtime", "give it HTTPS_PROXY itself", "the key proxy does not reach a containerd of your own")
 	}
+}
+
+// checkGrace holds maxGracePeriod to the time that systemd gives a stop.
+func (s *Survey) checkGrace() {
+	needed := config.Duration(s.spec.MaxGracePeriod) + teardown.Overhead
+	if s.spec.MaxGracePeriod == "" || !service.Enabled() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), checkTimeout)
+	defer cancel()
+	_ = service.With(ctx, func(systemd service.Systemd) error { // a stop that cannot ask systemd either says so itself
+		if has := systemd.StopTimeout(ctx); has > 0 && has < needed {
+			s.warn("stop-timeout", fmt.Sprintf("set TimeoutStopSec=%.0f with `systemctl edit keelson` and `systemctl edit keelson-shutdown`, and run `keelson reload`", needed.Seconds()),
+				fmt.Sprintf("maxGracePeriod is %s, and systemd gives a stop %s, so pods get only %s", s.spec.MaxGracePeriod, has, has-teardown.Overhead))
+		}
+		return nil
+	})
 }

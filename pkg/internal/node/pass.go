@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,6 +19,12 @@ type pass struct {
 	clients *clients
 	graph   *supervise.Graph
 	started time.Time
+	// change is what the pass has on trial.
+	change change
+	// earlier holds the steps that passes before it have done.
+	earlier map[string]bool
+	// optionalWritten is set once the files that the node can do without are in place.
+	optionalWritten atomic.Bool
 
 	// life ends when the pass is halted. lasting holds what its steps have started for that long.
 	life    context.Context
@@ -34,8 +41,14 @@ type pass struct {
 	recorded state.Record
 }
 
-func startPass(ctx context.Context, node *prepared, with *services, onStep func(health.Step)) (*pass, error) {
-	p := &pass{prepared: node, services: with, recorded: node.record, started: time.Now(), done: make(chan struct{})}
+// startPass follows the pass before, which may be nil.
+func startPass(ctx context.Context, node *prepared, with *services, before *pass, tried change, onStep func(health.Step)) (*pass, error) {
+	p := &pass{prepared: node, services: with, recorded: node.record, change: tried, earlier: map[string]bool{}, started: time.Now(), done: make(chan struct{})}
+	if before != nil {
+		for _, step := range before.graph.Steps() {
+			p.earlier[step.Name] = before.earlier[step.Name] || step.State == health.StepDone
+		}
+	}
 	var err error
 	if p.graph, err = supervise.NewGraph(p.steps(), onStep); err != nil {
 		return nil, err
@@ -44,6 +57,9 @@ func startPass(ctx context.Context, node *prepared, with *services, onStep func(
 		return nil, err
 	}
 	p.life, p.cancel = context.WithCancel(ctx)
+	if p.isTried() {
+		p.lasting.Go(func() { p.watchChange(p.life) })
+	}
 	go func() {
 		defer close(p.done)
 		p.err = p.graph.Run(p.life)
@@ -74,6 +90,13 @@ func (p *pass) isDone(step string) bool {
 		}
 	}
 	return false
+}
+
+// reached is isDone, but it also holds for a step that an earlier pass has done if this one has failed. So one failure does
+// not stop all that the node does in the background.
+func (p *pass) reached(step string) bool {
+	failed := slices.ContainsFunc(p.graph.Steps(), func(s health.Step) bool { return s.State == health.StepFailed })
+	return p.isDone(step) || failed && p.earlier[step]
 }
 
 // stored is the node's record as it is on disk.

@@ -54,7 +54,7 @@ func (s *Survey) checkProfile() {
 func (p *pass) setSysctls(context.Context, *supervise.Progress) error { return p.Target.SetSysctls() }
 
 // addEtcdUser comes before the files, some of which are that user's.
-func (p *pass) addEtcdUser(ctx context.Context) error {
+func (p *prepared) addEtcdUser(ctx context.Context) error {
 	if user := p.Target.Processes[render.Etcd].User; user != "" {
 		return account.Ensure(ctx, user, host.Find(p.facts.Path, "useradd"))
 	}

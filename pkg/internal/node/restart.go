@@ -13,7 +13,7 @@ import (
 
 // RestartComponent has the supervisor end a child or a static pod, which is then started again.
 func RestartComponent(ctx context.Context, l layout.Layout, name string) error {
-	answer, err := awaitSupervisor(ctx, l, http.MethodPost, componentRoute+url.PathEscape(name))
+	answer, err := awaitSupervisor[health.Status](ctx, l, http.MethodPost, componentRoute+url.PathEscape(name))
 	if err != nil {
 		return fmt.Errorf("the supervisor does not answer; see `keelson status`: %w", err)
 	} else if len(answer.Problems) > 0 {

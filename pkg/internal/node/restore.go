@@ -2,11 +2,13 @@ package node
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
-	"sync"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"keelson.dev/keelson/pkg/internal/backup"
 	"keelson.dev/keelson/pkg/internal/cluster"
@@ -17,6 +19,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/pki"
 	"keelson.dev/keelson/pkg/internal/registry"
 	"keelson.dev/keelson/pkg/internal/state"
+	"keelson.dev/keelson/pkg/internal/supervise"
 	"keelson.dev/keelson/pkg/internal/teardown"
 )
 
@@ -79,82 +82,86 @@ func (s *supervisor) recordFor(ctx context.Context, loaded *config.Loaded, manif
 	if err != nil {
 		return nil, err
 	}
-	survey, err := newSurvey(s.Build, s.Role, loaded, &join.Visit{Description: join.Description{Fixed: manifest.Fixed, View: manifest.View}, CA: ca})
+	survey, err := newSurvey(s.Build, s.Role, loaded, s.memory, &join.Visit{Description: join.Description{Fixed: manifest.Fixed, View: manifest.View}, CA: ca})
 	if err != nil {
 		return nil, err
 	} else if problems := survey.Preflight(ctx); len(problems.Only(health.Error)) > 0 {
 		return nil, problems
+	}
+	if err := survey.noteBrought(); err != nil {
+		return nil, err
 	}
 	survey.record.Join.Enrolled = true
 	return &survey.record, nil
 }
 
 // reopen is the first change to a registry that this server has restored.
-func (p *pass) reopen(c *registry.Contents, own registry.Node) error {
+func (p *pass) reopen(ctx context.Context, c *registry.Contents, own registry.Node) error {
 	if c.Epoch >= p.record.Epoch {
 		return nil
+	} else if err := p.clients.roster.Etcd.ForgetAPIServers(ctx); err != nil {
+		return err
 	}
-	c.Reopen(p.record.Epoch, own, p.view.Tombstones, time.Now().UTC())
+	c.Reopen(p.record.Epoch, own, p.view, time.Now().UTC())
+	if err := p.sharing().KeepInUse(c, p.view.Secrets); err != nil {
+		return err
+	}
 	return p.sharing().Publish(c)
 }
 
-// hear keeps the notice of the highest epoch, and returns this server's own.
-func (s *supervisor) hear(notice join.Notice) (own join.Notice) {
-	p, _ := s.current()
-	standing := notice.Verify(p.input.Secrets)
-	s.mu.Lock()
-	if standing.Epoch >= s.newest.Epoch && standing.Epoch > 0 {
-		s.newest = standing
-	}
-	s.mu.Unlock()
-	if p.isDone(membershipStep) {
-		own, _ = join.Standing{Epoch: p.record.Epoch, Server: cluster.Peer{Name: p.record.NodeName, Address: p.record.Address}}.Sign(p.input.Secrets) // or it has none
-	}
-	return own
-}
-
-// followEpoch swaps notices with the other servers. On one of a higher epoch, and on nothing else, this one gives up its data.
-func (s *supervisor) followEpoch(ctx context.Context, p *pass) error {
-	own := s.hear(join.Notice{})
-	var swapping sync.WaitGroup
-	for _, server := range state.LoadView(p.Layout).Servers {
-		if server.Name != p.record.NodeName {
-			swapping.Go(func() {
-				theirs, _ := p.clients.nodeAPI.SwapNotices(ctx, server.Address, own) // one that is away shows in etcd's status
-				s.hear(theirs)
-			})
-		}
-	}
-	swapping.Wait()
-	s.mu.Lock()
-	newest := s.newest
-	s.mu.Unlock()
-	if newest.Epoch <= p.record.Epoch || backup.Ordered(p.Layout) {
+// forgetFormerNodes takes the addresses off the Nodes that a snapshot has brought from another cluster, so that the pod
+// network, metrics-server and the API server send nothing there. A node that comes over to this cluster sets its own again.
+func (p *pass) forgetFormerNodes(ctx context.Context, progress *supervise.Progress) error {
+	if p.view.Branch == 0 {
 		return nil
 	}
-	through, err := p.clients.roster.Etcd.At(newest.Server.Address)
-	if err != nil {
+	return progress.Await(ctx, "the former cluster's nodes to be forgotten", bounded(func(ctx context.Context) error {
+		book, nodes := p.clients.roster.Registry, p.clients.api.CoreV1().Nodes()
+		contents, err := book.Read(ctx)
+		if err != nil || !contents.Lineage.FormerAddresses {
+			return err
+		}
+		list, err := nodes.List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return err
+		}
+		for _, node := range list.Items {
+			if node.Name == p.record.NodeName || len(node.Status.Addresses) == 0 {
+				continue
+			}
+			_, err := nodes.Patch(ctx, node.Name, types.MergePatchType, []byte(`{"status":{"addresses":null}}`), metav1.PatchOptions{}, "status")
+			if err != nil && !apierrors.IsNotFound(err) {
+				return err
+			}
+		}
+		_, err = book.Update(ctx, func(c *registry.Contents) error { c.Lineage.FormerAddresses = false; return nil })
 		return err
-	}
-	defer through.Close()
-	err = bounded(func(ctx context.Context) error {
-		return Backups(p.Layout, p.stored(), s.Build.Info, p.logf).OrderRejoin(ctx, p.input.Secrets, through)
-	})(ctx)
-	if refusal := new(registry.Refusal); errors.As(err, &refusal) && refusal.Code == registry.CodeRemoved {
-		signal(s.removed)
-	} else if err == nil {
-		p.logf("the cluster was restored on %s; this server sets its data aside, and joins it", newest.Server.Name)
-		signal(s.restarting)
-	}
-	return err
+	}))
 }
 
-func warnOfAbsent(_ context.Context, _ *pass, contents *registry.Contents) error {
-	if away := contents.Away(); len(away) > 0 {
-		return health.Problems{{
-			Severity: health.Warning, Message: "these servers have not come back since the cluster was restored: " + strings.Join(away, ", "),
-			Fix: "start them, and they join by themselves; or run `keelson node remove` for those that are gone",
-		}}
+// restoreProblems says what a restore has left for a person to do.
+func restoreProblems(contents *registry.Contents) (problems health.Problems) {
+	warn := func(code, message, fix string) {
+		problems = append(problems, health.Problem{Code: code, Severity: health.Warning, Message: message, Fix: fix})
 	}
-	return nil
+	names := func(servers []cluster.Peer) (all []string) {
+		for _, server := range servers {
+			all = append(all, server.Name)
+		}
+		return all
+	}
+	view := contents.View()
+	if _, known := view.Find(view.Pending.Server); known {
+		warn("restore-pending", fmt.Sprintf("a restore was ordered on %s at %s; every server follows it once that server has carried it out", view.Pending.Server, view.Pending.Ordered.Format(time.RFC3339)),
+			"start that server; or call the restore off with `keelson repair cancel` there")
+	}
+	if len(view.Away) > 0 {
+		warn("servers-away", "these servers do not have the cluster's data since a restore: "+strings.Join(names(view.Away), ", "),
+			"start them, and see `keelson status` there; or run `keelson node remove` for those that are gone")
+	}
+	if former := contents.Former(); len(former) > 0 {
+		warn("servers-away", "these servers are of the cluster that the snapshot came from, and do not join this one by themselves: "+strings.Join(names(former), ", "),
+			"run `keelson node remove` here for each, which changes nothing on them")
+	}
+	return problems
 }

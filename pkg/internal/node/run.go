@@ -24,9 +24,11 @@ import (
 	"keelson.dev/keelson/pkg/internal/network"
 	"keelson.dev/keelson/pkg/internal/registry"
 	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/stack/source"
 	"keelson.dev/keelson/pkg/internal/state"
 	"keelson.dev/keelson/pkg/internal/supervise"
 	"keelson.dev/keelson/pkg/internal/teardown"
+	"keelson.dev/keelson/pkg/internal/trial"
 	"keelson.dev/keelson/pkg/internal/usage"
 	"keelson.dev/keelson/pkg/internal/vip"
 )
@@ -57,10 +59,12 @@ type services struct {
 	logf     func(format string, args ...any)
 	note     func(problem health.Problem, what string, err error)
 	look     func(context.Context) health.Status
-	// settingsChanged asks the main loop to plan again.
-	settingsChanged chan struct{}
-	usage           usage.History
-	remap           sync.Once
+	// settingsChanged and committing ask the main loop to plan again, and broken to take a change back.
+	settingsChanged, committing chan struct{}
+	broken                      chan failure
+	publishers                  source.Publishers
+	usage                       usage.History
+	remap                       sync.Once
 }
 
 // supervisor runs a node.
@@ -73,6 +77,10 @@ type supervisor struct {
 
 	// Chores tell the main loop through these.
 	hostChanged, removed, renewing, restarting chan struct{}
+	// reloads carries the requests of `keelson reload`, each with the way to answer it.
+	reloads chan chan<- Reloaded
+	retries retries
+	memory  *trial.Memory
 	// defragmenting keeps the server's turn.
 	defragmenting atomic.Bool
 
@@ -80,9 +88,9 @@ type supervisor struct {
 	// entering is the wait before the first pass.
 	entering *supervise.Graph
 	pass     *pass
-	phase    health.Phase
-	// newest is the highest epoch that a server has told of.
-	newest join.Standing
+	// wanted is the config as it was last loaded. The pass has another if that was taken back.
+	wanted *config.Loaded
+	phase  health.Phase
 	// standing holds, by code, the problems that last until the same thing next succeeds.
 	standing map[string]health.Problem
 }
@@ -93,8 +101,12 @@ func Run(ctx context.Context, options Options) error {
 	s := &supervisor{
 		Options: options, report: newReporter(options.Progress), phase: health.Starting, standing: map[string]health.Problem{},
 		hostChanged: make(chan struct{}, 1), removed: make(chan struct{}, 1), renewing: make(chan struct{}, 1), restarting: make(chan struct{}, 1),
+		reloads: make(chan chan<- Reloaded), retries: retries{owed: map[string]cause{}},
 	}
-	s.services = services{onTrial: options.OnTrial, logf: s.report.logf, note: s.note, look: s.status, settingsChanged: make(chan struct{}, 1)}
+	s.services = services{
+		onTrial: options.OnTrial, logf: s.report.logf, note: s.note, look: s.status, publishers: source.NewPublishers(),
+		settingsChanged: make(chan struct{}, 1), committing: make(chan struct{}, 1), broken: make(chan failure),
+	}
 	loaded, err := options.LoadConfig()
 	if err != nil {
 		return err
@@ -111,8 +123,12 @@ func Run(ctx context.Context, options Options) error {
 		defer held.Close()
 	}
 	defer s.report.close()
+	s.wanted, s.memory = loaded, trial.Open(l.LastGood)
+	if good, _ := s.memory.Recall(); good != nil {
+		loaded.Succeed(good.Config, false)
+	}
 	if err = s.carryOut(ctx, l, loaded); err == nil {
-		err = s.run(ctx, l, loaded)
+		err = s.run(ctx, l)
 	}
 	if join.Refused(err) == registry.CodeRemoved && !options.OnTrial {
 		return errors.Join(err, state.MarkRemoved(l), teardown.Held(l, s.report.logf).Stop(ctx, true))
@@ -120,7 +136,7 @@ func Run(ctx context.Context, options Options) error {
 	return err
 }
 
-func (s *supervisor) run(ctx context.Context, l layout.Layout, loaded *config.Loaded) error {
+func (s *supervisor) run(ctx context.Context, l layout.Layout) error {
 	control, err := listenControl(ctx, l)
 	if err != nil {
 		return err
@@ -131,7 +147,7 @@ func (s *supervisor) run(ctx context.Context, l layout.Layout, loaded *config.Lo
 	defer cancel()
 	answering.Go(func() { s.serveControl(ctx, control) })
 
-	node, err := s.enter(ctx, loaded)
+	node, err := s.enter(ctx)
 	if ctx.Err() != nil {
 		return nil
 	} else if err != nil {
@@ -160,7 +176,7 @@ func (s *supervisor) run(ctx context.Context, l layout.Layout, loaded *config.Lo
 	if err != nil {
 		return err
 	}
-	s.archives = &image.Dropped{Store: store, Dir: l.ImagesDir, Bundle: s.Build.Payload, Logf: s.report.logf}
+	s.archives = &image.Dropped{Store: store, Dir: l.ImagesDir, Record: l.Imported, Bundle: s.Build.Payload, Logf: s.report.logf}
 	s.network = &network.Keeper{Layout: l, Logf: s.report.logf, RestartProxy: func(ctx context.Context) error {
 		return s.children.Restart(ctx, render.KubeProxy)
 	}}
@@ -169,7 +185,7 @@ func (s *supervisor) run(ctx context.Context, l layout.Layout, loaded *config.Lo
 }
 
 func (s *supervisor) serve(ctx context.Context, node *prepared) error {
-	if err := s.switchTo(ctx, node); err != nil {
+	if err := s.switchTo(ctx, node, s.changeTo(ctx, node)); err != nil {
 		return err
 	}
 	defer func() { s.pass.halt(); s.pass.clients.close() }()
@@ -193,7 +209,6 @@ func (s *supervisor) serve(ctx context.Context, node *prepared) error {
 		background.Go(func() { s.repeat(ctx, chore) })
 	}
 
-	sameConfig := func() (*config.Loaded, error) { return s.pass.Config, nil }
 	// The watchdog is fed from this loop, so that it bites when the loop is stuck.
 	tick := time.NewTicker(s.report.tickInterval())
 	defer tick.Stop()
@@ -212,13 +227,21 @@ func (s *supervisor) serve(ctx context.Context, node *prepared) error {
 				return err
 			}
 		case <-s.Reload:
-			s.reload(ctx, "reload-failed", "reloading the config", s.LoadConfig)
+			s.reloadAsAsked(ctx)
+		case answer := <-s.reloads:
+			answer <- s.reloadAsAsked(ctx)
 		case <-s.hostChanged:
-			s.reload(ctx, "host-change-failed", "following a change of the host's address or DNS servers", sameConfig)
+			s.reload(ctx, cause{code: "host-change-failed", doing: "following a change of the host's address or DNS servers"})
 		case <-s.settingsChanged:
-			s.reload(ctx, "settings-change-failed", "following a change of the cluster's settings", sameConfig)
+			s.reload(ctx, cause{code: "settings-change-failed", doing: "following a change of the cluster's settings"})
 		case <-s.renewing:
-			s.reload(ctx, "renewal-failed", "renewing the node's certificates", sameConfig)
+			s.reload(ctx, cause{code: "renewal-failed", doing: "renewing the node's certificates"})
+		case <-s.committing:
+			s.reload(ctx, cause{code: "commit-failed", doing: "going on with the upgrade's commit"})
+		case <-s.retries.due:
+			s.retry(ctx)
+		case broken := <-s.broken:
+			s.takeBack(ctx, broken.pass, broken.why)
 		case <-s.restarting:
 			return ErrRestart
 		case <-s.removed:
@@ -243,9 +266,15 @@ func (s *supervisor) setPhase(phase health.Phase) {
 	s.phase = phase
 }
 
+func (s *supervisor) setWanted(loaded *config.Loaded) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.wanted = loaded
+}
+
 // switchTo starts a pass. The one before must have ended.
-func (s *supervisor) switchTo(ctx context.Context, node *prepared) error {
-	next, err := startPass(ctx, node, &s.services, s.report.stepDone)
+func (s *supervisor) switchTo(ctx context.Context, node *prepared, tried change) error {
+	next, err := startPass(ctx, node, &s.services, s.pass, tried, s.report.stepDone)
 	if err != nil {
 		return err
 	}
@@ -255,29 +284,5 @@ func (s *supervisor) switchTo(ctx context.Context, node *prepared) error {
 		s.pass.clients.close()
 	}
 	s.pass = next
-	return nil
-}
-
-// passEnded returns an error only if the node has never been up. Later, staying is of more use than exiting.
-func (s *supervisor) passEnded(ctx context.Context) error {
-	p, phase := s.current()
-	switch {
-	case ctx.Err() != nil:
-		return nil
-	case p.err != nil && phase == health.Starting:
-		return p.err
-	case s.onTrial:
-		// The node is still starting, until the launcher has committed this build and become it.
-		s.report.ready()
-		return nil
-	}
-	s.note(health.Problem{Code: "apply-failed", Severity: health.Error, Fix: "remove the cause, and send the supervisor SIGHUP"},
-		"the node is not as planned", p.err)
-	s.setPhase(health.Running)
-	if phase == health.Starting {
-		s.report.up(p)
-	} else {
-		s.report.reloaded(p)
-	}
 	return nil
 }

@@ -42,7 +42,8 @@ func (p *pass) steps() []supervise.Step {
 	}
 	if p.isServer() {
 		toCluster = []supervise.Step{
-			{Name: render.Etcd, After: after("labels"), Run: p.startEtcd},
+			{Name: "other servers", After: after("identity"), Run: p.holdForRestore},
+			{Name: render.Etcd, After: after("labels", "other servers"), Run: p.startEtcd},
 			{Name: membershipStep, After: after(render.Etcd), Run: p.takePlace},
 			{Name: "static pods", After: after(membershipStep, render.Kubelet, "system images"), Run: p.writeStaticPods},
 			{Name: render.APIServer, After: after("static pods"), Run: p.await(render.APIServer)},
@@ -52,7 +53,8 @@ func (p *pass) steps() []supervise.Step {
 			{Name: "stacks", After: after(render.APIServer), Run: p.applyStacks},
 			{Name: "operator", After: after("stacks"), Run: p.startOperator},
 			{Name: render.Dashboard, After: after(render.Etcd), Run: p.serveDashboard},
-			{Name: "registration", After: after(render.APIServer), Run: p.register},
+			{Name: "former nodes", After: after(render.APIServer), Run: p.forgetFormerNodes},
+			{Name: "registration", After: after("former nodes"), Run: p.register},
 		}
 	}
 	all := slices.Concat(onHost, toCluster, []supervise.Step{
@@ -63,8 +65,13 @@ func (p *pass) steps() []supervise.Step {
 		{Name: "node ready", After: after("pod network"), Run: p.awaitNodeReady},
 		{Name: "cluster DNS", After: after("node ready", render.KubeProxy), Run: p.awaitDNS},
 	})
-	if p.onTrial {
-		all = append(all, supervise.Step{Name: "trial", After: after("cluster DNS"), Run: p.holdSteady})
+	started := after(render.KubeProxy, "pod network", render.ImageShare)
+	if p.isServer() {
+		started = append(started, render.ControllerManager, render.Scheduler)
+	}
+	all = append(all, supervise.Step{Name: trialStep, After: started, Run: p.keepChange})
+	if p.onTrial || p.origin.Committing != "" {
+		all = append(all, supervise.Step{Name: "trial", After: after("cluster DNS", trialStep), Run: p.keepBuild})
 	}
 	return all
 }

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	v1 "keelson.dev/keelson/pkg/apis/config/v1"
 	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/health"
@@ -58,17 +60,42 @@ func (s *Survey) inherit(stored *state.Record, role cluster.Role, visit *join.Vi
 	}
 }
 
-// settingsIn returns the settings that the node goes by in a view. Those of a server include its own changes.
+// settingsIn returns the settings that the node goes by in a view. Those of a server include its own changes. A change that has
+// broken this node or a server is left out.
 func (s *Survey) settingsIn(view cluster.View, role cluster.Role, name string) cluster.Settings {
+	wanted := view.Settings
 	if role == cluster.Server {
-		return view.Declare(name, s.Config.Declared())
+		wanted = view.Declare(name, s.Config.Declaration())
 	}
-	return view.Settings
+	return s.memory.Settings(name, wanted, view)
+}
+
+// keepSnapshotKeys goes on with the former keys of snapshots if the config has lost them all. With the defaults, retention would
+// delete most snapshots, and none would reach the bucket.
+func (s *Survey) keepSnapshotKeys() {
+	upkeep, _ := state.LoadUpkeep(s.Layout)
+	if s.isServer() && upkeep.Snapshots != (v1.Snapshots{}) && !s.Config.Has(config.SnapshotKeys) && !s.Config.Dropped(config.SnapshotKeys) {
+		s.spec.Snapshots = upkeep.Snapshots
+		s.warn(codeOrphaned, "put them back; or set any key under snapshots, and the others return to their defaults",
+			"the keys under snapshots are missing from the config, and keep the values that they had")
+	}
+}
+
+// orphanedKeys warns of the cluster-wide keys that no server's config sets.
+func orphanedKeys(view cluster.View) (problems health.Problems) {
+	for _, key := range view.Orphans() {
+		problems = append(problems, health.Problem{
+			Code: codeOrphaned, Severity: health.Warning, Message: fmt.Sprintf("no server's config sets %s, and the cluster keeps its value, %s", key, cmp.Or(view.Settings[key], "empty")),
+			Fix: "set it again; or return it to its default with `keelson stack remove keys/" + key + "`",
+		})
+	}
+	return problems
 }
 
 // plannedFor reports whether the node was planned with the settings, secrets and keys of a view. Secrets are only ever added.
 func (s *Survey) plannedFor(view cluster.View) bool {
-	return maps.Equal(s.settings, s.settingsIn(view, s.record.Role, s.record.NodeName)) && len(s.shared) >= len(view.Secrets) && s.keyring >= view.Keyring
+	return maps.Equal(s.settings, s.settingsIn(view, s.record.Role, s.record.NodeName)) && len(s.shared) >= len(view.Secrets) && s.keyring >= view.Keyring &&
+		s.view.Unconfirmed == view.Unconfirmed
 }
 
 // checkTokens finds the keys server and token saying something else than the node is.

@@ -15,6 +15,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/pki"
 	"keelson.dev/keelson/pkg/internal/state"
 	"keelson.dev/keelson/pkg/internal/token"
+	"keelson.dev/keelson/pkg/internal/trial"
 )
 
 func must(t *testing.T, err error) {
@@ -71,7 +72,7 @@ func TestInherit(t *testing.T) {
 		{server, "silent", "cluster-domain=k8s", inherited, "error fixed-at-first-boot: clusterDomain is k8s, but it was cluster.local at the cluster's first boot and cannot change"},
 		{server, "silent", "pod-cidr=10.1.0.0/16", inherited, "error fixed-at-first-boot: podCIDR is 10.1.0.0/16, but it was 10.50.0.0/16 at the cluster's first boot and cannot change"},
 	} {
-		s := &Survey{Config: load(t, test.config), outside: test.who == "outside" || test.who == "visitor"}
+		s := &Survey{Config: load(t, test.config), memory: new(trial.Memory), outside: test.who == "outside" || test.who == "visitor"}
 		switch test.who {
 		case "first", "outside":
 			s.inherit(nil, test.role, nil)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"strings"
 	"time"
 
@@ -76,7 +77,7 @@ func keepKeys(ctx context.Context, p *pass, contents *registry.Contents) error {
 		}
 	}
 	// With another profile than the cluster's, it would steer the wrong way.
-	if !p.plannedFor(contents.View()) {
+	if !p.plannedFor(contents.View()) || !maps.Equal(p.settings, contents.Settings) {
 		return nil
 	}
 	providers, err := profile.Providers(p.input.Profile(), p.input.ProfileContext(), p.input.Shared)

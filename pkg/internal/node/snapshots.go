@@ -16,6 +16,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/payload"
 	"keelson.dev/keelson/pkg/internal/registry"
+	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/state"
 	"keelson.dev/keelson/pkg/internal/version"
 )
@@ -31,8 +32,8 @@ func Backups(l layout.Layout, record state.Record, self version.Info, logf func(
 	return server
 }
 
-func (p *pass) saveUpkeep() error {
-	upkeep := state.Upkeep{Snapshots: p.spec.Snapshots, Upgrades: p.spec.Upgrades}
+func (p *prepared) saveUpkeep() error {
+	upkeep := state.Upkeep{Snapshots: p.spec.Snapshots, Upgrades: p.spec.Upgrades, MaxGracePeriod: p.spec.MaxGracePeriod}
 	if !p.isServer() {
 		return upkeep.Save(p.Layout)
 	}
@@ -51,12 +52,14 @@ func KeepTheKey(l layout.Layout) string {
 	return "Keep a copy of " + l.RecoveryKey + " away from the servers: no snapshot can be restored without it."
 }
 
-// saveOnSchedule also makes up, once, for what was missed while the server was off.
+// saveOnSchedule needs nothing but etcd. It also makes up, once, for what was missed while the server was off.
 func (s *supervisor) saveOnSchedule() func(context.Context, *pass) error {
-	const againAfter = 5 * time.Minute
+	// A start gets the host to itself for that long.
+	const firstRetry, lastRetry, longestStart = 15 * time.Second, 5 * time.Minute, 30 * time.Second
 	var (
-		last, retry time.Time
-		outcome     error
+		started, againAfter = time.Now(), firstRetry
+		last, retry         time.Time
+		outcome             error
 	)
 	return func(ctx context.Context, p *pass) error {
 		shelf, now := backup.NewShelf(p.Layout, p.spec.Snapshots), time.Now()
@@ -73,7 +76,9 @@ func (s *supervisor) saveOnSchedule() func(context.Context, *pass) error {
 		if last.After(now) {
 			last = now
 		}
-		if _, phase := s.current(); phase != health.Running || now.Before(schedule.Next(last.Local())) && (outcome == nil || now.Before(retry)) {
+		if _, phase := s.current(); phase == health.Starting && now.Sub(started) < longestStart || now.Before(schedule.Next(last.Local())) && (outcome == nil || now.Before(retry)) {
+			return outcome
+		} else if !p.stored().Created || p.children.State(render.Etcd).PID == 0 {
 			return outcome
 		}
 		ctx, cancel := context.WithTimeout(ctx, time.Hour)
@@ -85,7 +90,9 @@ func (s *supervisor) saveOnSchedule() func(context.Context, *pass) error {
 		}
 		// Trying again for the bucket's sake alone would push the directory's older snapshots out.
 		if last, retry, outcome = now, now.Add(againAfter), err; len(saved) > 0 {
-			retry = schedule.Next(now)
+			retry, againAfter = schedule.Next(now), firstRetry
+		} else {
+			againAfter = min(2*againAfter, lastRetry)
 		}
 		return outcome
 	}
@@ -108,20 +115,21 @@ func (p *pass) quotaProblems(ctx context.Context) health.Problems {
 
 // defragment waits for its turn and for every member to be healthy, since this one answers nobody meanwhile.
 func (s *supervisor) defragment() func(context.Context, *pass, *registry.Contents) error {
-	var turn turns
+	turn := turns{code: "defragment-waiting", what: "defragment etcd"}
 	return func(ctx context.Context, p *pass, contents *registry.Contents) error {
 		ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
 		defer cancel()
 		member, view := p.clients.roster.Etcd, contents.View()
 		space, _ := member.Space(ctx)
 		if !space.WorthDefragmenting() || space.Refusing {
+			turn.done(p)
 			return nil
 		} else if err := host.NeedRoom(p.Layout.EtcdDataDir, space.Used, "that"); err != nil {
 			return err
 		}
 		s.defragmenting.Store(true)
 		defer s.defragmenting.Store(false)
-		if quorum := member.Survey(ctx, view.Servers); quorum.Healthy < quorum.Voters || !turn.take(ctx, p, view) {
+		if quorum := member.Survey(ctx, view.Servers); quorum.Healthy < quorum.Voters || !turn.take(ctx, p, false) {
 			return nil
 		}
 		p.logf("defragmenting etcd, which uses %d of its %d MiB", space.Used>>20, space.Size>>20)

@@ -26,8 +26,8 @@ func (p *pass) applyStacks(ctx context.Context, progress *supervise.Progress) er
 		if err := p.clients.stacks.Apply(ctx, p.Plan.Stacks[0]); err != nil {
 			return err
 		}
-		local, _, _ := p.reader().Read(source.Stacks) // they are in the config
-		_, err := p.publish(ctx, source.Stacks, local)
+		// Values cannot be half written once the config is loaded.
+		_, err := p.publish(ctx, source.Stacks, true)
 		return err
 	})); err != nil {
 		return err
@@ -66,9 +66,11 @@ func (p *pass) leadStacks(ctx context.Context, afterRound func()) {
 	running.Wait()
 }
 
+const codeOrphaned = "orphaned"
+
 // stackProblems are the cluster's, so every server shows them. None is an error: the node works without them.
 func (p *pass) stackProblems(ctx context.Context) (problems health.Problems) {
-	if !p.isServer() || !p.isDone("stacks") {
+	if !p.isServer() || !p.reached("stacks") {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, witnessTimeout)
@@ -79,6 +81,18 @@ func (p *pass) stackProblems(ctx context.Context) (problems health.Problems) {
 			problems = append(problems, health.Problem{
 				Code: "stack-failed", Severity: health.Warning, Fix: "correct it; it is tried again by itself",
 				Message: fmt.Sprintf("the stack %s has failed: %s", record.Name, strings.Join(record.Details, "\n")),
+			})
+		}
+		if record.State == stack.Orphaned {
+			problems = append(problems, health.Problem{
+				Code: codeOrphaned, Severity: health.Warning, Fix: "put it back; or delete it with `keelson stack remove " + record.Name + "`",
+				Message: fmt.Sprintf("%s is orphaned, and kept: %s", record.Name, strings.Join(record.Details, "\n")),
+			})
+		}
+		if len(record.Contested) > 0 {
+			problems = append(problems, health.Problem{
+				Code: "stack-contested", Severity: health.Warning, Fix: "see who does with `keelson kubectl get --show-managed-fields -o yaml`, and make the stack agree with it",
+				Message: fmt.Sprintf("something keeps changing %s, so the stack %s puts that back less and less often", strings.Join(record.Contested, ", "), record.Name),
 			})
 		}
 		if len(record.Unused) > 0 {

@@ -19,26 +19,56 @@ import (
 
 // status looks at every component now. Nothing in it is remembered from an earlier look.
 func (s *supervisor) status(ctx context.Context) health.Status {
-	p, phase := s.current()
+	s.mu.Lock()
+	p, phase, wanted := s.pass, s.phase, s.wanted
+	s.mu.Unlock()
 	if p == nil {
 		return s.statusOnEntering()
 	}
-	components := p.components()
 	status := health.Status{
 		Phase: phase, Node: p.record.NodeName, Role: string(s.Role), Address: p.record.Address.String(), Version: s.Build.Info.Version, PID: os.Getpid(),
-		Build: s.Build.Info.Build, Profile: p.spec.Profile, Steps: p.graph.Steps(), Components: make([]health.Component, len(components)),
+		Build: s.Build.Info.Build, Profile: p.spec.Profile, Steps: p.graph.Steps(), Dashboard: p.dashboard.Load(),
 	}
-	status.Dashboard = p.dashboard.Load()
-	var (
-		looks                    sync.WaitGroup
-		ofVIP, ofStacks, ofQuota health.Problems
-	)
+	finders := []func(context.Context) health.Problems{p.pressureProblems, p.vipProblems, p.stackProblems,
+		func(context.Context) health.Problems { return s.changeProblems(p, wanted, phase) }}
+	var looks sync.WaitGroup
 	if p.isServer() && (p.record.Created || p.isDone(render.Etcd)) {
 		looks.Go(func() { status.Etcd = new(p.clients.roster.Etcd.Survey(ctx, state.LoadView(p.Layout).Servers)) })
-		looks.Go(func() { ofQuota = p.quotaProblems(ctx) })
+		finders = append(finders, p.quotaProblems, p.clusterProblems)
 	}
-	looks.Go(func() { ofStacks = p.stackProblems(ctx) })
-	looks.Go(func() { ofVIP = p.vipProblems(ctx) })
+	found := make([]health.Problems, len(finders))
+	for i, find := range finders {
+		looks.Go(func() { found[i] = find(ctx) })
+	}
+	status.Components = p.lookAtComponents(ctx)
+	looks.Wait()
+
+	status.Problems = append(health.Problems{}, p.warnings...)
+	// A damaged database explains why this member has no quorum, and the advice for a lost quorum would be wrong.
+	if !s.stands(diagnose.CodeDamaged) {
+		status.Problems = append(status.Problems, quorumProblems(status.Etcd)...)
+	}
+	status.Problems = append(append(status.Problems, slices.Concat(found...)...), s.standingProblems()...)
+	_, now := s.current()
+	status.Healthy = phase == health.Running && now == health.Running && len(status.Problems.Only(health.Error)) == 0 &&
+		!slices.ContainsFunc(status.Components, func(c health.Component) bool { return !c.Healthy })
+	return status
+}
+
+func (s *supervisor) standingProblems() (problems health.Problems) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, code := range slices.Sorted(maps.Keys(s.standing)) {
+		problems = append(problems, s.standing[code])
+	}
+	return problems
+}
+
+// lookAtComponents looks at them all at once.
+func (p *pass) lookAtComponents(ctx context.Context) []health.Component {
+	components := p.components()
+	all := make([]health.Component, len(components))
+	var looks sync.WaitGroup
 	for i, c := range components {
 		looks.Go(func() {
 			found, err := c.look(ctx)
@@ -46,22 +76,21 @@ func (s *supervisor) status(ctx context.Context) health.Status {
 			if err != nil {
 				found.Detail = err.Error()
 			}
-			status.Components[i] = found
+			all[i] = found
 		})
 	}
 	looks.Wait()
-	blame(components, status.Components)
+	blame(components, all)
+	return all
+}
 
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	status.Problems = append(append(health.Problems{}, p.warnings...), quorumProblems(status.Etcd)...)
-	status.Problems = append(status.Problems, slices.Concat(ofQuota, ofVIP, ofStacks)...)
-	for _, code := range slices.Sorted(maps.Keys(s.standing)) {
-		status.Problems = append(status.Problems, s.standing[code])
+// clusterProblems are those that the registry shows.
+func (p *pass) clusterProblems(ctx context.Context) health.Problems {
+	contents := p.contents(ctx)
+	if contents == nil || !p.reached(membershipStep) {
+		return nil
 	}
-	status.Healthy = phase == health.Running && s.phase == health.Running && len(status.Problems.Only(health.Error)) == 0 &&
-		!slices.ContainsFunc(status.Components, func(c health.Component) bool { return !c.Healthy })
-	return status
+	return append(restoreProblems(contents), orphanedKeys(contents.View())...)
 }
 
 func (s *supervisor) statusOnEntering() health.Status {

@@ -20,6 +20,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/stack/coredns"
 	"keelson.dev/keelson/pkg/internal/state"
 	"keelson.dev/keelson/pkg/internal/supervise"
+	"keelson.dev/keelson/pkg/internal/teardown"
 )
 
 // The steps that need the API server.
@@ -44,7 +45,12 @@ func (p *pass) register(ctx context.Context, progress *supervise.Progress) error
 	}
 	labelled := applycorev1.Node(p.record.NodeName).WithLabels(p.Plan.NodeLabels)
 	return progress.Await(ctx, "the node's labels and taints to be set", bounded(func(ctx context.Context) error {
-		if _, err := p.clients.api.CoreV1().Nodes().Apply(ctx, labelled, metav1.ApplyOptions{FieldManager: stack.FieldManager, Force: true}); err != nil {
+		node, err := p.clients.api.CoreV1().Nodes().Apply(ctx, labelled, metav1.ApplyOptions{FieldManager: stack.FieldManager, Force: true})
+		// Not in a reload, which may come while the node is being drained.
+		if err == nil && !p.earlier["registration"] {
+			err = teardown.Undrain(ctx, p.clients.api, node)
+		}
+		if err != nil {
 			return err
 		}
 		return p.keepTaints(ctx)

@@ -120,7 +120,7 @@ func (p *pass) startLearner(ctx context.Context, peers string) error {
 	return p.runEtcd(ctx, spec)
 }
 
-// takePlace tells the cluster of this server, its cluster-wide keys and its chosen tokens.
+// takePlace tells the cluster of this server and its chosen tokens. A change of its cluster-wide keys waits for its trial.
 func (p *pass) takePlace(ctx context.Context, progress *supervise.Progress) error {
 	chosen, err := p.chosenTokens(p.input.Secrets.CA())
 	if err != nil {
@@ -134,12 +134,19 @@ func (p *pass) takePlace(ctx context.Context, progress *supervise.Progress) erro
 		_, err = p.clients.roster.Registry.Update(ctx, func(c *registry.Contents) error {
 			own := registry.Node{
 				Name: p.record.NodeName, Role: cluster.Server, KeyID: p.key.ID, Addresses: p.record.Addresses(), Joined: time.Now().UTC(),
-				Member: member, SANs: p.spec.TLSSANs, Declared: p.Config.Declared(),
+				Member: member, SANs: p.spec.TLSSANs,
 			}
-			if err := p.reopen(c, own); err != nil {
+			if err := p.reopen(ctx, c, own); err != nil {
 				return err
 			}
-			return c.Register(own, chosen)
+			if err := c.Register(own, chosen); err != nil {
+				return err
+			} else if len(p.change.keys) == 0 {
+				return c.Declare(own.Name, p.Config.Declaration())
+			} else if err := c.CheckDeclaration(own.Name, p.Config.Declaration()); err != nil {
+				return supervise.GiveUp(err)
+			}
+			return nil
 		})
 		return err
 	})); err != nil {

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"keelson.dev/keelson/pkg/internal/confine"
 	"keelson.dev/keelson/pkg/internal/durable"
+	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/image"
 	"keelson.dev/keelson/pkg/internal/launcher"
 	"keelson.dev/keelson/pkg/internal/render"
@@ -25,6 +27,11 @@ func (p *pass) saveIdentity(context.Context, *supervise.Progress) error {
 	if err := state.SaveIdentity(p.Layout, &p.recorded, p.key); err != nil || !p.isServer() {
 		return err
 	}
+	if !p.recorded.Created && !p.recorded.Joins() {
+		if err := state.NoteNewCluster(p.Layout); err != nil {
+			return err
+		}
+	}
 	return state.SaveSecrets(p.Layout, p.input.Secrets)
 }
 
@@ -37,7 +44,7 @@ func (p *pass) installPrograms(context.Context, *supervise.Progress) error {
 			p.logf("warning: the supervisor shares no memory with the components: %v", err)
 		}
 	})
-	if held := p.origin.Held; held != "" {
+	if held := p.origin.Held; held != "" && p.origin.Committing != launcher.WithEtcd {
 		if err := launcher.Mend(p.Layout, held); err != nil {
 			return fmt.Errorf("the build %s, which runs etcd and the kubelet until `keelson upgrade commit`, cannot be used: %w", held, err)
 		}
@@ -60,13 +67,39 @@ func (p *pass) installPrograms(context.Context, *supervise.Progress) error {
 }
 
 func (p *pass) writeFiles(ctx context.Context, _ *supervise.Progress) error {
+	if err := errors.Join(p.Target.RemoveAbsent(p.logf), p.guard.Expect(p.Plan.VIP), p.writeNeeded(ctx)); err != nil {
+		return err
+	}
+	if p.note(optionalFiles(), "", p.writeOptional()); !p.rotating {
+		return nil
+	}
+	return durable.Remove(p.Layout.RotateOrder)
+}
+
+// writeNeeded writes the files that the components read.
+func (p *prepared) writeNeeded(ctx context.Context) error {
 	if err := p.addEtcdUser(ctx); err != nil {
 		return err
 	}
-	if err := errors.Join(p.Target.RemoveAbsent(p.logf), p.guard.Expect(p.Plan.VIP), p.saveUpkeep(), p.Target.WriteFiles()); err != nil || !p.rotating {
-		return err
+	return errors.Join(p.saveUpkeep(), p.Target.WriteFiles())
+}
+
+func optionalFiles() health.Problem {
+	return health.Problem{Code: "optional-file", Severity: health.Warning}
+}
+
+// writeOptional writes what the node can do without, unless that has been done.
+func (p *pass) writeOptional() error {
+	errs := slices.Clone(p.Target.Skipped)
+	if !p.optionalWritten.Load() {
+		err := p.Target.WriteOptional()
+		p.optionalWritten.Store(err == nil)
+		errs = append(errs, err)
 	}
-	return durable.Remove(p.Layout.RotateOrder)
+	if err := errors.Join(errs...); err != nil {
+		return health.Problems{{Severity: health.Warning, Message: "the node runs without a file that it was to write: " + err.Error(), Fix: "correct it, and run `keelson reload`"}}
+	}
+	return nil
 }
 
 func (p *pass) label(ctx context.Context, _ *supervise.Progress) error {

@@ -26,6 +26,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/state"
 	"keelson.dev/keelson/pkg/internal/supervise"
+	"keelson.dev/keelson/pkg/internal/trial"
 	"keelson.dev/keelson/pkg/internal/upgrade"
 	"keelson.dev/keelson/pkg/internal/version"
 )
@@ -64,6 +65,7 @@ type Survey struct {
 	record state.Record
 	key    *pki.NodeKey
 	view   cluster.View
+	memory *trial.Memory
 	// spec is the config with the cluster's settings.
 	spec     v1.Spec
 	settings cluster.Settings
@@ -81,14 +83,19 @@ type Survey struct {
 	secrets func() (*pki.Secrets, error)
 }
 
-// NewSurvey looks at the host.
+// NewSurvey looks at the host, as a reload with this config would, or a start if no supervisor runs.
 func NewSurvey(build Build, role cluster.Role, loaded *config.Loaded) (*Survey, error) {
-	return newSurvey(build, role, loaded, nil)
+	l := layout.New(loaded.Spec.DataDir)
+	memory := trial.Open(l.LastGood)
+	if good, _ := memory.Recall(); good != nil {
+		loaded.Succeed(good.Config, Supervised(l))
+	}
+	return newSurvey(build, role, loaded, memory, nil)
 }
 
 // newSurvey takes the cluster's settings from a visit to it, if there is one, and else from the node's memory.
-func newSurvey(build Build, role cluster.Role, loaded *config.Loaded, visit *join.Visit) (*Survey, error) {
-	s := &Survey{Config: loaded, Layout: layout.New(loaded.Spec.DataDir), build: build}
+func newSurvey(build Build, role cluster.Role, loaded *config.Loaded, memory *trial.Memory, visit *join.Visit) (*Survey, error) {
+	s := &Survey{Config: loaded, Layout: layout.New(loaded.Spec.DataDir), build: build, memory: memory}
 	for _, warning := range loaded.Warnings {
 		s.Problems = append(s.Problems, health.Problem{Code: "config", Severity: health.Warning, Message: warning})
 	}
@@ -122,10 +129,18 @@ func newSurvey(build Build, role cluster.Role, loaded *config.Loaded, visit *joi
 	}
 	problems = append(problems, s.checkTokens(secrets)...)
 	s.Problems = slices.Concat(s.Problems, problems, launcher.Problems(s.Layout), build.Warnings)
-	if s.origin = launcher.NoteFor(s.Layout, build.Info, role); s.origin.Held != "" {
+	if s.origin = launcher.NoteFor(s.Layout, build.Info, role); s.origin.CommitFailed != "" {
+		s.warn("commit-taken-back", "remove the cause, and run `keelson upgrade commit` again", "the upgrade's commit was taken back, because "+s.origin.CommitFailed)
+	}
+	if s.origin.Held != "" && s.origin.Committing == "" {
 		s.warn("upgrade-uncommitted", "once every server has this build, run `keelson upgrade commit`; or go back with `keelson rollback`",
 			"only the control plane runs "+upgrade.Describe(build.Info)+"; it and all else still work as "+upgrade.Describe(s.held()))
 	}
+	if s.view.Unconfirmed {
+		s.warn("restored-copy", "if it replaces the former cluster, and that one is gone, run `keelson snapshot confirm`",
+			"this cluster was restored on a host that was no member, so it is a cluster of its own: it calls no former server, and announces no floating address")
+	}
+	s.keepSnapshotKeys()
 	s.checkProfile()
 	s.checkRegistries()
 	s.checkOptions()
@@ -201,7 +216,7 @@ func (s *Survey) render(sign func(request []byte) ([]byte, error)) (*Desired, er
 	}
 	r := s.record
 	d := &Desired{input: render.Input{
-		Config: s.spec, Registries: s.Config.Registries, Layout: s.Layout, Host: s.facts, Build: s.build.Info, Held: s.held(), Stacks: s.build.Stacks,
+		Config: s.spec, Registries: s.Config.Registries, Layout: s.Layout, Host: s.facts, Build: s.build.Info, Stacks: s.build.Stacks,
 		Profiles: s.build.Profiles, Shared: s.shared, View: s.view, Key: s.key, CA: pki.PEM(issuer.CA()), Secrets: secrets, VIPBlocked: s.vipBlocked,
 		Payload: s.build.payloadFile, OIDCCA: s.oidcCA,
 		Node: render.Node{
@@ -209,6 +224,12 @@ func (s *Survey) render(sign func(request []byte) ([]byte, error)) (*Desired, er
 			PodSubnet: r.PodSubnet, Joins: r.Joins(), EtcdPeers: r.Join.EtcdPeers,
 		},
 	}}
+	switch s.origin.Committing {
+	case "":
+		d.input.Held = s.held()
+	case launcher.AllButEtcd:
+		d.input.HeldEtcd = s.origin.Held
+	}
 	if d.Plan, err = d.input.Plan(); err != nil {
 		return nil, err
 	}

@@ -36,7 +36,7 @@ func (p *pass) keepTaints(ctx context.Context) error {
 	}
 	p.note(health.Problem{
 		Code: "taints", Severity: health.Warning,
-		Fix: "run `keelson kubectl taint node " + node.Name + " --overwrite " + strings.Join(changes, " ") + "` on a server, and send this supervisor SIGHUP",
+		Fix: "run `keelson kubectl taint node " + node.Name + " --overwrite " + strings.Join(changes, " ") + "` on a server, and then `keelson reload` here",
 	}, "the Node's taints are not those of the config", pending)
 	if pending != nil || len(changes) == 0 && was == now {
 		return nil

@@ -2,35 +2,79 @@ package node
 
 import (
 	"context"
+	"errors"
+	"net/netip"
 	"time"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/etcd"
+	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/registry"
+	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/state"
+	"keelson.dev/keelson/pkg/internal/trial"
 )
 
-// turns lets servers follow a change of the cluster's settings one by one, since that may restart etcd and the API server.
+// turns lets servers restart one by one, and only while the cluster can do without one.
 type turns struct {
+	// code and what are those of the warning while the server waits.
+	code, what string
+
 	holder string
 	since  time.Time
 }
 
-// take reports whether it is this server's turn. A server that keeps the turn too long, or is gone, loses it.
-func (t *turns) take(ctx context.Context, p *pass, view cluster.View) bool {
-	const longest = 90 * time.Second
-	own := p.record.NodeName
-	if !p.isServer() || len(view.Servers) < 2 || !p.isDone(membershipStep) {
+// take reports whether it is this server's turn.
+func (t *turns) take(ctx context.Context, p *pass, urgent bool) bool {
+	own, view := p.record.NodeName, state.LoadView(p.Layout)
+	if !p.isServer() || len(view.Servers) < 2 || !p.reached(membershipStep) {
 		return true
+	}
+	contents := p.contents(ctx)
+	if contents != nil {
+		view = contents.View()
 	}
 	if view.Turn != t.holder {
 		t.holder, t.since = view.Turn, time.Now()
 	}
-	if view.Turn != "" && view.Turn != own && time.Since(t.since) < longest {
-		return false
+	wish := p.lookAtServers(ctx, view)
+	if _, known := view.Find(view.Turn); known && view.Turn != own {
+		wish.Holder, wish.HeldFor = view.Turn, time.Since(t.since)
 	}
-	// Without etcd there is nobody to take turns with.
-	now, err := passTurn(ctx, p, view.Turn, own)
-	*t = turns{}
-	return err != nil || now == own
+	wish.Urgent = wish.Urgent || urgent
+	why := wish.WaitsFor()
+	if why == "" {
+		if now, err := passTurn(ctx, p, view.Turn, own); err == nil && now == own || wish.Urgent {
+			t.done(p)
+			return true
+		}
+	} else if len(wish.Unwell) > 0 && wish.Holder == "" || wish.HeldFor > time.Minute {
+		p.note(health.Problem{Code: t.code, Severity: health.Warning, Fix: "bring that server back; or, if it is gone for good, run `keelson node remove` for it"},
+			"this server waits to "+t.what, errors.New(why))
+	}
+	return false
+}
+
+// done ends the warning.
+func (t *turns) done(p *pass) { p.note(health.Problem{Code: t.code}, "", nil) }
+
+// lookAtServers says how the cluster would be without this server.
+func (p *pass) lookAtServers(ctx context.Context, view cluster.View) (wish trial.Restart) {
+	quorum, working := p.clients.roster.Etcd.Survey(ctx, view.Servers), 0
+	for _, member := range quorum.Members {
+		address, _ := netip.ParseAddr(member.Address)
+		switch {
+		case member.Role == health.Learner:
+		case member.Name == p.record.NodeName:
+			wish.Urgent = !member.Healthy && p.children.State(render.Etcd).Unstable
+		case member.Healthy && p.clients.roster.Serves(ctx, address):
+			working++
+		default:
+			wish.Unwell = append(wish.Unwell, member.Name)
+		}
+	}
+	wish.Spare = working >= etcd.Majority(quorum.Voters)
+	return wish
 }
 
 // passTurn changes the turn unless another server has, and returns whose it is.

@@ -20,7 +20,6 @@ import (
 	"keelson.dev/keelson/pkg/internal/payload"
 	"keelson.dev/keelson/pkg/internal/registry"
 	"keelson.dev/keelson/pkg/internal/state"
-	"keelson.dev/keelson/pkg/internal/supervise"
 	"keelson.dev/keelson/pkg/internal/upgrade"
 	"keelson.dev/keelson/pkg/internal/version"
 )
@@ -46,6 +45,22 @@ func SaveBeforeUpgrade(ctx context.Context, l layout.Layout, logf func(format st
 		logf("warning: %v", err)
 	}
 	return nil
+}
+
+// CommitUpgrade has a server's next start take the second step of a minor upgrade, on trial.
+func CommitUpgrade(ctx context.Context, l layout.Layout, here upgrade.Node, terms launcher.Terms, logf func(format string, args ...any)) error {
+	if err := here.CheckCommit(); err != nil {
+		return err
+	} else if !terms.NoSnapshot {
+		if err := SaveBeforeUpgrade(ctx, l, logf); err != nil {
+			return fmt.Errorf("%w. Nothing was changed; `keelson upgrade commit --no-snapshot` on this server goes on without one", err)
+		}
+	}
+	if err := launcher.Mend(l, here.Base.Build); err != nil {
+		logf("warning: the commit cannot be taken back, since the earlier build is damaged: %v", err)
+		return launcher.Release(l)
+	}
+	return launcher.BeginCommit(l, terms.Order)
 }
 
 // prepareTrial is the committed build's last word, however the candidate has come to the node.
@@ -76,34 +91,6 @@ func (s *supervisor) handOver(node *prepared) error {
 	return upgrade.Here(l).Check(s.Build.Info)
 }
 
-// holdSteady ends a trial: a build whose components come up and then fall over is none to keep.
-func (p *pass) holdSteady(ctx context.Context, progress *supervise.Progress) error {
-	const steadyFor = 5 * time.Second
-	var (
-		was   []health.Component
-		since time.Time
-	)
-	return progress.Await(ctx, "the new build to stay healthy", func(ctx context.Context) error {
-		pause(ctx, time.Second)
-		var now []health.Component
-		for _, c := range p.components() {
-			found, err := c.look(ctx)
-			if err != nil {
-				was = nil
-				return fmt.Errorf("%s: %w", c.name, err)
-			}
-			now = append(now, found)
-		}
-		if !slices.Equal(now, was) {
-			was, since = now, time.Now()
-		}
-		if time.Since(since) < steadyFor {
-			return errors.New("it has been so for only a moment")
-		}
-		return nil
-	})
-}
-
 // attend tells the cluster what the node runs, and carries out what an upgrade of the cluster asks of it.
 func (s *supervisor) attend() func(context.Context, *pass) error {
 	var (
@@ -111,15 +98,17 @@ func (s *supervisor) attend() func(context.Context, *pass) error {
 		toldIn       int64
 	)
 	return func(ctx context.Context, p *pass) error {
-		if _, phase := s.current(); phase != health.Running {
+		if _, phase := s.current(); phase != health.Running || p.origin.Committing != "" {
 			return nil
 		}
-		report.Runs = upgrade.BuildOf(p.input.Build, p.input.Held)
+		report.Runs = upgrade.BuildOf(p.input.Build, p.held())
 		fail := func(order, why string) { report.Failed, report.Failure = order, fmt.Sprintf("%.1000s", why) }
 		if trial := launcher.Latest(p.Layout); trial.Pending() {
 			return nil
 		} else if report.Failed == "" && trial.Order != "" {
 			fail(trial.Order, trial.Rejected)
+		} else if report.Failed == "" && p.origin.CommitOrder != "" {
+			fail(p.origin.CommitOrder, p.origin.CommitFailed)
 		}
 		view := state.LoadView(p.Layout)
 		if report == told && view.Epoch == toldIn && !view.Upgrading {
@@ -160,12 +149,7 @@ func (p *pass) obey(ctx context.Context, order registry.Order) error {
 	l := p.Layout
 	if order.Commit {
 		p.logf("committing the upgrade to %s, as the cluster asks", order.Build.Version)
-		if err := upgrade.Here(l).CheckCommit(); err != nil {
-			return err
-		} else if err := SaveBeforeUpgrade(ctx, l, p.logf); err != nil {
-			return err
-		}
-		return launcher.Release(l)
+		return CommitUpgrade(ctx, l, upgrade.Here(l), launcher.Terms{Order: order.ID}, p.logf)
 	} else if !payload.IsID(order.Build.ID) || order.SHA256 == "" {
 		return errors.New("the order names no build")
 	}

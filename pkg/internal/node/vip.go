@@ -22,7 +22,7 @@ import (
 
 // checkVIP warns of what stands in kube-vip's way, and reports whether this server must do without it.
 func (s *Survey) checkVIP() (blocked bool) {
-	const thenReload = ", and send the supervisor SIGHUP"
+	const thenReload = ", and run `keelson reload`"
 	config, in := s.spec.VIP, s.choices()
 	switch {
 	case !s.isServer() || s.outside:
@@ -36,6 +36,8 @@ func (s *Survey) checkVIP() (blocked bool) {
 		s.warn("vip-disabled", "take kube-vip out of disable; or unset vip, and name an address that something else announces in tlsSANs",
 			"vip is set, and the stack kube-vip is disabled or not in this build, so Keelson announces no floating address")
 		return false
+	case s.view.Unconfirmed:
+		return true // the former cluster may still announce them; the warning restored-copy says so
 	}
 	if config.Interface != "" {
 		if link, err := net.InterfaceByName(config.Interface); err != nil {
@@ -99,7 +101,7 @@ func allocate() func(context.Context, *pass) error {
 		return allocator.Sync(ctx, p.clients.api, p.spec.VIP.Address, p.spec.VIP.Pool)
 	})
 	return func(ctx context.Context, p *pass) error {
-		if len(p.spec.VIP.Pool) == 0 || !p.input.ClusterHasVIP() {
+		if len(p.spec.VIP.Pool) == 0 || !p.input.ClusterHasVIP() || p.view.Unconfirmed {
 			return nil
 		}
 		return run(ctx, p)

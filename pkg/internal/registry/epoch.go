@@ -8,10 +8,15 @@ import (
 	"keelson.dev/keelson/pkg/internal/cluster"
 )
 
-// Reopen makes the contents of a snapshot those of a cluster whose etcd has one member, the server own. removed lists the
-// keys of nodes that are known to have been removed since.
-func (c *Contents) Reopen(epoch int64, own Node, removed []string, now time.Time) {
-	c.Epoch, c.Turn, c.Rollout = epoch, "", Rollout{}
+// Reopen makes the contents of a snapshot those of a cluster whose etcd has one member, the server own. view is what that
+// server was given with the restore: the cluster's lineage, and the keys of nodes that are known to have been removed since.
+func (c *Contents) Reopen(epoch int64, own Node, view cluster.View, now time.Time) {
+	foreign := c.Lineage.Branch != view.Branch
+	c.Epoch, c.Turn, c.Rollout, c.Halt = epoch, "", Rollout{}, cluster.Halt{}
+	c.Lineage = Lineage{Lineage: view.Lineage, FormerAddresses: foreign || c.Lineage.FormerAddresses}
+	if c.Lineage.History = slices.Clone(view.History); len(view.History) > 0 {
+		c.Lineage.History[len(view.History)-1].Started = now
+	}
 	for id, tombstone := range c.Tombstones {
 		// Finishing it would delete the Node of that name.
 		tombstone.Node.Member, tombstone.Finished = 0, tombstone.Finished || tombstone.Node.Name == own.Name
@@ -19,25 +24,54 @@ func (c *Contents) Reopen(epoch int64, own Node, removed []string, now time.Time
 	}
 	for name, node := range c.Nodes {
 		node.Member, node.Away = 0, node.Role == cluster.Server
+		node.Former = node.Away && (foreign || node.Former)
 		c.Nodes[name] = node
-		if node.KeyID != own.KeyID && (name == own.Name || shares(node.Addresses, own.Addresses) || slices.Contains(removed, node.KeyID)) {
+		if node.KeyID != own.KeyID && (name == own.Name || shares(node.Addresses, own.Addresses) || slices.Contains(view.Tombstones, node.KeyID)) {
 			delete(c.Nodes, name)
 			c.Tombstones[node.KeyID] = Tombstone{Node: node, Removed: now, Finished: name == own.Name}
 		}
 	}
-	for _, id := range removed {
+	for _, id := range view.Tombstones {
 		if _, known := c.Tombstones[id]; !known {
 			c.Tombstones[id] = Tombstone{Node: Node{KeyID: id}, Removed: now, Finished: true}
 		}
 	}
 }
 
-// Away names the servers that have not come back since a restore.
-func (c *Contents) Away() (names []string) {
+// Lineage is the cluster's, with what is left to do after a restore.
+type Lineage struct {
+	cluster.Lineage
+	// FormerAddresses is set while the Nodes still have the addresses that they had in the cluster which the snapshot came from.
+	FormerAddresses bool `json:"formerAddresses,omitempty"`
+}
+
+// RecordRestore is the quorum's word that a member has ordered a restore. Of several, the highest stands.
+func (c *Contents) RecordRestore(restore cluster.Restore) error {
+	switch pending := c.Lineage.Pending; {
+	case c.Epoch != restore.Parent:
+		return Refuse("restored-meanwhile", "see `keelson status`", "the cluster has just been restored on another server")
+	case pending.Epoch > restore.Epoch:
+		return Refuse("restore-pending", "this server follows that one; `keelson repair cancel` calls it off", "a restore has just been ordered on %s", pending.Server)
+	}
+	restore.Peers = nil
+	c.Lineage.Pending = restore
+	return nil
+}
+
+// SetAway says whether a server is without the cluster's data. No node is sent to one that is.
+func (c *Contents) SetAway(name string, away bool) {
+	if node, known := c.Nodes[name]; known && node.Role == cluster.Server {
+		node.Away = away
+		c.Nodes[name] = node
+	}
+}
+
+// Former lists the servers of the cluster that the snapshot came from.
+func (c *Contents) Former() (servers []cluster.Peer) {
 	for _, name := range slices.Sorted(maps.Keys(c.Nodes)) {
-		if c.Nodes[name].Away {
-			names = append(names, name)
+		if node := c.Nodes[name]; node.Former {
+			servers = append(servers, cluster.Peer{Name: name, Address: node.Addresses[0]})
 		}
 	}
-	return names
+	return servers
 }

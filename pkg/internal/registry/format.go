@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"strings"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
@@ -24,6 +25,8 @@ const (
 	signInKind    = "sign-ins"
 
 	epochKind   = "epochs"
+	lineageKind = "lineages"
+	haltKind    = "halts"
 	rolloutKind = "rollouts"
 	// only is the name of the entry in a kind that has one.
 	only = "main"
@@ -50,6 +53,12 @@ func encode(c *Contents) map[string][]byte {
 	}
 	if c.Epoch != 0 {
 		encodeKind(values, epochKind, map[string]int64{only: c.Epoch})
+	}
+	if !reflect.ValueOf(c.Lineage).IsZero() {
+		encodeKind(values, lineageKind, map[string]Lineage{only: c.Lineage})
+	}
+	if c.Halt.Server != "" {
+		encodeKind(values, haltKind, map[string]cluster.Halt{only: c.Halt})
 	}
 	if c.Rollout.Phase != "" {
 		encodeKind(values, rolloutKind, map[string]Rollout{only: c.Rollout})
@@ -87,12 +96,15 @@ func decode(values map[string][]byte) (*Contents, error) {
 		Secrets: map[string]Shared{}, SignIns: map[string]SignIn{},
 	}
 	keyrings, turns, epochs, rollouts := map[string]Shared{}, map[string]string{}, map[string]int64{}, map[string]Rollout{}
+	lineages, halts := map[string]Lineage{}, map[string]cluster.Halt{}
 	err := errors.Join(
+		decodeKind(values, lineageKind, lineages), decodeKind(values, haltKind, halts),
 		decodeKind(values, secretKind, c.Secrets), decodeKind(values, keyringKind, keyrings), decodeKind(values, turnKind, turns),
 		decodeKind(values, epochKind, epochs), decodeKind(values, rolloutKind, rollouts), decodeKind(values, signInKind, c.SignIns),
 		decodeKind(values, settingKind, c.Settings), decodeKind(values, nodeKind, c.Nodes),
 		decodeKind(values, tombstoneKind, c.Tombstones), decodeKind(values, tokenKind, c.Tokens))
 	c.Keyring, c.Turn, c.Epoch, c.Rollout = keyrings[only], turns[only], epochs[only], rollouts[only]
+	c.Lineage, c.Halt = lineages[only], halts[only]
 	for name, node := range c.Nodes {
 		if len(node.Addresses) == 0 {
 			err = errors.Join(err, fmt.Errorf("the cluster's entry for the node %s has no address", name))

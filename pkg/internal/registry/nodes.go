@@ -34,14 +34,17 @@ type Node struct {
 
 	// Member is its id in etcd.
 	Member uint64 `json:"member,omitempty,string"`
-	// Away is set from a restore until it has come back.
+	// Away is set while it does not have the cluster's data: from a restore until it has followed that.
 	Away bool `json:"away,omitempty"`
+	// Former is set on one that is away because it is of the cluster that the snapshot came from. Nothing calls it.
+	Former bool `json:"former,omitempty"`
 	// Progress counts up while it is a learner that is alive and can be reached.
 	Progress int `json:"progress,omitempty"`
 	// SANs are the extra names in its certificates.
 	SANs []string `json:"sans,omitempty"`
-	// Declared and Tokens are the cluster-wide keys and the ids of the chosen tokens in its config.
+	// Declared and Missing are as in a cluster.Peer. Tokens are the ids of the chosen tokens in its config.
 	Declared cluster.Settings `json:"declared,omitempty"`
+	Missing  []string         `json:"missing,omitempty"`
 	Tokens   []string         `json:"tokens,omitempty"`
 }
 
@@ -176,7 +179,7 @@ func (c *Contents) checkAddresses(node Node, from netip.Addr, fixed cluster.Fixe
 	return nil
 }
 
-// Register records what a server says of itself, with its cluster-wide keys and its chosen tokens. A
+// Register records what a server says of itself, with its chosen tokens. A
 // server holds the CA's key, so there is nothing to check its claims for.
 func (c *Contents) Register(server Node, chosen []Token) error {
 	if _, removed := c.Tombstones[server.KeyID]; removed {
@@ -188,17 +191,8 @@ func (c *Contents) Register(server Node, chosen []Token) error {
 		return Refuse("name-taken", "restore this node's key, or run `keelson reset` here", "the cluster knows %s by another key", server.Name)
 	} else if known {
 		server.Joined, server.JoinedWith, server.Report = before.Joined, before.JoinedWith, before.Report
+		server.Declared, server.Missing = before.Declared, before.Missing
 	}
-	settings := c.View().Declare(server.Name, server.Declared)
-	for _, other := range c.Nodes {
-		if i := slices.IndexFunc(other.Addresses, func(a netip.Addr) bool { return floats(settings, a) && !floats(c.Settings, a) }); i >= 0 && other.Name != server.Name {
-			return Refuse("vip-taken", "give vip addresses that no host has", "vip has %s, which is the address of the node %s", other.Addresses[i], other.Name)
-		}
-	}
-	if !maps.Equal(c.Settings, settings) && len(c.View().Servers) > 1 {
-		c.Turn = server.Name // it has begun to restart already
-	}
-	c.Settings = settings
 	for _, t := range chosen {
 		// One that was revoked stays so, though a config still has it.
 		if old, exists := c.Tokens[t.ID]; exists {

@@ -39,7 +39,10 @@ type Contents struct {
 	// Turn names the server that is restarting for a change of settings, while the others wait.
 	Turn string
 	// Epoch is 0 until the cluster is restored.
-	Epoch int64
+	Epoch   int64
+	Lineage Lineage
+	// Halt is set when a change of the settings has broken a server.
+	Halt cluster.Halt
 	// Rollout is the latest upgrade of the whole cluster, if there has been one.
 	Rollout Rollout
 }
@@ -139,7 +142,10 @@ func (r *Registry) Update(ctx context.Context, change func(*Contents) error) (*C
 // View is what a server remembers of the contents.
 func (c *Contents) View() cluster.View {
 	view := cluster.View{Settings: c.Settings, Tombstones: slices.Sorted(maps.Keys(c.Tombstones)), Keyring: c.Keyring.Revision, Turn: c.Turn}
-	view.Epoch, view.Upgrading = c.Epoch, c.Rollout.Phase == Running
+	view.Epoch, view.Lineage, view.Upgrading = c.Epoch, c.Lineage.Lineage, c.Rollout.Phase == Running
+	if _, stays := c.Nodes[c.Halt.Server]; stays && maps.Equal(c.Halt.Settings, c.Settings) {
+		view.Halt = c.Halt
+	}
 	for _, name := range slices.Sorted(maps.Keys(c.Secrets)) {
 		if c.Secrets[name].Live {
 			view.Secrets = append(view.Secrets, name)
@@ -147,8 +153,14 @@ func (c *Contents) View() cluster.View {
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Nodes)) {
 		node := c.Nodes[name]
-		if view.Skew = view.Skew.With(node.Role, node.Runs); node.Role == cluster.Server {
-			view.Servers = append(view.Servers, cluster.Peer{Name: name, Address: node.Addresses[0], Declared: node.Declared})
+		if node.Former {
+			continue
+		}
+		peer := cluster.Peer{Name: name, Address: node.Addresses[0], Declared: node.Declared, Missing: node.Missing}
+		if view.Skew = view.Skew.With(node.Role, node.Runs); node.Away {
+			view.Away = append(view.Away, peer)
+		} else if node.Role == cluster.Server {
+			view.Servers = append(view.Servers, peer)
 		}
 	}
 	return view

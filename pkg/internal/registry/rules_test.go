@@ -160,14 +160,16 @@ func TestRegisterKeepsAServersSettingsAndTokens(t *testing.T) {
 	} {
 		server := node(step.server, 1)
 		server.Joined = noon().AddDate(0, 0, i)
+		declared := cluster.Declaration{Dropped: []string{"disable"}}
 		if step.disable != "" {
-			server.Declared = cluster.Settings{"disable": step.disable}
+			declared = cluster.Declaration{Set: cluster.Settings{"disable": step.disable}}
 		}
 		var chosen []Token
 		for id := range strings.FieldsSeq(step.tokens) {
 			chosen = append(chosen, Token{ID: id})
 		}
 		must(t, c.Register(server, chosen))
+		must(t, c.Declare(server.Name, declared))
 		if _, err := c.Revoke(step.revoke); (err == nil) != (step.revoke != "") {
 			t.Errorf("step %d: revoking gives %v", i, err)
 		}
@@ -185,7 +187,6 @@ func TestRegisterRefuses(t *testing.T) {
 	twin := node("s1", 9)
 	twin.KeyID = "new"
 	for want, server := range map[string]Node{"name-taken": twin, "being-removed for now": node("s5", 5), "removed": node("s6", 6)} {
-		server.Declared = cluster.Settings{"disable": "coredns"}
 		if c := sample(); code(c.Register(server, []Token{{ID: "x"}})) != want || !reflect.DeepEqual(c, sample()) {
 			t.Errorf("want %s and no change, got %+v", want, c)
 		}
@@ -194,9 +195,7 @@ func TestRegisterRefuses(t *testing.T) {
 
 func TestVIPCannotTakeANodesAddress(t *testing.T) {
 	for key, value := range map[string]string{"vip.address": "192.0.2.2", "vip.pool": "198.51.100.1,2001:db8::/126"} {
-		server := node("s1", 1)
-		server.Declared = cluster.Settings{key: value}
-		if c := sample(); code(c.Register(server, nil)) != "vip-taken" || !reflect.DeepEqual(c, sample()) {
+		if c := sample(); code(c.Declare("s1", cluster.Declaration{Set: cluster.Settings{key: value}})) != "vip-taken" || !reflect.DeepEqual(c, sample()) {
 			t.Errorf("%s %s was taken: %+v", key, value, c)
 		}
 	}
@@ -268,5 +267,22 @@ func TestSweep(t *testing.T) {
 		if got := fmt.Sprint(swept, len(c.Tokens), len(c.Tombstones)); got != step.want {
 			t.Errorf("after %s: got %s, want %s", step.age, got, step.want)
 		}
+	}
+}
+
+func TestOnlyAnOrphanedKeyCanBeRemoved(t *testing.T) {
+	c := sample()
+	must(t, c.Declare("s1", cluster.Declaration{Set: cluster.Settings{"profile": "cis"}}))
+	if c.RemoveOrphan("profile") == nil {
+		t.Error("a key that a config sets was removed")
+	}
+	must(t, c.Declare("s1", cluster.Declaration{}))
+	if c.Settings["profile"] != "cis" {
+		t.Error("an emptied config has changed the profile")
+	}
+	must(t, c.RemoveOrphan("profile"))
+	must(t, c.Declare("s1", cluster.Declaration{}))
+	if _, has := c.Settings["profile"]; has {
+		t.Errorf("after its removal: %v", c.Settings)
 	}
 }

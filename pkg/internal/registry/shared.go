@@ -32,7 +32,7 @@ func (s Shared) HeldBy(keyID string) Shared {
 func (c *Contents) Lacking(entry Shared) []string {
 	names := []string{}
 	for _, name := range slices.Sorted(maps.Keys(c.Nodes)) {
-		if node := c.Nodes[name]; node.Role == cluster.Server && !slices.Contains(entry.Holders, node.KeyID) {
+		if node := c.Nodes[name]; node.Role == cluster.Server && !node.Former && !slices.Contains(entry.Holders, node.KeyID) {
 			names = append(names, name)
 		}
 	}

@@ -44,7 +44,8 @@ func (in Input) Etcd() Process {
 		defaults["listen-metrics-urls"] = "http://" + netip.AddrPortFrom(in.Node.Address(), layout.EtcdMetricsPort).String()
 	}
 	return Process{
-		Name: Etcd, Path: in.program(Etcd), Env: in.envOf(in.Config.Etcd), User: in.etcdUser(), Args: defaults.with(in.Config.Etcd.ExtraArgs),
+		Name: Etcd, Path: filepath.Join(in.Layout.VersionDir(cmp.Or(in.HeldEtcd, in.Base().Build)), Etcd),
+		Env: in.envOf(in.Config.Etcd), User: in.etcdUser(), Args: defaults.with(in.Config.Etcd.ExtraArgs),
 		Inputs: []string{at("ca.crt"), at("server.crt"), at("server.key"), at("peer.crt"), at("peer.key")},
 	}
 }

@@ -67,7 +67,9 @@ type Input struct {
 	Build      version.Info
 	// Held is the earlier build that runs all but the control plane, until an upgrade is committed. Otherwise it is zero.
 	Held version.Info
-	Key  *pki.NodeKey
+	// HeldEtcd is the id of that build while it runs only etcd, which is the last to move in a commit.
+	HeldEtcd string
+	Key      *pki.NodeKey
 	// CA is the cluster's, in PEM.
 	CA []byte
 	// Secrets is nil on an agent.
@@ -135,6 +137,8 @@ type Plan struct {
 	VIP VIP
 	// Absent files are removed, if the node wrote them.
 	Absent []MarkedFile
+	// Optional lists the paths among all these that the node can do without.
+	Optional []string
 	// Exclusive directories hold nothing but what the plan has in them.
 	Exclusive []string
 }
@@ -252,6 +256,7 @@ func (in Input) Plan() (*Plan, error) {
 		Processes:    in.processes(),
 		NodeLabels:   in.nodeLabels(),
 		NodeTaints:   in.nodeTaints(),
+		Optional:     []string{in.Layout.ImagesDir, in.Layout.ManifestsDir, in.Config.Kubeconfig.Path},
 	}
 	in.addLabels(plan)
 	following, err := in.FilesOfView()
@@ -285,8 +290,8 @@ func (in Input) Plan() (*Plan, error) {
 		renderers = append(renderers, in.encryptionConfig, in.authorizerKubeconfig)
 		plan.Stacks = in.RenderStacks(in.Config.Stacks)
 		for _, stack := range plan.Stacks {
-			// The values that such a stack needs may be in another server's config.
-			if stack.Err != nil && !stack.Yields {
+			// The failure of any other shows as a warning. The values that it needs may be in another server's config.
+			if stack.Err != nil && (stack.Name == AccessStack || stack.Name == ProfileStack) {
 				errs = append(errs, fmt.Errorf("render the stack %s: %w", stack.Name, stack.Err))
 			}
 		}

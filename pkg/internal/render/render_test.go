@@ -233,10 +233,11 @@ func TestEveryKubeconfigIsKnownToReset(t *testing.T) {
 	}
 }
 
-func TestAFailingStackIsNamed(t *testing.T) {
+func TestAFailingStackFailsAlone(t *testing.T) {
 	in := rendertest.Server(t, "/")
 	in.Stacks = []render.NamedStack{{Name: "mine", Render: func(render.StackContext) (map[string][]byte, error) { return nil, errors.New("no") }}}
-	if _, err := in.Plan(); err == nil || err.Error() != "render the stack mine: no" {
+	plan, err := in.Plan()
+	if err != nil || !slices.ContainsFunc(plan.Stacks, func(s render.Stack) bool { return s.Name == "mine" && s.Err != nil }) {
 		t.Errorf("got %v", err)
 	}
 }

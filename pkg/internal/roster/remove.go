@@ -33,8 +33,10 @@ type Removal struct {
 	// DrainTimeout bounds the eviction of its pods, and is 0 if that is done. With Force, the removal goes on when that fails.
 	DrainTimeout time.Duration
 	Force        bool
-	// Confirm is asked once the removal is known to be possible, before anything changes.
-	Confirm func(registry.Node) error
+	// Strand lets it go on though the node has the only copy of a claim's data.
+	Strand bool
+	// Confirm is asked once the removal is known to be possible, before anything changes. It is given those claims.
+	Confirm func(node registry.Node, stranded []string) error
 	Logf    func(format string, args ...any)
 }
 
@@ -58,7 +60,14 @@ func (r *Roster) Remove(ctx context.Context, removal Removal) error {
 	if err != nil {
 		return err
 	}
-	if err := removal.Confirm(node); err != nil {
+	stranded, err := r.claimsOn(ctx, survivor, node.Name)
+	if err != nil && !removal.Strand {
+		return fmt.Errorf("look for claims whose data is on %s: %w; --force goes on without knowing", node.Name, err)
+	} else if len(stranded) > 0 && !removal.Strand {
+		return fmt.Errorf("%s has the only copy of the data of these claims: %s. Their pods can run nowhere else.\n"+
+			"Copy the data and delete the claims, or pass --force; the data stays on that host's disk. Nothing was changed", node.Name, strings.Join(stranded, ", "))
+	}
+	if err := removal.Confirm(node, stranded); err != nil {
 		return err
 	}
 	// Through a server that stays, since this one may be the one that goes.

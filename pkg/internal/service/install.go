@@ -3,7 +3,9 @@ package service
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -63,6 +65,18 @@ func (s Systemd) Install(ctx context.Context, l layout.Layout, role cluster.Role
 	}
 	// systemd does not sync the link, and a power cut must not disable the node.
 	return durable.SyncDir(wanted)
+}
+
+// Disable keeps the next boot from starting the node.
+func (s Systemd) Disable(ctx context.Context) error {
+	if status, err := s.status(ctx, Unit); err != nil || status.LoadState != "loaded" {
+		return err
+	} else if _, err := s.conn.DisableUnitFilesContext(ctx, []string{Unit}, false); err != nil {
+		return fmt.Errorf("disable %s: %w", Unit, err)
+	} else if err := durable.SyncDir(wanted); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
 }
 
 // Enabled reports whether the next boot starts the node.
@@ -129,12 +143,8 @@ func (s Systemd) Uninstall(ctx context.Context) error {
 		}
 		_ = s.conn.ResetFailedUnitContext(ctx, unit) // it need not be loaded
 	}
-	if status, err := s.status(ctx, Unit); err != nil {
+	if err := s.Disable(ctx); err != nil {
 		return err
-	} else if status.LoadState == "loaded" {
-		if _, err := s.conn.DisableUnitFilesContext(ctx, []string{Unit}, false); err != nil {
-			return fmt.Errorf("disable %s: %w", Unit, err)
-		}
 	}
 	for _, unit := range units() {
 		if have, _ := os.ReadFile(filepath.Join(LocalUnits, unit)); isOurs(have) {

@@ -2,9 +2,12 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
+	"time"
 
 	"github.com/coreos/go-systemd/v22/dbus"
 
@@ -72,4 +75,17 @@ func (s Systemd) Ending(ctx context.Context) (bool, error) {
 	}
 	status, err := s.status(ctx, Unit)
 	return status.JobType == "stop", err
+}
+
+// StopTimeout is the least time that one of the units gives a stop, or 0 if there is no limit.
+func (s Systemd) StopTimeout(ctx context.Context) (least time.Duration) {
+	for _, unit := range units() {
+		if property, err := s.conn.GetServicePropertyContext(ctx, unit, "TimeoutStopUSec"); err == nil {
+			if micros, _ := property.Value.Value().(uint64); micros > 0 && micros < math.MaxInt64/1000 {
+				limit := time.Duration(micros) * time.Microsecond
+				least = min(cmp.Or(least, limit), limit)
+			}
+		}
+	}
+	return least
 }

@@ -85,7 +85,11 @@ func (s Server) mint(ctx context.Context, p profile.Profile) (*registry.Contents
 		if _, exists := contents.Secrets[secret.Name]; exists {
 			continue
 		}
-		content, err := profile.Mint(p, secret)
+		// After a restore of an older snapshot, the server may have a secret that the cluster has forgotten.
+		content := state.LoadShared(s.Layout, []string{secret.Name})[secret.Name]
+		if content == nil {
+			content, err = profile.Mint(p, secret)
+		}
 		if err == nil {
 			content, err = s.Secrets.Seal(sealedAs(secret.Name), content)
 		}
@@ -104,6 +108,21 @@ func (s Server) mint(ctx context.Context, p profile.Profile) (*registry.Contents
 		c.Secrets = all
 		return nil
 	})
+}
+
+// KeepInUse gives a restored registry those of the server's secrets that were in use and are newer than the snapshot.
+func (s Server) KeepInUse(c *registry.Contents, inUse []string) error {
+	for name, content := range state.LoadShared(s.Layout, inUse) {
+		if c.Secrets[name].Live {
+			continue
+		}
+		sealed, err := s.Secrets.Seal(sealedAs(name), content)
+		if err != nil {
+			return err
+		}
+		c.Secrets[name] = registry.Shared{Sealed: sealed, Holders: []string{s.KeyID}, Live: true}
+	}
+	return nil
 }
 
 // Open returns every secret in the registry, for a server that joins.

@@ -190,3 +190,17 @@ func TestProvidersThatNobodyLoadsCanBeTakenBack(t *testing.T) {
 		}
 	}
 }
+
+func TestASecretThatTheClusterHasForgottenIsNotMadeAgain(t *testing.T) {
+	secrets, err := pki.NewSecrets(time.Now())
+	must(t, err)
+	servers, _ := newServers(t, secrets)
+	_, err = state.SaveShared(servers[0].Layout, "x", []byte("in use"))
+	must(t, err)
+	for _, s := range servers {
+		_, _, err := s.Exchange(t.Context(), profile.Profile{SharedSecrets: []profile.Secret{{Name: "x", Mint: func() ([]byte, error) { return []byte("new"), nil }}}})
+		if got := state.LoadShared(s.Layout, []string{"x"})["x"]; err != nil || string(got) != "in use" {
+			t.Errorf("%s has %q, %v", s.KeyID, got, err)
+		}
+	}
+}

@@ -117,6 +117,7 @@ func (c *Cluster) targets(unit Unit, objects []manifest.Object) []target {
 // sendable is the object in the form in which a key that is taken out of it is taken out of the cluster's too.
 func (t target) sendable() *unstructured.Unstructured {
 	object := t.DeepCopy()
+	manifest.DropGathered(object)
 	// Only a Secret's stringData needs it, and it would drop a misspelt field that the server is to refuse.
 	if _, has := object.Object["stringData"]; has && t.ref.groupKind() == (schema.GroupKind{Kind: "Secret"}) {
 		normal := object.DeepCopy()
@@ -129,9 +130,53 @@ func (t target) sendable() *unstructured.Unstructured {
 	return object
 }
 
+// sending is how a target is to be applied.
+type sending struct {
+	// object is nil if the target has run, and is to stay away.
+	object *unstructured.Unstructured
+	// keepAdditions spares what kubectl has added. replace deletes an object that cannot be changed, and makes it again.
+	keepAdditions, replace bool
+	// note is what there is to remember once it is applied.
+	note Note
+}
+
+// prepare works out how to apply a target that may have been applied before, as before if that is known.
+func (c *Cluster) prepare(ctx context.Context, t target, before *unstructured.Unstructured, note Note, ofChart bool) (sending, error) {
+	if t.err != nil {
+		return sending{}, t.err
+	}
+	live := new(unstructured.Unstructured)
+	live.SetGroupVersionKind(t.GroupVersionKind())
+	if err := c.client.Get(ctx, client.ObjectKeyFromObject(t.Unstructured), live); apierrors.IsNotFound(err) {
+		live = nil
+	} else if err != nil {
+		return sending{}, err
+	}
+	return plan(t, live, before, note, ofChart), nil
+}
+
+// plan is the decision of prepare. live is nil if the object is not there.
+func plan(t target, live, before *unstructured.Unstructured, note Note, ofChart bool) sending {
+	how, once := sending{object: t.sendable(), note: Note{Ref: t.ref}}, runsOnce(t.Unstructured)
+	if once {
+		how.note.Ran = digestOf(t.Object.Object["spec"])
+	}
+	if once && (live == nil || live.GetDeletionTimestamp() != nil) && hasRun(t.Unstructured, note, ofChart) {
+		how.object, how.note.Ended, how.note.Failure = nil, note.Ended, note.Failure
+	} else if live != nil {
+		how.note.Yielded, how.keepAdditions = yield(how.object, live, before, note.Yielded)
+		if ended, failure := endOf(live); once && ended && note.Ran != "" && note.Ran != how.note.Ran {
+			how.replace = true
+		} else if once {
+			how.note.Ended, how.note.Failure = ended, failure
+		}
+	}
+	return how
+}
+
 // apply reports whether it changed anything. What kubectl has changed or added is undone, but for its commands
 // scale, label, annotate and rollout, where those touch nothing that the object sets.
-func (c *Cluster) apply(ctx context.Context, t target) (ssa.Action, error) {
+func (c *Cluster) apply(ctx context.Context, t target, how sending) (ssa.Action, error) {
 	if t.err != nil {
 		return "", t.err
 	}
@@ -141,14 +186,15 @@ func (c *Cluster) apply(ctx context.Context, t target) (ssa.Action, error) {
 	}
 	options := ssa.ApplyOptions{Cleanup: ssa.ApplyCleanupOptions{FieldManagers: byHand}}
 	// One line that labels a Namespace must not take away all that others have set on it.
-	if manifest.HoldsData(t.ref.groupKind()) || t.ref.Kind == "Node" || t.ref.Kind == "ServiceAccount" {
+	if manifest.HoldsData(t.ref.groupKind()) || t.ref.Kind == "Node" || t.ref.Kind == "ServiceAccount" || how.keepAdditions {
 		options = ssa.ApplyOptions{}
 	}
-	change, err := c.manager.Apply(ctx, t.sendable(), options)
+	options.Force = how.replace
+	change, err := c.manager.Apply(ctx, how.object, options)
 	// Most of a class cannot change, and no volume depends on it.
 	if t.ref.Kind == "StorageClass" && apierrors.IsInvalid(err) && (strings.Contains(err.Error(), "are forbidden") || strings.Contains(err.Error(), "immutable")) {
 		options.Force = true
-		change, err = c.manager.Apply(ctx, t.sendable(), options)
+		change, err = c.manager.Apply(ctx, how.object, options)
 	}
 	if err != nil {
 		return "", err
@@ -183,12 +229,18 @@ func (c *Cluster) vacant(ctx context.Context, unit string, targets []target, own
 	return nil
 }
 
-// look returns an object's version, and says what it still waits for or why it has failed.
-func (c *Cluster) look(ctx context.Context, t target) (version, waiting string, err error) {
+// look returns an object's version, and says what it still waits for or why it has failed. It notes the end of a Job.
+func (c *Cluster) look(ctx context.Context, t target, note *Note) (version, waiting string, err error) {
 	live := new(unstructured.Unstructured)
 	live.SetGroupVersionKind(t.GroupVersionKind())
 	if err := c.client.Get(ctx, client.ObjectKeyFromObject(t.Unstructured), live); err != nil {
+		if apierrors.IsNotFound(err) && hasRun(t.Unstructured, *note, false) {
+			return "", "", nil
+		}
 		return "", "", err
+	}
+	if note.Ran != "" {
+		note.Ended, note.Failure = endOf(live)
 	}
 	switch result, unreadable := status.Compute(live); {
 	case unreadable != nil, result.Status == status.CurrentStatus:
@@ -203,7 +255,7 @@ func (c *Cluster) look(ctx context.Context, t target) (version, waiting string, 
 // Apply applies one stack's objects here and now, and neither records nor deletes any.
 func (c *Cluster) Apply(ctx context.Context, stack render.Stack) error {
 	for _, t := range c.targets(Unit{Stack: stack}, stack.Objects) {
-		if _, err := c.apply(ctx, t); err != nil {
+		if _, err := c.apply(ctx, t, sending{object: t.sendable()}); err != nil {
 			return fmt.Errorf("%s: %w", t, err)
 		}
 	}

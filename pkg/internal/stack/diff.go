@@ -3,12 +3,15 @@ package stack
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/fluxcd/pkg/ssa"
 	"github.com/pmezard/go-difflib/difflib"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
+
+	"keelson.dev/keelson/pkg/internal/stack/source"
 )
 
 // Difference is one thing that the engine would do. Its JSON is the output of `keelson stack diff`.
@@ -38,15 +41,16 @@ func (c *Cluster) Diff(ctx context.Context, units []Unit, chosen func(unit strin
 	}
 	owners := claim(works, records)
 	differences := []Difference{}
+	notes := notesOf(list)
 	for _, w := range works {
-		if chosen(w.Name) {
-			differences = append(differences, c.diffUnit(ctx, w, records[w.Name], owners)...)
+		if chosen(w.Name) && w.Absence.State != source.Lost {
+			differences = append(differences, c.diffUnit(ctx, w, records[w.Name], owners, notes)...)
 		}
 	}
 	return differences, ctx.Err()
 }
 
-func (c *Cluster) diffUnit(ctx context.Context, w *work, record Record, owners claims) (differences []Difference) {
+func (c *Cluster) diffUnit(ctx context.Context, w *work, record Record, owners claims, notes map[Ref]Note) (differences []Difference) {
 	add := func(action string, ref Ref, detail string, err error) {
 		if err != nil {
 			action, detail = "fail", err.Error()
@@ -59,7 +63,7 @@ func (c *Cluster) diffUnit(ctx context.Context, w *work, record Record, owners c
 	// A dry run cannot know of a kind or a namespace that the same unit brings.
 	brings := map[string]bool{}
 	for _, t := range w.targets {
-		action, detail, err := c.diffObject(ctx, t)
+		action, detail, err := c.diffObject(ctx, t, notes[t.ref], w.Release != nil)
 		if t.err != nil && brings[t.ref.groupKind().String()] || apierrors.IsNotFound(err) && (w.Release != nil || brings[t.ref.Namespace]) {
 			action, err = "create", nil
 		} else if owners[t.ref] != w.Name {
@@ -75,11 +79,13 @@ func (c *Cluster) diffUnit(ctx context.Context, w *work, record Record, owners c
 		}
 		add(action, t.ref, detail, err)
 	}
-	for _, ref := range pruneOrder(record.Objects) {
-		if owners[ref] != "" {
-			continue
-		}
-		if live, keep, err := c.doomed(ctx, w.Name, ref); keep != "" {
+	leaving := slices.DeleteFunc(pruneOrder(record.Objects), func(ref Ref) bool { return owners[ref] != "" })
+	owning, err := c.OwningClaims(ctx, leaving)
+	add("", Ref{}, "", err)
+	for _, ref := range leaving {
+		if i := slices.IndexFunc(owning, func(o Orphan) bool { return o.Ref == ref }); i >= 0 {
+			add("keep", ref, owning[i].Why, nil)
+		} else if live, keep, err := c.doomed(ctx, w.Name, ref); keep != "" {
 			add("keep", ref, keep, err)
 		} else if live != nil || err != nil {
 			add("delete", ref, "", err)
@@ -88,11 +94,14 @@ func (c *Cluster) diffUnit(ctx context.Context, w *work, record Record, owners c
 	return differences
 }
 
-func (c *Cluster) diffObject(ctx context.Context, t target) (action, detail string, err error) {
-	if t.err != nil {
-		return "", "", t.err
+func (c *Cluster) diffObject(ctx context.Context, t target, note Note, ofChart bool) (action, detail string, err error) {
+	how, err := c.prepare(ctx, t, nil, note, ofChart)
+	if err != nil || how.object == nil {
+		return "", "", err
+	} else if how.replace {
+		return "change", "it has finished, and runs again with its new spec", nil
 	}
-	change, live, merged, err := c.manager.Diff(ctx, t.sendable(), ssa.DiffOptions{})
+	change, live, merged, err := c.manager.Diff(ctx, how.object, ssa.DiffOptions{})
 	switch {
 	case err != nil || change.Action == ssa.UnchangedAction:
 		return "", "", err

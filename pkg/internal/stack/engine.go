@@ -5,8 +5,11 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"keelson.dev/keelson/pkg/internal/chart"
 	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/stack/source"
 )
 
 // Lease is the name of the Lease in kube-system that the leader holds.
@@ -45,12 +48,41 @@ type term struct {
 	// retired holds the units whose retired objects are gone.
 	retired map[string]bool
 	jobs    map[string]*job
+
+	sources map[string]source.Source
+	// notes are the records', by object, since an object keeps its note when it moves to another unit.
+	notes map[Ref]Note
+	// applied holds each object as it was last applied, and contests how often it has had to be put back.
+	applied  map[Ref]*unstructured.Unstructured
+	contests map[Ref]contest
+	// left holds when an object was first seen to be missing from its source.
+	left map[Ref]time.Time
+	// fault is the latest source that had one, and faultSeen when that was last seen.
+	fault     string
+	faultSeen time.Time
+	// orphansSeen is when the orphans were last looked for.
+	orphansSeen time.Time
+	// due is when a round is needed though nothing changes, or zero.
+	due time.Time
+}
+
+func (t *term) wakeAt(moment time.Time) {
+	if t.due.IsZero() || moment.Before(t.due) {
+		t.due = moment
+	}
+}
+
+func newTerm(e Engine, w *watcher) *term {
+	return &term{
+		Engine: e, watcher: w, outcomes: map[Ref]outcome{}, retired: map[string]bool{}, jobs: map[string]*job{},
+		applied: map[Ref]*unstructured.Unstructured{}, contests: map[Ref]contest{}, left: map[Ref]time.Time{},
+	}
 }
 
 // Lead works until ctx ends.
 func (e Engine) Lead(ctx context.Context) {
 	chart.UseFieldManager(FieldManager)
-	t := &term{Engine: e, watcher: newWatcher(ctx, e.Cluster.metadata), outcomes: map[Ref]outcome{}, retired: map[string]bool{}, jobs: map[string]*job{}}
+	t := newTerm(e, newWatcher(ctx, e.Cluster.metadata))
 	defer t.watcher.running.Wait()
 	defer t.helming.Wait()
 	again := time.NewTicker(resync)
@@ -61,7 +93,10 @@ func (e Engine) Lead(ctx context.Context) {
 			return
 		}
 		e.Report(err)
-		var retry <-chan time.Time
+		var retry, due <-chan time.Time
+		if !t.due.IsZero() {
+			due = time.After(time.Until(t.due))
+		}
 		if settled && err == nil {
 			delay = firstRetry
 		} else {
@@ -70,6 +105,7 @@ func (e Engine) Lead(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
+		case <-due:
 		case <-retry:
 			delay = min(2*delay, lastRetry)
 		case <-t.watcher.wake:

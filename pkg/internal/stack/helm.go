@@ -2,11 +2,18 @@ package stack
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/fluxcd/pkg/ssa"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"keelson.dev/keelson/pkg/internal/chart"
+	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/stack/source"
 )
 
@@ -58,7 +65,7 @@ func (t *term) runHelm(ctx context.Context, w *work) {
 		w.Err = last.err
 		return
 	default:
-		w.Objects, w.Unused = last.rendered.Objects, last.rendered.Unused
+		w.Objects, w.Unused, w.uninstalled = last.rendered.Objects, last.rendered.Unused, w.Release == nil
 		if record := t.recordOf(w.Name); w.Release != nil {
 			record.Namespaces = []string{w.Release.Namespace}
 			w.Err = t.save(ctx, record)
@@ -80,22 +87,84 @@ func (t *term) runHelm(ctx context.Context, w *work) {
 		defer t.watcher.signal()
 		defer close(next.done)
 		defer next.cancel()
-		next.rendered, next.err = t.Cluster.release(ctx, strings.TrimPrefix(w.Name, source.Charts), w.Release, record.Namespaces)
+		next.rendered, next.err = t.Cluster.release(ctx, strings.TrimPrefix(w.Name, source.Charts), w.Release, record)
 		next.ended = time.Now()
 	})
 }
 
-// release leaves the cluster with the wanted release of that name, if any, and none in the other namespaces.
-func (c *Cluster) release(ctx context.Context, name string, want *chart.Release, namespaces []string) (chart.Rendered, error) {
-	for _, namespace := range namespaces {
+// release leaves the cluster with the wanted release of that name, if any, and none in the record's other namespaces.
+func (c *Cluster) release(ctx context.Context, name string, want *chart.Release, record Record) (chart.Rendered, error) {
+	for _, namespace := range record.Namespaces {
 		if want != nil && namespace == want.Namespace {
 			continue
-		} else if err := c.helm.Uninstall(ctx, namespace, name); err != nil {
+		} else if has, err := c.helm.Has(ctx, namespace, name); err != nil {
+			return chart.Rendered{}, err
+		} else if !has {
+			continue
+		}
+		if want != nil {
+			if err := c.checkMove(ctx, *want, record); err != nil {
+				return chart.Rendered{}, fmt.Errorf("it stays in the namespace %s: %w", namespace, err)
+			}
+		}
+		if err := c.helm.Uninstall(ctx, namespace, name); err != nil {
 			return chart.Rendered{}, err
 		}
 	}
 	if want == nil {
 		return chart.Rendered{}, nil
+	} else if err := c.spareClaimOwners(ctx, *want, record); err != nil {
+		return chart.Rendered{}, err
 	}
 	return c.helm.Ensure(ctx, *want)
+}
+
+// checkMove says why a release must not be uninstalled in order to be installed in another namespace.
+func (c *Cluster) checkMove(ctx context.Context, want chart.Release, record Record) error {
+	if owning, err := c.OwningClaims(ctx, record.Objects); err != nil {
+		return err
+	} else if len(owning) > 0 {
+		return fmt.Errorf("%s cannot move, because %s; name its old namespace again, or take the chart out and run `keelson stack remove %s`", owning[0].Ref, owning[0].Why, record.Name)
+	}
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: want.Namespace}}
+	_, err := c.api.CoreV1().Namespaces().Create(ctx, namespace, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	rendered, err := c.helm.Rehearse(ctx, want)
+	if err != nil {
+		return err
+	}
+	// Helm's dry run sends no object. In a namespace that is still to be made, the API server can try none.
+	for _, t := range c.targets(Unit{Stack: render.Stack{Name: record.Name}, Release: &want}, rendered.Objects) {
+		if t.err != nil {
+			continue
+		}
+		// What the old release has now, such as a node port, is free by then.
+		if _, _, _, err := c.manager.Diff(ctx, t.sendable(), ssa.DiffOptions{}); err != nil && !apierrors.IsNotFound(err) && !strings.Contains(err.Error(), "already allocated") {
+			return fmt.Errorf("%s: %w", t.ref, err)
+		}
+	}
+	return nil
+}
+
+// spareClaimOwners keeps an upgrade from deleting an object that owns a claim. The engine then lists that as orphaned.
+func (c *Cluster) spareClaimOwners(ctx context.Context, want chart.Release, record Record) error {
+	owning, err := c.OwningClaims(ctx, record.Objects)
+	if err != nil || len(owning) == 0 {
+		return err
+	}
+	rendered, err := c.helm.Preview(ctx, want)
+	if err != nil {
+		return err
+	}
+	targets := c.targets(Unit{Stack: render.Stack{Name: record.Name}, Release: &want}, rendered.Objects)
+	for _, owner := range owning {
+		if !slices.ContainsFunc(targets, func(t target) bool { return t.ref == owner.Ref }) {
+			if err := c.spare(ctx, owner.Ref); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

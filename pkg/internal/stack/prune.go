@@ -16,7 +16,7 @@ import (
 )
 
 // keepAnnotation, with the value "keep", spares an object. Helm's own does too.
-const keepAnnotation = "keelson.dev/resource-policy"
+const keepAnnotation, helmKeepAnnotation = "keelson.dev/resource-policy", "helm.sh/resource-policy"
 
 var errObjectsLeaving = errors.New("its objects are still being deleted")
 
@@ -46,7 +46,7 @@ func (c *Cluster) doomed(ctx context.Context, unit string, ref Ref) (live *unstr
 		return live, "it may hold data", nil
 	case ref.groupKind() == schema.GroupKind{Kind: "Node"}:
 		return live, "it is a node", nil
-	case live.GetAnnotations()[keepAnnotation] == "keep", live.GetAnnotations()["helm.sh/resource-policy"] == "keep":
+	case live.GetAnnotations()[keepAnnotation] == "keep", live.GetAnnotations()[helmKeepAnnotation] == "keep" && live.GetAnnotations()[sparedAnnotation] == "":
 		return live, "its resource policy says so", nil
 	case manifest.IsDefinition(ref.groupKind()):
 		keep, err = c.inUse(ctx, live)
@@ -78,14 +78,8 @@ func (c *Cluster) inUse(ctx context.Context, definition *unstructured.Unstructur
 	return "its objects cannot be listed", nil
 }
 
-// prune deletes an object that a unit no longer has, and says what it did.
-func (c *Cluster) prune(ctx context.Context, unit string, ref Ref) (did string, err error) {
-	live, keep, err := c.doomed(ctx, unit, ref)
-	if err != nil || live == nil {
-		return "", err
-	} else if keep != "" {
-		return "kept " + ref.String() + ", because " + keep, nil
-	}
-	err = c.client.Delete(ctx, live, client.Preconditions{UID: new(live.GetUID())}, client.PropagationPolicy(metav1.DeletePropagationBackground))
-	return "deleted " + ref.String(), client.IgnoreNotFound(err)
+// delete deletes an object that was found to be doomed.
+func (c *Cluster) delete(ctx context.Context, live *unstructured.Unstructured) error {
+	err := c.client.Delete(ctx, live, client.Preconditions{UID: new(live.GetUID())}, client.PropagationPolicy(metav1.DeletePropagationBackground))
+	return client.IgnoreNotFound(err)
 }

@@ -7,9 +7,10 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
+	"time"
 
 	"github.com/fluxcd/pkg/ssa"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -31,8 +32,16 @@ type work struct {
 	Unit
 	targets []target
 	// busy is set while Helm has the unit.
-	busy           bool
-	failed, waited []string
+	busy bool
+	// frozen is set while the Secret with the unit's values is missing. It is then neither applied nor pruned.
+	frozen bool
+	// ordered is set by `keelson stack remove`, and uninstalled once a chart that is to go has gone.
+	ordered, uninstalled bool
+	// refused is set if the API server has not taken one of its objects.
+	refused bool
+	// kept says why a chart that was taken out is not uninstalled.
+	kept                      []string
+	failed, waited, contested []string
 }
 
 func (w *work) fail(subject any, err error) {
@@ -40,7 +49,7 @@ func (w *work) fail(subject any, err error) {
 }
 
 // known is false while nobody can tell which objects the unit is to have.
-func (w *work) known() bool { return !w.busy && w.Err == nil }
+func (w *work) known() bool { return !w.busy && !w.frozen && w.Err == nil }
 
 // claims holds, for each object, the unit that it belongs to.
 type claims map[Ref]string
@@ -62,7 +71,7 @@ func claim(works []*work, records map[string]Record) claims {
 		}
 	}
 	for _, w := range works {
-		if !w.known() {
+		if !w.known() && w.Absence.State == "" {
 			for _, ref := range records[w.Name].Objects {
 				c.add(w.Name, ref)
 			}
@@ -71,14 +80,18 @@ func claim(works []*work, records map[string]Record) claims {
 	return c
 }
 
-// withLeftovers adds the units that have a record and are gone.
+// withLeftovers adds the units that have a record and no source. That is no order to delete them.
 func withLeftovers(units []Unit, records map[string]Record) (works []*work) {
 	for _, unit := range units {
 		works = append(works, &work{Unit: unit})
 	}
 	for _, name := range slices.Sorted(maps.Keys(records)) {
 		if !slices.ContainsFunc(units, func(u Unit) bool { return u.Name == name }) {
-			works = append(works, &work{Unit: Unit{Stack: render.Stack{Name: name, Disabled: true}}})
+			why := "this build has no such stack"
+			if isUsers(name) {
+				why = "its Secret in kube-system was deleted; a server that still has the source stores it again within a minute"
+			}
+			works = append(works, &work{Unit: Unit{Stack: render.Stack{Name: name}, Absence: source.Absence{State: source.Lost, Why: why}}})
 		}
 	}
 	return works
@@ -108,16 +121,33 @@ func (t *term) read(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		t.units = Units(t.Input, sources)
+		t.units, t.sources = Units(t.Input, sources), map[string]source.Source{}
+		for _, s := range sources {
+			t.sources[s.Name] = s
+		}
 	}
 	if t.records != nil {
 		return nil
 	}
 	records, err := t.Cluster.Records(ctx)
-	if err == nil {
-		t.records = byName(records)
+	if err != nil {
+		return err
 	}
-	return err
+	t.records = byName(records)
+	if t.notes == nil {
+		t.notes = notesOf(records)
+	}
+	return nil
+}
+
+func notesOf(records []Record) map[Ref]Note {
+	notes := map[Ref]Note{}
+	for _, record := range records {
+		for _, note := range record.Notes {
+			notes[note.Ref] = note
+		}
+	}
+	return notes
 }
 
 // round brings every unit as far as it can go now. Settled is false if one should be tried again.
@@ -126,9 +156,13 @@ func (t *term) round(ctx context.Context) (settled bool, err error) {
 		return false, err
 	}
 	works := withLeftovers(t.units, t.records)
+	t.due = time.Time{}
 	kinds := map[schema.GroupVersionResource]schema.GroupKind{}
 	for _, w := range works {
-		if strings.HasPrefix(w.Name, source.Charts) {
+		_, w.ordered = t.sources[source.Removals+w.Name]
+		if w.frozen = t.lacksValues(w); w.frozen {
+			w.Objects, w.Err = nil, nil
+		} else if w.Release != nil {
 			t.runHelm(ctx, w)
 		}
 		w.targets = t.Cluster.targets(w.Unit, w.Objects)
@@ -148,12 +182,20 @@ func (t *term) round(ctx context.Context) (settled bool, err error) {
 	}
 	t.watcher.follow(ctx, kinds)
 	maps.DeleteFunc(t.outcomes, func(ref Ref, _ outcome) bool { return owners[ref] == "" })
+	maps.DeleteFunc(t.applied, func(ref Ref, _ *unstructured.Unstructured) bool { return owners[ref] == "" })
+	maps.DeleteFunc(t.contests, func(ref Ref, _ contest) bool { return owners[ref] == "" })
+	maps.DeleteFunc(t.left, func(ref Ref, _ time.Time) bool { return owners[ref] != "" })
+	t.findFault(works)
 	settled = true
+	lookForOrphans := time.Since(t.orphansSeen) >= source.Grace
+	if lookForOrphans {
+		t.orphansSeen = time.Now()
+	}
 	for _, w := range works {
-		err = errors.Join(err, t.finish(ctx, w, owners))
+		err = errors.Join(err, t.finish(ctx, w, owners, lookForOrphans))
 		settled = settled && len(w.failed) == 0
 	}
-	return settled, err
+	return settled, errors.Join(err, t.closeOrders(ctx, works))
 }
 
 func (t *term) save(ctx context.Context, record Record) error {
@@ -175,7 +217,7 @@ func (t *term) recordOf(unit string) Record {
 	if !found {
 		return Record{Version: recordFormat, Name: unit, State: Progressing}
 	}
-	record.Objects, record.Namespaces = slices.Clone(record.Objects), slices.Clone(record.Namespaces)
+	record.Objects, record.Namespaces, record.Orphans = slices.Clone(record.Objects), slices.Clone(record.Namespaces), slices.Clone(record.Orphans)
 	return record
 }
 
@@ -194,11 +236,12 @@ func (t *term) apply(ctx context.Context, w *work, owners claims) {
 			return
 		}
 	}
-	recorded := sets.New(record.Objects...)
+	recorded, isNew := sets.New(record.Objects...), map[Ref]bool{}
 	for _, target := range w.targets {
 		if target.err == nil && owners[target.ref] == w.Name && !recorded.Has(target.ref) {
 			record.Objects = append(record.Objects, target.ref)
 			recorded.Insert(target.ref)
+			isNew[target.ref] = true
 		}
 	}
 	if err := t.save(ctx, record); err != nil {
@@ -217,88 +260,66 @@ func (t *term) apply(ctx context.Context, w *work, owners claims) {
 		case done[target.ref]:
 			err = errors.New("it is there twice; keep one of them")
 		case !known || !reflect.DeepEqual(last.applied.Unstructured, target.Unstructured):
-			last, err = t.applyOne(ctx, w.Name, target)
+			last, err = t.applyOne(ctx, w, target, isNew[target.ref])
+		}
+		if contest := t.contests[target.ref]; contest.isOn(time.Now()) {
+			w.contested = append(w.contested, target.ref.String())
+			t.wakeAt(contest.until.Add(calmAfter))
 		}
 		if done[target.ref] = true; err != nil {
 			w.fail(target, err)
+			w.refused = w.refused || !errors.As(err, new(unwell))
 		} else if last.waiting != "" {
 			w.waited = append(w.waited, target.ref.String()+": "+last.waiting)
 		}
 	}
 }
 
-func (t *term) applyOne(ctx context.Context, unit string, target target) (result outcome, err error) {
+// unwell is the failure of an object that the API server has taken.
+type unwell struct{ error }
+
+func (t *term) applyOne(ctx context.Context, w *work, target target, isNew bool) (result outcome, err error) {
 	delete(t.outcomes, target.ref)
-	action, err := t.Cluster.apply(ctx, target)
-	if err != nil {
-		return result, err
-	} else if action == ssa.ConfiguredAction {
-		t.Logf("stack %s: changed %s", unit, target.ref)
+	ref, before, wanted := target.ref, t.applied[target.ref], target.sendable()
+	same := reflect.DeepEqual(before, wanted)
+	if !same {
+		delete(t.contests, ref)
+	} else if until := t.contests[ref].until; time.Now().Before(until) {
+		t.wakeAt(until)
+		return result, nil
+	}
+	how := sending{object: wanted.DeepCopy(), note: Note{Ref: ref}}
+	// Most new objects are not there yet, and asking would slow a first start down.
+	if _, noted := t.notes[ref]; !isNew || noted || before != nil || runsOnce(wanted) {
+		if how, err = t.Cluster.prepare(ctx, target, before, t.notes[ref], w.Release != nil); err != nil {
+			return result, err
+		}
 	}
 	result.applied = target
-	if result.version, result.waiting, err = t.Cluster.look(ctx, target); err == nil {
-		t.outcomes[target.ref] = result
+	if how.object != nil {
+		action, err := t.Cluster.apply(ctx, target, how)
+		if err != nil {
+			return result, err
+		} else if action == ssa.ConfiguredAction {
+			t.Logf("stack %s: changed %s", w.Name, ref)
+		}
+		if same && action != ssa.UnchangedAction {
+			t.contests[ref] = t.contests[ref].again(time.Now())
+		}
+		result.version, result.waiting, err = t.Cluster.look(ctx, target, &how.note)
+		t.remember(how.note, wanted)
+		if err != nil {
+			return result, unwell{err}
+		}
+	} else if t.remember(how.note, wanted); how.note.Failure != "" {
+		return result, unwell{errors.New(how.note.Failure + "; it runs again when its spec changes")}
 	}
-	return result, err
+	t.outcomes[ref] = result
+	return result, nil
 }
 
-// finish prunes, unless something that may take the old objects' place is missing, and records how the unit is.
-func (t *term) finish(ctx context.Context, w *work, owners claims) error {
-	record := t.recordOf(w.Name)
-	if w.known() && len(w.failed) == 0 {
-		record.Objects = t.prune(ctx, w, record.Objects, owners)
+func (t *term) remember(note Note, applied *unstructured.Unstructured) {
+	if t.applied[note.Ref], t.notes[note.Ref] = applied, note; note.Ran == "" && len(note.Yielded) == 0 {
+		delete(t.notes, note.Ref)
 	}
-	switch record.Unused = w.Unused; {
-	case len(w.failed) > 0:
-		record.State, record.Details = Failed, w.failed
-	case w.busy:
-		record.State, record.Details = Progressing, []string{"Helm is at work"}
-	case len(w.waited) > 0:
-		record.State, record.Details = Progressing, w.waited
-	case w.Disabled:
-		if _, recorded := t.records[w.Name]; !recorded {
-			return nil
-		}
-		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-		defer cancel()
-		err := t.Cluster.deleteRecord(ctx, w.Name)
-		if err == nil {
-			delete(t.records, w.Name)
-			delete(t.jobs, w.Name)
-		}
-		return err
-	default:
-		record.State, record.Details = Ready, nil
-	}
-	if more := len(record.Details) - maxDetails; more > 0 {
-		record.Details = append(record.Details[:maxDetails:maxDetails], fmt.Sprintf("and %d more", more))
-	}
-	return t.save(ctx, record)
-}
-
-// prune returns what is to stay in the record.
-func (t *term) prune(ctx context.Context, w *work, recorded []Ref, owners claims) []Ref {
-	candidates := slices.Clone(recorded)
-	if !t.retired[w.Name] {
-		for _, target := range t.Cluster.targets(w.Unit, w.Retired) {
-			if target.err == nil && !slices.Contains(candidates, target.ref) {
-				candidates = append(candidates, target.ref)
-			}
-		}
-	}
-	gone := map[Ref]bool{}
-	for _, ref := range pruneOrder(candidates) {
-		if owner := owners[ref]; owner != "" {
-			gone[ref] = owner != w.Name && slices.Contains(t.records[owner].Objects, ref)
-			continue
-		}
-		did, err := t.Cluster.prune(ctx, w.Name, ref)
-		if gone[ref] = err == nil; err != nil {
-			w.fail("delete "+ref.String(), err)
-		} else if did != "" {
-			t.Logf("stack %s: %s", w.Name, did)
-		}
-	}
-	t.retired[w.Name] = len(w.failed) == 0
-	return slices.DeleteFunc(recorded, func(ref Ref) bool { return gone[ref] })
 }

@@ -1,6 +1,6 @@
 // Package stack is the stack engine. On one server at a time it makes the cluster hold the objects of the build's
-// stacks, of dropped manifests and of charts, puts back what is changed by hand, and deletes what is no longer
-// rendered. It deletes only objects that it has recorded and that still carry its label.
+// stacks, of dropped manifests and of charts, puts back what is changed by hand, leaves to controllers what they change, and
+// deletes what a person has taken out. It deletes only objects that it has recorded and that still carry its label.
 package stack
 
 import (
@@ -29,7 +29,14 @@ type Unit struct {
 	render.Stack
 	// Release is set for a chart, whose objects only Helm can tell.
 	Release *chart.Release
+	// Absence is set if no server has the unit's source. The unit is then not applied.
+	Absence source.Absence
+	// Unwatched is that of its source.
+	Unwatched string
 }
+
+// isUsers is true of a unit that comes from a file or the config, and not from the build.
+func isUsers(unit string) bool { return strings.Contains(unit, "/") }
 
 // labelOf is the value of Label on a unit's objects.
 func labelOf(unit string) string {
@@ -51,7 +58,7 @@ func (u Unit) namespace() string {
 func Units(in render.Input, sources []source.Source) (units []Unit) {
 	given := map[string]v1.Stack{}
 	for _, s := range sources {
-		if s.Stack != nil {
+		if s.Stack != nil && !s.Removed {
 			given[strings.TrimPrefix(s.Name, source.Stacks)] = *s.Stack
 		}
 	}
@@ -59,11 +66,15 @@ func Units(in render.Input, sources []source.Source) (units []Unit) {
 		units = append(units, Unit{Stack: stack})
 	}
 	var unused []string
-	files := 0
+	files, lastFile := 0, 0
 	for _, s := range sources {
-		unit := Unit{Stack: render.Stack{Name: s.Name}, Release: s.Release}
+		unit := Unit{Stack: render.Stack{Name: s.Name}, Absence: s.Presence(), Unwatched: s.Unwatched}
 		switch {
+		case s.Digest == "": // an order, or only a fault
+			continue
+		case unit.Absence.State != "", s.Stack != nil:
 		case s.Release != nil:
+			unit.Release = s.Release
 		case strings.HasPrefix(s.Name, source.Cloud):
 			unit.Objects, unit.Err = manifest.Parse(s.Name, s.Manifest)
 		case !strings.HasPrefix(s.Name, source.Manifests):
@@ -75,15 +86,15 @@ func Units(in render.Input, sources []source.Source) (units []Unit) {
 			if unit.Objects, unit.Err = manifest.Parse(s.Name, s.Manifest); unit.Err == nil {
 				unit.Objects, notHere, unit.Err = manifest.Patch(unit.Objects, given[cluster.Manifests].Patches)
 			}
-			if files++; files == 1 {
+			if files, lastFile = files+1, len(units); files == 1 {
 				unused = notHere
 			}
 			unused = slices.DeleteFunc(unused, func(target string) bool { return !slices.Contains(notHere, target) })
 		}
 		units = append(units, unit)
 	}
-	if len(unused) > 0 { // the last source of any that is a unit is a file
-		units[len(units)-1].Unused = unused
+	if len(unused) > 0 {
+		units[lastFile].Unused = unused
 	}
 	return units
 }

@@ -6,10 +6,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/durable"
+	"keelson.dev/keelson/pkg/internal/etcdlog"
 	"keelson.dev/keelson/pkg/internal/layout"
 )
 
@@ -37,15 +37,12 @@ func EtcdRepair(l layout.Layout) string {
 }
 
 // EtcdDatabase is the path of etcd's database.
-func EtcdDatabase(l layout.Layout) string { return filepath.Join(l.EtcdDataDir, "member/snap/db") }
+func EtcdDatabase(l layout.Layout) string { return etcdlog.Database(l.EtcdDataDir) }
 
 func walDir(l layout.Layout) string { return filepath.Join(l.EtcdDataDir, "member/wal") }
 
 // HasEtcdData is etcd's own test of that. The directory also holds a file that is only allocated ahead.
-func HasEtcdData(l layout.Layout) bool {
-	entries, _ := os.ReadDir(walDir(l))
-	return slices.ContainsFunc(entries, func(e os.DirEntry) bool { return filepath.Ext(e.Name()) == ".wal" })
-}
+func HasEtcdData(l layout.Layout) bool { return len(etcdlog.Segments(l.EtcdDataDir)) > 0 }
 
 // SetAsideUnfinishedEtcd clears the way for etcd on a node that is not yet created. etcd cannot always
 // start from what its own first start left half made, and no client has written to it.

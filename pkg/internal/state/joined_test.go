@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"os"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -28,7 +29,7 @@ func TestAnAgentsRecordIsPinned(t *testing.T) {
 	want.Removed = false
 	must(t, want.Save(h.Layout))
 	must(t, MarkRemoved(h.Layout))
-	if written := read(t, h.RecordCopy); written != strings.Replace(stored, "/var/lib/keelson", h.DataDir, 1) {
+	if written := regexp.MustCompile(`  "checksum": "[0-9a-f]{64}",\n`).ReplaceAllString(read(t, h.RecordCopy), ""); written != strings.Replace(stored, "/var/lib/keelson", h.DataDir, 1) {
 		t.Errorf("wrote %s", written)
 	}
 }

@@ -32,8 +32,10 @@ const (
 
 // Record is what a node remembers about itself.
 type Record struct {
-	Version int    `json:"version"`
-	DataDir string `json:"dataDir"`
+	Version int `json:"version"`
+	// Checksum is set only in the file.
+	Checksum string `json:"checksum,omitempty"`
+	DataDir  string `json:"dataDir"`
 
 	// Fixed at first boot.
 	Role         cluster.Role `json:"role"`
@@ -54,6 +56,8 @@ type Record struct {
 	// Address is the node's latest address, and SecondAddress that of the other family in a dual-stack cluster.
 	Address       netip.Addr `json:"address"`
 	SecondAddress netip.Addr `json:"secondAddress,omitzero"`
+	// Link is the network link that had those addresses.
+	Link string `json:"link,omitempty"`
 	// Bound is set if its ports are open at Address alone.
 	Bound bool `json:"bound,omitempty"`
 	// PodSubnet is the node's share of PodCIDR, once the cluster has given it one.
@@ -105,10 +109,13 @@ func readRecord(path string) (*Record, error) {
 	content, err := durable.ReadLimited(path, maxFileSize)
 	if err != nil {
 		return nil, err
+	} else if err := verify(content); err != nil {
+		return nil, err
 	}
 	// Created starts as true: a record that has lost the field must not pass for a first boot's.
 	record := Record{Created: true, Role: cluster.Server, Fixed: cluster.Fixed{FlannelBackend: cluster.VXLAN}}
 	err = json.Unmarshal(content, &record)
+	record.Checksum = ""
 	switch {
 	case record.Version > recordFormat:
 		return nil, formatError{record.Version}
@@ -132,6 +139,9 @@ func LoadRecord(l layout.Layout) (*Record, error) {
 	record, err := readRecord(l.Record)
 	duplicate, _ := readRecord(l.RecordCopy)
 	switch {
+	case err == nil && duplicate != nil && differByOneBit(l.Record, l.RecordCopy):
+		return nil, fatal("state-damaged", fmt.Sprintf("%s and its copy %s differ by one bit, so one of them is damaged. Nothing was changed", l.Record, l.RecordCopy),
+			fmt.Sprintf("compare them with `diff %s %s`, and copy the right one over the other", shellQuote(l.Record), shellQuote(l.RecordCopy)))
 	case err == nil:
 		return record, nil
 	case errors.Is(err, fs.ErrPermission):
@@ -155,8 +165,12 @@ func LoadRecord(l layout.Layout) (*Record, error) {
 
 // Save writes the record and its copy, if they differ from it.
 func (r Record) Save(l layout.Layout) error {
-	r.Version, r.DataDir = recordFormat, l.DataDir
-	return saveJSON(r, l.Record, l.RecordCopy)
+	r.Version, r.Checksum, r.DataDir = recordFormat, blankChecksum(), l.DataDir
+	content, err := encode(r)
+	if err != nil {
+		return err
+	}
+	return saveFiles(withChecksum(content), 0o644, l.Record, l.RecordCopy)
 }
 
 // Installed returns the record of the node on this host, wherever its data is, or an empty one if it cannot tell.

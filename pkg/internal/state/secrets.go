@@ -86,10 +86,11 @@ func shellQuote(text string) string {
 }
 
 // ReplaceSecrets makes the stored secrets those of a snapshot or of a restored cluster. Ones that differ are set aside.
+// A profile's secret that only the host has stays.
 func ReplaceSecrets(l layout.Layout, secrets *pki.Secrets, shared map[string][]byte) error {
 	for name, content := range secrets.Files {
 		if have, _ := os.ReadFile(filepath.Join(l.SecretsDir, name)); !bytes.Equal(have, content) {
-			if _, err := SetAside(l.SecretsDir, ""); err != nil {
+			if _, err := SetAside(l.SecretsDir, sharedDir); err != nil {
 				return err
 			}
 			break

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -22,6 +23,14 @@ const (
 	CodeRole         = "role"
 	CodeJoin         = "join-settings"
 )
+
+// IsOfConfig is true of an error with one of those codes.
+func IsOfConfig(p health.Problem) bool {
+	return p.Severity == health.Error && slices.Contains([]string{CodeFixedSetting, CodeConflict, CodeRole, CodeProfile, CodeJoin}, p.Code)
+}
+
+// CodeAddressLost is the problem of a node whose link has no address. The node waits for one.
+const CodeAddressLost = "address-lost"
 
 // FixedBy is what a config decides for a cluster that it starts.
 func FixedBy(spec v1.Spec) cluster.Fixed {
@@ -88,7 +97,7 @@ func Settle(stored *Record, role cluster.Role, spec v1.Spec, facts host.Facts) (
 		spec.NodeIP = cmp.Or(spec.NodeIP, spec.BindAddress)
 	}
 	if problem := record.chooseAddresses(spec, facts.Network); problem.Message != "" {
-		problem.Code, problem.Severity = "node-address", health.Error
+		problem.Code, problem.Severity = cmp.Or(problem.Code, "node-address"), health.Error
 		problems = append(problems, problem)
 	} else if record.Bound && bind != record.Address {
 		add(health.Error, "node-address", "set bindAddress to that, or take nodeIP out", "bindAddress is %s, and other nodes reach this one at %s", bind, record.Address)
@@ -121,6 +130,15 @@ func (r *Record) chooseAddresses(spec v1.Spec, network host.Network) health.Prob
 				(r.HasFlannel() || !r.PodCIDR.Contains(a.Prefix.Addr()))
 		})
 		address, ok := usable.Choose(*own)
+		// A late lease or a switch that restarts must not move the node to a VPN or a storage network.
+		if _, has := usable.Lookup(*own); !has && r.Created && r.Link != "" && link == "" && !given[family].IsValid() {
+			if address, ok = usable.Only(func(a host.Address) bool { return a.Link == r.Link }).Choose(*own); !ok {
+				return health.Problem{
+					Code: CodeAddressLost, Message: fmt.Sprintf("this node's address was %s on the link %s, which has no %s address now", *own, r.Link, family),
+					Fix: "the node waits for that link to get an address; to move the node to another link, set nodeIP",
+				}
+			}
+		}
 		if addr := given[family]; addr.IsValid() {
 			if address, ok = usable.Lookup(addr); !ok && link == "" {
 				return health.Problem{Message: fmt.Sprintf("nodeIP is %s, and no link that is up has that address", addr), Fix: "correct nodeIP, or bring its link up"}
@@ -140,5 +158,6 @@ func (r *Record) chooseAddresses(spec v1.Spec, network host.Network) health.Prob
 		}
 		*own, link = address.Prefix.Addr(), address.Link
 	}
+	r.Link = link
 	return health.Problem{}
 }

@@ -28,6 +28,7 @@ func TestSettle(t *testing.T) {
 	}
 	const firstBoot, later = true, false
 	const same, unfit = "edge-01 systemd 192.0.2.10", " cannot be a node's name, which has at most 63 letters, digits, '-' and '.'"
+	const lost = "error address-lost: this node's address was 192.0.2.10 on the link eth0, which has no IPv4 address now"
 	long := strings.Repeat("a", 64)
 	for _, test := range []struct {
 		name          string
@@ -48,7 +49,9 @@ func TestSettle(t *testing.T) {
 		{"systemd gone", later, func(in *input) { in.Systemd = false }, same, "error cgroup-driver: this node was set up with the systemd cgroup driver, and systemd is not running"},
 		{"address added", later, func(in *input) { in.Network = card("192.0.2.9/24", "192.0.2.10/24") }, same, ""},
 		{"address changed", later, func(in *input) { in.Network = card("192.0.2.9/24") }, "edge-01 systemd 192.0.2.9", ""},
-		{"no address", later, func(in *input) { in.Network = card() }, same, "error node-address: this host has no IPv4 address that a node can use"},
+		{"no address", later, func(in *input) { in.Network = card() }, same, lost},
+		{"only another link has one", later, func(in *input) { in.Network = network("wg0=198.51.100.1/24") }, same, lost},
+		{"the link has a new one", later, func(in *input) { in.Network = network("wg0=198.51.100.1/24 eth0=192.0.2.9/24") }, "edge-01 systemd 192.0.2.9", ""},
 		{"nodeIP", later, func(in *input) { in.NodeIP, in.Network = "192.0.2.9", card("192.0.2.10/24", "192.0.2.9/24") }, "edge-01 systemd 192.0.2.9", ""},
 		{"absent nodeIP", later, func(in *input) { in.NodeIP = "192.0.2.9" }, same, "error node-address: nodeIP is 192.0.2.9, and no link that is up has that address"},
 	} {
@@ -60,6 +63,9 @@ func TestSettle(t *testing.T) {
 		stored, want := new(sample()), sample()
 		if test.first {
 			stored, want = nil, Record{Role: cluster.Server, Fixed: want.Fixed}
+		}
+		if want.Link = "eth0"; stored != nil {
+			stored.Link = "eth0"
 		}
 		got, problems := Settle(stored, cluster.Server, in.Spec, in.Facts)
 		node := strings.Fields(test.node)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
+	"time"
 
 	"keelson.dev/keelson/pkg/internal/durable"
 	"keelson.dev/keelson/pkg/internal/layout"
@@ -14,20 +15,31 @@ import (
 
 const sharedDir = "shared"
 
+// SharedPath is where a server keeps a profile's secret.
+func SharedPath(l layout.Layout, name string) string {
+	return filepath.Join(l.SecretsDir, sharedDir, name)
+}
+
 // LoadShared returns those of the named secrets that the server has.
 func LoadShared(l layout.Layout, names []string) map[string][]byte {
 	secrets := map[string][]byte{}
 	for _, name := range names {
-		if content, err := durable.ReadLimited(filepath.Join(l.SecretsDir, sharedDir, name), maxFileSize); err == nil && len(content) > 0 {
+		if content, err := durable.ReadLimited(SharedPath(l, name), maxFileSize); err == nil && len(content) > 0 {
 			secrets[name] = content
 		}
 	}
 	return secrets
 }
 
-// SaveShared stores a profile's secret, and reports whether the server lacked it.
+// SaveShared stores a profile's secret, and reports whether the server lacked it. Another of that name is set aside.
 func SaveShared(l layout.Layout, name string, content []byte) (changed bool, err error) {
-	return saveSecret(filepath.Join(l.SecretsDir, sharedDir, name), content)
+	if have := LoadShared(l, []string{name})[name]; have != nil && !bytes.Equal(have, content) {
+		aside := filepath.Join(l.SecretsDir, asidePrefix+sharedDir, name+time.Now().UTC().Format(".20060102T150405.000Z"))
+		if err := durable.WriteFile(aside, have, 0o600); err != nil {
+			return false, err
+		}
+	}
+	return saveSecret(SharedPath(l, name), content)
 }
 
 // SaveKeyring stores the cluster's keyring, and reports whether the server had another.

@@ -124,7 +124,7 @@ func TestLoadRecord(t *testing.T) {
 		{"secrets alone are ForeignData's to refuse", files{key: "k"}, "no record"},
 		{"intact", files{record: good, duplicate: good}, "created true"},
 		{"first boot", files{record: edit("true", "false")}, "created false"},
-		{"the mark is lost", files{record: edit(`"created"`, `"cseated"`)}, "created true"},
+		{"the mark is lost", files{record: edit(`"created"`, `"cseated"`)}, broken + "it does not match its checksum" + fromBackup},
 		{"the copy is damaged", files{record: good, duplicate: ""}, "created true"},
 		{"the directory has moved", files{record: fixture(t), duplicate: fixture(t)}, "created true"},
 		{"cut short", files{record: good[:50], duplicate: good}, broken + "unexpected end of JSON input" + fromCopy + duplicate + " " + record},

@@ -19,9 +19,10 @@ const upkeepFormat = 1
 
 // Upkeep is what commands and the launcher must know of the supervisor's config, part of which may be its flags.
 type Upkeep struct {
-	Version   int          `json:"version"`
-	Snapshots v1.Snapshots `json:"snapshots"`
-	Upgrades  v1.Upgrades  `json:"upgrades"`
+	Version        int          `json:"version"`
+	Snapshots      v1.Snapshots `json:"snapshots"`
+	Upgrades       v1.Upgrades  `json:"upgrades"`
+	MaxGracePeriod string       `json:"maxGracePeriod,omitempty"`
 	// ConfigFiles names the profile's, in K8sConfigDir.
 	ConfigFiles []string `json:"configFiles,omitempty"`
 }
@@ -65,3 +66,12 @@ func RecoveryKeys(l layout.Layout) (paths []string) {
 	}
 	return paths
 }
+
+// NoteNewCluster records that the recovery key has no snapshot to open yet.
+func NoteNewCluster(l layout.Layout) error { return durable.WriteFile(l.NoSnapshotYet, nil, 0o600) }
+
+// NoteSnapshot records that a snapshot may exist. It comes before one is written.
+func NoteSnapshot(l layout.Layout) error { return durable.Remove(l.NoSnapshotYet) }
+
+// KeyIsUnused is true only if it is certain that no snapshot needs the recovery key.
+func KeyIsUnused(l layout.Layout) bool { return exists(l.NoSnapshotYet) && !exists(l.SnapshotsDir) }

@@ -1,9 +1,7 @@
 package state
 
 import (
-	"bytes"
 	"encoding/json"
-	"os"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/durable"
@@ -31,22 +29,4 @@ func LoadView(l layout.Layout) cluster.View {
 // SaveView stores the view, if it differs from the stored one.
 func SaveView(l layout.Layout, view cluster.View) error {
 	return saveJSON(viewFile{viewFormat, view}, l.View)
-}
-
-// saveJSON writes each file that does not hold the value already.
-func saveJSON(value any, paths ...string) error {
-	content, err := json.MarshalIndent(value, "", "  ")
-	if err != nil {
-		return err
-	}
-	content = append(content, '\n')
-	for _, path := range paths {
-		if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, content) {
-			continue
-		}
-		if err := durable.WriteFile(path, content, 0o644); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -37,12 +37,12 @@ func Work(ctx context.Context, l layout.Layout, do func(dir string) error) error
 
 const asidePrefix = "set-aside-"
 
-// SetAside moves what a directory holds, but for one entry, into a new one within it, and returns that, or "" if there was nothing.
+// SetAside moves what a directory holds, but for some entries, into a new one within it, and returns that, or "" if there was nothing.
 // The directory may be a file system of its own.
-func SetAside(dir, but string) (string, error) {
+func SetAside(dir string, but ...string) (string, error) {
 	entries, err := os.ReadDir(dir)
 	entries = slices.DeleteFunc(entries, func(e os.DirEntry) bool {
-		return e.Name() == but || e.Name() == "lost+found" || strings.HasPrefix(e.Name(), asidePrefix)
+		return slices.Contains(but, e.Name()) || e.Name() == "lost+found" || strings.HasPrefix(e.Name(), asidePrefix)
 	})
 	if errors.Is(err, fs.ErrNotExist) || err == nil && len(entries) == 0 {
 		return "", nil

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -63,4 +64,17 @@ func Holder(path string) int {
 		return 0
 	}
 	return int(lock.Pid)
+}
+
+// Invocation returns the arguments and the environment of the process that holds a lock, or nothing if none does.
+func Invocation(path string) (args, env []string) {
+	pid := Holder(path)
+	if pid == 0 {
+		return nil, nil
+	}
+	words := func(name string) []string {
+		content, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, name)) // it has just ended
+		return strings.Split(strings.TrimSuffix(string(content), "\x00"), "\x00")
+	}
+	return words("cmdline"), words("environ")
 }

@@ -146,13 +146,20 @@ func (s *Supervisor) Ensure(ctx context.Context, spec Spec) error {
 
 // Restart restarts a child, if it is being kept.
 func (s *Supervisor) Restart(ctx context.Context, name string) error {
+	return s.RestartAround(ctx, name, func() error { return nil })
+}
+
+// RestartAround is Restart with something to do while the child is not running.
+func (s *Supervisor) RestartAround(ctx context.Context, name string, do func() error) error {
 	c := s.child(name)
 	c.change.Lock()
 	defer c.change.Unlock()
 	if c.release == nil {
-		return nil
+		return do()
+	} else if err := s.end(ctx, c); err != nil {
+		return err
 	}
-	return s.replace(ctx, c, c.spec)
+	return errors.Join(do(), s.replace(ctx, c, c.spec))
 }
 
 // Stop ends a child and returns when it is gone.

@@ -94,9 +94,14 @@ func remove(path string) error {
 
 // unmountBelow returns nil only when nothing is mounted below dir any more.
 func unmountBelow(dir string) error {
+	return unmount(func(point string) bool { return strings.HasPrefix(point, dir+"/") })
+}
+
+// unmount returns nil only when there is no such mount any more.
+func unmount(doomed func(point string) bool) error {
 	for before := -1; ; {
 		mounts, err := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) {
-			return !strings.HasPrefix(m.Mountpoint, dir+"/"), false
+			return !doomed(m.Mountpoint), false
 		})
 		if err != nil || len(mounts) == 0 {
 			return err

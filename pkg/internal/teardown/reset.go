@@ -68,7 +68,7 @@ func (n *Node) SetAsideImages(ctx context.Context) error {
 	} else if err := n.delete(n.layout.ContainerdState, n.layout.RuncState, n.layout.IPAMDir); err != nil {
 		return err
 	}
-	aside, err := state.SetAside(n.layout.ContainerdRoot, "")
+	aside, err := state.SetAside(n.layout.ContainerdRoot)
 	if aside != "" {
 		n.logf("containerd's old data is set aside in %s; delete that when you no longer need it", aside)
 	}
@@ -88,10 +88,10 @@ func (n *Node) Reset(ctx context.Context, purge bool) error {
 	// Without its record, what is in the data directory may be somebody else's.
 	if state.HasData(l) {
 		doomed = slices.Concat(doomed, []string{l.WorkDir, l.OrderDir}, l.Owned())
-		if upkeep, _ := state.LoadUpkeep(l); upkeep.Snapshots.Dir+upkeep.Snapshots.S3.Bucket == "" && errors.Is(unix.Access(l.SnapshotsDir, unix.F_OK), unix.ENOENT) {
+		if state.KeyIsUnused(l) {
 			n.unlink(l.RecoveryKey)
 		} else if _, err := os.Stat(l.RecoveryKey); err == nil && !purge {
-			n.logf("the snapshots are kept, and so is their key, %s", l.RecoveryKey)
+			n.logf("the recovery key is kept, since snapshots need it: %s", l.RecoveryKey)
 		}
 	}
 	if len(state.ForeignKubernetes(l)) == 0 {

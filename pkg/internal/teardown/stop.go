@@ -17,17 +17,18 @@ import (
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/process"
 	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/state"
 	"keelson.dev/keelson/pkg/internal/supervise"
 	"keelson.dev/keelson/pkg/internal/vip"
 )
 
-const (
-	supervisorGrace = 30 * time.Second
-	podsTimeout     = 3 * cri.MaxGrace * time.Second
-)
+const supervisorGrace = 30 * time.Second
 
 // Node is a node that is held still: nothing can start it while its lock is held.
 type Node struct {
+	// Within is how long a stop may take, if that is limited.
+	Within time.Duration
+
 	layout layout.Layout
 	logf   func(format string, args ...any)
 }
@@ -76,12 +77,21 @@ func signalAndWait(ctx context.Context, id process.ID, grace time.Duration) erro
 	return errors.Join(handle.Signal(syscall.SIGKILL), handle.Wait(ctx))
 }
 
-// Stop ends every pod and child, and releases the floating addresses. With graceful set, pods get their grace period.
+// Stop ends every pod and child, releases the floating addresses, and leaves none of the pods' mounts. With graceful set, pods
+// leave their Services first, and get their hooks and their grace period.
 func (n *Node) Stop(ctx context.Context, graceful bool) error {
 	if err := n.stopProcesses(ctx, graceful); err != nil {
 		return err
 	}
-	return vip.Release(n.layout.VIPClaims, n.logf)
+	err := vip.Release(n.layout.VIPClaims, n.logf)
+	// Another distribution's kubelet has the same directory.
+	if state.HasNode(n.layout) && len(state.ForeignKubernetes(n.layout)) == 0 {
+		err = errors.Join(err, n.unmountVolumes(func(string) bool { return true }))
+	}
+	if dir, missing := filepath.EvalSymlinks(n.layout.ContainerdState); missing == nil {
+		err = errors.Join(err, unmountBelow(dir))
+	}
+	return err
 }
 
 func (n *Node) stopProcesses(ctx context.Context, graceful bool) error {
@@ -145,7 +155,7 @@ func (n *Node) StopControlPlane(ctx context.Context) error {
 	}
 	if _, err := os.Lstat(n.layout.ContainerdSocket); err == nil || recorded[render.Containerd].Spec.Name != "" {
 		// What they remember is of the old data, and they have nothing to save.
-		if err := n.withRuntime(ctx, func(ctx context.Context, runtime *cri.Runtime) (err error) {
+		if err := n.withRuntime(ctx, 0, func(ctx context.Context, runtime *cri.Runtime) (err error) {
 			for _, name := range append(render.ControlPlane(), render.KubeVIP) {
 				err = errors.Join(err, runtime.StopStatic(ctx, name, 0), runtime.SkipBackOff(ctx, name))
 			}
@@ -157,13 +167,13 @@ func (n *Node) StopControlPlane(ctx context.Context) error {
 	return errors.Join(children.Stop(ctx, render.Etcd), vip.Release(n.layout.VIPClaims, n.logf))
 }
 
-func (n *Node) withRuntime(ctx context.Context, do func(context.Context, *cri.Runtime) error) error {
+func (n *Node) withRuntime(ctx context.Context, grace time.Duration, do func(context.Context, *cri.Runtime) error) error {
 	runtime, err := cri.Connect(n.layout.ContainerdSocket)
 	if err != nil {
 		return err
 	}
 	defer runtime.Close()
-	ctx, cancel := context.WithTimeout(ctx, podsTimeout)
+	ctx, cancel := context.WithTimeout(ctx, grace+Overhead)
 	defer cancel()
 	starting, cancel := context.WithTimeout(ctx, supervisorGrace)
 	defer cancel()
@@ -171,17 +181,6 @@ func (n *Node) withRuntime(ctx context.Context, do func(context.Context, *cri.Ru
 		return fmt.Errorf("wait for containerd: %w", err)
 	}
 	return do(ctx, runtime)
-}
-
-func (n *Node) stopPods(ctx context.Context, graceful bool) error {
-	return n.withRuntime(ctx, func(ctx context.Context, runtime *cri.Runtime) error {
-		// While its API server runs, kube-vip can resign, and the next holder need not wait for the lease to run out.
-		err := runtime.StopStatic(ctx, render.KubeVIP, cri.MaxGrace)
-		if graceful {
-			return errors.Join(err, runtime.StopPods(ctx, cri.MaxGrace))
-		}
-		return errors.Join(err, runtime.StopPods(ctx, 0))
-	})
 }
 
 // killLeftovers kills whatever still runs one of the node's installed daemons or shims, with all below it.

@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/kubectl/pkg/drain"
 
 	"keelson.dev/keelson/pkg/internal/operation"
+	"keelson.dev/keelson/pkg/internal/stack/addon"
 )
 
 type nodeInput struct {
@@ -56,7 +58,14 @@ func drainNode(ctx context.Context, env operation.Env, in drainInput) (operation
 	defer cancel()
 	helper := &drain.Helper{
 		Ctx: ctx, Client: env.Clientset, Timeout: timeout, GracePeriodSeconds: -1, EvictErrorRetryDelay: 5 * time.Second,
-		Force: in.Force, DeleteEmptyDirData: in.DeleteEmptyDirData, IgnoreAllDaemonSets: true, Out: env.Out, ErrOut: env.Out,
+		Force: in.Force, DeleteEmptyDirData: true, IgnoreAllDaemonSets: true, Out: env.Out, ErrOut: env.Out,
+		// In the place of kubectl's check, which would trip on metrics-server.
+		AdditionalFilters: []drain.PodFilter{func(pod corev1.Pod) drain.PodDeleteStatus {
+			if ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed; !in.DeleteEmptyDirData && !ended && addon.HasEmptyDirData(pod.Spec) {
+				return drain.MakePodDeleteStatusWithError("Pods with local storage (use --delete-empty-dir-data to override)")
+			}
+			return drain.MakePodDeleteStatusOkay()
+		}},
 	}
 	list, errs := helper.GetPodsForDeletion(in.Node)
 	if len(errs) > 0 {

@@ -9,10 +9,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"os/exec"
 	"runtime"
-	"strings"
 	"syscall"
 	"time"
 
@@ -114,14 +112,8 @@ func Preview(ctx context.Context, l layout.Layout, id string, w io.Writer) error
 	var said bytes.Buffer
 	command := exec.CommandContext(ctx, launcher.Path(l, id), "__plan", "--diff")
 	command.Stdout, command.Stderr = w, &said
-	if pid := supervise.Holder(l.Lock); pid != 0 {
-		words := func(name string) []string {
-			content, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, name))
-			return strings.Split(strings.TrimSuffix(string(content), "\x00"), "\x00")
-		}
-		if args := words("cmdline"); len(args) >= 2 && cluster.Role(args[1]).Valid() {
-			command.Args, command.Env, command.Dir = append(command.Args, args[2:]...), words("environ"), fmt.Sprintf("/proc/%d/cwd", pid)
-		}
+	if args, env := supervise.Invocation(l.Lock); len(args) >= 2 && cluster.Role(args[1]).Valid() {
+		command.Args, command.Env, command.Dir = append(command.Args, args[2:]...), env, fmt.Sprintf("/proc/%d/cwd", supervise.Holder(l.Lock))
 	}
 	if err := command.Run(); err != nil {
 		return fmt.Errorf("the build %s cannot plan this node (%w):\n%s", id, err, bytes.TrimSpace(said.Bytes()))

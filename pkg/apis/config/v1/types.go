@@ -140,6 +140,9 @@ type Spec struct {
 	Snapshots Snapshots `json:"snapshots,omitzero"`
 	// Upgrades says which builds this node takes. See docs/upgrades.md.
 	Upgrades Upgrades `json:"upgrades,omitzero"`
+	// MaxGracePeriod is the longest that a pod gets to end when the node stops, from `1s` to `25m`. Above `3m30s`, raise the
+	// time-out of the systemd units too. See docs/hosts.md#stopping. Default: `3m`.
+	MaxGracePeriod string `json:"maxGracePeriod,omitempty"`
 	// Certificates adjusts the cluster's certificates. See docs/certificates.md.
 	Certificates Certificates `json:"certificates,omitzero"`
 	// Dashboard adjusts the pages that this server serves. See docs/dashboard.md.
@@ -168,6 +171,10 @@ type Snapshots struct {
 	Schedule string `json:"schedule,omitempty"`
 	// Retention is how many scheduled snapshots, and how many from upgrades, this server keeps in each place. Default: `5`.
 	Retention int `json:"retention,omitempty"`
+	// KeepDaily also keeps the last scheduled snapshot of each of so many days, in UTC. Default: `7`, or none if `retention` is set.
+	KeepDaily int `json:"keepDaily,omitempty"`
+	// KeepWeekly does the same for weeks. Default: `4`, or none if `retention` is set.
+	KeepWeekly int `json:"keepWeekly,omitempty"`
 	// Dir is the absolute path of their directory. Default: `snapshots` in `dataDir`.
 	Dir string `json:"dir,omitempty"`
 	// Name is what their file names start with: at most 63 lower-case letters, digits, `-` and `.`. Default: `snapshot`.

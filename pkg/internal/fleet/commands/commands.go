@@ -36,6 +36,7 @@ func All(terminal cmdline.Terminal, self string) []*cli.Command {
 			Flags: flags(limitFlag(), timeoutFlag(),
 				cmdline.SwitchFlag("dry-run", "show what would change, and change nothing"),
 				cmdline.SwitchFlag("force", "reload, run hooks and test though nothing has changed, and go on past clocks, ports, drains and a thin quorum"),
+				cmdline.SwitchFlag("commit", "take the second step of an upgrade to a new minor version, after which only a snapshot leads back"),
 				cmdline.SwitchFlag("no-wait", "do not wait for agents to be healthy, and leave out the smoke test"),
 				&cli.StringFlag{Name: "restore-from", Usage: "start blank servers from this `SNAPSHOT`"}, keyFile("`FILE` with the snapshot's key")),
 			Action: func(c *cli.Context) error {

@@ -61,7 +61,7 @@ func (p program) withFleet(do action, open view) cli.ActionFunc {
 		}
 		f, err := fleet.New(file, fleet.Options{
 			Limit:  strings.FieldsFunc(strings.Join(c.StringSlice("limit"), ","), func(r rune) bool { return r == ',' }),
-			DryRun: c.Bool("dry-run"), Force: c.Bool("force"), NoWait: c.Bool("no-wait"), Purge: c.Bool("purge"), AcceptNewHostKeys: c.Bool("accept-new-host-keys"),
+			DryRun: c.Bool("dry-run"), Force: c.Bool("force"), Commit: c.Bool("commit"), NoWait: c.Bool("no-wait"), Purge: c.Bool("purge"), AcceptNewHostKeys: c.Bool("accept-new-host-keys"),
 			RestoreFrom: c.String("restore-from"), RecoveryKeyFile: c.String("recovery-key-file"), Timeout: c.Duration("timeout"), Self: p.self,
 		}, events)
 		if err != nil {

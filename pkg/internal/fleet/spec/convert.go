@@ -80,9 +80,11 @@ func (c *converter) cluster(root config.Value) {
 	spec := c.take(root.Get("spec"), "hosts", "k0s", "options")
 	c.clusterConfig(c.take(spec("k0s"), "config")("config"))
 	options := c.take(spec("options"), "drain", "concurrency")
-	drain := c.take(options("drain"), "enabled", "timeout")
-	if !drain("enabled").Bool(true) {
-		c.Spec.Settings.set(false, "upgrade", "drain")
+	drain := c.take(options("drain"), "enabled", "timeout", "deleteEmptyDirData")
+	// k0sctl does both by default.
+	if drain("enabled").Bool(true) {
+		c.Spec.Settings.set(true, "upgrade", "drain")
+		c.Spec.Settings.set(drain("deleteEmptyDirData").Bool(true), "upgrade", "deleteEmptyDirData")
 	}
 	c.Spec.Settings.set(drain("timeout").Text(), "upgrade", "drainTimeout")
 	c.Spec.Settings.set(c.take(options("concurrency"), "limit")("limit").Int(0, 500), "concurrency")

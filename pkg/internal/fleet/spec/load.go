@@ -58,8 +58,14 @@ func (l *loader) read(root config.Value) {
 	l.Version = all["version"].Checked(matching(`v\d+\.\d+\.\d+(-[0-9A-Za-z.]+)?`, "is not a version; write one such as v0.2.0"))
 	l.readBinary(all["binary"])
 	l.Offline, l.SmokeTest, l.Concurrency = all["offline"].Bool(false), all["smokeTest"].Bool(true), all["concurrency"].Int(16, 500)
-	upgrade := all["upgrade"].Fields("batch", "drain", "drainTimeout")
-	l.Upgrade = Upgrade{upgrade["batch"].Int(1, 500), upgrade["drain"].Bool(true), config.Duration(cmp.Or(upgrade["drainTimeout"].Checked(config.TimeWithin("1s", "1d")), "10m"))}
+	upgrade := all["upgrade"].Fields("batch", "drain", "deleteEmptyDirData", "drainTimeout")
+	l.Upgrade = Upgrade{
+		Batch: upgrade["batch"].Int(1, 500), Drain: upgrade["drain"].Bool(false), DeleteEmptyDirData: upgrade["deleteEmptyDirData"].Bool(false),
+		DrainTimeout: config.Duration(cmp.Or(upgrade["drainTimeout"].Checked(config.TimeWithin("1s", "1d")), "10m")),
+	}
+	if l.Upgrade.DeleteEmptyDirData && !l.Upgrade.Drain {
+		upgrade["deleteEmptyDirData"].Fail("is for a drain; set drain to true, or take it out")
+	}
 	l.readEtcHosts(all["etcHosts"])
 
 	taken := map[string]string{}

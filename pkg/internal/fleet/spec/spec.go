@@ -44,9 +44,9 @@ func (f *File) Source(arch string) string {
 
 // Upgrade says how agents are upgraded.
 type Upgrade struct {
-	Batch        int
-	Drain        bool
-	DrainTimeout time.Duration
+	Batch                     int
+	Drain, DeleteEmptyDirData bool
+	DrainTimeout              time.Duration
 }
 
 // EtcHosts is what every host has in /etc/hosts.

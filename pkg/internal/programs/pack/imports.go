@@ -20,7 +20,7 @@ func importsOfDaemons(executable []byte) (map[string][]string, error) {
 	const kubernetes = "k8s.io/kubernetes/cmd/"
 	roots := map[string][]string{
 		"containerd":              {"github.com/containerd/containerd/v2/cmd/containerd"},
-		"etcd":                    {"go.etcd.io/etcd/server/v3"},
+		"etcd":                    {"go.etcd.io/etcd/server/v3", ours + "etcdlog"},
 		"kube-apiserver":          {kubernetes + "kube-apiserver"},
 		"kube-controller-manager": {kubernetes + "kube-controller-manager", ours + "headstart"},
 		"kube-scheduler":          {kubernetes + "kube-scheduler", ours + "headstart"},

@@ -23,8 +23,13 @@ func main() {
 }
 
 func run(args []string) error {
+	asItIs := len(args) > 0 && args[0] == "--as-it-is"
+	if asItIs {
+		args = args[1:]
+	}
 	if len(args) < 3 {
-		return errors.New("usage: pack OUTPUT EXECUTABLE PROGRAM[=VERSION]...; the version of a Go program defaults to its module's")
+		return errors.New("usage: pack [--as-it-is] OUTPUT EXECUTABLE PROGRAM[=VERSION]...\n" +
+			"The version of a Go program defaults to its module's. With --as-it-is the executable is not changed, and need not be Keelson")
 	}
 	var programs []payload.Program
 	for _, arg := range args[2:] {
@@ -46,12 +51,14 @@ func run(args []string) error {
 	if err != nil {
 		return err
 	}
-	imports, err := importsOfDaemons(executable)
-	if err != nil {
-		return err
-	}
-	if err := table.Fill(executable, imports); err != nil {
-		return fmt.Errorf("list the initializers of %s: %w", args[1], err)
+	if !asItIs {
+		imports, err := importsOfDaemons(executable)
+		if err != nil {
+			return err
+		}
+		if err := table.Fill(executable, imports); err != nil {
+			return fmt.Errorf("list the initializers of %s: %w", args[1], err)
+		}
 	}
 	return durable.Write(args[0], 0o755, func(out *os.File) error { return payload.Pack(out, bytes.NewReader(executable), programs) })
 }

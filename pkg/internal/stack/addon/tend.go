@@ -34,6 +34,11 @@ func Tend(api kubernetes.Interface, builds func(context.Context) string) loop.Lo
 
 func isBuiltin(pod corev1.PodSpec) bool { return pod.Containers[0].Image == render.StubImage() }
 
+// HasEmptyDirData reports whether evicting a pod could lose data. Keelson's own pods keep none.
+func HasEmptyDirData(pod corev1.PodSpec) bool {
+	return !isBuiltin(pod) && slices.ContainsFunc(pod.Volumes, func(v corev1.Volume) bool { return v.EmptyDir != nil })
+}
+
 // roll replaces the pods after an upgrade. They mount a path that stays the same, and would go on with the old program.
 func roll(ctx context.Context, api kubernetes.Interface, builds string) error {
 	deployments := api.AppsV1().Deployments(metav1.NamespaceSystem)

@@ -1,20 +1,24 @@
 package source
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 	"unicode/utf8"
 
 	"github.com/opencontainers/go-digest"
+	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -32,9 +36,6 @@ const (
 	maxDirDepth = 8
 )
 
-// ErrNoDir is that of a host that has no directory of manifests.
-var ErrNoDir = errors.New("the directory is not there")
-
 // Reader finds a server's own sources. It reads a file for its digest only when that may have changed. It is not
 // safe for concurrent use.
 type Reader struct {
@@ -45,31 +46,62 @@ type Reader struct {
 	seen, seenBefore map[string]string // digests, by path and stamp
 }
 
-// Read returns the sources of one kind, and what it passed over. An error means that the list may be incomplete.
-func (r *Reader) Read(kind string) (local []Local, skipped []string, err error) {
+// Read lists the sources of one kind. An error means that the list may be incomplete.
+func (r *Reader) Read(kind string) (listing Listing, err error) {
 	r.seenBefore, r.seen = r.seen, map[string]string{}
-	spec := r.Config.Spec
+	loaded, spec := r.Config, r.Config.Spec
+	listing.Dropped = func(name string) bool { return Dropped(loaded, name) }
 	switch kind {
 	case Stacks:
 		for _, name := range slices.Sorted(maps.Keys(spec.Stacks)) {
 			given := spec.Stacks[name]
-			local = append(local, Local{kind + name, digestOf(given), func(context.Context) (Content, error) { return Content{Stack: &given}, nil }})
+			listing.Local = append(listing.Local, Local{kind + name, digestOf(given), func(context.Context, Content) (Content, error) { return Content{Stack: &given}, nil }})
 		}
 	case Charts:
 		for _, name := range slices.Sorted(maps.Keys(spec.Charts)) {
-			local = append(local, r.chart(name, spec.Charts[name]))
+			listing.Local = append(listing.Local, r.chart(name, spec.Charts[name]))
 		}
 	case Manifests:
-		if _, err := os.Lstat(r.Dir); errors.Is(err, os.ErrNotExist) {
-			return nil, nil, fmt.Errorf("%s: %w; make it again, or send the supervisor SIGHUP", r.Dir, ErrNoDir)
+		listing.Dirs = map[string]Place{}
+		if _, err := os.Stat(r.Dir); !errors.Is(err, os.ErrNotExist) {
+			err = r.walk(".", &listing)
+			return listing, err
 		}
-		err = r.walk("", &local, &skipped)
 	case Cloud:
 		if path := spec.CloudProvider.Config; path != "" {
-			local = []Local{{kind + "config", r.digestOfFile(path, corev1.MaxSecretSize), func(context.Context) (Content, error) { return loadCloudConfig(path) }}}
+			listing.Local = []Local{{kind + "config", r.digestOfFile(path, corev1.MaxSecretSize), func(_ context.Context, has Content) (Content, error) {
+				return loadCloudConfig(path, has)
+			}}}
 		}
 	}
-	return local, skipped, err
+	listing.Local = slices.DeleteFunc(listing.Local, func(l Local) bool { return !loaded.Has(settingOf(l.Name)) })
+	return listing, nil
+}
+
+// Dropped reports whether a person was seen to take a source out of the config.
+func Dropped(loaded *config.Loaded, name string) bool { return loaded.Dropped(settingOf(name)) }
+
+// settingOf is the part of the config that a source comes from.
+func settingOf(name string) string {
+	if strings.HasPrefix(name, Cloud) {
+		return "cloudProvider.config"
+	}
+	return strings.Replace(name, "/", ".", 1)
+}
+
+func placeOf(dir string) (Place, error) {
+	var stat unix.Statx_t
+	if err := unix.Statx(unix.AT_FDCWD, dir, 0, unix.STATX_INO|unix.STATX_BTIME|unix.STATX_MNT_ID, &stat); err != nil {
+		return Place{}, &fs.PathError{Op: "stat", Path: dir, Err: err}
+	}
+	// A new directory often gets the inode of the one just deleted.
+	born := time.Unix(stat.Btime.Sec, int64(stat.Btime.Nsec)).UnixNano()
+	return Place{stat.Mnt_id, unix.Mkdev(stat.Dev_major, stat.Dev_minor), stat.Ino, born}, nil
+}
+
+// errEmpty is about a file that is as a full disk or a power cut leaves it.
+func errEmpty(path, instead string) error {
+	return fmt.Errorf("%s:1: the file is empty; %s", path, instead)
 }
 
 func digestOf(parts ...any) string {
@@ -101,9 +133,12 @@ func readFile(path string, limit int64) ([]byte, error) {
 	return durable.ReadLimited(path, limit)
 }
 
-func (r *Reader) walk(below string, local *[]Local, skipped *[]string) error {
+func (r *Reader) walk(below string, listing *Listing) error {
+	local, skipped := &listing.Local, &listing.Skipped
 	entries, err := os.ReadDir(filepath.Join(r.Dir, below))
 	if err != nil {
+		return err
+	} else if listing.Dirs[below], err = placeOf(filepath.Join(r.Dir, below)); err != nil {
 		return err
 	}
 	for _, entry := range entries {
@@ -115,7 +150,7 @@ func (r *Reader) walk(below string, local *[]Local, skipped *[]string) error {
 		case statErr == nil && info.IsDir() && strings.Count(name, "/") >= maxDirDepth:
 			*skipped = append(*skipped, fmt.Sprintf("%s: not read; directories nest at most %d deep", path, maxDirDepth))
 		case statErr == nil && info.IsDir():
-			if err := r.walk(name, local, skipped); err != nil {
+			if err := r.walk(name, listing); err != nil {
 				return err
 			}
 		case statErr != nil && !isManifest:
@@ -126,26 +161,39 @@ func (r *Reader) walk(below string, local *[]Local, skipped *[]string) error {
 		case len(*local) == maxFiles:
 			return fmt.Errorf("%s holds more than %d manifests; join some", r.Dir, maxFiles)
 		default:
-			*local = append(*local, Local{Manifests + name, r.digestOfFile(path, manifest.MaxSize), func(context.Context) (Content, error) { return loadManifest(path) }})
+			*local = append(*local, Local{Manifests + name, r.digestOfFile(path, manifest.MaxSize), func(_ context.Context, has Content) (Content, error) {
+				return loadManifest(path, has)
+			}})
 		}
 	}
 	return nil
 }
 
-func loadManifest(path string) (Content, error) {
+// isCutShort is true of a text that is the start of an earlier one, and ends within one of its lines but the last.
+func isCutShort(text, earlier []byte) bool {
+	rest, isStart := bytes.CutPrefix(earlier, text)
+	line, more, _ := bytes.Cut(rest, []byte("\n"))
+	return isStart && !bytes.HasSuffix(text, []byte("\n")) && len(bytes.TrimSpace(line)) > 0 && len(bytes.TrimSpace(more)) > 0
+}
+
+func loadManifest(path string, has Content) (Content, error) {
 	text, err := readFile(path, manifest.MaxSize)
-	if err == nil && len(text) == 0 { // as a full disk or a power cut leaves it
-		err = fmt.Errorf("%s:1: the file is empty; to remove its objects, delete it", path)
+	if err == nil && len(text) == 0 {
+		err = errEmpty(path, "to remove its objects, delete it")
+	} else if err == nil && isCutShort(text, has.Manifest) {
+		err = fmt.Errorf("%s:%d: the file is cut short in the middle of a line; copy it again, or end that line", path, 1+bytes.Count(text, []byte("\n")))
 	} else if err == nil {
 		_, err = manifest.Parse(path, text)
 	}
 	return Content{Manifest: text}, err
 }
 
-func loadCloudConfig(path string) (Content, error) {
+func loadCloudConfig(path string, has Content) (Content, error) {
 	text, err := readFile(path, corev1.MaxSecretSize)
 	if err != nil {
 		return Content{}, err
+	} else if len(text) == 0 && has.Manifest != nil {
+		return Content{}, errEmpty(path, "to remove its Secret, take cloudProvider.config out")
 	}
 	text, err = json.Marshal(corev1.Secret{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}, ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "cloud-config"},
@@ -156,8 +204,8 @@ func loadCloudConfig(path string) (Content, error) {
 
 func (r *Reader) chart(name string, given v1.Chart) Local {
 	sum := digestOf(given, r.digestOfFile(given.Chart, chart.MaxArchiveSize), r.digestOfFile(given.ValuesFile, manifest.MaxSize))
-	return Local{Charts + name, sum, func(ctx context.Context) (Content, error) {
-		release, err := r.loadRelease(ctx, name, given)
+	return Local{Charts + name, sum, func(ctx context.Context, has Content) (Content, error) {
+		release, err := r.loadRelease(ctx, name, given, has.Release != nil && len(has.Release.Values) > 0)
 		if err != nil {
 			err = fmt.Errorf("%s: charts %q: %w", r.Config.Origin("charts."+name), name, err)
 		}
@@ -165,12 +213,14 @@ func (r *Reader) chart(name string, given v1.Chart) Local {
 	}}
 }
 
-func (r *Reader) loadRelease(ctx context.Context, name string, given v1.Chart) (release *chart.Release, err error) {
+func (r *Reader) loadRelease(ctx context.Context, name string, given v1.Chart, hadValues bool) (release *chart.Release, err error) {
 	release = &chart.Release{Name: name, Namespace: cmp.Or(given.Namespace, metav1.NamespaceDefault), Patches: given.Patches}
 	if given.ValuesFile != "" {
 		text, err := readFile(given.ValuesFile, manifest.MaxSize)
 		if err != nil {
 			return nil, err
+		} else if len(text) == 0 && hadValues {
+			return nil, errEmpty(given.ValuesFile, "write {} into it if the chart is to have none of its values")
 		} else if release.Values, err = manifest.Values(given.ValuesFile, text); err != nil {
 			return nil, err
 		}

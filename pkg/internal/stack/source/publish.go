@@ -2,13 +2,11 @@ package source
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 )
 
@@ -17,8 +15,14 @@ type Local struct {
 	Name string
 	// Digest changes with all that Load depends on.
 	Digest string
-	// Load may take its time, and is called only when the cluster is to get the result.
-	Load func(context.Context) (Content, error)
+	// Load may take its time, and is called only when the cluster is to get the result in the place of what it has.
+	Load func(ctx context.Context, has Content) (Content, error)
+}
+
+// History is what a server has seen happen to its sources.
+type History interface {
+	Absence(name string) Absence
+	Unwatched(name string) bool
 }
 
 // Server is the one whose sources these are.
@@ -26,6 +30,8 @@ type Server struct {
 	Name, KeyID string
 	// Members are the key ids of all the cluster's servers.
 	Members []string
+	// Brought has, by name, the digests of the sources that the host had when it joined. They may be of any age, or another cluster's.
+	Brought map[string]string
 }
 
 // Change is what a server's sources make of the cluster's.
@@ -34,77 +40,143 @@ type Change struct {
 	Result []Source
 	// Faults are those of the local sources that cannot be had. The cluster keeps what it has of them.
 	Faults []error
-	// Overruled says which local sources differ from what another server has given since.
-	Overruled []string
+	// Unused says which local sources do not apply, and why.
+	Unused []string
+	// Sound names the local sources that have no fault.
+	Sound []string
 
 	put, remove []Source
 }
 
-// Merge works out the change for one kind of source. What a server has changed becomes the cluster's. What it no
-// longer has is removed, unless another server has it too.
-func (s Server) Merge(ctx context.Context, kind string, stored []Source, local []Local) (change Change) {
-	byName := map[string]Source{}
+// Merge works out the change for one kind of source. What a server has changed becomes the cluster's. What it has seen a
+// person delete is marked as removed, unless another server has it too. What is only missing stays.
+func (s Server) Merge(ctx context.Context, kind string, stored []Source, local []Local, history History) (change Change) {
+	byName, own := map[string]Source{}, map[string]Local{}
 	for _, source := range stored {
-		source.Holders = maps.Clone(source.Holders)
-		maps.DeleteFunc(source.Holders, func(id, _ string) bool { return id != s.KeyID && !slices.Contains(s.Members, id) })
-		_, held := source.Holders[s.KeyID]
-		if held && strings.HasPrefix(source.Name, kind) && !slices.ContainsFunc(local, func(l Local) bool { return l.Name == source.Name }) {
-			if delete(source.Holders, s.KeyID); len(source.Holders) == 0 {
-				change.remove = append(change.remove, source)
-				continue
-			}
-			change.put = append(change.put, source)
-		}
 		byName[source.Name] = source
 	}
-	for _, own := range local {
-		source := byName[own.Name]
-		if source.Holders[s.KeyID] == own.Digest && slices.Contains(slices.Collect(maps.Values(source.Holders)), source.Digest) {
-			if source.Digest != own.Digest {
-				change.Overruled = append(change.Overruled, fmt.Sprintf("%s differs from that of %s, which is newer and applies; make them the same, or remove one", own.Name, source.From))
-			}
+	for _, l := range local {
+		if own[l.Name] = l; byName[l.Name].Name == "" {
+			byName[l.Name] = Source{Name: l.Name}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		before := byName[name]
+		if !strings.HasPrefix(name, kind) {
+			change.Result = append(change.Result, before)
 			continue
 		}
-		if source.Digest != own.Digest {
-			content, err := own.Load(ctx)
-			if err != nil {
-				change.Faults = append(change.Faults, err)
-				continue
+		source := s.open(before)
+		if l, has := own[name]; has {
+			// What the server's copy lacks was seen to leave only if that copy was the cluster's, and was there all along.
+			unwatched := history.Unwatched(name) || before.Missing[s.KeyID].State == Lost || before.Digest == "" || before.Holders[s.KeyID] != before.Digest
+			s.offer(ctx, &source, l, unwatched, &change)
+		} else if _, held := source.Holders[s.KeyID]; held {
+			s.withdraw(&source, history.Absence(name))
+		}
+		if source.Digest == "" && len(source.Faults) == 0 {
+			if len(before.Faults) > 0 {
+				change.remove = append(change.remove, source)
 			}
-			source.Name, source.Content, source.Digest, source.From = own.Name, content, own.Digest, s.Name
+			continue
+		} else if change.Result = append(change.Result, source); source.differs(before) {
+			change.put = append(change.put, source)
 		}
-		if source.Holders == nil {
-			source.Holders = map[string]string{}
-		}
-		source.Holders[s.KeyID] = own.Digest
-		byName[own.Name], change.put = source, append(change.put, source)
 	}
-	change.Result = slices.Collect(maps.Values(byName))
-	sortByName(change.Result)
+	// Faults first, and then new content, so that an object which has moved is at no moment in no source while all seems well.
+	rank := func(s Source) int {
+		if len(s.Faults) > 0 {
+			return 0
+		} else if byName[s.Name].Digest == "" {
+			return 1
+		}
+		return 2
+	}
+	slices.SortStableFunc(change.put, func(a, b Source) int { return rank(a) - rank(b) })
 	return change
 }
 
-// Store makes the change, and adds to its Faults. It fails if another server has made one since the sources were
-// listed. Removals come last, so that the objects of a renamed file are always in some source.
-func (c *Change) Store(ctx context.Context, api kubernetes.Interface) error {
-	secrets := api.CoreV1().Secrets(metav1.NamespaceSystem)
-	for _, source := range c.put {
-		secret, err := source.secret()
-		switch {
-		case err != nil:
-			c.Faults, err = append(c.Faults, err), nil
-		case secret.ResourceVersion == "":
-			_, err = secrets.Create(ctx, secret, metav1.CreateOptions{})
-		default:
-			_, err = secrets.Update(ctx, secret, metav1.UpdateOptions{})
+// open returns a copy to change, without what former servers have said, and without what this one last said of its absence or fault.
+func (s Server) open(source Source) Source {
+	others := func(id string) bool { return id != s.KeyID && slices.Contains(s.Members, id) }
+	source.Holders = only(source.Holders, func(id string) bool { return id == s.KeyID || others(id) })
+	source.Missing, source.Faults = only(source.Missing, others), only(source.Faults, others)
+	return source
+}
+
+func only[T any](all map[string]T, wanted func(string) bool) map[string]T {
+	some := map[string]T{}
+	for key, value := range all {
+		if wanted(key) {
+			some[key] = value
+		}
+	}
+	return some
+}
+
+func (s Source) differs(other Source) bool {
+	return s.Digest != other.Digest || s.Removed != other.Removed || s.Vacated != other.Vacated ||
+		!maps.Equal(s.Holders, other.Holders) || !maps.Equal(s.Missing, other.Missing) || !maps.Equal(s.Faults, other.Faults)
+}
+
+func (s Server) offer(ctx context.Context, source *Source, own Local, unwatched bool, change *Change) {
+	const useOwn = "make them the same, or run `keelson stack apply %[1]s` here to use this server's"
+	had, held := source.Holders[s.KeyID]
+	switch {
+	case !held && s.Brought[own.Name] == own.Digest && (source.Digest == "" || source.Removed):
+		change.Unused = append(change.Unused, fmt.Sprintf("%s was on this host before it joined, and the cluster does not have it; delete it, or run `keelson stack apply %[1]s` here", own.Name))
+		return
+	case source.Digest == own.Digest:
+	case !held && s.Brought[own.Name] == own.Digest:
+		change.Unused = append(change.Unused, fmt.Sprintf("%s was on this host before it joined, and differs from the cluster's, which applies; "+useOwn, own.Name))
+		return
+	case had == own.Digest && (!source.Vacated || s.Brought[own.Name] == own.Digest):
+		change.Unused = append(change.Unused, fmt.Sprintf("%s differs from that of %s, which is newer and applies; "+useOwn, own.Name, source.From))
+		return
+	default:
+		next := *source
+		content, err := own.Load(ctx, source.Content)
+		if next.Content = content; err == nil {
+			_, err = next.secret()
 		}
 		if err != nil {
+			change.Faults, source.Faults[s.KeyID] = append(change.Faults, err), true
+			return
+		}
+		if unwatched {
+			source.Unwatched = own.Digest + fmt.Sprintf("%.16s", source.Digest)
+		}
+		source.Content, source.Digest, source.From = content, own.Digest, s.Name
+	}
+	source.Holders[s.KeyID], source.Removed, source.Vacated = own.Digest, false, false
+	change.Sound = append(change.Sound, own.Name)
+}
+
+func (s Server) withdraw(source *Source, absence Absence) {
+	if absence.State != Deleted {
+		if source.Missing[s.KeyID] = absence; absence.State == Lost {
+			source.Missing[s.KeyID] = Absence{Lost, "on " + s.Name + ", " + absence.Why}
+		}
+		return
+	}
+	applied := source.Holders[s.KeyID] == source.Digest
+	delete(source.Holders, s.KeyID)
+	// Deleting an outdated copy says nothing of the one that applies.
+	source.Removed = len(source.Holders) == 0 && (applied || source.Vacated)
+	source.Vacated = source.Vacated || applied && !source.Removed && !slices.Contains(slices.Collect(maps.Values(source.Holders)), source.Digest)
+}
+
+// Store makes the change. It fails if another server has made one since the sources were listed.
+func (c *Change) Store(ctx context.Context, api kubernetes.Interface) error {
+	for _, source := range c.put {
+		if err := source.Put(ctx, api); err != nil {
 			return fmt.Errorf("store %s: %w", source.Name, err)
 		}
 	}
-	var errs []error
 	for _, source := range c.remove {
-		errs = append(errs, secrets.Delete(ctx, source.stored.Name, *metav1.NewRVDeletionPrecondition(source.stored.ResourceVersion)))
+		if err := source.Delete(ctx, api); err != nil {
+			return err
+		}
 	}
-	return errors.Join(errs...)
+	return nil
 }

@@ -11,7 +11,7 @@ import (
 )
 
 func file(name, text string) Local {
-	return Local{Manifests + name, text, func(context.Context) (Content, error) {
+	return Local{Manifests + name, text, func(context.Context, Content) (Content, error) {
 		if text == "broken" {
 			return Content{}, errors.New(text)
 		}
@@ -19,33 +19,43 @@ func file(name, text string) Local {
 	}}
 }
 
+// allWent is the history of a server on which every source that is not there has gone in the same way.
+type allWent State
+
+func (s allWent) Absence(string) Absence { return Absence{State: State(s)} }
+func (allWent) Unwatched(string) bool    { return false }
+
 func TestServersWithDifferentFiles(t *testing.T) {
 	var stored []Source
 	for i, step := range []struct{ server, members, has, want string }{
 		{"a", "ab", "one", "one"},
-		{"b", "ab", "", "one"}, // which never had it
+		{"b", "ab", "deleted", "one"}, // which never had it
 		{"b", "ab", "two", "two"},
-		{"a", "ab", "one", "two overruled"},
+		{"a", "ab", "one", "two unused"},
 		{"a", "ab", "broken", "two fault"},
-		{"b", "ab", "", "two"},
+		{"b", "ab", "deleted", "two"},
 		{"a", "ab", "one", "one"},
-		{"b", "b", "", "one"}, // a removed server's files stay
+		{"a", "ab", "lost", "one lost"},
+		{"a", "ab", "one", "one"},
+		{"c", "abc", "brought", "one unused"},
+		{"b", "b", "deleted", "one lost"}, // a removed server's files stay
 		{"b", "b", "one", "one"},
-		{"b", "b", "", ""},
+		{"b", "b", "leaving", "one leaving"},
+		{"b", "b", "deleted", "one deleted"},
+		{"c", "bc", "brought", "one deleted unused"},
+		{"c", "bc", "edited", "edited"},
 	} {
 		var local []Local
-		if step.has != "" {
+		if !slices.Contains([]State{Deleted, Lost, Leaving}, State(step.has)) {
 			local = append(local, file("f", step.has))
 		}
-		change := Server{step.server, step.server, strings.Split(step.members, "")}.Merge(t.Context(), Manifests, stored, local)
-		got := ""
-		for _, source := range change.Result {
-			got += string(source.Manifest)
-		}
-		if got += strings.Repeat(" overruled", len(change.Overruled)) + strings.Repeat(" fault", len(change.Faults)); got != step.want {
+		server := Server{step.server, step.server, strings.Split(step.members, ""), map[string]string{Manifests + "f": "brought"}}
+		change := server.Merge(t.Context(), Manifests, stored, local, allWent(step.has))
+		stored = change.Result
+		got := strings.TrimSpace(string(stored[0].Manifest) + " " + string(stored[0].Presence().State))
+		if got += strings.Repeat(" unused", len(change.Unused)) + strings.Repeat(" fault", len(change.Faults)); got != step.want {
 			t.Fatalf("step %d: got %q, want %q", i, got, step.want)
 		}
-		stored = change.Result
 	}
 }
 
@@ -55,7 +65,7 @@ func TestServersComeToRest(t *testing.T) {
 	files := map[string][]Local{}
 	round := func() (writes int) {
 		for _, i := range random.Perm(len(members)) {
-			change := Server{members[i], members[i], members}.Merge(t.Context(), Manifests, stored, files[members[i]])
+			change := Server{members[i], members[i], members, nil}.Merge(t.Context(), Manifests, stored, files[members[i]], allWent(Deleted))
 			stored, writes = change.Result, writes+len(change.put)+len(change.remove)
 		}
 		return writes
@@ -72,7 +82,7 @@ func TestServersComeToRest(t *testing.T) {
 		}
 		all := slices.Concat(files["a"], files["b"], files["c"])
 		for _, source := range stored {
-			if !slices.ContainsFunc(all, func(l Local) bool { return l.Name == source.Name && l.Digest == string(source.Manifest) }) {
+			if source.Removed == slices.ContainsFunc(all, func(l Local) bool { return l.Name == source.Name && l.Digest == string(source.Manifest) }) {
 				t.Fatalf("no server has %v", source)
 			}
 		}

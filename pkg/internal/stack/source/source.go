@@ -1,5 +1,7 @@
 // Package source carries what users give to one server, which is dropped manifests, charts and the values and patches
 // of stacks, to whichever server applies it. Each source is a Secret in kube-system that names the servers that have it.
+//
+// Only a mark in that Secret has a source's objects deleted. A file or a Secret that is merely missing deletes nothing.
 package source
 
 import (
@@ -10,11 +12,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	kubejson "sigs.k8s.io/json"
@@ -40,6 +44,8 @@ const (
 	Stacks    = "stacks/"
 	// Cloud is the file of the key cloudProvider.config.
 	Cloud = "cloud-files/"
+	// Removals are no sources, but orders of `keelson stack remove`. The stack's name follows.
+	Removals = "removals/"
 )
 
 // Kinds lists them.
@@ -62,8 +68,62 @@ type Source struct {
 	From   string `json:"from"`
 	// Holders has, by a server's key id, the digest that it last had.
 	Holders map[string]string `json:"holders"`
+	// Missing has the holders that do not have it now, and Faults the servers that cannot read their copy.
+	Missing map[string]Absence `json:"missing,omitempty"`
+	Faults  map[string]bool    `json:"faults,omitempty"`
+	// Removed is set once its last holder has seen a person delete it.
+	Removed bool `json:"removed,omitempty"`
+	// Vacated is set once the server whose copy applies has deleted that, so that another's may take its place.
+	Vacated bool `json:"vacated,omitempty"`
+	// Unwatched changes with each new content that no supervisor has seen come. What such a content lacks is not deleted.
+	Unwatched string `json:"unwatched,omitempty"`
 
 	stored metav1.ObjectMeta
+}
+
+// Presence says whether any server still has the source.
+func (s Source) Presence() Absence {
+	if s.Removed {
+		return Absence{State: Deleted}
+	}
+	presence := Absence{Lost, "the server that had it is no longer in the cluster"}
+	for _, id := range slices.Sorted(maps.Keys(s.Holders)) {
+		absence, missing := s.Missing[id]
+		if !missing {
+			return Absence{}
+		} else if presence.State != Leaving {
+			presence = absence
+		}
+	}
+	return presence
+}
+
+// Put stores the source. It fails if that has changed since it was listed.
+func (s Source) Put(ctx context.Context, api kubernetes.Interface) error {
+	secret, err := s.secret()
+	if secrets := api.CoreV1().Secrets(metav1.NamespaceSystem); err == nil && secret.ResourceVersion == "" {
+		_, err = secrets.Create(ctx, secret, metav1.CreateOptions{})
+	} else if err == nil {
+		_, err = secrets.Update(ctx, secret, metav1.UpdateOptions{})
+	}
+	return err
+}
+
+// Gone reports whether the cluster is known to have no source of this name.
+func (s Source) Gone(ctx context.Context, api kubernetes.Interface) bool {
+	_, err := api.CoreV1().Secrets(metav1.NamespaceSystem).Get(ctx, secretName(s.Name), metav1.GetOptions{})
+	return apierrors.IsNotFound(err)
+}
+
+func secretName(name string) string { return ObjectName("keelson-source", name) }
+
+// Delete deletes the source's Secret, on the same condition.
+func (s Source) Delete(ctx context.Context, api kubernetes.Interface) error {
+	err := api.CoreV1().Secrets(metav1.NamespaceSystem).Delete(ctx, s.stored.Name, *metav1.NewRVDeletionPrecondition(s.stored.ResourceVersion))
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
 }
 
 // ObjectName makes a name for the API of one that may hold anything.
@@ -71,8 +131,7 @@ func ObjectName(prefix, name string) string {
 	return fmt.Sprintf("%s-%.16s", prefix, digest.FromString(name).Encoded())
 }
 
-// List returns the cluster's sources by their names. One that cannot be read is an error: leaving it out would
-// have its objects deleted.
+// List returns the cluster's sources by their names. One that cannot be read is an error.
 func List(ctx context.Context, api kubernetes.Interface) ([]Source, error) {
 	secrets, err := api.CoreV1().Secrets(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: Label})
 	if err != nil {
@@ -121,7 +180,7 @@ func (s Source) secret() (*corev1.Secret, error) {
 	}
 	return &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{
-			Name: ObjectName("keelson-source", s.Name), Namespace: metav1.NamespaceSystem, ResourceVersion: s.stored.ResourceVersion,
+			Name: secretName(s.Name), Namespace: metav1.NamespaceSystem, ResourceVersion: s.stored.ResourceVersion,
 			Labels: map[string]string{Label: "true"}, Annotations: map[string]string{nameAnnotation: s.Name},
 		},
 		Type: Label, Data: map[string][]byte{key: packed.Bytes()},

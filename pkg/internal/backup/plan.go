@@ -1,0 +1,98 @@
+package backup
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/host"
+	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/pki"
+	"keelson.dev/keelson/pkg/internal/registry"
+	"keelson.dev/keelson/pkg/internal/state"
+)
+
+// Site is the host on which a restore is ordered.
+type Site struct {
+	Layout layout.Layout
+	// Record is zero on a blank host.
+	Record state.Record
+	View   cluster.View
+	// Member is set if the host is the server that its cluster knows, and so may speak for that cluster.
+	Member bool
+	// Quorum is that of its cluster, if it is a member and there is one.
+	Quorum *Quorum
+}
+
+// isMember is false of a blank host, and of a copy of a server's disk, which lacks the address that the cluster knows.
+func isMember(record state.Record, view cluster.View, network host.Network) bool {
+	known, _ := view.Find(record.NodeName)
+	_, has := network.Lookup(cmp.Or(known.Address, record.Address))
+	return record.Role == cluster.Server && has
+}
+
+// Survey looks at this host. Only a member calls other servers. The caller closes the site.
+func Survey(ctx context.Context, l layout.Layout, record state.Record, secrets *pki.Secrets) (*Site, error) {
+	network, err := host.ReadNetwork()
+	if err != nil {
+		return nil, err
+	}
+	site := &Site{Layout: l, Record: record}
+	if record.Role == cluster.Server {
+		site.View = state.LoadView(l)
+	}
+	if site.Member = isMember(record, site.View, network); site.Member {
+		site.Quorum = FindQuorum(ctx, secrets, site.View.Servers, record.Epoch)
+	}
+	return site, nil
+}
+
+// Close ends its connection.
+func (s *Site) Close() {
+	if s.Quorum != nil {
+		s.Quorum.Close()
+	}
+}
+
+// orderFor is the order that restores a snapshot here. held are the profiles' secrets that the host has in use.
+func (s *Site) orderFor(snapshot Manifest, held map[string][]byte, now time.Time, random uint32) (Order, error) {
+	epoch := cluster.NextEpoch(now, random, s.Record.Epoch, s.View.Epoch, snapshot.View.Epoch)
+	view := &snapshot.View
+	view.Tombstones = slices.Compact(slices.Sorted(slices.Values(slices.Concat(view.Tombstones, s.View.Tombstones))))
+	view.Lineage, view.Away, view.Halt = cluster.NewBranch(epoch, now), nil, cluster.Halt{}
+	if s.Member {
+		view.Away = s.View.Others(s.Record.NodeName)
+		view.Lineage = s.View.After(cluster.Restore{Epoch: epoch, Parent: s.Record.Epoch, Server: s.Record.NodeName, Ordered: now, Peers: view.Away})
+	}
+	for name, content := range held {
+		if theirs, has := snapshot.Shared[name]; has && !bytes.Equal(theirs, content) {
+			return Order{}, fmt.Errorf("the snapshot has another secret %s than this host, and a restore replaces none; move %s away, and run this again. Nothing was changed",
+				name, state.SharedPath(s.Layout, name))
+		}
+		view.Secrets = slices.Concat(view.Secrets, []string{name})
+	}
+	view.Secrets = slices.Compact(slices.Sorted(slices.Values(view.Secrets)))
+	return Order{Task: Restore, Epoch: epoch, Manifest: snapshot}, nil
+}
+
+// Order has the host's next start restore a snapshot whose database is in work. If the cluster has a quorum, that records the
+// order first: the other servers give up their data for no other.
+func (s *Site) Order(ctx context.Context, snapshot Manifest, work string) error {
+	order, err := s.orderFor(snapshot, state.LoadShared(s.Layout, s.View.Secrets), time.Now().UTC(), rand.Uint32())
+	if err != nil {
+		return err
+	}
+	if s.Quorum != nil {
+		ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+		defer cancel()
+		if _, err := registry.New(s.Quorum).Update(ctx, func(c *registry.Contents) error { return c.RecordRestore(order.Manifest.View.Latest()) }); err != nil {
+			return fmt.Errorf("the cluster has not recorded the restore, and nothing was changed: %w", err)
+		}
+	}
+	return order.Place(s.Layout, work)
+}
