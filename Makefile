@@ -33,7 +33,7 @@ PAYLOAD_STAMPS = $(CONTAINERD_STAMP) \
 	-X sigs.k8s.io/cri-tools/pkg/version.Version=$(call version,sigs.k8s.io/cri-tools)
 
 .NOTPARALLEL:
-.PHONY: build modules payload release fleet capi controller-gen demo downstream run test test-unit test-api test-e2e test-extended test-power-cuts test-servers test-day-two soak specs conformance test-conformance test-network-policy test-vip test-cilium test-ingress test-dashboard screenshot test-fleet test-fleet-vm capi-rig test-capi test-capi-extended test-vm test-release bench bench-scale bench-churn bench-dashboard baseline generate lint clean
+.PHONY: build modules payload release fleet capi controller-gen demo downstream faulty run test test-unit test-api test-e2e test-extended test-power-cuts test-servers test-day-two test-accidents test-released soak specs conformance test-conformance test-network-policy test-vip test-cilium test-ingress test-dashboard screenshot test-fleet test-fleet-vm capi-rig test-capi test-capi-extended test-vm test-release bench bench-scale bench-churn bench-dashboard baseline generate lint clean
 
 ## build: bin/keelson, with its payload; for another ARCH, bin/keelson-ARCH
 build: payload
@@ -116,7 +116,10 @@ endef
 downstream: build demo
 	scripts/downstream.sh $(OUT)
 
-test-e2e: build demo
+faulty: build
+	go build -ldflags '-s -w $(STAMPS)' -o $(OUT)/faulty ./tests/faulty
+
+test-e2e: faulty demo
 	$(call suite,e2e,POWER_CUTS=3 SEED=$(SEED),-test.timeout 30m -test.parallel 2 -test.run '$(RUN)')
 
 ## test-extended: a downstream distribution, a change of build, changes to a host's network, and the config's options
@@ -132,13 +135,24 @@ test-servers: downstream
 	$(call suite,e2e,LONG=1,-test.timeout 120m -test.parallel 1 -test.run '$(or $(RUN),^TestLong)')
 
 ## test-day-two: upgrades, snapshots, repairs and certificates; it needs SeaweedFS's weed on the PATH
-test-day-two: build demo
+test-day-two: faulty demo
 	@scripts/packages.sh disks
-	go build -ldflags '-s -w $(STAMPS)' -o $(OUT)/faulty ./tests/faulty
 	scripts/earlier-build.sh $(PAYLOAD) $(OUT)/earlier
 	$(call suite,e2e,DAY_TWO=1 PATH="$$PATH",-test.timeout 120m -test.parallel 1 -test.run '$(or $(RUN),^TestDayTwo)')
 
-## soak: FAULTS random faults on five nodes under load; SEED replays a run
+## test-accidents: what a tired operator does to a cluster, and the procedures of the manual
+test-accidents: build demo
+	@scripts/packages.sh disks
+	STORIES=1000 go test -vet=off -count=1 ./pkg/internal/stack -run TestNothingIsDeleted
+	$(call suite,e2e,ACCIDENTS=1,-test.timeout 120m -test.parallel 2 -test.run '$(or $(RUN),^TestAccident)')
+
+## test-released: the upgrade of a cluster that the commit RELEASED has made, and the restore of its snapshot
+RELEASED := cadfec3
+test-released: build demo
+	scripts/released-build.sh $(RELEASED) $(OUT)/released
+	$(call suite,e2e,RELEASED=1,-test.timeout 60m -test.parallel 1 -test.run '$(or $(RUN),^TestReleased)')
+
+## soak: FAULTS random faults and accidents on five nodes under load; SEED replays a run
 FAULTS := 200
 soak: build demo
 	@scripts/packages.sh disks

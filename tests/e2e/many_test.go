@@ -67,7 +67,7 @@ func TestManyNodes(t *testing.T) {
 				return expect(!strings.Contains(node.Run("nft", "list", "tables"), "keelson-policy"), "its table is there")
 			})
 		}
-		server.configure("")
+		server.configure("  nodeLabels: {}\n")
 		server.reload()
 		agent.Prints("keelson-policy", "nft", "list", "tables")
 		awaitHealthy(h.within(hosts)...)

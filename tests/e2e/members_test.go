@@ -148,7 +148,7 @@ func TestLongPowerCutDuringJoin(t *testing.T) {
 	h.step("the cut comes between the promotion and the joiner's record of it", func(h host) {
 		joiner := hosts[2].in(h.T)
 		joiner.powerCycle()
-		joiner.Sh(`sed -i 's/"created": true/"created": false/' /var/lib/keelson/node.json`)
+		joiner.Sh(`sed -i '/"checksum"/d; s/"created": true/"created": false/' /var/lib/keelson/node.json`)
 		joiner.restart("server")
 		awaitHealthy(joiner, h)
 	})

@@ -3,7 +3,7 @@ package e2e
 import (
 	"archive/tar"
 	"bytes"
-	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -55,8 +55,9 @@ func TestStacks(t *testing.T) {
 		return append([]string{"keelson", "kubectl", "exec", "data", "--", "/demo"}, args...)
 	}
 
-	h.step("a dropped manifest is applied, repaired, changed and pruned", checkManifests)
-	h.step("a chart is installed, repaired, changed and removed", checkCharts)
+	h.step("a chart is installed, repaired and changed", checkCharts)
+	h.step("a dropped manifest is applied, repaired and changed", checkManifests)
+	h.change("  profile: default\n") // which takes the chart out
 	h.step("kubectl top", func(h host) {
 		h.Prints(h.Name, "keelson", "kubectl", "top", "nodes")
 		h.Prints("coredns-", "keelson", "kubectl", "top", "pods", "-A")
@@ -75,6 +76,15 @@ func TestStacks(t *testing.T) {
 		h.change(spec)
 		h.Prints("192.0.2.7", rig.InClient("resolve", "db.corp.test.")...)
 		h.shows("2/2", "-n", "kube-system", "deployment", "coredns")
+	})
+	h.step("what was taken out is pruned after a minute", func(h host) {
+		h.awaitGone("configmap", "second", "fine", "of-chart")
+		h.awaitGone("-n", "shop", "widgets")
+		h.awaitGone("secrets", "-l", "owner=helm")
+		h.Eventually("no warning", func() error {
+			left := slices.Concat(h.problems("stack-failed"), h.problems("source-manifests"), h.problems("orphaned"))
+			return expect(len(left) == 0, "%q", left)
+		})
 		h.Equal("differences", h.Run("keelson", "stack", "diff"), "")
 	})
 	h.step("a claim keeps its data across a power cut", func(h host) {
@@ -92,8 +102,11 @@ func TestStacks(t *testing.T) {
 		h.Prints("metrics-server disabled", "sh", "-c", "keelson stack list | tr -s ' '")
 	})
 	h.step("data goes with its claim, and never with its manifest", func(h host) {
-		h.Must(os.Remove(h.Path(manifestsDir + "data.yaml")))
-		h.awaitGone("pod", "data")
+		h.apply(widget)
+		h.Sh("cd " + manifestsDir + "; rm app.yaml data.yaml")
+		h.awaitGone("pod/data", "configmap/first")
+		h.Prints("kept CustomResourceDefinition widgets.example.com", "keelson", "logs")
+		h.Kubectl("-n", "shop", "get", "widget", "w")
 		h.Prints("kept PersistentVolumeClaim default/data", "keelson", "logs")
 		h.Contains(h.Sh("ls /var/lib/keelson/volumes/pvc-*_default_data"), "log")
 		h.Kubectl("delete", "pvc", "data")
@@ -109,16 +122,15 @@ func TestStacks(t *testing.T) {
 	})
 }
 
+const widget = "---\n{apiVersion: example.com/v1, kind: Widget, metadata: {name: w, namespace: shop}}\n"
+
 func checkManifests(h host) {
-	const (
-		widget     = "---\n{apiVersion: example.com/v1, kind: Widget, metadata: {name: w, namespace: shop}}\n"
-		definition = `---
+	const definition = `---
 {apiVersion: v1, kind: Namespace, metadata: {name: shop}}
 ---
 {apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.example.com}, spec: {group: example.com,
   scope: Namespaced, names: {kind: Widget, plural: widgets}, versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}
 `
-	)
 	h.write(manifestsDir+"a-broken.yaml", configMap("early", "one")+"---\nkind: ConfigMap\n  data: [\n")
 	h.write(manifestsDir+"a-refused.yaml", configMap("fine", "one")+strings.Replace(configMap("typo", "one"), "\ndata:", "\ndate:", 1)+
 		strings.Replace(configMap("case", "one"), "ConfigMap", "configmap", 1)+configMap("number", "1")+configMap(`"**name**"`, "one"))
@@ -139,18 +151,9 @@ func checkManifests(h host) {
 	h.saysWord("second", "two")
 	h.write(manifestsDir+"app.yaml", configMap("first", "changed")+definition)
 	h.saysWord("first", "changed")
-	h.awaitGone("configmap", "second")
-	h.awaitGone("-n", "shop", "widgets")
-
-	h.apply(widget)
-	h.Sh("cd " + manifestsDir + "; rm app.yaml a-*")
-	h.awaitGone("configmap", "first", "fine")
-	h.Prints("kept CustomResourceDefinition widgets.example.com", "keelson", "logs")
-	h.Kubectl("-n", "shop", "get", "widget", "w")
-	h.Eventually("no warning", func() error {
-		left := append(h.problems("stack-failed"), h.problems("source-manifests")...)
-		return expect(len(left) == 0, "%q", left)
-	})
+	h.Sh("rm " + manifestsDir + "a-*")
+	h.Prints("deleting waits for a minute", "keelson", "stack", "list")
+	h.Kubectl("get", "configmap", "second", "fine")
 }
 
 func checkCharts(h host) {
@@ -172,8 +175,4 @@ func checkCharts(h host) {
 	h.saysWord("of-chart", "two")
 	h.awaitGone("configmap", "dropped")
 	h.shows("sh.helm.release.v1.shop.v", "secrets")
-
-	h.change("  profile: default\n")
-	h.awaitGone("configmap", "of-chart")
-	h.awaitGone("secrets", "-l", "owner=helm")
 }

@@ -90,6 +90,14 @@ func TestUpgradeAndRestore(t *testing.T) {
 		h.hasMarks("first", "second")
 		h.Equal("the workloads", workloads(h), before)
 	})
+	h.step("a build whose API server never gets ready is given up", func(h host) {
+		repackFrom(h, ".build/faulty", "/var/faulty")
+		h.change("  upgrades: {timeout: 45s}\n")
+		h.Contains(h.Fails(1, "keelson", "upgrade", "/var/faulty"), "restarting etcd", "it was not ready in time", "The node is healthy")
+		h.runsFrom(first, "etcd", "kubelet", "kube-apiserver")
+		h.hasMarks("first", "second")
+		h.Equal("the workloads", workloads(h), before)
+	})
 	h.step("a restore takes the cluster back, above every old revision", func(h host) {
 		snapshot := strings.TrimSpace(h.Run("keelson", "snapshot", "save"))
 		h.mark("third")

@@ -32,6 +32,8 @@ const (
 	Rejoin Task = "rejoin"
 	// ClearImages gives containerd an empty directory.
 	ClearImages Task = "clear-images"
+	// RestartAll ends every pod and component, so that none keeps what it has read of other data.
+	RestartAll Task = "restart-all"
 )
 
 // Order is a change to a node's data that its next start carries out. It stays until that is done, so a power cut only has it done again.
@@ -89,7 +91,7 @@ func Ordered(l layout.Layout) bool {
 // LoadOrder returns the order, and the path of its database.
 func LoadOrder(l layout.Layout) (order Order, database string, err error) {
 	content, err := durable.ReadLimited(filepath.Join(l.OrderDir, orderFile), maxManifestSize)
-	if err == nil && (json.Unmarshal(content, &order) != nil || order.Version != orderFormat || !slices.Contains([]Task{Restore, Rejoin, ClearImages}, order.Task)) {
+	if err == nil && (json.Unmarshal(content, &order) != nil || order.Version != orderFormat || !slices.Contains([]Task{Restore, Rejoin, ClearImages, RestartAll}, order.Task)) {
 		err = fmt.Errorf("%s is damaged, or of a later format; run `keelson repair cancel`, and then the restore or repair again", l.OrderDir)
 	}
 	return order, filepath.Join(l.OrderDir, databaseFile), err

@@ -107,7 +107,7 @@ type View struct {
 	Keyring int      `json:"keyring,omitempty"`
 	// Epoch is 0 until the cluster is restored, and rises each time.
 	Epoch int64 `json:"epoch,omitempty"`
-	// Lineage is known only to servers.
+	// Of Lineage, agents know only which epoch has led to which.
 	Lineage
 	Skew Skew `json:"skew,omitzero"`
 	// Upgrading is set while the operator may have orders for a node.
@@ -149,6 +149,9 @@ func (v View) Others(name string) []Peer {
 // Public is the view without what only servers know.
 func (v View) Public() View {
 	public := View{Settings: v.Settings, Epoch: v.Epoch, Skew: v.Skew, Upgrading: v.Upgrading, Halt: v.Halt}
+	for _, restore := range v.History {
+		public.History = append(public.History, Restore{Epoch: restore.Epoch, Parent: restore.Parent, Server: restore.Server})
+	}
 	for _, server := range v.Servers {
 		public.Servers = append(public.Servers, Peer{Name: server.Name, Address: server.Address})
 	}

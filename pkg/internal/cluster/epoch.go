@@ -110,6 +110,11 @@ const (
 	Refuse    Verdict = "refuse"
 )
 
+// Refuses reports whether a server has refused one of the restores that another has come by.
+func (s Standing) Refuses(theirs Standing) bool {
+	return slices.ContainsFunc(theirs.History, func(r Restore) bool { return slices.Contains(s.Refused, r.Epoch) && r.Epoch > s.Epoch })
+}
+
 // Judge decides whether a server gives up its data for another's. asked is the member whose address the server has called:
 // a copy of a member's disk at another address is never asked. lastWrite is when the server's etcd last took an entry.
 func Judge(own Standing, lastWrite time.Time, asked Peer, theirs Standing) Verdict {
@@ -118,7 +123,7 @@ func Judge(own Standing, lastWrite time.Time, asked Peer, theirs Standing) Verdi
 		return Apart
 	case theirs.Epoch == own.Epoch:
 		return Together
-	case slices.ContainsFunc(theirs.History, func(r Restore) bool { return slices.Contains(own.Refused, r.Epoch) && r.Epoch > own.Epoch }):
+	case own.Refuses(theirs):
 		return Refuse
 	}
 	// The restore by which they left this server's epoch. Later ones cannot make up for it.
@@ -137,4 +142,14 @@ func Judge(own Standing, lastWrite time.Time, asked Peer, theirs Standing) Verdi
 		return Follow
 	}
 	return Refuse
+}
+
+// Abandons reports whether a node that comes to this view from an epoch leaves a dead end. The revisions that it has seen
+// there may be above the cluster's, and a watch from such a revision stays silent for ever.
+func (v View) Abandons(epoch int64) bool {
+	if v.Epoch <= epoch || len(v.History) == 0 {
+		return v.Epoch < epoch
+	}
+	// A restore on a blank host has no server, and its revisions are above all earlier ones.
+	return !slices.ContainsFunc(v.History, func(r Restore) bool { return r.Parent == epoch || r.Server == "" && r.Epoch > epoch })
 }

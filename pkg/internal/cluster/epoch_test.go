@@ -88,3 +88,12 @@ func TestAnEpochIsAboveAllThatAreKnown(t *testing.T) {
 		}
 	}
 }
+
+func TestWhichEpochsAreDeadEnds(t *testing.T) {
+	view := View{Epoch: 30, Lineage: NewBranch(10, time.Now()).After(Restore{Epoch: 20, Parent: 10, Server: "a"}).After(Restore{Epoch: 30, Parent: 20, Server: "a"})}.Public()
+	for epoch, want := range map[int64]bool{5: false, 10: false, 19: true, 20: false, 30: false, 31: true} {
+		if view.Abandons(epoch) != want {
+			t.Errorf("from %d: want %t", epoch, want)
+		}
+	}
+}

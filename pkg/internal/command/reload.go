@@ -57,6 +57,12 @@ func (a *app) reload(ctx context.Context, c *cli.Context, on local) error {
 		return errors.New(after.Problems[i].Message)
 	}
 	fmt.Fprintf(a.stdout, "Changed: %s.\nRestarted: %s.\n", cmp.Or(strings.Join(answer.Changed, ", "), "nothing"), cmp.Or(strings.Join(after.RestartedSince(before), ", "), "nothing"))
+	for _, problem := range after.Problems {
+		// Such as a key that was kept since its file is empty. The supervisor's log has the others.
+		if problem.Code == node.CodeOrphaned && !slices.Contains(before.Problems, problem) {
+			a.progressf("%s", problem)
+		}
+	}
 	if !after.Healthy && !node.Healthy(ctx, l) {
 		a.progressf("warning: the node is not healthy; see `keelson status`")
 	}

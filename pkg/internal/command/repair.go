@@ -105,7 +105,11 @@ func (a *app) repairEtcd(ctx context.Context, c *cli.Context, server backup.Serv
 			"To join a server that was restored, name it with --from. Nothing was changed")
 	}
 	defer quorum.Close()
-	if err := a.confirm(c, "sets this server's etcd data aside, and gets it anew from "+quorum.Through.Name); err != nil {
+	consequence := "sets this server's etcd data aside, and gets it anew from " + quorum.Through.Name
+	if c.IsSet("from") {
+		consequence += "; if that undoes a restore, it also restarts every pod of this node"
+	}
+	if err := a.confirm(c, consequence); err != nil {
 		return err
 	}
 	asking, cancel := context.WithTimeout(ctx, time.Minute)

@@ -19,8 +19,8 @@ import (
 // the end of its database, and in a reserve from which they move to the files that etcd needs next.
 
 const (
-	// segmentSize is that of one file of etcd's log, rounded up.
-	segmentSize = 62 << 20
+	// segmentSize is that of one file of etcd's log, with the last write, which runs over its end.
+	segmentSize = 68 << 20
 	// headroom is how far the database can grow on a full disk before the next look.
 	headroom = 64 << 20
 	// step is how much moves at a time, and so the most that a pod can take on the way.
@@ -34,7 +34,7 @@ const (
 )
 
 // reserveFor is the size of the reserve on a disk of this size.
-func reserveFor(size uint64) int64 { return min(max(int64(size/20), segmentSize), 4*segmentSize) }
+func reserveFor(size uint64) int64 { return min(max(int64(size/20), 2*segmentSize), 4*segmentSize) }
 
 // Reserve looks after one member's room. It is not safe for concurrent use.
 type Reserve struct {
@@ -57,11 +57,19 @@ func (r *Reserve) Keep(now time.Time, failing bool) (isLow bool, err error) {
 	if err != nil {
 		return false, err
 	}
+	segments := etcdlog.Segments(r.Data)
+	if len(segments) == 0 {
+		return false, nil
+	}
+	current := segments[len(segments)-1]
 	if found.Free >= low {
 		r.gift = 0
-		return false, errors.Join(r.releaseSegments(), r.allocate(etcdlog.Database(r.Data), database.Size()+headroom), r.fill(found))
+		return false, errors.Join(r.releaseSegments(), r.allocate(current, segmentSize), r.allocate(etcdlog.Database(r.Data), database.Size()+headroom), r.fill(found))
 	}
-	errs := []error{r.holdSegments(), r.allocate(etcdlog.Database(r.Data), database.Size()+headroom/4), r.prepareSegments(database)}
+	errs := []error{r.holdSegments(), r.allocate(current, segmentSize), r.allocate(etcdlog.Database(r.Data), database.Size()+headroom/4), r.prepareSegments(database)}
+	if failing && found.Free < segmentSize {
+		errs = append(errs, forgoCopy(current))
+	}
 	if gift := nextGift(int64(found.Free), r.gift, now.Sub(r.given), failing); gift > 0 {
 		r.gift, r.given = gift, now
 		r.spend(gift)
@@ -156,6 +164,20 @@ func (r *Reserve) prepareSegments(database fs.FileInfo) error {
 		}
 	}
 	return nil
+}
+
+// forgoCopy lets etcd start after a torn write. It copies the whole segment before it cuts that write off, and gives up if the
+// copy does not fit.
+func forgoCopy(segment string) error {
+	whole, err := os.Stat(segment)
+	if err != nil {
+		return err
+	} else if copied, err := os.Lstat(segment + ".broken"); err != nil || !copied.Mode().IsRegular() || copied.Size() >= whole.Size() {
+		return nil // etcd has not failed at that
+	} else if err := os.Remove(segment + ".broken"); err != nil {
+		return err
+	}
+	return os.Symlink(os.DevNull, segment+".broken")
 }
 
 // holdSegments gives each segment a second name, so that its blocks go to the reserve when etcd deletes it.

@@ -93,6 +93,12 @@ func (p *pass) askPeers(ctx context.Context) []heard {
 		})
 	}
 	asking.Wait()
+	// A server that was off has committed nothing. It stays with its cluster if that has gone on without it.
+	for i, h := range answers {
+		if h.verdict == cluster.Follow && slices.ContainsFunc(answers, func(own heard) bool { return own.verdict == cluster.Together && own.standing.Refuses(h.standing) }) {
+			answers[i].verdict = cluster.Refuse
+		}
+	}
 	return slices.DeleteFunc(answers, func(h heard) bool { return h.verdict == "" })
 }
 

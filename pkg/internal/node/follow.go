@@ -12,6 +12,7 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/admin"
 	"keelson.dev/keelson/pkg/internal/apply"
+	"keelson.dev/keelson/pkg/internal/backup"
 	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/join"
@@ -44,6 +45,9 @@ func (s *supervisor) follow() func(context.Context, *pass) error {
 		}
 		if err := p.remember(view); err != nil {
 			return err
+		} else if order, _, _ := backup.LoadOrder(p.Layout); order.Task == backup.RestartAll {
+			signal(s.restarting)
+			return nil
 		}
 		// Before this server's turn ends, so that the next one knows.
 		if err := p.reportHalt(ctx, view); err != nil {
@@ -100,6 +104,9 @@ func (p *pass) remember(view cluster.View) error {
 	input.View = view
 	files, err := input.FilesOfView()
 	if err != nil {
+		return err
+	}
+	if err := p.leaveDeadEnd(view); err != nil {
 		return err
 	}
 	errs := []error{state.SaveView(p.Layout, view)}

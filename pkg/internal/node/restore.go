@@ -25,6 +25,17 @@ import (
 
 // How a node's data is replaced: by an order, which a command or a chore places and the next start carries out.
 
+const restartingAll = "restarting every pod of this node, since they have watched a restore that the cluster has not kept"
+
+// leaveDeadEnd has an agent restart all that it runs, if it comes from a restore that its cluster has not kept.
+func (p *pass) leaveDeadEnd(view cluster.View) error {
+	if p.isServer() || !view.Abandons(state.LoadView(p.Layout).Epoch) || backup.Ordered(p.Layout) {
+		return nil
+	}
+	p.logf(restartingAll)
+	return state.Work(context.Background(), p.Layout, func(work string) error { return backup.Order{Task: backup.RestartAll}.Place(p.Layout, work) })
+}
+
 // carryOut comes before the survey, which would refuse the data that it is to replace.
 func (s *supervisor) carryOut(ctx context.Context, l layout.Layout, loaded *config.Loaded) error {
 	if !backup.Ordered(l) {
@@ -37,9 +48,12 @@ func (s *supervisor) carryOut(ctx context.Context, l layout.Layout, loaded *conf
 			return err
 		}
 		held := teardown.Held(l, s.report.logf)
-		if order.Task == backup.ClearImages {
+		switch order.Task {
+		case backup.ClearImages:
 			err = held.SetAsideImages(ctx)
-		} else {
+		case backup.RestartAll:
+			err = held.Stop(ctx, true)
+		default:
 			err = s.replaceData(ctx, l, loaded, order, database)
 		}
 		if err != nil {
@@ -70,7 +84,14 @@ func (s *supervisor) replaceData(ctx context.Context, l layout.Layout, loaded *c
 		return err
 	}
 	s.report.logf("stopping the control plane, to %s in epoch %d", order.Task, order.Epoch)
-	if err := teardown.Held(l, s.report.logf).StopControlPlane(ctx); err != nil {
+	held := teardown.Held(l, s.report.logf)
+	if order.Task == backup.Rejoin && order.Manifest.View.Abandons(record.Epoch) {
+		s.report.logf(restartingAll)
+		err = held.Stop(ctx, true)
+	} else {
+		err = held.StopControlPlane(ctx)
+	}
+	if err != nil {
 		return err
 	}
 	return Backups(l, *record, s.Build.Info, s.report.logf).CarryOut(ctx, order, database)

@@ -76,7 +76,7 @@ func (s *Survey) keepSnapshotKeys() {
 	upkeep, _ := state.LoadUpkeep(s.Layout)
 	if s.isServer() && upkeep.Snapshots != (v1.Snapshots{}) && !s.Config.Has(config.SnapshotKeys) && !s.Config.Dropped(config.SnapshotKeys) {
 		s.spec.Snapshots = upkeep.Snapshots
-		s.warn(codeOrphaned, "put them back; or set any key under snapshots, and the others return to their defaults",
+		s.warn(CodeOrphaned, "put them back; or set any key under snapshots, and the others return to their defaults",
 			"the keys under snapshots are missing from the config, and keep the values that they had")
 	}
 }
@@ -85,7 +85,7 @@ func (s *Survey) keepSnapshotKeys() {
 func orphanedKeys(view cluster.View) (problems health.Problems) {
 	for _, key := range view.Orphans() {
 		problems = append(problems, health.Problem{
-			Code: codeOrphaned, Severity: health.Warning, Message: fmt.Sprintf("no server's config sets %s, and the cluster keeps its value, %s", key, cmp.Or(view.Settings[key], "empty")),
+			Code: CodeOrphaned, Severity: health.Warning, Message: fmt.Sprintf("no server's config sets %s, and the cluster keeps its value, %s", key, cmp.Or(view.Settings[key], "empty")),
 			Fix: "set it again; or return it to its default with `keelson stack remove keys/" + key + "`",
 		})
 	}

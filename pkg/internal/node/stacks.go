@@ -66,7 +66,8 @@ func (p *pass) leadStacks(ctx context.Context, afterRound func()) {
 	running.Wait()
 }
 
-const codeOrphaned = "orphaned"
+// CodeOrphaned is the problem of something that is kept though its source is missing.
+const CodeOrphaned = "orphaned"
 
 // stackProblems are the cluster's, so every server shows them. None is an error: the node works without them.
 func (p *pass) stackProblems(ctx context.Context) (problems health.Problems) {
@@ -85,7 +86,7 @@ func (p *pass) stackProblems(ctx context.Context) (problems health.Problems) {
 		}
 		if record.State == stack.Orphaned {
 			problems = append(problems, health.Problem{
-				Code: codeOrphaned, Severity: health.Warning, Fix: "put it back; or delete it with `keelson stack remove " + record.Name + "`",
+				Code: CodeOrphaned, Severity: health.Warning, Fix: "put it back; or delete it with `keelson stack remove " + record.Name + "`",
 				Message: fmt.Sprintf("%s is orphaned, and kept: %s", record.Name, strings.Join(record.Details, "\n")),
 			})
 		}

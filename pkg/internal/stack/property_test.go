@@ -38,6 +38,8 @@ type story struct {
 	// wished holds the objects that a person has deleted, and past every state that any server's directory has had.
 	wished map[string]bool
 	past   []map[string]string
+	// cutOff has what a damaged file should have, by its path.
+	cutOff map[string][]string
 	made   int
 	told   []string
 }
@@ -70,7 +72,7 @@ func (s *story) step(on *server, file, text string) string {
 		s.write(on, file, text+"\n"+object)
 		return "an object is added"
 	case choice == 2:
-		for _, name := range names {
+		for _, name := range slices.Concat(names, s.cutOff[path]) {
 			s.wished[name] = true
 		}
 		must(s.t, os.Remove(path))
@@ -102,7 +104,8 @@ func (s *story) step(on *server, file, text string) string {
 		return "it is away for a moment"
 	case choice == 8:
 		s.write(on, file, []string{"", "\x00\x00\x00", text[:strings.Index(text, "some")+2]}[s.random.IntN(3)])
-		lasting(func() { s.write(on, file, text) })
+		s.cutOff[path] = append(s.cutOff[path], names...)
+		lasting(func() { s.write(on, file, text); delete(s.cutOff, path) })
 		return "it is emptied, zeroed or cut short"
 	case choice == 9:
 		must(s.t, os.Remove(path))
@@ -150,7 +153,7 @@ func TestNothingIsDeletedThatNobodyDeleted(t *testing.T) {
 	}
 	for seed := range stories {
 		synctest.Test(t, func(t *testing.T) {
-			s := &story{random: rand.New(rand.NewPCG(seed, 0)), wished: map[string]bool{}}
+			s := &story{random: rand.New(rand.NewPCG(seed, 0)), wished: map[string]bool{}, cutOff: map[string][]string{}}
 			s.world = newWorld(t, input, func(name string) {
 				if pruned++; !s.wished[name] {
 					t.Errorf("seed %d: %s is deleted", seed, name)
