@@ -21,24 +21,58 @@ jobs:
       - run: for purpose in build web run lint specs; do sudo scripts/packages.sh "$purpose"; done
       - run: .ci/run
 
-  lane:
+  suite:
     if: github.event_name == 'schedule' || github.event_name == 'workflow_dispatch' || github.ref_type == 'tag'
     runs-on: ubuntu-24.04
     timeout-minutes: 300
     strategy:
       fail-fast: false
       matrix:
-        target: [test-extended, test-power-cuts, test-servers, test-network-policy, conformance, test-dashboard, test-fleet, test-capi, test-capi-extended, test-vm, soak]
+        target:
+          - conformance
+          - soak
+          - test-accidents
+          - test-capi
+          - test-capi-extended
+          - test-cilium
+          - test-dashboard
+          - test-day-two
+          - test-extended
+          - test-fleet
+          - test-ingress
+          - test-network-policy
+          - test-power-cuts
+          - test-release
+          - test-released
+          - test-servers
+          - test-vip
+          - test-vm
     steps:
       - uses: actions/checkout@v4
+        # test-released builds an earlier commit.
+        with: {fetch-depth: 0}
       - uses: actions/setup-go@v5
         with: {go-version-file: go.mod}
-      - run: for purpose in build web run browser disks specs ssh vm release; do sudo scripts/packages.sh "$purpose"; done
+      - run: for purpose in build web run browser disks specs ssh vm release test-release cilium cloud-init; do sudo scripts/packages.sh "$purpose"; done
+      - name: Fetch SeaweedFS
+        if: matrix.target == 'test-day-two'
+        run: sudo docker cp "$(docker create chrislusf/seaweedfs:4.18):/usr/bin/weed" /usr/local/bin/
+      - name: Fetch Traefik
+        if: matrix.target == 'test-ingress'
+        run: |
+          docker cp "$(docker create "traefik:$(sed -n 's/.*Traefik *= "\(.*\)".*/\1/p' pkg/internal/version/*.go)"):/usr/local/bin/traefik" "$RUNNER_TEMP/"
+          echo "TRAEFIK=$RUNNER_TEMP/traefik" >>"$GITHUB_ENV"
+      - name: Fetch kube-vip
+        if: matrix.target == 'test-vip'
+        run: |
+          image=ghcr.io/kube-vip/kube-vip:v1.2.3
+          docker pull "$image" && docker save --output "$RUNNER_TEMP/kube-vip.tar" "$image"
+          echo "KUBE_VIP_IMAGE=$RUNNER_TEMP/kube-vip.tar" >>"$GITHUB_ENV"
       - run: make ${{ matrix.target }}
 
   release:
     if: github.ref_type == 'tag'
-    needs: [check, lane]
+    needs: [check, suite]
     runs-on: ubuntu-24.04
     # Its C libraries go into the file, and Debian has them for both architectures.
     container: golang:1.26-bookworm

@@ -76,9 +76,9 @@ func TestAccidentsInReloads(t *testing.T) {
 		h.AwaitHealthy()
 	})
 	try("snapshots go on while the node waits for its DNS", func(h host) {
-		h.configure(base + "  stacks: {coredns: {patches: [{kind: Deployment, metadata: {name: coredns}, spec: {template: {spec: {nodeSelector: {zone: nowhere}}}, strategy: {type: Recreate, rollingUpdate: null}}}]}}\n")
+		h.configure(base + "  stacks: {coredns: {patches: [{kind: Deployment, metadata: {name: coredns}, spec: {replicas: 0}}]}}\n")
 		h.reload()
-		h.shows("Pending", "-n", "kube-system", "pods", "-l", "k8s-app=kube-dns")
+		h.awaitGone("-n", "kube-system", "pods", "-l", "k8s-app=kube-dns")
 		h.end("KILL", h.Status().PID)
 		h.restart("server")
 		time.Sleep(15 * time.Second)

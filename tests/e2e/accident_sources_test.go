@@ -130,6 +130,15 @@ func TestAccidentsToTheConfig(t *testing.T) {
 		h.says("profile cis")
 		same(h)
 	})
+	h.try("the config is cut short", func(h host) {
+		same := watchAll(h)
+		h.change("  profile: cis\n  # The applications.\n" + h.putChart("shop"))
+		h.configure("  profile: cis\n  # The app")
+		h.reload()
+		time.Sleep(pastTheGrace)
+		same(h)
+		h.says("config.yaml:5: the file is cut short")
+	})
 	h.try("a drop-in vanishes", func(h host) {
 		same := watchAll(h)
 		h.Run("mv", dropIn, dropIn+".bak")

@@ -50,7 +50,9 @@ func (h host) watch(objects ...string) (same func(host)) {
 	before := h.Run(uids...)
 	return func(h host) {
 		h.T.Helper()
-		h.Equal(strings.Join(objects, " "), h.Run(uids...), before)
+		var now string
+		h.Eventually("the API", func() (err error) { now, err = h.Try(append(uids, "--ignore-not-found")...); return err })
+		h.Equal(strings.Join(objects, " "), now, before)
 	}
 }
 
@@ -78,7 +80,7 @@ func (h host) whileDown(role, script string) {
 // database is a pod on a volume, with one line of data. The check that it returns waits for a pod to read that.
 func (h host) database() (intact func(host)) {
 	h.T.Helper()
-	h.Pipe(h.Read(".build/demo.tar"), "keelson", "image", "import", "-")
+	h.importDemo()
 	h.write(manifestsDir+"database.yaml", claim("database", "ReadWriteOnce")+fmt.Sprintf(`---
 {apiVersion: apps/v1, kind: Deployment, metadata: {name: database}, spec: {selector: {matchLabels: {app: database}}, strategy: {type: Recreate},
   template: {metadata: {labels: {app: database}}, spec: {nodeSelector: {kubernetes.io/hostname: %s}, terminationGracePeriodSeconds: 5,

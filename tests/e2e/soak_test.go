@@ -20,6 +20,8 @@ type fault struct {
 	// victim is the process of a kill, and lasts how long the fault is left in place.
 	victim string
 	lasts  time.Duration
+	// atStart has the node find an accident at a start, and not at a reload.
+	atStart bool
 }
 
 const soakServers, soakNodes = 3, 5
@@ -27,7 +29,8 @@ const soakServers, soakNodes = 3, 5
 func faultsOf(seed uint64, count int) (faults []fault) {
 	random := rand.New(rand.NewPCG(seed, 7))
 	kinds := slices.Concat(slices.Repeat([]string{"kill"}, 22), slices.Repeat([]string{"partition"}, 10), slices.Repeat([]string{"full disk"}, 7),
-		slices.Repeat([]string{"power cut"}, 6), []string{"upgrade", "upgrade", "power cut in an upgrade", "power cut of two", "partition of two"})
+		slices.Repeat([]string{"power cut"}, 6), []string{"upgrade", "upgrade", "power cut in an upgrade", "power cut of two", "partition of two"},
+		slices.Repeat(slices.Concat(onSources(), onAnyNode()), 3))
 	for range count {
 		f := fault{kind: kinds[random.IntN(len(kinds))], nodes: random.Perm(soakNodes)[:1], lasts: time.Duration(random.IntN(8000)) * time.Millisecond}
 		victims := []string{"supervisor", "containerd", "kubelet", "kube-proxy", "balancer", "pod-network"}
@@ -41,6 +44,8 @@ func faultsOf(seed uint64, count int) (faults []fault) {
 			f.nodes = random.Perm(soakServers)[:2] // which costs the quorum
 		case strings.HasSuffix(f.kind, "upgrade"):
 			f.lasts *= 3
+		case slices.Contains(onSources(), f.kind):
+			f.nodes, f.atStart = []int{0}, random.IntN(2) == 0
 		}
 		faults = append(faults, f)
 	}
@@ -51,6 +56,8 @@ func faultsOf(seed uint64, count int) (faults []fault) {
 type soak struct {
 	hosts []host
 	disks []disk
+	// spare is a blank host.
+	spare host
 }
 
 func (s soak) start(i int) {
@@ -99,7 +106,7 @@ func (s soak) strike(number int, f fault) {
 		free()
 	case "power cut", "power cut of two":
 		s.cut(f)
-	default:
+	case "upgrade", "power cut in an upgrade":
 		file := fmt.Sprint("/var/build-", number)
 		next := repack(h, file)
 		defer h.Run("rm", file)
@@ -112,6 +119,8 @@ func (s soak) strike(number int, f fault) {
 		h.Must(err)
 		time.Sleep(f.lasts)
 		s.cut(f)
+	default:
+		s.blunder(number, f)
 	}
 }
 
@@ -125,16 +134,20 @@ func TestSoak(t *testing.T) {
 		seed = rand.Uint64N(1e9)
 	}
 	t.Logf("to replay this: make soak SEED=%d FAULTS=%d", seed, count)
-	s := soak{hosts: newHosts(t, soakNodes)}
+	hosts := newHosts(t, soakNodes+1)
+	s := soak{hosts: hosts[:soakNodes], spare: hosts[soakNodes]}
+	dumpOthers(s.hosts)
 	for i := range s.hosts {
 		// The kubelet's back-off alone may take five minutes.
 		s.hosts[i].Patience = 10 * time.Minute
-		s.hosts[i].configure("  kubelet: {config: {evictionPressureTransitionPeriod: 5s}}\n")
+		s.hosts[i].configure(s.specOf(i))
 		s.disks = append(s.disks, newDisk(s.hosts[i]))
 	}
 	h := s.hosts[0]
+	h.putChart("shop")
 	form(s.hosts, soakServers)
 	replicated(h, s.hosts)
+	intact, unchanged := h.database(), s.applications()
 	// Each client sits on an agent and calls one server, and one more goes through that agent's balancer.
 	direct := directClients(s.hosts[3], s.hosts[:soakServers])
 	traffic := startTraffic(h, append(direct, s.hosts[4].adminAPI(h, localBalancer))...)
@@ -148,6 +161,7 @@ func TestSoak(t *testing.T) {
 			s.hosts[i].AwaitHealthy()
 		}
 		traffic.awaitWrites(h, 0, 1, 2, 3)
+		unchanged(h)
 		if kinds[f.kind]++; t.Failed() {
 			t.Fatalf("fault %d has failed, after %s", number+1, time.Since(struck))
 		}
@@ -155,6 +169,8 @@ func TestSoak(t *testing.T) {
 	awaitHealthy(s.hosts...)
 	h.awaitVoters(soakServers)
 	h.Kubectl("wait", "--for", "jsonpath={.status.readyReplicas}=5", "deployment/web", "--timeout", h.Patience.String())
+	intact(h)
+	h.awaitNo("orphaned")
 	traffic.check(h, direct...)
 	h.Eventually("the members to agree on their data", func() error {
 		hashes := regexp.MustCompile(`"hash":\d+`).FindAllString(h.Run("keelson", "etcdctl", "endpoint", "hashkv", "--cluster", "-w", "json"), -1)

@@ -302,7 +302,7 @@ spec:
                     description: |-
                       DataDir is the absolute path, without `:` or `,`, of the directory that holds all state that cannot be derived. It
                       cannot be a system directory such as `/var/lib` itself, nor within `/proc`, `/sys`, `/dev`, `/etc/kubernetes`,
-                      `/var/lib/kubelet` or `/run/keelson`. To move it: `keelson stop`, move the directory, start again.
+                      `/var/lib/kubelet` or `/run/keelson`. To move it: `keelson stop`, move the directory, set this key, start again.
                       Default: `/var/lib/keelson`.
                     type: string
                   disable:

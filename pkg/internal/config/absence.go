@@ -1,7 +1,10 @@
 package config
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"slices"
@@ -29,6 +32,8 @@ type tracks struct {
 	withheld []string
 	// intact holds the files that set anything.
 	intact map[string]bool
+	// texts has what each file said.
+	texts map[string][]byte
 	// dropped names those that were seen to leave an intact file.
 	dropped []string
 }
@@ -54,8 +59,9 @@ func (l *loader) noteFile(path string) {
 		stamp.Modified = info.ModTime().UnixNano()
 	}
 	if l.tracks.from == nil {
-		l.tracks.from, l.tracks.intact = map[string][]fileStamp{}, map[string]bool{}
+		l.tracks.from, l.tracks.intact, l.tracks.texts = map[string][]fileStamp{}, map[string]bool{}, map[string][]byte{}
 	}
+	l.tracks.texts[path], _ = readFile(path) // it has just been read
 	for name, at := range l.origins {
 		if at.source != path {
 			continue
@@ -128,4 +134,22 @@ func jsonOf(value any) string {
 		return "null"
 	}
 	return string(text)
+}
+
+// CheckWhole fails if a file is the start of what it was before, and ends within any line of that but the last.
+func CheckWhole(path string, text, earlier []byte) error {
+	rest, isStart := bytes.CutPrefix(earlier, text)
+	line, more, _ := bytes.Cut(rest, []byte("\n"))
+	if !isStart || len(text) == 0 || bytes.HasSuffix(text, []byte("\n")) || len(bytes.TrimSpace(line)) == 0 || len(bytes.TrimSpace(more)) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%s:%d: the file is cut short in the middle of a line; write it again, or end that line", path, 1+bytes.Count(text, []byte("\n")))
+}
+
+// CheckWhole does that for each file of the config.
+func (l *Loaded) CheckWhole(before *Loaded) (err error) {
+	for _, path := range slices.Sorted(maps.Keys(l.tracks.texts)) {
+		err = errors.Join(err, CheckWhole(path, l.tracks.texts[path], before.tracks.texts[path]))
+	}
+	return err
 }

@@ -99,3 +99,14 @@ func TestFlagsBecomeADropIn(t *testing.T) {
 	must(t, err)
 	equal(t, strings.Join(again.Changes(running), " "), "")
 }
+
+func TestWhatIsCutShort(t *testing.T) {
+	const earlier = "a: 1\r\n---\r\nb: 20\r\nc: 30\r\n"
+	for text, want := range map[string]bool{
+		"a: 1\r\n---\r\nb: 2": true, "a: 1\r\n-": true, "a: 1\r\n": false, "a: 1": false, "a: 1\r\n---\r\nb: 20\r\nc: 3": false, "b: 2": false, earlier: false, "": false,
+	} {
+		if err := CheckWhole("file", []byte(text), []byte(earlier)); (err != nil) != want {
+			t.Errorf("%q: got %v", text, err)
+		}
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -19,14 +20,14 @@ import (
 // the end of its database, and in a reserve from which they move to the files that etcd needs next.
 
 const (
-	// segmentSize is that of one file of etcd's log, with the last write, which runs over its end.
-	segmentSize = 68 << 20
+	// segmentSize is that of one file of etcd's log, rounded up. The last write into one runs over its end, by less than overrun.
+	segmentSize, overrun = 62 << 20, 6 << 20
 	// headroom is how far the database can grow on a full disk before the next look.
 	headroom = 64 << 20
 	// step is how much moves at a time, and so the most that a pod can take on the way.
 	step = 1 << 20
 	// Below low, etcd could not make its next segment if a pod went on writing.
-	low = 4 * segmentSize
+	low = 4 * (segmentSize + overrun)
 	// wantedFree is left free on a full disk, for small files: etcd's own, and those that it takes to delete a volume.
 	wantedFree = 32 << 20
 	// A pod that has taken the last gift gets no other for this long.
@@ -34,7 +35,7 @@ const (
 )
 
 // reserveFor is the size of the reserve on a disk of this size.
-func reserveFor(size uint64) int64 { return min(max(int64(size/20), 2*segmentSize), 4*segmentSize) }
+func reserveFor(size uint64) int64 { return min(max(int64(size/20), low/2), low) }
 
 // Reserve looks after one member's room. It is not safe for concurrent use.
 type Reserve struct {
@@ -62,11 +63,12 @@ func (r *Reserve) Keep(now time.Time, failing bool) (isLow bool, err error) {
 		return false, nil
 	}
 	current := segments[len(segments)-1]
+	roomInLog := r.allocate(current, sizeOf(current)+overrun)
 	if found.Free >= low {
 		r.gift = 0
-		return false, errors.Join(r.releaseSegments(), r.allocate(current, segmentSize), r.allocate(etcdlog.Database(r.Data), database.Size()+headroom), r.fill(found))
+		return false, errors.Join(roomInLog, r.releaseSegments(), r.allocate(etcdlog.Database(r.Data), database.Size()+headroom), r.fill(found))
 	}
-	errs := []error{r.holdSegments(), r.allocate(current, segmentSize), r.allocate(etcdlog.Database(r.Data), database.Size()+headroom/4), r.prepareSegments(database)}
+	errs := []error{roomInLog, r.holdSegments(), r.allocate(etcdlog.Database(r.Data), database.Size()+headroom/4), r.prepareSegments(database)}
 	if failing && found.Free < segmentSize {
 		errs = append(errs, forgoCopy(current))
 	}
@@ -92,10 +94,7 @@ func nextGift(free, last int64, since time.Duration, failing bool) int64 {
 
 // fill grows the reserve, as far as that leaves the disk well clear of low.
 func (r *Reserve) fill(found host.Disk) error {
-	var has int64
-	if info, err := os.Stat(r.file()); err == nil {
-		has = info.Size()
-	}
+	has := sizeOf(r.file())
 	size := min(reserveFor(found.Size), has+int64(found.Free)-low-host.Spare/2)
 	if size <= has {
 		return nil
@@ -108,6 +107,14 @@ func (r *Reserve) fill(found host.Disk) error {
 	}
 	defer file.Close()
 	return supported(unix.Fallocate(int(file.Fd()), 0, has, size-has))
+}
+
+func sizeOf(path string) int64 {
+	info, err := os.Stat(path)
+	if err != nil {
+		return 0
+	}
+	return info.Size()
 }
 
 // supported leaves out the error of a file system that cannot allocate ahead, such as ZFS.
@@ -159,7 +166,11 @@ func (r *Reserve) prepareSegments(database fs.FileInfo) error {
 				return err
 			}
 		}
-		if err := r.allocate(path, segmentSize); err != nil {
+		// The last of the reserve is for the writes that it takes to delete a volume.
+		var stat unix.Stat_t
+		if unix.Lstat(path, &stat) == nil && r.left() < segmentSize-stat.Blocks*512+wantedFree && stat.Blocks*512 < segmentSize-step {
+			return errors.New("the disk is full, and the reserve is nearly used up")
+		} else if err := r.allocate(path, segmentSize); err != nil {
 			return err
 		}
 	}
@@ -209,13 +220,25 @@ func (r *Reserve) releaseSegments() (err error) {
 	return err
 }
 
-// spend sets so many bytes of the reserve free, and reports whether it had any. It never touches a file that has another name.
-func (r *Reserve) spend(size int64) bool {
-	for _, path := range append(r.held(), r.file()) {
+// spare lists the files of the reserve that have blocks to give. One that has another name is still etcd's.
+func (r *Reserve) spare() []string {
+	return slices.DeleteFunc(append(r.held(), r.file()), func(path string) bool {
 		var stat unix.Stat_t
-		if unix.Lstat(path, &stat) == nil && stat.Nlink == 1 && stat.Size > 0 && os.Truncate(path, max(0, stat.Size-size)) == nil {
-			return true
-		}
+		return unix.Lstat(path, &stat) != nil || stat.Nlink > 1 || stat.Size == 0
+	})
+}
+
+// left is what the reserve and the disk have together.
+func (r *Reserve) left() int64 {
+	found, _ := host.ReadDisk(r.Data)
+	size := int64(found.Free)
+	for _, path := range r.spare() {
+		size += sizeOf(path)
 	}
-	return false
+	return size
+}
+
+// spend sets so many bytes of the reserve free, and reports whether it had any.
+func (r *Reserve) spend(size int64) bool {
+	return slices.ContainsFunc(r.spare(), func(path string) bool { return os.Truncate(path, max(0, sizeOf(path)-size)) == nil })
 }

@@ -115,6 +115,9 @@ func (s *supervisor) reread() (*config.Loaded, error) {
 		return nil, fmt.Errorf("%s: dataDir is %s, and cannot change from %s while the node runs; run `keelson stop`, move the directory, and start again",
 			loaded.Origin("dataDir"), now, was)
 	}
+	if err := loaded.CheckWhole(s.wanted); err != nil {
+		return nil, err
+	}
 	loaded.Succeed(s.wanted, true)
 	if s.pass != nil && loaded.Spec.BindAddress != s.pass.spec.BindAddress {
 		return nil, fmt.Errorf("%s: bindAddress cannot change in a reload; restart the supervisor", loaded.Origin("bindAddress"))

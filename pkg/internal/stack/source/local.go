@@ -1,7 +1,6 @@
 package source
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -169,20 +168,11 @@ func (r *Reader) walk(below string, listing *Listing) error {
 	return nil
 }
 
-// isCutShort is true of a text that is the start of an earlier one, and ends within one of its lines but the last.
-func isCutShort(text, earlier []byte) bool {
-	rest, isStart := bytes.CutPrefix(earlier, text)
-	line, more, _ := bytes.Cut(rest, []byte("\n"))
-	return isStart && !bytes.HasSuffix(text, []byte("\n")) && len(bytes.TrimSpace(line)) > 0 && len(bytes.TrimSpace(more)) > 0
-}
-
 func loadManifest(path string, has Content) (Content, error) {
 	text, err := readFile(path, manifest.MaxSize)
 	if err == nil && len(text) == 0 {
 		err = errEmpty(path, "to remove its objects, delete it")
-	} else if err == nil && isCutShort(text, has.Manifest) {
-		err = fmt.Errorf("%s:%d: the file is cut short in the middle of a line; copy it again, or end that line", path, 1+bytes.Count(text, []byte("\n")))
-	} else if err == nil {
+	} else if err = cmp.Or(err, config.CheckWhole(path, text, has.Manifest)); err == nil {
 		_, err = manifest.Parse(path, text)
 	}
 	return Content{Manifest: text}, err

@@ -74,14 +74,3 @@ func TestAChartGoesOnlyWhenItsKeyIsSeenToGo(t *testing.T) {
 		}
 	}
 }
-
-func TestWhatIsCutShort(t *testing.T) {
-	const earlier = "a: 1\r\n---\r\nb: 20\r\nc: 30\r\n"
-	for text, want := range map[string]bool{
-		"a: 1\r\n---\r\nb: 2": true, "a: 1\r\n-": true, "a: 1\r\n": false, "a: 1": false, "a: 1\r\n---\r\nb: 20\r\nc: 3": false, "b: 2": false, earlier: false,
-	} {
-		if isCutShort([]byte(text), []byte(earlier)) != want {
-			t.Errorf("%q: want %t", text, want)
-		}
-	}
-}
