@@ -212,6 +212,7 @@ test-fleet: fleet build demo
 	@scripts/packages.sh ssh
 	$(call build_fleet,$(OUT)/keelson-fleet)
 	$(MAKE) build VERSION=v99.0.0 PARTS=$(OUT)/next-parts PAYLOAD=$(PAYLOAD) FILE=$(OUT)/next-keelson
+	scripts/earlier-build.sh $(PAYLOAD) $(OUT)/earlier
 	$(call suite,fleet,SEED=$(SEED),-test.timeout 90m -test.run '$(RUN)')
 	$(if $(RUN),,$(MAKE) test-fleet-vm)
 

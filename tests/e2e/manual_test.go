@@ -108,11 +108,12 @@ func TestAccidentsInTheManualOfOneServer(t *testing.T) {
 		h.Sh("keelson cert rotate; keelson cert check; keelson kubeconfig ada --group kubeadm:cluster-admins >/var/ada; keelson kubectl --kubeconfig /var/ada get pvc")
 	})
 	procedure("upgrading, by the command and by replacing the file", func(h host) {
-		first, next := h.committed(), repack(h, "/var/keelson-new")
+		first, next := h.committed(), repack(h, "/var/keelson-next")
+		repack(h, "/var/keelson-new")
 		h.follow("upgrades.md", "keelson rollback", "./keelson-new", "/var/keelson-new", "keelson upgrade --cluster", "#")
 		h.Equal("after the rollback", h.committed(), first)
 		h.Sh("cp /usr/local/bin/keelson /var/keelson-old")
-		for _, build := range [][2]string{{"/var/keelson-new", next}, {"/var/keelson-old", first}} {
+		for _, build := range [][2]string{{"/var/keelson-next", next}, {"/var/keelson-old", first}} {
 			h.install(build[0])
 			h.end("TERM", h.Status().PID)
 			h.restart("server")

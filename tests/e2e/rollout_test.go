@@ -169,3 +169,43 @@ func TestDayTwoMinorUpgrade(t *testing.T) {
 		h.runsFrom(next, held...)
 	})
 }
+
+func TestDayTwoCommitOnTrial(t *testing.T) {
+	dayTwo(t)
+	earlier, err := build.Isolate(build.Path(".build/earlier/bin/keelson"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	h := newHostsWith(t, earlier, 1)[0]
+	h.Patience *= 3
+	const spec = "  apiServer: {extraEnv: {FAULTY: 'no'}}\n"
+	h.configure(spec + "  kubelet: {extraEnv: {FAULTY: 'yes'}}\n")
+	h.StartServer()
+	h.AwaitHealthy()
+	intact, old := h.database(), h.committed()
+	repackFrom(h, ".build/faulty", "/var/faulty")
+	h.Contains(h.Run("keelson", "upgrade", "/var/faulty"), "keelson upgrade commit")
+	uncommitted := func(h host) {
+		h.AwaitHealthy()
+		h.runsFrom(old, "etcd", "kubelet")
+		intact(h)
+	}
+
+	h.step("it does not go on without its snapshot", func(h host) {
+		h.Sh("mount --bind -o ro " + dataDir + "/snapshots " + dataDir + "/snapshots")
+		h.Contains(h.Fails(1, "keelson", "upgrade", "commit", "--yes"), "Nothing was changed", "--no-snapshot")
+		h.Run("umount", dataDir+"/snapshots")
+		uncommitted(h)
+	})
+	h.step("a kubelet that keeps exiting takes it back", func(h host) {
+		h.Contains(h.Fails(1, "keelson", "upgrade", "commit", "--yes"), "the commit was taken back", "kubelet keeps exiting")
+		uncommitted(h)
+	})
+	h.step("once the cause is gone it works", func(h host) {
+		h.change(spec)
+		h.Run("keelson", "upgrade", "commit", "--yes")
+		h.runsFrom(h.committed(), "etcd", "kubelet")
+		h.awaitNo("commit-taken-back")
+		intact(h)
+	})
+}
