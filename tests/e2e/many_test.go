@@ -67,7 +67,7 @@ func TestManyNodes(t *testing.T) {
 				return expect(!strings.Contains(node.Run("nft", "list", "tables"), "keelson-policy"), "its table is there")
 			})
 		}
-		server.configure("  nodeLabels: {}\n")
+		server.configure("  maxGracePeriod: 1m\n")
 		server.reload()
 		agent.Prints("keelson-policy", "nft", "list", "tables")
 		awaitHealthy(h.within(hosts)...)

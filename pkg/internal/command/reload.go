@@ -39,12 +39,13 @@ func (a *app) reload(ctx context.Context, c *cli.Context, on local) error {
 	}
 	narrate := a.narrator(supervise.LogPath(l.LogDir, layout.OwnLog))
 	answer, err := node.Reload(ctx, l)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if answer.WrongConfig {
+	case answer.WrongConfig:
 		a.progressf("%s\nThe node runs on as it was.", answer.Failure)
 		return cmdline.ErrExitCode{Code: 2}
-	} else if answer.Failure != "" {
+	case answer.Failure != "":
 		return fmt.Errorf("%s\nThe node runs on as it was, and tries again by itself", answer.Failure)
 	}
 	if err := awaitSupervisor(ctx, l, narrate, func() bool { return node.AtRest(ctx, l) }); err != nil {

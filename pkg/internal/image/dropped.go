@@ -84,7 +84,7 @@ func (d *Dropped) Sync(ctx context.Context) error {
 		isNew := func(s source) bool { return !unrecorded && known.Archives[s.path].Stamp != s.stamp }
 		old := slices.DeleteFunc(slices.Clone(archives), isNew)
 		slices.Reverse(old)
-		archives = append(old, slices.DeleteFunc(archives, func(s source) bool { return !isNew(s) })...)
+		archives = slices.Concat(old, slices.DeleteFunc(archives, func(s source) bool { return !isNew(s) }))
 	}
 	seen := map[string]outcome{}
 	for _, archive := range archives {

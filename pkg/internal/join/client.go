@@ -122,11 +122,12 @@ func (c *Client) post(ctx context.Context, address string, credential token.Cred
 		return answer.Decode(out)
 	}
 	var problem health.Problem
-	if answer.Decode(&problem) != nil || problem.Code == "" {
+	switch {
+	case answer.Decode(&problem) != nil || problem.Code == "":
 		return errors.New("it answers " + response.Status)
-	} else if problem.Code == codeOtherEpoch {
+	case problem.Code == codeOtherEpoch:
 		return errOtherEpoch
-	} else if response.StatusCode != http.StatusForbidden {
+	case response.StatusCode != http.StatusForbidden:
 		return errors.New(problem.Message)
 	}
 	return health.Problems{problem}

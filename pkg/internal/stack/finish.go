@@ -94,7 +94,7 @@ func (t *term) uninstall(ctx context.Context, w *work) {
 	if j := t.jobs[w.Name]; fate == prune && (j == nil || j.goal != "") {
 		owning, err := t.Cluster.OwningClaims(ctx, record.Objects)
 		for _, owner := range owning {
-			w.kept = append(w.kept, "it is not uninstalled, since "+owner.Ref.String()+" would go, and "+owner.Why)
+			w.kept = append(w.kept, "it is not uninstalled, since "+owner.String()+" would go, and "+owner.Why)
 		}
 		if w.Err = err; err != nil || len(owning) > 0 {
 			fate = stay
@@ -148,7 +148,7 @@ func (t *term) describe(w *work, record Record) (State, []string) {
 		orphaned = append(orphaned, w.Absence.Why)
 	}
 	for _, o := range record.Orphans {
-		orphaned = append(orphaned, o.Ref.String()+": "+o.Why)
+		orphaned = append(orphaned, o.String()+": "+o.Why)
 	}
 	for _, note := range record.Notes {
 		for _, path := range slices.Sorted(maps.Keys(note.Yielded)) {
@@ -265,7 +265,7 @@ func (t *term) tendOrphans(ctx context.Context, w *work, record *Record, owners 
 		case w.ordered:
 			_, err := t.dispose(ctx, w.Name, o.Ref, remove, nil)
 			if err != nil {
-				w.fail("delete "+o.Ref.String(), err)
+				w.fail("delete "+o.String(), err)
 			}
 			return err == nil
 		case look:

@@ -41,7 +41,8 @@ func yield(object, live, before *unstructured.Unstructured, yielded map[string]Y
 		fields := new(fieldpath.Set)
 		if entry.FieldsV1 == nil || entry.Subresource == "status" || fields.FromJSON(entry.FieldsV1.GetRawReader()) != nil {
 			continue
-		} else if entry.Manager == FieldManager && entry.Operation == metav1.ManagedFieldsOperationApply {
+		}
+		if entry.Manager == FieldManager && entry.Operation == metav1.ManagedFieldsOperationApply {
 			ours = ours.Union(fields)
 		} else {
 			others[entry.Manager] = fields.Union(cmp.Or(others[entry.Manager], new(fieldpath.Set)))
