@@ -51,7 +51,7 @@ func TestLongProfileOnThreeServers(t *testing.T) {
 		leader.AwaitHealthy()
 	})
 	one.step("servers restart for another profile one at a time", func(h host) {
-		h.configure("")
+		h.configure("  profile: default\n")
 		h.reload()
 		var spans [][2]string
 		for _, server := range servers {
