@@ -44,6 +44,8 @@ func TestLongGrowAndShrink(t *testing.T) {
 		other := hosts[1].in(h.T)
 		h.Run("keelson", "reset", "--yes")
 		h.Contains(h.Fails(1, "keelson", "server"), "It will not start a second one")
+		// Another server may have saved snapshots with this key.
+		h.Equal("what is left", h.Sh("ls -A "+dataDir+"; rm -r "+dataDir), "recovery-key\n")
 		h.wroteNothing()
 		h.Contains(h.refusedJoin(1, "server", other, token), "the cluster has a server named host1")
 		h.Contains(h.refusedJoin(1, "server", other, token, "--node-name", "renamed"), "the cluster has a server at 10.99.0.11, named host1")
