@@ -46,7 +46,8 @@ func TestLongProfileOnThreeServers(t *testing.T) {
 		leader.end("KILL", leader.Status().PID)
 		h.Kubectl("-n", "kube-public", "delete", "networkpolicy", "keelson-same-namespace")
 		h.Prints("keelson-same-namespace", "keelson", "kubectl", "-n", "kube-public", "get", "networkpolicies")
-		h.Equal("it has another leader", holder() != was, true)
+		// The stack engine, which has put that back, has a lease of its own.
+		h.Eventually("another leader", func() error { return expect(holder() != was, "it is still %s", was) })
 		leader.StartServer()
 		leader.AwaitHealthy()
 	})
