@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/ptr"
 
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/render"
@@ -35,6 +36,9 @@ type Drain struct {
 func (d Drain) whyStays(pod corev1.Pod) (why string, worthSaying bool) {
 	owner := metav1.GetControllerOf(&pod)
 	switch {
+	case pod.DeletionTimestamp != nil && ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > 0:
+		// The kubelet marks such a pod as ended before it releases its volumes and its name. A StatefulSet waits for both.
+		return "", false
 	case pod.Status.Phase == corev1.PodSucceeded, pod.Status.Phase == corev1.PodFailed:
 		return "it has ended", false
 	case owner == nil:

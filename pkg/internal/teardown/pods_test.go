@@ -67,3 +67,19 @@ func TestWhatADrainEvicts(t *testing.T) {
 		}
 	}
 }
+
+func TestADrainWaitsUntilTheKubeletHasLetGo(t *testing.T) {
+	for name, test := range map[string]struct {
+		meta  metav1.ObjectMeta
+		waits bool
+	}{
+		"it has ended by itself":    {metav1.ObjectMeta{}, false},
+		"it has ended, and is held": {metav1.ObjectMeta{DeletionTimestamp: new(metav1.Now()), DeletionGracePeriodSeconds: new(int64(30))}, true},
+		"only a finalizer holds it": {metav1.ObjectMeta{DeletionTimestamp: new(metav1.Now()), DeletionGracePeriodSeconds: new(int64(0))}, false},
+	} {
+		pod := corev1.Pod{ObjectMeta: test.meta, Status: corev1.PodStatus{Phase: corev1.PodSucceeded}}
+		if why, _ := (Drain{}).whyStays(pod); (why == "") != test.waits {
+			t.Errorf("%s: got %q", name, why)
+		}
+	}
+}
