@@ -87,6 +87,7 @@ func TestAccidentsInTheManualOfOneServer(t *testing.T) {
 		intact(h)
 		h.change("  profile: default\n")
 		h.shows("local-path", "storageclass")
+		h.awaitGone("-n", "shop", "configmap", "shop") // a restart within the grace would keep it
 	})
 	procedure("removing an orphan", func(h host) {
 		h.write(manifestsDir+"app.yaml", configMap("app", "x"))
@@ -175,7 +176,7 @@ func TestAccidentsInTheManualOfOneServer(t *testing.T) {
 	h.try("a blank host takes the place of a lost server", func(h host) {
 		blank := hosts[2].in(h.T)
 		h.copyTo(blank, "/var/saved", "/var/key", "/var/volumes.tar")
-		blank.configure("  nodeName: " + h.Name + "\n")
+		blank.configure("  profile: default\n  nodeName: " + h.Name + "\n")
 		blank.Sh("mkdir -p " + dataDir + "; tar -C " + dataDir + " -xpf /var/volumes.tar; keelson snapshot restore /var/saved --recovery-key-file /var/key")
 		blank.restart("server")
 		blank.AwaitHealthy()
