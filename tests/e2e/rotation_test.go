@@ -44,7 +44,7 @@ func (h host) makeSecrets(count int) {
 
 func (h host) readsSecrets(count int) {
 	h.T.Helper()
-	h.Equal("Secrets that "+h.Name+" reads", strings.Count(h.Kubectl("get", "secrets", "-o", `go-template={{range .items}}{{.data.password|base64decode}}{{end}}`), rig.SecretValue), count)
+	h.Equal("Secrets that "+h.Name+" reads", strings.Count(h.Kubectl("get", "secrets", "--field-selector", "type=Opaque", "-o", `go-template={{range .items}}{{.data.password|base64decode}}{{end}}`), rig.SecretValue), count)
 }
 
 func TestLongRotationWithACutAtEveryStage(t *testing.T) {
