@@ -53,7 +53,7 @@ func trackedAs(keys []key, name string) string {
 }
 
 // noteFile comes after a file has been applied, and before the next one overrides it.
-func (l *loader) noteFile(path string) {
+func (l *loader) noteFile(path string, text []byte) {
 	stamp := fileStamp{Path: path}
 	if info, err := os.Stat(path); err == nil {
 		stamp.Modified = info.ModTime().UnixNano()
@@ -61,7 +61,7 @@ func (l *loader) noteFile(path string) {
 	if l.tracks.from == nil {
 		l.tracks.from, l.tracks.intact, l.tracks.texts = map[string][]fileStamp{}, map[string]bool{}, map[string][]byte{}
 	}
-	l.tracks.texts[path], _ = readFile(path) // it has just been read
+	l.tracks.texts[path] = text
 	for name, at := range l.origins {
 		if at.source != path {
 			continue

@@ -30,7 +30,7 @@ type peerKey struct {
 func Convert(src Sources) (*Converted, error) {
 	l := newLoader(src)
 	given := map[string]peerKey{}
-	l.applyFiles(src.Path, exists(src.Path+".d"), func(root *node, _ bool) { l.readPeerKeys(root, given) })
+	l.applyFiles(src.Path, exists(src.Path+".d"), func(root *node, _ []byte, _ bool) { l.readPeerKeys(root, given) })
 	if len(l.faults) > 0 {
 		return nil, &Error{faults: l.faults}
 	}

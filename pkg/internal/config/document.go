@@ -25,7 +25,7 @@ func (d *Document) Read(path string, read func(root Value)) error {
 	d.l = newLoader(Sources{})
 	each := func(root *node) { read(Value{d, "", root.at, root}) }
 	if text, err := ReadText(path); err != nil || !d.Several {
-		d.l.applyFile(path, each)
+		d.l.applyFile(path, func(root *node, _ []byte) { each(root) })
 	} else {
 		d.eachOf(text, place{source: path}, each)
 	}

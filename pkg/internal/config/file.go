@@ -9,7 +9,7 @@ import (
 )
 
 // applyFile gives a file's tree to apply, and keeps its faults in the order of their lines.
-func (l *loader) applyFile(path string, apply func(root *node)) {
+func (l *loader) applyFile(path string, apply func(root *node, text []byte)) {
 	at := place{source: path}
 	data, err := readFile(path)
 	if err != nil {
@@ -22,7 +22,7 @@ func (l *loader) applyFile(path string, apply func(root *node)) {
 		return
 	}
 	first := len(l.faults)
-	apply(root)
+	apply(root, data)
 	slices.SortStableFunc(l.faults[first:], func(a, b fault) int { return cmp.Compare(a.at.line, b.at.line) })
 }
 

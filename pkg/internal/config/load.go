@@ -102,9 +102,9 @@ func load(src Sources, defaultPath string) (*Loaded, error) {
 	if named != "" {
 		l.Path, _ = filepath.Abs(named) // or it cannot be read either
 	}
-	l.applyFiles(cmp.Or(named, defaultPath), named == "", func(root *node, isMain bool) {
+	l.applyFiles(cmp.Or(named, defaultPath), named == "", func(root *node, text []byte, isMain bool) {
 		l.applyDocument(root, isMain)
-		l.noteFile(root.at.source)
+		l.noteFile(root.at.source, text)
 	})
 	l.applyEnv(env)
 	l.applyFlags(src.Flags)

@@ -15,9 +15,9 @@ import (
 const maxFileSize = 1 << 20
 
 // applyFiles applies the main file and then its drop-ins.
-func (l *loader) applyFiles(path string, optional bool, apply func(root *node, isMain bool)) {
+func (l *loader) applyFiles(path string, optional bool, apply func(root *node, text []byte, isMain bool)) {
 	if !optional || !l.isAbsent(path) {
-		l.applyFile(path, func(root *node) { apply(root, true) })
+		l.applyFile(path, func(root *node, text []byte) { apply(root, text, true) })
 	}
 
 	dir := path + ".d"
@@ -30,7 +30,7 @@ func (l *loader) applyFiles(path string, optional bool, apply func(root *node, i
 		switch ext := filepath.Ext(name); {
 		case IsLeftover(entry.Name()):
 		case ext == ".yaml", ext == ".yml":
-			l.applyFile(name, func(root *node) { apply(root, false) })
+			l.applyFile(name, func(root *node, text []byte) { apply(root, text, false) })
 		case !entry.IsDir():
 			l.warn(place{source: name}, "not read; a drop-in's name must end in .yaml or .yml")
 		}

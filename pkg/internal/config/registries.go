@@ -25,7 +25,7 @@ func (l *loader) applyRegistries(defaultPath string) {
 	if l.Spec.Registries.File == "" && l.isAbsent(file) {
 		return
 	}
-	l.applyFile(file, func(root *node) {
+	l.applyFile(file, func(root *node, _ []byte) {
 		top := l.fields(pair{name: "the file", at: root.at, value: root}, "mirrors", "configs", "auths")
 		l.Registries.Mirrors = byHost(l, top["mirrors"], l.readMirror)
 		l.Registries.Hosts = byHost(l, top["configs"], l.readAccess)
