@@ -61,7 +61,7 @@ func newCluster(t *testing.T) cluster {
 			s.Join("server", c.Node, c.Token("server"))
 		}
 		s.AwaitHealthy()
-		s.Pipe(s.Read(".build/demo.tar"), "keelson", "image", "import", "-")
+		s.ImportDemo()
 		s.Pipe(s.Image(shellImage, []string{"/bin/sh", "-c"}, map[string]string{"/bin/sh": "/bin/sh", "/bin/sleep": "/bin/sleep", "/bin/stty": "/bin/stty"}), "keelson", "image", "import", "-")
 		c.all = append(c.all, s)
 	}

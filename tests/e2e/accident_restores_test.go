@@ -189,7 +189,7 @@ func TestAccidentsInResets(t *testing.T) {
 		h.Run("keelson", "snapshot", "restore", "/var/saved")
 		h.restart("server")
 		h.AwaitHealthy()
-		h.importDemo()
+		h.ImportDemo()
 		intact(h)
 		h.awaitNo("orphaned")
 	})

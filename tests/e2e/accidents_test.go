@@ -80,7 +80,7 @@ func (h host) whileDown(role, script string) {
 // database is a pod on a volume, with one line of data. The check that it returns waits for a pod to read that.
 func (h host) database() (intact func(host)) {
 	h.T.Helper()
-	h.importDemo()
+	h.ImportDemo()
 	h.write(manifestsDir+"database.yaml", claim("database", "ReadWriteOnce")+fmt.Sprintf(`---
 {apiVersion: apps/v1, kind: Deployment, metadata: {name: database}, spec: {selector: {matchLabels: {app: database}}, strategy: {type: Recreate},
   template: {metadata: {labels: {app: database}}, spec: {nodeSelector: {kubernetes.io/hostname: %s}, terminationGracePeriodSeconds: 5,

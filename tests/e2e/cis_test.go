@@ -32,7 +32,7 @@ func TestLongProfileOnThreeServers(t *testing.T) {
 	form(hosts, 3)
 	one.step("a new cluster passes the audit", func(h host) {
 		for _, node := range hosts[1:] {
-			node.in(h.T).Pipe(h.Read(".build/demo.tar"), "keelson", "image", "import", "-")
+			node.in(h.T).ImportDemo()
 		}
 		h.DeployDemo()
 		h.checkCIS(hosts)

@@ -12,11 +12,7 @@ const configDir = "/var/lib/keelson/config/"
 // acmeHosts boots hosts whose keelson is the distribution in tests/acme.
 func acmeHosts(t *testing.T, count int) []host {
 	t.Helper()
-	file, err := build.Isolate(build.Path(".build/acme"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return newHostsWith(t, file, count)
+	return newHostsOf(t, ".build/acme", count)
 }
 
 // form makes a cluster of the hosts, the first of them its servers.

@@ -32,6 +32,16 @@ func newHosts(t *testing.T, count int, flags ...string) []host {
 	return newHostsWith(t, build.Keelson, count, flags...)
 }
 
+// newHostsOf boots hosts that have another build of the checkout installed.
+func newHostsOf(t *testing.T, path string, count int) []host {
+	t.Helper()
+	file, err := build.Isolate(build.Path(path))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return newHostsWith(t, file, count)
+}
+
 func newHostsWith(t *testing.T, keelson string, count int, flags ...string) []host {
 	t.Helper()
 	box, err := build.NewSandbox(keelson, append(flags, "--hosts", strconv.Itoa(count))...)

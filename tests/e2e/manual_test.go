@@ -39,11 +39,6 @@ func (h host) install(file string) {
 	h.Sh("umount -l /usr/local/bin/keelson || :; install " + file + " /usr/local/bin/keelson")
 }
 
-func (h host) importDemo() {
-	h.T.Helper()
-	h.Pipe(h.Read(".build/demo.tar"), "keelson", "image", "import", "-")
-}
-
 func TestAccidentsInTheManualOfOneServer(t *testing.T) {
 	accident(t)
 	hosts := newHosts(t, 3)
@@ -134,7 +129,7 @@ func TestAccidentsInTheManualOfOneServer(t *testing.T) {
 	})
 	procedure("repairs", func(h host) {
 		h.Sh("keelson repair quota; keelson repair containerd --yes")
-		h.importDemo()
+		h.ImportDemo()
 	})
 	procedure("a damaged file, by the fix that the node prints", func(h host) {
 		for _, file := range []string{"node.json", "node.key", "secrets/ca.key"} {
@@ -168,7 +163,7 @@ func TestAccidentsInTheManualOfOneServer(t *testing.T) {
 		fresh.follow("node.md", "-xpf /var/server.tar")
 		fresh.restart("server")
 		fresh.AwaitHealthy()
-		fresh.importDemo()
+		fresh.ImportDemo()
 		intact(fresh)
 		h.Equal("orphans", strings.Join(fresh.problems("orphaned"), ""), "")
 		fresh.Run("keelson", "stop")
@@ -180,7 +175,7 @@ func TestAccidentsInTheManualOfOneServer(t *testing.T) {
 		blank.Sh("mkdir -p " + dataDir + "; tar -C " + dataDir + " -xpf /var/volumes.tar; keelson snapshot restore /var/saved --recovery-key-file /var/key")
 		blank.restart("server")
 		blank.AwaitHealthy()
-		blank.importDemo()
+		blank.ImportDemo()
 		intact(blank)
 		blank.Run("keelson", "snapshot", "confirm", "--yes")
 		blank.says("manifests/database.yaml is orphaned")
@@ -221,7 +216,7 @@ func TestAccidentsInTheManualOfManyNodes(t *testing.T) {
 		h.Run("keelson", "node", "remove", keeps.Name, "--yes", "--force")
 		keeps.Run("keelson", "reset", "--yes")
 		join(keeps, h)
-		keeps.importDemo()
+		keeps.ImportDemo()
 		intact(h)
 		h.awaitNo("orphaned")
 	})
@@ -242,7 +237,7 @@ func TestAccidentsInTheManualOfManyNodes(t *testing.T) {
 		h.Must(err)
 		keeps.Run("keelson", "reset", "--yes")
 		join(keeps, blank)
-		keeps.importDemo()
+		keeps.ImportDemo()
 		intact(blank)
 		agent.AwaitHealthy()
 		spreadDemo(blank, agent, keeps)

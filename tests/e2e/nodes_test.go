@@ -114,7 +114,7 @@ func spreadDemo(server host, nodes ...host) {
 	server.T.Helper()
 	var manifest strings.Builder
 	for _, h := range nodes {
-		h.Pipe(h.Read(".build/demo.tar"), "keelson", "image", "import", "-")
+		h.ImportDemo()
 		fmt.Fprintf(&manifest, `---
 apiVersion: v1
 kind: Pod

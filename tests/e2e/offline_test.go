@@ -69,7 +69,7 @@ configs: {"registry.test:5000": {auth: {username: me, password: hush}, tls: {ca_
 		agent := agent.in(h.T)
 		agent.Join("agent", h.Node, h.Token("agent"))
 		agent.AwaitHealthy()
-		h.Pipe(h.Read(".build/demo.tar"), "keelson", "image", "import", "-")
+		h.ImportDemo()
 		h.Pipe(dockerArchive(h, "apps.test/moving:latest", demoVariant(h, "moving")), "keelson", "image", "import", "-")
 		for name, image := range map[string]string{"by-tag": "apps.test/of-chart:1", "by-digest": pinned, "imported": "localhost/demo:1"} {
 			h.Kubectl("run", name, "--image", image, "--overrides", `{"spec": {"nodeName": "`+agent.Name+`"}}`)

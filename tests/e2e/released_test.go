@@ -13,11 +13,7 @@ func releasedHosts(t *testing.T, count int) []host {
 	if os.Getenv("RELEASED") == "" {
 		t.Skip("SKIPPED: `make test-released` runs this")
 	}
-	released, err := build.Isolate(build.Path(".build/released/bin/keelson"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	hosts := newHostsWith(t, released, count)
+	hosts := newHostsOf(t, ".build/released/bin/keelson", count)
 	dumpOthers(hosts)
 	for i := range hosts {
 		hosts[i].Patience = 15 * time.Minute

@@ -14,7 +14,7 @@ import (
 // replicated is a Service with a pod on each of so many nodes.
 func replicated(h host, hosts []host) {
 	for _, node := range hosts {
-		node.Pipe(node.Read(".build/demo.tar"), "keelson", "image", "import", "-")
+		node.ImportDemo()
 	}
 	h.apply(fmt.Sprintf(`---
 {apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: %d, selector: {matchLabels: {app: web}}, template: {metadata: {labels: {app: web}}, spec: {
@@ -103,11 +103,7 @@ func TestDayTwoClusterUpgradeHalts(t *testing.T) {
 
 func TestDayTwoMinorUpgrade(t *testing.T) {
 	dayTwo(t)
-	earlier, err := build.Isolate(build.Path(".build/earlier/bin/keelson"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	hosts := newHostsWith(t, earlier, 3)
+	hosts := newHostsOf(t, ".build/earlier/bin/keelson", 3)
 	for i := range hosts {
 		hosts[i].Patience = 10 * time.Minute
 	}
@@ -172,11 +168,7 @@ func TestDayTwoMinorUpgrade(t *testing.T) {
 
 func TestDayTwoCommitOnTrial(t *testing.T) {
 	dayTwo(t)
-	earlier, err := build.Isolate(build.Path(".build/earlier/bin/keelson"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	h := newHostsWith(t, earlier, 1)[0]
+	h := newHostsOf(t, ".build/earlier/bin/keelson", 1)[0]
 	h.Patience *= 3
 	const spec = "  apiServer: {extraEnv: {FAULTY: 'no'}}\n"
 	h.configure(spec + "  kubelet: {extraEnv: {FAULTY: 'yes'}}\n")

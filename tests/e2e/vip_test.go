@@ -170,7 +170,7 @@ func TestVIPWithoutItsImage(t *testing.T) {
 		h.Equal("the host's own addresses", h.hasAddress("10.99.0.103") && h.hasAddress("10.99.0.200"), true)
 	})
 	h.step("a crash is a warning, and without a pool the rights to Services go", func(h host) {
-		h.Pipe(h.Read(".build/demo.tar"), "keelson", "image", "import", "-")
+		h.ImportDemo()
 		apply(h, strings.Replace(address, "kube-vip:absent", "demo:1", 1))
 		h.awaitWarning("vip-not-running", `unknown command "manager"`, "keelson logs kube-vip")
 		h.Contains(h.Run("keelson", "logs", "kube-vip"), `unknown command "manager"`)

@@ -24,7 +24,7 @@ func TestAdoptionAndReset(t *testing.T) {
 		g.Contains(install(g), "zz-flags-")
 		g.Contains(g.Kubectl("get", "nodes", "--show-labels"), "rack=r1")
 		g.Lacks(g.Run("keelson", "status"), "orphaned")
-		g.Pipe(g.Read(".build/demo.tar"), "keelson", "image", "import", "-")
+		g.ImportDemo()
 		g.apply(claimant("keeper"))
 		g.apply([]byte(strings.Replace(lastWords, "securityContext:", `lifecycle: {preStop: {exec: {command: [/busybox, sh, -c, "echo hook >>/out/record"]}}}, securityContext:`, 1)))
 		g.awaitPod("keeper")

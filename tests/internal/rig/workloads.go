@@ -22,10 +22,16 @@ func (n Node) InstallDemo() {
 	n.Must(n.Machine.Put(Demo, n.Read(".build/demo"), 0o755))
 }
 
+// ImportDemo imports the demo image.
+func (n Node) ImportDemo() {
+	n.T.Helper()
+	n.Contains(n.Pipe(n.Read(".build/demo.tar"), "keelson", "image", "import", "-"), "localhost/demo:1")
+}
+
 // DeployDemo imports the demo image and starts the demo app, and waits until it answers.
 func (n Node) DeployDemo() {
 	n.T.Helper()
-	n.Contains(n.Pipe(n.Read(".build/demo.tar"), "keelson", "image", "import", "-"), "localhost/demo:1")
+	n.ImportDemo()
 	n.Pipe(n.Read("cmd/demo/demo.yaml"), "keelson", "kubectl", "apply", "-f", "-")
 	n.AwaitDemo()
 }
