@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
@@ -51,6 +52,17 @@ func (c *Cluster) updateNode(ctx context.Context, who caller, change func(*regis
 		return err
 	})
 	return err
+}
+
+// oneLearnerAtATime makes requests wait for each other, so that etcd is not asked for a second learner. etcd would refuse, but
+// the refused member stays in its log. After a restart etcd 3.7 dials that member twenty times a second, and logs each failure.
+func oneLearnerAtATime() func(*Cluster, context.Context, caller, struct{}) (Membership, error) {
+	var turn sync.Mutex
+	return func(c *Cluster, ctx context.Context, who caller, in struct{}) (Membership, error) {
+		turn.Lock()
+		defer turn.Unlock()
+		return c.addLearner(ctx, who, in)
+	}
 }
 
 // addLearner always starts a learner afresh, since etcd cannot always go on from a first start that was cut short.

@@ -95,6 +95,9 @@ func TestFourServersJoinAtOnce(t *testing.T) {
 		}
 	}
 	r.wantMembers("1 2 3 4 5")
+	if r.etcd.refused != 0 {
+		t.Errorf("etcd was asked %d times for a learner that it had to refuse", r.etcd.refused)
+	}
 }
 
 func TestOnlyAStalledLearnerIsEvicted(t *testing.T) {

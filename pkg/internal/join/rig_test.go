@@ -34,7 +34,7 @@ func must(t *testing.T, err error) {
 type members struct {
 	mu                  sync.Mutex
 	peers               []etcd.Peer
-	added               uint64
+	added, refused      uint64
 	unreachable, behind atomic.Bool
 }
 
@@ -45,9 +45,11 @@ func (m *members) Peers(context.Context) ([]etcd.Peer, error) {
 }
 
 func (m *members) AddLearner(_ context.Context, url string) (uint64, []etcd.Peer, error) {
+	time.Sleep(5 * time.Millisecond) // as a commit takes, so that requests can overlap
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if slices.ContainsFunc(m.peers, func(p etcd.Peer) bool { return p.Learner || p.URL == url }) {
+		m.refused++
 		return 0, nil, errors.New("there is a learner, or a member with that URL")
 	}
 	m.added++

@@ -60,7 +60,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) {
 	routes.Handle("POST "+joinRoute, handle(s, (*Cluster).admit))
 	routes.Handle("POST "+nodeRoute, handle(s, (*Cluster).follow))
 	routes.Handle("POST "+certificateRoute, handle(s, (*Cluster).sign))
-	routes.Handle("POST "+learnerRoute, handle(s, (*Cluster).addLearner))
+	routes.Handle("POST "+learnerRoute, handle(s, oneLearnerAtATime()))
 	routes.Handle("POST "+promotionRoute, handle(s, (*Cluster).promote))
 	routes.Handle("POST "+reportRoute, handle(s, (*Cluster).report))
 	routes.HandleFunc("POST "+epochRoute, s.tellStanding)
