@@ -12,6 +12,8 @@ func TestAccidentsInReloads(t *testing.T) {
 	accident(t)
 	h := newHost(t)
 	newDisk(h)
+	// A reload writes mostly here, so this has to be a disk that can be filled too.
+	h.Sh("mkdir -p /etc/kubernetes; mount -t tmpfs -o size=4m,mode=755 small /etc/kubernetes")
 	const base = "  snapshots: {schedule: '@every 10s'}\n  kubelet: {config: {evictionPressureTransitionPeriod: 5s}}\n"
 	h.configure(base)
 	h.StartServer()
@@ -58,10 +60,13 @@ func TestAccidentsInReloads(t *testing.T) {
 	try("a reload on a full disk is tried again", func(h host) {
 		h.configure(base + "  nodeLabels: {tried: again}\n  tlsSANs: [api.example]\n")
 		free := h.fill(0)
+		h.Sh("cat /dev/zero >/etc/kubernetes/filler 2>/dev/null || :")
 		h.reload()
-		time.Sleep(10 * time.Second)
+		h.says("/etc/kubernetes/pki/", "no space left on device")
 		free()
+		h.Run("rm", "/etc/kubernetes/filler")
 		h.shows("tried=again", "nodes", "--show-labels")
+		h.Prints("api.example", "sh", "-c", "sed '1d;/END/,$d' /etc/kubernetes/pki/apiserver.crt | base64 -d")
 		h.AwaitHealthy()
 		h.write(manifestsDir+"after.yaml", configMap("after", "x"))
 		h.saysWord("after", "x")
