@@ -91,6 +91,10 @@ func TestLongServerFaults(t *testing.T) {
 				// By now a healthy node that had lost the API would have been marked too.
 				awaitNotReady(h, victim.Name)
 				time.Sleep(10 * time.Second)
+				if fault.name == "is partitioned" {
+					// A stream that outlived the partition would stay silent long after it.
+					h.Equal("etcd's streams from "+victim.Name, other.Sh("ss -Htn state established dst "+victim.Node.Address+":2380 | awk '$2 == 0'"), "")
+				}
 				fault.end(victim)
 				victim.AwaitHealthy()
 				awaitNotReady(h)

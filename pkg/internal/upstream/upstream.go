@@ -30,6 +30,8 @@ import (
 	scheduler "k8s.io/kubernetes/cmd/kube-scheduler/app"
 	kubelet "k8s.io/kubernetes/cmd/kubelet/app"
 
+	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/upstream/keepalive"
 	"keelson.dev/keelson/pkg/internal/upstream/metrics"
 )
 
@@ -39,7 +41,7 @@ func Programs() map[string]func() int {
 	return map[string]func() int{
 		"containerd": func() int { return report(containerd.App().Run(context.Background(), os.Args)) },
 		"ctr":        func() int { return report(ctr.New().Run(context.Background(), os.Args)) },
-		"etcd":       func() int { etcdmain.Main(os.Args); return 0 },
+		"etcd":       runEtcd,
 		"etcdctl":    func() int { ctlv3.MustStart(); return 0 },
 		"etcdutl":    func() int { return report(etcdUtility().Execute()) },
 		"kubectl":    runKubectl,
@@ -56,6 +58,12 @@ func Programs() map[string]func() int {
 
 func component(command func() *cobra.Command) func() int {
 	return func() int { return cli.Run(command()) }
+}
+
+func runEtcd() int {
+	go keepalive.Hasten(layout.EtcdPeerPort)
+	etcdmain.Main(os.Args)
+	return 0
 }
 
 // etcdUtility is the part of etcdutl that snapshots need. Its own root command is in a main package.
