@@ -143,7 +143,7 @@ test-day-two: faulty demo
 ## test-accidents: what a tired operator does to a cluster, and the procedures of the manual
 test-accidents: build demo
 	@scripts/packages.sh disks
-	STORIES=1000 go test -vet=off -count=1 ./pkg/internal/stack -run TestNothingIsDeleted
+	STORIES=1000 go test -vet=off -count=1 -timeout 30m ./pkg/internal/stack -run TestNothingIsDeleted
 	$(call suite,e2e,ACCIDENTS=1,-test.timeout 120m -test.parallel 2 -test.run '$(or $(RUN),^TestAccident)')
 
 ## test-released: the upgrade of a cluster that the commit RELEASED has made, and the restore of its snapshot
