@@ -81,8 +81,17 @@ func forCurl(text string) string {
 
 func lacksBuild(h *host) bool { return h.wants.checksum != h.runs.checksum }
 
+// hasUnwantedFile is true if the host is to keep its build, and an earlier apply has delivered another. The next upgrade or start would install it.
+func hasUnwantedFile(h *host) bool {
+	waiting := h.found["delivered"]
+	return !lacksBuild(h) && waiting != "" && waiting != h.wants.checksum
+}
+
 func (f *Fleet) deliver(ctx context.Context) error {
 	return f.each(f.where(isKept), func(h *host) error {
+		if hasUnwantedFile(h) {
+			return f.task(h, "discard the keelson file of an earlier apply").change(func(*task) error { return f.order(h, "discard").run(ctx) })
+		}
 		t := f.task(h, "deliver keelson")
 		if !lacksBuild(h) {
 			t.skip("it has " + h.runs.Version)

@@ -86,6 +86,7 @@ facts() {
 	fact config "$(content $config)"
 	fact pointer "$(content $pointer)"
 	fact hosts "$(content /etc/hosts)"
+	fact delivered "$(delivered | sed 's/.*-//')"
 	if current=$(first_file "$data/bin/keelson" "$(installed)") && [ -n "$current" ]; then
 		fact file "$current"
 		fact version "$("$current" version -o json || :)"
