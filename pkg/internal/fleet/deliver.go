@@ -98,9 +98,9 @@ func (f *Fleet) deliver(ctx context.Context) error {
 			return nil
 		}
 		return t.change(func(t *task) error {
-			waiting, err := h.ask("has_delivered", h.wants.checksum).text(ctx)
+			var err error
 			switch {
-			case err != nil || waiting != "":
+			case h.found["delivered"] == h.wants.checksum: // an earlier apply has delivered it
 			case h.wants.path != "":
 				err = f.order(h, "deliver", h.wants.checksum).fromFile(ctx, h.wants.path)
 			default:

@@ -168,8 +168,7 @@ download() {
 	printf 'url = "%s"\n' "$1" | curl -fsSLg --proto =http,https --retry 3 --connect-timeout 20 --speed-limit 1 --speed-time 60 -K -
 }
 
-# deliver SHA256 [URL] takes the file from standard input if there is no URL. has_delivered SHA256 tells whether that is done.
-has_delivered() { [ "$(delivered)" != "${binary%/*}/.keelson-fleet-$1" ] || echo yes; }
+# deliver SHA256 [URL] takes the file from standard input if there is no URL.
 deliver() {
 	discard
 	if [ $# = 1 ]; then
