@@ -16,9 +16,10 @@ const keeper = `---
 func TestNoDataGoesUnasked(t *testing.T) {
 	s := newSite(t, 2)
 	s.Must(s.box.Put(desk+"keelson-earlier", s.Read(".build/earlier/bin/keelson"), 0o755))
-	const now = withDemo + "binary: {file: keelson-now}"
+	const common = withDemo + "hooks: {upgrade: {before: ['echo before >>/srv/hooks'], after: ['echo after >>/srv/hooks']}}\n"
+	const earlier, now = common + "binary: {file: keelson-earlier}", common + "binary: {file: keelson-now}"
 	hosts := []string{"1 server", "2 agent"}
-	s.describe(withDemo+"binary: {file: keelson-earlier}", hosts...)
+	s.describe(earlier, hosts...)
 	s.apply("--accept-new-host-keys")
 	inPod := func(verb, path string) []string {
 		return []string{"keelson", "kubectl", "exec", "deployment/keeper", "--", "/demo", verb, path}
@@ -44,14 +45,17 @@ func TestNoDataGoesUnasked(t *testing.T) {
 		s.describe(now, hosts...)
 		s.Contains(s.apply().String(), "keelson fleet apply --commit")
 		s.Equal("the kubelets", kubelets(), before)
-		s.describe(withDemo+"binary: {file: keelson-earlier}", hosts...)
+		s.describe(earlier, hosts...)
 		s.apply()
 		s.Contains(s.hosts[0].Kubectl("version"), "Server Version: "+strings.Fields(before)[0])
+		s.Equal("the server's hooks", s.hosts[0].Run("cat", "/srv/hooks"), "before\nafter\nbefore\nafter\n")
+		s.Equal("the hooks of the agent, which never moved", s.hosts[1].Exec(nil, "cat", "/srv/hooks").Stdout, "")
 	})
 	s.step("the commit moves the rest, and the agent keeps its emptyDir", func(s site) {
 		s.describe(now, hosts...)
 		s.apply("--commit")
 		s.Lacks(kubelets(), strings.Fields(before)[0])
+		s.Equal("the agent's hooks", s.hosts[1].Run("cat", "/srv/hooks"), "before\nafter\n")
 		has(s, "/claim/file", "/scratch/file")
 		s.isDone()
 	})

@@ -106,11 +106,11 @@ func (f *Fleet) plan(ctx context.Context) error {
 	}
 	return f.each(f.where(isOwed), func(h *host) error {
 		begin := func(n *notes) {
-			n.Finished, n.Upgrading, n.Units = "", needsUpgrade(h), n.Units || slices.ContainsFunc(h.changedUploads(), upload.isForSystemd)
+			n.Finished, n.Units = "", n.Units || slices.ContainsFunc(h.changedUploads(), upload.isForSystemd)
 			if needsReload(h) || f.Force {
 				n.Loaded = ""
 			}
-			n.Cordoned = n.Cordoned && isMember(h)
+			n.Upgrading, n.Cordoned = n.Upgrading && isMember(h), n.Cordoned && isMember(h)
 		}
 		if f.DryRun {
 			begin(&h.notes)

@@ -50,17 +50,25 @@ func (f *Fleet) upgradeAgents(ctx context.Context) error {
 func (f *Fleet) upgrade(ctx context.Context, h, server *host) error {
 	return steps(
 		func() error { return f.awaitSpare(ctx, h) },
+		func() error { return f.noteUpgrade(ctx, h, true) },
 		func() error { return f.hooks(ctx, h, spec.Before(spec.Upgrading)) },
 		func() error { return f.drain(ctx, h, server) },
 		func() error { return f.task(h, "upgrade").change(func(t *task) error { return f.move(ctx, t, h) }) },
 		func() error { return f.uncordon(ctx, h, server) },
 		func() error { return f.hooks(ctx, h, spec.After(spec.Upgrading)) },
 		func() error {
-			if h.runs = h.wants; f.DryRun {
-				return nil
-			}
-			return f.task(h, "note the upgrade").look(func(*task) error { return f.note(ctx, h, func(n *notes) { n.Upgrading = false }) })
+			h.runs = h.wants
+			return f.noteUpgrade(ctx, h, false)
 		})
+}
+
+// noteUpgrade records on the host whether its upgrade is under way, so that the next apply finishes one that was interrupted.
+// A host whose turn never came has no such note, and is left alone if the upgrade is taken back.
+func (f *Fleet) noteUpgrade(ctx context.Context, h *host, underWay bool) error {
+	if f.DryRun {
+		return nil
+	}
+	return f.task(h, "note the upgrade").look(func(*task) error { return f.note(ctx, h, func(n *notes) { n.Upgrading = underWay }) })
 }
 
 func (f *Fleet) move(ctx context.Context, t *task, h *host) error {
