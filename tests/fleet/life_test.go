@@ -111,6 +111,10 @@ func TestLife(t *testing.T) {
 		s.isDone()
 	})
 	s.step("restart, kubeconfig and diagnose", func(s site) {
+		// The new version replaces CoreDNS's pods once every node has its image, and the old ones take a while to end.
+		s.hosts[0].Kubectl("-n", "kube-system", "rollout", "status", "deployment/coredns", "--timeout", "5m")
+		s.hosts[0].Prints("1 template", "sh", "-c",
+			`echo $(keelson kubectl -n kube-system get pods -l k8s-app=kube-dns -o name | cut -d- -f2 | sort -u | wc -l) template`)
 		before := s.hosts[1].Identities()
 		s.untouched(s.hosts[2:4], func() { s.fleet(0, "restart", "--limit", s.hosts[1].Address, "kube-scheduler") })
 		s.hosts[1].Restarted(before, "kube-scheduler")

@@ -1,7 +1,6 @@
 package guest
 
 import (
-	"strings"
 	"testing"
 
 	"keelson.dev/keelson/tests/internal/rig"
@@ -11,7 +10,7 @@ func TestAdoptionAndReset(t *testing.T) {
 	g := newGuest(t, withAppArmor)
 	file := g.copy(release+"/keelson-amd64", "/root")
 	g.configure("  scheduler: {extraArgs: [leader-elect=false]}\n  controllerManager: {extraArgs: [leader-elect=false]}\n")
-	_, err := g.Machine.Start(rig.ServerLog, file, "server", "--node-label", "rack=r1", "--disable", "metrics-server")
+	_, err := g.Machine.Start(rig.ServerLog, "systemd-run", "--scope", "--unit", "login", file, "server", "--node-label", "rack=r1", "--disable", "metrics-server")
 	g.Must(err)
 	g.Prints("The cluster is up", "cat", rig.ServerLog)
 	install := func(g guest) string { return g.Sh(file + " service install --timeout " + patience.String() + " 2>&1") }
@@ -26,10 +25,15 @@ func TestAdoptionAndReset(t *testing.T) {
 		g.Lacks(g.Run("keelson", "status"), "orphaned")
 		g.ImportDemo()
 		g.apply(claimant("keeper"))
-		g.apply([]byte(strings.Replace(lastWords, "securityContext:", `lifecycle: {preStop: {exec: {command: [/busybox, sh, -c, "echo hook >>/out/record"]}}}, securityContext:`, 1)))
+		g.apply([]byte(lastWords))
 		g.awaitPod("keeper")
 		g.awaitPod("last-words")
 		written = g.Kubectl("exec", "keeper", "--", "/demo", "stamp", "/claim/kept")
+	})
+	g.step("the node outlives the login session that started it", func(g guest) {
+		before := g.running()
+		g.Exec(nil, "systemctl", "stop", "login.scope") // it has gone by itself if it is empty
+		g.Equal("what runs", g.running(), before)
 	})
 	g.step("a shutdown runs the hooks", func(g guest) {
 		g.Lacks(g.cycle("reboot"), "Failed unmounting", "timed out")

@@ -174,12 +174,13 @@ func (g guest) traces() string {
 		findmnt -rno TARGET | grep -v '^/run/credentials/' | sort
 		ip -o link | cut -d: -f2; ip -o -4 address | cut -d' ' -f2-7; ip route; ip rule; ip netns; nft list ruleset
 		find /sys/fs/cgroup -type d \( -name '*kube*' -o -name '*keelson*' \)
-		systemctl list-units --all --no-legend '*keelson*' 'kubepods*' 'cri-containerd*'; find /etc/systemd -name '*keelson*'`)
+		systemctl list-units --all --no-legend '*keelson*' 'kubepods*' 'cri-containerd*'; find /etc/systemd /run/systemd/system -name '*keelson*'`)
 }
 
-// lastWords is a pod that needs three seconds to end in good order, and keeps a record on the host.
+// lastWords is a pod that needs two seconds for its hook and three to end in good order, and keeps a record on the host.
 const lastWords = `{apiVersion: v1, kind: Pod, metadata: {name: last-words}, spec: {
   containers: [{name: sh, image: "localhost/demo:1", imagePullPolicy: Never, securityContext: {runAsUser: 0},
+    lifecycle: {preStop: {exec: {command: [/busybox, sh, -c, "/busybox sleep 2; echo hook >>/out/record"]}}},
     volumeMounts: [{name: busybox, mountPath: /busybox}, {name: out, mountPath: /out}],
     command: [/busybox, sh, -c, "trap '/busybox sleep 3; echo ended >>/out/record; exit' TERM; echo began >>/out/record; /busybox sleep 999999 & wait"]}],
   volumes: [{name: busybox, hostPath: {path: /usr/bin/busybox}}, {name: out, hostPath: {path: /srv/last-words}}]}}`

@@ -2,7 +2,6 @@ package guest
 
 import (
 	"errors"
-	"strings"
 	"testing"
 
 	"keelson.dev/keelson/tests/internal/rig"
@@ -122,14 +121,14 @@ func TestService(t *testing.T) {
 		console := g.cycle(verb)
 		g.Contains(console, "reboot: ")
 		g.Lacks(console+g.Run("journalctl", "-b", "-1", "-t", "systemd", "-t", "systemd-shutdown", "-n", "400"), "timed out", "Waiting for process", "Failed unmounting")
-		g.Equal("the pod has ended in good order", strings.HasPrefix(g.Run("cat", "/srv/last-words/record"), record+"ended\n"), true)
+		g.Contains(g.Run("cat", "/srv/last-words/record"), record+"hook\nended\n")
 	}
 	g.step("after a reboot the pods answer again", func(g guest) {
 		shutDown(g, "reboot")
 		g.awaitUnit()
 		g.AwaitDemo()
 		g.Prints("Hello from exposed", rig.Demo, "get", "http://"+g.Address+":8081")
-		g.Prints("began\nended\nbegan\n", "cat", "/srv/last-words/record")
+		g.Prints("began\nhook\nended\nbegan\n", "cat", "/srv/last-words/record")
 	})
 	g.step("poweroff ends the pods in good order, also when the unit has failed", func(g guest) {
 		g.configure("  wrong: key\n")
@@ -137,7 +136,7 @@ func TestService(t *testing.T) {
 		g.configure(vipLines)
 		shutDown(g, "poweroff")
 		g.awaitUnit()
-		g.Prints("began\nended\nbegan\nended\nbegan\n", "cat", "/srv/last-words/record")
+		g.Prints("began\nhook\nended\nbegan\nhook\nended\nbegan\n", "cat", "/srv/last-words/record")
 	})
 	g.step("a stop ends the node and releases the virtual IP", func(g guest) {
 		g.Run("ip", "address", "add", vip+"/32", "dev", "eth0", "preferred_lft", "0") // as kube-vip would

@@ -164,6 +164,7 @@ func (s *supervisor) run(ctx context.Context, l layout.Layout) error {
 		s.journal = logs.NewForwarder(ctx, l, render.Children(), func(component, line string) error { return logs.Send(component, line, nil) })
 		defer s.journal.Close()
 	}
+	s.claimForUnit(ctx, l)
 	if s.children, err = supervise.Open(l.ChildrenDir, l.LogDir, s.report.logf); err != nil {
 		return err
 	}

@@ -153,5 +153,5 @@ func (s Systemd) Uninstall(ctx context.Context) error {
 			}
 		}
 	}
-	return s.conn.ReloadContext(ctx)
+	return errors.Join(removeSliceDropIns(), s.conn.ReloadContext(ctx))
 }

@@ -8,8 +8,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -181,44 +179,4 @@ func (n *Node) withRuntime(ctx context.Context, grace time.Duration, do func(con
 		return fmt.Errorf("wait for containerd: %w", err)
 	}
 	return do(ctx, runtime)
-}
-
-// killLeftovers kills whatever still runs one of the node's installed daemons or shims, with all below it.
-func (n *Node) killLeftovers(ctx context.Context) error {
-	versions, err := filepath.EvalSymlinks(n.layout.VersionsDir)
-	if err != nil {
-		return nil // nothing is installed
-	}
-	all, err := process.List()
-	if err != nil {
-		return err
-	}
-	ownMounts, _ := os.Readlink("/proc/self/ns/mnt")
-	daemons := append(render.Children(), "containerd-shim")
-	doomed := slices.DeleteFunc(slices.Clone(all), func(p process.Info) bool {
-		program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", p.PID))
-		// A node in a sandbox or container on this host has the same paths, in a mount namespace of its own.
-		mounts, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/mnt", p.PID))
-		// A shim of the user's is known by the containerd that it serves.
-		args, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", p.PID))
-		ours := strings.HasPrefix(program, versions+"/") || strings.Contains(string(args), "\x00-address\x00"+n.layout.ContainerdSocket+"\x00")
-		return mounts != ownMounts || !ours || !slices.Contains(daemons, p.Name)
-	})
-	for i := 0; i < len(doomed); i++ {
-		for _, p := range all {
-			if p.Parent == doomed[i].PID && p.PID != os.Getpid() {
-				doomed = append(doomed, p)
-			}
-		}
-	}
-	// Children first, so that their shim is still there to collect them.
-	for _, p := range slices.Backward(doomed) {
-		limited, cancel := context.WithTimeout(ctx, supervisorGrace)
-		err := signalAndWait(limited, p.ID, 0)
-		cancel()
-		if err != nil && !errors.Is(err, process.ErrGone) {
-			return fmt.Errorf("kill %s, process %d: %w", p.Name, p.PID, err)
-		}
-	}
-	return nil
 }
