@@ -76,7 +76,7 @@ func TestUpgradesEndWell(t *testing.T) {
 func noProgram(g guest) string {
 	executable, packed := filepath.Join(g.T.TempDir(), "text"), filepath.Join(g.T.TempDir(), "packed")
 	g.Must(os.WriteFile(executable, []byte("\x7fELF for another machine"), 0o600))
-	_, err := rig.Output(exec.Command(build.Path(".build/pack"), packed, executable, build.Path(".build/payload/pause")+"=v1"))
+	_, err := rig.Output(exec.Command(build.Path(".build/pack"), "--as-it-is", packed, executable, build.Path(".build/payload/pause")+"=v1"))
 	g.Must(err)
 	return packed
 }
