@@ -79,6 +79,27 @@ func (n Node) Check(to version.Info) error {
 	return nil
 }
 
+// skewPatience is twice as long as it takes a node to hear of another node's upgrade or commit.
+const skewPatience = 15 * time.Second
+
+// checkWithPatience is Check, but it waits for news if only the other nodes' versions are in the way. They may have just moved.
+func checkWithPatience(ctx context.Context, here func() Node, to version.Info) error {
+	ctx, cancel := context.WithTimeout(ctx, skewPatience)
+	defer cancel()
+	for {
+		node := here()
+		err := node.Check(to)
+		if node.Skew = (cluster.Skew{}); err == nil || node.Check(to) != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(time.Second / 4):
+		}
+	}
+}
+
 // CheckCommit refuses the second step of a minor upgrade until every server has taken the first.
 func (n Node) CheckCommit() error {
 	if n.Base.Build == n.Runs.Build {

@@ -86,7 +86,7 @@ func Take(ctx context.Context, l layout.Layout, d Delivery) (taken Taken, err er
 		return Taken{}, err
 	}
 	if taken.Info, err = Probe(ctx, l, taken.Offer.Build.ID); err == nil {
-		err = Here(l).Check(taken.Info)
+		err = checkWithPatience(ctx, func() Node { return Here(l) }, taken.Info)
 	}
 	if err != nil {
 		return Taken{}, errors.Join(err, taken.Discard(l))
