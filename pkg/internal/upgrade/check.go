@@ -15,6 +15,7 @@ import (
 	"time"
 
 	utilversion "k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/launcher"
@@ -83,21 +84,14 @@ func (n Node) Check(to version.Info) error {
 const skewPatience = 15 * time.Second
 
 // checkWithPatience is Check, but it waits for news if only the other nodes' versions are in the way. They may have just moved.
-func checkWithPatience(ctx context.Context, here func() Node, to version.Info) error {
-	ctx, cancel := context.WithTimeout(ctx, skewPatience)
-	defer cancel()
-	for {
+func checkWithPatience(ctx context.Context, here func() Node, to version.Info) (refusal error) {
+	_ = wait.PollUntilContextTimeout(ctx, time.Second/4, skewPatience, true, func(context.Context) (bool, error) { // if time runs out, the last refusal stands
 		node := here()
-		err := node.Check(to)
-		if node.Skew = (cluster.Skew{}); err == nil || node.Check(to) != nil {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return err
-		case <-time.After(time.Second / 4):
-		}
-	}
+		refusal = node.Check(to)
+		node.Skew = cluster.Skew{}
+		return refusal == nil || node.Check(to) != nil, nil
+	})
+	return refusal
 }
 
 // CheckCommit refuses the second step of a minor upgrade until every server has taken the first.
