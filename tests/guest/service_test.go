@@ -2,6 +2,7 @@ package guest
 
 import (
 	"errors"
+	"strings"
 	"testing"
 
 	"keelson.dev/keelson/tests/internal/rig"
@@ -121,7 +122,7 @@ func TestService(t *testing.T) {
 		console := g.cycle(verb)
 		g.Contains(console, "reboot: ")
 		g.Lacks(console+g.Run("journalctl", "-b", "-1", "-t", "systemd", "-t", "systemd-shutdown", "-n", "400"), "timed out", "Waiting for process", "Failed unmounting")
-		g.Contains(g.Run("cat", "/srv/last-words/record"), record+"hook\nended\n")
+		g.Equal("the pod has ended in good order", strings.HasPrefix(g.Run("cat", "/srv/last-words/record"), record+"hook\nended\n"), true)
 	}
 	g.step("after a reboot the pods answer again", func(g guest) {
 		shutDown(g, "reboot")
