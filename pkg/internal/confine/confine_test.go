@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"strings"
 	"testing"
@@ -45,6 +46,22 @@ func TestTheModuleAndTheLayoutAgree(t *testing.T) {
 		}
 		if got != label.Type && (got != "" || !strings.HasPrefix(label.Type, "container_")) {
 			t.Errorf("%s is %q by the module, and %s by the layout", label.Path, got, label.Type)
+		}
+	}
+}
+
+// A file that is written before the data directory is labelled does not inherit that label.
+func TestAllInTheDataDirectoryHasOneLabel(t *testing.T) {
+	l := layout.New("/srv/node")
+	labels := map[string]int{}
+	for _, label := range l.Labels() {
+		labels[label.Path]++
+	}
+	for _, field := range reflect.VisibleFields(reflect.TypeOf(l)) {
+		path, _ := reflect.ValueOf(l).FieldByIndex(field.Index).Interface().(string)
+		// Snapshots are encrypted, and their directory may be a mount that does not answer.
+		if filepath.Dir(path) == l.DataDir && path != l.SnapshotsDir && labels[path] != 1 {
+			t.Errorf("%s has %d labels", path, labels[path])
 		}
 	}
 }

@@ -1,6 +1,9 @@
 package layout
 
-import "path/filepath"
+import (
+	"path/filepath"
+	"slices"
+)
 
 // The SELinux types of packaging/selinux/keelson.cil, and those of the host's policy that it builds on.
 const (
@@ -48,8 +51,9 @@ func (l Layout) Labels() []Label {
 	add(podLogType, l.PodLogDir, l.PodLogLinkDir)
 	add(ConfType, l.ConfDir) // where registries' certificates often are
 	add(SecretType, filepath.Join(l.ConfDir, "token"), filepath.Join(l.ConfDir, "config.yaml"), filepath.Join(l.ConfDir, "config.yaml.d"))
-	add(SecretType, l.KubeconfigDir, l.K8sConfigDir, l.SecretsDir, l.EtcdDataDir, l.EtcdPKIDir, l.ImagesDir, l.ManifestsDir,
-		l.Record, l.NodeKey, l.RecoveryKey, l.View, l.ContainerdConfinedSinceStamp, filepath.Join(l.KubeletDir, "pki"))
+	add(SecretType, l.KubeconfigDir, l.ImagesDir, l.ManifestsDir, l.RecoveryKey, l.OrderDir, l.WorkDir, filepath.Join(l.KubeletDir, "pki"))
+	// Some of these are written before the data directory has its label.
+	add(SecretType, slices.DeleteFunc(l.Owned(), func(path string) bool { return path == l.VersionsDir || path == l.BinDir || path == l.ContainerdRoot })...)
 	add(ExecType, l.VersionsDir, l.BinDir)
 	add(ConfType, l.ContainerdConfig, l.ResolvConf, l.CNIConfDir, l.RegistriesDir, l.PKI("ca.crt"), l.PKI("balancer.crt"), l.PKI("balancer.key"))
 	add(StateType, l.ContainerdRoot, l.RunDir)
