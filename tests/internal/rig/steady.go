@@ -35,8 +35,8 @@ func (n Node) Identities() map[string]string {
 	}
 	n.Must(json.Unmarshal([]byte(n.Run("keelson", "crictl", "ps", "-o", "json")), &list))
 	for _, c := range list.Containers {
-		// A healthy node does not wait for metrics-server.
-		if pod := c.Labels["io.kubernetes.pod.name"]; !strings.HasPrefix(pod, "metrics-server-") {
+		// A healthy node does not wait for metrics-server, and a smoke test does not wait for its pods to end.
+		if pod := c.Labels["io.kubernetes.pod.name"]; !strings.HasPrefix(pod, "metrics-server-") && !strings.HasPrefix(pod, "smoke-test-") {
 			ids[strings.TrimSuffix(pod, "-"+status.Node)] = c.ID
 		}
 	}
