@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -46,6 +48,7 @@ func (a *app) sandboxUpCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
+			defer a.announceModules()()
 			if err := box.Up(c.Context); err != nil || c.Bool("no-server") {
 				return err
 			}
@@ -54,6 +57,27 @@ func (a *app) sandboxUpCommand() *cli.Command {
 			}
 			return a.introduceSandbox(box)
 		},
+	}
+}
+
+// announceModules says beforehand what a node will change in the machine's kernel. Its result says which modules were loaded in the end.
+func (a *app) announceModules() (afterwards func()) {
+	if _, err := os.Stat("/proc/sys/net/bridge"); err != nil {
+		a.progressf("A node in the sandbox must load the kernel module br_netfilter on this machine. Traffic on the machine's own bridges then passes its firewall.")
+	}
+	loaded := func() (names []string) {
+		list, _ := os.ReadFile("/proc/modules") // a kernel without modules has none
+		for line := range strings.Lines(string(list)) {
+			name, _, _ := strings.Cut(line, " ")
+			names = append(names, name)
+		}
+		return names
+	}
+	before := loaded()
+	return func() {
+		if added := slices.DeleteFunc(loaded(), func(name string) bool { return slices.Contains(before, name) }); len(added) > 0 {
+			a.progressf("The machine's kernel has loaded these modules, which stay after `keelson sandbox down`: %s", strings.Join(added, ", "))
+		}
 	}
 }
 

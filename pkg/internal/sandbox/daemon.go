@@ -14,6 +14,7 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/process"
 	"keelson.dev/keelson/pkg/internal/sandbox/cgroup"
+	"keelson.dev/keelson/pkg/internal/sandbox/guard"
 	"keelson.dev/keelson/pkg/internal/sandbox/protocol"
 )
 
@@ -38,6 +39,9 @@ func (s *Sandbox) launch(ctx context.Context, st *state, daemon string, request 
 	request.Log = s.path(daemon + ".log")
 	request.Cgroups = slices.Sorted(maps.Values(group.Dirs()))
 	if request.Host != nil {
+		if err := s.guard(group); err != nil {
+			return launched, err
+		}
 		request.Host.Cgroups = group.Dirs()
 	}
 	input, err := json.Marshal(request)
@@ -50,6 +54,19 @@ func (s *Sandbox) launch(ctx context.Context, st *state, daemon string, request 
 		return launched, err
 	}
 	return launched, group.Delegate(launched.Process.PID)
+}
+
+// guard comes before a host's first process.
+func (s *Sandbox) guard(host cgroup.Group) error {
+	whole, err := s.cgroup()
+	if err != nil {
+		return err
+	} else if err := guard.Limit(whole); err != nil {
+		return fmt.Errorf("limit the sandbox's memory and processes: %w", err)
+	} else if err := guard.ProtectSysctls(host); err != nil {
+		return fmt.Errorf("protect the machine's sysctls: %w", err)
+	}
+	return nil
 }
 
 // ask runs the helper and decodes its answer. What the helper complains of becomes the error.

@@ -90,6 +90,31 @@ func TestKernelWideValuesAreMasked(t *testing.T) {
 	contains(t, sh(t, hosts[0], "grep ' /sys ' /proc/self/mountinfo"), " ro,")
 }
 
+func TestASandboxCannotUseUpTheMachine(t *testing.T) {
+	_, hosts := up(t, sandbox.Options{Hosts: 1})
+	machine := hosts[0]
+	createNested(t, machine, "0")
+	run(t, machine, "keelson", "nested", "up")
+	const find = `limit() { find /sys/fs/cgroup -regextype egrep -regex ".*/keelson-sandbox-inner-[^/]*/($1)"; }
+		memory=$(limit 'memory.max|memory.limit_in_bytes') pids=$(limit pids.max)
+		`
+	sh(t, machine, find+`
+		test $(($(cat $memory) / 1024)) -le $(awk '/^MemTotal/ { print int($2 * 3 / 4) }' /proc/meminfo)
+		test $(cat $pids) -le $(($(cat /proc/sys/kernel/pid_max) / 2))`)
+
+	// With the real limits, a guard that fails would take the machine with it.
+	const hog, forks = `head -c 200M /dev/zero | tail | wc -c | grep -qx 209715200`, `for i in $(seq 200); do sleep 2 & done; wait`
+	for _, script := range []string{hog, forks} {
+		run(t, machine, append(inner("sh -ec"), script)...)
+	}
+	sh(t, machine, find+`echo 150M >$memory; echo 150 >$pids`)
+	run(t, machine, append(inner("sh -c"), `for file in $(find /sys/fs/cgroup -name pids.max -o -name memory.max); do echo max >$file; done
+		for file in $(find /sys/fs/cgroup -name memory.limit_in_bytes); do echo -1 >$file; done; true`)...)
+	for _, script := range []string{hog, forks} {
+		fails(t, machine, append(inner("sh -ec"), script)...)
+	}
+}
+
 // On a hybrid machine this checks the layout only, as the controllers belong to the v1 hierarchies.
 func TestMachineWithOnlyCgroupV2(t *testing.T) {
 	_, hosts := up(t, sandbox.Options{Hosts: 1})

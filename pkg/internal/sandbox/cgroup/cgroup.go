@@ -67,6 +67,29 @@ func (g Group) Dirs() map[string]string {
 	return dirs
 }
 
+// Unified returns the group's directory in cgroup v2, which a hybrid machine has too.
+func (g Group) Unified() (dir string, found bool) {
+	for _, h := range g.hierarchies {
+		if h.v2 {
+			return g.dir(h), true
+		}
+	}
+	return "", false
+}
+
+// File finds a controller's file in the group, by its names in the versions of cgroups.
+func (g Group) File(names ...string) (path string, found bool) {
+	for _, h := range g.hierarchies {
+		for _, name := range names {
+			path := filepath.Join(g.dir(h), name)
+			if _, err := os.Stat(path); err == nil {
+				return path, true
+			}
+		}
+	}
+	return "", false
+}
+
 // Leaves returns the directories that a process joins once the group is delegated.
 func (g Group) Leaves() []string {
 	var dirs []string

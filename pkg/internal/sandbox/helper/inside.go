@@ -69,6 +69,10 @@ func join(request protocol.Enter) error {
 	if err := cgroup.Join(request.Cgroups, 0); err != nil {
 		return err
 	}
+	// No namespace has a clock of its own. Nothing that the command starts can get this back.
+	if err := unix.Prctl(unix.PR_CAPBSET_DROP, unix.CAP_SYS_TIME, 0, 0, 0); err != nil {
+		return fmt.Errorf("give up the right to set the clock: %w", err)
+	}
 	// A thread that shares its root and working directory may not change its mount namespace.
 	if err := unix.Unshare(unix.CLONE_FS); err != nil {
 		return err

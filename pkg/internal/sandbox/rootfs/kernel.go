@@ -42,9 +42,9 @@ func mountProc(protocol.Host) error {
 		}
 	}
 	// A profile may set any sysctl, and nearly all outside net are the machine's.
-	for _, dir := range []string{"abi", "debug", "dev", "fs", "kernel", "vm"} {
-		if dir = "/proc/sys/" + dir; bind(dir, dir) == nil { // a kernel need not have them all
-			if err := readOnly(dir); err != nil {
+	for _, path := range []string{"sys/abi", "sys/debug", "sys/dev", "sys/fs", "sys/kernel", "sys/user", "sys/vm", "sysrq-trigger"} {
+		if path = "/proc/" + path; bind(path, path) == nil { // a kernel need not have them all
+			if err := readOnly(path); err != nil {
 				return err
 			}
 		}
