@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -74,17 +75,19 @@ func (c *cluster) timePage(ctx context.Context, path string) (took time.Duration
 	roots.AppendCertsFromPEM(ca)
 	client := http.Client{Jar: jar, Transport: &http.Transport{DialContext: c.server.Dial, TLSClientConfig: &tls.Config{RootCAs: roots}}}
 	defer client.CloseIdleConnections()
+	key := ""
 	send := func(method, path, form string) error {
 		request, err := http.NewRequestWithContext(ctx, method, origin+path, strings.NewReader(form))
 		if err != nil {
 			return err
 		}
-		request.Header = http.Header{"Origin": {origin}, "Content-Type": {"application/x-www-form-urlencoded"}}
+		request.Header = http.Header{"Origin": {origin}, "Keelson-Key": {key}, "Content-Type": {"application/x-www-form-urlencoded"}}
 		response, err := client.Do(request)
 		if err != nil {
 			return err
 		}
 		defer response.Body.Close()
+		key = cmp.Or(key, response.Header.Get("Keelson-Key"))
 		body, err := io.ReadAll(response.Body)
 		if response.StatusCode >= http.StatusBadRequest {
 			return fmt.Errorf("%s answers %s: %s", path, response.Status, body)

@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -20,6 +21,8 @@ type client struct {
 	dialer *websocket.Dialer
 	// from is what it sends as its origin.
 	from string
+	// key is the sign-in's second secret, which a page keeps in its storage.
+	key *string
 }
 
 func (s server) stranger() client {
@@ -28,7 +31,7 @@ func (s server) stranger() client {
 	jar, _ := cookiejar.New(nil)
 	return client{
 		s, &http.Client{Jar: jar, Timeout: s.Patience, Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}},
-		&websocket.Dialer{Jar: jar, TLSClientConfig: &tls.Config{RootCAs: roots}}, s.origin,
+		&websocket.Dialer{Jar: jar, TLSClientConfig: &tls.Config{RootCAs: roots}}, s.origin, new(""),
 	}
 }
 
@@ -47,13 +50,18 @@ type answer struct {
 
 func (c client) redeem(link string) answer {
 	_, secret, _ := strings.Cut(link, "#")
-	return c.send("POST /sign-in", url.Values{"link": {secret}}.Encode())
+	a := c.send("POST /sign-in", url.Values{"link": {secret}}.Encode())
+	*c.key = cmp.Or(a.header.Get("Keelson-Key"), *c.key)
+	return a
 }
 
 // try takes a method and a path. The method WS opens a WebSocket.
 func (c client) try(route, form string) (answer, error) {
 	method, path, _ := strings.Cut(route, " ")
 	header := http.Header{"Content-Type": {"application/x-www-form-urlencoded"}}
+	if *c.key != "" {
+		header.Set("Keelson-Key", *c.key)
+	}
 	if c.from != "" {
 		header.Set("Origin", c.from)
 	}

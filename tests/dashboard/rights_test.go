@@ -116,6 +116,13 @@ func endings(c cluster) {
 	link, short := c.link(), c.link("--ttl", "1s")
 	first := c.all[1].stranger().redeem(link) // any server takes it
 	c.Contains(first.header.Get("Set-Cookie"), "__Host-", "Secure", "HttpOnly", "SameSite=Strict")
+	// Another port of the host gets the cookie, and never the key.
+	thief := c.client()
+	thief.answers(http.StatusOK, "GET /nodes", "", c.Name)
+	*thief.key = ""
+	for _, route := range []string{"GET /nodes", "GET /objects/secrets", "POST /operations/snapshot/save", "WS /nodes/" + c.Name + "/shell/socket", "POST /sign-out"} {
+		thief.answers(http.StatusUnauthorized, route, "")
+	}
 	b := c.browse(link)
 	b.shows("#reason", "This link has been used.")
 	b.picture("link-used")

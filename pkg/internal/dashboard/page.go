@@ -47,7 +47,9 @@ type page struct {
 	Section string
 	// Script is the one in web/static that it needs.
 	Script string
-	Data   any
+	// Loading is set on the page that only fetches the real one.
+	Loading bool
+	Data    any
 }
 
 // section is a place in the navigation. The key g and then Key go there.

@@ -4,7 +4,10 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
+
+	"github.com/gorilla/websocket"
 
 	"keelson.dev/keelson/pkg/internal/registry"
 )
@@ -12,7 +15,27 @@ import (
 // SignInRoute takes a link's secret as its fragment, which no server, proxy or preview of the link is sent.
 const SignInRoute = "/sign-in"
 
-const cookieName = "__Host-keelson"
+const (
+	cookieName = "__Host-keelson"
+	// keyHeader carries the session's key, both ways. A WebSocket has no headers of its own, so it offers socketProtocol and then the key.
+	keyHeader      = "Keelson-Key"
+	socketProtocol = "keelson"
+)
+
+func keyOf(r *http.Request) string {
+	if offered := websocket.Subprotocols(r); len(offered) == 2 && offered[0] == socketProtocol {
+		return offered[1]
+	}
+	return r.Header.Get(keyHeader)
+}
+
+// loadingPage answers a navigation, which cannot carry the key. Its script asks for the same address again, with the key.
+func (v *visit) loadingPage() error {
+	if strings.HasSuffix(v.r.Pattern, "/shell") {
+		v.w.Header().Set(policyHeader, terminalPolicy)
+	}
+	return v.render("loading", page{Title: "Loading", Loading: true})
+}
 
 // open is for a route that needs no sign-in.
 func (s *Server) open(handle func(*visit) error) http.HandlerFunc {
@@ -26,6 +49,9 @@ func (s *Server) open(handle func(*visit) error) http.HandlerFunc {
 
 func (s *Server) signedIn(handle func(*visit) error) http.HandlerFunc {
 	return s.open(func(v *visit) error {
+		if _, err := v.r.Cookie(cookieName); err == nil && v.r.Method == http.MethodGet && v.r.Header.Get("Sec-Fetch-Mode") == "navigate" {
+			return v.loadingPage()
+		}
 		signIn, err := s.signInOf(v.ctx, v.r)
 		if err == nil {
 			v.visitor, err = s.visitors.get(signIn, s.Credentials)
@@ -49,12 +75,12 @@ func (s *Server) contents(ctx context.Context) (*registry.Contents, error) {
 }
 
 func (s *Server) signInOf(ctx context.Context, r *http.Request) (registry.SignIn, error) {
-	contents, secret := new(registry.Contents), ""
+	contents, secret := new(registry.Contents), registry.Session{Key: keyOf(r)}
 	if cookie, err := r.Cookie(cookieName); err == nil {
 		if contents, err = s.contents(ctx); err != nil {
 			return registry.SignIn{}, err
 		}
-		secret = cookie.Value
+		secret.Cookie = cookie.Value
 	}
 	return contents.SignedIn(secret, time.Now())
 }
@@ -83,7 +109,7 @@ func (v *visit) signIn() error {
 	if err != nil {
 		return err
 	}
-	var secret string
+	var secret registry.Session
 	if _, err := v.Registry.Update(ctx, func(c *registry.Contents) (err error) {
 		signIn, secret, err = c.Redeem(form.Get("link"), time.Now())
 		return err
@@ -93,7 +119,8 @@ func (v *visit) signIn() error {
 	v.visitor = &visitor{SignIn: signIn}
 	_ = v.record("sign-in", "") // a full disk is a reason to look
 	// It outlasts the sign-in, so that its user is told of that.
-	v.setCookie(secret, time.Until(signIn.Expires)+time.Hour)
+	v.setCookie(secret.Cookie, time.Until(signIn.Expires)+time.Hour)
+	v.w.Header().Set(keyHeader, secret.Key)
 	v.w.WriteHeader(http.StatusNoContent)
 	return nil
 }

@@ -35,7 +35,7 @@ type notice struct {
 
 // withTerminal runs use until it returns or the browser has gone.
 func (v *visit) withTerminal(use func(context.Context, *terminal) error) error {
-	conn, err := new(websocket.Upgrader).Upgrade(v.w, v.r, nil)
+	conn, err := (&websocket.Upgrader{Subprotocols: []string{socketProtocol}}).Upgrade(v.w, v.r, nil)
 	if err != nil {
 		return nil // it has answered
 	}

@@ -101,20 +101,26 @@ func (c *Contents) Invited(link string, now time.Time) (SignIn, error) {
 	return s, nil
 }
 
-// Redeem uses up a link, and returns the secret of its session.
-func (c *Contents) Redeem(link string, now time.Time) (s SignIn, session string, err error) {
+// Session is the two secrets of a sign-in. A browser sends the cookie to every port of a host, and keeps the key for the dashboard's origin alone.
+type Session struct{ Cookie, Key string }
+
+func (s Session) text() string { return s.Cookie + "/" + s.Key }
+
+// Redeem uses up a link, and returns its session.
+func (c *Contents) Redeem(link string, now time.Time) (s SignIn, session Session, err error) {
 	if s, err = c.Invited(link, now); err == nil {
-		session, s.Session = newSecret(s.ID)
+		session = Session{s.ID + "." + rand.Text(), rand.Text()}
+		s.Session = digestOf(session.text())
 		c.SignIns[s.ID] = s
 	}
 	return s, session, err
 }
 
-// SignedIn finds the active sign-in with this secret of a session.
-func (c *Contents) SignedIn(session string, now time.Time) (SignIn, error) {
-	id, _, _ := strings.Cut(session, ".")
+// SignedIn finds the active sign-in of a session.
+func (c *Contents) SignedIn(session Session, now time.Time) (SignIn, error) {
+	id, _, _ := strings.Cut(session.Cookie, ".")
 	s := c.SignIns[id]
-	if !matches(session, s.Session) {
+	if !matches(session.text(), s.Session) {
 		return SignIn{}, Refuse("signed-out", newLink, "you are not signed in")
 	} else if state := c.SignInState(s, now); state != SignInActive {
 		return SignIn{}, Refuse("sign-in-"+state, newLink, "your sign-in is %s", state)

@@ -59,16 +59,18 @@ func TestOnlyTheVerySecretSignsIn(t *testing.T) {
 	must(t, err)
 	wrong := []string{"", ".", waiting.ID, waiting.ID + ".", waiting.ID + "." + waiting.Link, active.ID + "." + active.Session}
 	for range 500 {
-		secret := []string{unused, session}[r.IntN(2)]
+		secret := []string{unused, session.Cookie, session.Key}[r.IntN(3)]
 		at := r.IntN(len(secret))
 		wrong = append(wrong, secret[:at], secret[:at]+"!"+secret[at+1:], secret+secret[at:])
 	}
 	for _, secret := range append(wrong, link, unused) {
-		if _, err := contents.SignedIn(secret, now); refusalCode(err) != "signed-out" {
-			t.Errorf("%q as a session: %v", secret, err)
+		for _, half := range []Session{{secret, session.Key}, {session.Cookie, secret}} {
+			if _, err := contents.SignedIn(half, now); refusalCode(err) != "signed-out" {
+				t.Errorf("%q as a session: %v", half, err)
+			}
 		}
 	}
-	for _, secret := range append(wrong, session) {
+	for _, secret := range append(wrong, session.Cookie, session.Key) {
 		if _, err := contents.Invited(secret, now); refusalCode(err) != "link-unknown" {
 			t.Errorf("%q as a link: %v", secret, err)
 		}
@@ -94,7 +96,13 @@ func TestStoredSignIn(t *testing.T) {
 	contents, err := New(storeOf(t, `sign-ins/abc {"version":1,"value":{"id":"abc","user":"reader","groups":["readers"],"created":"2030-01-01T00:00:00Z",`+
 		`"expires":"2030-01-01T08:00:00Z","link":"00","session":"1389a27047a7ce18c700ad2802bcb0b728979f54224a9b0f935c966944046638"}}`)).Read(t.Context())
 	must(t, err)
-	if s, err := contents.SignedIn("abc.secret", time.Date(2030, 1, 1, 7, 0, 0, 0, time.UTC)); err != nil || s.User != "reader" || len(s.Groups) != 1 {
-		t.Errorf("%+v, %v", s, err)
+	if s := contents.SignIns["abc"]; s.User != "reader" || len(s.Groups) != 1 {
+		t.Errorf("%+v", s)
+	}
+	// Its cookie was all there was to it, and may have gone to any port.
+	for _, session := range []Session{{"abc.secret", ""}, {"abc", "secret"}} {
+		if _, err := contents.SignedIn(session, time.Date(2030, 1, 1, 7, 0, 0, 0, time.UTC)); refusalCode(err) != "signed-out" {
+			t.Errorf("%q: %v", session, err)
+		}
 	}
 }

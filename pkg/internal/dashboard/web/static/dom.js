@@ -26,6 +26,22 @@ export function say(element, text) {
   element.replaceChildren(...text.trim().split("`").map((piece, i) => (i % 2 ? Object.assign(document.createElement("code"), { textContent: piece }) : piece)));
 }
 
+// The cookie also goes to the host's other ports, so a sign-in has a second secret. Storage is this origin's alone.
+export const keyName = "Keelson-Key";
+
+/** @returns {string} */
+export const sessionKey = () => localStorage.getItem(keyName) ?? "";
+
+/**
+ * Fetches the page of the present address, or the page that says why not.
+ * @param {AbortSignal} [signal]
+ * @returns {Promise<{ response: Response, page: Document }>}
+ */
+export async function fetchPage(signal) {
+  const response = await fetch(location.href, { headers: { Accept: "text/html", [keyName]: sessionKey() }, signal });
+  return { response, page: new DOMParser().parseFromString(await response.text(), "text/html") };
+}
+
 /**
  * Fetches, and throws what the server says if it refuses.
  * @param {string} url
@@ -33,7 +49,7 @@ export function say(element, text) {
  * @returns {Promise<Response>}
  */
 export async function ask(url, options) {
-  const response = await fetch(url, options);
+  const response = await fetch(url, { ...options, headers: { [keyName]: sessionKey() } });
   if (!response.ok) throw new Error(await response.text());
   return response;
 }

@@ -1,6 +1,6 @@
 // Asks for the page again and again, and changes what differs.
 import { Idiomorph } from "../lib/idiomorph.js";
-import { find, pause } from "./dom.js";
+import { fetchPage, find, pause } from "./dom.js";
 
 const shortestPause = 2000;
 const patience = 40000;
@@ -15,9 +15,8 @@ async function drawCharts() {
  * @returns {Promise<string>} why it could not, if so
  */
 async function refresh(live) {
-  const response = await fetch(location.href, { headers: { Accept: "text/html" }, signal: AbortSignal.timeout(patience) });
+  const { response, page } = await fetchPage(AbortSignal.timeout(patience));
   if (response.status === 401) location.reload();
-  const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const fresh = page.getElementById("live");
   if (!fresh) return page.getElementById("reason")?.textContent ?? `The server answers ${response.status}.`;
   const selection = getSelection();

@@ -1,5 +1,17 @@
 // What every page has once signed in: the theme, the keys, and a part that keeps itself fresh.
-import { find } from "./dom.js";
+import { find, keyName, post, reasonOf } from "./dom.js";
+
+const signOut = find("#sign-out", HTMLFormElement);
+signOut.addEventListener("submit", async (event) => {
+  event.preventDefault();
+  try {
+    await post(signOut);
+    localStorage.removeItem(keyName);
+    location.assign("/sign-in");
+  } catch (error) {
+    Object.assign(find("#stale", HTMLElement), { hidden: false, textContent: reasonOf(error) });
+  }
+});
 
 find("#theme", HTMLButtonElement).addEventListener("click", () => {
   const root = document.documentElement;

@@ -1,7 +1,7 @@
 // Joins a terminal to a shell. It waits for a click, so that no link can open one.
 import { FitAddon } from "../lib/fit.js";
 import { Terminal } from "../lib/xterm.js";
-import { find, say } from "./dom.js";
+import { find, say, sessionKey } from "./dom.js";
 
 const place = find("#terminal", HTMLElement);
 const open = find("#open", HTMLButtonElement);
@@ -42,7 +42,7 @@ open.addEventListener("click", () => {
   open.disabled = true;
   terminal.reset();
   tell({ text: "Connecting…" });
-  socket = new WebSocket(`wss://${location.host}${place.dataset.stream}`);
+  socket = new WebSocket(`wss://${location.host}${place.dataset.stream}`, ["keelson", sessionKey() || "none"]);
   socket.binaryType = "arraybuffer";
   socket.onopen = () => {
     sendSize();

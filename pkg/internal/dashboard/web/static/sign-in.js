@@ -1,5 +1,5 @@
-// Trades the secret in the link's fragment for a cookie.
-import { ask, find, reasonOf, say } from "./dom.js";
+// Trades the secret in the link's fragment for a cookie and a key.
+import { ask, find, keyName, reasonOf, say } from "./dom.js";
 
 /** @returns {Promise<void>} */
 async function signIn() {
@@ -11,7 +11,8 @@ async function signIn() {
   say(reason, "Signing in…");
   fix.hidden = true;
   try {
-    await ask(location.pathname, { method: "POST", body: new URLSearchParams({ link }) });
+    const response = await ask(location.pathname, { method: "POST", body: new URLSearchParams({ link }) });
+    localStorage.setItem(keyName, response.headers.get(keyName) ?? "");
     location.replace("/");
   } catch (error) {
     say(reason, reasonOf(error));
