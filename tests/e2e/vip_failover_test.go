@@ -136,6 +136,33 @@ func TestVIPWithEitherKeyAlone(t *testing.T) {
 		h.Eventually("the address to be held", func() error { return expect(h.hasAddress(serviceAddress), "it is not") })
 		outside.in(h.T).Prints("Hello from on-", rig.Demo, "get", httpURL(serviceAddress, "80"))
 	})
+	h.step("no address outside the pool is ever announced", func(h host) {
+		const spare, gateway = "10.99.0.102", "10.99.0.150"
+		set(h, "pool: ["+serviceAddress+", "+spare+", 10.99.0.103]", "")
+		_, err := h.Start("/var/log/addresses", "ip", "monitor", "address")
+		h.Must(err)
+		pinned := func(name, address string) {
+			h.apply(fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: %s, annotations: {kube-vip.io/loadbalancerIPs: %q}},
+				spec: {type: LoadBalancer, selector: {at: %s}, ports: [{port: 80, targetPort: 8080}]}}`, name, address, h.Name))
+		}
+		pinned("inside", spare)
+		outside.in(h.T).Prints("Hello from on-", rig.Demo, "get", httpURL(spare, "80"))
+		pinned("pinned", gateway)
+		h.createLoadBalancer("asks", "loadBalancerIP: "+gateway+", selector: {at: "+h.Name+"}")
+		h.Prints("AddressOutsidePool", "keelson", "kubectl", "events", "--for", "service/pinned")
+		outside.in(h.T).Prints("Hello from on-", rig.Demo, "get", httpURL("10.99.0.103", "80"))
+		h.Contains(h.file("/var/log/addresses"), spare)
+		h.Lacks(h.file("/var/log/addresses"), gateway)
+
+		set(h, "pool: ["+serviceAddress+"]", "")
+		h.Prints("AddressOutsidePool", "keelson", "kubectl", "events", "--for", "service/inside")
+		time.Sleep(20 * time.Second) // kube-vip puts back an address that it still counts as its own
+		for range 10 {
+			h.Equal("it holds an address that has left the pool", h.hasAddress(spare) || h.hasAddress("10.99.0.103"), false)
+			time.Sleep(time.Second)
+		}
+		outside.in(h.T).Prints("Hello from on-", rig.Demo, "get", httpURL(serviceAddress, "80"))
+	})
 	h.step("an address", func(h host) {
 		set(h, "address: "+vipAddress, "")
 		outside.in(h.T).Prints("", rig.Demo, "knock", vipAddress+":6443")

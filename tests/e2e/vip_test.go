@@ -162,6 +162,7 @@ func TestVIPWithoutItsImage(t *testing.T) {
 		h.Run("ip", "addr", "add", "10.99.0.103/32", "dev", "eth0")
 		h.addLikeKubeVIP("10.99.0.200/32")
 		h.createLoadBalancer("outside", "loadBalancerIP: 10.99.0.150")
+		h.Prints("which is not in vip.pool", "keelson", "kubectl", "events", "--for", "service/outside")
 		for _, left := range []string{"10.99.0.101", "10.99.0.150"} {
 			h.addLikeKubeVIP(left + "/32")
 		}

@@ -139,7 +139,14 @@ func (w witness) Holder(ctx context.Context, name string) (string, error) {
 	return *lease.Spec.HolderIdentity, nil
 }
 
-func (w witness) ServiceAddresses(ctx context.Context) ([]netip.Addr, error) {
+func (w witness) Restart(ctx context.Context) error {
+	const graceSeconds = 5
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return w.runtime.StopStatic(ctx, render.KubeVIP, graceSeconds)
+}
+
+func (w witness) ServiceAddresses(ctx context.Context) (map[netip.Addr]bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, witnessTimeout)
 	defer cancel()
 	return pool.InUse(ctx, w.clients.api)

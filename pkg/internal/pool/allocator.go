@@ -44,15 +44,20 @@ func loadBalancers(ctx context.Context, api kubernetes.Interface) ([]corev1.Serv
 	return list.Items, nil
 }
 
-// InUse lists the addresses that kube-vip may announce for Services.
-func InUse(ctx context.Context, api kubernetes.Interface) (addresses []netip.Addr, err error) {
+// InUse lists the addresses that kube-vip may have taken up for Services. It says of each whether the pool has refused it since.
+func InUse(ctx context.Context, api kubernetes.Interface) (refused map[netip.Addr]bool, err error) {
 	services, err := loadBalancers(ctx, api)
+	refused = map[netip.Addr]bool{}
 	for _, s := range services {
-		if announced(&s) {
-			addresses = slices.Concat(addresses, annotated(&s), parse(s.Spec.LoadBalancerIP), shown(&s))
+		if !announced(&s) {
+			continue
+		}
+		for _, addr := range slices.Concat(annotated(&s), parse(s.Spec.LoadBalancerIP), shown(&s)) {
+			_, judged := s.Annotations[givenAnnotation]
+			refused[addr] = refused[addr] || parked(&s) || judged && !slices.Contains(annotated(&s), addr)
 		}
 	}
-	return addresses, err
+	return refused, err
 }
 
 // Sync gives addresses to the Services that lack them. While nothing changes it makes one request.

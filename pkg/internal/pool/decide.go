@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -18,6 +19,7 @@ import (
 const (
 	reasonExhausted = "PoolExhausted"
 	reasonTaken     = "AddressTaken"
+	reasonOutside   = "AddressOutsidePool"
 )
 
 // state is all that a decision depends on.
@@ -89,10 +91,8 @@ func decide(in state) decision {
 		switch {
 		case !announced(s):
 		case pinned(s):
-			for _, addr := range annotated(s) {
-				if what := r.takenBy(addr, s); what != "" {
-					r.warn(s, reasonTaken, "%s names %s, which is %s; take the annotation off, or name a free address", addressesAnnotation, addr, what)
-				}
+			if !r.allowsPinned(s) {
+				annotations[givenAnnotation], annotations[ignoreAnnotation] = "", "true"
 			}
 		default:
 			given := cluster.Join(r.addressesFor(s))
@@ -120,6 +120,25 @@ func (r *round) warn(s *corev1.Service, reason, format string, args ...any) {
 	r.warnings = append(r.warnings, warning{s, reason, fmt.Sprintf(format, args...)})
 }
 
+func (r *round) inPool(addr netip.Addr) bool {
+	return slices.ContainsFunc(r.pool, func(span cluster.Span) bool { return span.Contains(addr) })
+}
+
+// allowsPinned judges the addresses that a user has written into the annotation. kube-vip would also take a host name, or ask DHCP for 0.0.0.0.
+func (r *round) allowsPinned(s *corev1.Service) (allowed bool) {
+	allowed = true
+	for text := range strings.SplitSeq(s.Annotations[addressesAnnotation], ",") {
+		addr := cmp.Or(parse(text)...)
+		if what := r.takenBy(addr, s); what != "" {
+			r.warn(s, reasonTaken, "%s names %s, which is %s; take the annotation off, or name a free address", addressesAnnotation, addr, what)
+		} else if !r.inPool(addr) {
+			r.warn(s, reasonOutside, "%s names %.60q, which is not an address of vip.pool; add it there, or take the annotation off", addressesAnnotation, strings.TrimSpace(text))
+		}
+		allowed = allowed && r.inPool(addr) && r.reserved[addr] == ""
+	}
+	return allowed
+}
+
 // takenBy says why a Service cannot have an address that it asks for. Services that all ask for one share it.
 func (r *round) takenBy(addr netip.Addr, s *corev1.Service) string {
 	if owner := r.owner[addr]; owner != nil && owner != s {
@@ -133,13 +152,15 @@ func (r *round) addressesFor(s *corev1.Service) (addresses []netip.Addr) {
 	for _, ipFamily := range s.Spec.IPFamilies {
 		family := cluster.Family(ipFamily)
 		if len(asked) > 0 && cluster.FamilyOf(asked[0]) == family {
-			what := r.takenBy(asked[0], s)
-			if what == "" {
+			// Without an annotation that says otherwise, kube-vip would announce it.
+			if what := r.takenBy(asked[0], s); what != "" {
+				r.warn(s, reasonTaken, "spec.loadBalancerIP is %s, which is %s, so the pool's choice applies; name a free address, or none", asked[0], what)
+			} else if !r.inPool(asked[0]) {
+				r.warn(s, reasonOutside, "spec.loadBalancerIP is %s, which is not in vip.pool, so the pool's choice applies; add it there, or name none", asked[0])
+			} else {
 				addresses = append(addresses, asked[0])
 				continue
 			}
-			// Without an annotation that says otherwise, kube-vip would announce it.
-			r.warn(s, reasonTaken, "spec.loadBalancerIP is %s, which is %s, so the pool's choice applies; name a free address, or none", asked[0], what)
 		}
 		if addr, found := r.pick(s, family); found {
 			r.owner[addr], r.users[addr] = s, append(r.users[addr], s)
@@ -158,7 +179,7 @@ func (r *round) pick(s *corev1.Service, family cluster.Family) (netip.Addr, bool
 	}
 	// The status remembers an address when `kubectl replace` has dropped the annotations.
 	for _, addr := range slices.Concat(annotated(s), shown(s)) {
-		if cluster.FamilyOf(addr) == family && free(addr) && slices.ContainsFunc(r.pool, func(span cluster.Span) bool { return span.Contains(addr) }) {
+		if cluster.FamilyOf(addr) == family && free(addr) && r.inPool(addr) {
 			return addr, true
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/render"
 )
 
@@ -28,8 +27,10 @@ type Witness interface {
 	Pod(context.Context) Pod
 	// Holder names the server that holds a Lease, if any does.
 	Holder(ctx context.Context, lease string) (string, error)
-	// ServiceAddresses lists those that kube-vip may announce for Services.
-	ServiceAddresses(context.Context) ([]netip.Addr, error)
+	// ServiceAddresses lists those that kube-vip may have taken up for Services, and says of each whether the pool has refused it since.
+	ServiceAddresses(context.Context) (refused map[netip.Addr]bool, err error)
+	// Restart ends kube-vip, and the kubelet starts it again.
+	Restart(context.Context) error
 }
 
 // Guard keeps a server from answering for addresses that it has lost. kube-vip removes them itself only
@@ -43,7 +44,8 @@ type Guard struct {
 	plan    render.VIP
 	planned claims
 	// strangers are the addresses of kube-vip's form that turned out to be no Service's.
-	strangers []address
+	// evicted are those for which kube-vip has been restarted. One that comes back is some other program's.
+	strangers, evicted []address
 	// unconfirmed holds, by Lease, since when it could not be read.
 	unconfirmed map[string]time.Time
 }
@@ -73,7 +75,7 @@ func (g *Guard) Look(ctx context.Context, witness Witness) error {
 	if err != nil {
 		return err
 	}
-	g.learn(ctx, witness, all)
+	errs := []error{g.evict(ctx, witness, all)}
 	kept := g.planned.with(recorded)
 	held := slices.DeleteFunc(all, func(a address) bool { return kept.lease(a) == "" })
 
@@ -81,7 +83,6 @@ func (g *Guard) Look(ctx context.Context, witness Witness) error {
 	if len(held) > 0 || len(kept) > len(g.planned) {
 		pod = witness.Pod(ctx)
 	}
-	var errs []error
 	for a, why := range g.judge(ctx, witness, pod, kept, held, time.Now()) {
 		g.Logf("taking %s off %s: %s", a.addr, a.link, why)
 		errs = append(errs, a.remove())
@@ -96,22 +97,33 @@ func (g *Guard) Look(ctx context.Context, witness Witness) error {
 	return errors.Join(errs...)
 }
 
-// learn claims the addresses outside the pool that Services have asked for by name.
-func (g *Guard) learn(ctx context.Context, witness Witness, all []address) {
+// evict takes off the addresses outside the pool that kube-vip still announces for Services, as it does once the pool has become
+// smaller. Telling it to ignore a Service that it has taken up has no effect until it restarts.
+func (g *Guard) evict(ctx context.Context, witness Witness, all []address) error {
 	g.strangers = slices.DeleteFunc(g.strangers, func(a address) bool { return !slices.Contains(all, a) })
-	ask := sync.OnceValues(func() ([]netip.Addr, error) { return witness.ServiceAddresses(ctx) })
+	ask := sync.OnceValues(func() (map[netip.Addr]bool, error) { return witness.ServiceAddresses(ctx) })
+	restart := sync.OnceValue(func() error { return witness.Restart(ctx) })
 	for _, a := range all {
-		if len(g.plan.Pool) == 0 || !a.marked || a.link != g.plan.Link || g.planned.lease(a) != "" || slices.Contains(g.strangers, a) {
+		if len(g.plan.Pool) == 0 || !a.marked || a.link != g.plan.Link || g.planned.lease(a) != "" || slices.Contains(slices.Concat(g.strangers, g.evicted), a) {
 			continue
 		}
-		if ofServices, err := ask(); err != nil {
-			return
-		} else if slices.Contains(ofServices, a.addr) {
-			g.planned = append(g.planned, claim{a.link, cluster.Span{First: a.addr, Last: a.addr}, render.VIPServicesLease})
-		} else {
+		ofServices, err := ask()
+		switch refused, known := ofServices[a.addr]; {
+		case err != nil:
+			return nil //nolint:nilerr // the API server's failure shows as its own
+		case !known:
 			g.strangers = append(g.strangers, a)
+		case refused:
+			g.Logf("restarting kube-vip, to take %s off %s: it is not in vip.pool", a.addr, a.link)
+			if err := restart(); err != nil {
+				return err
+			} else if err := a.remove(); err != nil {
+				return err
+			}
+			g.evicted = append(g.evicted, a)
 		}
 	}
+	return nil
 }
 
 // judge returns the addresses that must go, each with the reason.

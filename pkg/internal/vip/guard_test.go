@@ -19,8 +19,9 @@ import (
 // leases is a Witness that knows the holders of some Leases, and cannot read the others.
 type leases map[string]string
 
-func (leases) Pod(context.Context) Pod                                { return Unknown }
-func (leases) ServiceAddresses(context.Context) ([]netip.Addr, error) { return nil, nil }
+func (leases) Pod(context.Context) Pod                                       { return Unknown }
+func (leases) ServiceAddresses(context.Context) (map[netip.Addr]bool, error) { return nil, nil }
+func (leases) Restart(context.Context) error                                 { return nil }
 
 func (l leases) Holder(_ context.Context, lease string) (string, error) {
 	if holder, known := l[lease]; known {

@@ -16,7 +16,7 @@ import (
 // Name is the stack's name.
 const Name = render.KubeVIP
 
-// Render returns the same objects whatever is set, so that none is left behind when that changes.
+// Render returns its objects.
 func Render(c render.StackContext) (map[string][]byte, error) {
 	const user = render.KubeVIPUser
 	rule := func(group, resource string, verbs ...string) rbacv1.PolicyRule {
@@ -42,7 +42,7 @@ func Render(c render.StackContext) (map[string][]byte, error) {
 	lease := metav1.TypeMeta{APIVersion: coordinationv1.SchemeGroupVersion.String(), Kind: "Lease"}
 	subject := rbacv1.Subject{Kind: rbacv1.UserKind, Name: user}
 	// The rights are removed first, so that a kube-vip that still runs cannot make its Leases again.
-	return render.MarshalAll(map[string]any{
+	objects := map[string]any{
 		"1-cluster-role.yaml":         rbacv1.ClusterRole{TypeMeta: rbac("ClusterRole"), ObjectMeta: metav1.ObjectMeta{Name: user}, Rules: forServices},
 		"1-cluster-role-binding.yaml": render.ClusterRoleBinding(user, user, subject),
 		"1-role.yaml": rbacv1.Role{
@@ -57,5 +57,9 @@ func Render(c render.StackContext) (map[string][]byte, error) {
 		"2-api-lease.yaml":      coordinationv1.Lease{TypeMeta: lease, ObjectMeta: named(render.VIPAPILease)},
 		"2-services-lease.yaml": coordinationv1.Lease{TypeMeta: lease, ObjectMeta: named(render.VIPServicesLease)},
 		"2-pool-ledger.yaml":    corev1.ConfigMap{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, ObjectMeta: named(pool.Ledger)},
-	})
+	}
+	if len(c.VIPPool) > 0 {
+		objects["2-pool-policy.yaml"], objects["2-pool-policy-binding.yaml"] = pool.Admission(c.VIPPool)
+	}
+	return render.MarshalAll(objects)
 }
