@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"path"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -52,15 +53,12 @@ func (s site) serveAsProxy(password string) {
 		{ cat ../greeter/DEBIAN/control; echo Filename: greeter.deb; echo Size: $(wc -c <greeter.deb); echo SHA256: $(sha256sum greeter.deb | cut -c-64); } >Packages`)
 	var listener net.Listener
 	s.Must(s.box.InNetwork(func() (err error) { listener, err = net.Listen("tcp", s.Address+":3128"); return err }))
-	sum := sha256.Sum256(s.Read("bin/keelson"))
 	server := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch _, given, _ := r.BasicAuth(); {
 		case r.URL.Host == "packages.test":
 			http.ServeFile(w, r, s.box.Path("/srv/www/"+path.Base(r.URL.Path)))
 		case given != password:
 			w.WriteHeader(http.StatusUnauthorized)
-		case strings.HasSuffix(r.URL.Path, ".sha256"):
-			fmt.Fprintf(w, "%x  keelson\n", sum)
 		default:
 			http.ServeFile(w, r, build.Keelson)
 		}
@@ -77,6 +75,7 @@ func TestTextAndSecrets(t *testing.T) {
 	s.serveAsProxy(secrets[2])
 	s.Run("mv", "/root/.ssh/id_ed25519", desk+name)
 	s.write(desk+"from "+name+"/"+name, awkward)
+	s.Sh("cd " + desk + "; mkdir private; touch private/key private/tool private/shared; chmod 600 private/key; chmod 755 private/tool; chmod 666 private/shared")
 	for _, h := range s.hosts {
 		h.addUser("operator1", secrets[0])
 		// A sandbox host has no package database, and the machine's sources.
@@ -88,7 +87,7 @@ func TestTextAndSecrets(t *testing.T) {
 		strings.ReplaceAll(secrets[0], "'", `'\''`), secrets[1], strings.ReplaceAll(secrets[3], "'", `'\''`), secrets[4], strings.ReplaceAll(awkward, "'", `'\''`)))
 	s.describe(fmt.Sprintf(`
 ssh: {user: operator1, key: %s, knownHosts: %s, sudoPassword: "${SUDO_PASSWORD}"}
-binary: {url: "http://user:%s@releases.test/keelson-{arch}"}
+binary: {url: "http://user:%s@releases.test/keelson-{arch}", sha256: {%s: "%x"}}
 packages: [greeter]
 config:
   proxy: {http: "http://user:${PROXY_PASSWORD}@%s:3128"}
@@ -96,12 +95,13 @@ config:
 environment: {PLAIN: "${PLAIN}", HOOK_TOKEN: "${HOOK_TOKEN}"}
 files:
   - {source: %s, target: %s, owner: "operator1:adm", mode: "0640"}
-  - {content: "${UPLOAD_SECRET}", target: /srv/secret, mode: "600"}
+  - {content: "${UPLOAD_SECRET}", target: /srv/secret}
+  - {source: private, target: /srv/private}
 hooks:
   apply: {after: ['printf %%s "$PLAIN$HOOK_TOKEN" >/srv/hooked; sleep 0.54321; if test -e /run/fail; then echo "it is $HOOK_TOKEN"; exit 1; fi']}
   backup: {before: ['echo before >>/srv/moments'], after: ['echo after >>/srv/moments']}
   reset: {before: ['keelson status >/dev/null && echo $FLEET_ROLE >>/srv/moments'], after: ['test -e /usr/local/bin/keelson || echo gone >>/srv/moments']}
-`, quoted(name), quoted("known "+name), secrets[2], s.Address, quoted("from "+name), quoted("/srv/to "+awkward)), "1 server", "2 agent")
+`, quoted(name), quoted("known "+name), secrets[2], runtime.GOARCH, sha256.Sum256(s.Read("bin/keelson")), s.Address, quoted("from "+name), quoted("/srv/to "+awkward)), "1 server", "2 agent")
 
 	processes, output := watchProcesses(t), ""
 	run := func(code int, command string, args ...string) string {
@@ -116,6 +116,7 @@ hooks:
 	s.hosts[1].Run("rm", "/run/fail")
 	run(0, "apply")
 	s.Contains(run(0, "apply"), "Nothing to change.")
+	s.Equal("the modes", s.hosts[1].Sh("cd /srv; stat -c %a secret private/key private/tool private/shared"), "600\n600\n755\n644\n")
 	run(0, "status")
 	run(0, "backup", "/root/"+name)
 	tokens, lines := s.hosts[0].Run("keelson", "token", "list", "-o", "json"), processes()

@@ -142,7 +142,7 @@ func (g guest) publish() string {
 		g.copy(release+"/"+name, "/srv/www")
 	}
 	g.Run("busybox", "httpd", "-p", "127.0.0.1:8000", "-h", "/srv/www")
-	return fmt.Sprintf("curl -fsS %[1]s/install.sh | sh -s -- --url %[1]s/keelson-amd64 --timeout %.0f 2>&1", "http://127.0.0.1:8000", patience.Seconds())
+	return fmt.Sprintf("curl -fsS %[1]s/install.sh | sh -s -- --url %[1]s/keelson-amd64 --sha256 $(cut -c-64 /srv/www/keelson-amd64.sha256) --timeout %.0f 2>&1", "http://127.0.0.1:8000", patience.Seconds())
 }
 
 func (g guest) configure(spec string) {

@@ -63,6 +63,9 @@ func (f *Fleet) publishedChecksum(ctx context.Context, h *host, address string) 
 	if sum := f.file.Binary.SHA256[h.arch]; sum != "" {
 		return sum, nil
 	}
+	if strings.HasPrefix(address, "http://") {
+		return "", faultf("give binary.sha256."+h.arch+", or use https", "binary.url is plain HTTP, where whoever can change the file can change its .sha256 too")
+	}
 	const fix = "give binary.sha256, or see that the host has curl and reaches the address"
 	address, query, _ := strings.Cut(address, "?")
 	text, err := h.ask("download", forCurl(strings.TrimSuffix(address+".sha256?"+query, "?"))).with(h.proxies()).text(ctx)

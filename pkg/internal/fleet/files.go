@@ -11,6 +11,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -68,6 +69,10 @@ func (f *Fleet) addUploads(h *host, given spec.Upload) error {
 	add := func(file upload) (err error) {
 		if file.checksum = digest([]byte(file.Content)); file.Source != "" {
 			file.checksum, err = f.sources.checksum(file.Source)
+		}
+		if info, err := os.Stat(file.Source); err == nil && file.Mode == "" {
+			// Whatever the umask on this side, only its owner may change a file on a host.
+			file.Mode = strconv.FormatUint(uint64(info.Mode().Perm()&^0o022), 8)
 		}
 		h.uploads = append(slices.DeleteFunc(h.uploads, func(other upload) bool { return other.Target == file.Target }), file)
 		if len(h.uploads) > maxUploads {

@@ -165,7 +165,8 @@ put_pointer() {
 
 # download URL gives curl its address on standard input, since that may hold a password.
 download() {
-	printf 'url = "%s"\n' "$1" | curl -fsSLg --proto =http,https --retry 3 --connect-timeout 20 --speed-limit 1 --speed-time 60 -K -
+	case $1 in http://*) protocols=http,https ;; *) protocols=https ;; esac
+	printf 'url = "%s"\n' "$1" | curl -fsSLg --proto "=$protocols" --retry 3 --connect-timeout 20 --speed-limit 1 --speed-time 60 -K -
 }
 
 # deliver SHA256 [URL] takes the file from standard input if there is no URL.

@@ -138,11 +138,11 @@ func (f *Fleet) join(role cluster.Role) func(context.Context) error {
 			return nil
 		}
 		server, token := f.via(), ""
-		if err := f.task(server, "make a token").change(func(t *task) (err error) {
-			token, err = f.onCluster(ctx, t, server, "token", "create", "--role", string(role), "--ttl", "2h", "--description", tokenDescription)
-			return err
-		}); err != nil {
-			return err
+		makeToken := func() error {
+			return f.task(server, "make a token").change(func(t *task) (err error) {
+				token, err = f.onCluster(ctx, t, server, "token", "create", "--role", string(role), "--ttl", "2h", "--description", tokenDescription)
+				return err
+			})
 		}
 		join := func(h *host) error {
 			h.found["pointer"] = ""
@@ -151,9 +151,10 @@ func (f *Fleet) join(role cluster.Role) func(context.Context) error {
 			})
 		}
 		if role == cluster.Server {
-			return inBatches(hosts, 1, join)
+			// A server's token admits one.
+			return inBatches(hosts, 1, func(h *host) error { return steps(makeToken, func() error { return join(h) }) })
 		}
-		return f.each(hosts, join)
+		return steps(makeToken, func() error { return f.each(hosts, join) })
 	}
 }
 
@@ -167,7 +168,7 @@ func (f *Fleet) revokeTokens(ctx context.Context) error {
 		return err
 	}
 	for _, token := range tokens {
-		if token.Description != tokenDescription || token.State != "valid" {
+		if token.Description != tokenDescription || token.State != "valid" && token.State != "used" {
 			continue
 		} else if err := f.task(server, "revoke the token "+token.ID).change(func(t *task) error {
 			_, err := f.onCluster(ctx, t, server, "token", "revoke", token.ID)

@@ -39,6 +39,8 @@ type Delivery struct {
 	Size int64
 	// Checksums is text that holds its SHA-256, and Signature minisign's. Either may be empty.
 	Checksums, Signature string
+	// Forgeable is set if the checksum came over plain HTTP, as the file does. Then only a signature vouches for it.
+	Forgeable bool
 }
 
 // Taken is a build that is installed, and may be tried.
@@ -97,7 +99,9 @@ func Take(ctx context.Context, l layout.Layout, d Delivery) (taken Taken, err er
 
 func (d Delivery) receive(path, publicKey string) (checksum string, err error) {
 	var key minisign.PublicKey
-	if publicKey != "" && d.Signature == "" {
+	if d.Forgeable && publicKey == "" {
+		return "", errors.New("over plain HTTP, whoever can change the file can change its .sha256 too; pass --sha256 with a checksum from elsewhere, or use https")
+	} else if publicKey != "" && d.Signature == "" {
 		return "", errors.New("it has no signature, and upgrades.publicKey asks for one; put its .minisig beside it")
 	} else if err := key.UnmarshalText([]byte(publicKey)); publicKey != "" && err != nil {
 		return "", err
@@ -140,6 +144,7 @@ func Open(ctx context.Context, where, checksum string) (d Delivery, err error) {
 		open, beside = openURL, func(suffix string) (string, error) { return textAt(ctx, *address, suffix) }
 	}
 	if d.Checksums = checksum; checksum == "" {
+		d.Forgeable = remote && address.Scheme == "http"
 		if d.Checksums, err = beside(".sha256"); err != nil {
 			return d, err
 		}
@@ -172,7 +177,7 @@ func openURL(ctx context.Context, address string) (io.ReadCloser, int64, error) 
 	if err != nil {
 		return nil, 0, err
 	}
-	response, err := (&http.Client{Timeout: 2 * time.Hour}).Do(request)
+	response, err := (&http.Client{Timeout: 2 * time.Hour, CheckRedirect: keepTLS}).Do(request)
 	if err != nil {
 		return nil, 0, cmp.Or(errors.Unwrap(err), err) // without the URL, which may hold a secret
 	} else if response.StatusCode != http.StatusOK {
@@ -180,6 +185,16 @@ func openURL(ctx context.Context, address string) (io.ReadCloser, int64, error) 
 		return nil, 0, fmt.Errorf("%w %s", errNotServed, response.Status)
 	}
 	return response.Body, response.ContentLength, nil
+}
+
+func keepTLS(next *http.Request, before []*http.Request) error {
+	const maxRedirects = 10
+	if before[0].URL.Scheme == "https" && next.URL.Scheme != "https" {
+		return errors.New("the server redirects to plain HTTP; give that address itself, with --sha256")
+	} else if len(before) >= maxRedirects {
+		return errors.New("the server redirects too often")
+	}
+	return nil
 }
 
 // textAt is empty if the server does not have it.

@@ -116,7 +116,11 @@ func (l *loader) readFiles(v config.Value, shared []Upload) (own []Upload) {
 		file := Upload{
 			At: item.At(), Target: given["target"].Required("/etc/motd", config.FilePath), Source: l.local(given["source"]), Content: given["content"].Lines(),
 			Owner: cmp.Or(given["owner"].Checked(matching(`\w[\w.-]*(:\w[\w.-]*)?`, "is not an owner; write USER or USER:GROUP")), "root:root"),
-			Mode:  cmp.Or(strings.TrimLeft(strings.TrimPrefix(cmp.Or(given["mode"].Checked(config.Mode), "644"), "0o"), "0"), "0"),
+		}
+		if mode := given["mode"].Checked(config.Mode); mode != "" {
+			file.Mode = cmp.Or(strings.TrimLeft(strings.TrimPrefix(mode, "0o"), "0"), "0")
+		} else if file.Source == "" {
+			file.Mode = "600"
 		}
 		same := func(other Upload) bool { return other.Target == file.Target }
 		if given["source"].Unset() == given["content"].Unset() {

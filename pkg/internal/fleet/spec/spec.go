@@ -80,7 +80,7 @@ type Upload struct {
 	At string
 	// Source is a local path. Without one, the file has Content.
 	Source, Content string
-	// Mode is in octal, without leading zeros.
+	// Mode is in octal, without leading zeros. If it is empty, the source's applies.
 	Target, Owner, Mode string
 }
 
