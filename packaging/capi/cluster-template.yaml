@@ -35,6 +35,9 @@ spec:
     version: ${KEELSON_VERSION}
     download:
       url: "${KEELSON_URL}"
+      sha256:
+        amd64: ${KEELSON_SHA256_AMD64:=null}
+        arm64: ${KEELSON_SHA256_ARM64:=null}
     hostnameFromMachine: true
 ---
 apiVersion: cluster.x-k8s.io/v1beta2
@@ -74,6 +77,9 @@ spec:
       version: ${KEELSON_VERSION}
       download:
         url: "${KEELSON_URL}"
+        sha256:
+          amd64: ${KEELSON_SHA256_AMD64:=null}
+          arm64: ${KEELSON_SHA256_ARM64:=null}
       hostnameFromMachine: true
 ---
 apiVersion: cluster.x-k8s.io/v1beta2

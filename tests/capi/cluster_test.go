@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -31,7 +32,7 @@ func (m manager) draft(name string, servers, agents int) cluster {
 	m.Kubectl("create", "namespace", name)
 	manifest := m.clusterctl([]string{
 		"INFRASTRUCTURE_CLUSTER_KIND=SandboxCluster", "INFRASTRUCTURE_MACHINE_TEMPLATE_KIND=SandboxMachineTemplate",
-		"KEELSON_VERSION=" + m.version.Version, "KEELSON_URL=" + m.fileURL(),
+		"KEELSON_VERSION=" + m.version.Version, "KEELSON_URL=" + m.fileURL(), "KEELSON_SHA256_" + strings.ToUpper(runtime.GOARCH) + "=" + m.version.checksum,
 	}, "generate", "cluster", name, "--from", build.Path(builtRelease+"/cluster-template.yaml"), "--target-namespace", name,
 		"--kubernetes-version", m.version.Kubernetes, fmt.Sprint("--control-plane-machine-count=", servers), fmt.Sprint("--worker-machine-count=", agents))
 	m.apply(strings.Replace(manifest, "\nspec:\n", "\nspec:\n  paused: true\n", 1))
@@ -198,7 +199,7 @@ func (c cluster) write() {
 func (c cluster) deleteAll(kept ...string) {
 	c.T.Helper()
 	c.kubectl("delete", "cluster", c.name, "--timeout", c.Patience.String())
-	want := slices.Sorted(slices.Values(append(kept, "configmap/kube-root-ca.crt")))
+	want := slices.Sorted(slices.Values(append(kept, "configmap/kube-root-ca.crt", "secret/"+c.name+"-recovery-key")))
 	c.Eventually("nothing to be left", func() error {
 		if left := slices.Sorted(slices.Values(strings.Fields(c.kubectl("get", "cluster-api,infrastructure,secrets,configmaps", "-o", "name")))); !slices.Equal(left, want) {
 			return fmt.Errorf("there are %v", left)

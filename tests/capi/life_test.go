@@ -41,6 +41,11 @@ func life(m manager) {
 		{"a killed machine", kill},
 		{"3 to 1 to 3 to 1", scale},
 		{"the only server and the agent are deleted", replace},
+		{"the recovery key outlives the first servers, and no token stays on a machine", func(c cluster) {
+			kept := c.kubectl("get", "secret", c.name+"-recovery-key", "-o", `go-template={{index .data "recovery-key" | base64decode}}`)
+			c.Equal("the key is the servers'", kept == c.server().Run("cat", "/var/lib/keelson/recovery-key"), true)
+			c.Lacks(c.server().Run("ls", "/etc/keelson/cluster-api"), "token")
+		}},
 		{"the Cluster is deleted", func(c cluster) { c.deleteAll("secret/" + ownSecret) }},
 	} {
 		if !c.step(step.name, step.run) {

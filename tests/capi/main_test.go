@@ -60,7 +60,12 @@ type manager struct {
 	version version
 }
 
-type version struct{ Version, Kubernetes string }
+type version struct{ Version, Kubernetes, checksum string }
+
+// asSpec is the part of a KeelsonConfig that asks for it.
+func (v version) asSpec() string {
+	return fmt.Sprintf(`{"version": %q, "download": {"sha256": {%q: %q}}}`, v.Version, runtime.GOARCH, v.checksum)
+}
 
 func (m manager) in(t *testing.T) manager {
 	m.Node = m.In(t)
@@ -109,6 +114,7 @@ func manage(t *testing.T, box *rig.SandboxHost) manager {
 
 func (m manager) versionOf(file string) (v version) {
 	m.Must(json.Unmarshal([]byte(m.Run(file, "version", "-o", "json")), &v))
+	v.checksum = strings.Fields(m.Run("sha256sum", file))[0]
 	return v
 }
 
@@ -233,10 +239,9 @@ func (m manager) publish(file string) version {
 	content, err := os.ReadFile(file)
 	m.Must(err)
 	m.Must(m.box.Put("/root/published", content, 0o755))
-	v, sum := m.versionOf("/root/published"), m.Run("sha256sum", "/root/published")
+	v := m.versionOf("/root/published")
 	path := "/" + v.Version + "/keelson-" + runtime.GOARCH
 	m.mirror.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, file) })
-	m.mirror.HandleFunc(path+".sha256", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, sum) })
 	return v
 }
 

@@ -23,13 +23,13 @@ func TestMinorUpgrade(t *testing.T) {
 	c.server().Kubectl("create", "secret", "generic", "kept", "--from-literal", "word=still-here")
 	c.write()
 
-	c.want(fmt.Sprintf(`{"version": %q, "keelsonConfigSpec": {"version": %q}}`, next.Kubernetes, next.Version))
+	c.want(fmt.Sprintf(`{"version": %q, "keelsonConfigSpec": %s}`, next.Kubernetes, next.asSpec()))
 	c.settles(3, 3, 1)
 	c.Equal("the kubelets", kubelets(), m.version.Kubernetes+" "+strings.Repeat(next.Kubernetes+" ", 3))
 	c.Equal("the control plane's versions", fmt.Sprint(c.plane().Status.Versions), fmt.Sprint([]clusterv1.StatusVersion{{Version: next.Kubernetes, Replicas: 3}}))
 
 	agent := c.names(false)[0]
-	c.patch("keelsonconfigtemplate/shop-agents", fmt.Sprintf(`{"spec": {"template": {"spec": {"version": %q}}}}`, next.Version))
+	c.patch("keelsonconfigtemplate/shop-agents", fmt.Sprintf(`{"spec": {"template": {"spec": %s}}}`, next.asSpec()))
 	c.patch("machinedeployment/shop-agents", fmt.Sprintf(`{"spec": {"template": {"spec": {"version": %q}}}}`, next.Kubernetes))
 	c.kubectl("wait", "--for", "delete", "machine/"+agent, "--timeout", c.Patience.String())
 	c.settles(3, 3, 1)

@@ -619,6 +619,13 @@ spec:
                     description: 'ResolvConf is the absolute path of the file that
                       names the upstream DNS servers. Default: detected.'
                     type: string
+                  routedNetworks:
+                    description: |-
+                      RoutedNetworks lists the networks outside the cluster that may reach pods and Services by routing through a node. See
+                      docs/network.md#who-may-reach-pods.
+                    items:
+                      type: string
+                    type: array
                   runtimeEndpoint:
                     description: |-
                       RuntimeEndpoint is the absolute path of the socket of a containerd that you run, in place of the built-in one.
@@ -897,8 +904,8 @@ spec:
                   it and installCommands, the machine's image must have the file.
                 properties:
                   sha256:
-                    description: SHA256 has its checksums. The default is what the
-                      .sha256 file beside it says.
+                    description: SHA256 has its checksums. With https, the default
+                      is what the .sha256 file beside it says.
                     properties:
                       amd64:
                         pattern: ^[0-9a-fA-F]{64}$

@@ -17,11 +17,17 @@ const Group = "system:masters"
 
 // The routes. Each can be asked again with the same outcome.
 const (
-	Routes       = "/v1/admin/"
-	CensusRoute  = Routes + "census"
-	GrantRoute   = Routes + "grant"
-	RemovalRoute = Routes + "removal"
+	Routes        = "/v1/admin/"
+	CensusRoute   = Routes + "census"
+	GrantRoute    = Routes + "grant"
+	RemovalRoute  = Routes + "removal"
+	RecoveryRoute = Routes + "recovery-key"
 )
+
+// Recovery is the key of the cluster's snapshots.
+type Recovery struct {
+	Key string `json:"key"`
+}
 
 // Census is the cluster's servers, as they answer now.
 type Census struct {

@@ -14,6 +14,7 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/health"
+	"keelson.dev/keelson/pkg/internal/pki"
 	"keelson.dev/keelson/pkg/internal/registry"
 	"keelson.dev/keelson/pkg/internal/roster"
 	"keelson.dev/keelson/pkg/internal/token"
@@ -29,9 +30,10 @@ const (
 
 // Cluster is what a server answers from.
 type Cluster struct {
-	CA     *x509.Certificate
-	Roster *roster.Roster
-	Logf   func(format string, args ...any)
+	CA          *x509.Certificate
+	RecoveryKey func() (pki.RecoveryKey, error)
+	Roster      *roster.Roster
+	Logf        func(format string, args ...any)
 }
 
 // Handler serves Routes. current returns nil until the server has its place in the cluster.
@@ -40,6 +42,7 @@ func Handler(current func() *Cluster) http.Handler {
 	routes.Handle("POST "+CensusRoute, handle(current, (*Cluster).census))
 	routes.Handle("POST "+GrantRoute, handle(current, (*Cluster).grant))
 	routes.Handle("POST "+RemovalRoute, handle(current, (*Cluster).remove))
+	routes.Handle("POST "+RecoveryRoute, handle(current, (*Cluster).recovery))
 	return routes
 }
 
@@ -109,6 +112,12 @@ func (c *Cluster) census(ctx context.Context, _ struct{}) (Census, error) {
 		}
 	}
 	return census, nil
+}
+
+// recovery gives away nothing that the caller could not have by granting itself a server's token.
+func (c *Cluster) recovery(context.Context, struct{}) (Recovery, error) {
+	key, err := c.RecoveryKey()
+	return Recovery{key.Text()}, err
 }
 
 func (c *Cluster) grant(ctx context.Context, g Grant) (struct{}, error) {

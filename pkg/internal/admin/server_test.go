@@ -71,7 +71,7 @@ func TestAGrantsLife(t *testing.T) {
 	} {
 		now := start.Add(time.Duration(i) * time.Minute)
 		err := step.grant.apply(contents, now)
-		_, later := contents.Admit(credential, cluster.Agent, now.Add(time.Minute))
+		_, later := contents.Admit(credential, cluster.Agent, "", now.Add(time.Minute))
 		says := func(err error, part string) bool {
 			return (err == nil) == (part == "") && (err == nil || strings.Contains(err.Error(), part))
 		}

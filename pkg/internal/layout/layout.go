@@ -282,3 +282,10 @@ func Links() []string { return []string{Bridge, VXLANLink, VXLANLink6} }
 func CiliumLinks() []string {
 	return []string{"cilium_host", "cilium_net", "cilium_vxlan", "cilium_geneve", "cilium_wg0"}
 }
+
+// The files that Cluster API's bootstrap data puts on a machine: the CA's key on the first server, and a token on the others.
+const (
+	ClusterAPIDir   = "/etc/keelson/cluster-api/"
+	ClusterAPIKey   = ClusterAPIDir + "ca.key"
+	ClusterAPIToken = ClusterAPIDir + "token"
+)

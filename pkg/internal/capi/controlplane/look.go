@@ -98,6 +98,12 @@ func (p *pass) reach(ctx context.Context) (err error) {
 	if p.census, p.silence = p.workload.Census(ctx); p.silence != nil {
 		return nil
 	}
+	// A server of the first release cannot give it, and that must not hold up the rollout that replaces the server.
+	if err := p.workload.KeepRecoveryKey(ctx); err != nil {
+		p.conditions.Set("RecoveryKeyKept", false, "NotFetched", err.Error())
+	} else {
+		p.conditions.Flag("RecoveryKeyKept", true, "")
+	}
 	p.claim.Founded = true
 	return p.claim.Store(ctx, p.Client)
 }

@@ -19,7 +19,7 @@ run() {
 	[ $code = 0 ] || fail "$1 exited with $code"
 }
 
-fetch() { curl -fsSLg --netrc-optional --proto =http,https --retry 10 --retry-connrefused --connect-timeout 20 --speed-limit 1 --speed-time 60 "$@"; }
+fetch() { curl -fsSLg --netrc-optional --proto "=$protocols" --retry 10 --retry-connrefused --connect-timeout 20 --speed-limit 1 --speed-time 60 "$@"; }
 
 # download URL SHA256 for amd64, and the same for arm64.
 download() {
@@ -28,6 +28,8 @@ download() {
 	aarch64) shift 2 ;;
 	*) fail "Keelson has no build for $(uname -m)" ;;
 	esac
+	case $1 in http://*) protocols=http,https ;; *) protocols=https ;; esac
+	[ -n "$2" ] || [ $protocols = https ] || fail "$1 is plain HTTP; set download.sha256 for this machine's architecture"
 	partial=/usr/local/bin/.keelson-partial
 	mkdir -p ${partial%/*}
 	want=${2:-$(fetch "$1.sha256" | sed 's/[^0-9a-fA-F].*//; y/ABCDEF/abcdef/; 1q')}

@@ -10,16 +10,17 @@ import (
 
 	bootstrapv1 "keelson.dev/keelson/pkg/apis/capi/bootstrap/v1"
 	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/pki"
 )
 
 // The files of ours on a machine.
 const (
-	ownDir     = "/etc/keelson/cluster-api/"
+	ownDir     = layout.ClusterAPIDir
 	scriptPath = ownDir + "bootstrap.sh"
-	tokenPath  = ownDir + "token"
+	tokenPath  = layout.ClusterAPIToken
 	caPath     = ownDir + "ca.crt"
-	caKeyPath  = ownDir + "ca.key"
+	caKeyPath  = layout.ClusterAPIKey
 	configPath = "/etc/keelson/config.yaml.d/20-cluster-api.yaml"
 )
 

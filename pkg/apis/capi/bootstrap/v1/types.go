@@ -69,7 +69,7 @@ type Download struct {
 	// +kubebuilder:validation:Pattern=`^https?://[^@/\s]+/\S*$`
 	// +kubebuilder:validation:MaxLength=2048
 	URL string `json:"url"`
-	// SHA256 has its checksums. The default is what the .sha256 file beside it says.
+	// SHA256 has its checksums. With https, the default is what the .sha256 file beside it says.
 	SHA256 Checksums `json:"sha256,omitzero"`
 }
 
