@@ -243,7 +243,14 @@ func newCluster(t *testing.T, serveBinary http.HandlerFunc) cluster {
 func serveCluster(t *testing.T, listener net.Listener, serveBinary http.HandlerFunc) cluster {
 	mux := http.NewServeMux()
 	mux.Handle("/install.sh", text(scripts.Install()))
-	mux.Handle("/keelson", serveBinary)
+	mux.HandleFunc("/keelson", func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != "Bearer "+token {
+			w.Header().Set("Keelson-Refusal", "the token was revoked")
+			w.WriteHeader(http.StatusForbidden)
+			return
+		}
+		serveBinary(w, r)
+	})
 	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: mux, ErrorLog: log.New(io.Discard, "", 0)}}
 	server.StartTLS()
 	t.Cleanup(server.Close)

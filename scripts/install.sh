@@ -28,7 +28,8 @@ also enables and starts keelson.service, and waits until the node is healthy.
   --pin PIN          that server's key, as sha256//BASE64, for the download
   --file PATH        take the binary from this file
   --url URL          take the binary from this address
-  --sha256 HEX       its checksum (default: from PATH.sha256 or URL.sha256)
+  --sha256 HEX       its checksum (default: from PATH.sha256, or from
+                     URL.sha256 if that is https)
   --token-file PATH  read the token from this file, not from KEELSON_TOKEN
   --start            start the node on a host without systemd too
   --timeout SECONDS  the limit of each wait (default: 300)
@@ -117,6 +118,7 @@ check_options() {
 	server=${server%/}
 	[ -z "$pin" ] || is_pin "$pin" || misuse "--pin must be sha256// and 44 characters of base64"
 	[ -z "$sha256" ] || is_sha256 "$sha256" || misuse "--sha256 must be 64 hexadecimal digits"
+	case $sha256$url in http://*) misuse "a download over plain HTTP needs --sha256, since whoever can change the binary can change its .sha256 too" ;; esac
 	[ -z "$file" ] || [ -z "$url" ] || misuse "give either --file or --url"
 	if [ -n "$file$url" ]; then
 		[ -z "$pin" ] || misuse "--pin is only for a download from --server; leave it out with --file or --url"
@@ -225,12 +227,20 @@ fetch_binary() {
 	elif [ -n "$url" ]; then
 		say "Downloading Keelson."
 		download_release "$work/keelson" "$url" || fail "cannot download --url; check the address and the proxy variables"
+	elif [ -f "$binary" ] && [ "$(sha256sum <"$binary")" = "$sha256  -" ]; then
+		# A second run needs no token, which may have been used up or have expired.
+		cat <"$binary" >"$work/keelson" || fail "cannot copy $binary; check that there is room"
 	else
+		bearer=${token:-$(cat 2>/dev/null <"$token_path" || :)}
+		[ -n "$bearer" ] || misuse "a download from --server needs a token, in KEELSON_TOKEN or with --token-file"
+		# In a file that only root can reach, so that it is not among curl's arguments.
+		printf 'Authorization: Bearer %s\n' "$bearer" >"$work/authorization"
 		say "Downloading Keelson from $server."
 		remedy="the server may run another build now; print a new command there with 'keelson token create --print-install'"
 		# The pin takes the place of the CA, which this host does not have yet.
-		download "$work/keelson" -q -k --noproxy '*' --pinnedpubkey "$pin" --url "$server/keelson" || case $? in
-		90) fail "the key of $server is not the one in --pin; check the address, or print a new command on that server" ;;
+		download "$work/keelson" -q -k --noproxy '*' --pinnedpubkey "$pin" -H "@$work/authorization" --url "$server/keelson" || case $?,$code in
+		22,403) fail "$server refuses the download: $(sed -n 's/^[Kk]eelson-[Rr]efusal: *\([[:print:]]*\).*/\1/p' "$work/headers")" ;;
+		90,*) fail "the key of $server is not the one in --pin; check the address, or print a new command on that server" ;;
 		*) fail "cannot download $server/keelson; check that the server is healthy and that this host reaches its port" ;;
 		esac
 	fi
@@ -242,9 +252,9 @@ install_binary() {
 	# Beside the target, so that the last step is a rename.
 	work=$(mktemp -d "${binary%/*}/.keelson.XXXXXX") || fail "cannot write to ${binary%/*}; make it writable"
 	find_checksum
+	sha256=$(printf '%s\n' "$sha256" | sed y/ABCDEF/abcdef/)
 	fetch_binary
 	found=$(sha256sum <"$work/keelson")
-	sha256=$(printf '%s\n' "$sha256" | sed y/ABCDEF/abcdef/)
 	[ "${found%% *}" = "$sha256" ] || fail "the binary has the checksum ${found%% *}, not $sha256; $remedy"
 	chmod 755 "$work/keelson"
 	if ! version=$("$work/keelson" version 2>"$work/errors") || [ -z "$version" ]; then
@@ -361,7 +371,7 @@ clean_up() {
 
 main() {
 	# No child may inherit the token. The first unset drops an export that the caller made under our name.
-	unset token
+	unset token bearer
 	token=${KEELSON_TOKEN-}
 	unset KEELSON_TOKEN
 	work='' partial='' child=''

@@ -52,8 +52,29 @@ func TestAServerWithAnIPv6Address(t *testing.T) {
 	if err != nil {
 		t.Skipf("NOT TESTED: %v", err)
 	}
+	h.env = []string{"KEELSON_TOKEN=" + token}
 	h.install(0, serveCluster(t, listener, text(binary)).args()...)
 	contains(t, h.read(dropInPath), `server: "https://[::1]:`)
+}
+
+func TestADownloadFromAServerNeedsAToken(t *testing.T) {
+	eachShell(t, func(t *testing.T, h *host) {
+		c := newCluster(t, text(binary))
+		contains(t, h.install(2, c.args()...), "needs a token")
+		h.env = []string{"KEELSON_TOKEN=another"}
+		contains(t, h.install(1, c.args()...), "refuses the download: the token was revoked")
+		h.hasOnly(nil)
+
+		h.env = []string{"KEELSON_TOKEN=" + token}
+		h.install(0, c.args()...)
+		// The node has joined, and deleted its token.
+		must(t, os.Remove(h.path(tokenPath)))
+		h.write(recordPath, `{"role": "agent"}`)
+		before := h.files()
+		h.env = nil
+		h.install(0, c.args()...)
+		h.hasOnly(before)
+	})
 }
 
 func TestTheTokenReachesNoProgram(t *testing.T) {
@@ -243,6 +264,7 @@ func TestWrongOptions(t *testing.T) {
 			"--file a --timeout 5m":             "number of seconds",
 			"--file --start":                    "--file needs a value",
 			"--url file:///run/keelson":         "must begin with https://",
+			"--url http://localhost/keelson":    "plain HTTP needs --sha256",
 			"--fiel a":                          "unknown option --fiel",
 			"--file a --token-file /dev/stdin":  "is empty",
 			"--file a --pin sha256//" + strings.Repeat("A", 44): "leave it out",

@@ -24,14 +24,13 @@ func TestLongGrowAndShrink(t *testing.T) {
 	h := hosts[0]
 	h.StartServer("--cluster-domain", "corp.test", "--service-cidr", "172.30.0.0/24")
 	h.AwaitHealthy()
-	token := h.Token("server")
 	hosts[5].Join("agent", h.Node, h.Token("agent"))
 	hosts[5].AwaitHealthy()
 
 	h.step("four servers join at once, and inherit the settings", func(h host) {
 		joiners, pids := h.within(hosts[1:5]), []int{}
 		for _, server := range joiners {
-			pids = append(pids, server.Join("server", h.Node, token))
+			pids = append(pids, server.Join("server", h.Node, h.Token("server")))
 		}
 		for i, server := range joiners {
 			server.Patience *= 2
@@ -42,6 +41,7 @@ func TestLongGrowAndShrink(t *testing.T) {
 	})
 	h.step("a wiped first server starts no second cluster, and joins after its removal", func(h host) {
 		other := hosts[1].in(h.T)
+		token := other.Token("server")
 		h.Run("keelson", "reset", "--yes")
 		h.Contains(h.Fails(1, "keelson", "server"), "It will not start a second one")
 		// Another server may have saved snapshots with this key.
@@ -85,7 +85,6 @@ func TestLongStalledJoiners(t *testing.T) {
 	long(t)
 	hosts := newCluster(t, 1, 0, 2)
 	h := hosts[0]
-	token := h.Token("server")
 	members := func(h host) string { return h.Run("keelson", "etcdctl", "member", "list") }
 	awaitEviction := func(h host, address string) {
 		h.Eventually("the eviction", func() error {
@@ -99,7 +98,7 @@ func TestLongStalledJoiners(t *testing.T) {
 	h.step("a joiner whose peer port is closed gets no vote, and says why", func(h host) {
 		joiner := hosts[1].in(h.T)
 		joiner.Run("nft", closePeerPort)
-		joiner.Join("server", h.Node, token)
+		joiner.Join("server", h.Node, h.Token("server"))
 		joiner.Prints("cannot reach etcd at https://10.99.0.12:2380", "sh", "-c", "keelson status; true")
 		h.Equal("voters", h.Status().Etcd.Voters, 1)
 		awaitEviction(h, joiner.Node.Address)
@@ -110,7 +109,7 @@ func TestLongStalledJoiners(t *testing.T) {
 	h.step("a joiner that loses power halfway is evicted, and a retry works", func(h host) {
 		joiner := hosts[2].in(h.T)
 		joiner.Run("nft", closePeerPort) // holds it at halfway
-		joiner.Join("server", h.Node, token)
+		joiner.Join("server", h.Node, h.Token("server"))
 		h.Prints("started, host3", "sh", "-c", "keelson etcdctl member list | grep ', started.*true$'")
 		h.Must(joiner.Do("cut"))
 		awaitEviction(h, joiner.Node.Address)

@@ -63,7 +63,7 @@ func (s *Site) Close() {
 func (s *Site) orderFor(snapshot Manifest, held map[string][]byte, now time.Time, random uint32) (Order, error) {
 	epoch := cluster.NextEpoch(now, random, s.Record.Epoch, s.View.Epoch, snapshot.View.Epoch)
 	view := &snapshot.View
-	view.Tombstones = slices.Compact(slices.Sorted(slices.Values(slices.Concat(view.Tombstones, s.View.Tombstones))))
+	view.KeepRevoked(s.View)
 	view.Lineage, view.Away, view.Halt = cluster.NewBranch(epoch, now), nil, cluster.Halt{}
 	if s.Member {
 		view.Away = s.View.Others(s.Record.NodeName)
@@ -90,9 +90,12 @@ func (s *Site) Order(ctx context.Context, snapshot Manifest, work string) error 
 	if s.Quorum != nil {
 		ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 		defer cancel()
-		if _, err := registry.New(s.Quorum).Update(ctx, func(c *registry.Contents) error { return c.RecordRestore(order.Manifest.View.Latest()) }); err != nil {
+		contents, err := registry.New(s.Quorum).Update(ctx, func(c *registry.Contents) error { return c.RecordRestore(order.Manifest.View.Latest()) })
+		if err != nil {
 			return fmt.Errorf("the cluster has not recorded the restore, and nothing was changed: %w", err)
 		}
+		// This server may have been off when access was taken back.
+		order.Manifest.View.KeepRevoked(contents.View())
 	}
 	return order.Place(s.Layout, work)
 }

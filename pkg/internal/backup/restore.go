@@ -42,6 +42,10 @@ func (s Server) OrderRejoin(ctx context.Context, secrets *pki.Secrets, through *
 		if epoch != AnyEpoch && c.Epoch != epoch {
 			return errors.New("that server's etcd does not have the restored cluster yet")
 		}
+		// Not when a person joins two sides again: each side may have removed the other's nodes.
+		if epoch != AnyEpoch {
+			c.KeepRevoked(state.LoadView(s.Layout), own.KeyID, own.Joined)
+		}
 		return c.Enroll(own, s.Record.Fixed)
 	})
 	if err != nil {

@@ -34,7 +34,7 @@ func access() []audit.Check {
 		judgement("5.1.6", "Pods mount a token only if they need one", "set automountServiceAccountToken: false on pods that do not use the API", podsThat("mount a token", mountsToken)),
 		judgement("5.1.7", "Nobody works as system:masters", "use admin.conf, which RBAC governs, and keep super-admin.conf for emergencies",
 			func(_ context.Context, env audit.Env) audit.Verdict {
-				return verdict(audit.Manual, "the engine gives that group to %s and to the supervisor; other certificates cannot be listed", env.Layout.SuperAdminConf)
+				return verdict(audit.Manual, "the engine gives that group to the supervisor, and as many rights to %s; other certificates cannot be listed", env.Layout.SuperAdminConf)
 			}),
 		judgement("5.1.8", "Few can bind, impersonate or escalate", review, may("", "bind", "impersonate", "escalate")),
 		judgement("5.1.9", "Few can make PersistentVolumes", review, may("persistentvolumes", "create")),

@@ -102,6 +102,10 @@ type View struct {
 	Away    []Peer `json:"away,omitempty"`
 	// Tombstones lists the key ids of removed nodes whose certificates may still be valid. Only servers know them.
 	Tombstones []string `json:"tombstones,omitempty"`
+	// Members lists the key ids of all nodes of a cluster that has been restored. Its CA may have signed for others since the
+	// snapshot. RevokedTokens lists the ids of revoked tokens that do not expire. Only servers know them.
+	Members       []string `json:"members,omitempty"`
+	RevokedTokens []string `json:"revokedTokens,omitempty"`
 	// Secrets names the profiles' secrets that every server has, and Keyring is the keyring's revision. Only servers know them.
 	Secrets []string `json:"secrets,omitempty"`
 	Keyring int      `json:"keyring,omitempty"`
@@ -160,7 +164,16 @@ func (v View) Public() View {
 
 // IdentityGroup is in every client certificate of a node. A tombstone locks out by it, so that a later
 // node of the same name is not affected.
-func IdentityGroup(keyID string) string { return "keelson:identity:" + keyID }
+func IdentityGroup(keyID string) string { return IdentityPrefix + keyID }
+
+// IdentityPrefix begins every IdentityGroup.
+const IdentityPrefix = "keelson:identity:"
+
+// KeepRevoked adds the removed nodes and revoked tokens of another view of the cluster.
+func (v *View) KeepRevoked(other View) {
+	union := func(a, b []string) []string { return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b)))) }
+	v.Tombstones, v.RevokedTokens = union(v.Tombstones, other.Tombstones), union(v.RevokedTokens, other.RevokedTokens)
+}
 
 // NodeAPIName is the name that clients of the node API look for in a server's certificate, whatever
 // address they reach it by. No agent is given a certificate for it.

@@ -66,7 +66,7 @@ func (a *app) removeNode(c *cli.Context, on admin) error {
 	}
 	a.progressf("%s is removed. To use its host again, run `keelson reset` there.", removed.Name)
 	if removed.Role == cluster.Server {
-		a.progressf("Until then its disk holds the cluster's CA keys.")
+		a.progressf("Its admin.conf and super-admin.conf, and every copy of them, no longer work. Until the reset, its disk holds the cluster's CA keys and snapshots.")
 	}
 	return nil
 }

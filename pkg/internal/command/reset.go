@@ -33,6 +33,7 @@ func (a *app) resetCommand() *cli.Command {
 	return &cli.Command{
 		Name: "reset", Usage: "stop the node and delete it, with the cluster's data", Flags: nodeFlags(cmdline.YesFlag(), purgeFlag(purged)),
 		Description: "The config is kept, and so are volumes, snapshots, their key and other files of yours in the data directory.\n" +
+			"A server that was removed from its cluster deletes its snapshots and their key too.\n" +
 			"keelson.service is disabled, so that the next boot starts no new cluster.",
 		Action: func(c *cli.Context) error {
 			l, err := a.nodeLayout(c)
@@ -46,7 +47,8 @@ func (a *app) resetCommand() *cli.Command {
 				a.progressf("There is no node on this host. Nothing was changed.")
 				return nil
 			}
-			consequence, next := loss(l)
+			retired := retirementOf(c.Context, l)
+			consequence, next := loss(l, retired)
 			if c.Bool("purge") {
 				consequence += purging(l, purged)
 			}
@@ -58,7 +60,12 @@ func (a *app) resetCommand() *cli.Command {
 			if err := service.With(c.Context, func(s service.Systemd) error { return s.Disable(c.Context) }); err != nil {
 				return err
 			}
-			if err := a.holding(c.Context, l, func(held *teardown.Node) error { return held.Reset(c.Context, c.Bool("purge")) }); err != nil {
+			if err := a.holding(c.Context, l, func(held *teardown.Node) error {
+				if err := retired.carryOut(); err != nil {
+					return err
+				}
+				return held.Reset(c.Context, c.Bool("purge"))
+			}); err != nil {
 				return err
 			}
 			a.progressf("The node is deleted. %s", next)
@@ -71,9 +78,9 @@ func (a *app) resetCommand() *cli.Command {
 }
 
 // loss says what deleting the node means, and what to do after it.
-func loss(l layout.Layout) (consequence, next string) {
-	if record := state.Installed(l); record.Removed || record.Tentative() {
-		return "deletes the node in " + l.DataDir, "The host can join a cluster, or start one."
+func loss(l layout.Layout, retired retirement) (consequence, next string) {
+	if record := state.Installed(l); record.Removed || retired.key != "" || record.Tentative() {
+		return "deletes the node in " + l.DataDir + retired.question(), "The host can join a cluster, or start one."
 	} else if record.Role == cluster.Agent || len(state.LoadView(l).Servers) > 1 {
 		remove := "`keelson node remove " + record.NodeName + "` on a server"
 		return "deletes the node in " + l.DataDir + ", which its cluster still counts on unless you have run " + remove, "If you have not yet, run " + remove + "."

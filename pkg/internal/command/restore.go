@@ -151,7 +151,30 @@ func (a *app) orderRestore(ctx context.Context, c *cli.Context, s unsealed) erro
 			return err
 		}
 	}
-	return a.order(ctx, site, s.Manifest, s.work)
+	if stored == nil {
+		if err := a.listTrusted(s.work); err != nil {
+			return fmt.Errorf("read the snapshot's nodes: %w", err)
+		}
+	}
+	if err := a.order(ctx, site, s.Manifest, s.work); err != nil {
+		return err
+	}
+	a.progressf("The restore ends all tokens that `keelson token create` has made.")
+	return nil
+}
+
+// listTrusted is for a blank host, which has only the snapshot's word for who belongs to the cluster.
+func (a *app) listTrusted(work string) error {
+	nodes, err := backup.NodesIn(work)
+	if err != nil {
+		return err
+	}
+	a.progressf("The restored cluster trusts these nodes, and no others:")
+	for _, node := range nodes {
+		a.progressf("  %s, %s at %s", node.Name, node.Role.WithArticle(), cluster.Join(node.Addresses))
+	}
+	a.progressf("This host cannot know which of them were removed after the snapshot. Remove those again with `keelson node remove`.")
+	return nil
 }
 
 // ofItsOwn continues a question on a host that has a server's disk and not its address.

@@ -55,6 +55,10 @@ func (a *app) runNode(ctx context.Context, c *cli.Context, role cluster.Role, re
 	if err := build.Info.CheckStamps(); err != nil {
 		return err
 	}
+	sources := a.sources(c, role)
+	if err := hideSecretFlags(sources); err != nil {
+		return err
+	}
 	onTrial := os.Getenv(launcher.TrialVariable) == build.Info.Build
 	l := installed()
 	if launcher.InUnit() && launcher.Committed(l) == build.Info.Build {
@@ -66,7 +70,6 @@ func (a *app) runNode(ctx context.Context, c *cli.Context, role cluster.Role, re
 	if !onTrial && launcher.Owed(l, build.Info.Build) {
 		return becomeCommitted(l, append([]string{launcher.Command, l.DataDir}, os.Args[1:]...))
 	}
-	sources := a.sources(c, role)
 	err = node.Run(ctx, node.Options{
 		Build: build, Role: role, OnTrial: onTrial, Reload: reload, Progress: a.stderr,
 		LoadConfig: func() (*config.Loaded, error) { return config.Load(sources) },

@@ -2,6 +2,7 @@ package command
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,11 +12,13 @@ import (
 	"unicode"
 
 	"github.com/urfave/cli/v2"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/join"
 	"keelson.dev/keelson/pkg/internal/launcher"
+	"keelson.dev/keelson/pkg/internal/node"
 	"keelson.dev/keelson/pkg/internal/payload"
 	"keelson.dev/keelson/pkg/internal/registry"
 	"keelson.dev/keelson/pkg/internal/state"
@@ -35,7 +38,7 @@ func (a *app) tokenCommand() *cli.Command {
 		{
 			Name: "create", Usage: "make a token, and print it",
 			Flags: nodeFlags(
-				&cli.StringFlag{Name: "role", Value: string(cluster.Agent), Usage: "what it admits: agent or server"},
+				&cli.StringFlag{Name: "role", Value: string(cluster.Agent), Usage: "what it admits: agent for any number of agents, or server for one server"},
 				&cli.DurationFlag{Name: "ttl", Value: defaultTokenLifetime, Usage: "how long it lasts; 0 is for ever"},
 				&cli.StringFlag{Name: "description", Usage: "`TEXT` for the list of tokens"}, printInstall()),
 			Before: func(c *cli.Context) error {
@@ -59,11 +62,18 @@ func (a *app) tokenCommand() *cli.Command {
 		{
 			Name: "revoke", Usage: "make a token useless; nodes that joined with it stay", ArgsUsage: "ID", Flags: nodeFlags(), Before: oneArgument("the token's id"),
 			Action: a.asAdmin(func(c *cli.Context, on admin) error {
-				err := on.update(c.Context, func(contents *registry.Contents) error { _, err := contents.Revoke(tokenID(c)); return err })
-				if err == nil {
-					a.progressf("The token is revoked.")
+				var revoked registry.Token
+				if err := on.update(c.Context, func(contents *registry.Contents) (err error) {
+					revoked, err = contents.Revoke(tokenID(c))
+					return err
+				}); err != nil {
+					return err
 				}
-				return err
+				if revoked.Chosen() {
+					on.awaitRemembered(c.Context, revoked.ID)
+				}
+				a.progressf("The token is revoked.")
+				return nil
 			}),
 		},
 		{
@@ -72,7 +82,7 @@ func (a *app) tokenCommand() *cli.Command {
 			Action: a.asAdmin(func(c *cli.Context, on admin) error {
 				return a.issue(c, on, func(contents *registry.Contents) (registry.Token, time.Duration, error) {
 					old, err := contents.Revoke(tokenID(c))
-					if err == nil && old.Proof != "" {
+					if err == nil && old.Chosen() {
 						err = errors.New("that token was chosen in a config; change it on every server that has it, and reload them")
 					}
 					return old, max(0, old.Expires.Sub(old.Created)), err
@@ -80,6 +90,13 @@ func (a *app) tokenCommand() *cli.Command {
 			}),
 		},
 	}}
+}
+
+// awaitRemembered waits until the supervisor has the revocation on disk, where a restore that follows at once will find it.
+func (on admin) awaitRemembered(ctx context.Context, id string) {
+	_ = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 10*time.Second, true, func(context.Context) (bool, error) {
+		return slices.Contains(state.LoadView(on.layout).RevokedTokens, id) || !node.Supervised(on.layout), nil
+	})
 }
 
 func oneArgument(what string) cli.BeforeFunc {
@@ -148,6 +165,9 @@ func (a *app) listTokens(c *cli.Context, on admin) error {
 		entry, expires := listed{t.ID, cmp.Or(string(t.Role), "any"), t.State(time.Now()), t.Created, t.Expires, t.Description}, "never"
 		if !t.Expires.IsZero() {
 			expires = t.Expires.Format(time.RFC3339)
+		}
+		if _, used := contents.UsedBy(t); used && entry.State == "valid" {
+			entry.State = "used"
 		}
 		tokens, rows = append(tokens, entry), append(rows, []string{entry.ID, entry.Role, entry.State, expires, entry.Description})
 	}

@@ -28,9 +28,9 @@ func (a *app) uninstallCommand() *cli.Command {
 			if err := needRoot("uninstalling"); err != nil {
 				return err
 			}
-			consequence := "removes Keelson from this host"
+			consequence, retired := "removes Keelson from this host", retirementOf(c.Context, l)
 			if state.HasNode(l) {
-				ofNode, _ := loss(l)
+				ofNode, _ := loss(l, retired)
 				consequence += ", and " + ofNode
 			}
 			if c.Bool("purge") {
@@ -43,7 +43,12 @@ func (a *app) uninstallCommand() *cli.Command {
 			if err := service.With(ctx, func(s service.Systemd) error { return s.Uninstall(ctx) }); err != nil {
 				return err
 			}
-			if err := a.holding(ctx, l, func(held *teardown.Node) error { return held.Uninstall(ctx, c.Bool("purge")) }); err != nil {
+			if err := a.holding(ctx, l, func(held *teardown.Node) error {
+				if err := retired.carryOut(); err != nil {
+					return err
+				}
+				return held.Uninstall(ctx, c.Bool("purge"))
+			}); err != nil {
 				return err
 			}
 			if err := confine.RemoveModule(ctx, l, a.progressf); err != nil {

@@ -70,6 +70,20 @@ func checkRanges(v4, v6 sizes) check {
 	})
 }
 
+func checkNetwork(text string) (string, error) {
+	prefix, err := netip.ParsePrefix(text)
+	if addr, addrErr := netip.ParseAddr(text); addrErr == nil && addr.Zone() == "" {
+		prefix, err = addr.Prefix(addr.BitLen())
+	}
+	switch {
+	case err != nil || prefix.Addr().Is4In6():
+		return "", errors.New("is not a network; write a range such as 192.168.1.0/24, or one address")
+	case prefix != prefix.Masked():
+		return "", fmt.Errorf("has host bits set; write %q for the network, or %q for one host", prefix.Masked(), prefix.Addr())
+	}
+	return prefix.String(), nil
+}
+
 func checkSpan(text string) (string, error) {
 	if _, err := cluster.ParseSpan(text); err != nil {
 		return "", fmt.Errorf("%w; write 192.168.1.200, 192.168.1.200-192.168.1.220 or 192.168.1.208/28", err)

@@ -42,7 +42,8 @@ func TestHowATokenFileIsSavedDoesNotMatter(t *testing.T) {
 	}
 	must(t, os.Remove(path))
 	_, err = loaded.Token()
-	wantFaults(t, err, "--token-file: cannot read tokenFile "+quote(path)+": it does not exist, or is a link to nothing; create it or correct the path")
+	wantFaults(t, err, "--token-file: cannot read tokenFile "+quote(path)+": it does not exist, or is a link to nothing; create it or correct the path. "+
+		"To join a cluster, put a token from `keelson token create` there")
 }
 
 func TestAChosenTokenKeepsItsText(t *testing.T) {
@@ -123,7 +124,7 @@ func TestInherit(t *testing.T) {
 	want := defaults()
 	want.Server, want.ClusterDomain, want.Flannel.Backend, want.PodCIDR, want.ServiceCIDR = "https://a:9345", "k8s", "host-gw", "fd42::/56", "fd43::/112"
 	want.ClusterDNS = "fd43::a"
-	want.Disable, want.Enable, want.VIP.Pool = []string{"coredns", "metrics"}, []string{}, []string{}
+	want.Disable, want.Enable, want.VIP.Pool, want.RoutedNetworks = []string{"coredns", "metrics"}, []string{}, []string{}, []string{}
 	for _, test := range []struct{ flag, text, declared, conflict string }{
 		{"pod-cidr", "", "", ""},
 		{"pod-cidr", "FD42:0::/56", "", ""},

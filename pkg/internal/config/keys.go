@@ -113,7 +113,7 @@ func keyTable(known Names) []key {
 		},
 		{
 			name: "tokenFile", flag: "token-file", unquoted: true, check: checkFilePath,
-			usage: "file that holds the token, which keeps it out of the process list",
+			usage: "file that holds the token",
 			field: func(s *v1.Spec) any { return &s.TokenFile },
 		},
 		{
@@ -199,6 +199,11 @@ func keyTable(known Names) []key {
 			name: "nodePortRange", flag: "node-port-range", k3s: "service-node-port-range", scope: ofCluster, check: checkPortRange,
 			usage: "ports that Services may take (default: 30000-32767)",
 			field: func(s *v1.Spec) any { return &s.NodePortRange },
+		},
+		{
+			name: "routedNetworks", flag: "routed-network", shape: list, scope: ofCluster, check: checkNetwork,
+			usage: "network outside the cluster that may route to pods and Services",
+			field: func(s *v1.Spec) any { return &s.RoutedNetworks },
 		},
 		{
 			name: "flannel.backend", flag: "flannel-backend", scope: fixed, fallback: cluster.VXLAN,
@@ -422,6 +427,8 @@ type Flag struct {
 	Repeatable bool
 	// ServerOnly says that an agent refuses the key.
 	ServerOnly bool
+	// Secret says that other users must not see the value.
+	Secret bool
 }
 
 // Flags lists the flag of every key.
@@ -433,7 +440,7 @@ func Flags() []Flag {
 			usage += " (default: " + k.fallback + ")"
 		}
 		flags = append(flags, Flag{
-			Name: k.flag, Key: k.name, Env: k.variable(), Usage: usage, Repeatable: k.shape != single, ServerOnly: k.scope == ofServer,
+			Name: k.flag, Key: k.name, Env: k.variable(), Usage: usage, Repeatable: k.shape != single, ServerOnly: k.scope == ofServer, Secret: k.secret,
 		})
 	}
 	return flags

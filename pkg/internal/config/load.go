@@ -74,8 +74,9 @@ type Loaded struct {
 	// Path is the configuration file, if one was named.
 	Path string
 
-	origins map[string]place
-	tracks  tracks
+	registriesPath string
+	origins        map[string]place
+	tracks         tracks
 }
 
 // Load applies the defaults, the file, its drop-ins, the environment and the flags, in that order. Its error

@@ -28,6 +28,9 @@ func (l *loader) reconcile() {
 			l.fail(l.origins[name], "%s has no effect with runtimeEndpoint (%s); set it in that containerd's own config", name, l.Origin("runtimeEndpoint"))
 		}
 	}
+	if l.Spec.CNI != cluster.Flannel && len(l.Spec.RoutedNetworks) > 0 {
+		l.fail(l.origins["routedNetworks"], "routedNetworks has no effect with cni %s (%s); remove one of them", l.Spec.CNI, l.Origin("cni"))
+	}
 	if l.Spec.CNI != cluster.Flannel && l.Spec.Flannel.Backend != cluster.VXLAN {
 		l.fail(l.origins["flannel.backend"], "flannel.backend has no effect with cni %s (%s); remove one of them", l.Spec.CNI, l.Origin("cni"))
 	}

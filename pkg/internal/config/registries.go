@@ -25,6 +25,7 @@ func (l *loader) applyRegistries(defaultPath string) {
 	if l.Spec.Registries.File == "" && l.isAbsent(file) {
 		return
 	}
+	l.registriesPath = file
 	l.applyFile(file, func(root *node, _ []byte) {
 		top := l.fields(pair{name: "the file", at: root.at, value: root}, "mirrors", "configs", "auths")
 		l.Registries.Mirrors = byHost(l, top["mirrors"], l.readMirror)

@@ -2,7 +2,11 @@ package config
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
 
 	"keelson.dev/keelson/pkg/internal/token"
 )
@@ -43,7 +47,9 @@ func (l *Loaded) readToken(name, text, path string) (*token.Token, error) {
 	}
 	if path != "" {
 		content, err := readFile(path)
-		if err != nil {
+		if errors.Is(err, fs.ErrNotExist) && name == "token" {
+			return refuse("cannot read tokenFile %s: %s. To join a cluster, put a token from `keelson token create` there", quote(path), explain(err))
+		} else if err != nil {
 			return refuse("cannot read %sFile %s: %s", name, quote(path), explain(err))
 		}
 		text = toUTF8(content)
@@ -55,4 +61,23 @@ func (l *Loaded) readToken(name, text, path string) (*token.Token, error) {
 		return refuse("the token in %s %v", quote(path), err)
 	}
 	return &parsed, nil
+}
+
+// CredentialFiles lists the files that the config names for secrets, and those of its own files that hold one.
+func (l *Loaded) CredentialFiles() []string {
+	s := l.Spec
+	paths := []string{s.TokenFile, s.AgentTokenFile, s.Snapshots.S3.CredentialsFile, s.Certificates.CAKeyFile, s.Dashboard.KeyFile, s.CloudProvider.Config}
+	for name, secret := range map[string]bool{
+		"token": s.Token != "", "agentToken": s.AgentToken != "", "proxy.http": strings.Contains(s.Proxy.HTTP, "@"), "proxy.https": strings.Contains(s.Proxy.HTTPS, "@"),
+	} {
+		if at := l.origins[name]; secret && at.line > 0 {
+			paths = append(paths, at.source)
+		}
+	}
+	for _, access := range l.Registries.Hosts {
+		if paths = append(paths, access.KeyFile); access.Secret != "" {
+			paths = append(paths, l.registriesPath)
+		}
+	}
+	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
 }

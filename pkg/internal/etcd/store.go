@@ -11,9 +11,10 @@ import (
 // Keelson's own keys lie beside the API server's, where no Kubernetes identity can read them. Every
 // change also writes generationKey, so that one comparison covers them all.
 const (
-	keyPrefix     = "/keelson/"
+	// KeyPrefix begins them all.
+	KeyPrefix     = "/keelson/"
 	keysEnd       = "/keelson0" // '0' follows '/'
-	generationKey = keyPrefix + "generation"
+	generationKey = KeyPrefix + "generation"
 )
 
 // Generation changes whenever one of Keelson's keys does.
@@ -28,14 +29,14 @@ func (m *Member) Generation(ctx context.Context) (int64, error) {
 // Load returns Keelson's keys and their generation.
 func (m *Member) Load(ctx context.Context) (values map[string][]byte, generation int64, err error) {
 	const maxSize = 64 << 20
-	request := &pb.RangeRequest{Key: []byte(keyPrefix), RangeEnd: []byte(keysEnd), Serializable: m.local}
+	request := &pb.RangeRequest{Key: []byte(KeyPrefix), RangeEnd: []byte(keysEnd), Serializable: m.local}
 	answer, err := pb.NewKVClient(m.conn).Range(ctx, request, grpc.MaxCallRecvMsgSize(maxSize))
 	values = map[string][]byte{}
 	for _, pair := range answer.GetKvs() {
 		if key := string(pair.Key); key == generationKey {
 			generation = pair.ModRevision
 		} else {
-			values[strings.TrimPrefix(key, keyPrefix)] = pair.Value
+			values[strings.TrimPrefix(key, KeyPrefix)] = pair.Value
 		}
 	}
 	return values, generation, plain("etcd does not answer", err)
@@ -48,9 +49,9 @@ func (m *Member) Swap(ctx context.Context, generation int64, changes map[string]
 	}
 	operations := []*pb.RequestOp{put(generationKey, nil)}
 	for key, value := range changes {
-		operation := put(keyPrefix+key, value)
+		operation := put(KeyPrefix+key, value)
 		if value == nil {
-			operation.Request = &pb.RequestOp_RequestDeleteRange{RequestDeleteRange: &pb.DeleteRangeRequest{Key: []byte(keyPrefix + key)}}
+			operation.Request = &pb.RequestOp_RequestDeleteRange{RequestDeleteRange: &pb.DeleteRangeRequest{Key: []byte(KeyPrefix + key)}}
 		}
 		operations = append(operations, operation)
 	}

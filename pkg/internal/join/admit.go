@@ -28,7 +28,7 @@ func (c *Cluster) describe(ctx context.Context, who caller, in application) (Des
 	if err := cmp.Or(checkRole(in.Role), err); err != nil {
 		return Description{}, err
 	}
-	admitted, err := contents.Admit(who.credential, in.Role, time.Now())
+	admitted, err := contents.Admit(who.credential, in.Role, who.keyID, time.Now())
 	return Description{
 		Kubernetes: c.Kubernetes, Fixed: c.Fixed, View: contents.View().Public(), CA: string(pki.PEM(c.Secrets.CA())), Proof: admitted.Proof, Managed: admitted.Managed,
 	}, err
@@ -42,7 +42,7 @@ func (c *Cluster) admit(ctx context.Context, who caller, in application) (admiss
 		return admission{}, registry.Refuse("bad-request", "present it as a TLS client certificate", "a node joins with a key of its own")
 	}
 	contents, err := c.Registry.Update(ctx, func(contents *registry.Contents) error {
-		if _, err := contents.Admit(who.credential, in.Role, time.Now()); err != nil {
+		if _, err := contents.Admit(who.credential, in.Role, who.keyID, time.Now()); err != nil {
 			return err
 		}
 		return contents.Enroll(registry.Node{Name: in.Name, Role: in.Role, KeyID: who.keyID, Addresses: in.Addresses, Joined: time.Now().UTC(), JoinedWith: who.credential.ID}, c.Fixed)
@@ -93,8 +93,15 @@ func (c *Cluster) sign(ctx context.Context, who caller, in pemMessage) (pemMessa
 		return pemMessage{}, err
 	}
 	issuer := c.Secrets.On(pki.Terms{Lifetime: config.Duration(contents.Settings["certificates.lifetime"])})
-	certificate, err := issuer.SignRequest([]byte(in.PEM), render.IdentitiesOf(node.Name, node.KeyID, node.Addresses).All(), time.Now())
-	if err != nil {
+	own := render.IdentitiesOf(node.Name, node.KeyID, node.Addresses).All()
+	posing := contents.CheckServing(node, node.Hosts()...)
+	if posing != nil {
+		own = slices.DeleteFunc(own, func(id pki.Identity) bool { return !id.Client })
+	}
+	certificate, err := issuer.SignRequest([]byte(in.PEM), own, time.Now())
+	if err != nil && posing != nil {
+		return pemMessage{}, posing
+	} else if err != nil {
 		return pemMessage{}, registry.Refuse("certificate-refused", "a node gets only its own certificates", "no certificate for %s: %v", node.Name, err)
 	}
 	return pemMessage{string(certificate)}, nil

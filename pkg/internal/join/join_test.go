@@ -59,7 +59,8 @@ func TestAServerGetsTheSecretsAndAnAgentNone(t *testing.T) {
 		"node-name":      agent.call(t.Context(), newKey(t), joinRoute, application{cluster.Agent, cluster.NodeAPIName, host(4)}, &answer),
 		"address-taken":  agent.call(t.Context(), newKey(t), joinRoute, application{cluster.Agent, "a4", host(1)}, &answer),
 		"token-unknown":  r.client(key).call(t.Context(), joinRoute, token.Credential{}, application{cluster.Server, "a3", host(3)}, &answer),
-		"already-joined": visit.call(t.Context(), key, joinRoute, application{cluster.Server, "a3", host(3)}, &answer),
+		"token-used":     visit.call(t.Context(), newKey(t), joinRoute, application{cluster.Server, "s4", host(4)}, &answer),
+		"already-joined": r.approach(cluster.Server).call(t.Context(), key, joinRoute, application{cluster.Server, "a3", host(3)}, &answer),
 		"unknown-node":   agent.call(t.Context(), nil, learnerRoute, struct{}{}, &answer),
 		"not-a-server":   agent.call(t.Context(), key, learnerRoute, struct{}{}, &answer),
 	} {
@@ -86,7 +87,7 @@ func TestEachWrongTokenHasItsOwnMessage(t *testing.T) {
 	} {
 		parsed, err := token.Parse(text)
 		if err == nil {
-			_, err = Approach(t.Context(), r.url, parsed, cluster.Agent)
+			_, err = Approach(t.Context(), r.url, parsed, cluster.Agent, nil)
 		}
 		said := fmt.Sprint(err)
 		if !strings.Contains(said, want) || !strings.Contains(said, "`keelson token create") || errors.Is(err, ErrUnavailable) || strings.Contains(said, strings.Split(text, ".")[3]) {
@@ -111,19 +112,19 @@ func TestRevokingStopsAVisitButNoMember(t *testing.T) {
 func TestAGeneratedTokenGoesOnlyToItsCluster(t *testing.T) {
 	ours, theirs := newRig(t), newRig(t)
 	given := ours.token(cluster.Agent)
-	_, err := Approach(t.Context(), theirs.url, given, cluster.Agent)
+	_, err := Approach(t.Context(), theirs.url, given, cluster.Agent, nil)
 	wantRefusal(t, err, "token-cluster")
 
 	// The CA's certificate is public, so showing it proves nothing.
 	chain := theirs.certificate(cluster.NodeAPIName)
 	chain.Certificate[1] = ours.Secrets.CA().Raw
 	theirs.chain.Store(chain)
-	_, err = Approach(t.Context(), theirs.url, given, cluster.Agent)
+	_, err = Approach(t.Context(), theirs.url, given, cluster.Agent, nil)
 	wantLater(t, err, "unknown authority")
 
 	// Nor does a certificate that any agent of the cluster has.
 	theirs.chain.Store(ours.certificate("a2"))
-	_, err = Approach(t.Context(), theirs.url, given, cluster.Agent)
+	_, err = Approach(t.Context(), theirs.url, given, cluster.Agent, nil)
 	wantLater(t, err, "not "+cluster.NodeAPIName)
 
 	if theirs.asked.Load() > 0 {
@@ -136,7 +137,7 @@ func TestAGeneratedTokenGoesOnlyToItsCluster(t *testing.T) {
 	chain.Certificate[1], err = x509.CreateCertificate(rand.Reader, &template, &template, ours.Secrets.CA().PublicKey, chain.PrivateKey)
 	must(t, err)
 	ours.chain.Store(chain)
-	_, err = Approach(t.Context(), ours.url, given, cluster.Agent)
+	_, err = Approach(t.Context(), ours.url, given, cluster.Agent, nil)
 	wantRefusal(t, err, "token-cluster")
 }
 
@@ -145,7 +146,7 @@ func TestAChosenTokenAndAnImpostor(t *testing.T) {
 	chosen, err := token.Parse("correct-horse-battery")
 	must(t, err)
 	r.accept(chosen)
-	visit, err := Approach(t.Context(), r.url, chosen, cluster.Server)
+	visit, err := Approach(t.Context(), r.url, chosen, cluster.Server, nil)
 	must(t, err)
 
 	heard := make(chan token.Credential, 1)
@@ -157,7 +158,7 @@ func TestAChosenTokenAndAnImpostor(t *testing.T) {
 	impostor.TLS = newRig(t).tlsConfig()
 	impostor.StartTLS()
 	defer impostor.Close()
-	_, err = Approach(t.Context(), impostor.URL, chosen, cluster.Server)
+	_, err = Approach(t.Context(), impostor.URL, chosen, cluster.Server, nil)
 	wantRefusal(t, err, "token-cluster")
 	if len(heard) == 0 {
 		t.Fatal("the impostor was not asked")

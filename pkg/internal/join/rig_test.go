@@ -179,7 +179,7 @@ func (r *rig) token(role cluster.Role, changes ...func(*registry.Token)) token.T
 }
 
 func (r *rig) approach(role cluster.Role) *Visit {
-	visit, err := Approach(r.t.Context(), r.url, r.token(role), role)
+	visit, err := Approach(r.t.Context(), r.url, r.token(role), role, nil)
 	must(r.t, err)
 	return visit
 }

@@ -14,9 +14,6 @@ import (
 	"strconv"
 	"time"
 
-	authorizationv1 "k8s.io/api/authorization/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/pki"
@@ -65,9 +62,11 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) {
 	routes.Handle("POST "+reportRoute, handle(s, (*Cluster).report))
 	routes.HandleFunc("POST "+epochRoute, s.tellStanding)
 	routes.HandleFunc("POST "+render.DenyRoute, deny)
+	routes.Handle("POST "+render.MemberRoute, handle(s, (*Cluster).vouch))
 	routes.HandleFunc("GET "+installRoute, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, scripts.Install()) })
-	routes.Handle("GET "+binaryRoute, limitDownloads(func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, s.Executable()) }))
-	routes.Handle("GET "+buildsRoute+"{id}", limitDownloads(s.sendBuild))
+	files := newDownloads(s)
+	routes.Handle("GET "+binaryRoute, files.guard(func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, s.Executable()) }))
+	routes.Handle("GET "+buildsRoute+"{id}", files.guard(s.sendBuild))
 	for pattern, handler := range s.More {
 		routes.Handle(pattern, handler)
 	}
@@ -94,6 +93,17 @@ type caller struct {
 	keyID string
 }
 
+func callerOf(r *http.Request) caller {
+	who := caller{address: ration.Source(r)}
+	who.credential.ID, who.credential.Secret, _ = r.BasicAuth()
+	if certificates := r.TLS.PeerCertificates; len(certificates) > 0 {
+		who.keyID = pki.KeyID(certificates[0].RawSubjectPublicKeyInfo)
+	}
+	return who
+}
+
+const starting = "the server is starting, or waits for etcd's quorum"
+
 func handle[In, Out any](s *Server, answer func(*Cluster, context.Context, caller, In) (Out, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var in In
@@ -106,32 +116,31 @@ func handle[In, Out any](s *Server, answer func(*Cluster, context.Context, calle
 		}
 		c := s.Cluster()
 		if c == nil {
-			refuse(w, http.StatusServiceUnavailable, "starting", "the server is starting, or waits for etcd's quorum")
+			refuse(w, http.StatusServiceUnavailable, "starting", starting)
 			return
 		} else if theirs := r.Header.Get(epochHeader); theirs != "" && theirs != strconv.FormatInt(c.Epoch, 10) {
 			refuse(w, http.StatusServiceUnavailable, codeOtherEpoch, errOtherEpoch.Error())
 			return
 		}
-		who := caller{address: ration.Source(r)}
-		who.credential.ID, who.credential.Secret, _ = r.BasicAuth()
-		if certificates := r.TLS.PeerCertificates; len(certificates) > 0 {
-			who.keyID = pki.KeyID(certificates[0].RawSubjectPublicKeyInfo)
-		}
 		ctx, cancel := context.WithTimeout(r.Context(), answerTimeout)
 		defer cancel()
 
-		out, err := answer(c, ctx, who, in)
-		var refusal *registry.Refusal
-		switch {
-		case err == nil:
+		if out, err := answer(c, ctx, callerOf(r), in); err != nil {
+			fail(w, err)
+		} else {
 			reply(w, http.StatusOK, out)
-		case !errors.As(err, &refusal):
-			refuse(w, http.StatusServiceUnavailable, "unavailable", err.Error())
-		case refusal.Passing:
-			reply(w, http.StatusServiceUnavailable, refusal.Problem)
-		default:
-			reply(w, http.StatusForbidden, refusal.Problem)
 		}
+	}
+}
+
+func fail(w http.ResponseWriter, err error) {
+	switch refusal, is := errors.AsType[*registry.Refusal](err); {
+	case !is:
+		refuse(w, http.StatusServiceUnavailable, "unavailable", err.Error())
+	case refusal.Passing:
+		reply(w, http.StatusServiceUnavailable, refusal.Problem)
+	default:
+		reply(w, http.StatusForbidden, refusal.Problem)
 	}
 }
 
@@ -143,12 +152,4 @@ func reply(w http.ResponseWriter, status int, value any) {
 
 func refuse(w http.ResponseWriter, status int, code, message string) {
 	reply(w, status, health.Problem{Code: code, Severity: health.Error, Message: message})
-}
-
-// deny answers the API server, which asks only about removed nodes.
-func deny(w http.ResponseWriter, _ *http.Request) {
-	reply(w, http.StatusOK, authorizationv1.SubjectAccessReview{
-		TypeMeta: metav1.TypeMeta{APIVersion: authorizationv1.SchemeGroupVersion.String(), Kind: "SubjectAccessReview"},
-		Status:   authorizationv1.SubjectAccessReviewStatus{Denied: true, Reason: "this node was removed from the cluster"},
-	})
 }

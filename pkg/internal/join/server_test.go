@@ -104,31 +104,6 @@ func TestRateLimit(t *testing.T) {
 	})
 }
 
-func TestDownloadsTakeTurns(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		finish := make(chan struct{})
-		handler := limitDownloads(func(http.ResponseWriter, *http.Request) { <-finish })
-		download := func(host, want int) {
-			answer := httptest.NewRecorder()
-			if handler(answer, &http.Request{RemoteAddr: fmt.Sprintf("192.0.2.%d:1", host)}); answer.Code != want {
-				t.Errorf("host %d: got %d, want %d", host, answer.Code, want)
-			}
-		}
-		var running sync.WaitGroup
-		for host := range maxDownloads / maxDownloadsEach {
-			for range maxDownloadsEach {
-				running.Go(func() { download(host, http.StatusOK) })
-			}
-			synctest.Wait()
-			download(host, http.StatusServiceUnavailable)
-		}
-		download(99, http.StatusServiceUnavailable)
-		close(finish)
-		running.Wait()
-		download(0, http.StatusOK)
-	})
-}
-
 func TestOneAddressCannotTakeEveryConnection(t *testing.T) {
 	plain, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)

@@ -29,8 +29,8 @@ type Visit struct {
 }
 
 // Approach asks the server at a URL about its cluster, and changes nothing there. A generated token's
-// secret is sent only to a server that matches its pin.
-func Approach(ctx context.Context, server string, t token.Token, role cluster.Role) (*Visit, error) {
+// secret is sent only to a server that matches its pin. By its key, a server that tries again may still use its token.
+func Approach(ctx context.Context, server string, t token.Token, role cluster.Role, key *pki.NodeKey) (*Visit, error) {
 	ca, err := presentedCA(ctx, strings.TrimPrefix(server, "https://"))
 	if err != nil {
 		return nil, fmt.Errorf("%w: %s: %w", ErrUnavailable, server, err)
@@ -46,7 +46,7 @@ func Approach(ctx context.Context, server string, t token.Token, role cluster.Ro
 	if v.credential, err = t.Credential(token.Pin(ca)); err != nil {
 		return nil, err
 	}
-	if err := v.call(ctx, nil, clusterRoute, application{Role: role}, &v.Description); err != nil {
+	if err := v.call(ctx, key, clusterRoute, application{Role: role}, &v.Description); err != nil {
 		return nil, err
 	}
 	// The pin covers only the key. The rest of what the node will keep must be signed by it, or vouched for by its holder.

@@ -1,6 +1,7 @@
 package netpol
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 
@@ -14,12 +15,16 @@ type cluster struct {
 	policies   []*networkingv1.NetworkPolicy
 	pods       []*pod
 	namespaces []*namespace
+	// links are this node's.
+	links []podLink
 }
 
 // pod is what policies can see of a pod. Every node holds one for every pod of the cluster.
 type pod struct {
 	metav1.ObjectMeta
 	node string
+	// uid is the one by which the runtime knows the pod.
+	uid string
 	// started is in Unix seconds, and decides between pods that claim one address.
 	started   int64
 	addresses []netip.Addr
@@ -64,9 +69,8 @@ func trimPod(full *corev1.Pod) *pod {
 			p.addresses = append(p.addresses, address.Unmap().WithZone(""))
 		}
 	}
-	if len(p.addresses) == 0 {
-		return p
-	}
+	// A static pod runs under another uid than its copy in the API has.
+	p.uid = cmp.Or(full.Annotations[corev1.MirrorPodAnnotationKey], string(full.UID))
 	p.Labels, p.node, p.started = full.Labels, full.Spec.NodeName, full.CreationTimestamp.Unix()
 	if full.Status.StartTime != nil {
 		// A pod can wait long for a node, and gets its address only then.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"math"
+	"net"
 	"net/netip"
 	"slices"
 
@@ -32,14 +33,20 @@ func compile(c cluster, node string, subnets []netip.Prefix) ruleset {
 	if len(c.policies) == 0 {
 		return ruleset{mode: open}
 	}
-	x := newIndex(c)
+	x := newIndex(c, node)
 	rules := ruleset{mode: enforcing, subnets: subnets}
+	hardware := map[netip.Addr]net.HardwareAddr{}
+	for _, link := range c.links {
+		for _, address := range link.addresses {
+			hardware[address] = link.hardware
+		}
+	}
 	memberAt := map[netip.Addr]int{}
 	local := map[string][]holder{}
 	for _, h := range x.all {
 		if h.node == node {
 			memberAt[h.address] = len(rules.members)
-			rules.members = append(rules.members, member{address: h.address})
+			rules.members = append(rules.members, member{address: h.address, hardware: hardware[h.address]})
 			local[h.Namespace] = append(local[h.Namespace], h)
 		}
 	}
@@ -73,9 +80,13 @@ func compareNames(a, b *metav1.ObjectMeta) int {
 	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 }
 
-func newIndex(c cluster) index {
-	owners := map[netip.Addr]*pod{}
+// ownersOf says which pod has each address. On this node the runtime knows that sooner and better than the API does.
+func ownersOf(c cluster, node string) map[netip.Addr]*pod {
+	owners, local := map[netip.Addr]*pod{}, map[podID]*pod{}
 	for _, p := range c.pods {
+		if p.node == node {
+			local[podID{p.Namespace, p.Name, p.uid}] = p
+		}
 		for _, address := range p.addresses {
 			// An address can be handed out again before the API has heard that its last pod is gone.
 			if other := owners[address]; other == nil || cmp.Or(cmp.Compare(p.started, other.started), compareNames(&p.ObjectMeta, &other.ObjectMeta)) > 0 {
@@ -83,6 +94,18 @@ func newIndex(c cluster) index {
 			}
 		}
 	}
+	for _, link := range c.links {
+		for _, address := range link.addresses {
+			if owners[address] = local[link.pod]; owners[address] == nil {
+				delete(owners, address)
+			}
+		}
+	}
+	return owners
+}
+
+func newIndex(c cluster, node string) index {
+	owners := ownersOf(c, node)
 	x := index{inNamespace: map[string][]holder{}, namespaces: c.namespaces}
 	for _, address := range slices.SortedFunc(maps.Keys(owners), netip.Addr.Compare) {
 		h := holder{owners[address], address}

@@ -239,12 +239,12 @@ func TestBlocksBecomeSeparateSpans(t *testing.T) {
 
 func scriptOf(rules ruleset) string {
 	tx := knftables.NewFake(knftables.InetFamily, Table).NewTransaction()
-	newProgram(rules, "0").addTo(tx)
+	rules.program("0").addTo(tx)
 	return tx.String()
 }
 
-func TestNoPolicyHooksNothing(t *testing.T) {
-	if script := scriptOf(compileObjects([]runtime.Object{newPod("x", "a", "10.42.0.2")})); strings.Contains(script, "hook") {
+func TestWithNoPolicyOnlyThePerimeterHasAHook(t *testing.T) {
+	if script := scriptOf(compileObjects([]runtime.Object{newPod("x", "a", "10.42.0.2")})); strings.Count(script, "hook") != 1 || !strings.Contains(script, "arriving {") {
 		t.Errorf("packets pass through:\n%s", script)
 	}
 }

@@ -24,15 +24,28 @@ const listTable = "list table inet " + Table
 // running is a call of Run.
 type running struct {
 	stop func()
+	// nodes and cache are its inputs.
+	nodes chan Nodes
+	cache string
 
 	mu      sync.Mutex
 	reports []error
 }
 
+// routedPerimeter is that of a wire, whose station "far" is a pod of another node.
+func routedPerimeter() Perimeter {
+	return Perimeter{Pods: prefixes("10.42.0.0/16", "fd42::/16"), Services: prefixes("10.43.0.0/16", "fd43::/112"), Link: "to-far"}
+}
+
 func startRun(t *testing.T, client *fake.Clientset) *running {
+	return startRunWithin(t, client, routedPerimeter())
+}
+
+func startRunWithin(t *testing.T, client *fake.Clientset, perimeter Perimeter) *running {
 	ctx, cancel := context.WithCancel(context.Background())
 	var done sync.WaitGroup
-	r := &running{stop: func() { cancel(); done.Wait() }}
+	r := &running{stop: func() { cancel(); done.Wait() }, nodes: make(chan Nodes, 1), cache: t.TempDir()}
+	r.nodes <- Nodes{Subnets: localSubnets()}
 	t.Cleanup(r.stop)
 	done.Go(func() {
 		report := func(err error) {
@@ -40,7 +53,9 @@ func startRun(t *testing.T, client *fake.Clientset) *running {
 			defer r.mu.Unlock()
 			r.reports = append(r.reports, err)
 		}
-		if err := Run(ctx, Options{Client: client, Node: thisNode, Subnets: localSubnets(), Report: report, Logf: t.Logf}); err != nil {
+		if err := Run(ctx, Options{
+			Client: client, Node: thisNode, Nodes: r.nodes, Perimeter: perimeter, Policy: true, CNICacheDir: r.cache, Report: report, Logf: t.Logf,
+		}); err != nil {
 			t.Error(err)
 		}
 	})
@@ -89,13 +104,13 @@ func TestTraffic(t *testing.T) {
 	step("the network works", func(t *testing.T) { p.expect(t, everyone, "") })
 	others := nft(t, "list table inet proxy")
 	step("the guard stops what is forwarded", func(t *testing.T) {
-		must(t, Guard(ctx, prefixes("10.42.0.0/16", "fd42::/16")))
+		must(t, Guard(ctx, routedPerimeter(), true))
 		p.expect(t, "node a, a node", "a b, far a, a far, b svc, b a-link")
 	})
 	run := startRun(t, client)
 	step("with no policy all is open, and no pod is watched", func(t *testing.T) {
 		p.expect(t, everyone, "")
-		must(t, Guard(ctx, localSubnets()))
+		must(t, Guard(ctx, routedPerimeter(), true))
 		p.expect(t, everyone, "")
 		for _, action := range client.Actions() {
 			if action.GetResource().Resource != "networkpolicies" {
@@ -219,7 +234,7 @@ func TestWriter(t *testing.T) {
 		before := w.program.stamp
 		nft(t, damage)
 		must(t, w.ensure(ctx, rules))
-		if intact, err := w.program.inKernel(); !intact || w.program.stamp == before {
+		if intact, err := policyTable().holds(w.program); !intact || w.program.stamp == before {
 			t.Errorf("%s was not made good: %v", damage, err)
 		}
 	}

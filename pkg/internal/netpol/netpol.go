@@ -1,5 +1,6 @@
-// Package netpol enforces NetworkPolicy for the pods of one node. It owns the nftables table
-// "inet keelson-policy" and touches no other, and it only reads from the API.
+// Package netpol filters the traffic of one node's pods: it keeps outsiders out of the pod network, holds each pod to its own
+// addresses, and enforces NetworkPolicy. It owns the nftables tables "inet keelson-policy" and "bridge keelson" and touches no
+// other, and it only reads from the API.
 //
 // A watcher keeps a small copy of the cluster, compile turns that into a ruleset, and a writer puts the
 // ruleset in the kernel. Pods on one bridge are filtered only while br_netfilter passes both address
@@ -7,6 +8,7 @@
 package netpol
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,11 +18,11 @@ import (
 	"k8s.io/client-go/kubernetes"
 )
 
-// Table is the name of the nftables table, in the inet family.
+// Table is the name of the nftables table in the inet family.
 const Table = "keelson-policy"
 
 const (
-	// checkEvery is how often the table is looked at, and a failed write tried again.
+	// checkEvery is how often the tables are looked at, and a failed write tried again.
 	checkEvery = 2 * time.Second
 	// restAfterPass lets a burst of changes gather into one transaction.
 	restAfterPass = 100 * time.Millisecond
@@ -32,85 +34,158 @@ type Options struct {
 	Client kubernetes.Interface
 	// Node is this node's name.
 	Node string
-	// Subnets are this node's pod subnets.
-	Subnets []netip.Prefix
-	// Report is called after each attempt to write or check the rules, with nil if they are enforced.
+	// Nodes delivers the cluster's nodes, once they are known and whenever they change.
+	Nodes     <-chan Nodes
+	Perimeter Perimeter
+	// Policy is set if NetworkPolicy is to be enforced.
+	Policy bool
+	// CNICacheDir is where the runtime keeps the results of the CNI plugins.
+	CNICacheDir string
+	// Report is called after each attempt to write or check the rules, with nil if they are enforced and current.
 	Report func(error)
 	Logf   func(format string, args ...any)
 }
 
-// Guard stops new forwarded traffic to and from podCIDRs until Run has read the policies, so that pods
-// that start after a reboot are not open meanwhile. It leaves an existing table alone, and needs no API.
-func Guard(ctx context.Context, podCIDRs []netip.Prefix) error {
-	if exists, err := tableExists(); exists || err != nil {
-		return err
-	}
-	return new(writer).create(ctx, ruleset{mode: guarding, subnets: podCIDRs})
+// Nodes is what the rules need to know of the cluster's nodes.
+type Nodes struct {
+	// Subnets are this node's pod subnets.
+	Subnets []netip.Prefix
+	// Addresses are those of all nodes.
+	Addresses []netip.Addr
 }
 
-// Run enforces the cluster's policies until ctx ends. It then returns nil, and leaves the rules in place.
+// Guard closes the perimeter, to other nodes too, until Run has read the cluster. With policy it also stops new forwarded traffic of
+// pods, so that those that start after a reboot are not open meanwhile. It leaves an existing table alone, and needs no API.
+func Guard(ctx context.Context, perimeter Perimeter, policy bool) error {
+	rules := ruleset{perimeter: perimeter}
+	if policy {
+		rules.mode, rules.subnets = guarding, perimeter.Pods
+	}
+	return new(writer).create(ctx, rules)
+}
+
+// Run keeps the rules current until ctx ends. It then returns nil, and leaves them in place.
 func Run(ctx context.Context, o Options) error {
-	if o.Client == nil || o.Node == "" || len(o.Subnets) == 0 {
-		return errors.New("enforce network policy: a client, the node's name and its pod subnets are all needed")
-	}
-	if o.Report == nil {
-		o.Report = func(error) {}
-	}
-	if o.Logf == nil {
-		o.Logf = func(string, ...any) {}
-	}
 	watch, err := newWatcher(o.Client)
 	if err != nil {
 		return fmt.Errorf("watch network policies: %w", err)
 	}
 	defer watch.wait()
-	watch.start(ctx)
+	runtime, err := followRuntime(o.CNICacheDir)
+	if err != nil {
+		return err
+	}
+	defer runtime.watcher.Close()
 
-	e := enforcer{Options: o, watch: watch, table: writer{logf: o.Logf}}
+	e := enforcer{Options: o, watch: watch, runtime: runtime, table: writer{logf: o.Logf}, ties: writer{logf: o.Logf}}
 	tick := time.NewTicker(checkEvery)
 	defer tick.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-watch.changed:
-			// While the first lists arrive there is nothing to write, and nothing wrong to report.
-			if e.stale = true; watch.ready(ctx) != nil {
-				continue
-			}
-		case <-tick.C:
+	for ; ctx.Err() == nil; e.awaitWork(ctx, tick.C) {
+		// The links come first, so that no pod is let in before it is held to its addresses.
+		tied := e.tieLinks(ctx)
+		if err := errors.Join(tied, e.enforce(ctx)); ctx.Err() == nil {
+			o.Report(cmp.Or(err, watch.current(time.Now())))
 		}
-		if err := e.pass(ctx); ctx.Err() == nil {
-			o.Report(err)
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(restAfterPass):
-		}
+		e.rest(ctx)
 	}
+	return nil
 }
 
 // enforcer is what Run keeps from one pass to the next.
 type enforcer struct {
 	Options
-	watch *watcher
-	table writer
-	// want is nil until the cluster has been read, and stale once the cluster has changed since.
-	want  *ruleset
-	stale bool
+	watch       *watcher
+	runtime     *runtimeLinks
+	table, ties writer
+
+	// nodes is nil until they have been delivered.
+	nodes *Nodes
+	links []podLink
+	// want is nil until the cluster has been read.
+	want *ruleset
+	// linksChanged is set while links is behind the runtime, and changed while want is behind the cluster or the links.
+	linksChanged, changed bool
+	// linksRead is set if the last reading of the links succeeded.
+	linksRead bool
 }
 
-func (e *enforcer) pass(ctx context.Context) error {
-	var unread error
-	if e.stale || e.want == nil {
-		var now cluster
-		if now, unread = e.watch.snapshot(ctx); unread == nil {
-			e.want, e.stale = new(compile(now, e.Node, e.Subnets)), false
+// awaitWork returns when there is something to write, or it is time to look at the tables.
+func (e *enforcer) awaitWork(ctx context.Context, tick <-chan time.Time) {
+	for !e.linksChanged {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+			return
+		case event := <-e.runtime.watcher.Events:
+			e.linksChanged = concernsPods(event)
+			continue
+		case <-e.runtime.watcher.Errors:
+			e.linksChanged = true // events were lost
+		case nodes := <-e.Nodes:
+			// Not before: an informer that is refused waits for seconds, and its rights come with those to list Nodes.
+			if e.nodes = &nodes; e.Policy {
+				e.watch.start(ctx)
+			}
+		case <-e.watch.changed:
 		}
+		// While the first lists arrive there is nothing to write, and nothing wrong to report.
+		if e.changed = true; !e.Policy || e.watch.ready(ctx) == nil {
+			return
+		}
+	}
+}
+
+// rest gathers the runtime's events, which would otherwise cause a pass each.
+func (e *enforcer) rest(ctx context.Context) {
+	e.linksChanged = false
+	for over := time.After(restAfterPass); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-over:
+			return
+		case event := <-e.runtime.watcher.Events:
+			e.linksChanged = e.linksChanged || concernsPods(event)
+		}
+	}
+}
+
+func (e *enforcer) tieLinks(ctx context.Context) error {
+	if e.linksChanged || !e.linksRead || !e.runtime.watching() {
+		links, err := e.runtime.read()
+		if e.linksRead = err == nil; err != nil {
+			return fmt.Errorf("read the pods' addresses from the runtime: %w", err)
+		}
+		e.links, e.changed = links, true
+	}
+	return e.ties.ensure(ctx, ties(e.links))
+}
+
+func (e *enforcer) enforce(ctx context.Context) error {
+	unread := errors.New("the cluster's nodes have not been read yet")
+	if e.nodes != nil {
+		unread = e.recompile(ctx)
 	}
 	if e.want == nil {
 		// The table of an earlier run, or the guard, may be removed while the API is away.
-		return errors.Join(unread, Guard(ctx, e.Subnets))
+		return errors.Join(unread, Guard(ctx, e.Perimeter, e.Policy))
 	}
+	e.want.perimeter, e.want.nodes = e.Perimeter, e.nodes.Addresses
 	return errors.Join(unread, e.table.ensure(ctx, *e.want))
+}
+
+func (e *enforcer) recompile(ctx context.Context) (err error) {
+	if !e.changed {
+		return nil
+	}
+	var now cluster
+	if e.Policy {
+		if now, err = e.watch.snapshot(ctx); err != nil {
+			return err
+		}
+	}
+	now.links = e.links
+	e.want, e.changed = new(compile(now, e.Node, e.nodes.Subnets)), false
+	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"sigs.k8s.io/knftables"
@@ -18,11 +19,7 @@ const stampChain = "stamp"
 const neighbourDiscovery = "icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert, nd-router-solicit, " +
 	"mld-listener-query, mld-listener-report, mld-listener-done, mld2-listener-report }"
 
-// program is a ruleset as nftables objects.
-//
-// Each direction has a chain of its own on the forward hook, so "accept" settles one direction and the
-// other still has its say. A map leads from a pod's address to "accept", or to a chain that tries the
-// grants of its policies and then drops. What the node itself sends passes neither hook.
+// program is the content of one table, as nftables objects.
 type program struct {
 	stamp string
 	// fixed chains have the same names in every program. All other names end in the stamp.
@@ -52,10 +49,19 @@ type side struct {
 	name, own, peer, link string
 }
 
-func newProgram(rules ruleset, stamp string) *program {
+func stamped(stamp string) *program {
 	p := &program{stamp: stamp, setWith: map[string]string{}}
 	p.fixed = append(p.fixed, &knftables.Chain{Name: stampChain})
 	p.rules = append(p.rules, &knftables.Rule{Chain: stampChain, Rule: "return", Comment: &stamp})
+	return p
+}
+
+// program gives each direction a chain of its own on the forward hook, so "accept" settles one direction and the
+// other still has its say. A map leads from a pod's address to "accept", or to a chain that tries the
+// grants of its policies and then drops. What the node itself sends passes neither hook.
+func (rules ruleset) program(stamp string) *program {
+	p := stamped(stamp)
+	p.addPerimeter(rules)
 	if rules.mode == open {
 		return p
 	}
@@ -102,7 +108,11 @@ func (p *program) name(parts ...any) string {
 func (p *program) hook(name string, hook knftables.BaseChainHook) {
 	// After the filter priority, where kube-proxy refuses a Service that has no endpoints: such a
 	// connection then fails at once and does not hang.
-	p.fixed = append(p.fixed, &knftables.Chain{Name: name, Type: new(knftables.FilterType), Hook: &hook, Priority: new(knftables.FilterPriority + "+10")})
+	p.hookAt(name, hook, knftables.FilterPriority+"+10")
+}
+
+func (p *program) hookAt(name string, hook knftables.BaseChainHook, priority knftables.BaseChainPriority) {
+	p.fixed = append(p.fixed, &knftables.Chain{Name: name, Type: new(knftables.FilterType), Hook: &hook, Priority: &priority})
 }
 
 func (p *program) chain(parts ...any) string {
@@ -150,16 +160,11 @@ func (p *program) dispatch(rules ruleset, s side, f family) {
 func (p *program) allow(chain string, a allowance, s side, f family) {
 	var peers string
 	if !a.anyPeer {
-		var spans []string
-		for _, peer := range a.peers {
-			if f.has(peer.first) {
-				spans = append(spans, spell(peer))
-			}
-		}
-		if len(spans) == 0 {
+		set := p.addresses(f, a.peers)
+		if set == "" {
 			return
 		}
-		peers = f.header + " " + s.peer + " " + p.set(f.addressType, spans, knftables.IntervalFlag)
+		peers = f.header + " " + s.peer + " " + set
 	}
 	if a.anyPort {
 		p.rule(chain, peers, "accept")
@@ -184,6 +189,20 @@ func (p *program) allow(chain string, a allowance, s side, f family) {
 	if len(endpoints) > 0 {
 		p.rule(chain, peers, f.header, "daddr . meta l4proto . th dport", p.set(f.addressType+" . inet_proto . inet_service", endpoints), "accept")
 	}
+}
+
+// addresses returns a reference to the set of those spans that are of a family, or "" if none is.
+func (p *program) addresses(f family, spans []span) string {
+	var elements []string
+	for _, s := range merge(slices.Clone(spans)) {
+		if f.has(s.first) {
+			elements = append(elements, spell(s))
+		}
+	}
+	if len(elements) == 0 {
+		return ""
+	}
+	return p.set(f.addressType, elements, knftables.IntervalFlag)
 }
 
 // set returns a reference to a set of these elements.

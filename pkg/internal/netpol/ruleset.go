@@ -1,6 +1,7 @@
 package netpol
 
 import (
+	"net"
 	"net/netip"
 
 	"golang.org/x/sys/unix"
@@ -16,12 +17,18 @@ type ruleset struct {
 	members []member
 	// grants are what each direction of each policy allows. Members share them.
 	grants [][]allowance
+
+	perimeter Perimeter
+	// nodes are the addresses of the cluster's nodes.
+	nodes []netip.Addr
 }
+
+func (ruleset) table() table { return policyTable() }
 
 type mode int
 
 const (
-	// open filters nothing.
+	// open filters nothing inside the perimeter.
 	open mode = iota
 	// guarding filters only what is forwarded. The node's own services stay in reach.
 	guarding
@@ -38,6 +45,8 @@ const (
 // member is one address of a pod on this node.
 type member struct {
 	address netip.Addr
+	// hardware is nil if the runtime has no record of the pod.
+	hardware net.HardwareAddr
 	// grants lists, by direction, indexes into the ruleset's. With none, that direction is not isolated.
 	grants [2][]int
 }

@@ -17,6 +17,13 @@ func spanOf(prefix netip.Prefix) span {
 	return span{all.First, all.Last}
 }
 
+func spansOf(prefixes []netip.Prefix) (spans []span) {
+	for _, prefix := range prefixes {
+		spans = append(spans, spanOf(prefix))
+	}
+	return spans
+}
+
 // blockSpans is a block without its exceptions. One that cannot be read in full holds nothing.
 func blockSpans(block *networkingv1.IPBlock) []span {
 	prefix, err := netip.ParsePrefix(block.CIDR)

@@ -6,44 +6,69 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/userdata"
 	"golang.org/x/sys/unix"
 	"sigs.k8s.io/knftables"
+
+	"keelson.dev/keelson/pkg/internal/layout"
 )
 
 // writeLimit ends an nft that hangs, so that the failure is reported and the write tried again.
 const writeLimit = time.Minute
 
-// writer keeps the kernel's table equal to a ruleset.
+// table is one of the kernel's, as the two libraries name it.
+type table struct {
+	family knftables.Family
+	kernel nftables.Table
+}
+
+func policyTable() table {
+	return table{knftables.InetFamily, nftables.Table{Family: nftables.TableFamilyINet, Name: Table}}
+}
+
+func tiesTable() table {
+	return table{knftables.BridgeFamily, nftables.Table{Family: nftables.TableFamilyBridge, Name: layout.NetworkName}}
+}
+
+func (t table) String() string { return string(t.family) + " " + t.kernel.Name }
+
+// content is what a table is to hold.
+type content interface {
+	table() table
+	program(stamp string) *program
+}
+
+// writer keeps one table equal to a content.
 type writer struct {
 	logf func(format string, args ...any)
 
 	nft knftables.Interface
 	// written is in the kernel as program, unless that is nil.
-	written ruleset
+	written content
 	program *program
 }
 
 // ensure starts no program when the table is as it should be.
-func (w *writer) ensure(ctx context.Context, want ruleset) error {
+func (w *writer) ensure(ctx context.Context, want content) error {
 	if w.program != nil {
-		intact, err := w.program.inKernel()
+		intact, err := want.table().holds(w.program)
 		if err != nil {
 			return err
 		}
 		if !intact {
-			w.logf("the nftables table %s was removed or changed; putting it back", Table)
+			w.logf("the nftables table %s was removed or changed; putting it back", want.table())
 			w.program = nil
 		} else if reflect.DeepEqual(want, w.written) {
 			return nil
 		}
 	}
 	old := w.program
-	return w.write(ctx, want, func(tx *knftables.Transaction) {
-		if old != nil && w.written.mode == want.mode {
+	return w.write(ctx, want, func(tx *knftables.Transaction, next *program) {
+		if old != nil && reflect.DeepEqual(old.fixed, next.fixed) {
 			// The hooked chains stay. Were they replaced, a packet could pass the new one just before the
 			// commit and the old one just after, and find both empty.
 			old.takeFrom(tx)
@@ -56,8 +81,11 @@ func (w *writer) ensure(ctx context.Context, want ruleset) error {
 }
 
 // create writes the table unless there is one.
-func (w *writer) create(ctx context.Context, want ruleset) error {
-	err := w.write(ctx, want, func(tx *knftables.Transaction) { tx.Create(&knftables.Table{}) })
+func (w *writer) create(ctx context.Context, want content) error {
+	if exists, err := want.table().exists(); exists || err != nil {
+		return err
+	}
+	err := w.write(ctx, want, func(tx *knftables.Transaction, _ *program) { tx.Create(&knftables.Table{}) })
 	if knftables.IsAlreadyExists(err) {
 		return nil
 	}
@@ -65,48 +93,45 @@ func (w *writer) create(ctx context.Context, want ruleset) error {
 }
 
 // write runs one transaction, in which makeRoom comes first.
-func (w *writer) write(ctx context.Context, want ruleset, makeRoom func(*knftables.Transaction)) error {
+func (w *writer) write(ctx context.Context, want content, makeRoom func(*knftables.Transaction, *program)) error {
 	w.program = nil
+	t := want.table()
 	if w.nft == nil {
-		nft, err := knftables.New(knftables.InetFamily, Table)
+		nft, err := knftables.New(t.family, t.kernel.Name)
 		if err != nil {
-			return fmt.Errorf("write the nftables table %s: %w", Table, err)
+			return fmt.Errorf("write the nftables table %s: %w", t, err)
 		}
 		w.nft = nft
 	}
-	next := newProgram(want, fmt.Sprintf("%08x", rand.Uint32()))
+	next := want.program(fmt.Sprintf("%08x", rand.Uint32()))
 	tx := w.nft.NewTransaction()
-	makeRoom(tx)
+	makeRoom(tx, next)
 	next.addTo(tx)
 	ctx, cancel := context.WithTimeout(ctx, writeLimit)
 	defer cancel()
 	if err := w.nft.Run(ctx, tx); err != nil {
-		return fmt.Errorf("write the nftables table %s: %w", Table, err)
+		return fmt.Errorf("write the nftables table %s: %w", t, err)
 	}
 	w.written, w.program = want, next
 	return nil
 }
 
-func kernelTable() *nftables.Table {
-	return &nftables.Table{Family: nftables.TableFamilyINet, Name: Table}
-}
-
-// inKernel notices a table that was deleted, flushed or restored from a saved copy, and rules added to or
+// holds notices a table that was deleted, flushed or restored from a saved copy, and rules added to or
 // taken from a hook. It asks by netlink, which costs far less than running nft.
-func (p *program) inKernel() (bool, error) {
-	conn, err := nftables.New()
+func (t table) holds(p *program) (bool, error) {
+	conn, err := nftables.New(nftables.AsLasting())
 	if err != nil {
 		return false, err
 	}
+	defer func() { _ = conn.CloseLasting() }()
 	counts := map[string]int{}
 	for _, rule := range p.rules {
 		counts[rule.Chain]++
 	}
-	table := kernelTable()
 	for _, chain := range p.fixed {
-		rules, err := conn.GetRules(table, &nftables.Chain{Table: table, Name: chain.Name})
+		rules, err := conn.GetRules(&t.kernel, &nftables.Chain{Table: &t.kernel, Name: chain.Name})
 		if err != nil && !errors.Is(err, unix.ENOENT) {
-			return false, fmt.Errorf("read the nftables table %s: %w", Table, err)
+			return false, fmt.Errorf("read the nftables table %s: %w", t, err)
 		}
 		if len(rules) != counts[chain.Name] {
 			return false, nil
@@ -120,35 +145,32 @@ func (p *program) inKernel() (bool, error) {
 	return true, nil
 }
 
-func tableExists() (bool, error) {
+func (t table) exists() (bool, error) {
 	conn, err := nftables.New()
 	if err != nil {
 		return false, err
 	}
-	tables, err := conn.ListTablesOfFamily(nftables.TableFamilyINet)
+	tables, err := conn.ListTablesOfFamily(t.kernel.Family)
 	if err != nil {
 		return false, fmt.Errorf("list nftables tables: %w", err)
 	}
-	for _, table := range tables {
-		if table.Name == Table {
-			return true, nil
-		}
-	}
-	return false, nil
+	return slices.ContainsFunc(tables, func(other *nftables.Table) bool { return other.Name == t.kernel.Name }), nil
 }
 
-// Remove deletes the table if it exists. It needs no nft program.
-func Remove() error {
-	if exists, err := tableExists(); !exists {
+func (t table) remove() error {
+	if exists, err := t.exists(); !exists {
 		return err
 	}
 	conn, err := nftables.New()
 	if err != nil {
 		return err
 	}
-	conn.DelTable(kernelTable())
+	conn.DelTable(&t.kernel)
 	if err := conn.Flush(); err != nil && !errors.Is(err, unix.ENOENT) {
-		return fmt.Errorf("delete the nftables table %s: %w", Table, err)
+		return fmt.Errorf("delete the nftables table %s: %w", t, err)
 	}
 	return nil
 }
+
+// Remove deletes the tables that exist. It needs no nft program.
+func Remove() error { return errors.Join(policyTable().remove(), tiesTable().remove()) }

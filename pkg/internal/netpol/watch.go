@@ -1,17 +1,16 @@
 package netpol
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"reflect"
 	"sync"
-	"sync/atomic"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	coreinformers "k8s.io/client-go/informers/core/v1"
-	networkinginformers "k8s.io/client-go/informers/networking/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 )
@@ -19,28 +18,20 @@ import (
 // watcher follows the cluster. Until a policy exists it follows nothing else, so a cluster that has none
 // does not send every pod to every node.
 type watcher struct {
-	policies, pods, namespaces source
+	policies, pods, namespaces *source
 	// changed holds a token if anything has changed since the last was taken.
 	changed chan struct{}
 	running sync.WaitGroup
 }
 
-// source is one kind of object.
-type source struct {
-	cache.SharedIndexInformer
-	name    string
-	started bool
-	failure atomic.Pointer[error]
-}
-
 func newWatcher(client kubernetes.Interface) (*watcher, error) {
 	w := &watcher{
-		policies:   source{name: "network policies", SharedIndexInformer: networkinginformers.NewNetworkPolicyInformer(client, metav1.NamespaceAll, 0, nil)},
-		pods:       source{name: "pods", SharedIndexInformer: coreinformers.NewPodInformer(client, metav1.NamespaceAll, 0, nil)},
-		namespaces: source{name: "namespaces", SharedIndexInformer: coreinformers.NewNamespaceInformer(client, 0, nil)},
+		policies:   newSource("network policies", client, client.NetworkingV1().NetworkPolicies(metav1.NamespaceAll), new(networkingv1.NetworkPolicy)),
+		pods:       newSource("pods", client, client.CoreV1().Pods(metav1.NamespaceAll), new(corev1.Pod)),
+		namespaces: newSource("namespaces", client, client.CoreV1().Namespaces(), new(corev1.Namespace)),
 		changed:    make(chan struct{}, 1),
 	}
-	for _, s := range []*source{&w.policies, &w.pods, &w.namespaces} {
+	for _, s := range []*source{w.policies, w.pods, w.namespaces} {
 		_, err := s.AddEventHandler(cache.ResourceEventHandlerFuncs{
 			AddFunc:    func(any) { w.notify() },
 			DeleteFunc: func(any) { w.notify() },
@@ -50,8 +41,7 @@ func newWatcher(client kubernetes.Interface) (*watcher, error) {
 				}
 			},
 		})
-		remember := func(_ *cache.Reflector, err error) { s.failure.Store(&err) }
-		if err := errors.Join(err, s.SetTransform(trim), s.SetWatchErrorHandler(remember)); err != nil {
+		if err := errors.Join(err, s.SetTransform(trim)); err != nil {
 			return nil, err
 		}
 	}
@@ -77,7 +67,7 @@ func (w *watcher) notify() {
 	}
 }
 
-func (w *watcher) start(ctx context.Context) { w.follow(ctx, &w.policies) }
+func (w *watcher) start(ctx context.Context) { w.follow(ctx, w.policies) }
 
 // wait returns once the context of start has ended and nothing runs any more.
 func (w *watcher) wait() { w.running.Wait() }
@@ -98,14 +88,9 @@ func (w *watcher) follow(ctx context.Context, s *source) {
 	})
 }
 
-func (s *source) ready() error {
-	if s.HasSynced() {
-		return nil
-	}
-	if err := s.failure.Load(); err != nil {
-		return fmt.Errorf("read the cluster's %s: %w", s.name, *err)
-	}
-	return fmt.Errorf("the API has not yet listed the cluster's %s", s.name)
+// current says whether the copy of the cluster has fallen behind.
+func (w *watcher) current(now time.Time) error {
+	return cmp.Or(w.policies.current(now), w.pods.current(now), w.namespaces.current(now))
 }
 
 // ready says what a snapshot still waits for.
@@ -117,8 +102,8 @@ func (w *watcher) ready(ctx context.Context) error {
 }
 
 func (w *watcher) podsReady(ctx context.Context) error {
-	w.follow(ctx, &w.pods)
-	w.follow(ctx, &w.namespaces)
+	w.follow(ctx, w.pods)
+	w.follow(ctx, w.namespaces)
 	return errors.Join(w.pods.ready(), w.namespaces.ready())
 }
 
@@ -127,14 +112,14 @@ func (w *watcher) snapshot(ctx context.Context) (cluster, error) {
 	if err := w.policies.ready(); err != nil {
 		return cluster{}, err
 	}
-	policies := list[*networkingv1.NetworkPolicy](&w.policies)
+	policies := list[*networkingv1.NetworkPolicy](w.policies)
 	if len(policies) == 0 {
 		return cluster{}, nil
 	}
 	if err := w.podsReady(ctx); err != nil {
 		return cluster{}, err
 	}
-	return cluster{policies: policies, pods: list[*pod](&w.pods), namespaces: list[*namespace](&w.namespaces)}, nil
+	return cluster{policies: policies, pods: list[*pod](w.pods), namespaces: list[*namespace](w.namespaces)}, nil
 }
 
 func list[T any](s *source) []T {

@@ -120,9 +120,9 @@ func newWire(t *testing.T) wire {
 
 	for name, host := range map[string]int{"a": 2, "b": 3, "c": 4, "new": 5} {
 		addresses := []string{fmt.Sprint("10.42.0.", host), fmt.Sprint("fd42::", host)}
-		w[name] = newStation(t, "to-"+name, w["node"].addresses, addresses)
+		w[name] = newStation(t, "veth-"+name, w["node"].addresses, addresses)
 		must(t, w[name].within(func() error { return raise("eth0", fmt.Sprint("fe80::", host)) }))
-		port, err := netlink.LinkByName("to-" + name)
+		port, err := netlink.LinkByName("veth-" + name)
 		must(t, err)
 		must(t, errors.Join(netlink.LinkSetMaster(port, bridge), netlink.LinkSetHairpin(port, true), netlink.LinkSetUp(port)))
 	}

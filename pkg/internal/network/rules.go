@@ -38,6 +38,11 @@ func (k *Keeper) ensureRules(ctx context.Context, want render.Network) error {
 	if err != nil {
 		return err
 	}
+	if want.HideMetadata {
+		if err := ensureMetadataHidden(ctx, conn); err != nil {
+			return fmt.Errorf("keep pods from the cloud's metadata service: %w", err)
+		}
+	}
 	now := map[string]bool{}
 	for table, chain := range map[string]string{ownTable: "postrouting", proxyTable: "nat-output", hostPortTable: "output"} {
 		// A host port may be of one family only. The other tables are whole only with every family.
@@ -90,11 +95,10 @@ func (k *Keeper) ensureRules(ctx context.Context, want render.Network) error {
 		}
 	}
 	if !now[ownTable] {
-		// After a boot, pods may start before the policies have been read.
-		if want.Policy {
-			if err := netpol.Guard(ctx, want.PodCIDR); err != nil {
-				return err
-			}
+		// After a boot, pods may start before the nodes and policies have been read.
+		perimeter := netpol.Perimeter{Pods: want.PodCIDR, Services: want.ServiceCIDR, Routed: want.Routed, Tunnel: want.Tunnel, Link: want.Link}
+		if err := netpol.Guard(ctx, perimeter, want.Policy); err != nil {
+			return err
 		}
 		for _, pods := range want.PodCIDR {
 			if err := writeOwnTable(ctx, pods); err != nil {

@@ -100,11 +100,17 @@ func (c *clients) answers(address string) func(context.Context) error {
 
 // podNetwork is the check of that child, which says in words what is wrong.
 func (c *clients) podNetwork(ctx context.Context) error {
-	code, body, err := c.get(ctx, "http://"+render.Local(layout.PodNetworkHealthPort)+"/healthz")
-	if err == nil && code != http.StatusOK {
-		return errors.New(strings.TrimSpace(string(body)))
-	}
+	_, err := c.askPodNetwork(ctx)
 	return err
+}
+
+func (c *clients) askPodNetwork(ctx context.Context) (warning string, err error) {
+	code, body, err := c.get(ctx, "http://"+render.Local(layout.PodNetworkHealthPort)+"/healthz")
+	text := strings.TrimSpace(string(body))
+	if err == nil && code != http.StatusOK {
+		return "", errors.New(text)
+	}
+	return text, err
 }
 
 func (c *clients) get(ctx context.Context, address string) (code int, body []byte, err error) {

@@ -127,7 +127,7 @@ func (s *supervisor) join(ctx context.Context, blind *Survey) error {
 	if err != nil {
 		return err
 	}
-	visit, err := join.Approach(ctx, blind.spec.Server, *given, s.Role)
+	visit, err := join.Approach(ctx, blind.spec.Server, *given, s.Role, blind.key)
 	if err != nil {
 		return err
 	}

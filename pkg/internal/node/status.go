@@ -3,6 +3,7 @@ package node
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/diagnose"
 	"keelson.dev/keelson/pkg/internal/etcd"
 	"keelson.dev/keelson/pkg/internal/health"
+	"keelson.dev/keelson/pkg/internal/registry"
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/state"
 )
@@ -29,7 +31,7 @@ func (s *supervisor) status(ctx context.Context) health.Status {
 		Phase: phase, Node: p.record.NodeName, Role: string(s.Role), Address: p.record.Address.String(), Version: s.Build.Info.Version, PID: os.Getpid(),
 		Build: s.Build.Info.Build, Profile: p.spec.Profile, Steps: p.graph.Steps(), Dashboard: p.dashboard.Load(),
 	}
-	finders := []func(context.Context) health.Problems{p.pressureProblems, p.vipProblems, p.stackProblems,
+	finders := []func(context.Context) health.Problems{p.pressureProblems, p.vipProblems, p.stackProblems, p.policyProblems,
 		func(context.Context) health.Problems { return s.changeProblems(p, wanted, phase) }}
 	var looks sync.WaitGroup
 	if p.isServer() && (p.record.Created || p.isDone(render.Etcd)) {
@@ -90,7 +92,31 @@ func (p *pass) clusterProblems(ctx context.Context) health.Problems {
 	if contents == nil || !p.reached(membershipStep) {
 		return nil
 	}
-	return append(restoreProblems(contents), orphanedKeys(contents.View())...)
+	problems := append(restoreProblems(contents), orphanedKeys(contents.View())...)
+	for _, name := range slices.Sorted(maps.Keys(contents.Nodes)) {
+		node := contents.Nodes[name]
+		if refusal, is := errors.AsType[*registry.Refusal](contents.CheckServing(node, node.Hosts()...)); is {
+			refusal.Severity = health.Warning
+			problems = append(problems, refusal.Problem)
+		}
+	}
+	return problems
+}
+
+func (p *pass) policyProblems(ctx context.Context) health.Problems {
+	if !p.record.HasFlannel() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	warning, _ := p.clients.askPodNetwork(ctx) // a failure shows as the component's
+	if warning == "" {
+		return nil
+	}
+	return health.Problems{{
+		Code: "network-policy-stale", Severity: health.Warning, Message: warning,
+		Fix: "the last rules stay, and follow again when the API answers; see `keelson logs " + render.PodNetwork + "`",
+	}}
 }
 
 func (s *supervisor) statusOnEntering() health.Status {

@@ -134,7 +134,7 @@ func (p *pass) takePlace(ctx context.Context, progress *supervise.Progress) erro
 		_, err = p.clients.roster.Registry.Update(ctx, func(c *registry.Contents) error {
 			own := registry.Node{
 				Name: p.record.NodeName, Role: cluster.Server, KeyID: p.key.ID, Addresses: p.record.Addresses(), Joined: time.Now().UTC(),
-				Member: member, SANs: p.spec.TLSSANs,
+				Member: member, SANs: p.input.OtherNames(),
 			}
 			if err := p.reopen(ctx, c, own); err != nil {
 				return err

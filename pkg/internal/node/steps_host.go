@@ -24,6 +24,9 @@ type stepFunc = func(context.Context, *supervise.Progress) error
 func (p *pass) saveIdentity(context.Context, *supervise.Progress) error {
 	p.recordMu.Lock()
 	defer p.recordMu.Unlock()
+	if err := p.deleteJoinToken(); err != nil {
+		p.logf("warning: the token that the node joined with stays on its disk: %v", err)
+	}
 	if err := state.SaveIdentity(p.Layout, &p.recorded, p.key); err != nil || !p.isServer() {
 		return err
 	}

@@ -144,6 +144,7 @@ func newSurvey(build Build, role cluster.Role, loaded *config.Loaded, memory *tr
 	s.checkProfile()
 	s.checkRegistries()
 	s.checkOptions()
+	s.Problems = append(s.Problems, s.exposedCredentials()...)
 	if !s.choices().OwnsAuthorization() {
 		s.warn("own-authorization", "remove those arguments, unless your authorizer does that",
 			"apiServer.extraArgs configure authorization, so this server does not lock removed nodes out")

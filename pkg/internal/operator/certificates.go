@@ -103,6 +103,7 @@ func judge(spec certificatesv1.CertificateSigningRequestSpec, contents *registry
 	} else if request.Subject.CommonName != spec.Username {
 		return fmt.Errorf("it is for %.100q, and not for the requester", request.Subject.CommonName)
 	}
+	hosts := slices.Clone(request.DNSNames)
 	for _, name := range request.DNSNames {
 		if name != node.Name && !slices.Contains(also, name) {
 			return fmt.Errorf("%.100q is not the node's name", name)
@@ -112,6 +113,7 @@ func judge(spec certificatesv1.CertificateSigningRequestSpec, contents *registry
 		if addr, _ := netip.AddrFromSlice(ip); !slices.Contains(node.Addresses, addr.Unmap()) && !slices.Contains(also, ip.String()) {
 			return fmt.Errorf("%s is not an address of the node, which has %s", ip, cluster.Join(node.Addresses))
 		}
+		hosts = append(hosts, ip.String())
 	}
-	return nil
+	return contents.CheckServing(node, hosts...)
 }

@@ -29,7 +29,7 @@ import (
 
 const routeCheckInterval = 5 * time.Second
 
-func runFlannel(ctx context.Context, o options, all *nodes, own peer, report func(error)) error {
+func runFlannel(ctx context.Context, o options, nodes *leases) error {
 	link, err := net.InterfaceByName(o.link)
 	if err != nil {
 		return fmt.Errorf("find the link %s: %w", o.link, err)
@@ -60,7 +60,8 @@ func runFlannel(ctx context.Context, o options, all *nodes, own peer, report fun
 	if o.backend == cluster.HostGW {
 		construct = hostgw.New
 	}
-	chosen, err := construct(&leases{config: config, nodes: all, own: own, report: report, fail: cancel}, outside)
+	nodes.config, nodes.fail = config, cancel
+	chosen, err := construct(nodes, outside)
 	if err != nil {
 		return err
 	}
@@ -82,6 +83,8 @@ type leases struct {
 	config *subnet.Config
 	nodes  *nodes
 	own    peer
+	// admit tells the node's filter of the nodes, when they have changed.
+	admit  func(map[string]peer)
 	report func(error)
 	fail   func(error)
 }
@@ -119,7 +122,7 @@ func (l *leases) AcquireLease(context.Context, *lease.LeaseAttrs) (*lease.Lease,
 // WatchLeases also tells the backend again of a node whose route is missing, as after a link has been down.
 func (l *leases) WatchLeases(ctx context.Context, backend chan []lease.LeaseWatchResult) error {
 	defer close(backend)
-	told := map[string]peer{}
+	var told, admitted map[string]peer
 	check := time.NewTimer(0)
 	defer check.Stop()
 	for suspects := []string{}; ; {
@@ -142,6 +145,10 @@ func (l *leases) WatchLeases(ctx context.Context, backend chan []lease.LeaseWatc
 		peers := l.nodes.peers()
 		if own, ok := peers[l.own.name]; ok && !slices.Equal(own.subnets, l.own.subnets) {
 			l.fail(errors.New("the Node has another pod subnet now; starting again"))
+		}
+		if !reflect.DeepEqual(peers, admitted) {
+			admitted = maps.Clone(peers)
+			l.admit(admitted)
 		}
 		delete(peers, l.own.name)
 		if events := l.changes(told, peers, unrouted); len(events) > 0 {

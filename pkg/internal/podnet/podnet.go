@@ -1,5 +1,5 @@
 // Package podnet is the child that joins a node's pods to those of other nodes, with flannel's backends,
-// and runs the enforcement of NetworkPolicy. It only reads from the API. What it sets up outlives it.
+// and runs the filtering of their traffic. It only reads from the API. What it sets up outlives it.
 package podnet
 
 import (
@@ -12,6 +12,7 @@ import (
 	"net/netip"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -30,11 +31,11 @@ import (
 )
 
 type options struct {
-	kubeconfig, node, link, backend, health string
-	addresses                               []netip.Addr
-	podCIDR                                 cluster.Ranges
-	mtu                                     int
-	policy                                  bool
+	kubeconfig, node, link, backend, health, cniCache string
+	addresses                                         []netip.Addr
+	podCIDR, serviceCIDR, routed                      cluster.Ranges
+	mtu                                               int
+	policy                                            bool
 }
 
 // Main runs the child, and returns its exit code.
@@ -47,6 +48,9 @@ func Main() int {
 	flags.StringVar(&o.backend, "backend", "", "vxlan or host-gw")
 	flags.StringVar(&o.health, "health", "", "address to serve /healthz on")
 	flags.TextVar(&o.podCIDR, "pod-cidr", cluster.Ranges{}, "the cluster's ranges of pods")
+	flags.TextVar(&o.serviceCIDR, "service-cidr", cluster.Ranges{}, "the cluster's ranges of Services")
+	flags.TextVar(&o.routed, "routed-networks", cluster.Ranges{}, "networks that may route to pods and Services")
+	flags.StringVar(&o.cniCache, "cni-cache", "", "directory in which the runtime keeps the CNI plugins' results")
 	flags.IntVar(&o.mtu, "mtu", 0, "MTU of pods")
 	flags.BoolVar(&o.policy, "network-policy", false, "enforce NetworkPolicy")
 	flags.Func("addresses", "this node's addresses", func(list string) error {
@@ -86,16 +90,20 @@ func run(ctx context.Context, o options) error {
 	}
 	var state report
 	state.set(routesPart, errors.New("the Node has no pod subnet yet, or the API does not answer"))
-	if o.policy {
-		state.set(policyPart, errors.New("no policies have been read yet"))
-	} else if err := netpol.Remove(); err != nil {
-		return err
-	}
+	state.set(policyPart, errors.New("the rules for pods' traffic have not been written yet"))
 
 	group, ctx := errgroup.WithContext(ctx)
 	server := &http.Server{Handler: &state, ReadHeaderTimeout: 5 * time.Second}
 	defer context.AfterFunc(ctx, func() { server.Close() })()
 	group.Go(func() error { return server.Serve(listener) })
+	members := make(chan netpol.Nodes, 1)
+	group.Go(func() error {
+		return netpol.Run(ctx, netpol.Options{
+			Client: client, Node: o.node, Nodes: members, Policy: o.policy, CNICacheDir: o.cniCache,
+			Perimeter: netpol.Perimeter{Pods: o.podCIDR, Services: o.serviceCIDR, Routed: o.routed, Tunnel: o.backend == cluster.VXLAN, Link: o.link},
+			Logf:      klog.Infof, Report: func(err error) { state.set(policyPart, err) },
+		})
+	})
 	group.Go(func() error {
 		// An informer that is refused waits for seconds, and its rights come with the first server's stacks.
 		if err := supervise.Retry(ctx, func(ctx context.Context) error {
@@ -110,16 +118,27 @@ func run(ctx context.Context, o options) error {
 		if err != nil {
 			return err
 		}
-		if o.policy {
-			group.Go(func() error {
-				return netpol.Run(ctx, netpol.Options{
-					Client: client, Node: o.node, Subnets: own.subnets, Logf: klog.Infof, Report: func(err error) { state.set(policyPart, err) },
-				})
-			})
+		admit := func(others map[string]peer) {
+			// Only the latest list matters.
+			select {
+			case <-members:
+			default:
+			}
+			members <- filterNodes(own, others)
 		}
-		return runFlannel(ctx, o, nodes, own, func(err error) { state.set(routesPart, err) })
+		admit(nodes.peers())
+		return runFlannel(ctx, o, &leases{nodes: nodes, own: own, admit: admit, report: func(err error) { state.set(routesPart, err) }})
 	})
 	return group.Wait()
+}
+
+func filterNodes(own peer, others map[string]peer) netpol.Nodes {
+	addresses := slices.Clone(own.addresses)
+	for _, p := range others {
+		addresses = append(addresses, p.addresses...)
+	}
+	slices.SortFunc(addresses, netip.Addr.Compare)
+	return netpol.Nodes{Subnets: own.subnets, Addresses: slices.Compact(addresses)}
 }
 
 const (
@@ -127,7 +146,7 @@ const (
 	policyPart
 )
 
-// report answers /healthz with what is wrong.
+// report answers /healthz with what is wrong. The text of an answer with status 200 is a warning.
 type report struct {
 	mu    sync.Mutex
 	parts [2]error
@@ -143,7 +162,9 @@ func (r *report) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	r.mu.Lock()
 	err := cmp.Or(r.parts[:]...)
 	r.mu.Unlock()
-	if err != nil {
+	if errors.Is(err, netpol.ErrStale) {
+		http.Error(w, err.Error(), http.StatusOK)
+	} else if err != nil {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 	}
 }

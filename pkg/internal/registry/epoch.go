@@ -9,7 +9,7 @@ import (
 )
 
 // Reopen makes the contents of a snapshot those of a cluster whose etcd has one member, the server own. view is what that
-// server was given with the restore: the cluster's lineage, and the keys of nodes that are known to have been removed since.
+// server was given with the restore: the cluster's lineage, and the nodes and tokens that are known to have been removed since.
 func (c *Contents) Reopen(epoch int64, own Node, view cluster.View, now time.Time) {
 	foreign := c.Lineage.Branch != view.Branch
 	c.Epoch, c.Turn, c.Rollout, c.Halt = epoch, "", Rollout{}, cluster.Halt{}
@@ -26,15 +26,35 @@ func (c *Contents) Reopen(epoch int64, own Node, view cluster.View, now time.Tim
 		node.Member, node.Away = 0, node.Role == cluster.Server
 		node.Former = node.Away && (foreign || node.Former)
 		c.Nodes[name] = node
-		if node.KeyID != own.KeyID && (name == own.Name || shares(node.Addresses, own.Addresses) || slices.Contains(view.Tombstones, node.KeyID)) {
+		if node.KeyID != own.KeyID && (name == own.Name || shares(node.Addresses, own.Addresses)) {
 			delete(c.Nodes, name)
 			c.Tombstones[node.KeyID] = Tombstone{Node: node, Removed: now, Finished: name == own.Name}
 		}
 	}
-	for _, id := range view.Tombstones {
-		if _, known := c.Tombstones[id]; !known {
+	c.endTokens()
+	c.KeepRevoked(view, own.KeyID, now)
+}
+
+// KeepRevoked takes in the removals and revocations that the server with this key remembers, and that a restore has undone. It spares
+// the servers that have the restored data, which only `keelson node remove` can take out of etcd.
+func (c *Contents) KeepRevoked(remembered cluster.View, keyID string, now time.Time) {
+	for _, id := range remembered.Tombstones {
+		_, buried := c.Tombstones[id]
+		switch node, err := c.Identify(id); {
+		case buried || id == keyID:
+		case err != nil:
 			c.Tombstones[id] = Tombstone{Node: Node{KeyID: id}, Removed: now, Finished: true}
+		case node.Role == cluster.Agent || node.Away:
+			c.Bury(node, now)
 		}
+	}
+	for _, id := range remembered.RevokedTokens {
+		t, known := c.Tokens[id]
+		if !known {
+			t = Token{ID: id, Created: now, Description: "revoked before a restore"}
+		}
+		t.Revoked = true
+		c.Tokens[id] = t
 	}
 }
 

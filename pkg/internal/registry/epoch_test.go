@@ -12,7 +12,7 @@ import (
 func TestReopening(t *testing.T) {
 	at := func(last byte) []netip.Addr { return []netip.Addr{netip.AddrFrom4([4]byte{10, 0, 0, last})} }
 	for _, blankHost := range []bool{false, true} {
-		c, _ := decode(nil)
+		c, _ := Decode(nil)
 		for i, name := range []string{"namesake", "neighbour", "other", "removed"} {
 			c.Nodes[name] = Node{Name: name, Role: cluster.Server, KeyID: name, Addresses: at(byte(i)), Member: 7}
 		}
@@ -24,7 +24,7 @@ func TestReopening(t *testing.T) {
 		}
 		c.Reopen(5, own, given, time.Now())
 		must(t, c.Register(own, nil))
-		c, _ = decode(encode(c))
+		c, _ = Decode(encode(c))
 		view := c.View()
 		if view.Epoch != 5 || view.Turn != "" || view.Upgrading || len(view.Servers) != 1 || c.Nodes["other"].Member != 0 ||
 			!slices.Equal(view.Tombstones, []string{"joined and removed since", "namesake", "neighbour", "removed"}) {
@@ -41,7 +41,7 @@ func TestReopening(t *testing.T) {
 }
 
 func TestTheQuorumRecordsTheHighestOrder(t *testing.T) {
-	c, _ := decode(nil)
+	c, _ := Decode(nil)
 	c.Epoch = 10
 	for _, step := range []struct {
 		epoch, parent, stands int64

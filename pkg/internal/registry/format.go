@@ -90,7 +90,8 @@ func keepUnknown(stored, read, now []byte) []byte {
 	return content
 }
 
-func decode(values map[string][]byte) (*Contents, error) {
+// Decode reads the entries of a store.
+func Decode(values map[string][]byte) (*Contents, error) {
 	c := &Contents{
 		Settings: cluster.Settings{}, Nodes: map[string]Node{}, Tombstones: map[string]Tombstone{}, Tokens: map[string]Token{},
 		Secrets: map[string]Shared{}, SignIns: map[string]SignIn{},

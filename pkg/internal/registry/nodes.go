@@ -40,7 +40,7 @@ type Node struct {
 	Former bool `json:"former,omitempty"`
 	// Progress counts up while it is a learner that is alive and can be reached.
 	Progress int `json:"progress,omitempty"`
-	// SANs are the extra names in its certificates.
+	// SANs are the names and addresses in its certificates, besides its own.
 	SANs []string `json:"sans,omitempty"`
 	// Declared and Missing are as in a cluster.Peer. Tokens are the ids of the chosen tokens in its config.
 	Declared cluster.Settings `json:"declared,omitempty"`
@@ -138,6 +138,35 @@ func (c *Contents) servesAs(name string) bool {
 	return false
 }
 
+// CheckServing refuses an agent a serving certificate with a name or address by which clients know a server. A server can take those on
+// after the agent has joined.
+func (c *Contents) CheckServing(node Node, hosts ...string) error {
+	if node.Role == cluster.Server {
+		return nil
+	}
+	for _, host := range hosts {
+		addr, _ := netip.ParseAddr(host)
+		taken := c.servesAs(host) || addr.IsValid() && floats(c.Settings, addr)
+		for _, other := range c.Nodes {
+			taken = taken || other.Role == cluster.Server && !other.Former && (other.Name == host || slices.Contains(other.Addresses, addr))
+		}
+		if taken {
+			return Refuse("certificate-refused", "take it out of the servers' tlsSANs, externalIP, advertiseAddress or vip, or give the agent another",
+				"the agent %s gets no certificate for %s, with which it could pose as a server", node.Name, host)
+		}
+	}
+	return nil
+}
+
+// Hosts are the name and addresses that a node's own serving certificate has.
+func (n Node) Hosts() []string {
+	hosts := []string{n.Name}
+	for _, addr := range n.Addresses {
+		hosts = append(hosts, addr.String())
+	}
+	return hosts
+}
+
 // checkName matters because a node's name goes into a certificate of the cluster CA.
 func (c *Contents) checkName(node Node, fixed cluster.Fixed) error {
 	const fix = "choose another name with --node-name"
@@ -173,7 +202,7 @@ func (c *Contents) checkAddresses(node Node, from netip.Addr, fixed cluster.Fixe
 			}
 		}
 		if floats(c.Settings, addr) || fixed.PodCIDR.Contains(addr) || fixed.ServiceCIDR.Contains(addr) || node.Role == cluster.Agent && c.servesAs(addr.String()) {
-			return Refuse("node-address", fix, "%s is in the cluster's podCIDR, serviceCIDR, vip or tlsSANs", addr)
+			return Refuse("node-address", fix, "%s is in the cluster's podCIDR, serviceCIDR or vip, or in a server's tlsSANs, externalIP or advertiseAddress", addr)
 		}
 	}
 	return nil
@@ -202,7 +231,7 @@ func (c *Contents) Register(server Node, chosen []Token) error {
 	}
 	c.Nodes[server.Name] = server
 	for _, id := range before.Tokens {
-		if !slices.ContainsFunc(slices.Collect(maps.Values(c.Nodes)), func(n Node) bool { return slices.Contains(n.Tokens, id) }) {
+		if !c.Tokens[id].Revoked && !slices.ContainsFunc(slices.Collect(maps.Values(c.Nodes)), func(n Node) bool { return slices.Contains(n.Tokens, id) }) {
 			delete(c.Tokens, id)
 		}
 	}

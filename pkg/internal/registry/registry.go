@@ -105,7 +105,7 @@ func (r *Registry) load(ctx context.Context) (snapshot, error) {
 	if err != nil {
 		return snapshot{}, err
 	}
-	contents, err := decode(values)
+	contents, err := Decode(values)
 	return snapshot{generation, contents, values}, err
 }
 
@@ -143,6 +143,7 @@ func (r *Registry) Update(ctx context.Context, change func(*Contents) error) (*C
 func (c *Contents) View() cluster.View {
 	view := cluster.View{Settings: c.Settings, Tombstones: slices.Sorted(maps.Keys(c.Tombstones)), Keyring: c.Keyring.Revision, Turn: c.Turn}
 	view.Epoch, view.Lineage, view.Upgrading = c.Epoch, c.Lineage.Lineage, c.Rollout.Phase == Running
+	view.RevokedTokens = c.revokedForGood()
 	if _, stays := c.Nodes[c.Halt.Server]; stays && maps.Equal(c.Halt.Settings, c.Settings) {
 		view.Halt = c.Halt
 	}
@@ -153,6 +154,9 @@ func (c *Contents) View() cluster.View {
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Nodes)) {
 		node := c.Nodes[name]
+		if c.Epoch != 0 {
+			view.Members = append(view.Members, node.KeyID)
+		}
 		if node.Former {
 			continue
 		}
@@ -179,6 +183,13 @@ func (c *Contents) Sweep(now time.Time) bool {
 		return due
 	}
 	maps.DeleteFunc(c.Tokens, func(_ string, t Token) bool { return sweep(t.Expires) })
-	maps.DeleteFunc(c.Tombstones, func(_ string, t Tombstone) bool { return t.Finished && sweep(t.Removed.Add(pki.LeafLifetime)) })
+	maps.DeleteFunc(c.Tombstones, func(_ string, t Tombstone) bool {
+		due := t.Finished && sweep(t.Removed.Add(pki.LeafLifetime))
+		// The tombstone is what shows that a server's token has been used.
+		if used := c.Tokens[t.Node.JoinedWith]; due && used.Role == cluster.Server && !used.Chosen() {
+			delete(c.Tokens, used.ID)
+		}
+		return due
+	})
 	return swept > 0
 }

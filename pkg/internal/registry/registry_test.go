@@ -117,7 +117,7 @@ func TestDamagedEntriesAreRefusedOrUsable(t *testing.T) {
 			continue
 		}
 		read++
-		if again, err := decode(encode(contents)); err != nil || !reflect.DeepEqual(encode(again), encode(contents)) || len(again.View().Servers) > 1 {
+		if again, err := Decode(encode(contents)); err != nil || !reflect.DeepEqual(encode(again), encode(contents)) || len(again.View().Servers) > 1 {
 			t.Fatalf("%v:\n%s", err, text)
 		}
 	}

@@ -55,7 +55,7 @@ func code(err error) string {
 
 // sample has s1, a2 and a3. a4 and s5 are being removed, and s6 is gone.
 func sample() *Contents {
-	c, _ := decode(nil)
+	c, _ := Decode(nil)
 	c.Settings = cluster.Settings{"vip.address": "192.0.2.100", "vip.pool": "192.0.2.110,192.0.2.120-192.0.2.129"}
 	for i, name := range []string{"s1", "a2", "a3", "a4", "s5", "s6"} {
 		n := node(name, i+1)
@@ -149,14 +149,15 @@ func TestMove(t *testing.T) {
 }
 
 func TestRegisterKeepsAServersSettingsAndTokens(t *testing.T) {
-	c, _ := decode(nil)
+	c, _ := Decode(nil)
 	c.Tokens["made"] = Token{ID: "made"}
 	for i, step := range []struct{ server, disable, tokens, revoke, want string }{
 		{"s1", "coredns", "x y", "", "map[disable:coredns] made:valid x:valid y:valid"},
 		{"s2", "", "x", "x", "map[disable:coredns] made:valid x:revoked y:valid"},
 		{"s1", "coredns", "x z", "", "map[disable:coredns] made:valid x:revoked z:valid"},
 		{"s1", "", "", "", "map[] made:valid x:revoked"},
-		{"s2", "", "", "", "map[] made:valid"},
+		{"s2", "", "", "", "map[] made:valid x:revoked"},
+		{"s2", "", "x", "", "map[] made:valid x:revoked"},
 	} {
 		server := node(step.server, 1)
 		server.Joined = noon().AddDate(0, 0, i)
@@ -238,7 +239,7 @@ func TestAdmit(t *testing.T) {
 		{"", cluster.Agent, 0, "token-unknown"},
 	} {
 		for secret, want := range map[string]string{"right": test.want, "": "token-unknown", c.Tokens["agent"].Digest: "token-unknown"} {
-			if _, err := c.Admit(token.Credential{ID: test.id, Secret: secret}, test.role, noon().Add(test.age)); code(err) != want {
+			if _, err := c.Admit(token.Credential{ID: test.id, Secret: secret}, test.role, "", noon().Add(test.age)); code(err) != want {
 				t.Errorf("%+v with the secret %q: got %v", test, secret, err)
 			}
 		}

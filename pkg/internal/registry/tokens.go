@@ -4,6 +4,7 @@ import (
 	"crypto/subtle"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
@@ -50,10 +51,35 @@ func (t Token) State(now time.Time) string {
 	return "valid"
 }
 
-// Admit checks that a credential lets a node join in this role. Only its holder learns more than that it is unknown.
-func (c *Contents) Admit(credential token.Credential, role cluster.Role, now time.Time) (Token, error) {
-	fix := fmt.Sprintf("make one with `keelson token create --role %s` on a server", role)
+// Chosen reports whether a user made the token up. The others were created by the cluster.
+func (t Token) Chosen() bool { return t.Proof != "" }
+
+// UsedBy returns the server that a created token belongs to, once one has joined with it. Other tokens admit many nodes.
+func (c *Contents) UsedBy(t Token) (Node, bool) {
+	if t.Role != cluster.Server || t.Chosen() {
+		return Node{}, false
+	}
+	for _, node := range c.Nodes {
+		if node.JoinedWith == t.ID {
+			return node, true
+		}
+	}
+	for _, tombstone := range c.Tombstones {
+		if tombstone.Node.JoinedWith == t.ID {
+			return tombstone.Node, true
+		}
+	}
+	return Node{}, false
+}
+
+// Admit checks that a credential lets the node with this key join in a role, or in the token's own if role is empty. Only its holder
+// learns more than that it is unknown.
+func (c *Contents) Admit(credential token.Credential, role cluster.Role, keyID string, now time.Time) (Token, error) {
 	t, known := c.Tokens[credential.ID]
+	fix := "make one with `keelson token create` on a server"
+	if role != "" {
+		fix = fmt.Sprintf("make one with `keelson token create --role %s` on a server", role)
+	}
 	switch {
 	case !known || subtle.ConstantTimeCompare([]byte(t.Digest), []byte(credential.Digest())) != 1:
 		return t, Refuse("token-unknown", "check it, or "+fix, "the cluster does not know this token")
@@ -61,8 +87,14 @@ func (c *Contents) Admit(credential token.Credential, role cluster.Role, now tim
 		return t, Refuse("token-revoked", fix, "the token was revoked")
 	case t.State(now) == "expired":
 		return t, Refuse("token-expired", fix, "the token expired at %s", t.Expires.Format(time.RFC3339))
-	case t.Role != "" && t.Role != role:
+	case t.Role != "" && role != "" && t.Role != role:
 		return t, Refuse("token-role", fix, "the token is for %s, and this node is joining as %s", t.Role.WithArticle(), role.WithArticle())
+	}
+	// The key is looked for by itself, since several servers could use one token in the first release.
+	if user, used := c.UsedBy(t); used {
+		if own, err := c.Identify(keyID); err != nil || own.JoinedWith != t.ID {
+			return t, Refuse("token-used", "each server needs a token of its own; "+fix, "the server %s has joined with this token", user.Name)
+		}
 	}
 	return t, nil
 }
@@ -76,4 +108,27 @@ func (c *Contents) Revoke(id string) (Token, error) {
 	t.Revoked = true
 	c.Tokens[id] = t
 	return t, nil
+}
+
+// revokedForGood lists the revoked tokens that would never expire. A restore must not forget those, since a config may still offer them.
+func (c *Contents) revokedForGood() (ids []string) {
+	for id, t := range c.Tokens {
+		if t.Revoked && t.Expires.IsZero() {
+			ids = append(ids, id)
+		}
+	}
+	slices.Sort(ids)
+	return ids
+}
+
+// endTokens is for a restore, which cannot know what was revoked after the snapshot. A chosen token returns when a server's config offers it.
+func (c *Contents) endTokens() {
+	for id, t := range c.Tokens {
+		if t.Chosen() && !t.Revoked {
+			delete(c.Tokens, id)
+		} else {
+			t.Revoked = true
+			c.Tokens[id] = t
+		}
+	}
 }

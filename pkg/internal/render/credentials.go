@@ -68,6 +68,22 @@ func (in Input) identities() NodeIdentities {
 	return IdentitiesOf(in.Node.Name, in.Key.ID, in.Node.Addresses)
 }
 
+// ownClient is a certificate for the API or the kubelets that ends when this node is removed.
+func (in Input) ownClient(name string, groups ...string) pki.Identity {
+	return client(pki.ClusterCA, name, append(groups, cluster.IdentityGroup(in.Key.ID))...)
+}
+
+// OtherNames are those in a server's certificates that are not the node's own name or addresses, nor the cluster's.
+func (in Input) OtherNames() []string {
+	names := slices.Clone(in.Config.TLSSANs)
+	for _, addresses := range []string{in.Config.ExternalIP, in.Config.AdvertiseAddress} {
+		if addresses != "" {
+			names = append(names, strings.Split(addresses, ",")...)
+		}
+	}
+	return names
+}
+
 // NodeAPI is what a server's node API says of itself.
 func (in Input) NodeAPI() pki.Identity {
 	return server(pki.ClusterCA, "keelson", append(in.publicNames(), cluster.NodeAPIName)...)
@@ -75,10 +91,7 @@ func (in Input) NodeAPI() pki.Identity {
 
 // publicNames are those by which a server is reached from elsewhere.
 func (in Input) publicNames() []string {
-	names := slices.Concat([]string{in.Node.Name}, texts(in.Node.Addresses), in.Config.TLSSANs)
-	if in.Config.ExternalIP != "" {
-		names = append(names, strings.Split(in.Config.ExternalIP, ",")...)
-	}
+	names := slices.Concat([]string{in.Node.Name}, texts(in.Node.Addresses), in.OtherNames())
 	if in.Config.VIP.Address != "" {
 		names = append(names, in.Config.VIP.Address)
 	}
@@ -96,9 +109,6 @@ func (in Input) certificates() []Certificate {
 		node.APIServiceIP().String(), "kubernetes", "kubernetes.default", "kubernetes.default.svc",
 		"kubernetes.default.svc." + node.ClusterDomain,
 	})
-	if in.Config.AdvertiseAddress != "" {
-		api = append(api, in.Config.AdvertiseAddress)
-	}
 	// etcd dials itself and its peers with its serving certificates.
 	etcd := server(pki.EtcdCA, node.Name, slices.Concat(local, []string{node.Name}, texts(node.Addresses))...)
 	etcd.Client = true
@@ -109,7 +119,7 @@ func (in Input) certificates() []Certificate {
 
 	return slices.Concat(ofEveryNode, ofEtcdUser, []Certificate{
 		{Stem: at("apiserver"), Identity: server(pki.ClusterCA, APIServer, api...)},
-		{Stem: at("apiserver-kubelet-client"), Identity: client(pki.ClusterCA, kubeletClientUser)},
+		{Stem: at("apiserver-kubelet-client"), Identity: in.ownClient(kubeletClientUser)},
 		{Stem: at("apiserver-etcd-client"), Identity: client(pki.EtcdCA, "kube-apiserver-etcd-client")},
 		{Stem: at("front-proxy-client"), Identity: client(pki.FrontProxyCA, frontProxyUser)},
 		{Stem: at("etcd/server"), Identity: etcd},
@@ -133,15 +143,18 @@ func (in Input) kubeconfigs() []Kubeconfig {
 		return configs
 	}
 	api := URL(in.localAPI(), layout.APIPort)
-	admin := client(pki.ClusterCA, "kubernetes-admin", AdminGroup)
+	admin, superAdmins := in.ownClient("kubernetes-admin", AdminGroup), SuperAdminGroup
+	if !in.OwnsAuthorization() {
+		superAdmins = "system:masters"
+	}
 	direct := func(path string, id pki.Identity) Kubeconfig {
 		return Kubeconfig{Path: path, Mode: 0o600, Server: api, Identity: id}
 	}
 	configs = append(configs,
 		direct(l.AdminConf, admin),
-		direct(l.SuperAdminConf, client(pki.ClusterCA, "kubernetes-super-admin", "system:masters")),
-		direct(l.Kubeconfig("controller-manager"), client(pki.ClusterCA, "system:kube-controller-manager")),
-		direct(l.Kubeconfig("scheduler"), client(pki.ClusterCA, "system:kube-scheduler")))
+		direct(l.SuperAdminConf, in.ownClient("kubernetes-super-admin", superAdmins)),
+		direct(l.Kubeconfig("controller-manager"), in.ownClient("system:kube-controller-manager")),
+		direct(l.Kubeconfig("scheduler"), in.ownClient("system:kube-scheduler")))
 	if extra := in.Config.Kubeconfig; extra.Path != "" {
 		configs = append(configs, Kubeconfig{Path: extra.Path, Mode: fs.FileMode(extra.Mode), Group: extra.Group, Borrowed: true, Server: api, Identity: admin})
 	}

@@ -12,7 +12,6 @@ import (
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
 	"keelson.dev/keelson/pkg/internal/layout"
-	"keelson.dev/keelson/pkg/internal/pki"
 	"keelson.dev/keelson/pkg/internal/version"
 )
 
@@ -67,7 +66,7 @@ func (in Input) addKubeVIP(plan *Plan) {
 	config := in.Config.VIP
 	plan.VIP = VIP{Link: cmp.Or(config.Interface, in.link().Link), Address: config.Address, Pool: config.Pool}
 	// Not the balancer: a server whose own API server has stopped must lose the election.
-	credential := Kubeconfig{Path: in.Layout.Kubeconfig(KubeVIP), Mode: 0o600, Server: URL(in.localAPI(), layout.APIPort), Identity: client(pki.ClusterCA, KubeVIPUser)}
+	credential := Kubeconfig{Path: in.Layout.Kubeconfig(KubeVIP), Mode: 0o600, Server: URL(in.localAPI(), layout.APIPort), Identity: in.ownClient(KubeVIPUser)}
 	plan.Kubeconfigs = append(plan.Kubeconfigs, credential)
 	plan.StaticPods = append(plan.StaticPods, in.kubeVIP(plan.VIP, credential.Path))
 }

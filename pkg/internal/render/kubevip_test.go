@@ -2,6 +2,7 @@ package render_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -59,7 +60,8 @@ func TestKubeVIPPod(t *testing.T) {
 			t.Errorf("%s: %s", name, diff)
 		}
 		credential := plan.Kubeconfigs[len(plan.Kubeconfigs)-1]
-		if credential.Path != env["k8s_config_file"] || credential.Server != "https://127.0.0.1:6443" || len(credential.Identity.Groups) > 0 {
+		if credential.Path != env["k8s_config_file"] || credential.Server != "https://127.0.0.1:6443" || len(credential.Identity.Groups) != 1 ||
+			!strings.HasPrefix(credential.Identity.Groups[0], cluster.IdentityPrefix) {
 			t.Errorf("%s: the credential is %+v", name, credential)
 		}
 	}

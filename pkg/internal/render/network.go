@@ -26,7 +26,12 @@ func (in Input) network() Network {
 	if in.Node.PodCIDR.Has(cluster.IPv6) {
 		sysctls[IPv6Forwarding] = "1"
 	}
+	var routed cluster.Ranges
+	for _, network := range in.Config.RoutedNetworks {
+		routed = append(routed, cluster.MustRanges(network)...)
+	}
 	return Network{
+		Tunnel: in.Node.FlannelBackend == cluster.VXLAN, Routed: routed, HideMetadata: in.Config.Certificates.CAKeyFile == layout.ClusterAPIKey,
 		Sysctls: sysctls, PodCIDR: in.Node.PodCIDR, ServiceCIDR: in.Node.ServiceCIDR, Addresses: in.Node.Addresses, Link: in.link().Link,
 		Flannel: in.Node.HasFlannel(), Policy: in.Node.HasFlannel() && in.Runs(cluster.NetworkPolicy), Proxy: in.Runs(cluster.KubeProxy),
 	}
@@ -49,20 +54,23 @@ func (in Input) podMTU() int {
 
 func (in Input) podNetwork() Process {
 	kubeconfig := in.Layout.Kubeconfig(PodNetwork)
-	return Process{
-		Name: PodNetwork, Path: in.program(PodNetwork), Env: in.env(), Inputs: []string{kubeconfig},
-		Args: flags{
-			"kubeconfig":     kubeconfig,
-			"node":           in.Node.Name,
-			"addresses":      cluster.Join(in.Node.Addresses),
-			"link":           in.link().Link,
-			"pod-cidr":       in.Node.PodCIDR.String(),
-			"mtu":            strconv.Itoa(in.podMTU()),
-			"backend":        in.Node.FlannelBackend,
-			"network-policy": strconv.FormatBool(in.network().Policy),
-			"health":         Local(layout.PodNetworkHealthPort),
-		}.with(nil),
+	args := flags{
+		"kubeconfig":     kubeconfig,
+		"node":           in.Node.Name,
+		"addresses":      cluster.Join(in.Node.Addresses),
+		"link":           in.link().Link,
+		"pod-cidr":       in.Node.PodCIDR.String(),
+		"service-cidr":   in.Node.ServiceCIDR.String(),
+		"cni-cache":      in.Layout.CNICacheDir,
+		"mtu":            strconv.Itoa(in.podMTU()),
+		"backend":        in.Node.FlannelBackend,
+		"network-policy": strconv.FormatBool(in.network().Policy),
+		"health":         Local(layout.PodNetworkHealthPort),
 	}
+	if routed := in.network().Routed; len(routed) > 0 {
+		args["routed-networks"] = routed.String()
+	}
+	return Process{Name: PodNetwork, Path: in.program(PodNetwork), Env: in.env(), Inputs: []string{kubeconfig}, Args: args.with(nil)}
 }
 
 // CNIConfig is the pod network of a node that has its PodSubnet.

@@ -207,6 +207,12 @@ type Network struct {
 	Link        string
 	// Flannel is set when the node runs the pod network, Policy when that enforces NetworkPolicy, and Proxy with kube-proxy.
 	Flannel, Policy, Proxy bool
+	// HideMetadata is set on the first server of Cluster API, whose user data has the CA's key.
+	HideMetadata bool
+	// Tunnel is set when flannel uses VXLAN.
+	Tunnel bool
+	// Routed are the networks that may route to pods and Services.
+	Routed cluster.Ranges
 }
 
 // Image is an image that the node assembles.
@@ -287,7 +293,7 @@ func (in Input) Plan() (*Plan, error) {
 		in.confine(plan.StaticPods)
 		// Earlier builds had the encryption config there, and its key must not outlive a rotation.
 		plan.Absent = append(plan.Absent, MarkedFile{Path: filepath.Join(in.Layout.K8sConfigDir, "encryption.yaml")})
-		renderers = append(renderers, in.encryptionConfig, in.authorizerKubeconfig)
+		renderers = append(renderers, in.encryptionConfig, in.authorizerKubeconfig(DenyRoute), in.authorizerKubeconfig(MemberRoute), in.superAdminPolicy)
 		plan.Stacks = in.RenderStacks(in.Config.Stacks)
 		for _, stack := range plan.Stacks {
 			// The failure of any other shows as a warning. The values that it needs may be in another server's config.

@@ -3,21 +3,12 @@ package render
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"net/netip"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	apiserverv1 "k8s.io/apiserver/pkg/apis/apiserver/v1"
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-	"sigs.k8s.io/yaml"
-
 	"keelson.dev/keelson/pkg/internal/balancer"
-	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/layout"
 )
 
@@ -59,75 +50,6 @@ func (in Input) backends() (File, error) {
 	return File{Path: in.backendsPath(), Mode: 0o600, Content: append(content, '\n')}, err
 }
 
-// DenyRoute is where a server's node API refuses whatever the API server asks it about.
-const DenyRoute = "/v1/deny"
-
-// OwnsAuthorization is false if the user's arguments configure authorization, which the API server
-// takes from one source only. Removed nodes are then not locked out.
-func (in Input) OwnsAuthorization() bool {
-	return !in.hasAPIServerArg("--authorization-")
-}
-
 func (in Input) hasAPIServerArg(prefix string) bool {
 	return slices.ContainsFunc(in.Config.APIServer.ExtraArgs, func(arg string) bool { return strings.HasPrefix(arg, prefix) })
-}
-
-func (in Input) authorizationDir() string {
-	return filepath.Join(in.Layout.K8sConfigDir, "authorization")
-}
-
-func (in Input) authorizationPath() string {
-	return filepath.Join(in.authorizationDir(), "config.yaml")
-}
-
-func (in Input) authorizerKubeconfigPath() string {
-	return filepath.Join(in.authorizationDir(), "deny.conf")
-}
-
-// authorization puts the tombstones ahead of Node and RBAC. The API server decides by itself whom they
-// match, and denies those even if the webhook is away, which only supplies the reason. So no request of a
-// live node depends on the supervisor.
-func (in Input) authorization() (File, error) {
-	const (
-		perExpression = 1000 // CEL takes 100,000 characters
-		second        = 1e9
-	)
-	config := apiserverv1.AuthorizationConfiguration{
-		TypeMeta: metav1.TypeMeta{APIVersion: apiserverv1.SchemeGroupVersion.String(), Kind: "AuthorizationConfiguration"},
-	}
-	for ids := range slices.Chunk(in.View.Tombstones, perExpression) {
-		var groups []string
-		for _, id := range ids {
-			groups = append(groups, strconv.Quote(cluster.IdentityGroup(id)))
-		}
-		config.Authorizers = append(config.Authorizers, apiserverv1.AuthorizerConfiguration{
-			Type: string(apiserverv1.TypeWebhook), Name: fmt.Sprintf("removed-nodes-%d", len(config.Authorizers)+1),
-			Webhook: &apiserverv1.WebhookConfiguration{
-				Timeout: metav1.Duration{Duration: 3 * second}, FailurePolicy: apiserverv1.FailurePolicyDeny,
-				AuthorizedTTL: metav1.Duration{Duration: second}, UnauthorizedTTL: metav1.Duration{Duration: 300 * second},
-				SubjectAccessReviewVersion: "v1", MatchConditionSubjectAccessReviewVersion: "v1",
-				ConnectionInfo: apiserverv1.WebhookConnectionInfo{
-					Type: apiserverv1.AuthorizationWebhookConnectionInfoTypeKubeConfigFile, KubeConfigFile: new(in.authorizerKubeconfigPath()),
-				},
-				MatchConditions: []apiserverv1.WebhookMatchCondition{{
-					Expression: "has(request.groups) && request.groups.exists(g, g in [" + strings.Join(groups, ", ") + "])",
-				}},
-			},
-		})
-	}
-	config.Authorizers = append(config.Authorizers,
-		apiserverv1.AuthorizerConfiguration{Type: "Node", Name: "node"}, apiserverv1.AuthorizerConfiguration{Type: "RBAC", Name: "rbac"})
-	content, err := yaml.Marshal(config)
-	return File{Path: in.authorizationPath(), Mode: 0o600, Content: content}, err
-}
-
-func (in Input) authorizerKubeconfig() (File, error) {
-	const name = "node-api"
-	content, err := clientcmd.Write(clientcmdapi.Config{
-		Clusters: map[string]*clientcmdapi.Cluster{name: {
-			Server: URL(in.localAPI(), layout.NodeAPIPort) + DenyRoute, TLSServerName: cluster.NodeAPIName, CertificateAuthority: in.Layout.PKI("ca.crt"),
-		}},
-		Contexts: map[string]*clientcmdapi.Context{name: {Cluster: name}}, CurrentContext: name,
-	})
-	return File{Path: in.authorizerKubeconfigPath(), Mode: 0o600, Content: content}, err
 }

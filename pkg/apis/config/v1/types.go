@@ -93,6 +93,9 @@ type Spec struct {
 	// NodePortRange is the ports that Services may take, as `FIRST-LAST`. A Service that takes one of the node's own
 	// cuts that part of it off. Default: `30000-32767`.
 	NodePortRange string `json:"nodePortRange,omitempty"`
+	// RoutedNetworks lists the networks outside the cluster that may reach pods and Services by routing through a node. See
+	// docs/network.md#who-may-reach-pods.
+	RoutedNetworks []string `json:"routedNetworks,omitempty"`
 	// Flannel adjusts the network that joins the nodes' pods.
 	Flannel Flannel `json:"flannel,omitzero"`
 	// VIP asks for floating addresses. See docs/vip.md.
