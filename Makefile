@@ -33,7 +33,7 @@ PAYLOAD_STAMPS = $(CONTAINERD_STAMP) \
 	-X sigs.k8s.io/cri-tools/pkg/version.Version=$(call version,sigs.k8s.io/cri-tools)
 
 .NOTPARALLEL:
-.PHONY: build modules payload release fleet capi controller-gen demo downstream faulty run test test-unit test-api test-e2e test-extended test-power-cuts test-servers test-day-two test-accidents test-released soak specs conformance test-conformance test-network-policy test-vip test-cilium test-ingress test-dashboard screenshot test-fleet test-fleet-vm capi-rig test-capi test-capi-extended test-vm test-release bench bench-scale bench-churn bench-dashboard baseline generate lint clean
+.PHONY: build modules payload release fleet capi controller-gen demo downstream faulty run test test-unit test-api test-e2e test-extended test-power-cuts test-servers test-day-two test-accidents test-doors test-released soak specs conformance test-conformance test-network-policy test-vip test-cilium test-ingress test-dashboard screenshot test-fleet test-fleet-vm capi-rig test-capi test-capi-extended test-vm test-release bench bench-scale bench-churn bench-dashboard baseline generate lint clean
 
 ## build: bin/keelson, with its payload; for another ARCH, bin/keelson-ARCH
 build: payload
@@ -139,6 +139,10 @@ test-day-two: faulty demo
 	@scripts/packages.sh disks
 	scripts/earlier-build.sh $(PAYLOAD) $(OUT)/earlier
 	$(call suite,e2e,DAY_TWO=1 PATH="$$PATH",-test.timeout 120m -test.parallel 1 -test.run '$(or $(RUN),^TestDayTwo)')
+
+## test-doors: what a neighbour on the LAN, a pod, a revoked token and a removed server must not get
+test-doors: build demo
+	$(call suite,e2e,DOORS=1,-test.timeout 60m -test.parallel 2 -test.run '$(or $(RUN),^TestDoors)')
 
 ## test-accidents: what a tired operator does to a cluster, and the procedures of the manual
 test-accidents: build demo

@@ -9,6 +9,8 @@
 //	demo cat FILE         print a file
 //	demo stamp FILE       add the time to a file, for good, and print that line
 //	demo resolve NAME     print a name's addresses
+//	demo send ADDRESS     send the input as one UDP datagram
+//	demo frame LINK       send the input as one Ethernet frame, which takes NET_RAW
 package main
 
 import (
@@ -43,7 +45,7 @@ func run(ctx context.Context, args []string) error {
 	if len(args) == 0 {
 		return serve(ctx)
 	} else if len(args) != 2 {
-		return errors.New("usage: demo [get URL | await URL | greet URL | knock ADDRESS | api PATH | cat FILE | stamp FILE | resolve NAME]")
+		return errors.New("usage: demo [get URL | await URL | greet URL | knock ADDRESS | api PATH | cat FILE | stamp FILE | resolve NAME | send ADDRESS | frame LINK]")
 	}
 	switch verb, subject := args[0], args[1]; verb {
 	case "get":
@@ -70,6 +72,10 @@ func run(ctx context.Context, args []string) error {
 		addresses, err := net.DefaultResolver.LookupHost(ctx, subject)
 		fmt.Println(strings.Join(addresses, " "))
 		return err
+	case "send":
+		return send(ctx, subject)
+	case "frame":
+		return frame(subject)
 	default:
 		return fmt.Errorf("unknown command %q", verb)
 	}
