@@ -73,12 +73,13 @@ func (d *downloads) laneOf(r *http.Request) (*lane, error) {
 	ctx, cancel := context.WithTimeout(r.Context(), answerTimeout)
 	defer cancel()
 	contents, err := c.Registry.Read(ctx)
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
-	} else if !hasToken {
+	case !hasToken:
 		_, err := contents.Identify(who.keyID)
 		return d.ofNodes, err
-	} else if given.Chosen() && !d.chosenChecks.Allow() {
+	case given.Chosen() && !d.chosenChecks.Allow():
 		return nil, errors.New("the server is busy checking chosen tokens")
 	}
 	credential, err := given.Credential(token.Pin(c.Secrets.CA()))

@@ -120,8 +120,9 @@ func (e *enforcer) awaitWork(ctx context.Context, tick <-chan time.Time) {
 		case event := <-e.runtime.watcher.Events:
 			e.linksChanged = concernsPods(event)
 			continue
-		case <-e.runtime.watcher.Errors:
-			e.linksChanged = true // events were lost
+		case err := <-e.runtime.watcher.Errors:
+			e.Logf("reading all of the runtime's records again: %v", err)
+			e.linksChanged = true
 		case nodes := <-e.Nodes:
 			// Not before: an informer that is refused waits for seconds, and its rights come with those to list Nodes.
 			if e.nodes = &nodes; e.Policy {
