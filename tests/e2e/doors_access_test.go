@@ -77,9 +77,11 @@ func TestDoorsOfTheNodeAPI(t *testing.T) {
 		second.Sh(line)
 		h.Equal("the token's file after a second run", second.exists("/etc/keelson/token"), false)
 	})
-	h.step("super-admin.conf needs no RBAC", func(h host) {
-		h.Equal("bindings", strings.Count(h.Kubectl("get", "clusterrolebindings,rolebindings", "-A", "-o", "yaml"), "super-admin"), 0)
-		h.Run(asks(h, "/etc/kubernetes/super-admin.conf", "create", "clusterrolebinding", "rescue", "--clusterrole", "cluster-admin", "--user", "rescuer")...)
+	h.step("super-admin.conf mends what locks admin.conf out", func(h host) {
+		h.Kubectl("delete", "--wait=false", "clusterrolebinding/keelson:super-admins", "clusterrole/keelson:super-admins", "clusterrole/cluster-admin")
+		h.Prints("no", "sh", "-c", "keelson kubectl auth can-i get nodes; true")
+		h.Prints("created", asks(h, "/etc/kubernetes/super-admin.conf", "create", "clusterrole", "cluster-admin", "--verb", "*", "--resource", "*.*")...)
+		h.Prints("yes", "keelson", "kubectl", "auth", "can-i", "get", "nodes")
 	})
 	h.step("a removed server opens nothing, and its reset leaves only its volumes", func(h host) {
 		second := second.in(h.T)

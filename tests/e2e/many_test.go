@@ -59,17 +59,21 @@ func TestManyNodes(t *testing.T) {
 	h.step("a removed agent is locked out, and its successor is not", func(h host) { checkRemoval(h.within(hosts[:3]), hosts[4].in(h.T)) })
 	h.step("a cluster-wide setting is changed on one server", func(h host) {
 		server, agent := hosts[1].in(h.T), hosts[3].in(h.T)
-		agent.Contains(agent.Run("nft", "list", "tables"), "keelson-policy")
+		policyRules := []string{"nft", "list", "table", "inet", "keelson-policy"}
+		h.apply(`{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: unused}, spec: {podSelector: {matchLabels: {app: none}}}}`)
+		agent.Prints("to-node", policyRules...)
 		server.configure("  disable: [network-policy]\n")
 		server.reload()
 		for _, node := range []host{server, h, agent} {
 			node.Eventually("enforcement to end on "+node.Name, func() error {
-				return expect(!strings.Contains(node.Run("nft", "list", "tables"), "keelson-policy"), "its table is there")
+				rules := node.Run(policyRules...)
+				return expect(strings.Contains(rules, "arriving") && !strings.Contains(rules, "to-node"), "it has more or less than the perimeter:\n%s", rules)
 			})
 		}
 		server.configure("  maxGracePeriod: 1m\n")
 		server.reload()
-		agent.Prints("keelson-policy", "nft", "list", "tables")
+		agent.Prints("to-node", policyRules...)
+		h.Kubectl("delete", "networkpolicy", "unused")
 		awaitHealthy(h.within(hosts)...)
 	})
 	h.step("the leader loses power, and no write is lost", func(h host) {

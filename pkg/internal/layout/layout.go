@@ -21,7 +21,7 @@ type NodeLayout struct {
 	KubeletConfig string
 	// AdminConf is the administrator's kubeconfig. Its rights come from RBAC.
 	AdminConf string
-	// SuperAdminConf is the kubeconfig that bypasses RBAC.
+	// SuperAdminConf is the kubeconfig for emergencies, whose rights the supervisor always puts back.
 	SuperAdminConf string
 	// BinDir holds stable names for the payload's programs.
 	BinDir string

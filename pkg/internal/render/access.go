@@ -8,9 +8,13 @@ import (
 // AccessStack is the engine's own stack, which cannot be disabled.
 const AccessStack = "access"
 
+// superAdminGroup takes the place of system:masters, which the API server admits before it asks about tombstones. It has a role of
+// its own, since nothing puts cluster-admin back while the API server runs.
+const superAdminGroup = "keelson:super-admins"
+
 // access gives rights to the certificates that upstream's own roles do not know.
 func access(StackContext) (map[string][]byte, error) {
-	watch, viewers := []string{"list", "watch"}, rbacv1.Subject{Kind: rbacv1.GroupKind, Name: ViewerGroup}
+	all, watch, viewers := []string{"*"}, []string{"list", "watch"}, rbacv1.Subject{Kind: rbacv1.GroupKind, Name: ViewerGroup}
 	return MarshalAll(map[string]any{
 		"pod-network-role.yaml": rbacv1.ClusterRole{
 			TypeMeta:   metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole"},
@@ -20,6 +24,12 @@ func access(StackContext) (map[string][]byte, error) {
 				{APIGroups: []string{"networking.k8s.io"}, Resources: []string{"networkpolicies"}, Verbs: watch},
 			},
 		},
+		"super-admins-role.yaml": rbacv1.ClusterRole{
+			TypeMeta:   metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole"},
+			ObjectMeta: metav1.ObjectMeta{Name: superAdminGroup},
+			Rules:      []rbacv1.PolicyRule{{APIGroups: all, Resources: all, Verbs: all}, {NonResourceURLs: all, Verbs: all}},
+		},
+		"super-admins.yaml":   ClusterRoleBinding(superAdminGroup, superAdminGroup, rbacv1.Subject{Kind: rbacv1.GroupKind, Name: superAdminGroup}),
 		"pod-network.yaml":    ClusterRoleBinding(podNetworkUser, podNetworkUser, rbacv1.Subject{Kind: rbacv1.UserKind, Name: podNetworkUser}),
 		"admins.yaml":         ClusterRoleBinding("keelson:cluster-admins", "cluster-admin", rbacv1.Subject{Kind: rbacv1.GroupKind, Name: AdminGroup}),
 		"viewers-role.yaml":   viewerRole(),

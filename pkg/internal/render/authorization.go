@@ -1,7 +1,6 @@
 package render
 
 import (
-	"encoding/json"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -12,7 +11,6 @@ import (
 	apiserverv1 "k8s.io/apiserver/pkg/apis/apiserver/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-	abacv1beta1 "k8s.io/kubernetes/pkg/apis/abac/v1beta1"
 	"sigs.k8s.io/yaml"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
@@ -26,9 +24,6 @@ const (
 	MemberRoute = "/v1/member"
 )
 
-// SuperAdminGroup may do everything, whatever RBAC holds. Unlike system:masters it is checked after the tombstones.
-const SuperAdminGroup = "keelson:super-admins"
-
 // OwnsAuthorization is false if the user's arguments configure authorization, which the API server
 // takes from one source only. Removed nodes are then not locked out.
 func (in Input) OwnsAuthorization() bool {
@@ -41,10 +36,6 @@ func (in Input) authorizationDir() string {
 
 func (in Input) authorizationPath() string {
 	return filepath.Join(in.authorizationDir(), "config.yaml")
-}
-
-func (in Input) superAdminPolicyPath() string {
-	return filepath.Join(in.authorizationDir(), "super-admins.jsonl")
 }
 
 func (in Input) authorizerKubeconfigPath(route string) string {
@@ -81,7 +72,7 @@ func (in Input) authorization() (File, error) {
 		}
 		config.Authorizers = append(config.Authorizers, in.webhook("unknown-nodes", MemberRoute, stranger...))
 	}
-	config.Authorizers = append(config.Authorizers, apiserverv1.AuthorizerConfiguration{Type: "ABAC", Name: "abac"},
+	config.Authorizers = append(config.Authorizers,
 		apiserverv1.AuthorizerConfiguration{Type: "Node", Name: "node"}, apiserverv1.AuthorizerConfiguration{Type: "RBAC", Name: "rbac"})
 	content, err := yaml.Marshal(config)
 	return File{Path: in.authorizationPath(), Mode: 0o600, Content: content}, err
@@ -102,14 +93,6 @@ func (in Input) webhook(name, route string, conditions ...string) apiserverv1.Au
 		webhook.MatchConditions = append(webhook.MatchConditions, apiserverv1.WebhookMatchCondition{Expression: condition})
 	}
 	return apiserverv1.AuthorizerConfiguration{Type: string(apiserverv1.TypeWebhook), Name: name, Webhook: webhook}
-}
-
-func (in Input) superAdminPolicy() (File, error) {
-	content, err := json.Marshal(abacv1beta1.Policy{
-		TypeMeta: metav1.TypeMeta{APIVersion: abacv1beta1.SchemeGroupVersion.String(), Kind: "Policy"},
-		Spec:     abacv1beta1.PolicySpec{Group: SuperAdminGroup, APIGroup: "*", Resource: "*", Namespace: "*", NonResourcePath: "*"},
-	})
-	return File{Path: in.superAdminPolicyPath(), Mode: 0o600, Content: append(content, '\n')}, err
 }
 
 func (in Input) authorizerKubeconfig(route string) func() (File, error) {

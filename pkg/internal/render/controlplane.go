@@ -65,7 +65,6 @@ func (in Input) apiServer() StaticPod {
 	}
 	if in.OwnsAuthorization() {
 		c.flags["authorization-config"], c.watched = in.authorizationPath(), append(c.watched, in.authorizationDir())
-		c.flags["authorization-policy-file"] = in.superAdminPolicyPath()
 	} else if !in.hasAPIServerArg("--authorization-config") {
 		c.flags["authorization-mode"] = "Node,RBAC"
 	}

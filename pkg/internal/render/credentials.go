@@ -143,16 +143,17 @@ func (in Input) kubeconfigs() []Kubeconfig {
 		return configs
 	}
 	api := URL(in.localAPI(), layout.APIPort)
-	admin, superAdmins := in.ownClient("kubernetes-admin", AdminGroup), SuperAdminGroup
+	// With AdminGroup, it also works while a server of an earlier release applies the stacks.
+	admin, superAdmins := in.ownClient("kubernetes-admin", AdminGroup), []string{superAdminGroup, AdminGroup}
 	if !in.OwnsAuthorization() {
-		superAdmins = "system:masters"
+		superAdmins = []string{"system:masters"}
 	}
 	direct := func(path string, id pki.Identity) Kubeconfig {
 		return Kubeconfig{Path: path, Mode: 0o600, Server: api, Identity: id}
 	}
 	configs = append(configs,
 		direct(l.AdminConf, admin),
-		direct(l.SuperAdminConf, in.ownClient("kubernetes-super-admin", superAdmins)),
+		direct(l.SuperAdminConf, in.ownClient("kubernetes-super-admin", superAdmins...)),
 		direct(l.Kubeconfig("controller-manager"), in.ownClient("system:kube-controller-manager")),
 		direct(l.Kubeconfig("scheduler"), in.ownClient("system:kube-scheduler")))
 	if extra := in.Config.Kubeconfig; extra.Path != "" {

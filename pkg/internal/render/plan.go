@@ -293,7 +293,7 @@ func (in Input) Plan() (*Plan, error) {
 		in.confine(plan.StaticPods)
 		// Earlier builds had the encryption config there, and its key must not outlive a rotation.
 		plan.Absent = append(plan.Absent, MarkedFile{Path: filepath.Join(in.Layout.K8sConfigDir, "encryption.yaml")})
-		renderers = append(renderers, in.encryptionConfig, in.authorizerKubeconfig(DenyRoute), in.authorizerKubeconfig(MemberRoute), in.superAdminPolicy)
+		renderers = append(renderers, in.encryptionConfig, in.authorizerKubeconfig(DenyRoute), in.authorizerKubeconfig(MemberRoute))
 		plan.Stacks = in.RenderStacks(in.Config.Stacks)
 		for _, stack := range plan.Stacks {
 			// The failure of any other shows as a warning. The values that it needs may be in another server's config.

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apiserver/pkg/apis/apiserver/load"
 	"k8s.io/apiserver/pkg/apis/apiserver/validation"
 	"k8s.io/apiserver/pkg/authorization/cel"
-	"k8s.io/kubernetes/pkg/kubeapiserver/authorizer/modes"
 
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/render/rendertest"
@@ -36,7 +35,7 @@ func TestTombstonesLockOutTheirNodesAndNoOthers(t *testing.T) {
 	}
 	config, err := load.LoadFromFile(filepath.Join(dir, "config.yaml"))
 	must(t, err)
-	must(t, validation.ValidateAuthorizationConfiguration(compiler, nil, config, sets.New(modes.AuthorizationModeChoices...), sets.New("Webhook")).ToAggregate())
+	must(t, validation.ValidateAuthorizationConfiguration(compiler, nil, config, sets.New("Webhook", "Node", "RBAC"), sets.New("Webhook")).ToAggregate())
 
 	var order []string
 	var matchers []*cel.CELMatcher
@@ -48,7 +47,7 @@ func TestTombstonesLockOutTheirNodesAndNoOthers(t *testing.T) {
 			matchers = append(matchers, matcher)
 		}
 	}
-	if !slices.Equal(order, []string{"Webhook", "Webhook", "ABAC", "Node", "RBAC"}) {
+	if !slices.Equal(order, []string{"Webhook", "Webhook", "Node", "RBAC"}) {
 		t.Errorf("the authorizers are %s", order)
 	}
 	matches := func(groups []string) bool {
