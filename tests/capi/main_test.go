@@ -105,7 +105,7 @@ func manage(t *testing.T, box *rig.SandboxHost) manager {
 	m := manager{Node: rig.Node{T: t, Build: build, Machine: box, Address: box.Address, Patience: 8 * time.Minute, Pace: time.Second}, box: box}
 	m.StartServer("--disable", "metrics-server")
 	m.AwaitHealthy()
-	m.version = m.versionOf("keelson")
+	m.version = m.versionOf("/usr/local/bin/keelson")
 	m.api = m.connect([]byte(m.Run("cat", "/etc/kubernetes/admin.conf")))
 	t.Cleanup(m.dump)
 	m.install()
