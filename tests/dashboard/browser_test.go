@@ -107,6 +107,7 @@ func (b tab) prefer(theme string) {
 func (b tab) open(path string) {
 	b.T.Helper()
 	b.do(chromedp.Navigate(b.origin + path))
+	b.text("main")
 }
 
 // eval gives the value of an expression as text.
@@ -117,15 +118,20 @@ func (b tab) eval(format string, args ...any) string {
 	return value
 }
 
+// unlessLoading begins a script that needs the page, with its scripts running.
+const unlessLoading = `if (document.readyState != "complete" || document.documentElement.ariaBusy) throw "the page is loading";`
+
 func (b tab) tryText(selector string) (string, error) {
-	return run(b, chromedp.Evaluate[string](fmt.Sprintf(`[...document.querySelectorAll(%q)].filter(e => e.checkVisibility()).map(e => e.innerText).join("\n").replaceAll("\u00a0", " ")`, selector)))
+	return run(b, chromedp.Evaluate[string](fmt.Sprintf(unlessLoading+`[...document.querySelectorAll(%q)].filter(e => e.checkVisibility()).map(e => e.innerText).join("\n").replaceAll("\u00a0", " ")`, selector)))
 }
 
 // text is what can be seen in the elements of a selector.
-func (b tab) text(selector string) string {
+func (b tab) text(selector string) (text string) {
 	b.T.Helper()
-	text, err := b.tryText(selector)
-	b.Must(err)
+	b.Eventually("the page to load", func() (err error) {
+		text, err = b.tryText(selector)
+		return err
+	})
 	return text
 }
 
@@ -150,7 +156,7 @@ func (b tab) click(selector, text string) {
 	var at []float64
 	b.Eventually(fmt.Sprintf("%q in %s", text, selector), func() (err error) {
 		at, err = run(b, chromedp.Evaluate[[]float64](fmt.Sprintf(`(() => {
-			if (document.readyState != "complete") throw "the page is loading";
+			`+unlessLoading+`
 			const e = [...document.querySelectorAll(%q)].find(e => e.innerText.includes(%q) && !e.disabled);
 			e.scrollIntoView({block: "nearest"});
 			const box = e.getBoundingClientRect();

@@ -11,8 +11,7 @@ async function load() {
   // A script may measure what these sheets lay out.
   await Promise.all([...document.body.querySelectorAll("link")].map((sheet) => new Promise((resolve) => (sheet.onload = sheet.onerror = resolve))));
   if (location.hash) document.getElementById(location.hash.slice(1))?.scrollIntoView();
-  // Some of them never end.
-  for (const script of page.head.querySelectorAll("script[type=module]")) void import(script.getAttribute("src") ?? "");
+  await Promise.all([...page.head.querySelectorAll("script[type=module]")].map((script) => import(script.getAttribute("src") ?? "")));
   return response.headers.has("Refresh");
 }
 
@@ -20,6 +19,7 @@ const again = await load().catch((error) => {
   Object.assign(find("#stale", HTMLElement), { hidden: false, textContent: reasonOf(error) });
   return true;
 });
+document.documentElement.ariaBusy = null;
 if (again) {
   await pause(againAfter);
   location.reload();

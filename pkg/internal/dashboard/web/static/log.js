@@ -27,9 +27,14 @@ async function follow() {
   }
 }
 
-for (;;) {
-  const failure = await follow().then(() => "", reasonOf);
-  say(state, failure || "That run has ended. A later one will show here.");
-  state.classList.toggle("bad", failure !== "");
-  await pause(againAfter);
+/** @returns {Promise<never>} */
+async function keepFollowing() {
+  for (;;) {
+    const failure = await follow().then(() => "", reasonOf);
+    say(state, failure || "That run has ended. A later one will show here.");
+    state.classList.toggle("bad", failure !== "");
+    await pause(againAfter);
+  }
 }
+
+void keepFollowing();

@@ -37,4 +37,4 @@ addEventListener("keydown", (event) => {
 });
 
 const live = document.getElementById("live");
-if (live) await (await import("./live.js")).keepFresh(live);
+if (live) void (await import("./live.js")).keepFresh(live);
