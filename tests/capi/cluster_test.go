@@ -199,7 +199,7 @@ func (c cluster) write() {
 func (c cluster) deleteAll(kept ...string) {
 	c.T.Helper()
 	c.kubectl("delete", "cluster", c.name, "--timeout", c.Patience.String())
-	want := slices.Sorted(slices.Values(append(kept, "configmap/kube-root-ca.crt", "secret/"+c.name+"-recovery-key")))
+	want := slices.Sorted(slices.Values(append(kept, "configmap/kube-root-ca.crt")))
 	c.Eventually("nothing to be left", func() error {
 		if left := slices.Sorted(slices.Values(strings.Fields(c.kubectl("get", "cluster-api,infrastructure,secrets,configmaps", "-o", "name")))); !slices.Equal(left, want) {
 			return fmt.Errorf("there are %v", left)

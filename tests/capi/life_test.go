@@ -46,7 +46,7 @@ func life(m manager) {
 			c.Equal("the key is the servers'", kept == c.server().Run("cat", "/var/lib/keelson/recovery-key"), true)
 			c.Lacks(c.server().Run("ls", "/etc/keelson/cluster-api"), "token")
 		}},
-		{"the Cluster is deleted", func(c cluster) { c.deleteAll("secret/" + ownSecret) }},
+		{"the Cluster is deleted", func(c cluster) { c.deleteAll("secret/"+ownSecret, "secret/"+c.name+"-recovery-key") }},
 	} {
 		if !c.step(step.name, step.run) {
 			return
@@ -265,6 +265,6 @@ func class(m manager) {
 	c.settles(1, 1, 0)
 	c.server().Prints("blue", "keelson", "kubectl", "get", "nodes", "-o", "jsonpath={.items[0].metadata.labels.colour}")
 	c.kubectl("wait", "--for", "condition=TopologyReconciled", "cluster/classy")
-	c.deleteAll("clusterclass.cluster.x-k8s.io/small", "keelsoncontrolplanetemplate.controlplane.cluster.x-k8s.io/small",
+	c.deleteAll("secret/"+c.name+"-recovery-key", "clusterclass.cluster.x-k8s.io/small", "keelsoncontrolplanetemplate.controlplane.cluster.x-k8s.io/small",
 		"sandboxclustertemplate."+infraGroup+"/small", "sandboxmachinetemplate."+infraGroup+"/small")
 }
