@@ -25,6 +25,12 @@ const nftProbe = `table ip probe {
 }
 `
 
+// bridgeProbe is for the rules that tie each pod to its addresses.
+const bridgeProbe = `table bridge probe {
+	chain pre { type filter hook prerouting priority filter; iifname "a" arp saddr ip 192.0.2.1 accept; }
+}
+`
+
 func checkPrograms(ctx context.Context, s Subject) (problems health.Problems) {
 	packages := map[string]string{"nft": "nftables", "mount": "util-linux (Debian: mount)", "umount": "util-linux (Debian: mount)"}
 	for _, program := range host.Programs() {
@@ -77,10 +83,14 @@ func checkKernel(ctx context.Context, s Subject) (problems health.Problems) {
 			missing("vxlan", netlink.LinkAdd(&netlink.Vxlan{LinkAttrs: netlink.LinkAttrs{Name: "vxlan"}, VxlanId: 1}))
 		}
 		if nft := host.Find(s.Facts.Path, "nft"); nft != "" {
+			rules, features := nftProbe, "nat, fib, numgen and reject"
+			if s.Record.HasFlannel() {
+				rules, features = rules+bridgeProbe, features+", and for bridges (CONFIG_NF_TABLES_BRIDGE)"
+			}
 			probe := exec.CommandContext(ctx, nft, "-f", "-")
-			probe.Stdin = strings.NewReader(nftProbe)
+			probe.Stdin = strings.NewReader(rules)
 			if out, err := probe.CombinedOutput(); err != nil {
-				missing("nf_tables", fmt.Errorf("nft cannot load rules with nat, fib, numgen and reject: %w: %s", err, strings.TrimSpace(string(out))))
+				missing("nf_tables", fmt.Errorf("nft cannot load rules with %s: %w: %s", features, err, strings.TrimSpace(string(out))))
 			}
 		}
 	})
