@@ -82,6 +82,8 @@ func TestTextAndSecrets(t *testing.T) {
 		h.Sh(`rm -rf /etc/apt/sources.list.d/* /etc/apt/apt.conf.d/*; echo 'deb [trusted=yes] http://packages.test/ ./' >/etc/apt/sources.list
 			mkdir -p /var/lib/dpkg/info /var/lib/dpkg/updates /var/lib/apt/lists /var/log/apt; touch /var/lib/dpkg/status`)
 	}
+	served, err := os.ReadFile(build.Keelson)
+	s.Must(err)
 	quoted := func(text string) string { out, _ := json.Marshal(text); return string(out) }
 	s.write(desk+"variables", fmt.Sprintf("export SUDO_PASSWORD='%s' PROXY_PASSWORD='%s' HOOK_TOKEN='%s' UPLOAD_SECRET='%s' PLAIN='%s'\n",
 		strings.ReplaceAll(secrets[0], "'", `'\''`), secrets[1], strings.ReplaceAll(secrets[3], "'", `'\''`), secrets[4], strings.ReplaceAll(awkward, "'", `'\''`)))
@@ -101,7 +103,7 @@ hooks:
   apply: {after: ['printf %%s "$PLAIN$HOOK_TOKEN" >/srv/hooked; sleep 0.54321; if test -e /run/fail; then echo "it is $HOOK_TOKEN"; exit 1; fi']}
   backup: {before: ['echo before >>/srv/moments'], after: ['echo after >>/srv/moments']}
   reset: {before: ['keelson status >/dev/null && echo $FLEET_ROLE >>/srv/moments'], after: ['test -e /usr/local/bin/keelson || echo gone >>/srv/moments']}
-`, quoted(name), quoted("known "+name), secrets[2], runtime.GOARCH, sha256.Sum256(s.Read("bin/keelson")), s.Address, quoted("from "+name), quoted("/srv/to "+awkward)), "1 server", "2 agent")
+`, quoted(name), quoted("known "+name), secrets[2], runtime.GOARCH, sha256.Sum256(served), s.Address, quoted("from "+name), quoted("/srv/to "+awkward)), "1 server", "2 agent")
 
 	processes, output := watchProcesses(t), ""
 	run := func(code int, command string, args ...string) string {
