@@ -1,7 +1,9 @@
 package netpol
 
 import (
+	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/userdata"
+	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 	"sigs.k8s.io/knftables"
 
@@ -50,12 +53,40 @@ type writer struct {
 	// written is in the kernel as program, unless that is nil.
 	written content
 	program *program
+	// checked is the generation in which the table was last found intact.
+	checked uint32
+}
+
+// generation counts the transactions on all of the host's tables.
+func generation() (uint32, error) {
+	request := nl.NewNetlinkRequest(unix.NFNL_SUBSYS_NFTABLES<<8|unix.NFT_MSG_GETGEN, 0)
+	request.AddData(&nl.Nfgenmsg{Version: nl.NFNETLINK_V0})
+	answers, err := request.Execute(unix.NETLINK_NETFILTER, 0)
+	for _, answer := range answers {
+		if attributes, err := nl.ParseRouteAttrAsMap(answer[nl.SizeofNfgenmsg:]); err == nil && len(attributes[unix.NFTA_GEN_ID].Value) == 4 {
+			return binary.BigEndian.Uint32(attributes[unix.NFTA_GEN_ID].Value), nil
+		}
+	}
+	return 0, fmt.Errorf("read the generation of nftables: %w", cmp.Or(err, errors.New("the kernel's answer has none")))
+}
+
+// intact reads the table only if some table has changed since it last did.
+func (w *writer) intact(t table) (bool, error) {
+	now, err := generation()
+	if err != nil || now == w.checked {
+		return err == nil, err
+	}
+	intact, err := t.holds(w.program)
+	if intact {
+		w.checked = now
+	}
+	return intact, err
 }
 
 // ensure starts no program when the table is as it should be.
 func (w *writer) ensure(ctx context.Context, want content) error {
 	if w.program != nil {
-		intact, err := want.table().holds(w.program)
+		intact, err := w.intact(want.table())
 		if err != nil {
 			return err
 		}
