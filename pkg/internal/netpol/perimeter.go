@@ -2,6 +2,7 @@ package netpol
 
 import (
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -61,7 +62,7 @@ func (p *program) closeTunnel(nodes []span) {
 	// What a node forwards may leave with the node's own address, which the receiver would trust.
 	p.hook("tunnel-through", knftables.ForwardHook)
 	for _, f := range families() {
-		if set := p.addresses(f, nodes); set != "" {
+		if set := p.addresses(f, merge(slices.Clone(nodes))); set != "" {
 			p.rule("tunnel-through", tunnelPacket, f.header, "daddr", set, "jump", check)
 			p.rule(check, f.header, "saddr", set, f.header, "daddr", set, "accept")
 		}
@@ -88,7 +89,7 @@ func (p *program) refuseBorrowedAddresses(chain string, members []member) {
 
 // ruleFor adds a rule for packets whose source or destination is among some addresses, unless none of those is of the family.
 func (p *program) ruleFor(chain string, f family, field string, among []span, rest ...string) {
-	if set := p.addresses(f, among); set != "" {
+	if set := p.addresses(f, merge(slices.Clone(among))); set != "" {
 		p.rule(chain, append([]string{f.header, field, set}, rest...)...)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"net/netip"
-	"slices"
 	"strings"
 
 	"sigs.k8s.io/knftables"
@@ -191,10 +190,10 @@ func (p *program) allow(chain string, a allowance, s side, f family) {
 	}
 }
 
-// addresses returns a reference to the set of those spans that are of a family, or "" if none is.
+// addresses returns a reference to the set of those spans that are of a family, or "" if none is. The spans must not overlap.
 func (p *program) addresses(f family, spans []span) string {
 	var elements []string
-	for _, s := range merge(slices.Clone(spans)) {
+	for _, s := range spans {
 		if f.has(s.first) {
 			elements = append(elements, spell(s))
 		}

@@ -53,7 +53,7 @@ func (in Input) podMTU() int {
 }
 
 func (in Input) podNetwork() Process {
-	kubeconfig := in.Layout.Kubeconfig(PodNetwork)
+	kubeconfig, network := in.Layout.Kubeconfig(PodNetwork), in.network()
 	args := flags{
 		"kubeconfig":     kubeconfig,
 		"node":           in.Node.Name,
@@ -64,11 +64,11 @@ func (in Input) podNetwork() Process {
 		"cni-cache":      in.Layout.CNICacheDir,
 		"mtu":            strconv.Itoa(in.podMTU()),
 		"backend":        in.Node.FlannelBackend,
-		"network-policy": strconv.FormatBool(in.network().Policy),
+		"network-policy": strconv.FormatBool(network.Policy),
 		"health":         Local(layout.PodNetworkHealthPort),
 	}
-	if routed := in.network().Routed; len(routed) > 0 {
-		args["routed-networks"] = routed.String()
+	if len(network.Routed) > 0 {
+		args["routed-networks"] = network.Routed.String()
 	}
 	return Process{Name: PodNetwork, Path: in.program(PodNetwork), Env: in.env(), Inputs: []string{kubeconfig}, Args: args.with(nil)}
 }
