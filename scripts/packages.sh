@@ -1,5 +1,5 @@
 #!/bin/sh
-# Makes sure that the system packages for one purpose are there: packages.sh build|web|cross|release|test-release|run|lint|browser|cilium|disks|specs|ssh|cloud-init|vm
+# Makes sure that the system packages for one purpose are there: packages.sh build|web|cross|release|test-release|run|unit|lint|browser|cilium|disks|specs|ssh|cloud-init|vm
 # As root it installs what is missing. Otherwise it prints the command and fails.
 set -eu
 PATH=$PATH:/usr/sbin:/sbin
@@ -62,6 +62,9 @@ run)
 	need iproute2 iproute command -v ip
 	need curl curl command -v curl
 	;;
+unit)
+	need openssh-client openssh-clients command -v ssh
+	;;
 lint)
 	need shellcheck ShellCheck command -v shellcheck
 	;;
@@ -97,7 +100,7 @@ vm)
 	need openssh-client openssh-clients command -v ssh
 	;;
 *)
-	echo "usage: $0 build|web|cross|release|test-release|run|lint|browser|cilium|disks|specs|ssh|cloud-init|vm" >&2
+	echo "usage: $0 build|web|cross|release|test-release|run|unit|lint|browser|cilium|disks|specs|ssh|cloud-init|vm" >&2
 	exit 2
 	;;
 esac

@@ -41,7 +41,7 @@ func Main(options ...Option) { os.Exit(Run(os.Args, options...)) }
 
 // Run runs a command line whose first word is the program, and returns the exit code. It is for a distribution's tests.
 func Run(args []string, options ...Option) int {
-	root := rootConfig{distribution: command.Distribution{Name: "keelson", Version: version.Release(), Programs: upstream.Programs()}}
+	root := rootConfig{distribution: command.Distribution{Name: "keelson", Version: version.Release(), Programs: upstream.Programs(), Flags: upstream.Flags()}}
 	if main := command.Daemon(root.distribution.Programs, args); main != nil {
 		return main()
 	}

@@ -6,7 +6,8 @@ import (
 	"time"
 )
 
-const badFlag = "  kubelet: {extraArgs: [--no-such-flag=1]}\n"
+// badFlag is valid as far as the config's check can tell.
+const badFlag = "  kubelet: {extraArgs: [--max-pods=many]}\n"
 
 func TestAccidentsInReloads(t *testing.T) {
 	accident(t)
@@ -41,9 +42,9 @@ func TestAccidentsInReloads(t *testing.T) {
 	try("a flag that the kubelet refuses is taken back, also after a restart", func(h host) {
 		h.configure(badFlag)
 		h.reload()
-		h.says("was taken back", "unknown flag: --no-such-flag")
+		h.says("was taken back", `invalid argument "many"`)
 		h.AwaitHealthy()
-		h.Contains(h.Fails(1, "keelson", "reload"), "kubelet.extraArgs", "was taken back", "unknown flag: --no-such-flag")
+		h.Contains(h.Fails(1, "keelson", "reload"), "kubelet.extraArgs", "was taken back", `invalid argument "many"`)
 		h.Equal("healthy when the command returns", h.Status().Healthy, true)
 		h.end("KILL", h.Status().PID)
 		h.restart("server")
@@ -52,10 +53,17 @@ func TestAccidentsInReloads(t *testing.T) {
 	})
 	try("so is one that the API server refuses, at a start", func(h host) {
 		h.Run("keelson", "stop")
-		h.configure(base + "  apiServer: {extraArgs: [--no-such-flag=1]}\n")
+		h.configure(base + "  apiServer: {extraArgs: [--event-ttl=long]}\n")
 		h.restart("server")
 		h.AwaitHealthy()
 		h.says("the change of apiServer.extraArgs was taken back")
+	})
+	try("a flag that does not exist keeps no node down that has worked", func(h host) {
+		h.Run("keelson", "stop")
+		h.configure(base + "  kubelet: {extraArgs: [max-pod=200]}\n")
+		h.restart("server")
+		h.AwaitHealthy()
+		h.says("did you mean --max-pods?")
 	})
 	try("a reload on a full disk is tried again", func(h host) {
 		h.configure(base + "  nodeLabels: {tried: again}\n  tlsSANs: [api.example]\n")

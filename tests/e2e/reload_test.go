@@ -10,16 +10,17 @@ import (
 func TestReload(t *testing.T) {
 	t.Parallel()
 	h := newHost(t)
-	h.configure("  apiServer:\n    extraArgs: [--no-such-flag=1]\n  etcd:\n    extraArgs: [--no-such-etcd-flag=1]\n")
+	// Each is a flag of its component, with a value that the component refuses.
+	h.configure("  apiServer:\n    extraArgs: [--event-ttl=long]\n  etcd:\n    extraArgs: [--snapshot-count=many]\n")
 	h.StartServer()
 
 	h.step("a child that crash-loops shows its last lines", func(h host) {
-		h.showsCrash("etcd", "flag provided but not defined: -no-such-etcd-flag")
-		h.configure("  apiServer:\n    extraArgs: [--no-such-flag=1]\n")
+		h.showsCrash("etcd", `invalid value "many" for flag -snapshot-count`)
+		h.configure("  apiServer:\n    extraArgs: [--event-ttl=long]\n")
 		h.reload()
 	})
 	h.step("a static pod that crash-loops shows its last lines, and a reload mends it", func(h host) {
-		h.showsCrash("kube-apiserver", "unknown flag: --no-such-flag")
+		h.showsCrash("kube-apiserver", `invalid argument "long" for "--event-ttl"`)
 		h.Equal("the scheduler's cause", h.Status().Component("kube-scheduler").Cause, "kube-apiserver")
 		h.configure("")
 		h.reload()
@@ -66,10 +67,11 @@ func TestReload(t *testing.T) {
 	h.step("a wrong config changes nothing", func(h host) {
 		before := h.Identities()
 		for wrong, message := range map[string]string{
-			"  clusterDomian: x\n":       `config.yaml:4: unknown key "clusterDomian"; did you mean "clusterDomain"?`,
-			"  podCIDR: 10.50.0.0/16\n":  "podCIDR is 10.50.0.0/16, but it was 10.42.0.0/16",
-			"  dataDir: /srv/keelson\n":  "cannot change from /var/lib/keelson",
-			"  resolvConf: /no/resolv\n": "/no/resolv",
+			"  clusterDomian: x\n":                    `config.yaml:4: unknown key "clusterDomian"; did you mean "clusterDomain"?`,
+			"  podCIDR: 10.50.0.0/16\n":               "podCIDR is 10.50.0.0/16, but it was 10.42.0.0/16",
+			"  dataDir: /srv/keelson\n":               "cannot change from /var/lib/keelson",
+			"  resolvConf: /no/resolv\n":              "/no/resolv",
+			"  kubelet: {extraArgs: [max-pod=200]}\n": `config.yaml:4: kubelet.extraArgs item 1: kubelet has no flag "--max-pod"; did you mean --max-pods?`,
 		} {
 			h.configure(wrong)
 			h.reload()

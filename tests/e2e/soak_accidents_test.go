@@ -76,7 +76,7 @@ func (s soak) blunder(number int, f fault) {
 		s.notice(f)
 		s.writeManifests()
 	case "bad setting":
-		h.configure(strings.Replace(spec, "kubelet: {", "kubelet: {extraArgs: [--no-such-flag], ", 1))
+		h.configure(strings.Replace(spec, "kubelet: {", "kubelet: {extraArgs: [--max-pods=many], ", 1))
 		h.Contains(h.Fails(1, "keelson", "reload"), "was taken back")
 		h.AwaitHealthy()
 	case "reload on a full disk":

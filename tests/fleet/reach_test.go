@@ -3,6 +3,8 @@ package fleet
 import (
 	"strings"
 	"testing"
+
+	"keelson.dev/keelson/tests/internal/rig"
 )
 
 // addUser makes one who may use sudo: with this password, or if it is empty without.
@@ -86,10 +88,38 @@ func TestReachingHosts(t *testing.T) {
 		s.Run("mv", "/root/.ssh/id_ed25519", "/root/elsewhere")
 		s.refused("", "accepts none of the keys")
 		s.Contains(s.Run("ssh-agent", "sh", "-ec", "ssh-add /root/elsewhere; "+tool+" check -f "+file), "No check has failed.")
-		s.Sh("mv /root/elsewhere /root/.ssh/id_ed25519; rm /root/.ssh/config")
+		s.Run("mv", "/root/elsewhere", "/root/.ssh/id_ed25519")
+	})
+	s.step("Match and ProxyCommand mean what they do in OpenSSH", func(s site) {
+		s.write("/root/.ssh/config", "Match originalhost laptop\n  Port 1\nMatch host 10.99.0.12,10.99.0.99\n  User free\n  ProxyCommand ssh -W %h:%p 10.99.0.11\n")
+		s.describe(spec, "1 server", "2 agent")
+		s.hosts[1].Sh(": >/var/log/sshd.log")
+		s.fleet(0, "check", "--accept-new-host-keys")
+		s.Contains(s.hosts[1].Run("cat", "/var/log/sshd.log"), "Accepted publickey for free from 10.99.0.11")
+		s.Lacks(s.Sh("cat /proc/[0-9]*/comm 2>/dev/null || :"), "ssh")
+		s.write("/root/.ssh/config", "Host 10.99.0.12\n  ProxyCommand ssh -W %h:1 10.99.0.11\n")
+		s.refused("", "10.99.0.12: log in: unreachable", "its ProxyCommand said:", "Connection refused")
+		s.Run("rm", "/root/.ssh/config")
 		for _, h := range s.hosts[1:] {
 			h.Run("nft", "flush chain ip wall in")
 		}
+	})
+	s.step("a key's passphrase is asked for on a terminal, once", func(s site) {
+		s.describe(spec, servers...)
+		s.Run("ssh-keygen", "-p", "-N", "open sesame", "-f", "/root/.ssh/id_ed25519")
+		s.refused("", "has a passphrase; type it on a terminal")
+		// script gives the tool a terminal, and each answer is typed once its prompt shows.
+		typing := func(answers string) rig.Result {
+			return s.Exec(nil, "sh", "-c", `: >/tmp/screen; n=0; for answer in `+answers+`; do
+				n=$((n+1)); until [ "$(grep -c Passphrase /tmp/screen)" -ge $n ]; do sleep 0.1; done; printf "$answer"
+			done | { cat; until grep -q ended /tmp/screen; do sleep 0.1; done; } | TERM=xterm script -qfc '`+tool+` check -f `+file+`; echo ended with $?; stty -a' /tmp/screen`)
+		}
+		screen := typing(`'wrong\r' 'open sesame\r'`).Stdout
+		s.Contains(screen, "That did not open it", "No check has failed.", "ended with 0", " echo ")
+		s.Lacks(screen, "sesame")
+		s.Equal("the prompts", strings.Count(screen, "Passphrase for /root/.ssh/id_ed25519: "), 2)
+		s.Contains(typing(`'\003'`).Stdout, "ended with 1", " echo ")
+		s.Run("ssh-keygen", "-p", "-P", "open sesame", "-N", "", "-f", "/root/.ssh/id_ed25519")
 	})
 	s.step("a wrong checksum, a missing package and a failing hook say what to do", func(s site) {
 		s.describe("binary: {file: keelson-now, sha256: {amd64: &sum "+strings.Repeat("a", 64)+", arm64: *sum}}", "1 server")

@@ -50,6 +50,14 @@ func (r Release) Description() string {
 	return fmt.Sprintf("Declared in Keelson's config as %.16s", digest.FromBytes(text).Encoded())
 }
 
+// helmValues is a copy that Helm may change. Every number in it is a float64, as when Helm reads a values file.
+func (r Release) helmValues() map[string]any {
+	var values map[string]any
+	text, _ := json.Marshal(override.Overlay(nil, r.Values)) // they were read as JSON or YAML
+	_ = json.Unmarshal(text, &values)
+	return values
+}
+
 // Check says why the archive cannot be installed.
 func (r Release) Check() error {
 	_, err := r.load()
@@ -114,7 +122,7 @@ func (h Helm) Rehearse(ctx context.Context, r Release) (Rendered, error) {
 	}
 	install := r.install(ctx, cfg, action.DryRunServer)
 	install.TakeOwnership = true
-	return r.rendered(install.RunWithContext(ctx, loaded, override.Overlay(nil, r.Values)))
+	return r.rendered(install.RunWithContext(ctx, loaded, r.helmValues()))
 }
 
 // Has reports whether there is a release of ours.
@@ -133,7 +141,7 @@ func Template(ctx context.Context, r Release, kubernetes string) (Rendered, erro
 	if install.KubeVersion, err = common.ParseKubeVersion(kubernetes); err != nil {
 		return Rendered{}, err
 	}
-	return r.rendered(install.RunWithContext(ctx, loaded, override.Overlay(nil, r.Values)))
+	return r.rendered(install.RunWithContext(ctx, loaded, r.helmValues()))
 }
 
 func (h Helm) run(ctx context.Context, r Release, dryRun action.DryRunStrategy) (Rendered, error) {
@@ -154,7 +162,7 @@ func (h Helm) run(ctx context.Context, r Release, dryRun action.DryRunStrategy) 
 			return Rendered{}, err
 		}
 	}
-	values := override.Overlay(nil, r.Values) // Helm changes them
+	values := r.helmValues()
 	if _, err := cfg.Releases.Deployed(r.Name); errors.Is(err, driver.ErrNoDeployedReleases) {
 		return r.rendered(r.install(ctx, cfg, dryRun).RunWithContext(ctx, loaded, values))
 	} else if err != nil {

@@ -4,6 +4,7 @@ package cmdline
 
 import (
 	"bufio"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -67,4 +68,36 @@ func (t Terminal) Confirm(c *cli.Context, consequence string) error {
 		return errors.New("nothing was changed")
 	}
 	return nil
+}
+
+// AskSecret reads a line from an interactive terminal without showing it. Ctrl-C and Ctrl-D are errors.
+func (t Terminal) AskSecret(ctx context.Context, prompt string) (string, error) {
+	in, _ := t.In.(*os.File)
+	before, err := term.MakeRaw(int(in.Fd()))
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = term.Restore(int(in.Fd()), before) }()
+	type line struct {
+		text string
+		err  error
+	}
+	typed := make(chan line, 1)
+	go func() {
+		text, err := term.NewTerminal(struct {
+			io.Reader
+			io.Writer
+		}{in, t.Err}, "").ReadPassword(prompt)
+		typed <- line{text, err}
+	}()
+	var answer line
+	select {
+	case answer = <-typed:
+	case <-ctx.Done():
+		answer.err = ctx.Err()
+	}
+	if answer.err != nil {
+		fmt.Fprint(t.Err, "\r\n")
+	}
+	return answer.text, answer.err
 }

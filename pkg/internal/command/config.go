@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -54,9 +55,14 @@ func (a *app) configCommand() *cli.Command {
 			},
 		},
 		{
-			Name: "convert", Usage: "print a k3s or RKE2 config.yaml as ours, and list what has no counterpart", ArgsUsage: "FILE",
-			Description: "It reads FILE's drop-ins too. The result holds FILE's tokens, so save it with mode 0600.",
-			Action:      a.convertConfig,
+			Name: "convert", Usage: "print a k3s or RKE2 config.yaml as ours, and say what you must decide", ArgsUsage: "FILE",
+			Description: "It reads FILE's drop-ins too. The result is always valid; the exit code is 1 if it does not mean all that FILE does.\n" +
+				"It holds FILE's tokens, so save it with mode 0600.",
+			Flags: []cli.Flag{
+				&cli.StringFlag{Name: "from", Usage: "k3s or rke2, whose defaults differ", DefaultText: "by the file's path and keys"},
+				roleFlag("server, or either if the file has the key server"),
+			},
+			Action: a.convertConfig,
 		},
 		{
 			Name: "schema", Usage: "print the config file's JSON Schema, for an editor",
@@ -69,19 +75,19 @@ func (a *app) configCommand() *cli.Command {
 }
 
 func (a *app) convertConfig(c *cli.Context) error {
-	sources := a.sources(c, cluster.Server)
+	sources, from := a.plainSources(cluster.Server), strings.ToLower(c.String("from"))
 	if sources.Path = c.Args().First(); c.NArg() != 1 {
 		return cmdline.Usagef(c, "name one file, such as /etc/rancher/k3s/config.yaml")
+	} else if from != "" && from != config.K3s && from != config.RKE2 {
+		return cmdline.Usagef(c, "cannot convert from %q; use k3s or rke2", from)
 	}
-	converted, err := config.Convert(sources)
+	converted, err := config.Convert(sources, from, cluster.Role(c.String("role")))
 	if err != nil {
 		return err
+	} else if _, err := a.stdout.Write(converted.YAML); err != nil {
+		return err
 	}
-	for _, note := range converted.Notes {
-		a.progressf("%s", note)
-	}
-	_, err = a.stdout.Write(converted.YAML)
-	return err
+	return converted.Report(a.stderr)
 }
 
 func (a *app) warnOf(loaded *config.Loaded) {
@@ -153,6 +159,9 @@ func (a *app) plainSources(role cluster.Role) config.Sources {
 			sources.OptIn = append(sources.OptIn, stack.Name)
 		}
 	}
+	sources.Components = config.Components{Flags: a.Flags, Mounted: func(program string, spec v1.Spec) []string {
+		return render.Mounted(program, spec, a.Profiles)
+	}}
 	sources.CheckStack = func(name string, given v1.Stack) error {
 		if i := slices.Index(sources.Stacks, name); i >= 0 {
 			return render.CheckStack(a.Stacks[i], given)

@@ -31,6 +31,8 @@ type Distribution struct {
 	Commands      []Extra
 	// Programs are the linked upstream programs, by name.
 	Programs map[string]func() int
+	// Flags lists the flags of one of them, as config.Components does.
+	Flags func(program string) map[string]bool
 }
 
 // Extra is a command of a distribution's own.

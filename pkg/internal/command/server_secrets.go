@@ -14,8 +14,9 @@ func hideSecretFlags(sources config.Sources) error {
 	if len(variables) == 0 {
 		return nil
 	}
-	// A fault is reported under the name that the user typed.
-	if _, err := config.Load(sources); err != nil {
+	// A fault is reported under the name that the user typed. The supervisor deals with those of extraArgs.
+	_, err := config.Load(sources)
+	if refused, is := errors.AsType[*config.Error](err); is && refused.Rest == nil {
 		return err
 	}
 	self, err := os.Executable()

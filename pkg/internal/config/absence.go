@@ -63,7 +63,7 @@ func (l *loader) noteFile(path string, text []byte) {
 	}
 	l.tracks.texts[path] = text
 	for name, at := range l.origins {
-		if at.source != path {
+		if at.Source != path {
 			continue
 		}
 		l.tracks.intact[path] = true

@@ -177,7 +177,7 @@ func TestLikelyMistakesWarn(t *testing.T) {
 	got, err := loadText(t, header+"  kubeconfig: {path: /k, mode: 416}\n  etcd:\n    extraArgs:\n    - a=1\n      - b=2")
 	must(t, err)
 	equal(t, got.Warnings, []string{
-		"config.yaml:8: etcd.extraArgs item 1 looks like several arguments but is passed as one; give each an item of its own",
+		"config.yaml:7: etcd.extraArgs item 1 looks like several arguments but is passed as one; give each an item of its own",
 		"config.yaml:4: kubeconfig.mode 0416 lets every user write to the admin kubeconfig's copy; the digits are octal, as in 0640",
 	})
 }

@@ -2,20 +2,19 @@ package config
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
+
+	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/yamltree"
 )
 
-// Converted is a k3s or RKE2 configuration in our form.
-type Converted struct {
-	// YAML is a configuration file. It holds the tokens that were carried over.
-	YAML []byte
-	// Notes say, each with its place, what was left out or needs a look. They hold no secret.
-	Notes []string
-}
+// The programs whose configuration Convert reads.
+const (
+	K3s  = "k3s"
+	RKE2 = "rke2"
+)
 
 // peerKey is a key of k3s or RKE2, after its drop-ins.
 type peerKey struct {
@@ -25,125 +24,211 @@ type peerKey struct {
 	nested bool
 }
 
-// Convert reads a k3s or RKE2 config.yaml and its drop-ins. Of src it uses Path and Names. Its error is
-// always an [*Error].
-func Convert(src Sources) (*Converted, error) {
+type converter struct {
+	Remarks
+	src  Sources
+	keys []key
+	// from is K3s or RKE2. role is empty for a node that joins and may be of either kind.
+	from string
+	role cluster.Role
+	// joins is set for a node that gets the cluster's settings from another.
+	joins bool
+	given map[string]peerKey
+	// values are checked, and by our keys' names.
+	values map[string][]item
+}
+
+// Convert reads a k3s or RKE2 config.yaml and its drop-ins. It works out from and role if they are empty. Of src it
+// uses neither Env nor Flags. Its error is always an [*Error].
+func Convert(src Sources, from string, role cluster.Role) (*Converted, error) {
 	l := newLoader(src)
-	given := map[string]peerKey{}
-	l.applyFiles(src.Path, exists(src.Path+".d"), func(root *node, _ []byte, _ bool) { l.readPeerKeys(root, given) })
+	c := &converter{src: src, keys: l.keys, from: from, role: role, given: map[string]peerKey{}, values: map[string][]item{}}
+	l.applyFiles(src.Path, exists(src.Path+".d"), func(root *node, _ []byte, _ bool) { l.readPeerKeys(root, c.given) })
 	if len(l.faults) > 0 {
 		return nil, &Error{faults: l.faults}
 	}
+	maps.DeleteFunc(c.given, func(_ string, k peerKey) bool { return len(k.items) == 0 && !k.nested })
+	if c.joins = c.has("server") || role == cluster.Agent; !c.joins {
+		c.role = cluster.Server
+	}
+	if from == "" {
+		c.from = c.recognise()
+	}
 
 	// From here on a fault only costs one value.
-	c := converter{loader: l, values: map[string][]item{}}
-	for _, name := range slices.Sorted(maps.Keys(given)) {
-		c.convert(name, given[name])
+	for _, name := range slices.Sorted(maps.Keys(c.given)) {
+		c.convert(name, c.given[name])
 	}
-	c.supply("kubeconfig.path", "/etc/keelson/kubeconfig.yaml", "kubeconfig.mode", "kubeconfig.group")
-	c.supply("credentialProvider.config", "/var/lib/rancher/credentialprovider/config.yaml", "credentialProvider.binDir")
-	c.supply("credentialProvider.binDir", "/var/lib/rancher/credentialprovider/bin", "credentialProvider.config")
-	if beside := filepath.Join(filepath.Dir(src.Path), registriesFile); exists(beside) && c.values["registries.file"] == nil {
-		l.fail(place{source: beside}, "works as it is; copy it to %s", filepath.Dir(DefaultPath))
+	c.keepDefaults()
+	c.mountFiles()
+	c.keepToRole()
+	result := c.prune()
+	if len(result.faults) > 0 {
+		return nil, &Error{faults: result.faults}
 	}
-	settings := c.settings()
+	c.noteOldPaths()
 
-	slices.SortStableFunc(l.faults, func(a, b fault) int {
-		return cmp.Or(cmp.Compare(a.at.source, b.at.source), cmp.Compare(a.at.line, b.at.line))
-	})
-	converted := &Converted{YAML: yamlOf(settings), Notes: l.Warnings}
-	for _, f := range l.faults {
-		converted.Notes = append(converted.Notes, f.String())
+	settings := slices.DeleteFunc(result.Settings(), func(s Setting) bool { return !result.Given(s.Key) })
+	for i, s := range settings {
+		if s.Hidden {
+			settings[i].Value, settings[i].Hidden = result.text(c.key(s.Key)), false
+		}
 	}
+	converted := c.With(yamlOf(settings))
+	converted.Notes = slices.Concat(l.Warnings, converted.Notes, result.Warnings)
 	return converted, nil
 }
 
 // readPeerKeys applies one file: a key replaces the earlier one, and "key+" adds to it.
 func (l *loader) readPeerKeys(root *node, given map[string]peerKey) {
-	for _, p := range l.entries(pair{name: "the file", at: root.at, value: root}) {
-		if p.name == "apiVersion" {
-			l.fail(p.at, "a config.yaml of k3s or RKE2 has no apiVersion; name one of theirs")
+	for _, p := range l.entries(pair{Name: "the file", At: root.At, Value: root}) {
+		if p.Name == "apiVersion" {
+			l.fail(p.At, "a config.yaml of k3s or RKE2 has no apiVersion; name one of theirs")
 		}
-		name, adds := strings.CutSuffix(p.name, "+")
-		key := peerKey{at: p.at}
+		name, adds := strings.CutSuffix(p.Name, "+")
+		key := peerKey{at: p.At}
 		if adds {
 			key.items, key.nested = given[name].items, given[name].nested
 		}
-		values := []*node{p.value}
-		if p.value.kind == listNode {
-			values = p.value.items
+		values := []*node{p.Value}
+		if p.Value.Kind == yamltree.List {
+			values = p.Value.Items
 		}
 		for _, value := range values {
-			if value.kind == listNode || value.kind == mapNode {
+			if value.Kind == yamltree.List || value.Kind == yamltree.Mapping {
 				key.nested = true
-			} else if !value.unset() {
-				key.items = append(key.items, item{value.text, value.at})
+			} else if !value.Unset() {
+				key.items = append(key.items, item{value.OneLine(), value.At})
 			}
 		}
 		given[name] = key
 	}
 }
 
-type converter struct {
-	*loader
-	// values are checked, and by our keys' names.
-	values map[string][]item
-}
-
-func (c converter) key(name string) key {
+func (c *converter) key(name string) key {
 	return c.keys[slices.IndexFunc(c.keys, func(k key) bool { return k.name == name })]
 }
 
+// has reports whether the source has a key.
+func (c *converter) has(name string) bool { return len(c.given[name].items) > 0 }
+
+// last is the value of a key of the source that takes only one.
+func (c *converter) last(name string) string {
+	if items := c.given[name].items; len(items) > 0 {
+		return items[len(items)-1].text
+	}
+	return ""
+}
+
+// value is that of one of our keys that takes only one.
+func (c *converter) value(name string) string {
+	if items := c.values[name]; len(items) > 0 {
+		return items[0].text
+	}
+	return ""
+}
+
+// on reports whether a key of the source is true.
+func (c *converter) on(name string) bool {
+	value, _ := checkBool(c.last(name)) // convert reports what is neither
+	return value == "true"
+}
+
+// at is the place of a key of the source, or else the file.
+func (c *converter) at(name string) place { return cmp.Or(c.given[name].at, place{Source: c.src.Path}) }
+
 // carry takes one value over, or says why not.
-func (c converter) carry(k key, it item) {
+func (c *converter) carry(name string, it item) {
+	k := c.key(name)
 	var err error
-	if name, value, _ := strings.Cut(it.text, "="); k.isMapping() {
-		err = k.acceptEntry(name, value)
-	} else {
+	switch entry, value, _ := strings.Cut(it.text, "="); {
+	case k.shape == trees:
+		_, err = k.check(entry)
+	case k.isMapping():
+		err = k.acceptEntry(entry, value)
+	default:
 		_, err = k.accept(it.text)
 	}
 	if err != nil {
-		c.fail(it.at, "left out: %s %v", k.subject(len(c.values[k.name]), it.text), err)
-		return
-	}
-	c.values[k.name] = append(c.values[k.name], it)
-}
-
-// supply sets a key that others need, and for which the peers have a default.
-func (c converter) supply(name, value string, neededBy ...string) {
-	for _, other := range neededBy {
-		if items := c.values[other]; items != nil && c.values[name] == nil {
-			c.values[name] = []item{{value, items[0].at}}
-			c.fail(items[0].at, "%s needs %s, which is set to %s", other, name, value)
-		}
+		c.Decide(it.at, "left out: %s %v", k.subject(len(c.values[name]), it.text), err)
+	} else if k.shape == single {
+		c.values[name] = []item{it}
+	} else {
+		c.values[name] = append(c.values[name], it)
 	}
 }
 
-// settings returns the keys that have a value, and notes what is wrong with them together.
-func (c converter) settings() []Setting {
-	c.applyDefaults()
+// keepToRole leaves out what this kind of node does not take.
+func (c *converter) keepToRole() {
 	for _, k := range c.keys {
 		switch items := c.values[k.name]; {
 		case items == nil:
-		case k.isMapping():
-			for _, it := range items {
-				name, value, _ := strings.Cut(it.text, "=")
-				c.setEntry(k, it.at, name, value)
-			}
+			continue
+		case c.joins && (k.name == "disable" || k.name == "enable"):
+			c.Note(items[0].at, "left out: a node that joins gets its list of stacks from the cluster")
+		case k.scope == ofServer && c.role == cluster.Agent:
+			c.Note(items[0].at, "left out: %s applies only to a server", k.name)
+		case k.scope == ofServer && c.role == "":
+			c.Decide(items[0].at, "left out: %s applies only to a server. If this node is one, convert again with --role server; if not, with --role agent", k.name)
 		default:
-			c.set(k, items[0].at, items...)
+			continue
 		}
+		delete(c.values, k.name)
 	}
-	c.reconcile()
-	settings := slices.DeleteFunc(c.Settings(), func(s Setting) bool { return !c.Given(s.Key) })
-	for i, s := range settings {
-		if s.Hidden {
-			settings[i].Value, settings[i].Hidden = c.text(c.key(s.Key)), false
-		}
-	}
-	return settings
 }
 
-func (c converter) leaveOut(at place, what, why string, args ...any) {
-	c.fail(at, "left out: %s %s", what, fmt.Sprintf(why, args...))
+// load judges the values together, but for one key, as a node would.
+func (c *converter) load(without string) *loader {
+	l := newLoader(c.src)
+	l.agent = c.role != cluster.Server
+	l.applyDefaults()
+	for _, k := range c.keys {
+		items := c.values[k.name]
+		if items == nil || k.name == without {
+			continue
+		} else if !k.isMapping() {
+			l.set(k, items[0].at, items...)
+			continue
+		}
+		for _, it := range items {
+			if name, value, _ := strings.Cut(it.text, "="); k.shape == trees {
+				l.overrideTree(k, it.at, name, value)
+			} else {
+				l.setEntry(k, it.at, name, value)
+			}
+		}
+	}
+	l.reconcile()
+	l.reconcileStacks(c.src.CheckStack)
+	l.checkArguments(c.src.Components)
+	if l.Given("registries.file") {
+		l.applyRegistries("")
+	}
+	if l.agent {
+		l.reconcileAgent()
+	}
+	return l
+}
+
+// prune leaves out keys until the rest is valid.
+func (c *converter) prune() *loader {
+	for {
+		l := c.load("")
+		if len(l.faults) == 0 {
+			return l
+		}
+		wrong := l.faults[0]
+		// The key at the fault's place is tried first.
+		names := slices.Sorted(maps.Keys(c.values))
+		there := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+			return !slices.ContainsFunc(c.values[name], func(it item) bool { return it.at == wrong.At })
+		})
+		names = append(there, names...)
+		i := slices.IndexFunc(names, func(name string) bool { return !slices.Contains(c.load(name).faults, wrong) })
+		if i < 0 {
+			return l
+		}
+		c.Decide(wrong.At, "%s is left out: %s", names[i], wrong.Message)
+		delete(c.values, names[i])
+	}
 }

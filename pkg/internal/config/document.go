@@ -3,10 +3,11 @@ package config
 import (
 	"cmp"
 	"errors"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
+
+	"keelson.dev/keelson/pkg/internal/yamltree"
 )
 
 // Document reads a YAML file of another kind, by the same rules and within the same limits.
@@ -20,31 +21,39 @@ type Document struct {
 	l *loader
 }
 
-// Read gives the file's top level to read, and returns all faults as an [*Error].
+// Read gives the top level of the file to read, and returns all faults as an [*Error].
 func (d *Document) Read(path string, read func(root Value)) error {
+	data, err := readFile(path)
+	if err != nil {
+		return &Error{faults: []fault{*place{Source: path}.Faultf("cannot read the file: %s", explain(err))}}
+	}
+	return d.Parse(path, data, read)
+}
+
+// Parse is Read for a file's content.
+func (d *Document) Parse(path string, data []byte, read func(root Value)) error {
 	d.l = newLoader(Sources{})
-	each := func(root *node) { read(Value{d, "", root.at, root}) }
-	if text, err := ReadText(path); err != nil || !d.Several {
-		d.l.applyFile(path, func(root *node, _ []byte) { each(root) })
+	var (
+		roots = make([]*node, 1)
+		wrong *fault
+	)
+	if d.Several {
+		roots, wrong = yamltree.Parse(path, data, Limits())
 	} else {
-		d.eachOf(text, place{source: path}, each)
+		roots[0], wrong = yamltree.ParseOne(path, data, Limits())
+	}
+	if wrong != nil {
+		return &Error{faults: []fault{*wrong}}
+	}
+	for _, root := range roots {
+		read(Value{d, "", root.At, root})
 	}
 	if len(d.l.faults) == 0 {
 		return nil
 	}
+	sortByLine(d.l.faults)
 	// What hosts share is read once for each.
 	return &Error{faults: distinct(d.l.faults)}
-}
-
-func (d *Document) eachOf(text string, at place, each func(*node)) {
-	above := 0
-	for part := range strings.SplitSeq(text, "\n---\n") {
-		root, faults := parse([]byte(strings.Repeat("\n", above)+part), at)
-		if d.l.faults = append(d.l.faults, faults...); root != nil && !root.unset() {
-			each(root)
-		}
-		above += strings.Count(part, "\n") + 2
-	}
 }
 
 // Warnings are those of Read.
@@ -73,11 +82,17 @@ func (v Value) Name() string { return v.name }
 // At is the file and line.
 func (v Value) At() string { return v.at.String() }
 
+// Place is At as a value.
+func (v Value) Place() yamltree.Place { return v.at }
+
+// IsList reports whether it has items.
+func (v Value) IsList() bool { return v.n != nil && v.n.Kind == yamltree.List }
+
 // Unset reports whether the value is missing or empty.
-func (v Value) Unset() bool { return v.n == nil || v.n.unset() }
+func (v Value) Unset() bool { return v.n == nil || v.n.Unset() }
 
 // IsMapping reports whether it has keys.
-func (v Value) IsMapping() bool { return v.n != nil && v.n.kind == mapNode }
+func (v Value) IsMapping() bool { return v.n != nil && v.n.Kind == yamltree.Mapping }
 
 // Fail records a fault, in a sentence that begins with the key.
 func (v Value) Fail(format string, args ...any) {
@@ -86,14 +101,14 @@ func (v Value) Fail(format string, args ...any) {
 
 // Entries returns the values of a mapping of any keys.
 func (v Value) Entries() (entries []Value) {
-	if v.Unset() || v.n.kind == listNode && len(v.n.items) == 0 {
+	if v.Unset() || v.n.Kind == yamltree.List && len(v.n.Items) == 0 {
 		return nil
 	} else if !v.IsMapping() {
-		v.Fail(`holds %s; write "key: value" lines`, v.n.describe())
+		v.Fail(`holds %s; write "key: value" lines`, v.n.Kind)
 		return nil
 	}
 	for _, p := range v.d.l.pairs(v.n) {
-		entries = append(entries, Value{v.d, p.name, p.at, p.value})
+		entries = append(entries, Value{v.d, p.Name, p.At, p.Value})
 	}
 	return entries
 }
@@ -109,11 +124,9 @@ func (v Value) Fields(keys ...string) map[string]Value {
 			fields[entry.name] = entry
 			continue
 		}
-		hint, fewest := "the keys here are: "+strings.Join(keys, ", "), math.MaxInt
-		for _, name := range keys {
-			if edits, near := distance(entry.name, name); near && edits < fewest {
-				hint, fewest = "did you mean "+strconv.Quote(name)+"?", edits
-			}
+		hint := "the keys here are: " + strings.Join(keys, ", ")
+		if near := nearest(entry.name, keys); near != "" {
+			hint = "did you mean " + strconv.Quote(near) + "?"
 		}
 		v.d.l.fail(entry.at, "unknown key %s; %s", quoteName(entry.name), hint)
 	}
@@ -134,14 +147,14 @@ func (v Value) Get(name string) Value {
 func (v Value) Items() (items []Value) {
 	switch {
 	case v.Unset():
-	case v.n.kind == scalarNode:
+	case v.n.Kind == yamltree.Scalar:
 		return []Value{v}
-	case v.n.kind == mapNode:
+	case v.n.Kind == yamltree.Mapping:
 		v.Fail(`holds a mapping; write a list, with "- " before each item`)
 	default:
-		for _, n := range v.n.items {
-			if !n.unset() {
-				items = append(items, Value{v.d, v.name, n.at, n})
+		for _, n := range v.n.Items {
+			if !n.Unset() {
+				items = append(items, Value{v.d, v.name, n.At, n})
 			}
 		}
 	}
@@ -151,14 +164,14 @@ func (v Value) Items() (items []Value) {
 // Literal returns text of any number of lines, without expansion.
 func (v Value) Literal() string {
 	switch {
-	case v.Unset():
+	case v.n == nil || v.n.Kind == yamltree.Null:
 		return ""
-	case v.n.kind != scalarNode:
-		v.Fail("holds %s; write a single value, in quotes if it holds ': ' or starts with a bracket", v.n.describe())
-	case strings.ContainsAny(v.n.text, "\x00\ufffd"):
-		v.Fail("is not text in UTF-8; write it in that encoding")
+	case v.n.Kind != yamltree.Scalar:
+		v.Fail("holds %s; write a single value, in quotes if it holds ': ' or starts with a bracket", v.n.Kind)
+	case strings.ContainsRune(v.n.Text, 0):
+		v.Fail("holds a NUL character; remove it")
 	}
-	return v.n.text + v.n.lineEnds
+	return v.n.Text
 }
 
 // Lines returns text of any number of lines.

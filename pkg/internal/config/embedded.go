@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
+	"keelson.dev/keelson/pkg/internal/yamltree"
 )
 
 // SecretMark ends each line of [Embedded.File] that is not to be shown.
@@ -24,7 +25,7 @@ func (d *Document) Embed(shared, own Value, agent bool, reserved map[string]stri
 		l.applyDefaults()
 		for _, section := range sections {
 			if !section.Unset() {
-				l.applySection(pair{name: section.name, at: section.at, value: section.expanded()}, "spec")
+				l.applySection(pair{Name: section.name, At: section.at, Value: section.Expanded()}, "spec")
 			}
 		}
 		return l
@@ -41,13 +42,14 @@ func (d *Document) Embed(shared, own Value, agent bool, reserved map[string]stri
 		}
 	}
 	if !own.Unset() {
-		l.applySection(pair{name: own.name, at: own.at, value: own.expanded()}, "spec")
+		l.applySection(pair{Name: own.name, At: own.at, Value: own.Expanded()}, "spec")
 	}
 	for _, name := range slices.Sorted(maps.Keys(reserved)) {
 		if l.Given(name) {
 			l.fail(l.origins[name], "%s %s", name, reserved[name])
 		}
 	}
+	l.checkArguments(Components{})
 	if agent {
 		// What it has left to the servers is judged with theirs.
 		l.reconcileResources()
@@ -60,21 +62,22 @@ func (d *Document) Embed(shared, own Value, agent bool, reserved map[string]stri
 	return Embedded{l}
 }
 
-func (v Value) expanded() *node {
+// Expanded returns a copy of a value that is set, with Expand applied to all its text.
+func (v Value) Expanded() *yamltree.Node {
 	n := *v.n
-	n.items, n.pairs = nil, nil
-	if n.kind == scalarNode && v.d.Expand != nil {
+	n.Items, n.Pairs = nil, nil
+	if n.Kind == yamltree.Scalar && v.d.Expand != nil {
 		var err error
-		if n.text, err = v.d.Expand(n.text); err != nil {
+		if n.Text, err = v.d.Expand(n.Text); err != nil {
 			v.Fail("%v", err)
 		}
 	}
-	for _, item := range v.n.items {
-		n.items = append(n.items, Value{v.d, v.name, item.at, item}.expanded())
+	for _, item := range v.n.Items {
+		n.Items = append(n.Items, Value{v.d, v.name, item.At, item}.Expanded())
 	}
-	for _, p := range v.n.pairs {
-		p.value = Value{v.d, p.name, p.at, p.value}.expanded()
-		n.pairs = append(n.pairs, p)
+	for _, p := range v.n.Pairs {
+		p.Value = Value{v.d, p.Name, p.At, p.Value}.Expanded()
+		n.Pairs = append(n.Pairs, p)
 	}
 	return &n
 }

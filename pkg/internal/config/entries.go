@@ -1,9 +1,6 @@
 package config
 
-import (
-	"strconv"
-	"strings"
-)
+import "keelson.dev/keelson/pkg/internal/yamltree"
 
 // Keys whose value is a mapping of the user's names.
 
@@ -30,51 +27,29 @@ func (k key) acceptEntry(name, value string) error {
 }
 
 func (l *loader) applyEntries(k key, p pair) {
-	if p.value.kind == listNode && len(p.value.items) == 0 {
+	if p.Value.Kind == yamltree.List && len(p.Value.Items) == 0 {
 		return
 	}
-	if p.value.kind != mapNode {
-		l.refuse(k, p.at, `%s holds %s; put a "name: value" line under it for each %s`, k.name, p.value.describe(), map[shape]string{labels: "label", entries: "entry"}[k.shape])
+	if p.Value.Kind != yamltree.Mapping {
+		l.refuse(k, p.At, `%s holds %s; put a "name: value" line under it for each %s`, k.name, p.Value.Kind, map[shape]string{labels: "label", entries: "entry"}[k.shape])
 		return
 	}
-	l.applyEntriesOf(k, "", p.value)
+	l.applyEntriesOf(k, "", p.Value)
 }
 
 func (l *loader) applyEntriesOf(k key, prefix string, mapping *node) {
 	for _, entry := range l.pairs(mapping) {
-		switch name, value := prefix+entry.name, entry.value; {
-		case value.kind == scalarNode:
-			l.setEntry(k, entry.at, name, value.text)
-		case value.kind == nullNode:
-			l.warn(entry.at, `%s has no value and is skipped; write "" for an empty one`, k.subject(0, name))
+		switch name, value := prefix+entry.Name, entry.Value; {
+		case value.Kind == yamltree.Scalar:
+			l.setEntry(k, entry.At, name, value.OneLine())
+		case value.Kind == yamltree.Null:
+			l.warn(entry.At, `%s has no value and is skipped; write "" for an empty one`, k.subject(0, name))
 		case !k.nests:
-			l.refuse(k, entry.at, "%s holds %s; write a single value", k.subject(0, name), value.describe())
-		case value.kind == mapNode:
+			l.refuse(k, entry.At, "%s holds %s; write a single value", k.subject(0, name), value.Kind)
+		case value.Kind == yamltree.Mapping:
 			l.applyEntriesOf(k, name+".", value)
 		default:
-			l.setEntry(k, entry.at, name, l.flow(value))
+			l.setEntry(k, entry.At, name, value.Flow())
 		}
 	}
-}
-
-// flow writes a value as YAML on one line, in which numbers and booleans are still that.
-func (l *loader) flow(n *node) string {
-	var parts []string
-	switch {
-	case n.kind == nullNode:
-		return "null"
-	case n.kind == scalarNode && !n.quoted && only(strings.ToLower(n.text), letters+digits+"._-") && n.text != "-":
-		return n.text
-	case n.kind == scalarNode:
-		return strconv.Quote(n.text)
-	case n.kind == listNode:
-		for _, item := range n.items {
-			parts = append(parts, l.flow(item))
-		}
-		return "[" + strings.Join(parts, ", ") + "]"
-	}
-	for _, p := range l.pairs(n) {
-		parts = append(parts, strconv.Quote(p.name)+": "+l.flow(p.value))
-	}
-	return "{" + strings.Join(parts, ", ") + "}"
 }

@@ -83,7 +83,7 @@ func TestHowAFileIsSavedDoesNotMatter(t *testing.T) {
 		"Latin-1 comment":  {"# caf\xe9\n" + full, 6},
 		"markers":          {"---\n" + full + "...\n", 6},
 		"empty documents":  {"---\n---\n" + full + "---\n# nothing\n", 7},
-		"directive":        {"%YAML 1.2\n---\n" + full, 7},
+		"directive":        {"%YAML 1.1\n---\n" + full, 7},
 		"long comment":     {strings.Repeat("# [[[[ a note\n", 50_000) + full, 50_005},
 		"flush list items": {strings.ReplaceAll(full, "  - ", "- "), 5},
 		"JSON":             {string(asJSON), 1},
@@ -169,7 +169,7 @@ func TestYAMLFeatures(t *testing.T) {
 }
 
 func TestFileFaults(t *testing.T) {
-	const check = "; check the indentation, the space after ':' and the quotes here and just above"
+	const check = "; check the indentation, the quotes and the space after ':', here and just above"
 	for _, test := range []struct{ text, want string }{
 		{header + "  clusterDomian: a", `4: unknown key "clusterDomian"; did you mean "clusterDomain"?`},
 		{header + "  NodeIp: a", `4: unknown key "NodeIp"; did you mean "nodeIP"?`},
@@ -189,20 +189,20 @@ func TestFileFaults(t *testing.T) {
 		{header + "  nodeName: a\n  'nodeName': a", `5: key "nodeName" is repeated from line 4; keep one of them`},
 		{header + "spec:", `4: key "spec" is repeated from line 3; keep one of them`},
 		{header + "  nodeLabels: {a: b,\n    a: c}", `5: key "a" is repeated from line 4; keep one of them`},
-		{header + "\tnodeName: a", `4: key "nodeName" is indented with a tab; indent with spaces`},
+		{header + "\tnodeName: a", `4: the line is indented with a tab; indent with spaces`},
 		{header + "  disable:\n  \t- a", `5: the line is indented with a tab; indent with spaces`},
-		{header + "\u00a0 nodeName: a", `4: key "nodeName" is indented with '\u00a0'; indent with plain spaces`},
-		{header + "  dataDir: /a\tb", `4: a key or value has a tab in it; remove the tab`},
-		{header + "  nodeName:a\n  profile: edge", `4: key "nodeName" needs a plain space after its ':'`},
-		{header + "  nodeName:\u00a0a\n  profile: edge", `4: key "nodeName" needs a plain space after its ':'`},
+		{header + "\u00a0 nodeName: a", `4: the line has a no-break space, as text from a web page may; type a plain one`},
+		{header + "  dataDir: /a\tb", `4: dataDir "/a\tb" contains a line break, tab or other control character; remove it`},
+		{header + "  nodeName:a\n  profile: edge", `4: a key needs a space after its ':'; add one`},
+		{header + "  nodeName:\u00a0a\n  profile: edge", `4: the line has a no-break space, as text from a web page may; type a plain one`},
 		{header + "```", `4: a Markdown fence is not YAML; remove the line`},
-		{header + "  nodeName: \"a\n", `4: not valid YAML: could not find end character of double-quoted text` + check},
-		{header + "  nodeName: a\n profile: edge", `5: not valid YAML: value is not allowed in this context` + check},
-		{header + "  dataDir: /caf\xe9", "4: dataDir \"/caf\ufffd\" is not valid UTF-8; write it in that encoding"},
-		{"a\x00p\x00", `1: holds a NUL byte, so this is not a text file; save it as UTF-8`},
-		{header + "---\nspec:", `5: a second YAML document starts here; join it to the first, or move it to a drop-in`},
-		{header + "---\n---\nspec:", `6: a second YAML document starts here; join it to the first, or move it to a drop-in`},
-		{header + "...\nspec:", `5: a second YAML document starts here; join it to the first, or move it to a drop-in`},
+		{header + "  nodeName: \"a\n", `4: not valid YAML: found unexpected end of stream` + check},
+		{header + "  nodeName: a\n profile: edge", `5: not valid YAML: did not find expected key` + check},
+		{header + "  dataDir: /caf\xe9", "4: a key or value is not text in UTF-8; save the file in that encoding"},
+		{"a\x00p\x00", `1: the line has a control character; save the file as text in UTF-8, or write an escape such as "\e" in double quotes`},
+		{header + "---\nspec:", `5: a second YAML document starts here; join it to the first, or move it to a file of its own`},
+		{header + "---\n---\nspec:", `6: a second YAML document starts here; join it to the first, or move it to a file of its own`},
+		{header + "...\nspec:", `5: a second YAML document starts here; join it to the first, or move it to a file of its own`},
 
 		{"kind: Config", `1: apiVersion is missing; add "apiVersion: keelson.dev/v1" at the top`},
 		{"kind: Config\napiVersion: v1", `2: apiVersion is "v1"; write "apiVersion: keelson.dev/v1"`},
@@ -218,9 +218,8 @@ func TestFileFaults(t *testing.T) {
 			`put quotes around an argument that holds a comma, or a space after a comma between arguments`},
 		{header + "  tlsSANs:\n  - *.example.com",
 			`5: an alias has no anchor above it; put quotes around a value that starts with '*', as in "*.example.com"`},
-		{header + "  tlsSANs: &a [*a]",
-			`4: an alias has no anchor above it; put quotes around a value that starts with '*', as in "*.example.com"`},
-		{header + "  <<: a", `4: "<<" cannot merge a single value; give it an alias of a mapping`},
+		{header + "  tlsSANs: &a [*a]", `4: an alias is inside its own anchor; write the value out`},
+		{header + "  <<: a", `4: "<<" can merge only mappings; give it an alias of one`},
 		{header + "  nodeName: !env NAME", `4: this YAML tag is not supported; remove it, or put quotes around a value that starts with '!'`},
 	} {
 		t.Run("", func(t *testing.T) {
@@ -232,33 +231,30 @@ func TestFileFaults(t *testing.T) {
 
 func TestLimits(t *testing.T) {
 	const (
-		deep = ":1: nested more than 16 levels deep; check the brackets and the indentation"
-		many = ": more than 10000 keys, values and punctuation marks; check that this is the right file"
-		bomb = ": aliases stand for more than 2000 values or 256 KiB; write the values out"
+		deep = ": nested more than 100 levels deep; check the brackets, indentation and aliases"
+		many = ": more than 20000 keys and values, with aliases written out; split the file, or check that it is the right one"
 	)
 	fill := func(unit string) string { return strings.Repeat(unit, maxFileSize/len(unit)) }
 	laughs, stairs := "a0: &a0 [x, x]\n", ""
-	for i := range 40 {
+	for i := range 140 {
 		laughs += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
 		stairs += strings.Repeat(" ", i) + "a:\n"
 	}
 	half := strings.Repeat("a", maxFileSize/2)
 	for name, test := range map[string]struct{ text, want string }{
 		"size":          {fill("#") + "\n", ": cannot read the file: it is larger than 1 MiB; check that this is the right file"},
-		"brackets":      {fill("["), deep},
-		"braces":        {fill("{a: "), deep},
-		"dashes":        {fill("- "), deep},
-		"explicit keys": {fill("? "), deep},
-		"indentation":   {stairs, ":17" + deep[2:]},
-		"keys":          {fill("a: b\n"), ":3334" + many},
-		"items":         {fill("-\n"), ":10001" + many},
-		"anchors":       {fill("&a "), ":1" + many},
-		"documents":     {fill("---\n"), ":10001" + many},
-		"long key":      {half + ": [a, b]", ":1: a key is longer than 512 bytes; check that this is the right file"},
-		"angles":        {fill("<"), ":1: the line holds more than 256 tabs and '<'; remove them"},
-		"tabs":          {`"` + strings.Repeat("\ta", 100_000) + `"`, ":1: the line holds more than 256 tabs and '<'; remove them"},
-		"alias bomb":    {laughs, ":9" + bomb},
-		"alias of text": {"a: &a " + half + "\nb: *a", ":2" + bomb},
+		"brackets":      {fill("["), ":1" + deep},
+		"braces":        {fill("{a: "), ":1" + deep},
+		"dashes":        {fill("- "), ":1" + deep},
+		"explicit keys": {fill("? "), ":1" + deep},
+		"indentation":   {stairs, ":101" + deep},
+		"keys":          {fill("a: b\n"), ":10000" + many},
+		"items":         {fill("-\n"), ":20000" + many},
+		"JSON":          {"[" + strings.Repeat("1,", 400_000) + "1]", ":1" + many},
+		"documents":     {fill("---\n"), ":20002" + many},
+		"long key":      {header + "  ? " + half + "\n  : a", `:4: unknown key "` + half[:maxQuoted] + `..."; the keys under "spec" are: ` + strings.Join(namesUnder(keyTable(Names{}), "spec"), ", ")},
+		"alias bomb":    {laughs, ":13" + many},
+		"alias of text": {"a: &a " + half + "\nb: *a", ":2: aliases make the file larger than 1 MiB; use fewer of them"},
 		"blank lines": {
 			header + "  nodeName: |\n    " + half + strings.Repeat("\n", 400_000),
 			`:4: nodeName "` + half[:maxQuoted] + `..." is too long for the Node's hostname label; use at most 63 characters`,
@@ -269,4 +265,20 @@ func TestLimits(t *testing.T) {
 			wantFaults(t, err, "config.yaml"+test.want)
 		})
 	}
+}
+
+func TestBlocksKeepEveryByte(t *testing.T) {
+	text, err := os.ReadFile("testdata/blocks.yaml")
+	must(t, err)
+	got, err := loadText(t, string(text))
+	must(t, err)
+	equal[any](t, got.Spec.Stacks["coredns"].Patches[0]["data"], map[string]any{
+		"spaces": "name = \nb  \n", "tab": "example.org {\n\tforward . 192.0.2.2\n}\n", "blanks": "a\n\n\n\n\n\n\n\n\nb\n",
+	})
+}
+
+func TestAColonInAFlowList(t *testing.T) {
+	got, err := loadText(t, header+"  kubeProxy: {extraArgs: [metrics-bind-address=0.0.0.0:10249]}\n")
+	must(t, err)
+	equal(t, got.Spec.KubeProxy.ExtraArgs, []string{"--metrics-bind-address=0.0.0.0:10249"})
 }

@@ -8,12 +8,8 @@ import (
 
 // componentKeys lists the keys that adjust one component each. Those of a component stand together.
 func componentKeys() []key {
-	apiServer := section{"apiServer", "api-server", "kube-apiserver", ofServer, func(s *v1.Spec) *v1.Component { return &s.APIServer }}
-	manager := section{"controllerManager", "controller-manager", "kube-controller-manager", ofServer, func(s *v1.Spec) *v1.Component { return &s.ControllerManager }}
-	scheduler := section{"scheduler", "scheduler", "kube-scheduler", ofServer, func(s *v1.Spec) *v1.Component { return &s.Scheduler }}
-	kubelet := section{"kubelet", "kubelet", "kubelet", ofNode, func(s *v1.Spec) *v1.Component { return &s.Kubelet }}
-	proxy := section{"kubeProxy", "kube-proxy", "kube-proxy", ofNode, func(s *v1.Spec) *v1.Component { return &s.KubeProxy }}
-	etcd := section{"etcd", "etcd", "etcd", ofServer, func(s *v1.Spec) *v1.Component { return &s.Etcd }}
+	all := sections()
+	apiServer, manager, scheduler, kubelet, proxy, etcd := all[0], all[1], all[2], all[3], all[4], all[5]
 	return slices.Concat(
 		apiServer.ofPod(), manager.ofPod(), scheduler.ofPod(),
 		kubelet.ofAny(), []key{
@@ -36,10 +32,23 @@ func componentKeys() []key {
 		}})
 }
 
+// section is the keys of one component.
 type section struct {
 	name, flag, program string
 	scope               scope
+	inPod               bool
 	of                  func(*v1.Spec) *v1.Component
+}
+
+func sections() []section {
+	return []section{
+		{"apiServer", "api-server", "kube-apiserver", ofServer, true, func(s *v1.Spec) *v1.Component { return &s.APIServer }},
+		{"controllerManager", "controller-manager", "kube-controller-manager", ofServer, true, func(s *v1.Spec) *v1.Component { return &s.ControllerManager }},
+		{"scheduler", "scheduler", "kube-scheduler", ofServer, true, func(s *v1.Spec) *v1.Component { return &s.Scheduler }},
+		{"kubelet", "kubelet", "kubelet", ofNode, false, func(s *v1.Spec) *v1.Component { return &s.Kubelet }},
+		{"kubeProxy", "kube-proxy", "kube-proxy", ofNode, false, func(s *v1.Spec) *v1.Component { return &s.KubeProxy }},
+		{"etcd", "etcd", "etcd", ofServer, false, func(s *v1.Spec) *v1.Component { return &s.Etcd }},
+	}
 }
 
 func (c section) ofAny() []key {

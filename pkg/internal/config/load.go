@@ -36,6 +36,7 @@ type Sources struct {
 	Names
 	// CheckStack, if it is set, says what a stack has against its values and patches.
 	CheckStack func(name string, given v1.Stack) error
+	Components Components
 	// Agent makes the keys that only a server has faults.
 	Agent bool
 }
@@ -91,6 +92,7 @@ func newLoader(src Sources) *loader {
 		keys:    keyTable(src.Names),
 		agent:   src.Agent,
 		refused: map[string]bool{},
+		given:   map[string][]item{},
 	}
 }
 
@@ -105,7 +107,7 @@ func load(src Sources, defaultPath string) (*Loaded, error) {
 	}
 	l.applyFiles(cmp.Or(named, defaultPath), named == "", func(root *node, text []byte, isMain bool) {
 		l.applyDocument(root, isMain)
-		l.noteFile(root.at.source, text)
+		l.noteFile(root.At.Source, text)
 	})
 	l.applyEnv(env)
 	l.applyFlags(src.Flags)
@@ -116,8 +118,11 @@ func load(src Sources, defaultPath string) (*Loaded, error) {
 		l.reconcileAgent()
 	}
 
-	if len(l.faults) > 0 {
+	others := len(l.faults)
+	if l.checkArguments(src.Components); others > 0 {
 		return nil, &Error{faults: l.faults}
+	} else if len(l.faults) > 0 {
+		return nil, &Error{faults: l.faults, Rest: &l.Loaded}
 	}
 	return &l.Loaded, nil
 }
@@ -130,6 +135,8 @@ type loader struct {
 	faults []fault
 	// refused names the keys that were given a wrong value, whose consequences are not worth a second fault.
 	refused map[string]bool
+	// given has the items of each key's value.
+	given map[string][]item
 }
 
 // item is one scalar as the user wrote it.
@@ -179,7 +186,7 @@ func (l *loader) set(k key, at place, items ...item) {
 	case *v1.FileMode:
 		_ = field.UnmarshalText([]byte(values[0])) // checkMode has read it
 	}
-	l.origins[k.name] = at
+	l.origins[k.name], l.given[k.name] = at, items
 }
 
 func (l *loader) refuse(k key, at place, format string, args ...any) {
@@ -188,9 +195,9 @@ func (l *loader) refuse(k key, at place, format string, args ...any) {
 }
 
 func (l *loader) fail(at place, format string, args ...any) {
-	l.faults = append(l.faults, *faultAt(at, format, args...))
+	l.faults = append(l.faults, *at.Faultf(format, args...))
 }
 
 func (l *loader) warn(at place, format string, args ...any) {
-	l.Warnings = append(l.Warnings, faultAt(at, format, args...).String())
+	l.Warnings = append(l.Warnings, at.Faultf(format, args...).Error())
 }

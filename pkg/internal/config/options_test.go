@@ -28,8 +28,8 @@ func TestComponentKeysInEverySource(t *testing.T) {
 		ExtraEnv:    map[string]string{"A": "1,2", "B": "x,y", "C": ""},
 	})
 	equal(t, got.Spec.Kubelet.Config, map[string]string{
-		"maxPods": "9", "evictionHard.memory.available": "5%", "allowedUnsafeSysctls": `["kernel.msg*", "1"]`,
-		"shutdownGracePeriodByPodPriority": `[{"priority": 0, "shutdownGracePeriodSeconds": 5}]`,
+		"maxPods": "9", "evictionHard.memory.available": "5%", "allowedUnsafeSysctls": `[kernel.msg*, "1"]`,
+		"shutdownGracePeriodByPodPriority": `[{priority: 0, shutdownGracePeriodSeconds: 5}]`,
 	})
 	equal(t, got.Spec.Proxy.HTTPS, "http://u:hush@proxy:3128")
 	equal(t, strings.Contains(string(got.YAML()), "hush"), false)

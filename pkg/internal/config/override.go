@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"keelson.dev/keelson/pkg/internal/yamltree"
 )
 
 // variables picks ours from the environment. An empty variable is not set.
@@ -21,7 +23,7 @@ func variables(environ []string) map[string]string {
 
 func (l *loader) applyEnv(env map[string]string) {
 	for _, name := range slices.Sorted(maps.Keys(env)) {
-		at := place{source: name}
+		at := place{Source: name}
 		if i := slices.IndexFunc(l.keys, func(k key) bool { return k.variable() == name }); i >= 0 {
 			l.override(l.keys[i], at, []string{env[name]}, strings.Fields)
 			continue
@@ -40,7 +42,7 @@ func (l *loader) applyEnv(env map[string]string) {
 
 func (l *loader) applyFlags(flags map[string][]string) {
 	for _, name := range slices.Sorted(maps.Keys(flags)) {
-		at := place{source: "--" + name}
+		at := place{Source: "--" + name}
 		i := slices.IndexFunc(l.keys, func(k key) bool { return k.flag == name })
 		if i < 0 {
 			l.fail(at, "unknown flag; see --help")
@@ -103,18 +105,13 @@ func (l *loader) override(k key, at place, values []string, splitArguments func(
 
 // flowList reads a value that is written as a YAML list.
 func (l *loader) flowList(k key, at place, value string) []string {
-	var root *node
-	if len(value) <= maxFileSize {
-		if tree, faults := parse([]byte(value), at); faults == nil {
-			root = tree
-		}
-	}
-	if root == nil || root.kind != listNode {
+	root, wrong := parse([]byte(value), at)
+	if wrong != nil || root.Kind != yamltree.List {
 		l.refuse(k, at, `%s starts with '[' but is not a YAML list; write it as [a, "b c", "*.d"]`, k.name)
 		return nil
 	}
-	for _, n := range root.items {
-		n.at = at // a variable has no lines to point at
+	for _, n := range root.Items {
+		n.At = at // a variable has no lines to point at
 	}
 	items, _ := l.listItems(k, root)
 	var texts []string

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"testing"
 
+	"go.yaml.in/yaml/v4"
+
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
 )
 
@@ -151,6 +153,31 @@ func TestDamagedFilesGiveALocatedErrorOrAValidSpec(t *testing.T) {
 		got.Spec.Token, got.Spec.AgentToken = "", "" // they are not shown
 		if again, err := loadHere(Sources{}); err != nil || !reflect.DeepEqual(again.Spec, got.Spec) {
 			t.Fatalf("seed %d: what was shown does not load alike: %v\n%s", seed, err, got.YAML())
+		}
+	}
+}
+
+func TestAnyTextInAPatchIsKeptAndShown(t *testing.T) {
+	enter(t, nil)
+	for seed := range uint64(500) {
+		r, text := rand.New(rand.NewPCG(seed, 5)), ""
+		for range r.IntN(8) {
+			text += pick(r, "a", " ", "\t", "\n", "\n\n\n\n\n\n\n\n\n", " \n", "\r", "#", ": ", "yes", "007", "🚢", "\x7f", "\u0085", "\u2028", "\ufeff", "\uffff", "\x01")
+		}
+		text = "a" + text
+		want := defaults()
+		want.Stacks = map[string]v1.Stack{"coredns": {Patches: []map[string]any{{"kind": "ConfigMap", "metadata": map[string]any{"name": "a"}, "text": text}}}}
+		written, err := yaml.Dump(map[string]any{"apiVersion": v1.APIVersion, "kind": v1.Kind, "spec": map[string]any{
+			"stacks": map[string]any{"coredns": map[string]any{"patches": want.Stacks["coredns"].Patches}},
+		}})
+		must(t, err)
+		for range 2 {
+			must(t, os.WriteFile("config.yaml", written, 0o600))
+			got, err := loadHere(Sources{})
+			if err != nil || !reflect.DeepEqual(got.Spec, want) {
+				t.Fatalf("seed %d: %q: %v\n%s", seed, text, err, written)
+			}
+			written = got.YAML()
 		}
 	}
 }

@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-)
 
-const maxFileSize = 1 << 20
+	"keelson.dev/keelson/pkg/internal/textfile"
+)
 
 // applyFiles applies the main file and then its drop-ins.
 func (l *loader) applyFiles(path string, optional bool, apply func(root *node, text []byte, isMain bool)) {
@@ -23,7 +23,7 @@ func (l *loader) applyFiles(path string, optional bool, apply func(root *node, t
 	dir := path + ".d"
 	entries, err := os.ReadDir(dir)
 	if err != nil && exists(dir) {
-		l.fail(place{source: dir}, "cannot list the drop-ins: %s", explain(err))
+		l.fail(place{Source: dir}, "cannot list the drop-ins: %s", explain(err))
 	}
 	for _, entry := range entries {
 		name := filepath.Join(dir, entry.Name())
@@ -32,7 +32,7 @@ func (l *loader) applyFiles(path string, optional bool, apply func(root *node, t
 		case ext == ".yaml", ext == ".yml":
 			l.applyFile(name, func(root *node, text []byte) { apply(root, text, false) })
 		case !entry.IsDir():
-			l.warn(place{source: name}, "not read; a drop-in's name must end in .yaml or .yml")
+			l.warn(place{Source: name}, "not read; a drop-in's name must end in .yaml or .yml")
 		}
 	}
 }
@@ -42,7 +42,7 @@ func (l *loader) isAbsent(path string) bool {
 	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
 		return false
 	} else if twin := strings.TrimSuffix(path, ".yaml") + ".yml"; exists(twin) {
-		l.warn(place{source: twin}, "not read; rename it to %s", filepath.Base(path))
+		l.warn(place{Source: twin}, "not read; rename it to %s", filepath.Base(path))
 	}
 	return true
 }
@@ -104,5 +104,5 @@ func ReadText(path string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("cannot read %s: %s", path, explain(err))
 	}
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "").Replace(toUTF8(content)), nil
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(textfile.Decode(content)), nil
 }

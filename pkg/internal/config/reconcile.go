@@ -145,12 +145,17 @@ func (l *loader) reconcileAgent() {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(l.Spec.NodeLabels)) {
-		domain, _, _ := strings.Cut(name, "/")
-		reserved := strings.HasSuffix("."+domain, ".kubernetes.io") || strings.HasSuffix("."+domain, ".k8s.io")
-		if domain != name && reserved && !kubeletapis.IsKubeletLabel(name) {
+		if reservedLabel(name) {
 			l.fail(l.origins["nodeLabels."+name], "Kubernetes does not let an agent give itself the label %s; set it with `kubectl label node` on a server", name)
 		}
 	}
+}
+
+// reservedLabel reports whether the API server refuses a kubelet that gives its Node this label.
+func reservedLabel(name string) bool {
+	domain, _, _ := strings.Cut(name, "/")
+	reserved := strings.HasSuffix("."+domain, ".kubernetes.io") || strings.HasSuffix("."+domain, ".k8s.io")
+	return domain != name && reserved && !kubeletapis.IsKubeletLabel(name)
 }
 
 func (l *loader) reconcileKubeconfig() {

@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"keelson.dev/keelson/pkg/internal/mirror"
+	"keelson.dev/keelson/pkg/internal/yamltree"
 )
 
 // registriesFile is beside the default configuration file. Its format is that of k3s and RKE2.
@@ -27,11 +28,13 @@ func (l *loader) applyRegistries(defaultPath string) {
 	}
 	l.registriesPath = file
 	l.applyFile(file, func(root *node, _ []byte) {
-		top := l.fields(pair{name: "the file", at: root.at, value: root}, "mirrors", "configs", "auths")
-		l.Registries.Mirrors = byHost(l, top["mirrors"], l.readMirror)
-		l.Registries.Hosts = byHost(l, top["configs"], l.readAccess)
+		top := l.fields(pair{Name: "the file", At: root.At, Value: root}, "mirrors", "configs", "auths")
+		var mirrors, configs map[string]pair
+		l.Registries.Mirrors, mirrors = byHost(l, top["mirrors"], mirror.DockerHub, l.readMirror)
+		l.Registries.Hosts, configs = byHost(l, top["configs"], mirror.DockerHubHost, l.readAccess)
+		l.applyWildcard(mirrors, configs)
 		if old, given := top["auths"]; given {
-			l.warn(old.at, "auths is not read; move each host's keys to configs.HOST.auth")
+			l.warn(old.At, "auths is not read; move each host's keys to configs.HOST.auth")
 		}
 	})
 }
@@ -39,30 +42,30 @@ func (l *loader) applyRegistries(defaultPath string) {
 // entries returns those of a mapping, which may be absent or empty.
 func (l *loader) entries(p pair) []pair {
 	switch {
-	case p.value == nil, p.value.unset(), p.value.kind == listNode && len(p.value.items) == 0:
+	case p.Value == nil, p.Value.Unset(), p.Value.Kind == yamltree.List && len(p.Value.Items) == 0:
 		return nil
-	case p.value.kind != mapNode:
-		l.fail(p.at, `%s holds %s; write "key: value" lines in it`, p.name, p.value.describe())
+	case p.Value.Kind != yamltree.Mapping:
+		l.fail(p.At, `%s holds %s; write "key: value" lines in it`, p.Name, p.Value.Kind)
 		return nil
 	}
-	return l.pairs(p.value)
+	return l.pairs(p.Value)
 }
 
 // fields returns those that are set in a mapping with known keys.
 func (l *loader) fields(p pair, known ...string) map[string]pair {
 	fields := map[string]pair{}
 	for _, field := range l.entries(p) {
-		near := slices.IndexFunc(known, func(name string) bool { _, near := distance(field.name, name); return near })
+		near := slices.IndexFunc(known, func(name string) bool { _, near := distance(field.Name, name); return near })
 		switch {
-		case slices.Contains(known, field.name):
-			if !field.value.unset() {
-				fields[field.name] = field
+		case slices.Contains(known, field.Name):
+			if !field.Value.Unset() {
+				fields[field.Name] = field
 			}
 		case near >= 0:
-			l.fail(field.at, "unknown key %s; did you mean %q?", quoteName(field.name), known[near])
+			l.fail(field.At, "unknown key %s; did you mean %q?", quoteName(field.Name), known[near])
 		default:
 			// Not quoted: in { }, a password with a comma in it ends as a key.
-			l.fail(field.at, "unknown key; check its indentation: the keys of %s are %s", p.name, strings.Join(known, ", "))
+			l.fail(field.At, "unknown key; check its indentation: the keys of %s are %s", p.Name, strings.Join(known, ", "))
 		}
 	}
 	return fields
@@ -70,15 +73,15 @@ func (l *loader) fields(p pair, known ...string) map[string]pair {
 
 // scalar returns a field's checked value. A fault does not quote it.
 func (l *loader) scalar(p pair, check check) string {
-	if p.value == nil {
+	if p.Value == nil {
 		return ""
-	} else if p.value.kind != scalarNode {
-		l.fail(p.at, "%s holds %s; write a single value, in quotes if it holds ':' or brackets", p.name, p.value.describe())
+	} else if p.Value.Kind != yamltree.Scalar {
+		l.fail(p.At, "%s holds %s; write a single value, in quotes if it holds ':' or brackets", p.Name, p.Value.Kind)
 		return ""
 	}
-	value, err := check(p.value.text)
+	value, err := check(p.Value.OneLine())
 	if err != nil {
-		l.fail(p.at, "%s %v", p.name, err)
+		l.fail(p.At, "%s %v", p.Name, err)
 	}
 	return value
 }
@@ -92,28 +95,60 @@ func oneLine(then check) check {
 	}
 }
 
-func byHost[T any](l *loader, section pair, read func(pair) T) map[string]T {
-	entries, seen := map[string]T{}, map[string]place{}
+// byHost reads a section, and returns the entries that count as well. People write Docker Hub's under each of its names, to be
+// safe. Then the one under hubName counts, as in k3s.
+func byHost[T any](l *loader, section pair, hubName string, read func(pair) T) (values map[string]T, written map[string]pair) {
+	values, written = map[string]T{}, map[string]pair{}
 	for _, p := range l.entries(section) {
 		host := mirror.Any
-		if p.name != mirror.Any {
-			address, err := parseEndpoint(p.name)
+		if p.Name != mirror.Any && p.Name != "_default" {
+			address, err := parseEndpoint(p.Name)
 			if err != nil || address.Path != mirror.APIPath {
-				l.fail(p.at, `a key of %s is not a registry; write a host, with its port if it has one but no path, or "*" for all`, section.name)
+				l.fail(p.At, `a key of %s is not a registry; write a host, with its port if it has one but no path, or "*" for all`, section.Name)
 				continue
 			}
 			host = mirror.Canonical(address.Host)
 		}
-		p.name = quote(host)
-		entry := read(p)
-		// People write Docker Hub's entry under each of its names, to be safe.
-		if first, repeated := seen[host]; repeated {
-			l.warn(p.at, "%s has an entry on line %d, and this one is not used", host, first.line)
+		value := read(pair{Name: quote(host), At: p.At, Value: p.Value})
+		unused, repeated := written[host]
+		if repeated && p.Name != hubName {
+			unused = p
+		} else {
+			values[host], written[host] = value, p
+		}
+		if repeated {
+			l.warn(unused.At, "%s has an entry on line %d, and this one is not used", host, written[host].At.Line)
+		}
+	}
+	return values, written
+}
+
+// applyWildcard decides which registries use the mirror "*". As in k3s, those are the ones with no endpoint, rewrite, auth or tls of their own.
+func (l *loader) applyWildcard(mirrors, configs map[string]pair) {
+	all := l.Registries.Mirrors
+	wildcard := all[mirror.Any].Endpoints
+	if len(wildcard) == 0 {
+		return
+	}
+	configured := func(host string) bool {
+		return configs[host].Value != nil && slices.ContainsFunc(configs[host].Value.Pairs, func(p pair) bool { return !p.Value.Unset() })
+	}
+	for _, host := range slices.Sorted(maps.Keys(mirrors)) {
+		m := all[host]
+		onlyItself := slices.Equal(m.Endpoints, []mirror.Address{mirror.OwnAddress(host)}) && len(m.Rewrites) == 0 && !l.Registries.NoFallback
+		if host != mirror.Any && !configured(host) && (len(m.Endpoints) == 0 || onlyItself) {
+			l.warn(mirrors[host].At, `%s has no mirror of its own, so it uses "*"; to ask it directly, give it "tls: {}" under configs`, host)
+			delete(all, host)
+		}
+	}
+	for _, host := range slices.Sorted(maps.Keys(configs)) {
+		if _, has := all[host]; has || configs[host].Name != host || !configured(host) {
 			continue
 		}
-		entries[host], seen[host] = entry, p.at
+		if all[host] = (mirror.Mirror{}); !slices.ContainsFunc(l.Registries.Called(), func(called string) bool { return mirror.Canonical(called) == host }) {
+			l.warn(configs[host].At, `%s has an entry here, so it does not use the mirror "*"; give it an entry under mirrors, with or without endpoints`, host)
+		}
 	}
-	return entries
 }
 
 func parseEndpoint(text string) (mirror.Address, error) {
@@ -142,13 +177,16 @@ func isRegistryHost(host string) bool {
 func (l *loader) readMirror(p pair) (m mirror.Mirror) {
 	fields := l.fields(p, "endpoint", "rewrite")
 	if list, given := fields["endpoint"]; given {
-		items := []*node{list.value}
-		if list.value.kind == listNode {
-			items = list.value.items
+		items := []*node{list.Value}
+		if list.Value.Kind == yamltree.List {
+			items = list.Value.Items
 		}
-		for _, item := range slices.DeleteFunc(slices.Clone(items), (*node).unset) {
-			l.scalar(pair{name: "endpoint", at: item.at, value: item}, oneLine(func(text string) (string, error) {
+		for _, item := range slices.DeleteFunc(slices.Clone(items), (*node).Unset) {
+			l.scalar(pair{Name: "endpoint", At: item.At, Value: item}, oneLine(func(text string) (string, error) {
 				address, err := parseEndpoint(text)
+				if address.Host == mirror.DockerHub {
+					address.Host = mirror.DockerHubHost
+				}
 				if err == nil && !slices.Contains(m.Endpoints, address) {
 					m.Endpoints = append(m.Endpoints, address)
 				}
@@ -157,16 +195,16 @@ func (l *loader) readMirror(p pair) (m mirror.Mirror) {
 		}
 	}
 	for _, rule := range l.entries(fields["rewrite"]) {
-		pattern, err := regexp.Compile(rule.name)
+		pattern, err := regexp.Compile(rule.Name)
 		if err != nil {
-			l.fail(rule.at, "rewrite %s is not a regular expression (%v); use RE2's syntax", quote(rule.name), err)
+			l.fail(rule.At, "rewrite %s is not a regular expression (%v); use RE2's syntax", quote(rule.Name), err)
 			continue
 		}
-		rule.name = "rewrite " + quote(rule.name)
+		rule.Name = "rewrite " + quote(rule.Name)
 		m.Rewrites = append(m.Rewrites, mirror.Rewrite{Pattern: pattern, Replacement: l.scalar(rule, oneLine(nil))})
 	}
-	if len(m.Rewrites) > 0 && len(m.Endpoints) == 0 && fields["endpoint"].value == nil {
-		l.warn(fields["rewrite"].at, "a rewrite never applies at the registry itself; add an endpoint")
+	if len(m.Rewrites) > 0 && len(m.Endpoints) == 0 && fields["endpoint"].Value == nil {
+		l.warn(fields["rewrite"].At, "a rewrite never applies at the registry itself; add an endpoint")
 	}
 	return m
 }
@@ -178,8 +216,8 @@ func (l *loader) readAccess(p pair) (access mirror.Access) {
 	file := func(name string) string { return l.scalar(files[name], oneLine(checkFilePath)) }
 	access.CAFile, access.CertFile, access.KeyFile = file("ca_file"), file("cert_file"), file("key_file")
 	access.Insecure = l.scalar(files["insecure_skip_verify"], checkBool) == "true"
-	if key, given := files["key_file"]; given && files["cert_file"].value == nil {
-		l.fail(key.at, "key_file has no cert_file; add it")
+	if key, given := files["key_file"]; given && files["cert_file"].Value == nil {
+		l.fail(key.At, "key_file has no cert_file; add it")
 	}
 	return access
 }
@@ -191,7 +229,7 @@ func (l *loader) readAuth(p pair) (user, secret string) {
 		defer delete(fields, name)
 		return l.scalar(fields[name], check)
 	}
-	has := func(name string) bool { return fields[name].value != nil }
+	has := func(name string) bool { return fields[name].Value != nil }
 	switch {
 	case has("username") && has("password"):
 		// A cloud's key file is a password of many lines.
@@ -208,11 +246,11 @@ func (l *loader) readAuth(p pair) (user, secret string) {
 	case has("auth"):
 		user, secret, _ = strings.Cut(use("auth", decodeAuth), ":")
 	case len(fields) > 0:
-		l.fail(p.at, "auth has only one of username and password; give both")
+		l.fail(p.At, "auth has only one of username and password; give both")
 		return "", ""
 	}
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		l.warn(fields[name].at, "%s is not used, since this auth has another way to sign in", name)
+		l.warn(fields[name].At, "%s is not used, since this auth has another way to sign in", name)
 	}
 	return user, secret
 }

@@ -52,9 +52,7 @@ func TestRegistriesAsK3sHasThem(t *testing.T) {
 		equal(t, c.Endpoints("docker.io")[0].Repository("other/app"), "other/app")
 		equal(t, route(c, "quay.io", "a"), []string{"https://quay.io/v2 a : insecure=true"})
 		equal(t, route(c, "cache.example.com:8443", "a"), []string{"https://cache.example.com:8443/v2 a : insecure=true"})
-		equal(t, route(c, "[2001:db8::7]:5000", "a"), []string{
-			"https://cache.example.com:8443/v2 a : insecure=true", "https://[2001:db8::7]:5000/v2 a :refresh-me insecure=false",
-		})
+		equal(t, route(c, "[2001:db8::7]:5000", "a"), []string{"https://[2001:db8::7]:5000/v2 a :refresh-me insecure=false"})
 		equal(t, c.Hosts["gcr.io"].Secret, "{\n  \"type\": \"service_account\"\n}")
 		equal(t, c.Hosts["harbor.example.com"], mirror.Access{
 			User: "robot$edge", Secret: "007123", CAFile: "/etc/keelson/harbor ca.crt", CertFile: "/etc/keelson/node.crt", KeyFile: "/etc/keelson/node.key",
@@ -69,11 +67,35 @@ func TestWithoutFallbackOnlyRegistriesWithoutAMirrorAreAsked(t *testing.T) {
 	equal(t, route(got.Registries, "quay.io", "a"), []string{"https://quay.io/v2 a : insecure=true"})
 }
 
-func TestARewriteSparesTheRegistryItself(t *testing.T) {
-	got, err := loadRegistries(t, `mirrors: {"*": {endpoint: m.test, rewrite: {"^": all/}}}`, nil)
-	must(t, err)
-	equal(t, route(got.Registries, "m.test", "a"), []string{"https://m.test/v2 a : insecure=false"})
-	equal(t, route(got.Registries, "n.test", "a")[0], "https://m.test/v2 all/a : insecure=false")
+// What k3s asks follows from the hosts.toml files that it writes for containerd.
+func TestTheSameURLsAreAskedAsInK3s(t *testing.T) {
+	const all = `"*": {endpoint: m.test}`
+	for _, test := range []struct{ text, registry, want, warning string }{
+		{`mirrors: {a.test: {endpoint: [docker.io]}}`, "a.test", "https://registry-1.docker.io/v2/x https://a.test/v2/x", ""},
+		{`mirrors: {docker.io: {endpoint: [m.test, "https://docker.io"]}}`, "docker.io", "https://m.test/v2/x https://registry-1.docker.io/v2/x", ""},
+		{`mirrors: {index.docker.io: {endpoint: a.test}, docker.io: {endpoint: b.test}}`, "docker.io", "https://b.test/v2/x https://registry-1.docker.io/v2/x", "is not used"},
+		{`mirrors: {_default: {endpoint: m.test}}`, "a.test", "https://m.test/v2/x https://a.test/v2/x", ""},
+		{`mirrors: {a.test: , ` + all + `}`, "a.test", "https://m.test/v2/x https://a.test/v2/x", `so it uses "*"`},
+		{`mirrors: {a.test: {endpoint: a.test}, ` + all + `}`, "a.test", "https://m.test/v2/x https://a.test/v2/x", `so it uses "*"`},
+		{`{mirrors: {a.test: , ` + all + `}, configs: {a.test: {tls: {}}}}`, "a.test", "https://a.test/v2/x", ""},
+		{`{mirrors: {` + all + `}, configs: {a.test: {auth: {auth: dTpw}}}}`, "a.test", "https://a.test/v2/x", "does not use the mirror"},
+		{`{mirrors: {` + all + `}, configs: {m.test: {auth: {auth: dTpw}}}}`, "a.test", "https://m.test/v2/x https://a.test/v2/x", ""},
+		{`{mirrors: {` + all + `}, configs: {registry-1.docker.io: {auth: {auth: dTpw}}}}`, "docker.io", "https://m.test/v2/x https://registry-1.docker.io/v2/x", ""},
+		{`mirrors: {"*": {endpoint: m.test, rewrite: {"^": all/}}}`, "m.test", "https://m.test/v2/all/x https://m.test/v2/x", ""},
+		{`mirrors: {a.test: {endpoint: [m.test, a.test], rewrite: {"^": all/}}}`, "a.test", "https://m.test/v2/all/x https://a.test/v2/x", ""},
+		{`mirrors: {a.test: {endpoint: [a.test, m.test], rewrite: {"^": all/}}}`, "a.test", "https://a.test/v2/all/x https://m.test/v2/all/x https://a.test/v2/x", ""},
+		{`mirrors: {a.test: {endpoint: "a.test:443", rewrite: {"^": all/}}}`, "a.test", "https://a.test:443/v2/all/x https://a.test/v2/x", ""},
+	} {
+		got, err := loadRegistries(t, test.text, nil)
+		must(t, err)
+		var asked []string
+		for _, e := range got.Registries.Endpoints(test.registry) {
+			asked = append(asked, e.String()+"/"+e.Repository("x"))
+		}
+		if warnings := strings.Join(got.Warnings, "\n"); strings.Join(asked, " ") != test.want || !strings.Contains(warnings, test.warning) || test.warning == "" && warnings != "" {
+			t.Errorf("%s:\n got: %s, %s\nwant: %s", test.text, asked, warnings, test.want)
+		}
+	}
 }
 
 func TestFaultsOfRegistries(t *testing.T) {

@@ -113,7 +113,7 @@ func yamlOf(settings []Setting) []byte {
 			}
 		default:
 			text, _ := json.Marshal(value) // it was made of YAML's values
-			inline = " " + string(text)
+			inline = " " + asYAML(string(text))
 		}
 		if s.Hidden {
 			s.Source += ", not shown"
@@ -127,6 +127,19 @@ func yamlOf(settings []Setting) []byte {
 		}
 	}
 	return out
+}
+
+// asYAML escapes the characters that JSON takes as they are, and YAML does not.
+func asYAML(jsonText string) string {
+	var out strings.Builder
+	for _, r := range jsonText {
+		if 0x7f <= r && r <= 0x9f || r == 0xfeff || r == 0xfffe || r == 0xffff {
+			fmt.Fprintf(&out, `\u%04x`, r)
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
 }
 
 // yamlScalar quotes all that some YAML reader might take for anything but this text. Go's escapes are YAML's too.

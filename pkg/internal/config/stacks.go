@@ -10,48 +10,45 @@ import (
 
 	"github.com/distribution/reference"
 	"k8s.io/apimachinery/pkg/util/validation"
-	kubejson "sigs.k8s.io/json"
-	"sigs.k8s.io/yaml"
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
 	"keelson.dev/keelson/pkg/internal/override"
+	"keelson.dev/keelson/pkg/internal/yamltree"
 )
 
 // The keys stacks and charts, which hold a small document for each name.
 
 func (l *loader) applyTrees(k key, p pair) {
-	if p.value.kind != mapNode {
-		l.refuse(k, p.at, `%s holds %s; put a "name:" line under it for each, and its keys under that`, k.name, p.value.describe())
+	if p.Value.Kind != yamltree.Mapping {
+		l.refuse(k, p.At, `%s holds %s; put a "name:" line under it for each, and its keys under that`, k.name, p.Value.Kind)
 		return
 	}
-	for _, entry := range l.pairs(p.value) {
+	for _, entry := range l.pairs(p.Value) {
 		l.setTree(k, entry, func(at place) place { return at })
 	}
 }
 
 func (l *loader) overrideTree(k key, at place, name, text string) {
-	if len(text) <= maxFileSize {
-		if root, faults := parse([]byte(text), at); faults == nil && root.kind == mapNode {
-			l.setTree(k, pair{name: name, at: at, value: root}, func(place) place { return at }) // a flag has no lines
-			return
-		}
+	if root, wrong := parse([]byte(text), at); wrong == nil && root.Kind == yamltree.Mapping {
+		l.setTree(k, pair{Name: name, At: at, Value: root}, func(place) place { return at }) // a flag has no lines
+		return
 	}
 	l.refuse(k, at, "%s has an item that is not a name, '=' and a YAML mapping; write NAME={key: value}", k.name)
 }
 
 // setTree lays one entry over what earlier sources gave for its name.
 func (l *loader) setTree(k key, entry pair, located func(place) place) {
-	subject := k.subject(0, entry.name)
-	if _, err := k.check(entry.name); err != nil {
-		l.refuse(k, entry.at, "%s %v", subject, err)
+	subject := k.subject(0, entry.Name)
+	if _, err := k.check(entry.Name); err != nil {
+		l.refuse(k, entry.At, "%s %v", subject, err)
 		return
-	} else if entry.value.kind != mapNode && !entry.value.unset() {
-		l.refuse(k, entry.at, "%s holds %s; put keys under it", subject, entry.value.describe())
+	} else if entry.Value.Kind != yamltree.Mapping && !entry.Value.Unset() {
+		l.refuse(k, entry.At, "%s holds %s; put keys under it", subject, entry.Value.Kind)
 		return
 	}
 	var (
-		chart = l.Spec.Charts[entry.name]
-		stack = l.Spec.Stacks[entry.name]
+		chart = l.Spec.Charts[entry.Name]
+		stack = l.Spec.Stacks[entry.Name]
 		// A field is a *string, a *map[string]any or a *[]map[string]any.
 		fields = map[string]any{"values": &stack.Values, "patches": &stack.Patches}
 	)
@@ -61,21 +58,23 @@ func (l *loader) setTree(k key, entry pair, located func(place) place) {
 			"valuesFile": &chart.ValuesFile, "values": &chart.Values, "patches": &chart.Patches,
 		}
 	}
-	for _, p := range l.pairs(entry.value) {
-		at := located(p.at)
-		if fields[p.name] == nil {
-			l.refuse(k, at, "%s has the unknown key %s; its keys are: %s", subject, quoteName(p.name), strings.Join(slices.Sorted(maps.Keys(fields)), ", "))
-		} else if err := l.setField(fields[p.name], p.value); err != nil {
-			l.refuse(k, at, "%s: %s %v", subject, p.name, err)
+	for _, p := range l.pairs(entry.Value) {
+		at := located(p.At)
+		if fields[p.Name] == nil {
+			l.refuse(k, at, "%s has the unknown key %s; its keys are: %s", subject, quoteName(p.Name), strings.Join(slices.Sorted(maps.Keys(fields)), ", "))
+		} else if typed, wrong := p.Value.Typed(true); wrong != nil {
+			l.refuse(k, located(wrong.At), "%s", wrong.Message)
+		} else if err := setField(fields[p.Name], p.Value, typed); err != nil {
+			l.refuse(k, at, "%s: %s %v", subject, p.Name, err)
 		}
-		l.origins[k.name+"."+entry.name+"."+p.name] = at
+		l.origins[k.name+"."+entry.Name+"."+p.Name] = at
 	}
 	if k.name == "charts" {
-		l.Spec.Charts = with(l.Spec.Charts, entry.name, chart)
+		l.Spec.Charts = with(l.Spec.Charts, entry.Name, chart)
 	} else {
-		l.Spec.Stacks = with(l.Spec.Stacks, entry.name, stack)
+		l.Spec.Stacks = with(l.Spec.Stacks, entry.Name, stack)
 	}
-	l.origins[k.name], l.origins[k.name+"."+entry.name] = entry.at, entry.at
+	l.origins[k.name], l.origins[k.name+"."+entry.Name] = entry.At, entry.At
 }
 
 func with[T any](entries map[string]T, name string, value T) map[string]T {
@@ -86,28 +85,30 @@ func with[T any](entries map[string]T, name string, value T) map[string]T {
 	return entries
 }
 
-func (l *loader) setField(field any, value *node) error {
-	if value.unset() {
+// setField gives a string the value's exact text, and values and patches its typed form.
+func setField(field any, value *node, typed any) error {
+	if value.Unset() {
 		return nil
 	}
 	switch field := field.(type) {
 	case *string:
-		if *field = value.text; value.kind != scalarNode {
-			return fmt.Errorf("holds %s; write a single value", value.describe())
+		if *field = value.OneLine(); value.Kind != yamltree.Scalar {
+			return fmt.Errorf("holds %s; write a single value", value.Kind)
 		}
-		return checkText(value.text)
+		return checkText(value.OneLine())
 	case *map[string]any:
-		values, ok := l.typed(value).(map[string]any)
+		values, ok := typed.(map[string]any)
 		if !ok {
-			return fmt.Errorf(`holds %s; put "name: value" lines under it, without a '|'`, value.describe())
+			return fmt.Errorf(`holds %s; put "name: value" lines under it, without a '|'`, value.Kind)
 		}
 		*field = override.Overlay(*field, values)
 	case *[]map[string]any:
-		if *field = nil; value.kind != listNode {
-			return fmt.Errorf(`holds %s; write a list, with "- " before each item`, value.describe())
+		items, isList := typed.([]any)
+		if *field = nil; !isList {
+			return fmt.Errorf(`holds %s; write a list, with "- " before each item`, value.Kind)
 		}
-		for i, item := range value.items {
-			patch, _ := l.typed(item).(map[string]any)
+		for i, item := range items {
+			patch, _ := item.(map[string]any)
 			if err := override.CheckPatch(patch); err != nil {
 				return fmt.Errorf("item %d %w", i+1, err)
 			}
@@ -115,36 +116,6 @@ func (l *loader) setField(field any, value *node) error {
 		}
 	}
 	return nil
-}
-
-// typed reads a value as Helm and kubectl would: without quotes, a number or a boolean is that.
-func (l *loader) typed(n *node) any {
-	switch n.kind {
-	case nullNode:
-		return nil
-	case listNode:
-		items := []any{}
-		for _, item := range n.items {
-			items = append(items, l.typed(item))
-		}
-		return items
-	case mapNode:
-		fields := map[string]any{}
-		for _, p := range l.pairs(n) {
-			fields[p.name] = l.typed(p.value)
-		}
-		return fields
-	}
-	if !n.quoted && only(strings.ToLower(n.text), letters+digits+"+-._") {
-		var value any
-		if text, err := yaml.YAMLToJSON([]byte(n.text)); err == nil && kubejson.UnmarshalCaseSensitivePreserveInts(text, &value) == nil {
-			switch value.(type) {
-			case bool, int64, float64:
-				return value
-			}
-		}
-	}
-	return n.text + n.lineEnds
 }
 
 func checkRelease(name string) (string, error) {

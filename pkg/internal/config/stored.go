@@ -36,7 +36,7 @@ type storedOrigin struct {
 func (l *Loaded) MarshalJSON() ([]byte, error) {
 	s := stored{l.Spec, l.Registries, l.Path, map[string]storedOrigin{}, l.tracks.from, l.tracks.withheld}
 	for name, at := range l.origins {
-		s.Origins[name] = storedOrigin{at.source, at.line}
+		s.Origins[name] = storedOrigin{at.Source, at.Line}
 	}
 	return json.Marshal(s)
 }
@@ -139,7 +139,7 @@ func (l *Loaded) WithoutJoinToken(chosenCounts bool) *Loaded {
 func (l *Loaded) DropIn(other *Loaded) (content []byte, keys []string) {
 	differing := l.Changes(other)
 	content = l.file(func(s Setting) bool {
-		source := l.origins[s.Key].source
+		source := l.origins[s.Key].Source
 		i := slices.IndexFunc(differing, func(name string) bool { return s.Key == name || strings.HasPrefix(s.Key, name+".") })
 		if i < 0 || !strings.HasPrefix(source, "--") && !strings.HasPrefix(source, envPrefix) {
 			return false

@@ -12,6 +12,9 @@ import (
 // distance counts the edits between two names, apart from case and punctuation, and says whether they are few
 // enough for a slip of the hand.
 func distance(typed, known string) (edits int, near bool) {
+	if len(typed) > 4*maxQuoted {
+		return 0, false
+	}
 	fold := func(name string) string {
 		return strings.Map(func(r rune) rune {
 			if strings.ContainsRune("-_. ", r) {
@@ -123,4 +126,15 @@ func describeParent(parent string) string {
 		return "at the top level"
 	}
 	return fmt.Sprintf("under %q", parent)
+}
+
+// nearest returns the name that a typed one is a slip for, if there is one.
+func nearest(typed string, names []string) (best string) {
+	fewest := math.MaxInt
+	for _, name := range names {
+		if edits, near := distance(typed, name); near && edits < fewest {
+			best, fewest = name, edits
+		}
+	}
+	return best
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"keelson.dev/keelson/pkg/internal/textfile"
 	"keelson.dev/keelson/pkg/internal/token"
 )
 
@@ -34,9 +35,9 @@ func (l *Loaded) checkAgentToken(forAgents token.Token, forAll *token.Token) *fa
 	at := cmp.Or(l.origins["agentToken"], l.origins["agentTokenFile"])
 	switch {
 	case !forAgents.Chosen():
-		return faultAt(at, "the agent token is one that `keelson token create` made, which works without this key; remove it, or choose your own")
+		return at.Faultf("the agent token is one that `keelson token create` made, which works without this key; remove it, or choose your own")
 	case forAll != nil && *forAll == forAgents:
-		return faultAt(at, "the agent token is the same as the token, which lets servers join too; choose another")
+		return at.Faultf("the agent token is the same as the token, which lets servers join too; choose another")
 	}
 	return nil
 }
@@ -52,7 +53,7 @@ func (l *Loaded) readToken(name, text, path string) (*token.Token, error) {
 		} else if err != nil {
 			return refuse("cannot read %sFile %s: %s", name, quote(path), explain(err))
 		}
-		text = toUTF8(content)
+		text = textfile.Decode(content)
 	} else if text == "" {
 		return nil, nil
 	}
@@ -70,8 +71,8 @@ func (l *Loaded) CredentialFiles() []string {
 	for name, secret := range map[string]bool{
 		"token": s.Token != "", "agentToken": s.AgentToken != "", "proxy.http": strings.Contains(s.Proxy.HTTP, "@"), "proxy.https": strings.Contains(s.Proxy.HTTPS, "@"),
 	} {
-		if at := l.origins[name]; secret && at.line > 0 {
-			paths = append(paths, at.source)
+		if at := l.origins[name]; secret && at.Line > 0 {
+			paths = append(paths, at.Source)
 		}
 	}
 	for _, access := range l.Registries.Hosts {

@@ -16,18 +16,20 @@ func Vet(content []byte, agent bool) (v1.Spec, error) {
 	}
 	l := newLoader(Sources{Names: Names{Any: true}, Agent: agent})
 	l.applyDefaults()
-	var root *node
-	if root, l.faults = parse(content, place{source: "config"}); l.faults == nil {
+	if root, wrong := parse(content, place{Source: "config"}); wrong != nil {
+		l.faults = []fault{*wrong}
+	} else {
 		l.applyDocument(root, true)
 		l.reconcile()
 		l.reconcileStacks(nil)
+		l.checkArguments(Components{})
 		if agent {
 			l.reconcileAgent()
 		}
 	}
 	var faults []string
 	for _, f := range l.faults[:min(len(l.faults), maxFaultsShown)] {
-		faults = append(faults, f.message)
+		faults = append(faults, f.Message)
 	}
 	if faults != nil {
 		return l.Spec, errors.New(strings.Join(faults, "\n"))

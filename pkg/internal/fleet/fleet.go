@@ -28,6 +28,8 @@ type Options struct {
 	RestoreFrom, RecoveryKeyFile string
 	// Timeout bounds each wait for a node, and each hook.
 	Timeout time.Duration
+	// Passphrase asks for that of an SSH key, if there is somebody to ask.
+	Passphrase func(ctx context.Context, prompt string) (string, error)
 	// Self is a keelson file for this side's architecture, if there is one.
 	Self string
 }
@@ -60,7 +62,7 @@ var ErrReported = errors.New("a task has failed")
 
 // New prepares a run, which serves one command.
 func New(file *spec.File, options Options, events *event.Stream) (*Fleet, error) {
-	f := &Fleet{Options: options, file: file, events: events, dialer: &remote.Dialer{AcceptNew: options.AcceptNewHostKeys}}
+	f := &Fleet{Options: options, file: file, events: events, dialer: &remote.Dialer{AcceptNew: options.AcceptNewHostKeys, Passphrase: options.Passphrase}}
 	unmatched := slices.Clone(options.Limit)
 	for _, described := range file.Hosts {
 		names := func(name string) bool { return name == described.Label() || name == described.SSH.Address }

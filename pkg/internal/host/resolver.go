@@ -11,6 +11,7 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/durable"
+	"keelson.dev/keelson/pkg/internal/textfile"
 )
 
 const maxResolvConf = 64 << 10
@@ -66,7 +67,7 @@ func readResolvConf(root, path string) (Resolver, error) {
 // parseResolvConf skips what it does not understand, as the C library does.
 func parseResolvConf(content string) Resolver {
 	var r Resolver
-	for _, line := range strings.FieldsFunc(strings.TrimPrefix(content, "\ufeff"), func(c rune) bool { return c == '\n' || c == '\r' }) {
+	for _, line := range strings.FieldsFunc(textfile.Decode([]byte(content)), func(c rune) bool { return c == '\n' || c == '\r' }) {
 		if comment := strings.IndexAny(line, "#;"); comment >= 0 {
 			line = line[:comment]
 		}

@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	sigsyaml "sigs.k8s.io/yaml"
+
+	"keelson.dev/keelson/pkg/internal/override"
+	"keelson.dev/keelson/pkg/internal/yamltree"
 )
 
 // Object is an object, and where it was written.
@@ -28,25 +30,46 @@ func (o Object) String() string {
 // Copy returns an object that shares nothing with this one.
 func (o Object) Copy() Object { return Object{o.DeepCopy(), o.File, o.Line} }
 
-// Parse reads a file that a person wrote. A List stands for its items.
-func Parse(file string, data []byte) ([]Object, error) { return reader{file, true}.objects(data) }
+// MaxSize is that of a file, and of what its aliases make of it.
+const MaxSize = 16 << 20
 
-// ParseGenerated is Parse for what a program made, in which a repeated key's last value counts.
-func ParseGenerated(file string, data []byte) ([]Object, error) {
-	return reader{file, false}.objects(data)
+func documents(file string, data []byte) ([]*yamltree.Node, error) {
+	roots, fault := yamltree.Parse(file, data, yamltree.Options{MaxSize: MaxSize, MaxValues: 2_000_000, AnyTag: true})
+	if fault != nil {
+		return nil, fault
+	}
+	return roots, nil
 }
 
-// Values reads a file that holds one mapping, or nothing.
-func Values(file string, data []byte) (map[string]any, error) {
-	r := reader{file, true}
-	documents, err := r.documents(data)
-	switch {
-	case err != nil || len(documents) == 0:
-		return nil, err
-	case len(documents) > 1:
-		return nil, r.fault(documents[1].line(nil), "a second YAML document starts here; join it to the first")
+func mapping(root *yamltree.Node, strict bool) (map[string]any, error) {
+	if root.Kind != yamltree.Mapping {
+		return nil, root.At.Faultf(`this is not a mapping; write "key: value" lines, with "---" between objects`)
 	}
-	return documents[0].fields, nil
+	value, fault := root.Typed(strict)
+	if fault != nil {
+		return nil, fault
+	}
+	fields, _ := value.(map[string]any)
+	return fields, nil
+}
+
+// Parse reads a file that a person wrote. A List stands for its items.
+func Parse(file string, data []byte) ([]Object, error) { return parse(file, data, true) }
+
+// ParseGenerated is Parse for what a program made, in which a repeated key's last value counts.
+func ParseGenerated(file string, data []byte) ([]Object, error) { return parse(file, data, false) }
+
+// Values reads a chart's values. As in Helm, each document is laid over those before it.
+func Values(file string, data []byte) (values map[string]any, err error) {
+	roots, err := documents(file, data)
+	for _, root := range roots {
+		fields, err := mapping(root, true)
+		if err != nil {
+			return nil, err
+		}
+		values = override.Overlay(values, fields)
+	}
+	return values, err
 }
 
 // YAML writes objects as one file.
@@ -62,37 +85,36 @@ func YAML(objects []Object) ([]byte, error) {
 	return out, nil
 }
 
-func (r reader) objects(data []byte) (objects []Object, err error) {
-	documents, err := r.documents(data)
-	if err != nil {
-		return nil, err
-	}
-	for _, d := range documents {
-		items, nodes := []any{d.fields}, []*yaml.Node{d.root}
-		if kind, _ := d.fields["kind"].(string); strings.HasSuffix(kind, "List") {
-			if listed, isList := d.fields["items"].([]any); isList || kind == "List" && d.fields["items"] == nil {
-				items, nodes = listed, child(d.root, "items").Content
+func parse(file string, data []byte, strict bool) (objects []Object, err error) {
+	roots, err := documents(file, data)
+	for _, root := range roots {
+		top, err := mapping(root, strict)
+		if err != nil {
+			return nil, err
+		}
+		items, nodes := []any{top}, []*yamltree.Node{root}
+		if kind, _ := top["kind"].(string); strings.HasSuffix(kind, "List") {
+			if listed, isList := top["items"].([]any); isList || kind == "List" && top["items"] == nil {
+				items, nodes = listed, child(root, "items").Items
 			}
 		}
 		for i, item := range items {
-			node := d.root
+			node := root
 			if i < len(nodes) {
 				node = nodes[i]
 			}
 			fields, _ := item.(map[string]any)
-			object := Object{&unstructured.Unstructured{Object: fields}, r.file, d.line(node)}
+			object := Object{&unstructured.Unstructured{Object: fields}, file, node.At.Line}
 			if path, problem := check(object.Unstructured); problem != "" {
 				for _, name := range path {
-					if next := child(node, name); next.Line > 0 {
-						node = next
-					}
+					node = child(node, name)
 				}
-				return nil, r.fault(d.line(node), "%s", problem)
+				return nil, node.At.Faultf("%s", problem)
 			}
 			objects = append(objects, object)
 		}
 	}
-	return objects, nil
+	return objects, err
 }
 
 // check finds what would keep an object from being named, or be lost without a word when it is labelled.
@@ -129,12 +151,12 @@ func check(object *unstructured.Unstructured) (path []string, problem string) {
 	return nil, ""
 }
 
-// child returns the value of a mapping's key, or an empty node.
-func child(mapping *yaml.Node, name string) *yaml.Node {
-	for i := 0; mapping.Kind == yaml.MappingNode && i < len(mapping.Content); i += 2 {
-		if mapping.Content[i].Value == name {
-			return mapping.Content[i+1]
+// child returns the value of a mapping's key or, for its line, the mapping itself.
+func child(mapping *yamltree.Node, name string) *yamltree.Node {
+	for _, p := range mapping.Pairs {
+		if p.Name == name {
+			return p.Value
 		}
 	}
-	return new(yaml.Node)
+	return mapping
 }

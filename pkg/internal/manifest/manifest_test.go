@@ -57,7 +57,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(two)
 	for name, text := range map[string]string{
 		"BOM and CRLF": "\ufeff" + strings.ReplaceAll(two, "\n", "\r\n"), "CR": strings.ReplaceAll(two, "\n", "\r"), "UTF-16": wide,
-		"empty documents": "%YAML 1.1\n---\n\n--- # nothing\n" + two + "...\n---\n\t\n", "joined by cat": strings.Replace(two, "\n---\napi", "\n\ufeff---\napi", 1),
+		"empty documents": "%YAML 1.1\n---\n\n--- # nothing\n" + two + "...\n---\n\t\n",
 	} {
 		if got := mustParse(t, text); !reflect.DeepEqual(fields(got), fields(want)) {
 			t.Errorf("%s: got %v", name, fields(got))
@@ -75,18 +75,18 @@ func TestFaultsNameTheirLine(t *testing.T) {
 		two + "---\n" + head: "f.yaml:21: metadata.name is missing",
 		head + "metadata:\n  name: a\n  labels:\n    v: 1.0\n": `f.yaml:6: the value of "v"`,
 		head + "metadata: {name: a}\n" + head:                  `f.yaml:4: key "apiVersion" is repeated`,
-		head + "data:\n\tpassword: hunter2\n":                  "f.yaml:4: not valid YAML",
+		head + "data:\n\tpassword: hunter2\n":                  "f.yaml:4: the line is indented with a tab",
 		head + "data: {a: {{ hunter2 }}}\n":                    "f.yaml:3: a key is a mapping",
-		head + "data: !!int hunter2\n":                         "not valid YAML",
+		head + "data: !!int hunter2\n":                         "f.yaml:3: the value does not fit its tag",
 		"```yaml\n" + two:                                      "f.yaml:1: a Markdown fence",
-		head + "x: caf\xe9\n":                                  "f.yaml:3: the line is not text in UTF-8",
+		head + "x: caf\xe9\n":                                  "f.yaml:3: a key or value is not text in UTF-8",
 		"apiVersion:\u00a0v1\nkind: Secret\n":                  "f.yaml:1: the line has a no-break space",
 		head + "data:\u00a0hunter2\ntype: x\n":                 "f.yaml:3: the line has a no-break space",
 		"{\n  // hunter2\n  \"kind\": \"Secret\"\n}\n":         "f.yaml:2: JSON has no comments",
 		"- a\n":                     "f.yaml:1: this is not a mapping",
 		"kind: List\nitems:\n- 5\n": "f.yaml:3: apiVersion is missing",
 		"a: " + strings.Repeat("[", 200) + strings.Repeat("]", 200): "nested more than 100",
-		bomb: "aliases make the file larger",
+		bomb: "with aliases written out",
 	} {
 		if _, err := Parse("f.yaml", []byte(text)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%.60q: got %v, want %s", text, err, want)

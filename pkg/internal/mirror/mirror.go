@@ -16,14 +16,15 @@ const (
 	// DockerHub is the registry of an image whose name has none.
 	DockerHub = "docker.io"
 
-	dockerHubHost = "registry-1.docker.io"
+	// DockerHubHost is where its API is.
+	DockerHubHost = "registry-1.docker.io"
 	// APIPath is where a registry has its API, unless an endpoint says otherwise.
 	APIPath = "/v2"
 )
 
 // Config is a node's registries.yaml.
 type Config struct {
-	// Mirrors are by the registry in an image's name.
+	// Mirrors are by the registry in an image's name. An empty one keeps its registry from using that of Any.
 	Mirrors map[string]Mirror `json:"mirrors,omitempty"`
 	// Hosts are by the host, with its port, that is called.
 	Hosts map[string]Access `json:"hosts,omitempty"`
@@ -91,7 +92,7 @@ func (e Endpoint) Repository(name string) string {
 func (c Config) Endpoints(registry string) []Endpoint {
 	all := c.all(registry)
 	mirrors, own := all[:len(all)-1], all[len(all)-1]
-	if c.NoFallback && len(mirrors) > 0 || slices.ContainsFunc(mirrors, func(e Endpoint) bool { return e.Address == own.Address }) {
+	if c.NoFallback && len(mirrors) > 0 || slices.ContainsFunc(mirrors, func(e Endpoint) bool { return e.Address == own.Address && e.Rewrites == nil }) {
 		return mirrors
 	}
 	return all
@@ -109,22 +110,39 @@ func (c Config) Endpoint(registry, name string) (Endpoint, bool) {
 
 // all ends with the registry's own endpoint.
 func (c Config) all(registry string) (endpoints []Endpoint) {
-	own := Address{DefaultScheme(registry), registry, APIPath}
-	switch Canonical(registry) {
-	case DockerHub:
-		own.Host = dockerHubHost
-	case Any:
-		own.Host = ""
-	}
-	mirror := lookUp(c.Mirrors, registry)
+	own, mirror := OwnAddress(registry), lookUp(c.Mirrors, registry)
+	_, hasEntry := c.Mirrors[Canonical(registry)]
 	for i, address := range mirror.Endpoints {
 		endpoint := Endpoint{Name: "mirror-" + strconv.Itoa(i+1), Address: address, Access: lookUp(c.Hosts, address.Host)}
-		if Canonical(address.Host) != Canonical(registry) || address.Path != APIPath {
+		// k3s takes a registry that ends its own list for the usual last resort, which has no rewrites.
+		if lastResort := hasEntry && address == own && i == len(mirror.Endpoints)-1 && !c.NoFallback; !lastResort {
 			endpoint.Rewrites = mirror.Rewrites
 		}
 		endpoints = append(endpoints, endpoint)
 	}
 	return append(endpoints, Endpoint{Name: Own, Address: own, Access: lookUp(c.Hosts, registry)})
+}
+
+// OwnAddress is where a registry itself is asked. That of Any has no host.
+func OwnAddress(registry string) Address {
+	own := Address{DefaultScheme(registry), registry, APIPath}
+	switch Canonical(registry) {
+	case DockerHub:
+		own.Host = DockerHubHost
+	case Any:
+		own.Host = ""
+	}
+	return own
+}
+
+// Called lists the hosts of all mirrors' endpoints.
+func (c Config) Called() (hosts []string) {
+	for _, mirror := range c.Mirrors {
+		for _, address := range mirror.Endpoints {
+			hosts = append(hosts, address.Host)
+		}
+	}
+	return hosts
 }
 
 // Access is what it takes to use a host.
@@ -139,7 +157,7 @@ func lookUp[T any](entries map[string]T, host string) T {
 
 // Canonical is the key of a host's entry. Docker Hub has three names.
 func Canonical(host string) string {
-	if host == dockerHubHost || host == "index.docker.io" {
+	if host == DockerHubHost || host == "index.docker.io" {
 		return DockerHub
 	}
 	return host

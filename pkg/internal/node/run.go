@@ -107,7 +107,7 @@ func Run(ctx context.Context, options Options) error {
 		onTrial: options.OnTrial, logf: s.report.logf, note: s.note, look: s.status, publishers: source.NewPublishers(),
 		settingsChanged: make(chan struct{}, 1), committing: make(chan struct{}, 1), broken: make(chan failure),
 	}
-	loaded, err := options.LoadConfig()
+	loaded, err := s.loadAtStart()
 	if err != nil {
 		return err
 	}

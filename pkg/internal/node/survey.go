@@ -179,13 +179,14 @@ func (s *Survey) isServer() bool { return s.record.Role == cluster.Server }
 func (s *Survey) Preflight(ctx context.Context) health.Problems {
 	// Records of children last from a start until `keelson stop` or the host's next boot.
 	children, _ := supervise.Children(s.Layout.ChildrenDir)
+	proxyMode, _ := render.Value(s.spec.KubeProxy.ExtraArgs, "proxy-mode")
 	return slices.Concat(s.Problems, preflight.Run(ctx, preflight.Subject{
 		Layout: s.Layout, Facts: s.facts, Record: s.record, Now: time.Now(),
 		InstallSize: s.build.Payload.InstalledSize(), Started: len(children) > 0,
 		SELinux: s.choices().SELinux(), EtcdUser: s.isServer() && s.choices().Profile().EtcdUser,
 		Relay: s.choices().HasRelay(), EtcdMetrics: s.choices().EtcdMetrics(), BalancerPort: s.spec.BalancerPort,
 		Share: s.choices().SharesImages(), NoProxy: !s.choices().Runs(cluster.KubeProxy), NoScheduler: !s.choices().Runs(cluster.Scheduler),
-		NoOverlay: s.spec.Snapshotter == layout.Native || s.spec.RuntimeEndpoint != "",
+		NoOverlay: s.spec.Snapshotter == layout.Native || s.spec.RuntimeEndpoint != "", ProxyMode: proxyMode,
 	}))
 }
 

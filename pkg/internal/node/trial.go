@@ -14,6 +14,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/launcher"
+	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/registry"
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/state"
@@ -234,9 +235,25 @@ func (s *supervisor) changeProblems(p *pass, wanted *config.Loaded, phase health
 	}
 	const code = "config-not-loaded"
 	if onDisk, err := s.LoadConfig(); err != nil {
-		warn(code, "the config on disk is not the one that is loaded, and the node would not start with it: "+err.Error(), "correct it, and run `keelson reload`")
+		warn(code, "the config on disk is not the one that is loaded, and has faults: "+err.Error(), "correct it, and run `keelson reload`")
 	} else if keys := onDisk.Changes(wanted); len(keys) > 0 {
 		warn(code, "the config on disk differs from the one that is loaded, in "+strings.Join(keys, ", "), "run `keelson reload`")
 	}
 	return problems
+}
+
+// loadAtStart reads the config. If only its extraArgs are wrong, a node that has worked before starts as it last did, as it
+// would after trying them.
+func (s *supervisor) loadAtStart() (*config.Loaded, error) {
+	loaded, err := s.LoadConfig()
+	refused, _ := errors.AsType[*config.Error](err)
+	if refused == nil || refused.Rest == nil {
+		return loaded, err
+	}
+	good, _ := trial.Open(layout.New(refused.Rest.Spec.DataDir).LastGood).Recall()
+	if good == nil {
+		return nil, err
+	}
+	s.logf("warning: starting with the config that last worked: %v", err)
+	return refused.Rest.TakenBackTo(good.Config), nil
 }

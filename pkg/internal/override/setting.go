@@ -9,7 +9,8 @@ import (
 
 	kubeletv1 "k8s.io/kubelet/config/v1beta1"
 	strictjson "sigs.k8s.io/json"
-	"sigs.k8s.io/yaml"
+
+	"keelson.dev/keelson/pkg/internal/yamltree"
 )
 
 // ErrNoField is in the error of a setting that the kubelet does not have.
@@ -20,9 +21,10 @@ func ParseSetting(key, text string) (map[string]any, error) {
 	names := strings.Split(key, ".")
 	// As text first, so that a field that is text gets exactly that.
 	values := []any{text}
-	var parsed any
-	if yaml.Unmarshal([]byte(text), &parsed, func(d *json.Decoder) *json.Decoder { d.UseNumber(); return d }) == nil && parsed != nil {
-		values = append(values, parsed)
+	if root, fault := yamltree.ParseOne(key, []byte(text), yamltree.Options{MaxSize: 1 << 20, MaxValues: 20_000}); fault == nil {
+		if parsed, fault := root.Typed(true); fault == nil && parsed != nil {
+			values = append(values, parsed)
+		}
 	}
 	// The last name may have dots of its own, as in evictionHard.memory.available.
 	for depth := len(names); depth > 0 && !slices.Contains(names, ""); depth-- {

@@ -38,6 +38,12 @@ func checkPrograms(ctx context.Context, s Subject) (problems health.Problems) {
 			problems = append(problems, failure("program-missing", "install the package "+packages[program], "the program %s is missing", program)...)
 		}
 	}
+	for _, program := range map[string][]string{"iptables": {"iptables"}, "ipvs": {"iptables", "ipset"}}[s.ProxyMode] {
+		if !s.NoProxy && host.Find(s.Facts.Path, program) == "" {
+			problems = append(problems, failure("program-missing", "install the package "+program+", or take --proxy-mode out of kubeProxy.extraArgs",
+				"the program %s is missing, which kube-proxy needs in %s mode", program, s.ProxyMode)...)
+		}
+	}
 	if nft := host.Find(s.Facts.Path, "nft"); nft != "" {
 		out, _ := exec.CommandContext(ctx, nft, "--version").Output()
 		if words := strings.Fields(string(out)); len(words) > 1 && !atLeast(words[1], 1, 0, 1) {

@@ -35,6 +35,8 @@ type Subject struct {
 	SELinux, EtcdUser bool
 	// NoOverlay is set when images are not kept on overlayfs in the data directory.
 	NoOverlay bool
+	// ProxyMode is the one that kube-proxy's arguments ask for, if they do.
+	ProxyMode string
 	// These say which ports the config asks for.
 	Relay, EtcdMetrics, Share, NoProxy, NoScheduler bool
 	BalancerPort                                    int

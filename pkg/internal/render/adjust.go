@@ -3,6 +3,7 @@ package render
 import (
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -10,6 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
+	"keelson.dev/keelson/pkg/internal/host"
+	"keelson.dev/keelson/pkg/internal/layout"
+	"keelson.dev/keelson/pkg/internal/pki"
+	"keelson.dev/keelson/pkg/internal/profile"
 )
 
 // What the user changes of a component, beyond its arguments.
@@ -98,4 +103,21 @@ func setResources(resources *corev1.ResourceRequirements, given map[string]strin
 			resources.Requests[name] = resource.MustParse(text)
 		}
 	}
+}
+
+// Mounted lists the paths that the static pod of a control-plane component has under a config. A server may inherit its
+// profile, so the files of every profile count.
+func Mounted(name string, spec v1.Spec, profiles []profile.Profile) (paths []string) {
+	in := Input{
+		Config: spec, Layout: layout.New(spec.DataDir), Profiles: profiles, Secrets: new(pki.Secrets),
+		Node: Node{Addresses: []netip.Addr{netip.IPv4Unspecified()}}, Host: host.Facts{CABundle: "/etc/ssl/certs/ca-certificates.crt"},
+	}
+	render := map[string]func(Input) StaticPod{APIServer: Input.apiServer, ControllerManager: Input.controllerManager, Scheduler: Input.scheduler}[name]
+	for _, p := range append([]profile.Profile{{}}, profiles...) {
+		in.Config.Profile = p.Name
+		for _, mount := range render(in).Pod.Spec.Containers[0].VolumeMounts {
+			paths = append(paths, mount.MountPath)
+		}
+	}
+	return paths
 }

@@ -53,6 +53,9 @@ func (in Input) profileArgs(users []string) (args, paths []string) {
 			continue
 		}
 		value := in.resolve(flag.Value, flag.From)
+		if flag.Name == "--enable-admission-plugins" {
+			value = withoutDisabled(value, users)
+		}
 		if args = append(args, flag.Name+"="+value); flag.From == profile.FromSecret {
 			paths = append(paths, value)
 		}
@@ -62,6 +65,17 @@ func (in Input) profileArgs(users []string) (args, paths []string) {
 		paths = append(paths, in.profilePath(file.Name))
 	}
 	return args, paths
+}
+
+// withoutDisabled takes the plugins that the user turns off out of a list. The API server refuses one that is both on and off.
+func withoutDisabled(plugins string, users []string) string {
+	names := strings.Split(plugins, ",")
+	for _, arg := range users {
+		if off, is := strings.CutPrefix(arg, "--disable-admission-plugins="); is {
+			names = slices.DeleteFunc(names, func(name string) bool { return slices.Contains(strings.Split(off, ","), name) })
+		}
+	}
+	return strings.Join(names, ",")
 }
 
 // addProfile adds the profile's files and kernel settings to a plan, and the removal of other profiles'.

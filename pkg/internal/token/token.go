@@ -18,9 +18,9 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-	"unicode"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/textfile"
 )
 
 const (
@@ -112,7 +112,7 @@ func (t Token) Credential(pin string) (Credential, error) {
 
 // Trim removes what editors and terminals leave around a token.
 func Trim(text string) string {
-	return strings.TrimFunc(text, func(c rune) bool { return unicode.IsSpace(c) || c == '\ufeff' })
+	return strings.TrimSpace(textfile.Decode([]byte(text)))
 }
 
 // generatedForm matches a generated token of any format, once enough of it is there to be no host's name.

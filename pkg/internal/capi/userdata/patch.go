@@ -5,19 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"regexp"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
-	goyaml "go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
-	"sigs.k8s.io/yaml"
 
 	bootstrapv1 "keelson.dev/keelson/pkg/apis/capi/bootstrap/v1"
+	"keelson.dev/keelson/pkg/internal/yamltree"
 )
-
-// lineOfError finds the part of a YAML parser's error that says nothing of the text.
-var lineOfError = regexp.MustCompile(`^yaml: (?:unmarshal errors:\s+)?(line \d+):`)
 
 func (r Request) patch(config []byte, field string, p bootstrapv1.Patch) ([]byte, error) {
 	text, err := r.value(field, p.Patch, p.PatchFrom)
@@ -28,18 +22,23 @@ func (r Request) patch(config []byte, field string, p bootstrapv1.Patch) ([]byte
 	refuse := func(what string, cause error) ([]byte, error) {
 		if cause != nil && p.PatchFrom == nil {
 			what += fmt.Sprintf(" (%.300v)", cause)
-		} else if line := lineOfError.FindStringSubmatch(fmt.Sprint(cause)); line != nil {
-			what += " (" + line[1] + ")"
+		} else if located, is := errors.AsType[*yamltree.Fault](cause); is {
+			what += fmt.Sprintf(" (line %d)", located.At.Line)
 		}
 		return nil, fault(InvalidPatch, "%s %s; correct it", field, what)
 	}
-	content, err := yaml.YAMLToJSONStrict(text)
+	documents, wrong := yamltree.Parse("patch", text, yamltree.Options{MaxSize: maxSize, MaxValues: 20_000, AnyTag: true})
+	var value any
+	if len(documents) > 0 {
+		value, wrong = documents[0].Typed(true)
+	}
+	content, _ := json.Marshal(value) // Typed gives only what JSON has
 	switch {
-	case err != nil:
-		return refuse("is not YAML", err)
-	case string(content) == "null":
+	case wrong != nil:
+		return refuse("is not YAML", wrong)
+	case len(documents) == 0:
 		return refuse("is empty", nil)
-	case hasSecondDocument(text):
+	case len(documents) > 1:
 		return refuse("has several YAML documents, and a patch is one", nil)
 	case p.Type != "JSON6902" && !bytes.HasPrefix(content, []byte("{")):
 		return refuse("is no mapping, and a list of operations needs `type: JSON6902`", nil)
@@ -83,17 +82,4 @@ func (s anyShape) LookupPatchMetadataForStruct(string) (strategicpatch.LookupPat
 
 func (s anyShape) LookupPatchMetadataForSlice(key string) (strategicpatch.LookupPatchMeta, strategicpatch.PatchMeta, error) {
 	return s.LookupPatchMetadataForStruct(key)
-}
-
-// hasSecondDocument finds what a conversion to JSON would drop without a word.
-func hasSecondDocument(text []byte) bool {
-	documents, found := goyaml.NewDecoder(bytes.NewReader(text)), 0
-	for {
-		var document any
-		if err := documents.Decode(&document); err != nil {
-			return found > 1 || !errors.Is(err, io.EOF)
-		} else if document != nil {
-			found++
-		}
-	}
 }

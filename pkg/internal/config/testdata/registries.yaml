@@ -9,6 +9,8 @@ mirrors:
       "^library/(.*)": "hub/official/$1"
       "^rancher/": ""
   quay.io:
+  gcr.io:
+  "[2001:db8::7]:5000":
   "*":
     endpoint: [cache.example.com:8443]
 configs:
@@ -33,6 +35,8 @@ configs:
         {
           "type": "service_account"
         }
+  quay.io:
+    tls: {insecure_skip_verify: true}
   "*":
     tls:
       insecure_skip_verify: true

@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime"
 	"strings"
+	"sync"
 
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
@@ -19,36 +20,56 @@ import (
 
 type action func(context.Context, *cli.Context, *fleet.Fleet, *spec.File) error
 
-// view returns a way to show events, and what ends it.
-type view func(*cli.Context, *fleet.Fleet) (show func(event.Event), end func())
+// view shows a run's events.
+type view interface {
+	Show(event.Event)
+	// Aside shows nothing while do uses the terminal.
+	Aside(do func())
+	Close()
+}
+
+// lines is a view that only ever adds lines.
+type lines struct {
+	mu   sync.Mutex
+	show func(event.Event)
+}
+
+func (l *lines) Show(e event.Event) { l.Aside(func() { l.show(e) }) }
+
+func (l *lines) Aside(do func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	do()
+}
+
+func (*lines) Close() {}
 
 // following is for a command whose events are its output.
 func (p program) following(do action) cli.ActionFunc {
-	return p.withFleet(do, func(c *cli.Context, f *fleet.Fleet) (func(event.Event), func()) {
+	return p.withFleet(do, func(c *cli.Context, f *fleet.Fleet) view {
 		if c.String("output") == "json" {
-			return event.JSON(p.Out), func() {}
+			return &lines{show: event.JSON(p.Out)}
 		}
 		// Windows' older console would print the escapes.
 		out, _ := p.Out.(*os.File)
 		if out == nil || !term.IsTerminal(int(out.Fd())) || os.Getenv("TERM") == "dumb" || runtime.GOOS == "windows" && os.Getenv("WT_SESSION") == "" {
-			return event.Log(p.Out), func() {}
+			return &lines{show: event.Log(p.Out)}
 		}
-		live := event.NewLive(out, f.Labels(), func() (int, int) {
+		return event.NewLive(out, f.Labels(), func() (int, int) {
 			if width, height, err := term.GetSize(int(out.Fd())); err == nil && width > 0 {
 				return width, height
 			}
 			return 80, 24
 		})
-		return live.Show, live.Close
 	})
 }
 
 // asking is for a command that prints a result of its own.
 func (p program) asking(do action) cli.ActionFunc {
-	return p.withFleet(do, func(*cli.Context, *fleet.Fleet) (func(event.Event), func()) { return event.Troubles(p.Err), func() {} })
+	return p.withFleet(do, func(*cli.Context, *fleet.Fleet) view { return &lines{show: event.Troubles(p.Err)} })
 }
 
-func (p program) withFleet(do action, open view) cli.ActionFunc {
+func (p program) withFleet(do action, open func(*cli.Context, *fleet.Fleet) view) cli.ActionFunc {
 	return cmdline.Interruptible(func(ctx context.Context, c *cli.Context) error {
 		events := new(event.Stream)
 		file, err := spec.Load(c.String("file"), os.LookupEnv)
@@ -59,19 +80,31 @@ func (p program) withFleet(do action, open view) cli.ActionFunc {
 		for _, warning := range file.Warnings {
 			fmt.Fprintln(p.Err, "warning:", events.Clean(warning))
 		}
-		f, err := fleet.New(file, fleet.Options{
+		ctx, interrupt := context.WithCancel(ctx)
+		defer interrupt()
+		var shown view
+		options := fleet.Options{
 			Limit:  strings.FieldsFunc(strings.Join(c.StringSlice("limit"), ","), func(r rune) bool { return r == ',' }),
 			DryRun: c.Bool("dry-run"), Force: c.Bool("force"), Commit: c.Bool("commit"), NoWait: c.Bool("no-wait"), Purge: c.Bool("purge"), AcceptNewHostKeys: c.Bool("accept-new-host-keys"),
 			RestoreFrom: c.String("restore-from"), RecoveryKeyFile: c.String("recovery-key-file"), Timeout: c.Duration("timeout"), Self: p.self,
-		}, events)
+		}
+		if p.Interactive() {
+			options.Passphrase = func(ctx context.Context, prompt string) (answer string, err error) {
+				if shown.Aside(func() { answer, err = p.AskSecret(ctx, prompt) }); err != nil {
+					interrupt()
+				}
+				return answer, err
+			}
+		}
+		f, err := fleet.New(file, options, events)
 		if err != nil {
 			return cmdline.Usagef(c, "--limit: %v", err)
 		} else if c.IsSet("limit") && len(f.Limit) == 0 {
 			return cmdline.Usagef(c, "--limit is empty; name a host")
 		}
-		show, end := open(c, f)
-		defer end()
-		events.Show = show
+		shown = open(c, f)
+		defer shown.Close()
+		events.Show = shown.Show
 		if err = do(ctx, c, f, file); errors.Is(err, fleet.ErrReported) {
 			return cmdline.ErrExitCode{Code: 1}
 		}

@@ -13,6 +13,7 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/cmdline"
 	"keelson.dev/keelson/pkg/internal/fleet/spec"
+	"keelson.dev/keelson/pkg/internal/textfile"
 )
 
 func (p program) initCommand() *cli.Command {
@@ -38,7 +39,7 @@ func (p program) initCommand() *cli.Command {
 				if err != nil {
 					return err
 				}
-				for line := range strings.Lines(strings.TrimPrefix(string(list), "\ufeff")) {
+				for line := range strings.Lines(textfile.Decode(list)) {
 					addresses, _, _ := strings.Cut(line, "#")
 					outline.Hosts = append(outline.Hosts, strings.Fields(addresses)...)
 				}
@@ -62,21 +63,21 @@ func absolute(path string) string {
 
 func (p program) convertCommand() *cli.Command {
 	return &cli.Command{
-		Name: "convert", Usage: "write a file from a k0sctl.yaml, and list what has no counterpart", ArgsUsage: "K0SCTL-FILE",
-		Description: "It converts the description, and moves no cluster: reset the hosts with k0sctl first.",
-		Flags:       []cli.Flag{fileFlag("the new `FILE`, or - for standard output")},
+		Name: "convert", Usage: "write a file from a k0sctl.yaml, and say what you must decide", ArgsUsage: "K0SCTL-FILE",
+		Description: "It converts the description, and moves no cluster: reset the hosts with k0sctl first.\n" +
+			"The result is always valid; the exit code is 1 if it does not mean all that the source does.",
+		Flags: []cli.Flag{fileFlag("the new `FILE`, or - for standard output")},
 		Action: func(c *cli.Context) error {
 			if c.NArg() != 1 {
 				return cmdline.Usagef(c, "name one file, such as k0sctl.yaml")
 			}
-			content, notes, err := spec.Convert(c.Args().First())
+			converted, err := spec.Convert(c.Args().First(), filepath.Dir(c.String("file")))
 			if err != nil {
 				return err
+			} else if err := p.write(c, converted.YAML); err != nil {
+				return err
 			}
-			for _, note := range notes {
-				fmt.Fprintln(p.Err, note)
-			}
-			return p.write(c, content)
+			return converted.Report(p.Err)
 		},
 	}
 }

@@ -48,14 +48,28 @@ func (l *Live) Close() {
 	l.Show(Event{Type: Phase, State: Start})
 }
 
+// Aside clears the hosts' lines, and shows nothing while do uses the terminal.
+func (l *Live) Aside(do func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	fmt.Fprint(l.out, l.erase())
+	do()
+}
+
+func (l *Live) erase() (escapes string) {
+	if l.drawn > 0 {
+		escapes = fmt.Sprintf("\x1b[%dF\x1b[J", l.drawn)
+	}
+	l.drawn = 0
+	return escapes
+}
+
 // Show is for a Stream.
 func (l *Live) Show(e Event) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var screen strings.Builder
-	if l.drawn > 0 {
-		fmt.Fprintf(&screen, "\x1b[%dF\x1b[J", l.drawn)
-	}
+	screen.WriteString(l.erase())
 	switch {
 	case e.Type == Result:
 		l.phase = ""

@@ -34,7 +34,10 @@ func (r *Refusal) Error() string { return r.Cause.Error() }
 type Dialer struct {
 	// AcceptNew trusts and notes the key of a host that has none among the known ones.
 	AcceptNew bool
+	// Passphrase, if there is somebody to ask, shows a prompt and returns the answer.
+	Passphrase func(ctx context.Context, prompt string) (string, error)
 
+	unlocked unlockedKeys
 	learning sync.Mutex
 	watching sync.WaitGroup
 
@@ -53,7 +56,7 @@ type bastion struct {
 
 // Dial connects to a host.
 func (d *Dialer) Dial(ctx context.Context, t Target) (*Conn, error) {
-	r, err := t.resolve(0)
+	r, err := t.resolve(ctx, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +77,23 @@ func (d *Dialer) Close() {
 	d.watching.Wait()
 }
 
+// dial asks for a passphrase only when no key that needs none will do.
 func (d *Dialer) dial(ctx context.Context, r route) (*ssh.Client, error) {
+	for {
+		keys := r.keyring(&d.unlocked)
+		if len(keys.signers) == 0 && d.unlock(ctx, keys.locked) {
+			keys.close()
+			continue
+		}
+		client, err := d.logIn(ctx, r, keys)
+		keys.close()
+		if refusal, _ := errors.AsType[*Refusal](err); refusal == nil || !errors.Is(refusal.Cause, keys.refused) || !d.unlock(ctx, keys.locked) {
+			return client, err
+		}
+	}
+}
+
+func (d *Dialer) logIn(ctx context.Context, r route, keys keyring) (*ssh.Client, error) {
 	verify, algorithms, err := d.verifier(r)
 	if err != nil {
 		return nil, err
@@ -83,13 +102,11 @@ func (d *Dialer) dial(ctx context.Context, r route) (*ssh.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	signers, tried, done := r.signers()
-	defer done()
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	secured, channels, requests, err := ssh.NewClientConn(conn, net.JoinHostPort(r.host, r.port), &ssh.ClientConfig{
-		User: r.user, Auth: []ssh.AuthMethod{ssh.PublicKeys(signers...)}, HostKeyCallback: verify, HostKeyAlgorithms: algorithms,
+		User: r.user, Auth: []ssh.AuthMethod{ssh.PublicKeys(keys.signers...)}, HostKeyCallback: verify, HostKeyAlgorithms: algorithms,
 	})
 	refusal, mismatch := new(Refusal), new(ssh.AlgorithmNegotiationError)
 	switch {
@@ -99,9 +116,11 @@ func (d *Dialer) dial(ctx context.Context, r route) (*ssh.Client, error) {
 		return nil, &Refusal{fmt.Errorf("the host key of %s has changed: it has none of the kinds that are known for it", r.host),
 			"somebody may be posing as the host. If you have reinstalled it, replace its key in ssh.hostKey or among the known hosts"}
 	case err != nil && (strings.Contains(err.Error(), "unable to authenticate") || strings.Contains(err.Error(), "authentication failures")):
-		return nil, &Refusal{fmt.Errorf("%s accepts none of the keys: %s", r, strings.Join(append(tried, "passwords are not supported"), "; ")),
-			"set ssh.user and ssh.key, and put that key's public half into the user's authorized_keys"}
+		return nil, &Refusal{keys.refused, "set ssh.user and ssh.key, and put that key's public half into the user's authorized_keys"}
 	case err != nil:
+		if through, is := conn.(*proxy); is {
+			err = through.explain(err)
+		}
 		return nil, fmt.Errorf("%w to %s: %w", ErrUnreachable, r, err)
 	}
 	client := ssh.NewClient(secured, channels, requests)
@@ -115,6 +134,9 @@ func (d *Dialer) dial(ctx context.Context, r route) (*ssh.Client, error) {
 }
 
 func (d *Dialer) open(ctx context.Context, r route) (net.Conn, error) {
+	if r.command != "" {
+		return startProxy(ctx, r.command)
+	}
 	dial := new(net.Dialer).DialContext
 	if r.via != nil {
 		through, err := d.bastion(ctx, *r.via)
@@ -138,7 +160,7 @@ func (d *Dialer) open(ctx context.Context, r route) (net.Conn, error) {
 func (d *Dialer) bastion(ctx context.Context, r route) (*ssh.Client, error) {
 	name := ""
 	for hop := &r; hop != nil; hop = hop.via {
-		name += hop.String() + hop.hostKey + " "
+		name += hop.String() + hop.hostKey + hop.command + " "
 	}
 	d.mu.Lock()
 	if d.bastions == nil {

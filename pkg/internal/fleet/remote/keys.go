@@ -19,6 +19,8 @@ import (
 
 const windowsPipes = `\\.\pipe\`
 
+var errLocked = errors.New("has a passphrase; type it on a terminal, or give the key to the agent with ssh-add")
+
 func defaultAgent() string {
 	if socket := os.Getenv("SSH_AUTH_SOCK"); socket != "" || runtime.GOOS != "windows" {
 		return socket
@@ -33,15 +35,27 @@ func openAgent(socket string) (io.ReadWriteCloser, error) {
 	return net.Dial("unix", socket)
 }
 
-// signers returns the keys to offer, which work until done is called, and says what became of each place where one was looked for.
-func (r route) signers() (signers []ssh.Signer, tried []string, done func()) {
-	var held []ssh.Signer
-	done = func() {}
+// keyring has the keys to offer a host. They work until it is closed.
+type keyring struct {
+	signers []ssh.Signer
+	// locked are the files that need a passphrase.
+	locked []string
+	// refused is the error if the host takes none. It says what became of each place where a key was looked for.
+	refused error
+	close   func()
+}
+
+func (r route) keyring(unlocked *unlockedKeys) keyring {
+	var (
+		k     = keyring{close: func() {}}
+		held  []ssh.Signer
+		tried []string
+	)
 	if r.agent != "" {
 		if conn, err := openAgent(r.agent); err != nil {
 			tried = append(tried, "the agent does not answer")
 		} else {
-			done = func() { conn.Close() }
+			k.close = func() { conn.Close() }
 			held, _ = agent.NewClient(conn).Signers() // then it has none to give
 			tried = append(tried, fmt.Sprintf("the agent has %d keys", len(held)))
 		}
@@ -51,21 +65,37 @@ func (r route) signers() (signers []ssh.Signer, tried []string, done func()) {
 			continue
 		}
 		signer, err := readKey(path, held)
-		if err != nil {
+		if errors.Is(err, errLocked) {
+			if signer = unlocked.get(path); signer == nil {
+				k.locked = append(k.locked, path)
+			}
+		}
+		if signer == nil {
 			tried = append(tried, err.Error())
 			continue
 		}
-		if certificate, ok := readPublic(path + "-cert.pub").(*ssh.Certificate); ok {
+		k.add(signer, append([]string{path + "-cert.pub"}, r.certificates...))
+		tried = append(tried, path+" was offered")
+	}
+	for _, signer := range held {
+		if !r.onlyKeys {
+			k.add(signer, r.certificates)
+		}
+	}
+	k.refused = fmt.Errorf("%s accepts none of the keys: %s", r, strings.Join(append(tried, "passwords are not supported"), "; "))
+	return k
+}
+
+// add offers a key with each of these certificates that is for it, and then alone.
+func (k *keyring) add(signer ssh.Signer, certificates []string) {
+	for _, path := range certificates {
+		if certificate, ok := readPublic(path).(*ssh.Certificate); ok {
 			if certified, err := ssh.NewCertSigner(certificate, signer); err == nil {
-				signers = append(signers, certified)
+				k.signers = append(k.signers, certified)
 			}
 		}
-		signers, tried = append(signers, signer), append(tried, path+" was offered")
 	}
-	if !r.onlyKeys {
-		signers = append(signers, held...)
-	}
-	return signers, tried, done
+	k.signers = append(k.signers, signer)
 }
 
 // readKey takes the key from the agent if the file is encrypted, or only its public half.
@@ -80,7 +110,7 @@ func readKey(path string, held []ssh.Signer) (ssh.Signer, error) {
 	}
 	halves, locked := []ssh.PublicKey{readPublic(path), readPublic(path + ".pub")}, new(ssh.PassphraseMissingError)
 	if errors.As(err, &locked) {
-		halves, err = append(halves, locked.PublicKey), errors.New("has a passphrase; give it to the agent with ssh-add")
+		halves, err = append(halves, locked.PublicKey), errLocked
 	} else {
 		err = errors.New("is not a private key, nor the public half of one that the agent has")
 	}

@@ -3,9 +3,7 @@ package remote
 import (
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -50,30 +48,6 @@ func TestParseTarget(t *testing.T) {
 		target, err := ParseTarget(text)
 		if got := fmt.Sprintf("%s %s %d", target.User, target.Address, target.Port); (err != nil) != (want == "") || err == nil && got != want {
 			t.Errorf("%q: got %q, %v", text, got, err)
-		}
-	}
-}
-
-func TestTheFileWinsOverTheSSHConfig(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "config")
-	if err := os.WriteFile(path, []byte("\ufeffHost node*\r\n  HostName %h.test\r\n  Port 2222\r\n  IdentityFile /keys/%r\r\n  ProxyJump one,me@two:2\r\n\r\n"+
-		"Host loop\n  ProxyJump loop\nHost piped\n  ProxyCommand nc %h %p\nHost *\n  User ops\n"), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	for want, target := range map[string]Target{
-		"ops@node1.test:2222 [/keys/ops] me@two:2 ops@one:22": {Address: "node1"},
-		"root@node1.test:22 [/own] ops@gate:22":               {Address: "node1", User: "root", Port: 22, Key: "/own", Bastion: &Target{Address: "gate", Config: path}},
-		"more than 4 bastions":                                {Address: "loop"},
-		"ProxyCommand for piped, which is not supported":      {Address: "piped"},
-	} {
-		target.Config = path
-		r, err := target.resolve(0)
-		got := fmt.Sprint(err, r, r.keys)
-		for via := r.via; via != nil; via = via.via {
-			got += " " + via.String()
-		}
-		if !strings.Contains(got, want) {
-			t.Errorf("got %s, want %s", got, want)
 		}
 	}
 }

@@ -4,19 +4,16 @@ package remote
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"os"
 	"os/user"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
-
-	"github.com/kevinburke/ssh_config"
-
-	"keelson.dev/keelson/pkg/internal/config"
 )
 
 // NoConfig as a Target's Config leaves the user's SSH config unread.
@@ -72,10 +69,13 @@ type route struct {
 	knownHosts       []string
 	acceptNew        bool
 	// keys are named by the user if onlyKeys is set, and otherwise may be missing.
-	keys     []string
-	onlyKeys bool
-	agent    string
-	via      *route
+	keys         []string
+	onlyKeys     bool
+	certificates []string
+	agent        string
+	// A host is reached through a bastion, through a ProxyCommand, or directly.
+	via     *route
+	command string
 }
 
 func (r route) String() string { return r.user + "@" + net.JoinHostPort(r.host, r.port) }
@@ -88,32 +88,12 @@ func Home(path string) string {
 	return path
 }
 
-func readConfig(path string) (*ssh_config.Config, error) {
-	if _, err := os.Stat(Home(cmp.Or(path, "~/.ssh/config"))); path == NoConfig || path == "" && errors.Is(err, fs.ErrNotExist) {
-		return ssh_config.DecodeBytes(nil)
-	}
-	path = Home(cmp.Or(path, "~/.ssh/config"))
-	text, err := config.ReadText(path)
-	if err != nil {
-		return nil, err
-	}
-	parsed, err := ssh_config.DecodeBytes([]byte(text))
-	if err != nil {
-		return nil, fmt.Errorf(`%s: %w; name a simpler file as ssh.config, or write "config: %s" there`, path, err, NoConfig)
-	}
-	return parsed, nil
-}
-
-func (t Target) resolve(jumps int) (route, error) {
-	settings, err := readConfig(t.Config)
+func (t Target) resolve(ctx context.Context, jumps int) (route, error) {
+	settings, err := t.settings(ctx)
 	if err != nil {
 		return route{}, err
 	}
-	get := func(key string) string {
-		value, _ := settings.Get(t.Address, key) // it fails only on what it has refused to parse
-		return value
-	}
-	local := ""
+	get, local := settings.get, ""
 	if current, err := user.Current(); err == nil {
 		local = current.Username[strings.LastIndex(current.Username, `\`)+1:]
 	}
@@ -124,7 +104,7 @@ func (t Target) resolve(jumps int) (route, error) {
 	if t.Port != 0 {
 		r.port = strconv.Itoa(t.Port)
 	}
-	tokens := strings.NewReplacer("%%", "%", "%d", "~", "%h", r.host, "%n", t.Address, "%p", r.port, "%r", r.user, "%u", local)
+	tokens := strings.NewReplacer("%%", "%", "%d", "~", "%h", r.host, "%k", cmp.Or(get("HostKeyAlias"), t.Address), "%n", t.Address, "%p", r.port, "%r", r.user, "%u", local)
 	path := func(text string) string { return Home(tokens.Replace(strings.Trim(text, `"`))) }
 
 	if r.keyName = net.JoinHostPort(strings.ToLower(r.host), r.port); get("HostKeyAlias") != "" {
@@ -132,11 +112,17 @@ func (t Target) resolve(jumps int) (route, error) {
 	}
 	if r.knownHosts = []string{t.KnownHosts}; t.KnownHosts == "" {
 		r.knownHosts = nil
-		for _, file := range append(strings.Fields(cmp.Or(get("UserKnownHostsFile"), "~/.ssh/known_hosts")), "/etc/ssh/ssh_known_hosts") {
+		for file := range strings.FieldsSeq(cmp.Or(get("UserKnownHostsFile"), "~/.ssh/known_hosts") + " " + cmp.Or(get("GlobalKnownHostsFile"), "/etc/ssh/ssh_known_hosts")) {
+			if file == "none" {
+				file = os.DevNull
+			}
 			r.knownHosts = append(r.knownHosts, path(file))
 		}
 	}
-	identities, _ := settings.GetAll(t.Address, "IdentityFile")
+	for _, file := range settings("CertificateFile") {
+		r.certificates = append(r.certificates, path(file))
+	}
+	identities := settings("IdentityFile")
 	if len(identities) == 0 {
 		identities = []string{"~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa"}
 	}
@@ -152,24 +138,30 @@ func (t Target) resolve(jumps int) (route, error) {
 		}
 	}
 
-	bastion, err := t.jump(get("ProxyJump"), get("ProxyCommand"))
+	bastion, err := t.jump(get("ProxyJump"))
+	if command := get("ProxyCommand"); bastion == nil && command != "" && command != "none" {
+		switch r.command = tokens.Replace(command); {
+		case get("ProxyUseFdpass") == "yes":
+			err = fmt.Errorf("the SSH config has ProxyUseFdpass for %s, which is not supported; use a ProxyCommand that copies the data, or ProxyJump", t.Address)
+		case strings.Contains(command, "%r") && !regexp.MustCompile(`^\w[\w.@-]*$`).MatchString(r.user):
+			err = fmt.Errorf("the user %q cannot be put into a ProxyCommand safely; write it into that command, in quotes", r.user)
+		}
+	}
 	if bastion == nil || err != nil {
 		return r, err
 	} else if jumps == maxJumps {
 		return r, fmt.Errorf("more than %d bastions lead to %s; see that ProxyJump in the SSH config does not apply to the bastion itself", maxJumps, t.Address)
 	}
-	via, err := bastion.resolve(jumps + 1)
+	via, err := bastion.resolve(ctx, jumps+1)
 	r.via = &via
 	return r, err
 }
 
 // jump returns the host through which this one is reached, if there is one.
-func (t Target) jump(proxyJump, proxyCommand string) (last *Target, err error) {
+func (t Target) jump(proxyJump string) (last *Target, err error) {
 	switch {
 	case t.Bastion != nil:
 		return t.Bastion, nil
-	case proxyJump == "" && proxyCommand != "" && proxyCommand != "none":
-		return nil, fmt.Errorf("the SSH config has a ProxyCommand for %s, which is not supported; use ProxyJump, or ssh.bastion", t.Address)
 	case proxyJump == "" || proxyJump == "none":
 		return nil, nil
 	}

@@ -1,13 +1,13 @@
 package spec
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
 	"keelson.dev/keelson/pkg/internal/cluster"
@@ -15,52 +15,55 @@ import (
 	"keelson.dev/keelson/pkg/internal/fleet/remote"
 )
 
-// draft is a file that is to be written. Its values are in the file's own notation.
-type draft struct {
-	APIVersion string `yaml:"apiVersion"`
-	Kind       string `yaml:"kind"`
-	Metadata   tree   `yaml:"metadata"`
-	Spec       struct {
-		Settings tree        `yaml:",inline"`
-		Hosts    []draftHost `yaml:"-"`
-	} `yaml:"spec"`
-}
-
-type draftHost struct {
-	Address  string       `yaml:"address"`
-	Role     cluster.Role `yaml:"role"`
-	Settings tree         `yaml:",inline"`
-}
-
+// tree is a mapping of a file that is to be written. Its values are in the file's own notation, and a list is a []any.
 type tree map[string]any
 
-// set leaves out an empty value.
-func (t tree) set(value any, path ...string) {
-	if list, isList := value.([]string); value == "" || value == 0 || isList && len(list) == 0 {
-		return
-	}
-	for _, name := range path[:len(path)-1] {
+func newDraft(name string) (file, spec tree) {
+	spec = tree{}
+	return tree{"apiVersion": v1.APIVersion, "kind": Kind, "metadata": tree{"name": name}, "spec": spec}, spec
+}
+
+// under returns the mapping at a path, which it makes if need be.
+func (t tree) under(path ...string) tree {
+	for _, name := range path {
 		if t[name] == nil {
 			t[name] = tree{}
 		}
 		t, _ = t[name].(tree)
 	}
-	t[path[len(path)-1]] = value
+	return t
 }
 
-func newDraft(name string) *draft {
-	d := &draft{APIVersion: v1.APIVersion, Kind: Kind, Metadata: tree{"name": name}}
-	d.Spec.Settings = tree{}
-	return d
+// set leaves out an empty value.
+func (t tree) set(value any, path ...string) {
+	if value != "" && value != 0 {
+		t.under(path[:len(path)-1]...)[path[len(path)-1]] = value
+	}
 }
 
-func (d *draft) yaml() ([]byte, error) {
-	var out bytes.Buffer
-	encoder := yaml.NewEncoder(&out)
-	encoder.SetIndent(2)
-	d.Spec.Settings["hosts"] = d.Spec.Hosts
-	err := errors.Join(encoder.Encode(d), encoder.Close())
-	return out.Bytes(), err
+// add appends to a list.
+func (t tree) add(value any, path ...string) {
+	parent, name := t.under(path[:len(path)-1]...), path[len(path)-1]
+	items, _ := parent[name].([]any)
+	parent[name] = append(items, value)
+}
+
+// MarshalYAML puts first the keys that say what a thing is.
+func (t tree) MarshalYAML() (any, error) {
+	rank := func(name string) int { return -slices.Index([]string{"target", "role", "address"}, name) }
+	mapping := &yaml.Node{Kind: yaml.MappingNode}
+	for _, name := range slices.SortedFunc(maps.Keys(t), func(a, b string) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(a, b)) }) {
+		key, value := new(yaml.Node), new(yaml.Node)
+		if err := errors.Join(key.Encode(name), value.Encode(t[name])); err != nil {
+			return nil, err
+		}
+		mapping.Content = append(mapping.Content, key, value)
+	}
+	return mapping, nil
+}
+
+func (t tree) yaml() ([]byte, error) {
+	return yaml.Dump(t, yaml.WithIndent(2), yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1))
 }
 
 // Outline is what a first file is made from.
@@ -84,11 +87,11 @@ func (o Outline) YAML() ([]byte, error) {
 	} else if servers > len(o.Hosts) {
 		servers = 1
 	}
-	d := newDraft(o.Name)
+	file, spec := newDraft(o.Name)
 	for key, value := range map[string]string{"user": o.User, "key": o.Key, "bastion": o.Bastion} {
-		d.Spec.Settings.set(escape(value), "ssh", key)
+		spec.set(escape(value), "ssh", key)
 	}
-	d.Spec.Settings.set(escape(o.Binary), "binary", "file")
+	spec.set(escape(o.Binary), "binary", "file")
 	for i, text := range o.Hosts {
 		target, err := remote.ParseTarget(text)
 		if err != nil {
@@ -96,13 +99,13 @@ func (o Outline) YAML() ([]byte, error) {
 		} else if slices.Contains(o.Hosts[:i], text) {
 			return nil, fmt.Errorf("%s is there twice; list each host once", text)
 		}
-		host := draftHost{target.Address, cluster.Agent, tree{}}
+		host := tree{"address": target.Address, "role": cluster.Agent}
 		if i < servers {
-			host.Role = cluster.Server
+			host["role"] = cluster.Server
 		}
-		host.Settings.set(escape(target.User), "ssh", "user")
-		host.Settings.set(target.Port, "ssh", "port")
-		d.Spec.Hosts = append(d.Spec.Hosts, host)
+		host.set(escape(target.User), "ssh", "user")
+		host.set(target.Port, "ssh", "port")
+		spec.add(host, "hosts")
 	}
-	return d.yaml()
+	return file.yaml()
 }

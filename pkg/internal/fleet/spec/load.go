@@ -15,6 +15,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/fleet/remote"
 )
 
+const maxConcurrency = 500
+
 // fields are the values of a mapping, by key.
 type fields = map[string]config.Value
 
@@ -26,7 +28,14 @@ type loader struct {
 
 // Load reads a file, with the variables that lookup gives. Its error is a [*config.Error], which may hold what the result has in Secrets.
 func Load(path string, lookup func(name string) (string, bool)) (*File, error) {
-	l := &loader{dir: filepath.Dir(path)}
+	l := newLoader(filepath.Dir(path), lookup)
+	err := l.Read(path, l.read)
+	l.File.Warnings = l.Document.Warnings()
+	return &l.File, err
+}
+
+func newLoader(dir string, lookup func(name string) (string, bool)) *loader {
+	l := &loader{dir: dir}
 	l.Expand = func(text string) (string, error) {
 		return expand(text, func(name string) (string, bool) {
 			value, set := lookup(name)
@@ -36,9 +45,7 @@ func Load(path string, lookup func(name string) (string, bool)) (*File, error) {
 			return value, set
 		})
 	}
-	err := l.Read(path, l.read)
-	l.File.Warnings = l.Document.Warnings()
-	return &l.File, err
+	return l
 }
 
 func (l *loader) read(root config.Value) {
@@ -57,7 +64,7 @@ func (l *loader) read(root config.Value) {
 	all := top["spec"].Fields(append([]string{"hosts", "version", "binary", "offline", "smokeTest", "concurrency", "upgrade", "etcHosts"}, sharedKeys()...)...)
 	l.Version = all["version"].Checked(matching(`v\d+\.\d+\.\d+(-[0-9A-Za-z.]+)?`, "is not a version; write one such as v0.2.0"))
 	l.readBinary(all["binary"])
-	l.Offline, l.SmokeTest, l.Concurrency = all["offline"].Bool(false), all["smokeTest"].Bool(true), all["concurrency"].Int(16, 500)
+	l.Offline, l.SmokeTest, l.Concurrency = all["offline"].Bool(false), all["smokeTest"].Bool(true), all["concurrency"].Int(16, maxConcurrency)
 	upgrade := all["upgrade"].Fields("batch", "drain", "deleteEmptyDirData", "drainTimeout")
 	l.Upgrade = Upgrade{
 		Batch: upgrade["batch"].Int(1, 500), Drain: upgrade["drain"].Bool(false), DeleteEmptyDirData: upgrade["deleteEmptyDirData"].Bool(false),

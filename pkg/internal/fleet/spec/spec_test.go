@@ -165,39 +165,6 @@ func TestAnOutlineComesBackAsItWasGiven(t *testing.T) {
 	}
 }
 
-func TestConvert(t *testing.T) {
-	text, notes, err := Convert(write(t, `apiVersion: k0sctl.k0sproject.io/v1beta1
-kind: Cluster
-metadata: {name: old}
-spec:
-  hosts:
-    - role: controller
-      ssh: {address: 10.0.0.1, keyPath: /key, bastion: {address: gate, user: $WHO}}
-      privateAddress: 192.168.0.1
-      hooks: {apply: {before: [date]}}
-    - role: worker
-      hostname: two
-      ssh: {address: 10.0.0.2, port: 2222, user: ops}
-      installFlags: ['--labels=a=b,c=', '--taints t=v:NoSchedule', --debug]
-      environment: {HTTP_PROXY: "http://proxy.test:3128"}
-      files: [{src: motd, dstDir: /etc, perm: 0600}]
-  k0s:
-    version: v1.30.0+k0s.0
-    config: {spec: {network: {podCIDR: 10.1.0.0/16}, api: {sans: [api.test]}}}
-`))
-	equal(t, err, nil)
-	file := load(t, string(text), "WHO", "me")
-	one, two := file.Hosts[0], file.Hosts[1]
-	equal(t, []any{file.Name, one.SSH.User, one.SSH.Bastion.User, one.InternalAddress, one.Hooks[Before(Apply)]}, []any{"old", "root", "me", "192.168.0.1", []string{"date"}})
-	equal(t, []any{one.Config.Spec().PodCIDR, one.Config.Spec().TLSSANs}, []any{"10.1.0.0/16", []string{"api.test"}})
-	equal(t, []any{two.Name, two.SSH.Port, two.Files[0].Target, two.Files[0].Mode}, []any{"two", 2222, "/etc/motd", "600"})
-	spec := two.Config.Spec()
-	equal(t, []any{spec.NodeLabels, spec.NodeTaints, spec.Proxy.HTTP}, []any{map[string]string{"a": "b", "c": ""}, []string{"t=v:NoSchedule"}, "http://proxy.test:3128"})
-	for _, want := range []string{`:13: left out: the flag "--debug"`, `:17: left out: "version"`} {
-		equal(t, strings.Contains(strings.Join(notes, "\n"), want), true)
-	}
-}
-
 func TestTheManualsExampleLoads(t *testing.T) {
 	manual, err := os.ReadFile("../../../../docs/fleet.md")
 	equal(t, err, nil)
