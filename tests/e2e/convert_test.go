@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 	"testing"
 )
 
@@ -86,10 +85,11 @@ kube-apiserver-arg:
 					spec += fmt.Sprintf("    - %s=1\n", flag[1])
 				}
 				h.write("/srv/flags.yaml", spec)
-				for line := range strings.Lines(h.Fails(2, "keelson", "config", "validate", "/srv/flags.yaml")) {
-					if strings.Contains(line, "has no flag") != strings.Contains(line, "--no-such-flag") {
-						h.T.Error(line)
-					}
+				unknown := regexp.MustCompile(`has no flag "(.*?)"`).FindAllStringSubmatch(h.Fails(2, "keelson", "config", "validate", "/srv/flags.yaml"), -1)
+				h.Equal("the first unknown flag", unknown[0][1], "--no-such-flag")
+				// etcd's help names a few that it no longer has.
+				for _, flag := range unknown[1:] {
+					h.Contains(h.Fails(2, "/srv/bin/"+program, flag[1]+"=1", "--version"), "flag provided but not defined")
 				}
 			}
 		}

@@ -46,6 +46,8 @@ func Main(d Distribution, args []string) int {
 		return nodeshell.Main()
 	case name == render.SmokeTest:
 		return smoke.Main()
+	case name == flagLister:
+		return a.exitCode(a.listFlags())
 	case d.Programs[name] != nil || name == "crictl":
 		return a.exitCode(a.runProgram(name, args[1:]))
 	}

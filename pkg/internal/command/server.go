@@ -31,6 +31,7 @@ func (a *app) runCommand(role cluster.Role, usage string) *cli.Command {
 		Flags: configFlagsOf(role),
 		Action: withSignals(func(ctx context.Context, c *cli.Context, reload <-chan os.Signal) error {
 			defer thrift.Collect()()
+			a.Flags = flagsFromChild(ctx)
 			err := node.ErrRestart
 			for errors.Is(err, node.ErrRestart) {
 				err = a.runNode(ctx, c, role, reload)
