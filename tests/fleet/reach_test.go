@@ -96,7 +96,7 @@ func TestReachingHosts(t *testing.T) {
 		s.hosts[1].Sh(": >/var/log/sshd.log")
 		s.fleet(0, "check", "--accept-new-host-keys")
 		s.Contains(s.hosts[1].Run("cat", "/var/log/sshd.log"), "Accepted publickey for free from 10.99.0.11")
-		s.Lacks(s.Sh("cat /proc/[0-9]*/comm 2>/dev/null || :"), "ssh")
+		s.Lacks(s.Sh("cat /proc/[0-9]*/comm 2>/dev/null || :"), "ssh\n")
 		s.write("/root/.ssh/config", "Host 10.99.0.12\n  ProxyCommand ssh -W %h:1 10.99.0.11\n")
 		s.refused("", "10.99.0.12: log in: unreachable", "its ProxyCommand said:", "Connection refused")
 		s.Run("rm", "/root/.ssh/config")

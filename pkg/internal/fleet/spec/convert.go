@@ -45,9 +45,9 @@ func Convert(file, to string) (*config.Converted, error) {
 	document := config.Document{Several: true, Expand: ourVariables}
 	err := document.Read(file, func(root config.Value) {
 		switch kind := root.Get("kind"); {
-		case kind.Text() == "ClusterConfig":
+		case strings.EqualFold(kind.Text(), "ClusterConfig"):
 			c.clusterConfig(root)
-		case kind.Text() == "Cluster" && strings.HasPrefix(root.Get("apiVersion").Text(), "k0sctl."):
+		case strings.EqualFold(kind.Text(), "Cluster") && strings.HasPrefix(root.Get("apiVersion").Text(), "k0sctl."):
 			found = true
 			c.cluster(root)
 		default:

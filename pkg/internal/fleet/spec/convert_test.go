@@ -112,7 +112,7 @@ func TestWhatK0sDoesIsKept(t *testing.T) {
 		},
 		"api: {port: 7443}": {func(s v1.Spec) bool { return s.APIServer.ExtraArgs == nil }, []string{`"port" under "api"`}},
 	} {
-		got, file, _ := convert(t, k0sctlHeader+"spec:\n  hosts: [{role: single, ssh: {address: 192.0.2.1}}]\n  k0s: {config: {spec: {"+text+"}}}\n")
+		got, file, _ := convert(t, strings.Replace(k0sctlHeader, "Cluster", "cluster", 1)+"spec:\n  hosts: [{role: single, ssh: {address: 192.0.2.1}}]\n  k0s: {config: {spec: {"+text+"}}}\n")
 		if wantDecisions(t, got, test.decide...); !test.holds(file.Hosts[0].Config.Spec()) {
 			t.Errorf("%s became:\n%s", text, got.YAML)
 		}
