@@ -104,4 +104,12 @@ func TestValuesReachATemplateAsInHelm(t *testing.T) {
 			}
 		})
 	}
+
+	// Keelson refuses these spellings in a user's file, but nobody can mend another's chart.
+	write("numbers/templates/types.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: loose}\ndata: {a: -, b: \"it\\'s\"}#c\n")
+	must(exec.Command(helm, "package", in("numbers"), "-d", dir).Output())(t)
+	release := Release{Name: "app", Namespace: "default", Archive: must(os.ReadFile(archive))(t)}
+	if got := data(must(Template(t.Context(), release, "v1.37.0"))(t).Objects); got["loose a"] != "-" || got["loose b"] != "it's" {
+		t.Errorf("got %v", got)
+	}
 }

@@ -49,7 +49,7 @@ func (l *Loaded) UnmarshalJSON(content []byte) error {
 	}
 	*l = Loaded{Spec: s.Spec, Registries: s.Registries, Path: s.Path, origins: map[string]place{}, tracks: tracks{from: s.From, withheld: s.Withheld}}
 	for name, at := range s.Origins {
-		l.origins[name] = place{at.Source, at.Line}
+		l.origins[name] = place{Source: at.Source, Line: at.Line}
 	}
 	return nil
 }

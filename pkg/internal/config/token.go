@@ -3,7 +3,6 @@ package config
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io/fs"
 	"slices"
 	"strings"
@@ -44,7 +43,7 @@ func (l *Loaded) checkAgentToken(forAgents token.Token, forAll *token.Token) *fa
 
 func (l *Loaded) readToken(name, text, path string) (*token.Token, error) {
 	refuse := func(format string, args ...any) (*token.Token, error) {
-		return nil, &Error{faults: []fault{{l.origins[name+"File"], fmt.Sprintf(format, args...)}}}
+		return nil, &Error{faults: []fault{*l.origins[name+"File"].Faultf(format, args...)}}
 	}
 	if path != "" {
 		content, err := readFile(path)
