@@ -18,7 +18,7 @@ linters:
       rules:
         base:
           files:
-            - "**/pkg/internal/{account,balancer,cluster,cmdline,config,durable,health,host,image,inits,layout,manifest,mirror,override,payload,pki,process,profile,ration,supervise,thrift,token,version}/**"
+            - "**/pkg/internal/{account,balancer,cluster,cmdline,config,durable,health,host,image,inits,layout,manifest,mirror,override,payload,pki,process,profile,ration,supervise,textfile,thrift,token,version,yamltree}/**"
           list-mode: lax
           deny:
             - pkg: keelson.dev/keelson/pkg
@@ -43,9 +43,11 @@ linters:
             - keelson.dev/keelson/pkg/internal/profile
             - keelson.dev/keelson/pkg/internal/ration
             - keelson.dev/keelson/pkg/internal/supervise
+            - keelson.dev/keelson/pkg/internal/textfile
             - keelson.dev/keelson/pkg/internal/thrift
             - keelson.dev/keelson/pkg/internal/token
             - keelson.dev/keelson/pkg/internal/version
+            - keelson.dev/keelson/pkg/internal/yamltree
         render:
           files: ["**/pkg/internal/render/*.go", "!$test"]
           list-mode: lax

@@ -149,11 +149,12 @@ func (c *converter) carry(name string, it item) {
 	default:
 		_, err = k.accept(it.text)
 	}
-	if err != nil {
+	switch {
+	case err != nil:
 		c.Decide(it.at, "left out: %s %v", k.subject(len(c.values[name]), it.text), err)
-	} else if k.shape == single {
+	case k.shape == single:
 		c.values[name] = []item{it}
-	} else {
+	default:
 		c.values[name] = append(c.values[name], it)
 	}
 }

@@ -157,12 +157,13 @@ func (c *converter) environment(v config.Value, host tree) {
 func (c *converter) upload(item config.Value, host tree) {
 	given, file := c.take(item, "name", "src", "data", "dst", "dstDir", "perm", "user", "group"), tree{}
 	source, target := given("src").Text(), given("dst").Text()
-	if strings.Contains(source, "://") || strings.ContainsAny(source, "*?[") {
+	switch {
+	case strings.Contains(source, "://") || strings.ContainsAny(source, "*?["):
 		c.Decide(item.Place(), "left out: a file from a URL or a pattern; give a local file or directory as source")
 		return
-	} else if target == "" && source == "" {
+	case target == "" && source == "":
 		target = given("name").Text()
-	} else if target == "" {
+	case target == "":
 		// What a directory holds goes straight into dstDir.
 		local := remote.Home(source)
 		if !filepath.IsAbs(local) {
