@@ -42,9 +42,9 @@ func TestAccidentsInReloads(t *testing.T) {
 	try("a flag that the kubelet refuses is taken back, also after a restart", func(h host) {
 		h.configure(badFlag)
 		h.reload()
-		h.says("was taken back", `invalid argument "many"`)
+		h.says("was taken back", "failed to parse kubelet flag")
 		h.AwaitHealthy()
-		h.Contains(h.Fails(1, "keelson", "reload"), "kubelet.extraArgs", "was taken back", `invalid argument "many"`)
+		h.Contains(h.Fails(1, "keelson", "reload"), "kubelet.extraArgs", "was taken back", "failed to parse kubelet flag")
 		h.Equal("healthy when the command returns", h.Status().Healthy, true)
 		h.end("KILL", h.Status().PID)
 		h.restart("server")
@@ -60,7 +60,7 @@ func TestAccidentsInReloads(t *testing.T) {
 	})
 	try("a flag that does not exist keeps no node down that has worked", func(h host) {
 		h.Run("keelson", "stop")
-		h.configure(base + "  kubelet: {extraArgs: [max-pod=200]}\n")
+		h.configure(strings.Replace(base, "kubelet: {", "kubelet: {extraArgs: [max-pod=200], ", 1))
 		h.restart("server")
 		h.AwaitHealthy()
 		h.says("did you mean --max-pods?")
