@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -30,7 +31,9 @@ func TestAccidentsFillTheDisk(t *testing.T) {
   volumes: [{name: data, persistentVolumeClaim: {claimName: greedy}}], containers: [{name: app, image: "` + shellImage + `",
     command: [sh, -c, "while :; do cat /dev/zero >>/data/file 2>/dev/null; sleep 0.1; done"], volumeMounts: [{name: data, mountPath: /data}]}]}}`)
 			h.Eventually("the disk to be full", func() error {
-				return expect(strings.TrimSpace(h.Sh("df --output=avail -m "+dataDir+" | tail -n 1")) == "0", "it is not")
+				// ext4 may leave a few blocks that no file can get.
+				free, err := strconv.Atoi(strings.TrimSpace(h.Sh("df --output=avail -k " + dataDir + " | tail -n 1")))
+				return expect(err == nil && free < 1024, "%d KiB are free (%v)", free, err)
 			})
 
 			h.try("etcd takes writes past the end of a segment of its log", func(h host) {

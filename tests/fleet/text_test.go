@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -22,7 +23,12 @@ import (
 const awkward = `a b 'c' "d" $(cd /; touch pwned) ` + "`cd /; touch pwned`" + ` ; $HOME \n * é`
 
 // watchProcesses collects the command lines of the machine's processes, which include all hosts', until the result is asked for.
-func watchProcesses(t *testing.T) (result func() string) {
+func (s site) watchProcesses() (result func() string) {
+	// The mark tells this site's processes from those of other suites on the machine.
+	t, mark := s.T, "/run/watched-"+rand.Text()
+	for _, h := range append(s.hosts, s.host) {
+		h.write(mark, "")
+	}
 	ctx, stop := context.WithCancel(t.Context())
 	var watching sync.WaitGroup
 	seen, looks := map[string]bool{}, map[string]int{}
@@ -30,7 +36,9 @@ func watchProcesses(t *testing.T) (result func() string) {
 		for ; ctx.Err() == nil; time.Sleep(2 * time.Millisecond) {
 			entries, _ := os.ReadDir("/proc")
 			for _, entry := range entries {
-				if looks[entry.Name()]++; looks[entry.Name()] < 20 {
+				if looks[entry.Name()]++; looks[entry.Name()] >= 20 {
+					continue
+				} else if _, err := os.Stat("/proc/" + entry.Name() + "/root" + mark); err == nil {
 					line, _ := os.ReadFile("/proc/" + entry.Name() + "/cmdline")
 					seen[strings.ReplaceAll(string(line), "\x00", " ")] = true
 				}
@@ -105,7 +113,7 @@ hooks:
   reset: {before: ['keelson status >/dev/null && echo $FLEET_ROLE >>/srv/moments'], after: ['test -e /usr/local/bin/keelson || echo gone >>/srv/moments']}
 `, quoted(name), quoted("known "+name), secrets[2], runtime.GOARCH, sha256.Sum256(served), s.Address, quoted("from "+name), quoted("/srv/to "+awkward)), "1 server", "2 agent")
 
-	processes, output := watchProcesses(t), ""
+	processes, output := s.watchProcesses(), ""
 	run := func(code int, command string, args ...string) string {
 		s.T.Helper()
 		said := s.Fails(code, append([]string{"sh", "-c", `. ` + desk + `variables; exec "$@"`, "sh", tool, command, "-f", file, "--accept-new-host-keys"}, args...)...)
