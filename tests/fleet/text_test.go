@@ -22,7 +22,7 @@ import (
 // awkward would leave /pwned behind if a shell ever read it.
 const awkward = `a b 'c' "d" $(cd /; touch pwned) ` + "`cd /; touch pwned`" + ` ; $HOME \n * é`
 
-// watchProcesses collects the command lines of the machine's processes, which include all hosts', until the result is asked for.
+// watchProcesses collects the command lines of all hosts' processes, until the result is asked for.
 func (s site) watchProcesses() (result func() string) {
 	// The mark tells this site's processes from those of other suites on the machine.
 	t, mark := s.T, "/run/watched-"+rand.Text()
