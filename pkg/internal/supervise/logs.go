@@ -148,8 +148,11 @@ func Excerpt(lines []string) []string {
 	start := max(0, len(lines)-lastLineCount)
 	excerpt := lines[start:]
 	if i := slices.IndexFunc(lines[:start], func(line string) bool {
-		return strings.HasPrefix(line, "panic: ") || strings.HasPrefix(line, "fatal error: ") ||
-			strings.HasPrefix(line, "Error: ") || strings.HasPrefix(line, "flag provided but not defined")
+		return slices.ContainsFunc([]string{
+			"panic: ", "fatal error: ", "Error: ",
+			// Go's flag package, which etcd uses.
+			"flag provided but not defined", "flag needs an argument", "bad flag syntax", "invalid value ", "invalid boolean ",
+		}, func(start string) bool { return strings.HasPrefix(line, start) })
 	}); i >= 0 {
 		excerpt = slices.Concat([]string{lines[i], "..."}, excerpt)
 	}
