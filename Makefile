@@ -33,7 +33,7 @@ PAYLOAD_STAMPS = $(CONTAINERD_STAMP) \
 	-X sigs.k8s.io/cri-tools/pkg/version.Version=$(call version,sigs.k8s.io/cri-tools)
 
 .NOTPARALLEL:
-.PHONY: build modules payload release fleet capi controller-gen demo downstream faulty run test test-unit test-api test-e2e test-extended test-power-cuts test-servers test-day-two test-accidents test-doors test-released soak specs conformance test-conformance test-network-policy test-vip test-cilium test-ingress test-dashboard screenshot test-fleet test-fleet-vm capi-rig test-capi test-capi-extended test-vm test-release bench bench-scale bench-churn bench-dashboard baseline generate lint clean
+.PHONY: build modules payload release fleet capi controller-gen demo downstream faulty run test test-unit test-api test-e2e test-extended test-power-cuts test-servers test-day-two test-accidents test-audit test-doors test-released soak specs conformance test-conformance test-network-policy test-vip test-cilium test-ingress test-dashboard screenshot test-fleet test-fleet-vm capi-rig test-capi test-capi-extended test-vm test-release bench bench-scale bench-churn bench-dashboard bench-fleet bench-fleet-of baseline generate lint clean
 
 ## build: bin/keelson, with its payload; for another ARCH, bin/keelson-ARCH
 build: payload
@@ -148,6 +148,10 @@ test-day-two: faulty demo
 test-doors: build demo
 	$(call suite,e2e,DOORS=1,-test.timeout 60m -test.parallel 2 -test.run '$(or $(RUN),^TestDoors)')
 
+## test-audit: each control broken alone, and the audit beside the kube-bench that KUBE_BENCH names, with its directory cfg beside it
+test-audit: build
+	$(call suite,e2e,AUDIT=1 KUBE_BENCH='$(abspath $(KUBE_BENCH))',-test.timeout 90m -test.parallel 2 -test.run '$(or $(RUN),^TestAudit)')
+
 ## test-accidents: what a tired operator does to a cluster, and the procedures of the manual
 test-accidents: build demo
 	@scripts/packages.sh disks
@@ -238,7 +242,7 @@ run_capi = $(call suite,capi,VM_IMAGE='$(CURDIR)/$(OUT)/vm' CAPI_SOURCE="$$(go l
 
 ## test-capi: the providers and Cluster API's own controllers on a Keelson node, with sandbox hosts for machines
 test-capi: capi-rig
-	$(call run_capi,TestProviders|TestMove)
+	$(call run_capi,TestProviders|TestMove|TestAccidents)
 
 ## test-capi-extended: the providers' upgrade to a new minor version, and Ignition's data on a guest with systemd
 test-capi-extended: capi-rig
@@ -273,6 +277,15 @@ bench: baseline
 bench-scale bench-churn bench-dashboard: build demo
 	$(call benchmark,$(@:bench-%=%))
 
+## bench-fleet: an apply that has nothing to do, and an upload beside scp, with each number of HOSTS
+HOSTS := 3 30
+bench-fleet: build demo
+	@scripts/packages.sh ssh
+	$(call build_fleet,$(OUT)/keelson-fleet)
+	for hosts in $(HOSTS); do $(MAKE) -o build -o demo bench-fleet-of BENCH_HOSTS=$$hosts || exit; done
+bench-fleet-of:
+	$(call suite,fleet,BENCH_HOSTS=$(BENCH_HOSTS),-test.timeout 90m -test.run TestBenchmark)
+
 baseline: build demo
 	STAMPS='$(STAMPS)' scripts/upstream.sh $(OUT)/baseline etcd=go.etcd.io/etcd/server/v3 flannel=./tests/bench/flannel \
 		containerd=github.com/containerd/containerd/v2/cmd/containerd \
@@ -295,7 +308,7 @@ generate: controller-gen
 ## lint: go vet, golangci-lint, shellcheck and tsc, and that what is generated is current
 lint: $(WEB)/node_modules controller-gen
 	@scripts/packages.sh lint
-	shellcheck .ci/run scripts/*.sh packaging/*/*.sh tests/bench/baseline/*.sh pkg/internal/command/completion/keelson.bash pkg/internal/fleet/host.sh \
+	shellcheck .ci/run scripts/*.sh packaging/*/*.sh tests/bench/baseline/*.sh pkg/internal/command/completion/keelson.bash pkg/internal/fleet/*.sh \
 		pkg/internal/capi/userdata/bootstrap.sh
 	$(WEB)/node_modules/.bin/tsc -p $(WEB)
 	go mod tidy -diff

@@ -14,3 +14,9 @@ func Policy() []byte { return policy }
 
 // Unit returns the systemd unit of this name.
 func Unit(name string) ([]byte, error) { return units.ReadFile("systemd/" + name) }
+
+//go:embed kube-bench/config.yaml
+var kubeBench string
+
+// KubeBenchConfig returns the config that tells kube-bench a node's paths.
+func KubeBenchConfig() string { return kubeBench }

@@ -32,6 +32,7 @@ jobs:
           - conformance
           - soak
           - test-accidents
+          - test-audit
           - test-doors
           - test-capi
           - test-capi-extended

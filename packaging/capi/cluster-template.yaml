@@ -47,6 +47,8 @@ metadata:
 spec:
   clusterName: ${CLUSTER_NAME}
   replicas: ${WORKER_MACHINE_COUNT}
+  remediation:
+    maxInFlight: 1
   selector:
     matchLabels:
       cluster.x-k8s.io/deployment-name: ${CLUSTER_NAME}-agents
@@ -91,6 +93,10 @@ spec:
   selector:
     matchLabels:
       cluster.x-k8s.io/control-plane-name: ${CLUSTER_NAME}-servers
+  # A server that is being added counts as unhealthy too.
+  remediation:
+    triggerIf:
+      unhealthyLessThanOrEqualTo: ${MAX_UNHEALTHY_SERVERS:=2}
   checks:
     nodeStartupTimeoutSeconds: 1200
     unhealthyNodeConditions:
@@ -106,6 +112,10 @@ spec:
   selector:
     matchLabels:
       cluster.x-k8s.io/deployment-name: ${CLUSTER_NAME}-agents
+  # When more fail together, the network is the likelier cause, and new machines would not help.
+  remediation:
+    triggerIf:
+      unhealthyLessThanOrEqualTo: ${MAX_UNHEALTHY_AGENTS:=1}
   checks:
     nodeStartupTimeoutSeconds: 1200
     unhealthyNodeConditions:

@@ -91,6 +91,9 @@ func mistakes(m manager) {
 	c := m.draft("wrong", 1, 0)
 	for spec, cause := range map[string]string{
 		`{"replicas": 2}`: "replicas must be odd",
+		`{"rollout": {"strategy": {"rollingUpdate": {"maxSurge": "0%"}}}}`:                      "maxSurge 0 needs at least 3 replicas",
+		`{"rollout": {"strategy": {"rollingUpdate": {"maxSurge": 2}}}}`:                         "maxSurge is 0, 1 or a percentage",
+		`{"keelsonConfigSpec": {"config": {"cni": "none"}, "configFile": {"content": "a"}}}`:    "configFile takes the place of config",
 		`{"rollout": {"strategy": {"rollingUpdate": {"maxSurge": 0}}}}`:                         "maxSurge 0 needs at least 3 replicas",
 		`{"keelsonConfigSpec": {"config": {"token": "0123456789abcdef"}}}`:                      "set for each machine by the provider",
 		`{"keelsonConfigSpec": {"config": {"kubeconfig": {"mode": "999"}}}}`:                    "kubeconfig.mode takes octal digits",

@@ -17,6 +17,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	controlplanev1 "keelson.dev/keelson/pkg/apis/capi/controlplane/v1"
 	"keelson.dev/keelson/tests/internal/rig"
 )
 
@@ -179,6 +180,10 @@ func (h *host) boot(ctx context.Context) error {
 func (i *infrastructure) checkLeft(ctx context.Context, object client.Object, h *host) {
 	var cluster clusterv1.Cluster
 	if err := i.api().Get(ctx, client.ObjectKey{Namespace: object.GetNamespace(), Name: h.cluster}, &cluster); err != nil || !h.server || cluster.DeletionTimestamp != nil {
+		return
+	}
+	var plane controlplanev1.KeelsonControlPlane
+	if i.api().Get(ctx, client.ObjectKey{Namespace: cluster.Namespace, Name: cluster.Spec.ControlPlaneRef.Name}, &plane) == nil && plane.DeletionTimestamp != nil {
 		return
 	}
 	for _, other := range i.servers(h.cluster) {

@@ -138,7 +138,7 @@ func (m manager) apply(manifest string) {
 
 func (m manager) clusterctl(environment []string, args ...string) string {
 	m.T.Helper()
-	return m.Run(slices.Concat([]string{"env", "HOME=/root", "KUBECONFIG=/etc/kubernetes/admin.conf", "CLUSTERCTL_DISABLE_VERSIONCHECK=true", "CLUSTER_TOPOLOGY=true"},
+	return m.Run(slices.Concat([]string{"env", "HOME=/root", "KUBECONFIG=/etc/kubernetes/admin.conf", "CLUSTERCTL_DISABLE_VERSIONCHECK=true", "CLUSTER_TOPOLOGY=true", "EXP_MACHINE_TAINT_PROPAGATION=true"},
 		environment, []string{build.Path(builtUpstream + "/clusterctl"), "--config", "/root/clusterctl.yaml"}, args)...)
 }
 

@@ -11,6 +11,7 @@ import (
 )
 
 func TestMove(t *testing.T) {
+	t.Parallel()
 	m := newManager(t, 5)
 	var box *rig.SandboxHost
 	m.infra.change(func() { box, m.infra.blank = m.infra.blank[0], m.infra.blank[1:] })

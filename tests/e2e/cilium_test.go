@@ -102,6 +102,14 @@ func checkCilium(t *testing.T, programs, more string) {
 		h.Kubectl("delete", "networkpolicy", "friends")
 		h.Prints("Hello from web", from("stranger", "get", "http://web")...)
 	})
+	h.step("the audit knows this pod network", func(h host) {
+		findings, _ := h.audit()
+		for _, id := range []string{"1.1.9", "1.1.10", "4.1.3", "4.1.4", "4.3.1", "5.3.1"} {
+			if f := findings[id]; f.Result != "pass" && (more == "" || f.Result != "not-applicable") {
+				h.T.Errorf("%+v", f)
+			}
+		}
+	})
 	h.step("reset takes its links away", func(h host) {
 		agent := agent.in(h.T)
 		agent.Run("keelson", "reset", "--yes")

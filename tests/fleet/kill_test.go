@@ -100,7 +100,7 @@ func TestKilledApplies(t *testing.T) {
 	s.Must(s.box.Put(desk+"keelson-next", s.Read(builtNext), 0o755))
 	const spec = `
 etcHosts: {nodes: true}
-files: [{content: "[Service] # %[1]s", target: /etc/systemd/system/keelson.service.d/ours.conf}]
+files: [{content: "[Service] # %[1]s", target: /etc/systemd/system/keelson.service.d/ours.conf}, {content: "spec: {} # %[1]s", target: /etc/keelson/config.yaml.d/50.yaml}]
 hooks: {apply: {before: ["sleep 0.3"], after: ["sleep 0.3; echo %[1]s >/etc/applied"]}}
 binary: {file: keelson-%[1]s}
 `
@@ -114,7 +114,7 @@ binary: {file: keelson-%[1]s}
 		}
 		s.hosts[0].isBlank()
 		hit = s.killInEachPhase(random, slices.DeleteFunc(slices.Clone(phases), func(name string) bool {
-			return strings.HasPrefix(name, "upgrade") || name == "start agents" || name == "reload" || name == "reset hosts"
+			return strings.HasPrefix(name, "upgrade") || name == "start agents" || name == "reload" || name == "taints" || name == "reset hosts"
 		}))
 		s.apply()
 		s.hosts[0].hasNodes("host1 host2 host3 host4", 2)
@@ -125,8 +125,8 @@ binary: {file: keelson-%[1]s}
 	})
 	s.step("a stopped agent, a new version and option, and a host that leaves", func(s site) {
 		s.powerCycle(s.hosts[2])
-		s.describe(fmt.Sprintf(spec, "next")+"config: {kubelet: {config: {maxPods: 42}}}", "1 server", "2 server", "3 agent", "4 agent, reset: true")
-		hit = append(hit, s.killInEachPhase(random, []string{"deliver", "start agents", "upgrade servers", "upgrade agents", "reload", "reset hosts"})...)
+		s.describe(fmt.Sprintf(spec, "next")+"config: {kubelet: {config: {maxPods: 42}}}", "1 server", "2 server", "3 agent, config: {nodeTaints: ['a:PreferNoSchedule']}", "4 agent, reset: true")
+		hit = append(hit, s.killInEachPhase(random, []string{"deliver", "start agents", "upgrade servers", "upgrade agents", "reload", "taints", "reset hosts"})...)
 		s.apply()
 		s.hosts[0].hasNodes("host1 host2 host3", 2)
 		s.Equal("the hosts", s.states(0), "healthy v99.0.0, healthy v99.0.0, healthy v99.0.0, blank")

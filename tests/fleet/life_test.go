@@ -2,11 +2,9 @@ package fleet
 
 import (
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 )
 
 const withDemo = `
@@ -57,7 +55,6 @@ func TestLife(t *testing.T) {
 			s.isDone()
 			s.Equal("the hosts' files", s.hosts[0].Sh(files)+s.hosts[4].Sh(files), before)
 		})
-		s.measureIdleApply()
 	})
 	s.step("files and names reach every host", func(s site) {
 		s.describe(spec, hosts...)
@@ -191,22 +188,4 @@ func (s site) states(code int) string {
 		states = append(states, strings.TrimSpace(h.State+" "+h.Version))
 	}
 	return strings.Join(states, ", ")
-}
-
-// measureIdleApply is a benchmark that borrows the story's cluster, and judges nothing. Its baseline is OpenSSH asking each node once.
-func (s site) measureIdleApply() {
-	commands := [][]string{
-		{tool, "apply", "-f", file},
-		{"sh", "-c", fmt.Sprintf("printf '%%s\n' %s | xargs -P 5 -I HOST ssh -n HOST keelson status", strings.Join(s.addresses(5), " "))},
-	}
-	var seconds [2][]float64
-	for round := range 10 {
-		began := time.Now()
-		s.Exec(nil, commands[round%2]...)
-		seconds[round%2] = append(seconds[round%2], time.Since(began).Seconds())
-	}
-	for i, name := range []string{"an apply with nothing to do", "`ssh HOST keelson status` on all hosts at once"} {
-		slices.Sort(seconds[i])
-		s.T.Logf("BENCHMARK %s: %.1f s (%.1f to %.1f)", name, seconds[i][2], seconds[i][0], seconds[i][4])
-	}
 }

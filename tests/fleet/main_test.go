@@ -108,7 +108,7 @@ func (s site) powerCycle(hosts ...host) {
 // isBlank checks that a host has nothing of a node.
 func (h host) isBlank() {
 	h.T.Helper()
-	h.Equal("what "+h.box.Name+" has of a node", h.Sh(`ls -d /usr/local/bin/*keelson* /usr/local/bin/.keelson* /etc/keelson /etc/kubernetes /var/lib/keelson/node.json 2>/dev/null || :
+	h.Equal("what "+h.box.Name+" has of a node", h.Sh(`ls -d /usr/local/bin/*keelson* /usr/local/bin/.keelson* /etc/keelson /etc/kubernetes /var/lib/keelson/node.json /var/lib/keelson-fleet* 2>/dev/null || :
 		grep -lsE '^(keelson|kube|etcd|containerd)' /proc/[0-9]*/comm | grep -v '^/proc/1/' | xargs -r grep -hsE '^(kube|etcd|containerd)' || :; grep keelson /etc/hosts || :`), "")
 }
 

@@ -82,7 +82,7 @@ func TestReachingHosts(t *testing.T) {
 		}
 		s.write("/root/.ssh/config", "Host 10.99.0.12\n  User free\n  Port 2222\n  ProxyJump gate\nHost gate\n  HostName 10.99.0.11\n")
 		s.describe(spec, "1 server", "2 agent", "3 agent, ssh: {user: asked, bastion: root@10.99.0.11}")
-		s.refused("--accept-new-host-keys", "10.99.0.12: detect the system: ok", "10.99.0.13: detect the system: failed", "a password is required", "ssh.sudoPassword")
+		s.refused("--accept-new-host-keys", "10.99.0.12: log in: ok", "10.99.0.13: log in: failed", "a password is required", "ssh.sudoPassword")
 		s.describe(spec, "1 server", "2 agent", "3 agent, ssh: {user: asked, bastion: root@10.99.0.11, sudoPassword: a word}")
 		s.fleet(0, "check")
 		s.Run("mv", "/root/.ssh/id_ed25519", "/root/elsewhere")

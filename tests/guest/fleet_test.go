@@ -12,7 +12,7 @@ import (
 // The fleet's command runs on this machine, and the node in the guest.
 func TestFleet(t *testing.T) {
 	g := newGuest(t, withAppArmor)
-	file := filepath.Join(t.TempDir(), "cluster.yaml")
+	file, wantFailure := filepath.Join(t.TempDir(), "cluster.yaml"), false
 	fleet := func(g guest, spec string, args ...string) string {
 		g.T.Helper()
 		g.Must(os.WriteFile(file, fmt.Appendf(nil, `apiVersion: keelson.dev/v1
@@ -26,7 +26,7 @@ spec:
 `, g.vm.SSHPort, filepath.Join(os.Getenv("VM_IMAGE"), "id_ed25519"), strings.TrimSpace(g.Run("cat", "/etc/ssh/ssh_host_ed25519_key.pub")), spec), 0o600))
 		out, err := exec.CommandContext(g.T.Context(), build.Keelson, append([]string{"fleet", args[0], "-f", file, "--timeout", patience.String()}, args[1:]...)...).CombinedOutput()
 		g.T.Logf("%s", out)
-		g.Must(err)
+		g.Equal("whether the command has failed", err != nil, wantFailure)
 		return string(out)
 	}
 	const dropIn = `files: [{target: /etc/systemd/system/keelson.service.d/ours.conf, content: "[Service]\nEnvironment=OURS=yes\n"}]`
@@ -42,9 +42,19 @@ spec:
 		g.Contains(g.unit("Environment"), "OURS=yes")
 		g.Equal("the supervisor, and whether systemd is behind", g.unit("MainPID")+" "+g.unit("NeedDaemonReload"), before+" no")
 	})
+	g.step("systemd reads a changed one, and one that it refuses is taken back", func(g guest) {
+		fleet(g, strings.Replace(dropIn, "OURS=yes", "OURS=changed", 1), "apply", "--no-wait")
+		g.Contains(g.unit("Environment"), "OURS=changed")
+		g.Equal("whether systemd is behind", g.unit("NeedDaemonReload"), "no")
+		wantFailure = true
+		g.Contains(fleet(g, strings.Replace(dropIn, "Environment=OURS=yes", "ExecStart=/bin/second", 1), "apply", "--no-wait"), "systemd refuses keelson.service", "take the change back: ok")
+		wantFailure = false
+		g.Equal("the unit", g.unit("LoadState")+" "+g.unit("NeedDaemonReload"), "loaded no")
+		g.Contains(g.unit("Environment"), "OURS=changed")
+	})
 	g.step("the supervisor is restarted by its unit", func(g guest) {
 		fleet(g, dropIn, "restart", "supervisor")
-		g.Contains(g.Run("cat", "/proc/"+g.unit("MainPID")+"/environ"), "OURS=yes")
+		g.Contains(g.Run("cat", "/proc/"+g.unit("MainPID")+"/environ"), "OURS=changed")
 	})
 	g.step("reset takes the unit away", func(g guest) {
 		fleet(g, dropIn, "reset", "--yes", "--purge")

@@ -94,6 +94,19 @@ spec:
                   spec:
                     description: KeelsonConfigSpec is what a machine is given.
                     properties:
+                      addressCommands:
+                        description: AddressCommands find the addresses that differ
+                          from machine to machine.
+                        properties:
+                          advertiseAddress:
+                            type: string
+                          bindAddress:
+                            type: string
+                          externalIP:
+                            type: string
+                          nodeIP:
+                            type: string
+                        type: object
                       config:
                         description: Config is the node's config.
                         properties:
@@ -171,7 +184,7 @@ spec:
                           bindAddress:
                             description: |-
                               BindAddress is the only address at which the API server, the node API and the kubelet listen. It is also the
-                              node's address. It rules out `vip.address`, and a change takes a restart of the supervisor. Default: all.
+                              node's address. The node API answers at 127.0.0.1 too. It rules out `vip.address`, and a change takes a restart of the supervisor. Default: all.
                             type: string
                           certificates:
                             description: Certificates adjusts the cluster's certificates.
@@ -815,6 +828,12 @@ spec:
                                     description: 'Folder is the path in the bucket.
                                       Default: its top.'
                                     type: string
+                                  insecureSkipVerify:
+                                    description: 'InsecureSkipVerify says whether
+                                      any certificate is taken from the endpoint.
+                                      Whoever poses as it can then drop snapshots,
+                                      though not read them. Default: `false`.'
+                                    type: boolean
                                   region:
                                     description: 'Region is that of the bucket. Default:
                                       the endpoint is asked.'
@@ -923,8 +942,41 @@ spec:
                             in quotes
                           rule: '!has(self.kubeconfig) || !has(self.kubeconfig.mode)
                             || self.kubeconfig.mode.matches(''^(0o|0)?[0-7]{1,3}$'')'
+                      configFile:
+                        description: ConfigFile takes its place with a whole config
+                          file.
+                        properties:
+                          content:
+                            description: Content is its YAML.
+                            type: string
+                          contentFrom:
+                            description: ContentFrom takes that from a Secret.
+                            properties:
+                              secret:
+                                description: SecretKey is one value of a Secret in
+                                  the same namespace.
+                                properties:
+                                  key:
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                                  name:
+                                    maxLength: 253
+                                    pattern: ^[a-z0-9][a-z0-9.-]*$
+                                    type: string
+                                required:
+                                - key
+                                - name
+                                type: object
+                            required:
+                            - secret
+                            type: object
+                        type: object
+                        x-kubernetes-validations:
+                        - message: give either content or contentFrom
+                          rule: has(self.content) != has(self.contentFrom)
                       configPatches:
-                        description: ConfigPatches change it, in their order.
+                        description: ConfigPatches change the config, in their order.
                         items:
                           description: Patch changes a config. Its paths start below
                             `config`.
@@ -1095,6 +1147,48 @@ spec:
                         maxItems: 200
                         type: array
                         x-kubernetes-list-type: atomic
+                      registries:
+                        description: Registries become the node's registries.yaml.
+                        items:
+                          description: Registry is one that images come from, or a
+                            mirror.
+                          properties:
+                            host:
+                              description: Host has its port, if that is not the usual
+                                one.
+                              maxLength: 260
+                              pattern: ^(\*|[A-Za-z0-9][A-Za-z0-9.-]*(:[0-9]+)?)$
+                              type: string
+                            mirrors:
+                              description: Mirrors are URLs that are asked first,
+                                in their order.
+                              items:
+                                type: string
+                              maxItems: 16
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            secretName:
+                              description: |-
+                                SecretName names a Secret with username and password, or with a .dockerconfigjson that has this host. It may also, or only,
+                                have ca.crt, and tls.crt with tls.key.
+                              maxLength: 253
+                              pattern: ^[a-z0-9][a-z0-9.-]*$
+                              type: string
+                          required:
+                          - host
+                          type: object
+                        maxItems: 64
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - host
+                        x-kubernetes-list-type: map
+                      s3SecretName:
+                        description: |-
+                          S3SecretName names a Secret for the bucket of a server's snapshots. It has aws_access_key_id and aws_secret_access_key, and may have
+                          ca.crt, which the endpoint's certificate is then checked with.
+                        maxLength: 253
+                        pattern: ^[a-z0-9][a-z0-9.-]*$
+                        type: string
                       version:
                         description: Version is the release of Keelson that the machine
                           must have. Its Kubernetes must always be the Machine's version.
@@ -1109,6 +1203,9 @@ spec:
                     - message: download.url has {version}, so set version
                       rule: '!has(self.download) || !self.download.url.contains(''{version}'')
                         || has(self.version)'
+                    - message: configFile takes the place of config; remove one of
+                        them, or use configPatches
+                      rule: '!has(self.config) || !has(self.configFile)'
                 type: object
             required:
             - template

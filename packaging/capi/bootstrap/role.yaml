@@ -11,6 +11,7 @@ rules:
   verbs:
   - create
   - get
+  - patch
   - update
 - apiGroups:
   - ""
@@ -19,6 +20,7 @@ rules:
   verbs:
   - create
   - get
+  - patch
 - apiGroups:
   - bootstrap.cluster.x-k8s.io
   resources:

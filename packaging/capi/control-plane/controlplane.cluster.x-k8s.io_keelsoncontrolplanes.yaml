@@ -73,6 +73,19 @@ spec:
                 description: KeelsonConfigSpec is what each is given. A change replaces
                   them.
                 properties:
+                  addressCommands:
+                    description: AddressCommands find the addresses that differ from
+                      machine to machine.
+                    properties:
+                      advertiseAddress:
+                        type: string
+                      bindAddress:
+                        type: string
+                      externalIP:
+                        type: string
+                      nodeIP:
+                        type: string
+                    type: object
                   config:
                     description: Config is the node's config.
                     properties:
@@ -147,7 +160,7 @@ spec:
                       bindAddress:
                         description: |-
                           BindAddress is the only address at which the API server, the node API and the kubelet listen. It is also the
-                          node's address. It rules out `vip.address`, and a change takes a restart of the supervisor. Default: all.
+                          node's address. The node API answers at 127.0.0.1 too. It rules out `vip.address`, and a change takes a restart of the supervisor. Default: all.
                         type: string
                       certificates:
                         description: Certificates adjusts the cluster's certificates.
@@ -777,6 +790,12 @@ spec:
                                 description: 'Folder is the path in the bucket. Default:
                                   its top.'
                                 type: string
+                              insecureSkipVerify:
+                                description: 'InsecureSkipVerify says whether any
+                                  certificate is taken from the endpoint. Whoever
+                                  poses as it can then drop snapshots, though not
+                                  read them. Default: `false`.'
+                                type: boolean
                               region:
                                 description: 'Region is that of the bucket. Default:
                                   the endpoint is asked.'
@@ -880,8 +899,40 @@ spec:
                     - message: kubeconfig.mode takes octal digits up to 0777, in quotes
                       rule: '!has(self.kubeconfig) || !has(self.kubeconfig.mode) ||
                         self.kubeconfig.mode.matches(''^(0o|0)?[0-7]{1,3}$'')'
+                  configFile:
+                    description: ConfigFile takes its place with a whole config file.
+                    properties:
+                      content:
+                        description: Content is its YAML.
+                        type: string
+                      contentFrom:
+                        description: ContentFrom takes that from a Secret.
+                        properties:
+                          secret:
+                            description: SecretKey is one value of a Secret in the
+                              same namespace.
+                            properties:
+                              key:
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              name:
+                                maxLength: 253
+                                pattern: ^[a-z0-9][a-z0-9.-]*$
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        required:
+                        - secret
+                        type: object
+                    type: object
+                    x-kubernetes-validations:
+                    - message: give either content or contentFrom
+                      rule: has(self.content) != has(self.contentFrom)
                   configPatches:
-                    description: ConfigPatches change it, in their order.
+                    description: ConfigPatches change the config, in their order.
                     items:
                       description: Patch changes a config. Its paths start below `config`.
                       properties:
@@ -1051,6 +1102,47 @@ spec:
                     maxItems: 200
                     type: array
                     x-kubernetes-list-type: atomic
+                  registries:
+                    description: Registries become the node's registries.yaml.
+                    items:
+                      description: Registry is one that images come from, or a mirror.
+                      properties:
+                        host:
+                          description: Host has its port, if that is not the usual
+                            one.
+                          maxLength: 260
+                          pattern: ^(\*|[A-Za-z0-9][A-Za-z0-9.-]*(:[0-9]+)?)$
+                          type: string
+                        mirrors:
+                          description: Mirrors are URLs that are asked first, in their
+                            order.
+                          items:
+                            type: string
+                          maxItems: 16
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        secretName:
+                          description: |-
+                            SecretName names a Secret with username and password, or with a .dockerconfigjson that has this host. It may also, or only,
+                            have ca.crt, and tls.crt with tls.key.
+                          maxLength: 253
+                          pattern: ^[a-z0-9][a-z0-9.-]*$
+                          type: string
+                      required:
+                      - host
+                      type: object
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - host
+                    x-kubernetes-list-type: map
+                  s3SecretName:
+                    description: |-
+                      S3SecretName names a Secret for the bucket of a server's snapshots. It has aws_access_key_id and aws_secret_access_key, and may have
+                      ca.crt, which the endpoint's certificate is then checked with.
+                    maxLength: 253
+                    pattern: ^[a-z0-9][a-z0-9.-]*$
+                    type: string
                   version:
                     description: Version is the release of Keelson that the machine
                       must have. Its Kubernetes must always be the Machine's version.
@@ -1065,6 +1157,9 @@ spec:
                 - message: download.url has {version}, so set version
                   rule: '!has(self.download) || !self.download.url.contains(''{version}'')
                     || has(self.version)'
+                - message: configFile takes the place of config; remove one of them,
+                    or use configPatches
+                  rule: '!has(self.config) || !has(self.configFile)'
               machineTemplate:
                 description: MachineTemplate shapes the Machines.
                 properties:
@@ -1214,6 +1309,60 @@ spec:
                         x-kubernetes-list-map-keys:
                         - conditionType
                         x-kubernetes-list-type: map
+                      taints:
+                        description: Taints are those that Cluster API keeps on the
+                          Nodes. They need its feature gate MachineTaintPropagation.
+                        items:
+                          description: MachineTaint defines a taint equivalent to
+                            corev1.Taint, but additionally having a propagation field.
+                          properties:
+                            effect:
+                              description: effect is the effect for the taint. Valid
+                                values are NoSchedule, PreferNoSchedule and NoExecute.
+                              enum:
+                              - NoSchedule
+                              - PreferNoSchedule
+                              - NoExecute
+                              type: string
+                            key:
+                              description: |-
+                                key is the taint key to be applied to a node.
+                                Must be a valid qualified name of maximum size 63 characters
+                                with an optional subdomain prefix of maximum size 253 characters,
+                                separated by a `/`.
+                              maxLength: 317
+                              minLength: 1
+                              pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*\/)?([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9]$
+                              type: string
+                            propagation:
+                              description: |-
+                                propagation defines how this taint should be propagated to nodes.
+                                Valid values are 'Always' and 'OnInitialization'.
+                                Always: The taint will be continuously reconciled. If it is not set for a node, it will be added during reconciliation.
+                                OnInitialization: The taint will be added during node initialization. If it gets removed from the node later on it will not get added again.
+                              enum:
+                              - Always
+                              - OnInitialization
+                              type: string
+                            value:
+                              description: |-
+                                value is the taint value corresponding to the taint key.
+                                It must be a valid label value of maximum size 63 characters.
+                              maxLength: 63
+                              minLength: 1
+                              pattern: ^(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?$
+                              type: string
+                          required:
+                          - effect
+                          - key
+                          - propagation
+                          type: object
+                        maxItems: 64
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - key
+                        - effect
+                        x-kubernetes-list-type: map
                     required:
                     - infrastructureRef
                     type: object
@@ -1251,12 +1400,13 @@ spec:
                           maxSurge:
                             default: 1
                             description: MaxSurge is 1 for the new machine to come
-                              first, or 0 for the old one to go first.
-                            enum:
-                            - 0
-                            - 1
-                            format: int32
-                            type: integer
+                              first, or 0 for the old one to go first. Any percentage
+                              but 0% means 1.
+                            x-kubernetes-int-or-string: true
+                            x-kubernetes-validations:
+                            - message: maxSurge is 0, 1 or a percentage, since etcd
+                                takes one new member at a time
+                              rule: string(self).matches('^([01]|([1-9]?[0-9]|100)%)$')
                         type: object
                       type:
                         default: RollingUpdate
@@ -1281,7 +1431,8 @@ spec:
             - message: maxSurge 0 needs at least 3 replicas, since the only server
                 cannot go before another has come
               rule: self.replicas >= 3 || self.rollout.strategy.type != 'RollingUpdate'
-                || self.rollout.strategy.rollingUpdate.maxSurge == 1
+                || !(string(self.rollout.strategy.rollingUpdate.maxSurge) in ['0',
+                '0%'])
           status:
             description: KeelsonControlPlaneStatus is what the servers are.
             properties:
@@ -1289,10 +1440,13 @@ spec:
                 description: AvailableReplicas counts those that are Available.
                 format: int32
                 type: integer
+              bootstrapped:
+                description: Bootstrapped says the same.
+                type: boolean
               conditions:
                 description: |-
                   Conditions are Available, SpecValid, EtcdClusterHealthy, MachinesReady, MachinesUpToDate, RollingOut, ScalingUp, ScalingDown,
-                  Remediating, Deleting and Paused.
+                  Remediating, RecoveryKeyKept, SecretsUsed, Deleting and Paused.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -1372,10 +1526,18 @@ spec:
               selector:
                 description: Selector selects the Machines.
                 type: string
+              unavailableReplicas:
+                description: UnavailableReplicas is how many more would have to be
+                  Available for all that are wanted.
+                format: int32
+                type: integer
               upToDateReplicas:
                 description: UpToDateReplicas counts those that are as the spec says.
                 format: int32
                 type: integer
+              version:
+                description: Version is the oldest of their versions of Kubernetes.
+                type: string
               versions:
                 description: Versions counts them by their version of Kubernetes,
                   the oldest first.
@@ -1407,6 +1569,25 @@ spec:
         - message: the name has at most 57 characters, since the machines' names add
             six
           rule: self.metadata.name.size() <= 57
+        - message: config.cni was fixed when the cluster started
+          rule: '!oldSelf.?status.?initialization.?controlPlaneInitialized.orValue(false)
+            || self.spec.keelsonConfigSpec.?config.?cni.optMap(v, v == oldSelf.spec.keelsonConfigSpec.?config.?cni.orValue(''flannel'')).orValue(true)'
+        - message: config.flannel.backend was fixed when the cluster started
+          rule: '!oldSelf.?status.?initialization.?controlPlaneInitialized.orValue(false)
+            || self.spec.keelsonConfigSpec.?config.?flannel.?backend.optMap(v, v ==
+            oldSelf.spec.keelsonConfigSpec.?config.?flannel.?backend.orValue(''vxlan'')).orValue(true)'
+        - message: config.clusterDomain was fixed when the cluster started
+          rule: '!oldSelf.?status.?initialization.?controlPlaneInitialized.orValue(false)
+            || self.spec.keelsonConfigSpec.?config.?clusterDomain.optMap(v, v == oldSelf.spec.keelsonConfigSpec.?config.?clusterDomain.orValue(''cluster.local'')).orValue(true)'
+        - message: config.clusterDNS was fixed when the cluster started
+          rule: '!oldSelf.?status.?initialization.?controlPlaneInitialized.orValue(false)
+            || self.spec.keelsonConfigSpec.?config.?clusterDNS.optMap(v, v == oldSelf.spec.keelsonConfigSpec.?config.?clusterDNS.orValue(”)).orValue(true)'
+        - message: config.podCIDR was fixed when the cluster started
+          rule: '!oldSelf.?status.?initialization.?controlPlaneInitialized.orValue(false)
+            || self.spec.keelsonConfigSpec.?config.?podCIDR.optMap(v, v == oldSelf.spec.keelsonConfigSpec.?config.?podCIDR.orValue(”)).orValue(true)'
+        - message: config.serviceCIDR was fixed when the cluster started
+          rule: '!oldSelf.?status.?initialization.?controlPlaneInitialized.orValue(false)
+            || self.spec.keelsonConfigSpec.?config.?serviceCIDR.optMap(v, v == oldSelf.spec.keelsonConfigSpec.?config.?serviceCIDR.orValue(”)).orValue(true)'
     served: true
     storage: true
     subresources:

@@ -99,6 +99,19 @@ spec:
                       keelsonConfigSpec:
                         description: KeelsonConfigSpec is what a machine is given.
                         properties:
+                          addressCommands:
+                            description: AddressCommands find the addresses that differ
+                              from machine to machine.
+                            properties:
+                              advertiseAddress:
+                                type: string
+                              bindAddress:
+                                type: string
+                              externalIP:
+                                type: string
+                              nodeIP:
+                                type: string
+                            type: object
                           config:
                             description: Config is the node's config.
                             properties:
@@ -177,7 +190,7 @@ spec:
                               bindAddress:
                                 description: |-
                                   BindAddress is the only address at which the API server, the node API and the kubelet listen. It is also the
-                                  node's address. It rules out `vip.address`, and a change takes a restart of the supervisor. Default: all.
+                                  node's address. The node API answers at 127.0.0.1 too. It rules out `vip.address`, and a change takes a restart of the supervisor. Default: all.
                                 type: string
                               certificates:
                                 description: Certificates adjusts the cluster's certificates.
@@ -828,6 +841,12 @@ spec:
                                         description: 'Folder is the path in the bucket.
                                           Default: its top.'
                                         type: string
+                                      insecureSkipVerify:
+                                        description: 'InsecureSkipVerify says whether
+                                          any certificate is taken from the endpoint.
+                                          Whoever poses as it can then drop snapshots,
+                                          though not read them. Default: `false`.'
+                                        type: boolean
                                       region:
                                         description: 'Region is that of the bucket.
                                           Default: the endpoint is asked.'
@@ -937,8 +956,42 @@ spec:
                                 in quotes
                               rule: '!has(self.kubeconfig) || !has(self.kubeconfig.mode)
                                 || self.kubeconfig.mode.matches(''^(0o|0)?[0-7]{1,3}$'')'
+                          configFile:
+                            description: ConfigFile takes its place with a whole config
+                              file.
+                            properties:
+                              content:
+                                description: Content is its YAML.
+                                type: string
+                              contentFrom:
+                                description: ContentFrom takes that from a Secret.
+                                properties:
+                                  secret:
+                                    description: SecretKey is one value of a Secret
+                                      in the same namespace.
+                                    properties:
+                                      key:
+                                        maxLength: 253
+                                        minLength: 1
+                                        type: string
+                                      name:
+                                        maxLength: 253
+                                        pattern: ^[a-z0-9][a-z0-9.-]*$
+                                        type: string
+                                    required:
+                                    - key
+                                    - name
+                                    type: object
+                                required:
+                                - secret
+                                type: object
+                            type: object
+                            x-kubernetes-validations:
+                            - message: give either content or contentFrom
+                              rule: has(self.content) != has(self.contentFrom)
                           configPatches:
-                            description: ConfigPatches change it, in their order.
+                            description: ConfigPatches change the config, in their
+                              order.
                             items:
                               description: Patch changes a config. Its paths start
                                 below `config`.
@@ -1111,6 +1164,48 @@ spec:
                             maxItems: 200
                             type: array
                             x-kubernetes-list-type: atomic
+                          registries:
+                            description: Registries become the node's registries.yaml.
+                            items:
+                              description: Registry is one that images come from,
+                                or a mirror.
+                              properties:
+                                host:
+                                  description: Host has its port, if that is not the
+                                    usual one.
+                                  maxLength: 260
+                                  pattern: ^(\*|[A-Za-z0-9][A-Za-z0-9.-]*(:[0-9]+)?)$
+                                  type: string
+                                mirrors:
+                                  description: Mirrors are URLs that are asked first,
+                                    in their order.
+                                  items:
+                                    type: string
+                                  maxItems: 16
+                                  type: array
+                                  x-kubernetes-list-type: atomic
+                                secretName:
+                                  description: |-
+                                    SecretName names a Secret with username and password, or with a .dockerconfigjson that has this host. It may also, or only,
+                                    have ca.crt, and tls.crt with tls.key.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9][a-z0-9.-]*$
+                                  type: string
+                              required:
+                              - host
+                              type: object
+                            maxItems: 64
+                            type: array
+                            x-kubernetes-list-map-keys:
+                            - host
+                            x-kubernetes-list-type: map
+                          s3SecretName:
+                            description: |-
+                              S3SecretName names a Secret for the bucket of a server's snapshots. It has aws_access_key_id and aws_secret_access_key, and may have
+                              ca.crt, which the endpoint's certificate is then checked with.
+                            maxLength: 253
+                            pattern: ^[a-z0-9][a-z0-9.-]*$
+                            type: string
                           version:
                             description: Version is the release of Keelson that the
                               machine must have. Its Kubernetes must always be the
@@ -1126,6 +1221,9 @@ spec:
                         - message: download.url has {version}, so set version
                           rule: '!has(self.download) || !self.download.url.contains(''{version}'')
                             || has(self.version)'
+                        - message: configFile takes the place of config; remove one
+                            of them, or use configPatches
+                          rule: '!has(self.config) || !has(self.configFile)'
                       machineTemplate:
                         description: ClassMachineTemplate is a MachineTemplate without
                           the infrastructure.
@@ -1243,6 +1341,62 @@ spec:
                                 x-kubernetes-list-map-keys:
                                 - conditionType
                                 x-kubernetes-list-type: map
+                              taints:
+                                description: Taints are those that Cluster API keeps
+                                  on the Nodes. They need its feature gate MachineTaintPropagation.
+                                items:
+                                  description: MachineTaint defines a taint equivalent
+                                    to corev1.Taint, but additionally having a propagation
+                                    field.
+                                  properties:
+                                    effect:
+                                      description: effect is the effect for the taint.
+                                        Valid values are NoSchedule, PreferNoSchedule
+                                        and NoExecute.
+                                      enum:
+                                      - NoSchedule
+                                      - PreferNoSchedule
+                                      - NoExecute
+                                      type: string
+                                    key:
+                                      description: |-
+                                        key is the taint key to be applied to a node.
+                                        Must be a valid qualified name of maximum size 63 characters
+                                        with an optional subdomain prefix of maximum size 253 characters,
+                                        separated by a `/`.
+                                      maxLength: 317
+                                      minLength: 1
+                                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*\/)?([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9]$
+                                      type: string
+                                    propagation:
+                                      description: |-
+                                        propagation defines how this taint should be propagated to nodes.
+                                        Valid values are 'Always' and 'OnInitialization'.
+                                        Always: The taint will be continuously reconciled. If it is not set for a node, it will be added during reconciliation.
+                                        OnInitialization: The taint will be added during node initialization. If it gets removed from the node later on it will not get added again.
+                                      enum:
+                                      - Always
+                                      - OnInitialization
+                                      type: string
+                                    value:
+                                      description: |-
+                                        value is the taint value corresponding to the taint key.
+                                        It must be a valid label value of maximum size 63 characters.
+                                      maxLength: 63
+                                      minLength: 1
+                                      pattern: ^(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?$
+                                      type: string
+                                  required:
+                                  - effect
+                                  - key
+                                  - propagation
+                                  type: object
+                                maxItems: 64
+                                type: array
+                                x-kubernetes-list-map-keys:
+                                - key
+                                - effect
+                                x-kubernetes-list-type: map
                             type: object
                         type: object
                       rollout:
@@ -1265,11 +1419,12 @@ spec:
                                     default: 1
                                     description: MaxSurge is 1 for the new machine
                                       to come first, or 0 for the old one to go first.
-                                    enum:
-                                    - 0
-                                    - 1
-                                    format: int32
-                                    type: integer
+                                      Any percentage but 0% means 1.
+                                    x-kubernetes-int-or-string: true
+                                    x-kubernetes-validations:
+                                    - message: maxSurge is 0, 1 or a percentage, since
+                                        etcd takes one new member at a time
+                                      rule: string(self).matches('^([01]|([1-9]?[0-9]|100)%)$')
                                 type: object
                               type:
                                 default: RollingUpdate

@@ -12,6 +12,7 @@ rules:
   verbs:
   - create
   - get
+  - patch
   - update
 - apiGroups:
   - apiextensions.k8s.io

@@ -33,6 +33,9 @@ type Recovery struct {
 type Census struct {
 	Servers []Server      `json:"servers"`
 	Etcd    health.Quorum `json:"etcd"`
+	// Fixed has the keys that cannot change, and Settings the other cluster-wide ones. A server of the first release gives neither.
+	Fixed    cluster.Settings `json:"fixed,omitempty"`
+	Settings cluster.Settings `json:"settings,omitempty"`
 }
 
 // Server is one of a Census.
@@ -61,4 +64,7 @@ type Grant struct {
 type Removal struct {
 	Token string `json:"token,omitempty"`
 	Name  string `json:"name,omitempty"`
+	// Dropped names the cluster-wide keys that the manager gave this server, and no longer gives any. Each returns to its default
+	// once no server sets it.
+	Dropped []string `json:"dropped,omitempty"`
 }

@@ -30,6 +30,7 @@ const (
 
 // Cluster is what a server answers from.
 type Cluster struct {
+	Fixed       cluster.Fixed
 	CA          *x509.Certificate
 	RecoveryKey func() (pki.RecoveryKey, error)
 	Roster      *roster.Roster
@@ -98,7 +99,7 @@ func (c *Cluster) census(ctx context.Context, _ struct{}) (Census, error) {
 		return Census{}, err
 	}
 	peers := contents.View().Servers
-	census := Census{Servers: make([]Server, len(peers))}
+	census := Census{Servers: make([]Server, len(peers)), Fixed: c.Fixed.Settings(), Settings: contents.Settings}
 	var probes sync.WaitGroup
 	for i, peer := range peers {
 		census.Servers[i] = Server{Name: peer.Name, Address: peer.Address, Token: contents.Nodes[peer.Name].JoinedWith}
@@ -152,11 +153,23 @@ func (c *Cluster) remove(ctx context.Context, removal Removal) (struct{}, error)
 	if err != nil {
 		return struct{}{}, err
 	}
-	node, found := removal.find(contents)
-	if !found {
-		return struct{}{}, nil
+	if node, found := removal.find(contents); found {
+		err = c.removeNode(ctx, node)
 	}
-	return struct{}{}, c.Roster.Remove(ctx, roster.Removal{Name: node.Name, Strand: true, Logf: c.Logf, Confirm: func(_ registry.Node, stranded []string) error {
+	if err != nil || len(removal.Dropped) == 0 {
+		return struct{}{}, err
+	}
+	_, err = c.Roster.Registry.Update(ctx, func(contents *registry.Contents) error {
+		for _, key := range removal.Dropped {
+			_ = contents.RemoveOrphan(key) // another server may still set it
+		}
+		return nil
+	})
+	return struct{}{}, err
+}
+
+func (c *Cluster) removeNode(ctx context.Context, node registry.Node) error {
+	return c.Roster.Remove(ctx, roster.Removal{Name: node.Name, Strand: true, Logf: c.Logf, Confirm: func(_ registry.Node, stranded []string) error {
 		if len(stranded) > 0 {
 			c.Logf("warning: the data of these claims goes with %s: %s", node.Name, strings.Join(stranded, ", "))
 		}

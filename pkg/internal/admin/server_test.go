@@ -88,7 +88,7 @@ func TestARemovalFindsOnlyItsOwnNode(t *testing.T) {
 			"a": {Node: registry.Node{Name: "going", JoinedWith: "three"}}, "b": {Node: registry.Node{Name: "gone", JoinedWith: "four"}, Finished: true},
 		},
 	}
-	for removal, want := range map[Removal]string{
+	for removal, want := range map[*Removal]string{
 		{}: "", {Token: "one", Name: "first"}: "first", {Token: "two"}: "second", {Token: "old", Name: "second"}: "", {Token: "three"}: "going", {Token: "four"}: "",
 	} {
 		if node, _ := removal.find(contents); node.Name != want {

@@ -43,6 +43,8 @@ type Verdict struct {
 type Check struct {
 	// ID has no spaces, and no other check of the program has it.
 	ID string
+	// Benchmark names what the control is from, with its version. It may be empty.
+	Benchmark string
 	// Title says what should hold.
 	Title string
 	// Fix is shown unless the control passes or does not apply.
@@ -97,6 +99,8 @@ func Validate(checks []Check) error {
 // Report is the result of an audit. Its JSON is the output of `keelson audit`.
 type Report struct {
 	Node string `json:"node"`
+	// Benchmarks are those that the controls are from.
+	Benchmarks []string `json:"benchmarks,omitempty"`
 	// Passed is set if no control has failed.
 	Passed bool `json:"passed"`
 	// Counts is by result.
@@ -119,6 +123,9 @@ func Run(ctx context.Context, node string, checks []Check, env Env) Report {
 	var running errgroup.Group
 	running.SetLimit(8)
 	for i, check := range checks {
+		if check.Benchmark != "" && !slices.Contains(report.Benchmarks, check.Benchmark) {
+			report.Benchmarks = append(report.Benchmarks, check.Benchmark)
+		}
 		running.Go(func() error {
 			verdict := try(ctx, check, env)
 			report.Controls[i] = Finding{ID: check.ID, Title: check.Title, Result: Names()[verdict.Result-Pass], Detail: verdict.Detail}

@@ -18,14 +18,22 @@ func (r Report) WriteJUnit(w io.Writer) error {
 		Skipped *note  `xml:"skipped"`
 		Output  string `xml:"system-out,omitempty"`
 	}
+	type property struct {
+		Name  string `xml:"name,attr"`
+		Value string `xml:"value,attr"`
+	}
 	suite := struct {
-		XMLName  xml.Name   `xml:"testsuite"`
-		Name     string     `xml:"name,attr"`
-		Tests    int        `xml:"tests,attr"`
-		Failures int        `xml:"failures,attr"`
-		Skipped  int        `xml:"skipped,attr"`
-		Cases    []testCase `xml:"testcase"`
+		XMLName    xml.Name   `xml:"testsuite"`
+		Name       string     `xml:"name,attr"`
+		Tests      int        `xml:"tests,attr"`
+		Failures   int        `xml:"failures,attr"`
+		Skipped    int        `xml:"skipped,attr"`
+		Properties []property `xml:"properties>property"`
+		Cases      []testCase `xml:"testcase"`
 	}{Name: "audit of " + r.Node, Tests: len(r.Controls)}
+	for _, name := range r.Benchmarks {
+		suite.Properties = append(suite.Properties, property{"benchmark", name})
+	}
 	for _, finding := range r.Controls {
 		c := testCase{Name: finding.ID + " " + finding.Title, Class: r.Node}
 		switch finding.Result {

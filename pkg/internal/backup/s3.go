@@ -38,7 +38,9 @@ func openBucket(s3 v1.S3) (*bucket, error) {
 		return nil, err
 	}
 	transport.DisableKeepAlives = true // the next use is hours away
-	if s3.CAFile != "" && !plain {
+	if skip := s3.InsecureSkipVerify; skip != nil && *skip && !plain {
+		transport.TLSClientConfig.InsecureSkipVerify = true
+	} else if s3.CAFile != "" && !plain {
 		if text, err = config.ReadText(s3.CAFile); err != nil {
 			return nil, err
 		}

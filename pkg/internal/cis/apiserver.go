@@ -13,9 +13,6 @@ import (
 	"strings"
 
 	apiserverv1 "k8s.io/apiserver/pkg/apis/apiserver/v1"
-	"k8s.io/apiserver/pkg/audit/policy"
-	"k8s.io/apiserver/pkg/authentication/user"
-	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"sigs.k8s.io/yaml"
 
 	"keelson.dev/keelson/pkg/internal/audit"
@@ -44,9 +41,9 @@ func apiServer() []audit.Check {
 	}
 	return []audit.Check{
 		withProfile(argument("1.2.1", "The API refuses anonymous callers, probes aside", api, "anonymous-auth",
-			func(ctx context.Context, env audit.Env) audit.Verdict {
+			all(func(ctx context.Context, env audit.Env) audit.Verdict {
 				return refusesAnonymous(ctx, address(env), "/version")
-			})),
+			}, of(api, opensOnlyProbes)))),
 		flag("1.2.2", "There is no file of static tokens", "token-auth-file", "", func(path string) bool { return path == "" }),
 		withProfile(plugin("1.2.3", "Services cannot claim external addresses", "DenyServiceExternalIPs", false, true)),
 		files("1.2.4", "The API server shows kubelets a certificate", "kubelet-client-certificate", "kubelet-client-key"),
@@ -95,6 +92,23 @@ func refusesAnonymous(ctx context.Context, address, path string) audit.Verdict {
 	}
 	defer response.Body.Close()
 	return holds(response.StatusCode == http.StatusUnauthorized, "without credentials, %s answers %s", request.URL, response.Status)
+}
+
+func opensOnlyProbes(_ context.Context, r running) audit.Verdict {
+	var config apiserverv1.AuthenticationConfiguration
+	if path, evidence := r.flag("authentication-config", ""); path == "" {
+		return verdict(audit.Pass, "%s", evidence)
+	} else if _, err := r.config("authentication-config", &config); err != nil {
+		return unseen(err)
+	}
+	var paths []string
+	if config.Anonymous != nil {
+		for _, condition := range config.Anonymous.Conditions {
+			paths = append(paths, condition.Path)
+		}
+	}
+	isOther := func(path string) bool { return !slices.Contains([]string{"/livez", "/readyz", "/healthz"}, path) }
+	return holds(!slices.ContainsFunc(paths, isOther), "the paths that are open to them: %s", few(paths))
 }
 
 // config reads the file that a flag names. The decoder's error is left out, since it could quote a key.
@@ -168,53 +182,5 @@ func encrypts(sound func(provider string) bool) func(context.Context, running) a
 			}
 		}
 		return verdict(audit.Fail, "%s, which says nothing of Secrets", evidence)
-	}
-}
-
-// logs asks the API server's audit policy, as that would, what it records of some requests by a person.
-func logs(requests map[string]authorizer.AttributesRecord) func(context.Context, running) audit.Verdict {
-	return func(_ context.Context, r running) audit.Verdict {
-		path, evidence := r.flag("audit-policy-file", "")
-		if path == "" {
-			return verdict(audit.Fail, "%s", evidence)
-		}
-		content, err := r.read(path)
-		if err != nil {
-			return unseen(err)
-		}
-		rules, err := policy.LoadPolicyFromBytes(content)
-		if err != nil {
-			return verdict(audit.Fail, "%s: %v", evidence, err)
-		}
-		var wrong []string
-		for what, request := range requests {
-			request.User, request.ResourceRequest, request.Namespace = &user.DefaultInfo{Name: "someone"}, true, "default"
-			level := policy.NewPolicyRuleEvaluator(rules).EvaluatePolicyRule(request).Level
-			if level == "None" || request.Resource == "secrets" && level != "Metadata" {
-				wrong = append(wrong, fmt.Sprintf("%s at the level %s", what, level))
-			}
-		}
-		if len(wrong) > 0 {
-			return verdict(audit.Fail, "%s, which has %s", evidence, few(wrong))
-		}
-		return verdict(audit.Pass, "%s, which has %d rules", evidence, len(rules.Rules))
-	}
-}
-
-func users() []audit.Check {
-	const oidc = "give people identities that can be revoked, such as those of an OpenID Connect provider"
-	sensitive := map[string]authorizer.AttributesRecord{
-		"reading a Secret": {Verb: "get", Resource: "secrets"}, "writing a Secret": {Verb: "create", Resource: "secrets"},
-		"reading a ConfigMap": {Verb: "get", Resource: "configmaps"}, "making a pod": {Verb: "create", Resource: "pods"},
-		"changing a Deployment": {Verb: "update", APIGroup: "apps", Resource: "deployments"},
-		"exec":                  {Verb: "create", Resource: "pods", Subresource: "exec"},
-		"port-forward":          {Verb: "create", Resource: "pods", Subresource: "portforward"},
-	}
-	return []audit.Check{
-		judgement("3.1.1", "People do not sign in with client certificates", oidc, flagIs(api, "client-ca-file", "", anything)),
-		judgement("3.1.2", "People do not sign in as service accounts", oidc, flagIs(api, "service-account-issuer", "", anything)),
-		judgement("3.1.3", "People do not sign in with bootstrap tokens", oidc, flagIs(api, "enable-bootstrap-token-auth", "false", anything)),
-		withProfile(argument("3.2.1", "There is an audit policy", api, "audit-policy-file", of(api, logs(nil)))),
-		withProfile(argument("3.2.2", "It covers Secrets, workloads and exec, and records no Secret's content", api, "audit-policy-file", of(api, logs(sensitive)))),
 	}
 }

@@ -8,8 +8,12 @@ import (
 
 // Checks lists every control of the benchmark, in its order.
 func Checks() []audit.Check {
-	return slices.Concat(
+	checks := slices.Concat(
 		onServers(slices.Concat(controlPlaneFiles(), apiServer(), controllers(), etcd(), users())...),
 		nodeFiles(), kubelet(),
 		onServers(slices.Concat(access(), podSecurity(), workloads())...))
+	for i := range checks {
+		checks[i].Benchmark = "CIS Kubernetes Benchmark 1.12"
+	}
+	return checks
 }

@@ -43,7 +43,7 @@ func controllers() []audit.Check {
 			return holds(gateIsOn(r, rotationGate), "%s is on by default; the feature gates of %s: %s", rotationGate, r.name, few(r.items("feature-gates")))
 		})),
 		flag("1.3.7", "The controller manager listens only locally", manager, "bind-address", "0.0.0.0", isLocal),
-		flag("1.4.1", "The scheduler has no profiler", scheduler, "profiling", "true", is(false)),
+		argument("1.4.1", "The scheduler has no profiler", scheduler, "profiling", configuredAs(scheduler, "profiling", "enableProfiling", "true", is(false))),
 		flag("1.4.2", "The scheduler listens only locally", scheduler, "bind-address", "0.0.0.0", isLocal),
 	}
 }

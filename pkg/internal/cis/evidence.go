@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"encoding/pem"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -80,6 +81,8 @@ func judgement(id, title, fix string, evidence look) audit.Check {
 type running struct {
 	audit.Process
 	name string
+	// environment is etcd's, which takes each of its flags from there too.
+	environment []string
 }
 
 func isDisabled(env audit.Env, component string) bool {
@@ -95,7 +98,16 @@ func of(component string, judge func(context.Context, running) audit.Verdict) lo
 		} else if err != nil {
 			return unseen(err)
 		}
-		return judge(ctx, running{process, component})
+		r := running{Process: process, name: component}
+		if component == render.Etcd {
+			content, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", r.PID))
+			if r.environment = strings.Split(string(content), "\x00"); err != nil {
+				return unseen(err)
+			} else if path, evidence := r.flag("config-file", ""); path != "" {
+				return verdict(audit.Fail, "%s, and then goes by none of its flags", evidence)
+			}
+		}
+		return judge(ctx, r)
 	}
 }
 
@@ -120,7 +132,14 @@ func (r running) values(flag string) (found []string) {
 func (r running) flag(name, fallback string) (value, evidence string) {
 	if given := r.values(name); len(given) > 0 {
 		return given[len(given)-1], fmt.Sprintf("%s runs with --%s=%s", r.name, name, given[len(given)-1])
-	} else if fallback != "" {
+	}
+	variable := "ETCD_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_")) + "="
+	for _, entry := range r.environment {
+		if value, found := strings.CutPrefix(entry, variable); found && value != "" {
+			return value, fmt.Sprintf("%s runs with %s", r.name, entry)
+		}
+	}
+	if fallback != "" {
 		return fallback, fmt.Sprintf("%s runs without --%s, which means %s", r.name, name, fallback)
 	}
 	return "", fmt.Sprintf("%s runs without --%s", r.name, name)
@@ -159,6 +178,23 @@ func (r running) pem(path, evidence string) audit.Verdict {
 func flagIs(component, name, fallback string, good func(string) bool) look {
 	return of(component, func(_ context.Context, r running) audit.Verdict {
 		value, evidence := r.flag(name, fallback)
+		return holds(good(value), "%s", evidence)
+	})
+}
+
+// configuredAs is flagIs for a component that ignores the flag when it is given --config, and goes by a key of that file.
+func configuredAs(component, flag, key, fallback string, good func(string) bool) look {
+	return of(component, func(_ context.Context, r running) audit.Verdict {
+		value, evidence := r.flag(flag, fallback)
+		if path, _ := r.flag("config", ""); path != "" {
+			var config map[string]any
+			if _, err := r.config("config", &config); err != nil {
+				return unseen(err)
+			} else if value = fallback; config[key] != nil && config[key] != "" {
+				value = fmt.Sprint(config[key])
+			}
+			evidence = fmt.Sprintf("by %s, %s is %s", path, key, value)
+		}
 		return holds(good(value), "%s", evidence)
 	})
 }

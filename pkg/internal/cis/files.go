@@ -14,6 +14,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/service"
+	"keelson.dev/keelson/pkg/internal/state"
 	"keelson.dev/keelson/pkg/internal/supervise"
 )
 
@@ -27,7 +28,7 @@ func eachFile(which paths, good func(fs.FileInfo) (bool, string)) look {
 		var right, wrong []string
 		for _, path := range which(layout.New(env.Layout.DataDir)) {
 			info, err := os.Stat(path)
-			if err != nil && isDisabled(env, strings.TrimSuffix(filepath.Base(path), ".yaml")) {
+			if err != nil && isDisabled(env, strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))) {
 				return verdict(audit.NotApplicable, "there is no %s, since that is disabled", path)
 			} else if err != nil {
 				return unseen(err)
@@ -115,7 +116,11 @@ func etcdIsOwn(_ context.Context, r running) audit.Verdict {
 
 func controlPlaneFiles() []audit.Check {
 	cni := func(l layout.Layout) []string {
-		found, _ := filepath.Glob(filepath.Join(l.CNIConfDir, "*"))
+		dir := l.CNIConfDir
+		if !state.Installed(l).HasFlannel() {
+			dir = l.UsualCNIConfDir
+		}
+		found, _ := filepath.Glob(filepath.Join(dir, "*"))
 		return found
 	}
 	admins := kubeconfigs("admin", "super-admin")

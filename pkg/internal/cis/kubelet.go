@@ -86,7 +86,7 @@ func kubelet() []audit.Check {
 		judgement("4.2.8", "The kubelet may record enough events", "change --event-qps in kubelet.extraArgs if it does not suit", settingIs("event-qps", "eventRecordQPS", "50", anything)),
 		argument("4.2.9", "The kubelet serves with a certificate of the cluster's CA", name, "tls-cert-file", servesTrusted),
 		argument("4.2.10", "The kubelet's client certificate is renewed", name, "rotate-certificates",
-			all(flagIs(name, "rotate-certificates", "", func(given string) bool { return !is(false)(given) }), of(name, hasTimeLeft))),
+			all(settingIs("rotate-certificates", "rotateCertificates", "", func(given string) bool { return !is(false)(given) }), of(name, hasTimeLeft))),
 		withProfile(argument("4.2.11", "The kubelet renews its serving certificate", name, "rotate-server-certificates",
 			setting("rotate-server-certificates", "serverTLSBootstrap", "false", func(r running, value, evidence string) audit.Verdict {
 				return holds(is(true)(value) && gateIsOn(r, rotationGate), "%s; its feature gates: %s", evidence, few(r.items("feature-gates")))
@@ -97,7 +97,7 @@ func kubelet() []audit.Check {
 			})),
 		withProfile(value("4.2.13", "A pod's processes are limited", "pod-max-pids", "podPidsLimit", "-1", atLeast(1))),
 		withProfile(value("4.2.14", "Containers get the runtime's seccomp profile", "seccomp-default", "seccompDefault", "false", is(true))),
-		argument("4.3.1", "kube-proxy's metrics are local", render.KubeProxy, "metrics-bind-address", flagIs(render.KubeProxy, "metrics-bind-address", "127.0.0.1:10249", isLocal)),
+		argument("4.3.1", "kube-proxy's metrics are local", render.KubeProxy, "metrics-bind-address", configuredAs(render.KubeProxy, "metrics-bind-address", "metricsBindAddress", "127.0.0.1:10249", isLocal)),
 	}
 }
 

@@ -1,87 +1,21 @@
 package cis
 
 import (
+	"cmp"
 	"context"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.dev/keelson/pkg/internal/audit"
+	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/render"
+	"keelson.dev/keelson/pkg/internal/state"
 )
 
-// The controls on what pods may be and do.
-
-func podSecurity() []audit.Check {
-	const fix = useProfile + "; under it, take the label pod-security.kubernetes.io/enforce off that namespace"
-	refuses := func(id, what string, change func(*corev1.PodSpec, *corev1.SecurityContext)) audit.Check {
-		return control(id, "Pods are refused that "+what, fix, refusesPod(change))
-	}
-	return []audit.Check{
-		refuses("5.2.1", "say nothing of their security", func(_ *corev1.PodSpec, c *corev1.SecurityContext) { *c = corev1.SecurityContext{} }),
-		refuses("5.2.2", "are privileged", func(_ *corev1.PodSpec, c *corev1.SecurityContext) {
-			c.Privileged, c.AllowPrivilegeEscalation = new(true), nil
-		}),
-		refuses("5.2.3", "see the host's processes", func(p *corev1.PodSpec, _ *corev1.SecurityContext) { p.HostPID = true }),
-		refuses("5.2.4", "share the host's IPC", func(p *corev1.PodSpec, _ *corev1.SecurityContext) { p.HostIPC = true }),
-		refuses("5.2.5", "are on the host's network", func(p *corev1.PodSpec, _ *corev1.SecurityContext) { p.HostNetwork = true }),
-		refuses("5.2.6", "can gain privileges", func(_ *corev1.PodSpec, c *corev1.SecurityContext) { c.AllowPrivilegeEscalation = new(true) }),
-		refuses("5.2.7", "run as root", func(_ *corev1.PodSpec, c *corev1.SecurityContext) { c.RunAsNonRoot, c.RunAsUser = nil, new(int64(0)) }),
-		refuses("5.2.8", "have NET_RAW", func(_ *corev1.PodSpec, c *corev1.SecurityContext) {
-			c.Capabilities.Add = []corev1.Capability{"NET_RAW"}
-		}),
-		refuses("5.2.9", "keep the usual capabilities", func(_ *corev1.PodSpec, c *corev1.SecurityContext) { c.Capabilities = nil }),
-		control("5.2.10", "Pods are refused that are processes of a Windows host", fix, func(context.Context, audit.Env) audit.Verdict {
-			return verdict(audit.NotApplicable, "nodes run only Linux")
-		}),
-		refuses("5.2.11", "mount the host's files", func(p *corev1.PodSpec, _ *corev1.SecurityContext) {
-			p.Volumes = []corev1.Volume{{Name: "host", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/"}}}}
-		}),
-		refuses("5.2.12", "take a port of the host", func(p *corev1.PodSpec, _ *corev1.SecurityContext) {
-			p.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: 80, HostPort: 80}}
-		}),
-	}
-}
-
-// refusesPod submits, as a dry run, a pod that is restricted but for one change. Namespaces that have been opened
-// on purpose are named, and are for their owner to judge.
-func refusesPod(change func(*corev1.PodSpec, *corev1.SecurityContext)) look {
-	return func(ctx context.Context, env audit.Env) audit.Verdict {
-		security := &corev1.SecurityContext{
-			RunAsNonRoot: new(true), AllowPrivilegeEscalation: new(false), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
-			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
-		}
-		pod := &corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{GenerateName: "keelson-audit-"},
-			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "probe", Image: "localhost/none", SecurityContext: security}}},
-		}
-		change(&pod.Spec, security)
-		_, refusal := env.Clientset.CoreV1().Pods(metav1.NamespaceDefault).Create(ctx, pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-		if refusal == nil {
-			return verdict(audit.Fail, "in a dry run, the namespace default admits such a pod")
-		}
-		// A quota or a missing account refuses any pod, and shows nothing.
-		reason := refusal.Error()
-		if byPolicy := strings.Contains(reason, "PodSecurity") || strings.Contains(reason, "denied"); !byPolicy || !apierrors.IsForbidden(refusal) && !apierrors.IsInvalid(refusal) && !apierrors.IsBadRequest(refusal) {
-			return unseen(refusal)
-		}
-		opened, err := env.Clientset.CoreV1().Namespaces().List(ctx, metav1.ListOptions{LabelSelector: "pod-security.kubernetes.io/enforce in (baseline, privileged)"})
-		if err != nil {
-			return unseen(err)
-		}
-		var names []string
-		for _, namespace := range opened.Items {
-			names = append(names, namespace.Name)
-		}
-		if len(names) > 0 {
-			return verdict(audit.Warn, "the namespace default refuses such a pod, but these have a lower level: %s", few(names))
-		}
-		return verdict(audit.Pass, "in a dry run, the namespace default refuses such a pod")
-	}
-}
+// The controls on the pods that there are, and on their network.
 
 func podsThat(what string, match func(corev1.Pod) bool) look {
 	return func(ctx context.Context, env audit.Env) audit.Verdict {
@@ -121,8 +55,8 @@ func workloads() []audit.Check {
 	})
 	inDefault := podsThat("are in the namespace default", func(p corev1.Pod) bool { return p.Namespace == metav1.NamespaceDefault })
 	return []audit.Check{
-		control("5.3.1", "Network policies are enforced", "take network-policy out of disable", flagIs(render.PodNetwork, "network-policy", "false", is(true))),
-		control("5.3.2", "The system's namespaces have network policies", useProfile+"; `keelson stack list` says what keeps its policies out", havePolicies),
+		control("5.3.1", "Network policies are enforced", "take network-policy out of disable", enforcesPolicies),
+		control("5.3.2", "Every namespace has a network policy", "give yours one; for the system's, "+useProfile+", and see `keelson stack list`", havePolicies),
 		judgement("5.4.1", "Secrets reach pods as files", "mount them as volumes", podsThat("have a Secret in their environment", secretInEnvironment)),
 		judgement("5.4.2", "Secrets are kept where they should be", "use an outside store if the cluster's own does not do", of(api, encrypts(anything))),
 		judgement("5.5.1", "Images come from known sources", "admit images by a policy or a webhook", of(api, hasPlugin("ImagePolicyWebhook", false, true))),
@@ -134,7 +68,23 @@ func workloads() []audit.Check {
 	}
 }
 
-// havePolicies only names the users' namespaces, whose traffic no profile can know.
+func enforcesPolicies(ctx context.Context, env audit.Env) audit.Verdict {
+	switch state.Installed(layout.New(env.Layout.DataDir)).OtherCNI {
+	case "":
+		return flagIs(render.PodNetwork, "network-policy", "false", is(true))(ctx, env)
+	case cluster.Cilium:
+		config, err := env.Clientset.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, "cilium-config", metav1.GetOptions{})
+		if err != nil {
+			return unseen(err)
+		}
+		mode, ofKubernetes := cmp.Or(config.Data["enable-policy"], "default"), cmp.Or(config.Data["enable-k8s-networkpolicy"], "true")
+		return holds(mode != "never" && ofKubernetes == "true" && config.Data["policy-audit-mode"] != "true",
+			"Cilium has enable-policy %s, enable-k8s-networkpolicy %s and policy-audit-mode %s", mode, ofKubernetes, cmp.Or(config.Data["policy-audit-mode"], "false"))
+	}
+	return verdict(audit.Manual, "the pod network is one that you have installed")
+}
+
+// havePolicies leaves the users' namespaces to their judgement, since no profile can know their traffic.
 func havePolicies(ctx context.Context, env audit.Env) audit.Verdict {
 	namespaces, err := env.Clientset.CoreV1().Namespaces().List(ctx, metav1.ListOptions{})
 	if err != nil {
@@ -154,6 +104,11 @@ func havePolicies(ctx context.Context, env audit.Env) audit.Verdict {
 			open = append(open, namespace.Name)
 		}
 	}
-	ok := !slices.ContainsFunc(systemNamespaces(), func(name string) bool { return !covered[name] })
-	return holds(ok, "namespaces without a policy: %s", few(open))
+	result := audit.Pass
+	if slices.ContainsFunc(systemNamespaces(), func(name string) bool { return !covered[name] }) {
+		result = audit.Fail
+	} else if len(open) > 0 {
+		result = audit.Manual
+	}
+	return verdict(result, "namespaces without a policy: %s", few(open))
 }

@@ -30,3 +30,29 @@ func Taints(texts []string) (taints []corev1.Taint) {
 	}
 	return taints
 }
+
+// TaintsAnnotation lists the taints that a Node has from its config, so that others' are never removed.
+const TaintsAnnotation = "keelson.dev/taints"
+
+// Retaint returns what a Node's taints are to become if its config has the wanted ones, and the changes as kubectl takes them.
+func Retaint(node *corev1.Node, want []corev1.Taint) (taints []corev1.Taint, changes []string) {
+	former := Taints(strings.Split(node.Annotations[TaintsAnnotation], ","))
+	find := func(in []corev1.Taint, taint corev1.Taint) int {
+		return slices.IndexFunc(in, func(other corev1.Taint) bool { return other.MatchTaint(&taint) })
+	}
+	for _, taint := range node.Spec.Taints {
+		if find(former, taint) >= 0 && find(want, taint) < 0 {
+			changes = append(changes, taint.ToString()+"-")
+		} else {
+			taints = append(taints, taint)
+		}
+	}
+	for _, taint := range want {
+		if i := find(taints, taint); i < 0 {
+			taints, changes = append(taints, taint), append(changes, taint.ToString())
+		} else if taints[i].Value != taint.Value {
+			taints[i], changes = taint, append(changes, taint.ToString())
+		}
+	}
+	return taints, changes
+}

@@ -9,9 +9,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"keelson.dev/keelson/packaging"
 	"keelson.dev/keelson/pkg/internal/audit"
 	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/cmdline"
+	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/cri"
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/state"
@@ -23,8 +25,16 @@ func (a *app) auditCommand() *cli.Command {
 		Description: "It looks at this node and, on a server, at the cluster's objects. Run it on every node.",
 		Flags: nodeFlags(cmdline.OutputFlag("junit"),
 			&cli.StringSliceFlag{Name: "only", Usage: "run the control or section `ID`, such as 1.2.16 or 4"},
+			cmdline.SwitchFlag("kube-bench-config", "print a config that tells kube-bench this node's paths, and run nothing"),
 			&cli.BoolFlag{Name: "list", Usage: "list the controls, and run none", DisableDefaultText: true}),
 		Action: cmdline.Interruptible(func(ctx context.Context, c *cli.Context) error {
+			if c.Bool("kube-bench-config") {
+				l, err := a.nodeLayout(c)
+				if err == nil {
+					_, err = fmt.Fprint(a.stdout, strings.ReplaceAll(packaging.KubeBenchConfig(), config.DefaultDataDir, l.DataDir))
+				}
+				return err
+			}
 			checks, err := a.chosenChecks(c)
 			if err != nil {
 				return err
@@ -126,6 +136,9 @@ func (a *app) printReport(report audit.Report) {
 	var counts []string
 	for _, name := range audit.Names() {
 		counts = append(counts, fmt.Sprintf("%d %s", report.Counts[name], name))
+	}
+	for _, name := range report.Benchmarks {
+		fmt.Fprintf(a.stdout, "\nThe numbers are those of the %s.", name)
 	}
 	fmt.Fprintf(a.stdout, "\n%s: %s.\n", report.Node, strings.Join(counts, ", "))
 }

@@ -15,7 +15,7 @@ func (a *app) checkCommand() *cli.Command {
 	return &cli.Command{
 		Name: "check", Usage: "check that this host can run a node with this config", Flags: append(configFlags(), cmdline.OutputFlag()),
 		Action: a.withSurvey(func(c *cli.Context, survey *node.Survey) error {
-			problems := append(health.Problems{}, survey.Preflight(c.Context)...)
+			problems := append(append(health.Problems{}, survey.Preflight(c.Context)...), survey.CheckSources(c.Context)...)
 			code := problemsCode(problems)
 			result := struct {
 				Passed   bool            `json:"passed"`

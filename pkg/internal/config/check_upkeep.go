@@ -148,7 +148,9 @@ func (l *loader) reconcileUpkeep() {
 			l.fail(l.origins[name], "%s needs %s; set both, or neither", name, bucket)
 		}
 	}
-	if s3 := l.Spec.Snapshots.S3; s3.CAFile != "" && strings.HasPrefix(s3.Endpoint, "http://") {
+	if s3 := l.Spec.Snapshots.S3; s3.CAFile != "" && s3.InsecureSkipVerify != nil && *s3.InsecureSkipVerify {
+		l.fail(l.origins["snapshots.s3.caFile"], "snapshots.s3.caFile has no effect with insecureSkipVerify; remove one of them")
+	} else if s3.CAFile != "" && strings.HasPrefix(s3.Endpoint, "http://") {
 		l.fail(l.origins["snapshots.s3.caFile"], "snapshots.s3.caFile has no effect with an endpoint without TLS; remove one of them")
 	}
 	// A reset deletes these.

@@ -17,33 +17,34 @@ const SecretMark = " # secret"
 // Embedded is one node's config, as a Document describes it among those of others.
 type Embedded struct{ l *loader }
 
-// Embed lays what is a node's own over what all share. An agent takes only its own kind of keys from that, and inherits the
+// Embed lays what is a node's own over what its role has, and that over what all share. An agent takes only its own kind of keys from the last, and inherits the
 // cluster's. The names of profiles and stacks are left to the build that will read them. Reserved says, by key, why it may not be given.
-func (d *Document) Embed(shared, own Value, agent bool, reserved map[string]string) Embedded {
-	load := func(sections ...Value) *loader {
-		l := newLoader(Sources{Names: Names{Any: true}, Agent: agent})
-		l.applyDefaults()
+func (d *Document) Embed(shared, ofRole, own Value, agent bool, reserved map[string]string) Embedded {
+	apply := func(l *loader, sections ...Value) {
 		for _, section := range sections {
 			if !section.Unset() {
 				l.applySection(pair{Name: section.name, At: section.at, Value: section.Expanded()}, "spec")
 			}
 		}
+	}
+	load := func(sections ...Value) *loader {
+		l := newLoader(Sources{Names: Names{Any: true}, Agent: agent})
+		l.applyDefaults()
+		apply(l, sections...)
 		return l
 	}
-	l, ofOwn := load(shared), load(own)
+	l, ofSome, ofSeveral := load(shared), load(ofRole, own), load(shared, ofRole)
 	for _, k := range l.keys {
-		if at, set := ofOwn.origins[k.name]; set && (k.scope == ofCluster || k.scope == fixed) {
+		if at, set := ofSome.origins[k.name]; set && (k.scope == ofCluster || k.scope == fixed) {
 			l.fail(at, "%s is the same on every node; move it to the config that all hosts share", k.name)
-		} else if at, set := l.origins[k.name]; set && slices.Contains([]string{"nodeIP", "externalIP", "bindAddress", "advertiseAddress"}, k.name) {
+		} else if at, set := ofSeveral.origins[k.name]; set && slices.Contains([]string{"nodeIP", "externalIP", "bindAddress", "advertiseAddress"}, k.name) {
 			l.fail(at, "%s differs from host to host; move it to each host's config", k.name)
 		}
 		if agent && k.scope != ofNode {
 			maps.DeleteFunc(l.origins, func(name string, _ place) bool { return name == k.name || strings.HasPrefix(name, k.name+".") })
 		}
 	}
-	if !own.Unset() {
-		l.applySection(pair{Name: own.name, At: own.at, Value: own.Expanded()}, "spec")
-	}
+	apply(l, ofRole, own)
 	for _, name := range slices.Sorted(maps.Keys(reserved)) {
 		if l.Given(name) {
 			l.fail(l.origins[name], "%s %s", name, reserved[name])

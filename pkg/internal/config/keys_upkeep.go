@@ -51,6 +51,11 @@ func upkeepKeys() []key {
 			field: func(s *v1.Spec) any { return &s.Snapshots.S3.CAFile },
 		},
 		{
+			name: "snapshots.s3.insecureSkipVerify", flag: "s3-insecure-skip-verify", k3s: "etcd-s3-skip-ssl-verify", scope: ofServer, check: checkBool,
+			usage: "true or false: take any certificate from the S3 server (default: false)",
+			field: func(s *v1.Spec) any { return &s.Snapshots.S3.InsecureSkipVerify },
+		},
+		{
 			name: "snapshots.s3.region", flag: "s3-region", k3s: "etcd-s3-region", scope: ofServer, check: checkWord,
 			usage: "region of the bucket",
 			field: func(s *v1.Spec) any { return &s.Snapshots.S3.Region },

@@ -27,16 +27,18 @@ func (l *loader) applyRegistries(defaultPath string) {
 		return
 	}
 	l.registriesPath = file
-	l.applyFile(file, func(root *node, _ []byte) {
-		top := l.fields(pair{Name: "the file", At: root.At, Value: root}, "mirrors", "configs", "auths")
-		var mirrors, configs map[string]pair
-		l.Registries.Mirrors, mirrors = byHost(l, top["mirrors"], mirror.DockerHub, l.readMirror)
-		l.Registries.Hosts, configs = byHost(l, top["configs"], mirror.DockerHubHost, l.readAccess)
-		l.applyWildcard(mirrors, configs)
-		if old, given := top["auths"]; given {
-			l.warn(old.At, "auths is not read; move each host's keys to configs.HOST.auth")
-		}
-	})
+	l.applyFile(file, func(root *node, _ []byte) { l.readRegistries(root) })
+}
+
+func (l *loader) readRegistries(root *node) {
+	top := l.fields(pair{Name: "the file", At: root.At, Value: root}, "mirrors", "configs", "auths")
+	var mirrors, configs map[string]pair
+	l.Registries.Mirrors, mirrors = byHost(l, top["mirrors"], mirror.DockerHub, l.readMirror)
+	l.Registries.Hosts, configs = byHost(l, top["configs"], mirror.DockerHubHost, l.readAccess)
+	l.applyWildcard(mirrors, configs)
+	if old, given := top["auths"]; given {
+		l.warn(old.At, "auths is not read; move each host's keys to configs.HOST.auth")
+	}
 }
 
 // entries returns those of a mapping, which may be absent or empty.

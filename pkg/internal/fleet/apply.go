@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
@@ -20,12 +21,11 @@ func (f *Fleet) Apply(ctx context.Context) error {
 		phase{"gather facts", f.gather},
 		phase{"validate", f.validate},
 		phase{"plan", f.plan},
-		f.hookPhase(spec.Before(spec.Apply), isOwed),
+		phase{string(spec.Before(spec.Apply)), f.beforeApply},
 		phase{"prepare", f.prepare},
 		phase{"deliver", f.deliver},
-		phase{"files", f.sendFiles},
-		phase{"reload systemd", f.reloadUnits},
 		phase{"preflight", f.preflight},
+		phase{"files", f.stageFiles},
 		phase{"configure", f.configure},
 		phase{"initialize", f.initialize},
 		phase{"members", f.reconcileMembers},
@@ -33,6 +33,7 @@ func (f *Fleet) Apply(ctx context.Context) error {
 		phase{"upgrade servers", f.upgradeServers},
 		phase{"upgrade agents", f.upgradeAgents},
 		phase{"reload", f.reload},
+		phase{"taints", f.setTaints},
 		phase{"join servers", f.join(cluster.Server)},
 		phase{"join agents", f.join(cluster.Agent)},
 		phase{"reset hosts", f.retire},
@@ -67,6 +68,8 @@ func (f *Fleet) CheckFile(ctx context.Context) error {
 	}, phase{"read files", f.readSources})
 }
 
+const dryRun = "This was a dry run, and nothing was changed."
+
 func (f *Fleet) outcome() string {
 	switch servers, agents := len(f.where(isMember, isServer)), len(f.where(isMember, isAgent)); {
 	case !f.Commit && len(f.where(isUncommitted)) > 0:
@@ -74,7 +77,7 @@ func (f *Fleet) outcome() string {
 	case !f.changed.Load():
 		return "Nothing to change."
 	case f.DryRun:
-		return "This was a dry run, and nothing was changed."
+		return dryRun
 	default:
 		return fmt.Sprintf("Applied. Servers: %d, agents: %d.", servers, agents)
 	}
@@ -90,11 +93,15 @@ func (f *Fleet) plan(ctx context.Context) error {
 	if err := f.each(f.where(isKept), func(h *host) error {
 		return f.task(h, "compare with the description").look(func(t *task) error {
 			f.render(h)
-			if err := steps(func() error { return f.findPackages(ctx, h) }, func() error { return f.findBuild(ctx, h) }); err != nil {
+			if err := steps(func() error { return f.findPackages(ctx, h) }, func() error { return f.findBuild(ctx, h) }, func() error { return f.findDownloads(ctx, h) }); err != nil {
 				return err
+			} else if i := slices.IndexFunc(h.uploads, func(u *upload) bool { return h.found[u.Target] == "directory" }); i >= 0 {
+				return faultf("end target with a slash to put the file into it", "%s: %s is a directory on the host", h.uploads[i].At, h.uploads[i].Target)
 			}
+			h.retaint = mayNeedTaints(h)
 			hosts := endLine(h.found["hosts"])
 			h.owed = f.Force || !isMember(h) || !isHealthy(h) || h.notes.Finished != h.description() || needsReload(h) || needsUpgrade(h) ||
+				h.retaint || h.notes.Cordoned || h.notes.Cluster != f.file.Name ||
 				f.Commit && isUncommitted(h) || len(h.packages) > 0 || withBlock(hosts, f.hostsBlock(h)) != hosts
 			if !h.owed {
 				t.Message = "up to date"
@@ -106,8 +113,7 @@ func (f *Fleet) plan(ctx context.Context) error {
 	}
 	return f.each(f.where(isOwed), func(h *host) error {
 		begin := func(n *notes) {
-			n.Finished, n.Units = "", n.Units || slices.ContainsFunc(h.changedUploads(), upload.isForSystemd)
-			if needsReload(h) || f.Force {
+			if n.Finished = ""; needsReload(h) || f.Force {
 				n.Loaded = ""
 			}
 			n.Upgrading, n.Cordoned = n.Upgrading && isMember(h), n.Cordoned && isMember(h)
@@ -155,8 +161,17 @@ func (f *Fleet) finish(ctx context.Context) error {
 			return err
 		}
 	}
+	names, server := f.nodeNames(), f.via()
+	if err := f.each(f.where(isMember, isServer, func(h *host) bool { return !maps.Equal(h.notes.Nodes, names) }), func(h *host) error {
+		return f.task(h, "note the nodes' names").look(func(*task) error { return f.note(ctx, h, func(n *notes) { n.Nodes = names }) })
+	}); err != nil {
+		return err
+	}
 	return f.each(f.where(isKept), func(h *host) error {
-		if isHealthy(h) {
+		// An earlier run may have been interrupted in a drain that the description no longer asks for.
+		if err := f.uncordon(ctx, h, server); err != nil {
+			return err
+		} else if isHealthy(h) {
 			if _, err := f.point(ctx, h); err != nil {
 				return err
 			}

@@ -20,7 +20,9 @@ func (f *Fleet) Backup(ctx context.Context, path string) error {
 		phase{"detect", f.detect},
 		phase{"lock", f.lock},
 		phase{"gather facts", f.gather},
-		phase{"validate", f.needServer},
+		phase{"validate", func(ctx context.Context) error {
+			return steps(func() error { return f.checkOwners(ctx) }, f.needServer)
+		}},
 		f.hookPhase(spec.Before(spec.Backup), isMember),
 		phase{"backup", func(ctx context.Context) error {
 			server := f.via()
@@ -34,10 +36,18 @@ func (f *Fleet) Backup(ctx context.Context, path string) error {
 				})
 			})
 		}},
-		f.hookPhase(spec.After(spec.Backup), isMember))
+		f.hookPhase(spec.After(spec.Backup), isMember),
+		phase{"finish", func(context.Context) (err error) {
+			for _, h := range f.hosts {
+				if h.conn == nil && !h.Reset && len(h.Hooks[spec.Before(spec.Backup)])+len(h.Hooks[spec.After(spec.Backup)]) > 0 {
+					err = f.task(h, "run its hooks").fail(faultf("back up again when it answers", "it does not answer; the snapshot is in %s all the same", path))
+				}
+			}
+			return err
+		}})
 }
 
-func (f *Fleet) needServer(context.Context) error {
+func (f *Fleet) needServer() error {
 	if f.via() == nil {
 		return f.task(nil, "find a server").fail(faultf("see `keelson fleet status`", "no host that answers is a server of a cluster"))
 	}

@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"net/netip"
@@ -12,11 +11,15 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/fleet/event"
+	"keelson.dev/keelson/pkg/internal/fleet/spec"
 	"keelson.dev/keelson/pkg/internal/health"
 	"keelson.dev/keelson/pkg/internal/layout"
 )
 
-const written = "# Written by `keelson fleet apply`, which replaces it.\n"
+const (
+	configPath = "/etc/keelson/config.yaml.d/20-fleet.yaml"
+	written    = "# Written by `keelson fleet apply`, which replaces it.\n"
+)
 
 func (f *Fleet) render(h *host) {
 	// So that a kubeconfig works from where the fleet is run.
@@ -38,9 +41,14 @@ func (h *host) inputs() string {
 
 func configDiffers(h *host) bool { return endLine(h.found["config"]) != string(h.config) }
 
-func needsReload(h *host) bool {
-	return configDiffers(h) || h.notes.Loaded != h.inputs() || len(h.changedUploads()) > 0 && !h.fresh
+func (h *host) configFile() *upload {
+	return &upload{Upload: spec.Upload{Target: configPath, Content: string(h.config), Mode: "600", Owner: "0:0"}, checksum: digest(h.config)}
 }
+
+// lacksInputs is true of a host that does not have its config, or one of its files, in place.
+func lacksInputs(h *host) bool { return configDiffers(h) || len(h.changedUploads()) > 0 }
+
+func needsReload(h *host) bool { return lacksInputs(h) || h.notes.Loaded != h.inputs() }
 
 // diff is a unified one, without the value of any line that is marked as secret.
 func diff(has, wants string) string {
@@ -56,38 +64,36 @@ func diff(has, wants string) string {
 	return shown.String()
 }
 
+// writeConfig puts the config and all files in place, in one step.
 func (f *Fleet) writeConfig(ctx context.Context, h *host) error {
-	if !configDiffers(h) {
-		return nil
+	files := h.changedUploads()
+	if f.DryRun {
+		defer func() {
+			for _, file := range files {
+				h.installed[file.Target] = true
+			}
+		}()
 	}
-	t := f.task(h, "write the config")
+	if !configDiffers(h) {
+		return f.place(ctx, h, files, false)
+	} else if err := f.upload(ctx, h, files, false); err != nil {
+		return err
+	}
+	t, config := f.task(h, "write the config"), h.configFile()
 	t.Diff = diff(endLine(h.found["config"]), string(h.config))
 	h.found["config"] = string(h.config)
-	return t.change(func(*task) error { return f.order(h, "put_config").of(h.config).run(ctx) })
-}
-
-// tryConfig has a build on the host, "keelson" or "coming", judge the host and the config that it is to get.
-func (f *Fleet) tryConfig(ctx context.Context, h *host, program string) (health.Problems, error) {
-	server := ""
-	if others := f.where(isServer, func(other *host) bool { return other != h }); !isMember(h) && h != f.founder() && len(others) > 0 {
-		server = nodeAPI(others[0])
-	}
-	var result struct{ Problems health.Problems }
-	err := h.ask("trial", program, string(h.Role), server).from(bytes.NewReader(h.config)).decode(ctx, &result)
-	if exitCode(err) == 2 {
-		return nil, &fault{"its build refuses the config", outputOf(err), "correct config in the description"}
-	}
-	// The token is made when the host's turn comes, and without one the node takes itself for a founder.
-	return slices.DeleteFunc(result.Problems, func(p health.Problem) bool { return p.Code == codeJoin || p.Code == codeOldCluster && server != "" }), err
+	return t.change(func(t *task) error {
+		return steps(func() error { return f.stage(ctx, t, h, config) }, func() error { return f.install(ctx, h, append(files, config)) })
+	})
 }
 
 // configure writes nothing on a host that runs: it gets its config when it is its turn to reload, so a bad one reaches only the first.
 func (f *Fleet) configure(ctx context.Context) error {
-	return f.each(f.where(isOwed), func(h *host) error {
-		if isMember(h) && (isRunning(h) || !configDiffers(h)) {
+	return f.each(f.where(isOwed, lacksInputs), func(h *host) error {
+		if isMember(h) && isRunning(h) {
 			return nil
 		} else if isMember(h) && lacksBuild(h) {
-			if _, err := f.tryConfig(ctx, h, "keelson"); err != nil {
+			if _, err := f.try(ctx, h, "keelson"); err != nil {
 				return nil // it may have keys of the coming build, and then waits for that
 			}
 		}
@@ -97,37 +103,69 @@ func (f *Fleet) configure(ctx context.Context) error {
 
 // reload takes servers one at a time. The agents follow in batches, with no drain, since containers run on.
 func (f *Fleet) reload(ctx context.Context) error {
+	agents := f.where(isOwed, isMember, isAgent, needsReload)
 	if err := inBatches(f.where(isOwed, isMember, isServer, needsReload), 1, func(h *host) error {
 		return steps(func() error { return f.awaitSpare(ctx, h) }, func() error { return f.reloadHost(ctx, h, true) })
 	}); err != nil {
 		return err
 	}
-	return inBatches(f.where(isOwed, isMember, isAgent, needsReload), f.file.Upgrade.Batch, func(h *host) error { return f.reloadHost(ctx, h, !f.NoWait) })
+	return firstAlone(agents, f.file.Upgrade.Batch, func(h *host) error { return f.reloadHost(ctx, h, !f.NoWait || h == agents[0]) })
 }
 
+func isRefusal(p health.Problem) bool {
+	return p.Code == "reload-failed" || p.Code == "config-taken-back"
+}
+
+// reloadHost gives a node its config and files, and takes them back if they break it.
 func (f *Fleet) reloadHost(ctx context.Context, h *host, wait bool) error {
-	if err := f.writeConfig(ctx, h); err != nil {
-		return err
+	before := h.status
+	err := steps(func() error { return f.writeConfig(ctx, h) }, func() error {
+		return f.task(h, "reload").change(func(t *task) error {
+			if err := f.order(h, "reload").run(ctx); err != nil {
+				return err
+			} else if wait {
+				if err := f.awaitReload(ctx, t, h, before); err != nil {
+					return err
+				}
+			}
+			return f.keep(ctx, h)
+		})
+	})
+	// A node that was unwell before, and has taken the change, keeps it.
+	if before.Healthy || slices.ContainsFunc(h.status.Problems, isRefusal) {
+		return f.takeBack(ctx, h, before.Healthy, err)
 	}
-	h.fresh = true
-	return f.task(h, "reload").change(func(t *task) error {
-		before := h.status
-		if err := f.order(h, "reload").run(ctx); err != nil {
-			return err
-		}
-		refused := func(p health.Problem) bool { return p.Code == "reload-failed" || p.Code == "config-taken-back" }
-		if err := f.await(ctx, t, h, func(s health.Status) bool { return !wait || s.Healthy || slices.ContainsFunc(s.Problems, refused) }); err != nil {
-			return err
-		} else if i := slices.IndexFunc(h.status.Problems, refused); i >= 0 {
-			return &fault{"the node has not taken the config", h.status.Problems[i].Message, "correct the description, and apply again"}
-		} else if wait {
-			t.Message = "nothing had to restart"
-			if names := h.status.RestartedSince(before); len(names) > 0 {
-				t.Message = "restarted " + strings.Join(names, ", ")
+	return err
+}
+
+func (f *Fleet) awaitReload(ctx context.Context, t *task, h *host, before health.Status) error {
+	const fix = "correct the description, and apply again"
+	var (
+		fewest  = map[string]int{}
+		crashes *health.Component
+	)
+	if err := f.await(ctx, t, h, func(s health.Status) bool {
+		// The node takes back a config that does this, but not a file that the config names.
+		for _, c := range s.Components {
+			if first, seen := fewest[c.Name]; !seen || c.Restarts < first {
+				fewest[c.Name] = c.Restarts
+			} else if before.Healthy && !c.Healthy && c.Cause == "" && c.Restarts >= first+3 {
+				crashes = &c
 			}
 		}
-		return f.note(ctx, h, func(n *notes) { n.Loaded = h.inputs() })
-	})
+		return s.Healthy || crashes != nil || slices.ContainsFunc(s.Problems, isRefusal)
+	}); err != nil {
+		return err
+	} else if i := slices.IndexFunc(h.status.Problems, isRefusal); i >= 0 {
+		return &fault{"the node has not taken the config", h.status.Problems[i].Message, fix}
+	} else if crashes != nil {
+		return &fault{crashes.Name + " keeps exiting", crashes.Detail, fix}
+	}
+	t.Message = "nothing had to restart"
+	if names := h.status.RestartedSince(before); len(names) > 0 {
+		t.Message = "restarted " + strings.Join(names, ", ")
+	}
+	return nil
 }
 
 func endpoint(h *host, port uint16) string {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -51,8 +52,19 @@ func (f *Fleet) disconnect(context.Context) error {
 	return nil
 }
 
-func (f *Fleet) detect(ctx context.Context) error {
+// onEach works on each host that is connected. A command that only looks goes on without a host on which that fails.
+func (f *Fleet) onEach(work func(*host) error) error {
 	return f.each(f.where(), func(h *host) error {
+		err := work(h)
+		if err != nil && f.surveying {
+			h.conn, h.lost, err = nil, err, nil
+		}
+		return err
+	})
+}
+
+func (f *Fleet) detect(ctx context.Context) error {
+	return f.onEach(func(h *host) error {
 		return f.task(h, "detect the system").look(func(t *task) error {
 			login := h.ask("login")
 			login.asUser = true // sudo forgets the connection
@@ -65,6 +77,7 @@ func (f *Fleet) detect(ctx context.Context) error {
 			asked := time.Now()
 			found, err := h.ask("detect").facts(ctx)
 			seconds, _ := strconv.ParseInt(found["time"], 10, 64)
+			_ = json.Unmarshal([]byte(found["notes"]), &h.notes) // for the stamps of large files; the facts have the rest
 			h.ahead = time.Unix(seconds, 0).Sub(asked.Add(time.Since(asked) / 2))
 			h.arch = map[string]string{"x86_64": "amd64", "aarch64": "arm64", "arm64": "arm64"}[found["machine"]]
 			switch {

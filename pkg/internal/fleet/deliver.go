@@ -4,14 +4,17 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 
 	utilversion "k8s.io/apimachinery/pkg/util/version"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
 	"keelson.dev/keelson/pkg/internal/config"
+	"keelson.dev/keelson/pkg/internal/fleet/spec"
 )
 
 // findBuild learns the checksums of the file that a host is to have, and of the one that it has.
@@ -90,8 +93,55 @@ func hasUnwantedFile(h *host) bool {
 	return !lacksBuild(h) && waiting != "" && waiting != h.wants.checksum
 }
 
+// binary is the upload of the keelson file, which comes from a URL unless it is here.
+func (h *host) binary(url string) *upload {
+	file := &upload{Upload: spec.Upload{Target: "/usr/local/bin/keelson", Source: h.wants.path, Mode: "755", Owner: "0:0"}, checksum: h.wants.checksum}
+	if file.Source == "" {
+		file.URL = url
+	}
+	return file
+}
+
+// peekAtBuilds is for a run that delivers nothing. If the description names a version, one host of each architecture runs the file once.
+func (f *Fleet) peekAtBuilds(ctx context.Context) error {
+	hosts := f.where(isKept, func(h *host) bool { return h.wants.Build == "" && f.file.Version != "" })
+	slices.SortStableFunc(hosts, func(a, b *host) int { return cmp.Compare(a.arch, b.arch) })
+	return f.each(slices.CompactFunc(hosts, func(a, b *host) bool { return a.arch == b.arch }), func(h *host) error {
+		t, found := f.task(h, "compare versions"), build{}
+		if h.wants.path == "" && slices.Contains(h.packages, "curl") {
+			t.skip("that takes curl")
+			return nil
+		}
+		return t.look(func(*task) (err error) {
+			if file := h.binary(f.file.Source(h.arch)); file.URL != "" {
+				err = h.ask("version_of", "download", forCurl(file.URL)).with(h.proxies()).decode(ctx, &found)
+			} else {
+				err = f.sources.open(file, func(content *io.SectionReader) error {
+					return h.ask("version_of", "cat").from(content).decode(ctx, &found)
+				})
+			}
+			if err != nil {
+				return err
+			}
+			return f.checkVersion(found)
+		})
+	})
+}
+
+func (f *Fleet) checkVersion(file build) error {
+	if want := cmp.Or(f.file.Version, file.Version); want != file.Version {
+		return faultf("correct version or binary", "its file is %s, and the description asks for %s", file.Version, want)
+	}
+	return nil
+}
+
 func (f *Fleet) deliver(ctx context.Context) error {
 	return f.each(f.where(isKept), func(h *host) error {
+		if names := h.unwantedFiles(); len(names) > 0 {
+			if err := f.task(h, "discard the uploads of an earlier apply").change(func(*task) error { return f.order(h, append([]string{"unstage"}, names...)...).run(ctx) }); err != nil {
+				return err
+			}
+		}
 		if hasUnwantedFile(h) {
 			return f.task(h, "discard the keelson file of an earlier apply").change(func(*task) error { return f.order(h, "discard").run(ctx) })
 		}
@@ -101,17 +151,12 @@ func (f *Fleet) deliver(ctx context.Context) error {
 			return nil
 		}
 		return t.change(func(t *task) error {
-			var err error
-			switch {
-			case h.found["delivered"] == h.wants.checksum: // an earlier apply has delivered it
-			case h.wants.path != "":
-				err = f.order(h, "deliver", h.wants.checksum).fromFile(ctx, h.wants.path)
-			default:
-				err = f.order(h, "deliver", h.wants.checksum, forCurl(f.file.Source(h.arch))).with(h.proxies()).run(ctx)
+			if file := h.binary(f.file.Source(h.arch)); h.found["delivered"] != h.wants.checksum {
+				if err := steps(func() error { return f.stage(ctx, t, h, file) }, func() error { return f.order(h, "deliver", file.stagedPath(), file.checksum).run(ctx) }); err != nil {
+					return err
+				}
 			}
-			if err != nil {
-				return err
-			} else if err := h.ask("coming", "version", "-o", "json").decode(ctx, &h.wants); isUnreachable(err) {
+			if err := h.ask("coming", "version", "-o", "json").decode(ctx, &h.wants); isUnreachable(err) {
 				return err
 			} else if err != nil || h.wants.Build == "" {
 				return &fault{"the file does not run a node there", outputOf(err), "give a released keelson file for " + h.arch + ", and see that /usr/local/bin is not mounted noexec"}
@@ -127,8 +172,8 @@ func (f *Fleet) checkVersions() (err error) {
 	known := f.where(isKept, func(h *host) bool { return h.wants.Build != "" })
 	for _, h := range known {
 		t, to := f.task(h, "compare versions"), cluster.Minor(h.wants.Kubernetes)
-		if want := cmp.Or(f.file.Version, h.wants.Version); want != h.wants.Version {
-			err = errors.Join(err, t.fail(faultf("correct version or binary", "its file is %s, and the description asks for %s", h.wants.Version, want)))
+		if wrong := f.checkVersion(h.wants); wrong != nil {
+			err = errors.Join(err, t.fail(wrong))
 		} else if first := known[0]; f.file.Source("") != "" && first.wants.Version != h.wants.Version {
 			err = errors.Join(err, t.fail(faultf("take the files of all architectures from one release", "its file is %s, and that of %s is %s", h.wants.Version, first.label, first.wants.Version)))
 		} else if from := cluster.Minor(h.runs.Kubernetes); isMember(h) && isServer(h) && hasFile(h) && to > from+1 {

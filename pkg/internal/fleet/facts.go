@@ -15,7 +15,7 @@ import (
 const factsTimeout = 10 * time.Minute
 
 func (f *Fleet) gather(ctx context.Context) error {
-	return f.each(f.where(), func(h *host) error {
+	return f.onEach(func(h *host) error {
 		return f.task(h, "gather facts").look(func(t *task) error {
 			err := h.gather(ctx)
 			t.Message = h.state()
@@ -29,8 +29,9 @@ func (h *host) gather(ctx context.Context) (err error) {
 	defer cancel()
 	words := []string{"facts", h.dataDir()}
 	for _, file := range h.uploads {
-		words = append(words, file.Target)
+		words = append(words, file.Target, h.notes.Files[file.Target])
 	}
+	clear(h.installed)
 	if h.found, err = h.ask(words...).facts(ctx); err != nil {
 		return err
 	}
@@ -38,7 +39,7 @@ func (h *host) gather(ctx context.Context) (err error) {
 }
 
 func (h *host) readFacts() error {
-	h.record, h.status = nil, health.Status{Phase: health.Stopped}
+	h.record, h.notes, h.status = nil, notes{}, health.Status{Phase: health.Stopped}
 	// A file that does not run says nothing, and is then replaced.
 	_ = json.Unmarshal([]byte(h.found["version"]), &h.runs)
 	_ = json.Unmarshal([]byte(h.found["status"]), &h.status)
@@ -75,6 +76,8 @@ func (h *host) has(text string) bool {
 // state is a word of `fleet status`.
 func (h *host) state() string {
 	switch {
+	case h.foreign:
+		return "foreign"
 	case h.conn == nil:
 		return "unreachable"
 	case h.record != nil && h.record.Removed:

@@ -2,102 +2,42 @@ package fleet
 
 import (
 	"context"
-	"crypto/sha256"
-	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
+	"maps"
 	"path"
-	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"keelson.dev/keelson/pkg/internal/fleet/spec"
+	"keelson.dev/keelson/pkg/internal/health"
+	"keelson.dev/keelson/pkg/internal/layout"
 )
 
-const maxUploads = 1000
-
-// localFiles reads each file of this side once, however many hosts get it.
-type localFiles struct{ sums sync.Map }
-
-func (l *localFiles) checksum(path string) (string, error) {
-	once, _ := l.sums.LoadOrStore(path, sync.OnceValues(func() (string, error) {
-		if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-			return "", fmt.Errorf("%s is not a regular file", path)
-		}
-		file, err := os.Open(path)
-		if err != nil {
-			return "", err
-		}
-		defer file.Close()
-		sum := sha256.New()
-		_, err = io.Copy(sum, file)
-		return fmt.Sprintf("%x", sum.Sum(nil)), err
-	}))
-	return once.(func() (string, error))()
-}
+// When a host's files are staged, put in place, and taken back.
 
 // upload is one file for a host.
 type upload struct {
 	spec.Upload
 	checksum string
+	// staged is the stamp of its copy on the host, once this run has sent that.
+	staged string
 }
 
-// readSources finds what is wrong on this side before any host is asked.
-func (f *Fleet) readSources(context.Context) error {
-	for _, path := range []string{f.RestoreFrom, f.RecoveryKeyFile} {
-		if _, err := f.sources.checksum(path); err != nil && path != "" {
-			return f.task(nil, "read the backup").fail(faultf("give a file of `keelson fleet backup` as --restore-from, and its key as --recovery-key-file", "%v", err))
-		}
-	}
-	for _, h := range f.hosts {
-		for _, given := range h.Files {
-			if !isKept(h) {
-				break
-			} else if err := f.addUploads(h, given); err != nil {
-				return f.task(h, "read its files").fail(faultf("correct source, which starts at the description's directory", "%s: %v", given.At, err))
-			}
-		}
-	}
-	return nil
+func (u *upload) stagedName() string {
+	return fmt.Sprintf(".keelson-staged-%.16s-%.16s", digest([]byte(u.Target)), u.checksum)
 }
 
-func (f *Fleet) addUploads(h *host, given spec.Upload) error {
-	add := func(file upload) (err error) {
-		if file.checksum = digest([]byte(file.Content)); file.Source != "" {
-			file.checksum, err = f.sources.checksum(file.Source)
-		}
-		if info, err := os.Stat(file.Source); err == nil && file.Mode == "" {
-			// Whatever the umask on this side, only its owner may change a file on a host.
-			file.Mode = strconv.FormatUint(uint64(info.Mode().Perm()&^0o022), 8)
-		}
-		h.uploads = append(slices.DeleteFunc(h.uploads, func(other upload) bool { return other.Target == file.Target }), file)
-		if len(h.uploads) > maxUploads {
-			return fmt.Errorf("a host takes at most %d files", maxUploads)
-		}
-		return err
-	}
-	if info, err := os.Stat(given.Source); err != nil || !info.IsDir() {
-		return add(upload{Upload: given})
-	}
-	return fs.WalkDir(os.DirFS(given.Source), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		file := upload{Upload: given}
-		file.Source, file.Target = filepath.Join(given.Source, filepath.FromSlash(name)), path.Join(given.Target, name)
-		return add(file)
-	})
-}
+func (u *upload) stagedPath() string { return path.Join(path.Dir(u.Target), u.stagedName()) }
 
 // differs says how the host's file does, if it does. Its content is never shown, since it may be a secret.
-func (u upload) differs(h *host) string {
-	has := strings.Fields(h.found[u.Target])
+func (u *upload) differs(h *host) string {
+	attributes, _, _ := strings.Cut(h.found[u.Target], "|")
+	has := strings.Fields(attributes)
 	user, group, _ := strings.Cut(u.Owner, ":")
 	switch {
+	case h.installed[u.Target]:
 	case len(has) != 6:
 		return "new"
 	case has[0] != u.checksum:
@@ -110,49 +50,154 @@ func (u upload) differs(h *host) string {
 	return ""
 }
 
-func (h *host) changedUploads() []upload {
-	return slices.DeleteFunc(slices.Clone(h.uploads), func(u upload) bool { return u.differs(h) == "" })
+func (h *host) changedUploads() []*upload {
+	return slices.DeleteFunc(slices.Clone(h.uploads), func(u *upload) bool { return u.differs(h) == "" })
 }
 
-func (u upload) isForSystemd() bool { return strings.Contains(u.Target, "/systemd/system/") }
-
-func (f *Fleet) sendFiles(ctx context.Context) error {
-	return f.each(f.where(isOwed), func(h *host) error {
-		for _, file := range h.changedUploads() {
-			t := f.task(h, "upload "+file.Target)
-			t.Message = file.differs(h)
-			if err := t.change(func(*task) error {
-				put := f.order(h, "put", file.Target, file.Mode, file.Owner, file.checksum)
-				if file.Source == "" {
-					return put.from(strings.NewReader(file.Content)).run(ctx)
-				}
-				return put.fromFile(ctx, file.Source)
-			}); err != nil {
-				return err
+// largeFiles has the checksum and stamp of each large file that is in place, which saves the next run from reading it.
+func (h *host) largeFiles() (known map[string]string) {
+	for _, u := range h.uploads {
+		_, stamp, _ := strings.Cut(h.found[u.Target], "|")
+		first, _, _ := strings.Cut(stamp, " ")
+		if size, _ := strconv.Atoi(first); size >= 1<<20 && u.differs(h) == "" {
+			if known == nil {
+				known = map[string]string{}
 			}
+			known[u.Target] = u.checksum + " " + stamp
 		}
-		return nil
-	})
+	}
+	return known
 }
 
-func (c call) fromFile(ctx context.Context, path string) error {
-	file, err := os.Open(path)
-	if err != nil {
+// use is what a file is to the node.
+type use int
+
+const (
+	// unread is a file that the node knows nothing of.
+	unread use = iota
+	image
+	// setting is a file of the config, or one that the config names.
+	setting
+	manifest
+)
+
+var pathInText = regexp.MustCompile(`/[^\s"',:=\]}]+`)
+
+func (h *host) useOf(u *upload) use {
+	within := func(dir string) bool { return strings.HasPrefix(u.Target, strings.ReplaceAll(dir, `\`, "/")+"/") }
+	l, configs := layout.New(h.dataDir()), string(h.config)+h.found["configs"]
+	switch extension := path.Ext(u.Target); {
+	case within(l.ManifestsDir):
+		return manifest
+	case within(l.ImagesDir):
+		return image
+	case within("/etc/keelson") && (extension == ".yaml" || extension == ".yml"), strings.Contains(configs, u.Target):
+		return setting
+	case slices.ContainsFunc(pathInText.FindAllString(configs, -1), func(named string) bool { return named != h.dataDir() && within(path.Clean(named)) }):
+		return setting
+	}
+	return unread
+}
+
+// changed returns the files of these uses that differ on the host.
+func (h *host) changed(uses ...use) []*upload {
+	return slices.DeleteFunc(h.changedUploads(), func(u *upload) bool { return !slices.Contains(uses, h.useOf(u)) })
+}
+
+// stageFiles sends all hosts their files at once. Each host's are put in place when its turn comes.
+func (f *Fleet) stageFiles(ctx context.Context) error {
+	return f.each(f.where(isOwed), func(h *host) error { return f.upload(ctx, h, h.changedUploads(), false) })
+}
+
+// upload stages files. If early is set, one whose owner the host does not have yet is left for later.
+func (f *Fleet) upload(ctx context.Context, h *host, files []*upload, early bool) error {
+	for _, file := range files {
+		if file.staged != "" {
+			continue
+		}
+		t := f.task(h, "upload "+file.Target)
+		if t.Message = file.differs(h); f.DryRun {
+			file.staged = "planned"
+		}
+		if err := t.change(func(t *task) error {
+			err := f.stage(ctx, t, h, file)
+			if early && exitCode(err) == unknownOwner {
+				t.Message, err = "it waits for its owner, which a hook or a package may add", nil
+			}
+			return err
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// install puts files in place. What they replace on a node is kept, until keep or takeBack.
+func (f *Fleet) install(ctx context.Context, h *host, files []*upload) error {
+	words := []string{"install_staged"}
+	for _, file := range files {
+		// Taking a manifest back would delete objects, and maybe their data.
+		backup := ""
+		if isMember(h) && h.useOf(file) != manifest {
+			backup = fmt.Sprintf(".keelson-replaced-%.16s", digest([]byte(file.Target)))
+		}
+		words = append(words, file.stagedPath(), file.Target, backup)
+		h.installed[file.Target], h.found[file.Target] = true, file.checksum+" "+file.staged
+	}
+	return f.order(h, words...).run(ctx)
+}
+
+// place stages files and puts them in place, ahead of the config.
+func (f *Fleet) place(ctx context.Context, h *host, files []*upload, early bool) error {
+	if err := f.upload(ctx, h, files, early); err != nil {
+		return err
+	} else if files = slices.DeleteFunc(files, func(u *upload) bool { return u.staged == "" }); len(files) == 0 || f.DryRun {
+		return nil
+	}
+	return f.task(h, "put its files in place").change(func(*task) error { return f.install(ctx, h, files) })
+}
+
+// keep notes that the node works with its config and files, and deletes what those have replaced.
+func (f *Fleet) keep(ctx context.Context, h *host) error {
+	if err := f.order(h, "drop_backups").run(ctx); err != nil {
 		return err
 	}
-	return errors.Join(c.from(file).run(ctx), file.Close())
+	return f.note(ctx, h, func(n *notes) { n.Loaded, n.Files = h.inputs(), h.largeFiles() })
 }
 
-// reloadUnits comes before any node starts, so that a drop-in for its unit counts.
-func (f *Fleet) reloadUnits(ctx context.Context) error {
-	return f.each(f.where(isOwed, func(h *host) bool {
-		return h.notes.Units || slices.ContainsFunc(h.changedUploads(), upload.isForSystemd)
-	}), func(h *host) error {
-		return f.task(h, "reload systemd").change(func(*task) error {
-			if err := f.order(h, "reload_units").run(ctx); err != nil {
-				return err
-			}
-			return f.note(ctx, h, func(n *notes) { n.Units = false })
-		})
+// takeBack returns a host to the config and files that it last worked with, after a change has failed there.
+func (f *Fleet) takeBack(ctx context.Context, h *host, wasHealthy bool, cause error) error {
+	if cause == nil || ctx.Err() != nil || isUnreachable(cause) {
+		return cause
+	}
+	restored, err := f.order(h, "take_back").text(ctx)
+	if err == nil && restored == "" {
+		return cause
+	}
+	_ = f.task(h, "take the change back").change(func(t *task) error { // its failure is reported beside the cause
+		if t.Output = restored; err != nil {
+			return err
+		}
+		words := []string{"reload"}
+		if !isRunning(h) {
+			words = []string{"start_again", string(h.Role)}
+		}
+		recovered := func(s health.Status) bool {
+			return s.Phase != health.Stopped && (s.Healthy || !wasHealthy) && !slices.ContainsFunc(s.Problems, isRefusal)
+		}
+		return steps(func() error { return f.order(h, words...).run(ctx) }, func() error { return f.await(ctx, t, h, recovered) })
 	})
+	return cause
+}
+
+// unwantedFiles names those that an earlier run has staged, and that the description no longer has.
+func (h *host) unwantedFiles() []string {
+	left := h.stagedSizes()
+	for _, file := range h.changedUploads() {
+		delete(left, file.stagedName())
+	}
+	if lacksBuild(h) {
+		delete(left, h.binary("").stagedName())
+	}
+	return slices.Sorted(maps.Keys(left))
 }

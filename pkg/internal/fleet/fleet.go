@@ -26,6 +26,8 @@ type Options struct {
 	// Commit lets an apply take the second step of a minor upgrade, which cannot be undone.
 	Commit                       bool
 	RestoreFrom, RecoveryKeyFile string
+	// FormerName is the name under which the hosts know a fleet that is being renamed.
+	FormerName string
 	// Timeout bounds each wait for a node, and each hook.
 	Timeout time.Duration
 	// Passphrase asks for that of an SSH key, if there is somebody to ask.
@@ -51,8 +53,11 @@ type Fleet struct {
 		names []string
 	}
 
+	// surveying is set for a command that only looks.
+	surveying bool
+
 	lockID  string
-	sources localFiles
+	sources sourceFiles
 	// members is the cluster's own list, once it has been read.
 	members []member
 }
@@ -66,7 +71,7 @@ func New(file *spec.File, options Options, events *event.Stream) (*Fleet, error)
 	unmatched := slices.Clone(options.Limit)
 	for _, described := range file.Hosts {
 		names := func(name string) bool { return name == described.Label() || name == described.SSH.Address }
-		h := &host{Host: described, label: described.Label(), selected: len(options.Limit) == 0 || slices.ContainsFunc(options.Limit, names)}
+		h := &host{Host: described, label: described.Label(), installed: map[string]bool{}, selected: len(options.Limit) == 0 || slices.ContainsFunc(options.Limit, names)}
 		if slices.ContainsFunc(f.hosts, func(other *host) bool { return other.label == h.label }) {
 			h.label += fmt.Sprintf(":%d", h.SSH.Port)
 		}
@@ -116,6 +121,9 @@ func (f *Fleet) run(ctx context.Context, done func() string, phases ...phase) (e
 		result.Message = "Failed: " + strings.Join(f.failures.names, "; ") + "."
 	default:
 		result.State, result.Phase, result.Message = event.OK, "", done()
+	}
+	if cordoned := slices.DeleteFunc(slices.Clone(f.hosts), not(isCordoned)); err != nil && len(cordoned) > 0 {
+		result.Message += " Still cordoned: " + strings.Join(labels(cordoned), ", ") + "."
 	}
 	if f.lockID != "" {
 		_ = f.runPhase(ctx, phase{"unlock", f.unlock}) // neither can fail
@@ -167,6 +175,12 @@ func inBatches(hosts []*host, size int, work func(*host) error) error {
 		}
 	}
 	return nil
+}
+
+// firstAlone is inBatches for a change, which has to work on one host before any other gets it.
+func firstAlone(hosts []*host, size int, work func(*host) error) error {
+	first := min(1, len(hosts))
+	return steps(func() error { return inBatches(hosts[:first], 1, work) }, func() error { return inBatches(hosts[first:], size, work) })
 }
 
 // steps runs one host's tasks, until one fails.

@@ -3,6 +3,7 @@ package fleet
 import (
 	"math/rand/v2"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"keelson.dev/keelson/pkg/internal/config"
@@ -28,5 +29,13 @@ func TestADiffShowsNeitherValueOfASecret(t *testing.T) {
 	got := diff("a: 1\nb: old"+config.SecretMark+"\n", "a: 2\nb: new"+config.SecretMark+"\n")
 	if want := "@@ -1,2 +1,2 @@\n-a: 1\n-b: (hidden)\n+a: 2\n+b: (hidden)\n"; got != want {
 		t.Errorf("got\n%swant\n%s", got, want)
+	}
+}
+
+func TestAChangeThatFailsOnTheFirstHostReachesNoOther(t *testing.T) {
+	var tried atomic.Int32
+	err := firstAlone([]*host{{}, {}, {}}, 3, func(*host) error { tried.Add(1); return ErrReported })
+	if err == nil || tried.Load() != 1 {
+		t.Errorf("%d hosts were tried, with the result %v", tried.Load(), err)
 	}
 }

@@ -3,6 +3,9 @@ package fleet
 import (
 	"context"
 	"encoding/json"
+	"fmt"
+	"reflect"
+	"slices"
 	"time"
 
 	"keelson.dev/keelson/pkg/internal/cluster"
@@ -17,9 +20,11 @@ type host struct {
 	label    string
 	selected bool
 	// conn is nil if there is none, and lost then says why.
-	conn   *remote.Conn
-	lost   error
-	unlock func()
+	conn *remote.Conn
+	lost error
+	// foreign is set if it has turned out to be of another fleet or cluster.
+	foreign bool
+	unlock  func()
 
 	arch string
 	// reachedAt is the host's own address of the connection, and ahead is how far its clock is of this side's.
@@ -35,11 +40,17 @@ type host struct {
 	// runs is the build that it has, and wants the one that it is to have, once that is known.
 	runs, wants build
 
-	config   []byte
-	uploads  []upload
-	packages []string
-	// owed is set if this run has work on it, and fresh once it has started the node.
-	owed, fresh bool
+	config  []byte
+	uploads []*upload
+	// installed has the targets that this run has put in place.
+	installed map[string]bool
+	packages  []string
+	// owed is set if this run has work on it, retaint if its taints may be part of that, and hooked once its first hooks have run.
+	owed, retaint, hooked bool
+
+	// These are for a host that does not answer: the addresses that its name has here, and whether its node is seen to run.
+	resolved  []string
+	stillRuns bool
 }
 
 // record is the part of a node's own that every build has.
@@ -76,10 +87,13 @@ type notes struct {
 	// Checksum is that of the file of Build.
 	Build    string `json:"build,omitempty"`
 	Checksum string `json:"checksum,omitempty"`
-	// Upgrading, Cordoned and Units stand for work that is begun: an upgrade, its drain, and a change to systemd's files.
+	// Files has the checksum and stamp of each large file, by its path.
+	Files map[string]string `json:"files,omitempty"`
+	// Nodes, on a server, has the name of each host's node, for when that host no longer answers.
+	Nodes map[string]string `json:"nodes,omitempty"`
+	// Upgrading and Cordoned stand for work that is begun: an upgrade, and a drain.
 	Upgrading bool `json:"upgrading,omitempty"`
 	Cordoned  bool `json:"cordoned,omitempty"`
-	Units     bool `json:"units,omitempty"`
 	// Restored is the checksum of the snapshot that this server was started from.
 	Restored string `json:"restored,omitempty"`
 }
@@ -88,7 +102,7 @@ type notes struct {
 func (f *Fleet) note(ctx context.Context, h *host, change func(*notes)) error {
 	before := h.notes
 	h.notes.Version, h.notes.Cluster = notesVersion, f.file.Name
-	if change(&h.notes); h.notes == before {
+	if change(&h.notes); reflect.DeepEqual(h.notes, before) || h.conn == nil {
 		return nil
 	}
 	content, err := json.Marshal(h.notes)
@@ -107,6 +121,11 @@ func isOwed(h *host) bool     { return h.owed }
 func isRunning(h *host) bool  { return h.status.Phase != health.Stopped }
 func isHealthy(h *host) bool  { return h.status.Healthy }
 func hasFile(h *host) bool    { return h.runs.Build != "" }
+func isCordoned(h *host) bool { return h.notes.Cordoned }
+
+func hasProblem(h *host, code string) bool {
+	return slices.ContainsFunc(h.status.Problems, func(p health.Problem) bool { return p.Code == code })
+}
 
 // isKept is true of a host that this run is to bring to its description, and isLeaving of one that it is to reset.
 func isKept(h *host) bool    { return h.selected && !h.Reset }
@@ -122,3 +141,6 @@ func not(condition func(*host) bool) func(*host) bool {
 }
 
 func (h *host) dataDir() string { return h.Config.Spec().DataDir }
+
+// key tells a host from the others of the description, also when it does not answer.
+func (h *host) key() string { return fmt.Sprintf("%s:%d", h.SSH.Address, h.SSH.Port) }

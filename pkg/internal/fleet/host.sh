@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# What a fleet does on a host. Each call is this text and one more line, which names a function and quotes its arguments.
+# What a fleet does on a host. Each call is this text, files.sh, and one more line, which names a function and quotes its arguments.
 # A secret goes only to built-in commands and to standard input.
 set -eu
 umask 022
@@ -31,8 +31,10 @@ first_file() {
 installed() { first_file "$binary" /usr/bin/keelson; }
 # delivered waits, verified, until it is installed.
 delivered() { first_file "${binary%/*}"/.keelson-fleet-*; }
-keelson() { "$(first_file "$binary" /usr/bin/keelson /var/lib/keelson/bin/keelson)" "$@"; }
-coming() { "$(first_file "$(delivered)" "$binary" /usr/bin/keelson)" "$@"; }
+keelson_file() { first_file "$binary" /usr/bin/keelson /var/lib/keelson/bin/keelson; }
+coming_file() { first_file "$(delivered)" "$binary" /usr/bin/keelson; }
+keelson() { "$(keelson_file)" "$@"; }
+coming() { "$(coming_file)" "$@"; }
 
 login() { fact connection "${SSH_CONNECTION:-}"; }
 
@@ -41,8 +43,9 @@ detect() {
 	fact kernel "$(uname -s)"
 	fact machine "$(uname -m)"
 	fact time "$(date +%s)"
+	fact notes "$(content $notes)"
 	fact system "$(content /etc/os-release | sed -n 's/^PRETTY_NAME=//p')"
-	fact missing "$(for program in flock timeout sha256sum stat mktemp setsid; do have $program || echo $program; done)"
+	fact missing "$(for program in flock timeout sha256sum stat mktemp setsid unshare; do have $program || echo $program; done)"
 }
 
 # beating ends with standard input, or when that has been silent for 30 s.
@@ -71,7 +74,7 @@ locked() {
 	(exec 8>&- && "$@")
 }
 
-# facts DATA-DIR TARGET...
+# facts DATA-DIR TARGET KNOWN...
 facts() {
 	data=$1
 	shift
@@ -84,6 +87,7 @@ facts() {
 	fact ca "$(content /etc/kubernetes/pki/ca.crt)"
 	fact notes "$(content $notes)"
 	fact config "$(content $config)"
+	fact configs "$(cat /etc/keelson/config.yaml $drop_ins/*.y*ml 2>/dev/null || :)"
 	fact pointer "$(content $pointer)"
 	fact hosts "$(content /etc/hosts)"
 	fact delivered "$(delivered | sed 's/.*-//')"
@@ -92,9 +96,7 @@ facts() {
 		fact version "$("$current" version -o json || :)"
 		fact status "$("$current" status -o json || :)"
 	fi
-	for target; do
-		[ ! -f "$target" ] || fact "$target" "$(checksum "$target") $(stat -L -c '%a %U %G %u %g' "$target")"
-	done
+	file_facts "$@"
 }
 
 # missing PROGRAM=PACKAGE|PACKAGE... prints the packages that are to be installed.
@@ -111,7 +113,7 @@ packages() {
 	exec </dev/null >&2
 	if have apt-get; then
 		apt-get update
-		DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends -o DPkg::Lock::Timeout=300 "$@"
+		DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends -o DPkg::Lock::Timeout=300 -o DPkg::Options::=--force-confold "$@"
 	elif have dnf; then
 		dnf install -y "$@"
 	elif have zypper; then
@@ -123,43 +125,37 @@ packages() {
 	fi
 }
 
-# hook COMMAND stops at the first command that fails.
-hook() { (set +u && eval "$1") </dev/null >&2; }
+# hook COMMANDS runs them in a shell that knows nothing of these functions, and stops at the first that fails.
+# shellcheck disable=SC2016 # that shell expands it
+hook() { printf %s "$1" | sh -ec 'eval "$(cat)"' >&2; }
 
-# receive PATH MODE OWNER SHA256 COMMAND... replaces a file whole, with the command's output.
-receive() {
-	path=$1 mode=$2 owner=$3 sum=$4
-	shift 4
-	[ ! -d "$path" ] || fail "$path is a directory; name a file, or move it away"
-	mkdir -p "${path%/*}/"
-	partial=$(mktemp "${path%/*}/.keelson-partial.XXXXXX")
+# put PATH MODE SHA256 replaces one of the fleet's own small files whole, with standard input.
+put() {
+	mkdir -p "${1%/*}/"
+	partial=$(mktemp "${1%/*}/.keelson-partial.XXXXXX")
 	trap 'rm -f "$partial"' EXIT
-	"$@" >"$partial"
-	found=$(checksum "$partial")
-	[ "$found" = "$sum" ] || fail "what arrived for $path has the checksum $found, not $sum"
-	chown "$owner" "$partial"
-	chmod "$mode" "$partial"
+	cat >"$partial"
+	[ "$(checksum "$partial")" = "$3" ] || fail "only a part of $1 has arrived"
+	chmod "$2" "$partial"
 	sync "$partial"
-	mv -f "$partial" "$path"
-	sync "${path%/*}/"
-	[ ! -e /sys/fs/selinux/enforce ] || ! have restorecon || restorecon "$path"
+	mv -fT "$partial" "$1"
+	sync "${1%/*}/"
+	relabel "$1"
 }
-put() { receive "$@" cat; }
 
 # A container's /etc/hosts is a mount, which cannot be replaced.
 put_hosts() {
 	if grep -q ' /etc/hosts ' /proc/mounts; then
-		put $run/hosts 644 0 "$1"
+		put $run/hosts 644 "$1"
 		cat $run/hosts >/etc/hosts
 	else
-		put /etc/hosts 644 0 "$1"
+		put /etc/hosts 644 "$1"
 	fi
 }
-put_notes() { put $notes 600 0 "$1"; }
-put_config() { put $config 600 0 "$1"; }
-put_token() { put $token 600 0 "$1"; }
+put_notes() { put $notes 600 "$1"; }
+put_token() { put $token 600 "$1"; }
 put_pointer() {
-	put $pointer 644 0 "$1"
+	put $pointer 644 "$1"
 	grep -q tokenFile $pointer || rm -f $token
 }
 
@@ -169,33 +165,13 @@ download() {
 	printf 'url = "%s"\n' "$1" | curl -fsSLg --proto "=$protocols" --retry 3 --connect-timeout 20 --speed-limit 1 --speed-time 60 -K -
 }
 
-# deliver SHA256 [URL] takes the file from standard input if there is no URL.
+# deliver STAGED SHA256
 deliver() {
 	discard
-	if [ $# = 1 ]; then
-		put "${binary%/*}/.keelson-fleet-$1" 755 0 "$1"
-	else
-		receive "${binary%/*}/.keelson-fleet-$1" 755 0 "$1" download "$2"
-	fi
+	install_staged "$1" "${binary%/*}/.keelson-fleet-$2" ''
 }
 discard() { rm -f "${binary%/*}"/.keelson-fleet-* "${binary%/*}"/.keelson-partial.*; }
 install_delivered() { [ -z "$(delivered)" ] || mv -f "$(delivered)" "$binary"; }
-
-# trial PROGRAM ROLE SERVER checks the host with the config on standard input, beside the files that others have written.
-trial() {
-	(umask 077 && mkdir -p $run)
-	dir=$(mktemp -d $run/trial.XXXXXX)
-	trap 'rm -rf "$dir"' EXIT
-	mkdir "$dir/config.yaml.d"
-	content /etc/keelson/config.yaml >"$dir/config.yaml"
-	[ ! -d $drop_ins ] || cp -RL $drop_ins/. "$dir/config.yaml.d"
-	cat >"$dir/config.yaml.d/${config##*/}"
-	rm -f "$dir/config.yaml.d/${pointer##*/}"
-	code=0
-	"$1" check --config "$dir/config.yaml" --role "$2" ${3:+--server "$3"} -o json 2>"$dir/said" || code=$?
-	sed "s|$dir|/etc/keelson|g" "$dir/said" >&2
-	return $code
-}
 
 answer_ports() { beating | coming __ports answer "$@"; }
 
@@ -263,8 +239,6 @@ reload() {
 	kill -HUP "$pid"
 }
 
-reload_units() { ! systemd || systemctl daemon-reload; }
-
 # upgrade DATA-DIR BUILD DIRECTION TIMEOUT. A node keeps one earlier build, and goes back to no other.
 upgrade() {
 	file=$(delivered)
@@ -311,6 +285,7 @@ uninstall() {
 	[ -z "$(installed)" ] || keelson uninstall --yes "$@" >&2
 	rm -rf $config $pointer $token $log $scratch
 	discard
+	forget_files
 }
 
 forget() {

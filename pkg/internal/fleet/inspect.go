@@ -27,7 +27,7 @@ type Report struct {
 type HostReport struct {
 	Host string       `json:"host"`
 	Role cluster.Role `json:"role"`
-	// State is healthy, unhealthy, starting, reloading, stopped, removed, blank or unreachable.
+	// State is healthy, unhealthy, starting, reloading, stopped, removed, blank, unreachable or foreign.
 	State   string `json:"state"`
 	Reset   bool   `json:"reset,omitempty"`
 	Node    string `json:"node,omitempty"`
@@ -42,12 +42,27 @@ type HostReport struct {
 
 // survey asks the hosts that answer, and goes on without the others.
 func (f *Fleet) survey(ctx context.Context, more ...phase) error {
+	f.surveying = true
 	return f.run(ctx, func() string { return "" }, append([]phase{f.connect(never, false), {"detect", f.detect}, {"gather facts", f.gather}}, more...)...)
+}
+
+// dropForeign leaves the hosts of other fleets alone from here on, and has the report say so.
+func (f *Fleet) dropForeign(context.Context) error {
+	hosts := f.where()
+	for _, h := range hosts {
+		h.lost = f.checkOwner(h)
+	}
+	for _, h := range hosts {
+		if h.foreign = h.lost != nil; h.foreign {
+			h.conn, h.record, h.status = nil, nil, health.Status{}
+		}
+	}
+	return nil
 }
 
 // Status reports each node's health.
 func (f *Fleet) Status(ctx context.Context) (Report, error) {
-	err := f.survey(ctx)
+	err := f.survey(ctx, phase{"validate", f.dropForeign})
 	return f.report(), err
 }
 
@@ -65,7 +80,7 @@ func (f *Fleet) report() Report {
 		if h.record != nil {
 			entry.Node, entry.Address, problems = h.record.NodeName, h.record.Address, h.status.Problems
 		} else if h.lost != nil {
-			problems = health.Problems{{Code: "unreachable", Severity: health.Error, Message: h.lost.Error()}}
+			problems = health.Problems{{Code: h.state(), Severity: health.Error, Message: h.lost.Error()}}
 		}
 		for _, c := range h.status.Components {
 			if !c.Healthy && c.Cause == "" && h.status.Phase == health.Running {
@@ -76,16 +91,16 @@ func (f *Fleet) report() Report {
 			p.Message, p.Fix = f.events.Clean(p.Message), f.events.Clean(p.Fix)
 			entry.Problems = append(entry.Problems, p)
 		}
-		report.Hosts, report.Healthy = append(report.Hosts, entry), report.Healthy && (h.Reset || h.status.Healthy)
+		report.Hosts, report.Healthy = append(report.Hosts, entry), report.Healthy && !h.foreign && (h.Reset || h.status.Healthy)
 	}
 	return report
 }
 
 // Diagnose reports what each node's own diagnosis finds. With a directory, it also fetches their support archives into that.
 func (f *Fleet) Diagnose(ctx context.Context, dir string) (Report, error) {
-	err := f.survey(ctx, phase{"diagnose", func(ctx context.Context) error {
+	err := f.survey(ctx, phase{"validate", f.dropForeign}, phase{"diagnose", func(ctx context.Context) error {
 		return f.each(f.where(isSelected, hasFile), func(h *host) error {
-			return f.task(h, "diagnose").look(func(*task) error {
+			if err := f.task(h, "diagnose").look(func(*task) error {
 				var found struct{ Problems health.Problems }
 				if err := h.ask("keelson", "diagnose", "-o", "json").decode(ctx, &found); err != nil {
 					return err
@@ -96,16 +111,35 @@ func (f *Fleet) Diagnose(ctx context.Context, dir string) (Report, error) {
 				} else if err := os.MkdirAll(dir, 0o700); err != nil {
 					return err
 				}
-				return save(filepath.Join(dir, strings.ReplaceAll(h.label, ":", "_")+".tar.gz"), func(out io.Writer) error { return h.ask("archive").to(ctx, out) })
-			})
+				return h.fetchArchive(ctx, filepath.Join(dir, strings.ReplaceAll(h.label, ":", "_")))
+			}); err != nil {
+				// The report has the other hosts all the same.
+				h.status.Healthy = false
+				h.status.Problems = append(h.status.Problems, health.Problem{Code: "diagnose", Severity: health.Error, Message: err.Error()})
+			}
+			return nil
 		})
 	}})
 	return f.report(), err
 }
 
+// fetchArchive keeps an earlier one, under a name with its time.
+func (h *host) fetchArchive(ctx context.Context, stem string) error {
+	const extension = ".tar.gz"
+	if earlier, err := os.Stat(stem + extension); err == nil {
+		if err := os.Rename(stem+extension, stem+earlier.ModTime().UTC().Format("-20060102-150405.000")+extension); err != nil {
+			return err
+		}
+	}
+	return save(stem+extension, func(out io.Writer) error { return h.ask("archive").to(ctx, out) })
+}
+
 // Kubeconfig returns one that a server has signed. Without api it names the floating address, or that server as this side reaches it.
 func (f *Fleet) Kubeconfig(ctx context.Context, user string, groups []string, ttl, api string) (content string, err error) {
-	err = f.survey(ctx, phase{"validate", f.needServer}, phase{"kubeconfig", func(ctx context.Context) error {
+	err = f.survey(ctx, phase{"validate", f.checkOwners}, phase{"kubeconfig", func(ctx context.Context) error {
+		if err := f.needServer(); err != nil {
+			return err
+		}
 		server := f.via()
 		if api == "" && server.Config.Spec().VIP.Address == "" && server.notes.Loaded != "" {
 			api = "https://" + net.JoinHostPort(server.conn.Host, strconv.Itoa(layout.APIPort))
@@ -143,6 +177,13 @@ func (f *Fleet) Restart(ctx context.Context, component string) error {
 		phase{"detect", f.detect},
 		phase{"lock", f.lock},
 		phase{"gather facts", f.gather},
+		phase{"validate", func(ctx context.Context) error {
+			err := f.checkOwners(ctx)
+			for _, h := range f.where(isKept, isMember, not(isRunning), func(*host) bool { return component != Supervisor }) {
+				err = f.task(h, "restart "+component).fail(faultf("start it with `keelson fleet apply`, or leave it out with --limit", "its node is stopped"))
+			}
+			return err
+		}},
 		phase{"restart", func(ctx context.Context) error {
 			if hosts = append(f.where(isKept, isMember, isServer, runsIt), f.where(isKept, isMember, isAgent, runsIt)...); len(hosts) == 0 {
 				return f.task(nil, "find the component").fail(faultf("name supervisor, or one that `keelson status` lists on a host", "none of these hosts runs %q", component))

@@ -57,15 +57,8 @@ func (f *Fleet) reconcileMembers(ctx context.Context) error {
 	server := f.via()
 	if f.DryRun && !isRunning(server) {
 		return nil
-	} else if err := f.listMembers(ctx, server); err != nil {
+	} else if err := steps(func() error { return f.listMembers(ctx, server) }, func() error { return f.removeFormer(ctx, server) }); err != nil {
 		return err
-	}
-	for _, m := range slices.Clone(f.members) {
-		if slices.ContainsFunc(f.where(), func(h *host) bool { return h.record != nil && !h.record.Removed && h.record.NodeName == m.Name }) {
-			continue
-		} else if err := f.removeIfGone(ctx, server, m); err != nil {
-			return err
-		}
 	}
 	for _, h := range f.where(isKept, isMember) {
 		// It was removed while it was off, or joined after the snapshot.
@@ -77,43 +70,6 @@ func (f *Fleet) reconcileMembers(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// removeIfGone is for a member that none of the hosts says that it is.
-func (f *Fleet) removeIfGone(ctx context.Context, server *host, m member) error {
-	at := func(h *host) bool {
-		return slices.Contains(m.Addresses, h.address) || h.conn == nil && (slices.Contains(m.Addresses, h.InternalAddress) || slices.Contains(m.Addresses, h.SSH.Address) || h.Name == m.Name)
-	}
-	i := slices.IndexFunc(f.hosts, at)
-	if i < 0 {
-		i = slices.IndexFunc(f.hosts, func(h *host) bool { return h.name == m.Name && !h.Reset })
-	}
-	if i < 0 {
-		if len(f.where()) == len(f.hosts) {
-			f.task(nil, "compare the nodes").warn(faultf("add its host to the file, or run `keelson node remove "+m.Name+"` on a server", "the node %s is not in the file, and is left alone", m.Name))
-		}
-		return nil
-	}
-	h := f.hosts[i]
-	t := f.task(h, "remove its former node, "+m.Name)
-	switch {
-	case !h.selected || h.conn == nil && !h.Reset:
-		return nil
-	case !at(h) && m.Status == "Ready":
-		return t.fail(faultf("give the host another name", "a node of its name is running at %s", strings.Join(m.Addresses, ", ")))
-	case !at(h):
-		if err := t.refuse("if that is gone for good, run `keelson node remove "+m.Name+"` on a server", "the cluster has a node of its name at %s", strings.Join(m.Addresses, ", ")); err != nil {
-			return err
-		}
-	case h.conn != nil && h.record == nil:
-		// A node writes its record before it enrols, so one without it now was not on its way in when the list was made.
-		if text, err := h.ask("content", h.dataDir()+"/node.json").text(ctx); err != nil {
-			return t.fail(err)
-		} else if text != "" {
-			return nil
-		}
-	}
-	return f.task(h, t.Task).change(func(t *task) error { return f.remove(ctx, t, server, m.Name, "--force", "--timeout", "1m") })
 }
 
 func (f *Fleet) remove(ctx context.Context, t *task, server *host, name string, flags ...string) error {

@@ -11,20 +11,13 @@ import (
 	"keelson.dev/keelson/pkg/internal/layout"
 )
 
-const (
-	// codeJoin is the problem of a node that lacks a server or a token.
-	codeJoin = "join-settings"
-	// codeOldCluster is that of a wiped server which would start a second cluster.
-	codeOldCluster = "old-cluster"
-)
-
 // preflight is what takes the host's own build to check. Where that has not been delivered, as in a dry run, it is skipped.
 func (f *Fleet) preflight(ctx context.Context) error {
 	hosts := f.where(isOwed, func(h *host) bool { return h.wants.Build != "" })
 	for _, h := range f.where(isOwed, func(h *host) bool { return !slices.Contains(hosts, h) }) {
 		f.task(h, "check the host").skip("that takes its keelson file")
 	}
-	if err := f.checkVersions(); err != nil {
+	if err := steps(func() error { return f.peekAtBuilds(ctx) }, f.checkVersions); err != nil {
 		return err
 	}
 	if err := f.each(hosts, func(h *host) error {
@@ -32,7 +25,7 @@ func (f *Fleet) preflight(ctx context.Context) error {
 			return nil
 		}
 		return f.task(h, "check the host").look(func(*task) error {
-			problems, err := f.tryConfig(ctx, h, "coming")
+			problems, err := f.try(ctx, h, "coming")
 			for _, warning := range problems.Only(health.Warning) {
 				f.task(h, "check the host").warn(&fault{message: warning.Message, fix: warning.Fix})
 			}
@@ -65,8 +58,8 @@ func ports(of, from *host) (list []string) {
 	return list
 }
 
-// checkPorts has blank hosts answer at a node's ports, and tries those from each other and from the servers. VXLAN is tried in a ring
-// of blank hosts, since on a node the kernel has that port.
+// checkPorts has blank hosts answer at a node's ports, and tries those from each other and from the servers. On a node the kernel has VXLAN's
+// port, so that is tried only towards blank hosts: from each one's neighbour in a ring of them, and from the servers.
 func (f *Fleet) checkPorts(ctx context.Context, blank []*host) error {
 	if len(blank) == 0 {
 		return nil
@@ -98,6 +91,9 @@ func (f *Fleet) checkPorts(ctx context.Context, blank []*host) error {
 		for j, other := range hosts {
 			if other != h && (i >= 0 || j < len(blank)) {
 				wanted = append(wanted, ports(other, h)...)
+			}
+			if i < 0 && j < len(blank) {
+				wanted = append(wanted, overlay(other)...)
 			}
 		}
 		if i >= 0 && len(blank) > 1 {

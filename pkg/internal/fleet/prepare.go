@@ -2,19 +2,16 @@ package fleet
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
-
-	"keelson.dev/keelson/pkg/internal/fleet/spec"
 )
 
 const hostsBegin, hostsEnd = "# BEGIN keelson fleet", "# END keelson fleet"
 
 func (f *Fleet) findPackages(ctx context.Context, h *host) error {
 	wanted := append([]string{"missing", "nft=nftables", "mount=mount"}, h.Packages...)
-	if f.file.Binary.URL != "" {
+	if f.file.Binary.URL != "" || slices.ContainsFunc(h.uploads, func(u *upload) bool { return u.URL != "" }) {
 		wanted = append(wanted, "curl=curl")
 	}
 	text, err := h.ask(wanted...).text(ctx)
@@ -103,28 +100,4 @@ func (f *Fleet) writeHosts(ctx context.Context, h *host, block string) error {
 		}
 		return f.order(h, "put_hosts").of([]byte(withBlock(has, block))).run(ctx)
 	})
-}
-
-func (f *Fleet) hooks(ctx context.Context, h *host, moment spec.Moment) error {
-	env := h.proxies()
-	maps.Copy(env, map[string]string{"FLEET_NAME": f.file.Name, "FLEET_NODE": h.name, "FLEET_ROLE": string(h.Role), "FLEET_ADDRESS": h.address})
-	maps.Copy(env, h.Environment)
-	for i, command := range h.Hooks[moment] {
-		// By its number, since its text may hold a secret.
-		if err := f.task(h, fmt.Sprintf("hook %d %s", i+1, moment)).change(func(*task) error {
-			ctx, cancel := context.WithTimeoutCause(ctx, f.Timeout, faultf("end it on the host, or pass a longer --timeout", "it has not ended in %s", f.Timeout))
-			defer cancel()
-			return f.order(h, "hook", exports(env)+command).run(ctx)
-		}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// hookPhase runs one moment's hooks on the hosts that meet all conditions.
-func (f *Fleet) hookPhase(moment spec.Moment, conditions ...func(*host) bool) phase {
-	return phase{string(moment), func(ctx context.Context) error {
-		return f.each(f.where(conditions...), func(h *host) error { return f.hooks(ctx, h, moment) })
-	}}
 }

@@ -19,21 +19,27 @@ import (
 	"keelson.dev/keelson/pkg/internal/fleet/remote"
 )
 
-//go:embed host.sh
-var functions string
+var (
+	//go:embed host.sh
+	hostFunctions string
+	//go:embed files.sh
+	fileFunctions string
+)
 
 const (
 	maxAnswer = 16 << 20
 	beatEvery = 5 * time.Second
 )
 
-// call is one of a function of host.sh.
+// call is one of a function of host.sh or files.sh.
 type call struct {
 	host   *host
 	words  []string
 	env    map[string]string
 	input  io.Reader
 	asUser bool
+	// said, if it is set, gets the end of the function's standard error.
+	said *string
 }
 
 // ask is for a function that changes nothing.
@@ -64,11 +70,12 @@ func exports(env map[string]string) (text string) {
 }
 
 func (c call) to(ctx context.Context, output io.Writer) error {
-	text := functions + exports(c.env)
+	var text strings.Builder
+	text.WriteString(hostFunctions + fileFunctions + exports(c.env))
 	for _, word := range c.words {
-		text += remote.Quote(word) + " "
+		text.WriteString(remote.Quote(word) + " ")
 	}
-	return c.host.conn.Run(ctx, remote.Script{Text: text, Input: c.input, Output: output, AsUser: c.asUser})
+	return c.host.conn.Run(ctx, remote.Script{Text: text.String(), Input: c.input, Output: output, Said: c.said, AsUser: c.asUser})
 }
 
 func (c call) run(ctx context.Context) error { return c.to(ctx, nil) }

@@ -22,7 +22,11 @@ func (f *Fleet) revive(ctx context.Context, h *host, repointed bool) error {
 	wait := !h.Reset && (isServer(h) || !f.NoWait)
 	switch {
 	case !isRunning(h):
-		return f.start(ctx, h, "start", wait, func() error { return nil })
+		err := f.start(ctx, h, "start", wait, func() error { return nil })
+		if isRunning(h) || h.Reset {
+			return err
+		}
+		return f.takeBack(ctx, h, false, err)
 	case h.Reset || f.Force && h.status.Phase == health.Running && lacksBuild(h):
 		return nil
 	case repointed || needsReload(h) && !lacksBuild(h):
@@ -34,7 +38,7 @@ func (f *Fleet) revive(ctx context.Context, h *host, repointed bool) error {
 func (f *Fleet) start(ctx context.Context, h *host, name string, wait bool, first func() error) error {
 	defer func() {
 		// A dry run goes on as if it had.
-		if h.fresh = true; f.DryRun && !configDiffers(h) {
+		if f.DryRun && !lacksInputs(h) {
 			h.notes.Loaded = h.inputs()
 		}
 	}()
@@ -45,10 +49,10 @@ func (f *Fleet) start(ctx context.Context, h *host, name string, wait bool, firs
 			}
 			return f.await(ctx, t, h, healthy)
 		}, func() error {
-			if h.Reset || configDiffers(h) {
+			if h.Reset || lacksInputs(h) {
 				return nil
 			}
-			return f.note(ctx, h, func(n *notes) { n.Loaded = h.inputs() })
+			return f.keep(ctx, h)
 		})
 	})
 }

@@ -60,6 +60,12 @@ func (t *task) retry(why string) {
 	}
 }
 
+func (t *task) progress(howFar string) {
+	now := *t
+	now.Message = howFar
+	now.emit(event.Progress)
+}
+
 func (t *task) describe(err error) event.State {
 	var (
 		known   *fault

@@ -24,9 +24,7 @@ func (f *Fleet) upgradeServers(ctx context.Context) error {
 }
 
 // isUncommitted is true of a server that has taken only the first step of a minor upgrade.
-func isUncommitted(h *host) bool {
-	return slices.ContainsFunc(h.status.Problems, func(p health.Problem) bool { return p.Code == "upgrade-uncommitted" })
-}
+func isUncommitted(h *host) bool { return hasProblem(h, "upgrade-uncommitted") }
 
 // awaitCommit leaves the hosts for a later apply that cannot have the new version until the servers are committed.
 func (f *Fleet) awaitCommit() {
@@ -43,7 +41,7 @@ func (f *Fleet) awaitCommit() {
 
 func (f *Fleet) upgradeAgents(ctx context.Context) error {
 	server := f.via()
-	return inBatches(f.where(needsUpgrade, isAgent), f.file.Upgrade.Batch, func(h *host) error { return f.upgrade(ctx, h, server) })
+	return firstAlone(f.where(needsUpgrade, isAgent), f.file.Upgrade.Batch, func(h *host) error { return f.upgrade(ctx, h, server) })
 }
 
 // upgrade drains the host through a server, if it is given one.
@@ -51,9 +49,13 @@ func (f *Fleet) upgrade(ctx context.Context, h, server *host) error {
 	return steps(
 		func() error { return f.awaitSpare(ctx, h) },
 		func() error { return f.noteUpgrade(ctx, h, true) },
+		// The hooks and the new build may need these. The rest waits for the reload, since the old build may not understand it.
+		func() error { return f.place(ctx, h, h.changed(unread, image), false) },
 		func() error { return f.hooks(ctx, h, spec.Before(spec.Upgrading)) },
 		func() error { return f.drain(ctx, h, server) },
-		func() error { return f.task(h, "upgrade").change(func(t *task) error { return f.move(ctx, t, h) }) },
+		func() error {
+			return f.takeBack(ctx, h, false, f.task(h, "upgrade").change(func(t *task) error { return f.move(ctx, t, h) }))
+		},
 		func() error { return f.uncordon(ctx, h, server) },
 		func() error { return f.hooks(ctx, h, spec.After(spec.Upgrading)) },
 		func() error {
@@ -92,16 +94,22 @@ func (f *Fleet) move(ctx context.Context, t *task, h *host) error {
 	return nil
 }
 
+// noteCordon comes before a drain. A node that somebody else has cordoned stays so afterwards.
+func (f *Fleet) noteCordon(ctx context.Context, h *host) error {
+	if m, _ := f.member(h.name); m.Cordoned {
+		return nil
+	}
+	return f.note(ctx, h, func(n *notes) { n.Cordoned = true })
+}
+
 func (f *Fleet) drain(ctx context.Context, h, server *host) error {
 	if server == nil || !f.file.Upgrade.Drain || !lacksBuild(h) {
 		return nil
 	}
-	return f.task(h, "drain").change(func(*task) error {
-		// One that somebody else has cordoned stays so.
-		if m, _ := f.member(h.name); !m.Cordoned {
-			if err := f.note(ctx, h, func(n *notes) { n.Cordoned = true }); err != nil {
-				return err
-			}
+	blocked := false
+	err := f.task(h, "drain").change(func(*task) error {
+		if err := f.noteCordon(ctx, h); err != nil {
+			return err
 		}
 		words := []string{"keelson", "node", "drain", h.name, "--yes", "--timeout", f.file.Upgrade.DrainTimeout.String()}
 		if f.file.Upgrade.DeleteEmptyDirData {
@@ -114,15 +122,19 @@ func (f *Fleet) drain(ctx context.Context, h, server *host) error {
 		if hasFailed(err) && f.Force {
 			f.task(h, "drain").warn(err)
 			return nil
-		} else if hasFailed(err) {
-			return &fault{"its pods have not all gone, and it stays cordoned", outputOf(err), "apply again when they can go; or set upgrade.deleteEmptyDirData if an emptyDir holds them, or upgrade.drain to false, or pass --force"}
+		} else if blocked = hasFailed(err); blocked {
+			return &fault{"its pods have not all gone", outputOf(err), "apply again when they can go; or set upgrade.deleteEmptyDirData if an emptyDir holds them, or upgrade.drain to false, or pass --force"}
 		}
 		return err
 	})
+	if blocked {
+		_ = f.uncordon(ctx, h, server) // its failure is reported beside the drain's
+	}
+	return err
 }
 
 func (f *Fleet) uncordon(ctx context.Context, h, server *host) error {
-	if !h.notes.Cordoned {
+	if !h.notes.Cordoned || server == nil {
 		return nil
 	}
 	return f.task(h, "uncordon").change(func(t *task) error {
@@ -168,8 +180,7 @@ func (f *Fleet) commit(ctx context.Context) error {
 		}
 	}
 	if len(held) > 0 && len(behind) > 0 {
-		f.task(nil, "commit the upgrade").warn(faultf("apply without --limit", "it waits for %s", strings.Join(behind, ", ")))
-		return nil
+		return f.task(nil, "commit the upgrade").fail(faultf("apply without --limit", "these servers do not have the new build yet: %s", strings.Join(behind, ", ")))
 	}
 	return inBatches(f.where(isKept, func(h *host) bool { return slices.Contains(held, h.name) }), 1, func(h *host) error {
 		return steps(func() error { return f.awaitSpare(ctx, h) }, func() error {

@@ -22,8 +22,11 @@ func (f *Fleet) validate(context.Context) error {
 	f.worked.Store(true)
 	var errs []error
 	for _, h := range f.where() {
-		errs = append(errs, f.checkOwner(h), f.checkDistinct(h))
-		if isKept(h) {
+		errs = append(errs, f.checkOwner(h), f.checkData(h))
+		if !isUnsettled(h) {
+			errs = append(errs, f.checkDistinct(h))
+		}
+		if isKept(h) && !isUnsettled(h) {
 			errs = append(errs, f.checkHost(h))
 		}
 	}
@@ -33,26 +36,49 @@ func (f *Fleet) validate(context.Context) error {
 	return errors.Join(f.checkClocks(), f.checkCluster())
 }
 
+// checkOwners is part of every command. No flag overrides it.
+func (f *Fleet) checkOwners(context.Context) (err error) {
+	f.worked.Store(true)
+	for _, h := range f.where() {
+		err = errors.Join(err, f.checkOwner(h))
+	}
+	return err
+}
+
 func (f *Fleet) checkOwner(h *host) error {
-	t := f.task(h, "check its cluster")
-	var copied record
-	if h.record == nil && json.Unmarshal([]byte(h.found["copy"]), &copied) == nil {
-		// Its disk may only be unmounted, so it is not taken for a blank host.
-		return t.fail(faultf("mount that, or give it as dataDir; if it is lost, run `keelson reset` there",
-			"it is the node %s, whose data in %s is not found in %s", copied.NodeName, copied.DataDir, h.dataDir()))
-	} else if !isMember(h) {
-		return nil
-	} else if first := slices.Concat(f.where(isMember, isServer), f.where(isMember))[0]; !sharesCA(h, first) {
-		return t.fail(faultf("take one of them out of the file, or run `keelson reset` on it", "it is a node of another cluster than %s is", first.label))
-	} else if h.notes.Cluster != "" && h.notes.Cluster != f.file.Name {
-		return t.refuse("see that this is the right file", "it belongs to the fleet %q, and this file describes %q", h.notes.Cluster, f.file.Name)
+	if err := f.foreignness(h); err != nil {
+		return f.task(h, "check its cluster").fail(err)
 	}
 	return nil
 }
 
+// foreignness says why a host is not this fleet's, if it is not.
+func (f *Fleet) foreignness(h *host) error {
+	isNamedOurs := func(h *host) bool { return slices.Contains([]string{"", f.file.Name, f.FormerName}, h.notes.Cluster) }
+	if !isMember(h) {
+		return nil
+	} else if !isNamedOurs(h) {
+		return faultf("see that this is the right file; to rename a fleet, apply with --former-name "+h.notes.Cluster,
+			"it belongs to the fleet %q, and this file describes %q", h.notes.Cluster, f.file.Name)
+	} else if first := slices.Concat(f.where(isMember, isServer, isNamedOurs), f.where(isMember, isNamedOurs))[0]; !sharesCA(h, first) {
+		return faultf("take one of them out of the file, or run `keelson reset` on it", "it is a node of another cluster than %s is", first.label)
+	}
+	return nil
+}
+
+// checkData keeps a node whose disk is only unmounted from being taken for a blank host.
+func (f *Fleet) checkData(h *host) error {
+	var copied record
+	if h.record != nil || json.Unmarshal([]byte(h.found["copy"]), &copied) != nil {
+		return nil
+	}
+	return f.task(h, "check its cluster").fail(faultf("mount that, or give it as dataDir; if it is lost, run `keelson reset` there",
+		"it is the node %s, whose data in %s is not found in %s", copied.NodeName, copied.DataDir, h.dataDir()))
+}
+
 func (f *Fleet) checkDistinct(h *host) error {
 	t := f.task(h, "compare with the other hosts")
-	for _, other := range f.where(func(other *host) bool { return !other.Reset && !h.Reset || isMember(other) && isMember(h) }) {
+	for _, other := range f.where(not(isUnsettled), func(other *host) bool { return !other.Reset && !h.Reset || isMember(other) && isMember(h) }) {
 		switch {
 		case other == h:
 			return nil

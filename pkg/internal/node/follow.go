@@ -136,7 +136,7 @@ func (s *supervisor) administered() *admin.Cluster {
 	if !p.reached(membershipStep) {
 		return nil
 	}
-	return &admin.Cluster{CA: p.input.Secrets.CA(), RecoveryKey: p.input.Secrets.RecoveryKey, Roster: p.clients.roster, Logf: s.report.logf}
+	return &admin.Cluster{Fixed: p.record.Fixed, CA: p.input.Secrets.CA(), RecoveryKey: p.input.Secrets.RecoveryKey, Roster: p.clients.roster, Logf: s.report.logf}
 }
 
 func (s *supervisor) serveNodeAPI(ctx context.Context, listener net.Listener, l layout.Layout) {

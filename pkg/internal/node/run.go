@@ -196,15 +196,18 @@ func (s *supervisor) serve(ctx context.Context, node *prepared) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if node.isServer() {
-		address := fmt.Sprintf(":%d", layout.NodeAPIPort)
+		addresses := []string{fmt.Sprintf(":%d", layout.NodeAPIPort)}
 		if node.record.Bound {
-			address = netip.AddrPortFrom(node.record.Address, layout.NodeAPIPort).String()
+			// Cluster API's providers come by a port-forward, which ends at the loopback address.
+			addresses = []string{netip.AddrPortFrom(node.record.Address, layout.NodeAPIPort).String(), render.Local(layout.NodeAPIPort)}
 		}
-		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-		if err != nil {
-			return fmt.Errorf("open the node API: %w", err)
+		for _, address := range addresses {
+			listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+			if err != nil {
+				return fmt.Errorf("open the node API: %w", err)
+			}
+			background.Go(func() { s.serveNodeAPI(ctx, listener, node.Layout) })
 		}
-		background.Go(func() { s.serveNodeAPI(ctx, listener, node.Layout) })
 	}
 	for _, chore := range s.chores() {
 		background.Go(func() { s.repeat(ctx, chore) })

@@ -27,7 +27,10 @@ func (s *Survey) inherit(stored *state.Record, role cluster.Role, visit *join.Vi
 	fixed := state.FixedBy(s.Config.Spec)
 	switch {
 	case visit != nil:
-		fixed, s.view, s.settings = visit.Fixed, visit.View, visit.View.Settings
+		// A manager changes the cluster's keys by replacing its servers.
+		if fixed, s.view, s.settings = visit.Fixed, visit.View, visit.View.Settings; visit.Managed && role == cluster.Server {
+			s.settings = visit.View.Declare("", s.Config.Declaration())
+		}
 	case s.outside:
 		// The cluster has not been asked, so a range that is given for one key only cannot be judged.
 		if !slices.Equal(fixed.PodCIDR.Families(), fixed.ServiceCIDR.Families()) {
@@ -48,7 +51,7 @@ func (s *Survey) inherit(stored *state.Record, role cluster.Role, visit *join.Vi
 			Fix: "take " + conflict.Key + " out of this node's config, and it is inherited",
 		}
 		switch {
-		case visit != nil:
+		case visit != nil && (conflict.Fixed || !visit.Managed):
 		case conflict.Fixed:
 			problem.Code, problem.Fix = state.CodeFixedSetting, problem.Fix+"; or start a new, empty cluster after `keelson reset`"
 			problem.Message = fmt.Sprintf("%s is %s, but it was %s at the cluster's first boot and cannot change", conflict.Key, conflict.Own, conflict.Cluster)

@@ -59,3 +59,17 @@ func publishing(kind string) chore {
 		return unused
 	}}
 }
+
+// CheckSources warns of the manifests and local charts that a server could not use. A start does not wait for this.
+func (s *Survey) CheckSources(ctx context.Context) (problems health.Problems) {
+	if !s.isServer() {
+		return nil
+	}
+	faults := source.NewReader(s.Config).Faults(ctx)
+	for _, kind := range source.Kinds() {
+		for _, fault := range faults[kind] {
+			problems = append(problems, health.Problem{Code: "source-" + strings.TrimSuffix(kind, "/"), Severity: health.Warning, Message: fault.Error()})
+		}
+	}
+	return problems
+}

@@ -40,8 +40,7 @@ func (in Input) kubelet() Process {
 		defaults["image-credential-provider-config"], defaults["image-credential-provider-bin-dir"] = provider.Config, provider.BinDir
 		process.UserInputs = []string{provider.Config}
 	}
-	// Only then does the kubelet leave the Node's addresses to another.
-	if in.Config.CloudProvider.Name != "" || in.Config.ExternalIP != "" {
+	if in.hasExternalAddresses() {
 		defaults["cloud-provider"] = "external"
 	}
 	if other := in.Config.Kubelet.Path; other != "" {
@@ -99,8 +98,10 @@ func (in Input) kubeletConfig() (File, error) {
 	if in.Node.Bound {
 		config.Address = in.Node.Address().String()
 	}
-	if in.Profile().KubeletServerTLSBootstrap {
-		config.ServerTLSBootstrap, config.TLSCertFile, config.TLSPrivateKeyFile = true, "", ""
+	// Only an administrator can approve a request that has an external address. Such a kubelet keeps the supervisor's certificate too,
+	// so that logs and exec do not wait for that.
+	if config.ServerTLSBootstrap = in.Profile().KubeletServerTLSBootstrap; config.ServerTLSBootstrap && !in.hasExternalAddresses() {
+		config.TLSCertFile, config.TLSPrivateKeyFile = "", ""
 	}
 	content, err := yaml.Marshal(config)
 	if err == nil {
@@ -176,4 +177,9 @@ func (in Input) nodeTaints() []corev1.Taint {
 		texts = append([]string{controlPlaneRole + ":NoSchedule"}, texts...)
 	}
 	return cluster.Taints(texts)
+}
+
+// hasExternalAddresses reports whether the kubelet leaves the Node's addresses to a cloud's controller, or to the supervisor.
+func (in Input) hasExternalAddresses() bool {
+	return in.Config.CloudProvider.Name != "" || in.Config.ExternalIP != ""
 }

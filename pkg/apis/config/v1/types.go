@@ -38,7 +38,7 @@ type Spec struct {
 	// primary family, and goes into the certificate. Other nodes still use `nodeIP`. Default: the node's address.
 	AdvertiseAddress string `json:"advertiseAddress,omitempty"`
 	// BindAddress is the only address at which the API server, the node API and the kubelet listen. It is also the
-	// node's address. It rules out `vip.address`, and a change takes a restart of the supervisor. Default: all.
+	// node's address. The node API answers at 127.0.0.1 too. It rules out `vip.address`, and a change takes a restart of the supervisor. Default: all.
 	BindAddress string `json:"bindAddress,omitempty"`
 	// ExternalIP is the address, or one of each family, that the Node lists as its `ExternalIP`. It goes into a
 	// server's certificates. See docs/configuration.md#clouds-and-external-addresses.
@@ -194,6 +194,8 @@ type S3 struct {
 	Endpoint string `json:"endpoint,omitempty"`
 	// CAFile is the absolute path of the certificates that the endpoint's is checked with. Default: the host's.
 	CAFile string `json:"caFile,omitempty"`
+	// InsecureSkipVerify says whether any certificate is taken from the endpoint. Whoever poses as it can then drop snapshots, though not read them. Default: `false`.
+	InsecureSkipVerify *bool `json:"insecureSkipVerify,omitempty"`
 	// Region is that of the bucket. Default: the endpoint is asked.
 	Region string `json:"region,omitempty"`
 	// Bucket is the name of a bucket that exists. The other keys need it.

@@ -40,6 +40,9 @@ func (p *pass) provide(ctx context.Context) (again time.Duration, err error) {
 	owner := contract.ControllerRef(p.config, bootstrapv1.GroupVersion.WithKind(kind))
 	secret := &corev1.Secret{ObjectMeta: contract.Meta(p.cluster, p.config.Name, owner), Type: clusterv1.ClusterSecretType}
 	err = p.Client.Get(ctx, client.ObjectKeyFromObject(secret), secret)
+	if name := p.machine.Spec.Bootstrap.DataSecretName; err == nil && name != nil && *name == secret.Name {
+		err = contract.Adopt(ctx, p.Client, secret, owner)
+	}
 	switch controller := metav1.GetControllerOf(secret); {
 	case apierrors.IsNotFound(err) && (p.machine.Spec.Bootstrap.DataSecretName != nil && p.machine.Spec.ProviderID != "" || !p.machine.DeletionTimestamp.IsZero()):
 		return 0, nil // it has no more use for any
@@ -116,6 +119,9 @@ func (p *pass) found(ctx context.Context, claim workload.Claim) (userdata.Entry,
 		if err := p.Client.Get(ctx, client.ObjectKey{Namespace: p.machine.Namespace, Name: claim.Machine}, new(clusterv1.Machine)); !apierrors.IsNotFound(err) {
 			return userdata.Entry{}, cmp.Or(err, error(wait))
 		}
+	}
+	if err := workload.CheckSupplied(ctx, p.Client, p.cluster); err != nil {
+		return userdata.Entry{}, err
 	}
 	opened, err := workload.Open(ctx, p.Client, p.cluster, true)
 	if err != nil {

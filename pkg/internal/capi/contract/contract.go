@@ -5,6 +5,7 @@ package contract
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -47,6 +48,19 @@ func Owner(object metav1.Object, kind string) string {
 		}
 	}
 	return ""
+}
+
+// Adopt gives an object back its owner, after a restore has stripped the reference or has given the owner a new UID. It leaves alone
+// an object that something else controls.
+func Adopt(ctx context.Context, management client.Client, object client.Object, owner metav1.OwnerReference) error {
+	isOwner := func(ref metav1.OwnerReference) bool { return ref.Kind == owner.Kind && ref.Name == owner.Name }
+	refs := object.GetOwnerReferences()
+	if controller := metav1.GetControllerOf(object); controller != nil && !isOwner(*controller) || slices.ContainsFunc(refs, func(ref metav1.OwnerReference) bool { return ref.UID == owner.UID }) {
+		return nil
+	}
+	before := object.DeepCopyObject().(client.Object)
+	object.SetOwnerReferences(append(slices.DeleteFunc(refs, isOwner), owner))
+	return management.Patch(ctx, object, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
 }
 
 // Paused reports whether an object or its cluster is.

@@ -5,14 +5,18 @@ package controlplane
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
@@ -20,6 +24,7 @@ import (
 	controlplanev1 "keelson.dev/keelson/pkg/apis/capi/controlplane/v1"
 	"keelson.dev/keelson/pkg/internal/admin"
 	"keelson.dev/keelson/pkg/internal/capi/contract"
+	"keelson.dev/keelson/pkg/internal/capi/userdata"
 	"keelson.dev/keelson/pkg/internal/capi/workload"
 )
 
@@ -31,7 +36,7 @@ import (
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=machines,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=machines/status,verbs=patch
 // +kubebuilder:rbac:groups=apiextensions.k8s.io,resources=customresourcedefinitions,verbs=get
-// +kubebuilder:rbac:groups="",resources=secrets;configmaps,verbs=get;create;update
+// +kubebuilder:rbac:groups="",resources=secrets;configmaps,verbs=get;create;update;patch
 
 const (
 	kind      = "KeelsonControlPlane"
@@ -77,6 +82,8 @@ type pass struct {
 
 	// machines are in the order of the state's members.
 	machines []clusterv1.Machine
+	// draft is what a new machine would get, if the spec is sound.
+	draft    *userdata.Draft
 	state    state
 	workload *workload.Cluster
 	claim    workload.Claim
@@ -137,7 +144,7 @@ func (p *pass) run(ctx context.Context) (again time.Duration, err error) {
 func (p *pass) take(ctx context.Context, next *step) {
 	var err error
 	switch stray, found := p.stray(); {
-	case found && next.verb != release:
+	case found && next.verb != release && len(p.state.unclaimed) == 0:
 		*next = step{release, "", "taking " + stray.Name + " out of etcd, since it is down and has no machine"}
 		err = p.workload.Remove(ctx, admin.Removal{Token: stray.Token, Name: stray.Name})
 	case next.verb == create:
@@ -155,9 +162,24 @@ func (p *pass) take(ctx context.Context, next *step) {
 	ctrl.LoggerFrom(ctx).Info(next.why)
 }
 
-// tearDown leaves etcd alone, since all of it goes.
+// tearDown leaves etcd alone, since all of it goes. That waits until the cluster has no other machine.
 func (p *pass) tearDown(ctx context.Context) (again time.Duration, err error) {
 	p.countMachines()
+	if controllerutil.ContainsFinalizer(p.plane, metav1.FinalizerOrphanDependents) {
+		return soon, nil // its machines are to stay, and are about to lose their owner
+	}
+	if len(p.machines) > 0 {
+		var all clusterv1.MachineList
+		if err := p.Client.List(ctx, &all, client.InNamespace(p.plane.Namespace), client.MatchingLabels{clusterv1.ClusterNameLabel: p.machines[0].Spec.ClusterName}); err != nil {
+			return 0, err
+		}
+		if workers := slices.DeleteFunc(all.Items, func(m clusterv1.Machine) bool {
+			return metav1.HasLabel(m.ObjectMeta, clusterv1.MachineControlPlaneLabel)
+		}); len(workers) > 0 {
+			p.conditions.Set(clusterv1.DeletingCondition, true, "WaitingForWorkers", fmt.Sprintf("the servers stay until the cluster's other Machines are deleted; there are %d", len(workers)))
+			return soon, nil
+		}
+	}
 	p.conditions.Set(clusterv1.AvailableCondition, false, "Deleting", "")
 	for i := range p.machines {
 		machine := &p.machines[i]

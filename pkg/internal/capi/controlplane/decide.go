@@ -29,6 +29,8 @@ type state struct {
 	members []member
 	// voters and healthy count etcd's members, also those that have no machine.
 	voters, healthy int
+	// unclaimed names the healthy servers that have no machine, as while a management cluster is being restored.
+	unclaimed []string
 	// founded is set once the cluster has ever answered, and answers if it does now.
 	founded, answers bool
 
@@ -68,6 +70,8 @@ func (s state) decide() step {
 	failed := s.those(func(m member) bool { return m.failed })
 	count, rolling := len(s.members), s.rolling && len(outdated) > 0
 	switch {
+	case len(s.unclaimed) > 0:
+		return waitFor("the Machines of these servers: %s; restore those, or run `keelson node remove` on a server", strings.Join(s.unclaimed, ", "))
 	case count == 0 && s.founded:
 		return step{wait, "", "every server is gone, and a new one would start an empty cluster; restore a snapshot, or make a new Cluster"}
 	case count == 0:

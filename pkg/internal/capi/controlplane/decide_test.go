@@ -66,6 +66,7 @@ func TestDecide(t *testing.T) {
 		"the only server is deleted":     {of(1, 1, "a:drained"), create, ""},
 		"its successor has no Node yet":  {of(1, 1, "a:drained b:nodeless"), wait, ""},
 		"a member without machine, down": {with(of(3, 1, "a b"), func(s *state) { s.voters++ }), wait, ""},
+		"a machine is not restored yet":  {with(of(3, 1, "a b"), func(s *state) { s.voters, s.healthy, s.unclaimed = 3, 3, []string{"c"} }), wait, ""},
 		"the emptiest domain":            {with(of(3, 1, "a b:outdated c"), func(s *state) { s.domains = []string{"a", "b", "c"} }), create, "b"},
 	} {
 		if got := tc.state.decide(); got.verb != tc.verb || got.on != tc.on {

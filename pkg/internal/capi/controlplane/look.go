@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/version"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -21,19 +21,30 @@ import (
 	"keelson.dev/keelson/pkg/internal/capi/contract"
 	"keelson.dev/keelson/pkg/internal/capi/userdata"
 	"keelson.dev/keelson/pkg/internal/capi/workload"
-	"keelson.dev/keelson/pkg/internal/cluster"
 )
 
 // How a pass learns the state.
 
+// listMachines adopts those that have lost their owner, as in a restore of the management cluster.
 func (p *pass) listMachines(ctx context.Context) error {
 	var list clusterv1.MachineList
-	err := p.Client.List(ctx, &list, client.InNamespace(p.plane.Namespace), client.MatchingLabels{clusterv1.MachineControlPlaneNameLabel: p.plane.Name})
-	p.machines = slices.DeleteFunc(list.Items, func(m clusterv1.Machine) bool { return !metav1.IsControlledBy(&m, p.plane) })
+	if err := p.Client.List(ctx, &list, client.InNamespace(p.plane.Namespace), client.MatchingLabels{clusterv1.MachineControlPlaneNameLabel: p.plane.Name}); err != nil {
+		return err
+	}
+	for _, machine := range list.Items {
+		if p.plane.DeletionTimestamp.IsZero() && machine.Spec.ClusterName == p.cluster.Name {
+			if err := contract.Adopt(ctx, p.Client, &machine, p.ref()); err != nil {
+				return err
+			}
+		}
+		if metav1.IsControlledBy(&machine, p.plane) {
+			p.machines = append(p.machines, machine)
+		}
+	}
 	slices.SortFunc(p.machines, func(a, b clusterv1.Machine) int {
 		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
-	return err
+	return nil
 }
 
 func (p *pass) machine(name string) *clusterv1.Machine {
@@ -78,6 +89,11 @@ func (p *pass) look(ctx context.Context) (err error) {
 		}
 		p.state.members = append(p.state.members, m)
 	}
+	for _, server := range p.census.Servers {
+		if server.Healthy && !p.hasMachine(server) {
+			p.state.unclaimed = append(p.state.unclaimed, server.Name)
+		}
+	}
 	return nil
 }
 
@@ -91,10 +107,8 @@ func (p *pass) reach(ctx context.Context) (err error) {
 		return p.silence
 	} else if err := p.workload.KeepKubeconfig(ctx, p.ref()); err != nil {
 		return err
-	} else if len(p.machines) == 0 {
-		p.silence = errors.New("there is no machine")
-		return nil
 	}
+	// Also without any Machine: a cluster that answers is never started again, whatever the management cluster has lost.
 	if p.census, p.silence = p.workload.Census(ctx); p.silence != nil {
 		return nil
 	}
@@ -110,30 +124,6 @@ func (p *pass) reach(ctx context.Context) (err error) {
 
 func (p *pass) ref() metav1.OwnerReference {
 	return contract.ControllerRef(p.plane, controlplanev1.GroupVersion.WithKind(kind))
-}
-
-// checkSpec tries what a new machine would need, so that a mistake replaces none.
-func (p *pass) checkSpec(ctx context.Context) error {
-	spec := p.plane.Spec
-	if _, err := userdata.Prepare(userdata.Request{
-		Spec: spec.KeelsonConfigSpec, Cluster: p.cluster.Spec, Machine: p.plane.Name + "-xxxxx", Kubernetes: spec.Version, Role: cluster.Server,
-		Secret: contract.Secrets(ctx, p.Client, p.plane.Namespace),
-	}); err != nil {
-		return err
-	}
-	want, err := version.ParseSemantic(spec.Version)
-	if err != nil {
-		return &userdata.Fault{Reason: "InvalidVersion", Message: "version: " + err.Error()}
-	}
-	for _, machine := range p.machines {
-		if have, err := version.ParseSemantic(machine.Spec.Version); err == nil && machine.Status.NodeRef.IsDefined() &&
-			(want.Minor() < have.Minor() || want.Minor() > have.Minor()+1 || want.Major() != have.Major()) {
-			return &userdata.Fault{Reason: "InvalidVersion", Message: machine.Name + " runs " + machine.Spec.Version +
-				", and Kubernetes can neither go back nor skip a minor version; correct version"}
-		}
-	}
-	_, err = p.template(ctx, spec.MachineTemplate.Spec.InfrastructureRef)
-	return err
 }
 
 func (p *pass) lookAt(ctx context.Context, machine *clusterv1.Machine) (m member, err error) {
@@ -154,7 +144,10 @@ func (p *pass) lookAt(ctx context.Context, machine *clusterv1.Machine) (m member
 	for name := range machine.Annotations {
 		m.drained = m.drained && (name == hook || !strings.HasPrefix(name, clusterv1.PreTerminateDeleteHookAnnotationPrefix))
 	}
-	if err := p.keep(ctx, machine); err != nil {
+	if err := p.keep(ctx, machine); apierrors.IsInvalid(err) {
+		p.state.unfit = "machineTemplate: " + err.Error()
+		p.conditions.Set(specCondition, false, "InvalidTemplate", p.state.unfit)
+	} else if err != nil {
 		return m, err
 	}
 	config := new(bootstrapv1.KeelsonConfig)
@@ -167,7 +160,8 @@ func (p *pass) lookAt(ctx context.Context, machine *clusterv1.Machine) (m member
 		m.outdated = "its version is " + machine.Spec.Version
 	case machine.Annotations[templateAnnotation] != templateName(spec.MachineTemplate.Spec.InfrastructureRef):
 		m.outdated = "its infrastructure is of another template"
-	case !equality.Semantic.DeepEqual(config.Spec, spec.KeelsonConfigSpec):
+	// A config that is missing says nothing of a machine that runs. It may not be restored yet.
+	case (config.Name != "" || machine.Spec.ProviderID == "") && !equality.Semantic.DeepEqual(config.Spec, spec.KeelsonConfigSpec):
 		m.outdated = "its KeelsonConfig differs"
 	case machine.CreationTimestamp.Before(&after) && after.Time.Before(time.Now()):
 		m.outdated = "it is older than rollout.after"
@@ -191,10 +185,14 @@ func (p *pass) belongs(s admin.Server, machine *clusterv1.Machine) bool {
 	return s.Name == machine.Status.NodeRef.Name || machine.Name == p.claim.Machine && !machine.Status.NodeRef.IsDefined()
 }
 
+func (p *pass) hasMachine(s admin.Server) bool {
+	return slices.ContainsFunc(p.machines, func(m clusterv1.Machine) bool { return p.belongs(s, &m) })
+}
+
 // stray finds a server that is down, and whose Machine went without its hook.
 func (p *pass) stray() (admin.Server, bool) {
 	for _, s := range p.census.Servers {
-		if !s.Healthy && !slices.ContainsFunc(p.machines, func(m clusterv1.Machine) bool { return p.belongs(s, &m) }) {
+		if !s.Healthy && !p.hasMachine(s) {
 			return s, true
 		}
 	}

@@ -126,7 +126,7 @@ func (p *pass) apply(ctx context.Context, machine *clusterv1.Machine) error {
 		Spec: clusterv1.MachineSpec{
 			ClusterName: p.cluster.Name, Version: machine.Spec.Version, FailureDomain: machine.Spec.FailureDomain, InfrastructureRef: machine.Spec.InfrastructureRef,
 			Bootstrap:      clusterv1.Bootstrap{ConfigRef: reference{APIGroup: bootstrapv1.GroupVersion.Group, Kind: "KeelsonConfig", Name: machine.Name}},
-			ReadinessGates: template.Spec.ReadinessGates, Deletion: template.Spec.Deletion,
+			ReadinessGates: template.Spec.ReadinessGates, Deletion: template.Spec.Deletion, Taints: template.Spec.Taints,
 		},
 	}
 	want.Labels = p.labels()
@@ -200,7 +200,10 @@ func (p *pass) template(ctx context.Context, ref reference) (*unstructured.Unstr
 func (p *pass) release(ctx context.Context, machine *clusterv1.Machine) error {
 	if p.state.founded {
 		server, _ := p.serverOf(machine)
-		if err := p.workload.Remove(ctx, admin.Removal{Token: workload.TokenID(machine.Name), Name: cmp.Or(server.Name, machine.Status.NodeRef.Name)}); err != nil {
+		dropped, err := p.dropped(ctx, machine)
+		if err != nil {
+			return err
+		} else if err := p.workload.Remove(ctx, admin.Removal{Token: workload.TokenID(machine.Name), Name: cmp.Or(server.Name, machine.Status.NodeRef.Name), Dropped: dropped}); err != nil {
 			return err
 		}
 	}

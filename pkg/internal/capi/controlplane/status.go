@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,8 +20,9 @@ import (
 )
 
 const (
-	specCondition = "SpecValid"
-	etcdCondition = "EtcdClusterHealthy"
+	specCondition    = "SpecValid"
+	secretsCondition = "SecretsUsed"
+	etcdCondition    = "EtcdClusterHealthy"
 )
 
 // lacking names the machines of which a condition does not hold.
@@ -39,6 +41,7 @@ func (p *pass) countMachines() {
 	status.Replicas = new(int32(all))
 	status.ReadyReplicas = new(int32(all - len(p.lacking(clusterv1.MachineReadyCondition))))
 	status.AvailableReplicas = new(int32(all - len(p.lacking(clusterv1.MachineAvailableCondition))))
+	status.UnavailableReplicas = new(max(p.plane.Spec.Replicas-*status.AvailableReplicas, 0))
 	status.UpToDateReplicas = new(int32(len(p.state.those(func(m member) bool { return m.outdated == "" }))))
 	counts := map[string]int32{}
 	for _, machine := range p.machines {
@@ -46,18 +49,19 @@ func (p *pass) countMachines() {
 			counts[machine.Spec.Version]++
 		}
 	}
-	status.Versions = nil
+	status.Version, status.Versions = "", nil
 	for _, name := range slices.SortedFunc(maps.Keys(counts), func(a, b string) int {
 		order, _ := version.MustParseSemantic(a).Compare(b) // it has been parsed
 		return order
 	}) {
+		status.Version = cmp.Or(status.Version, name)
 		status.Versions = append(status.Versions, clusterv1.StatusVersion{Version: name, Replicas: counts[name]})
 	}
 }
 
 func (p *pass) report(next step) {
 	p.countMachines()
-	p.plane.Status.Initialization.ControlPlaneInitialized = p.state.founded
+	p.plane.Status.Initialization.ControlPlaneInitialized, p.plane.Status.Bootstrapped = p.state.founded, p.state.founded
 	p.reportOnServers(next)
 
 	unready := p.lacking(clusterv1.MachineReadyCondition)

@@ -10,13 +10,15 @@ supervisor=
 
 fail() { printf 'keelson bootstrap: %s\n' "$*" >&2; exit 1; }
 
-# run FIELD SCRIPT. The script is in no process's arguments.
-run() {
-	set +e
-	(set -e +u && eval "$2")
-	code=$?
-	set -e
-	[ $code = 0 ] || fail "$1 exited with $code"
+# run FIELD SCRIPT. The script is in no process's arguments, and its shell knows nothing of these functions.
+# shellcheck disable=SC2016 # that shell expands it
+run() { printf %s "$2" | sh -ec 'eval "$(cat)"' || fail "$1 exited with $?"; }
+
+# address FIELD SCRIPT gives the config's key that the field is named after the value that the script prints.
+address() {
+	value=$(run "$1" "$2")
+	case $value in '' | *[!0-9A-Fa-f.:,]*) fail "$1 has printed \"$value\", which is not an address" ;; esac
+	printf 'spec:\n  %s: "%s"\n' "${1#*.}" "$value" >"/etc/keelson/config.yaml.d/22-cluster-api-${1#*.}.yaml"
 }
 
 fetch() { curl -fsSLg --netrc-optional --proto "=$protocols" --retry 10 --retry-connrefused --connect-timeout 20 --speed-limit 1 --speed-time 60 "$@"; }

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -17,9 +16,16 @@ import (
 	"keelson.dev/keelson/pkg/internal/layout"
 )
 
-// config returns the keys of the node's config: the user's, patched, and then what the Cluster and the Machine say.
-func (r Request) config() (map[string]any, error) {
+// keys returns those of the user's config, patched.
+func (r Request) keys() (keys map[string]any, err error) {
 	content, err := json.Marshal(r.Spec.Config)
+	if file := r.Spec.ConfigFile; file != nil {
+		if content, err = r.value("configFile", file.Content, file.ContentFrom); err != nil {
+			return nil, err
+		} else if content, err = config.Keys(content, r.Role == cluster.Agent); err != nil {
+			return nil, fault(InvalidConfig, "configFile: %v", err)
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -28,51 +34,67 @@ func (r Request) config() (map[string]any, error) {
 			return nil, err
 		}
 	}
-	var keys map[string]any
 	if utiljson.Unmarshal(content, &keys) != nil || keys == nil {
 		return nil, fault(InvalidPatch, "configPatches leave a config that is no mapping; give each operation the path of a key")
 	}
-	network := r.Cluster.ClusterNetwork
+	return keys, nil
+}
+
+// settle adds what the Cluster and the Machine say, and checks the result.
+func (d *Draft) settle() (err error) {
+	keys, network := d.config, d.Cluster.ClusterNetwork
 	if port := network.APIServerPort; port != 0 && port != layout.APIPort {
-		return nil, fault(InvalidConfig, "the Cluster's clusterNetwork.apiServerPort is %d, and servers listen on %d; remove it", port, layout.APIPort)
+		return fault(InvalidConfig, "the Cluster's clusterNetwork.apiServerPort is %d, and servers listen on %d; remove it", port, layout.APIPort)
 	}
 	settled := []struct{ key, value, by string }{
 		{"podCIDR", strings.Join(network.Pods.CIDRBlocks, ","), "the Cluster's clusterNetwork.pods"},
 		{"serviceCIDR", strings.Join(network.Services.CIDRBlocks, ","), "the Cluster's clusterNetwork.services"},
 		{"clusterDomain", network.ServiceDomain, "the Cluster's clusterNetwork.serviceDomain"},
-		{"nodeName", r.Machine, "hostnameFromMachine"},
+		{"nodeName", d.Machine, "hostnameFromMachine"},
 	}
 	for _, s := range settled {
-		if s.value == "" || s.key == "nodeName" && !r.Spec.HostnameFromMachine {
+		if s.value == "" || s.key == "nodeName" && !d.Spec.HostnameFromMachine {
 			continue
 		} else if given, has := keys[s.key]; has && given != s.value {
-			return nil, fault(InvalidConfig, "config.%s differs from %s; remove one of them", s.key, s.by)
+			return fault(InvalidConfig, "config.%s differs from %s; remove one of them", s.key, s.by)
 		}
 		keys[s.key] = s.value
 	}
-	spec, err := r.vet(keys)
-	if err != nil {
-		return nil, err
+	for _, address := range d.addressCommands() {
+		if keys[address[0]] != nil {
+			return fault(InvalidConfig, "both config and addressCommands have %s; remove one of them", address[0])
+		} else if address[0] == "advertiseAddress" && d.Role == cluster.Agent {
+			return fault(InvalidConfig, "addressCommands.advertiseAddress is for servers; remove it")
+		}
 	}
+	if d.Vetted, err = d.vet(keys); err != nil {
+		return err
+	}
+	spec := d.Vetted.Spec
 	if spec.Server+spec.Token+spec.TokenFile != "" {
-		return nil, fault(InvalidConfig, "server, token and tokenFile are set for each machine by the provider; remove them")
+		return fault(InvalidConfig, "server, token and tokenFile are set for each machine by the provider; remove them")
 	} else if spec.Certificates.CAFile != "" {
-		return nil, fault(InvalidConfig, "the cluster's CA is the one in the Secret CLUSTER-ca; remove certificates.caFile, and put yours there")
+		return fault(InvalidConfig, "the cluster's CA is the one in the Secret CLUSTER-ca; remove certificates.caFile, and put yours there")
 	}
-	if bind, err := netip.ParseAddr(spec.BindAddress); err == nil && !bind.IsUnspecified() && r.Role == cluster.Server {
-		return nil, fault(InvalidConfig, "the providers reach a server by a port-forward to its loopback address, which bindAddress closes; remove it")
-	}
-	if host := r.Cluster.ControlPlaneEndpoint.Host; r.Role == cluster.Server && host != "" && !slices.Contains(spec.TLSSANs, host) {
+	if host := d.Cluster.ControlPlaneEndpoint.Host; d.Role == cluster.Server && host != "" && !slices.Contains(spec.TLSSANs, host) {
 		keys["tlsSANs"] = append(spec.TLSSANs, host)
-		_, err = r.vet(keys)
+		_, err = d.vet(keys)
 	}
-	return keys, err
+	return err
 }
 
-func (r Request) vet(keys map[string]any) (configv1.Spec, error) {
+// addressCommands lists the keys that have one, each with its command.
+func (r Request) addressCommands() [][2]string {
+	given := r.Spec.AddressCommands
+	return slices.DeleteFunc([][2]string{
+		{"nodeIP", given.NodeIP}, {"externalIP", given.ExternalIP}, {"advertiseAddress", given.AdvertiseAddress}, {"bindAddress", given.BindAddress},
+	}, func(address [2]string) bool { return address[1] == "" })
+}
+
+func (r Request) vet(keys map[string]any) (config.Vetted, error) {
 	content, err := document(keys)
 	if err != nil {
-		return configv1.Spec{}, err
+		return config.Vetted{}, err
 	}
 	spec, err := config.Vet(content, r.Role == cluster.Agent)
 	if err != nil {

@@ -34,9 +34,15 @@ func pack(content []byte) string {
 	return base64.StdEncoding.EncodeToString(packed.Bytes())
 }
 
-func (r Request) files() ([]file, error) {
+func (d *Draft) addFiles() error {
+	files, err := d.ownFiles()
+	d.files = append(d.files, files...)
+	return err
+}
+
+func (r Request) ownFiles() ([]file, error) {
 	var files []file
-	taken := map[string]bool{configPath: true, "/etc/hostname": r.Spec.HostnameFromMachine}
+	taken := map[string]bool{configPath: true, "/etc/hostname": r.Spec.HostnameFromMachine, registriesPath: len(r.Spec.Registries) > 0}
 	for i, given := range r.Spec.Files {
 		field, at := fmt.Sprintf("files[%d] (%s)", i, given.Path), path.Clean(given.Path)
 		if taken[at] || strings.HasPrefix(at+"/", ownDir) {

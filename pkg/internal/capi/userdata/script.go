@@ -19,12 +19,15 @@ func (d *Draft) script(entry Entry) (script []byte, err error) {
 		}
 		script = append(script, '\n')
 	}
+	withCommand := func(function, field, command string) {
+		if strings.Contains(command, "\x00") {
+			err = fault(InvalidConfig, "%s has a NUL character, which no shell takes; remove it", field)
+		}
+		call(function, field, strings.ReplaceAll(command, "\r\n", "\n"))
+	}
 	run := func(field string, commands []string) {
 		for i, command := range commands {
-			if strings.Contains(command, "\x00") {
-				err = fault(InvalidConfig, "%s[%d] has a NUL character, which no shell takes; remove it", field, i)
-			}
-			call("run", fmt.Sprintf("%s[%d]", field, i), strings.ReplaceAll(command, "\r\n", "\n"))
+			withCommand("run", fmt.Sprintf("%s[%d]", field, i), command)
 		}
 	}
 	run("preInstallCommands", d.Spec.PreInstallCommands)
@@ -45,6 +48,9 @@ func (d *Draft) script(entry Entry) (script []byte, err error) {
 	}
 	if d.Kubernetes != "" {
 		call("expect", "kubernetes", d.Kubernetes)
+	}
+	for _, address := range d.addressCommands() {
+		withCommand("address", "addressCommands."+address[0], address[1])
 	}
 	if entry.Token != "" {
 		call("join", entry.Servers...)

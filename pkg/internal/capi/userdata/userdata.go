@@ -10,6 +10,7 @@ import (
 
 	bootstrapv1 "keelson.dev/keelson/pkg/apis/capi/bootstrap/v1"
 	"keelson.dev/keelson/pkg/internal/cluster"
+	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/pki"
 )
@@ -65,6 +66,9 @@ type Entry struct {
 // Draft is a Request that has been found sound.
 type Draft struct {
 	Request
+	// Vetted is the config, without the machine's way in.
+	Vetted config.Vetted
+
 	config map[string]any
 	files  []file
 }
@@ -73,11 +77,13 @@ type Draft struct {
 func Prepare(r Request) (*Draft, error) {
 	d := &Draft{Request: r}
 	var err error
-	if d.config, err = r.config(); err != nil {
+	if d.config, err = r.keys(); err != nil {
 		return nil, err
 	}
-	if d.files, err = r.files(); err != nil {
-		return nil, err
+	for _, step := range []func() error{d.addRegistries, d.addS3, d.settle, d.addFiles} {
+		if err := step(); err != nil {
+			return nil, err
+		}
 	}
 	if _, err := d.Render(Entry{}); err != nil {
 		return nil, err
@@ -123,15 +129,22 @@ func (r Request) value(field, given string, from *bootstrapv1.Source) ([]byte, e
 	if from == nil {
 		return []byte(given), nil
 	}
-	data, err := r.Secret(from.Secret.Name)
-	value, has := data[from.Secret.Key]
-	switch {
-	case err != nil:
+	data, err := r.secret(field, from.Secret.Name, from.Secret.Key)
+	return data[from.Secret.Key], err
+}
+
+// secret returns the data of one that has these keys.
+func (r Request) secret(field, name string, keys ...string) (map[string][]byte, error) {
+	data, err := r.Secret(name)
+	if err != nil {
 		return nil, err
-	case data == nil:
-		return nil, fault(SecretMissing, "%s needs the Secret %q, which is not in this namespace; create it", field, from.Secret.Name)
-	case !has:
-		return nil, fault(SecretMissing, "%s needs the key %q, which the Secret %q lacks; add it", field, from.Secret.Key, from.Secret.Name)
+	} else if data == nil {
+		return nil, fault(SecretMissing, "%s needs the Secret %q, which is not in this namespace; create it", field, name)
 	}
-	return value, nil
+	for _, key := range keys {
+		if _, has := data[key]; !has {
+			return nil, fault(SecretMissing, "%s needs the key %q, which the Secret %q lacks; add it", field, key, name)
+		}
+	}
+	return data, nil
 }

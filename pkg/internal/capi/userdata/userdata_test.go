@@ -63,29 +63,35 @@ func written(t *testing.T, r Request, entry Entry) map[string]string {
 func TestFaults(t *testing.T) {
 	bomb := pack(make([]byte, maxFileSize+1))
 	for spec, want := range map[string]string{
-		`config: {podCIDR: 10.9.0.0/16}`:                                               "InvalidConfig: config.podCIDR differs from the Cluster's",
-		`{config: {nodeName: other}, hostnameFromMachine: true}`:                       "InvalidConfig: config.nodeName differs",
-		`config: {certificates: {caFile: /a, caKeyFile: /b}}`:                          "InvalidConfig: the cluster's CA is the one in the Secret",
-		`config: {bindAddress: 10.0.0.1}`:                                              "which bindAddress closes",
-		`configPatches: [{patch: "server: a.example.com"}]`:                            "InvalidConfig: server, token and tokenFile",
-		`configPatches: [{patch: "clusterDomian: a"}]`:                                 `did you mean "clusterDomain"`,
-		`configPatches: [{patch: "[]"}]`:                                               "InvalidPatch: configPatches[0] is no mapping",
-		`configPatches: [{patch: "cni: none\ncni: none"}]`:                             "InvalidPatch: configPatches[0] is not YAML",
-		`configPatches: [{patch: "cni: none\n---\nprofile: cis"}]`:                     "several YAML documents",
-		`configPatches: [{type: JSON6902, patch: "cni: none"}]`:                        "is no list of operations",
-		`configPatches: [{type: JSON6902, patch: "[{op: move, path: /a}]"}]`:           "has a faulty operation 0",
-		`configPatches: [{type: JSON6902, patch: "[null]"}]`:                           "has a faulty operation 0",
-		`configPatches: [{patch: "# nothing"}]`:                                        "is empty",
-		`configPatches: [{type: JSON6902, patch: "[{op: add, path: '', value: []}]"}]`: "InvalidPatch",
-		`configPatches: [{patchFrom: {secret: {name: s, key: broken}}}]`:               "is not YAML (line 2); correct it",
-		`configPatches: [{type: JSON6902, patchFrom: {secret: {name: s, key: test}}}]`: `operation 0, test "/cni"; correct it`,
-		`configPatches: [{patchFrom: {secret: {name: s, key: k}}}]`:                    `SecretMissing: configPatches[0] needs the key "k"`,
-		`files: [{path: /a, contentFrom: {secret: {name: none, key: k}}}]`:             `SecretMissing: files[0] (/a) needs the Secret "none"`,
-		`files: [{path: /a}, {path: /b/../a}]`:                                         "InvalidFile: files[1]",
-		`files: [{path: /etc/keelson/cluster-api/token}]`:                              "InvalidFile: files[0]",
-		`files: [{path: /a, encoding: base64, content: "?"}]`:                          "is not in the encoding base64",
-		`files: [{path: /a, encoding: gzip+base64, content: "` + bomb + `"}]`:          "more than 16 MiB",
-		`preInstallCommands: ["\0"]`:                                                   "preInstallCommands[0] has a NUL",
+		`config: {podCIDR: 10.9.0.0/16}`:                              "InvalidConfig: config.podCIDR differs from the Cluster's",
+		`{config: {nodeName: other}, hostnameFromMachine: true}`:      "InvalidConfig: config.nodeName differs",
+		`config: {certificates: {caFile: /a, caKeyFile: /b}}`:         "InvalidConfig: the cluster's CA is the one in the Secret",
+		`{config: {nodeIP: 10.0.0.1}, addressCommands: {nodeIP: a}}`:  "both config and addressCommands have nodeIP",
+		`configFile: {content: "spec: {}"}`:                           "configFile: config:1",
+		`configFile: {contentFrom: {secret: {name: s, key: broken}}}`: "config:2",
+		`s3SecretName: s`: `s3SecretName needs the key "aws_access_key_id"`,
+		`registries: [{host: a.test, secretName: s}]`:                                                      "has nothing for a.test",
+		`registries: [{host: a.test, mirrors: ["ftp://b"]}]`:                                               "InvalidConfig: registries:",
+		`{registries: [{host: a.test, mirrors: [b.test]}], files: [{path: /etc/keelson/registries.yaml}]}`: "InvalidFile: files[0]",
+		`configPatches: [{patch: "server: a.example.com"}]`:                                                "InvalidConfig: server, token and tokenFile",
+		`configPatches: [{patch: "clusterDomian: a"}]`:                                                     `did you mean "clusterDomain"`,
+		`configPatches: [{patch: "[]"}]`:                                                                   "InvalidPatch: configPatches[0] is no mapping",
+		`configPatches: [{patch: "cni: none\ncni: none"}]`:                                                 "InvalidPatch: configPatches[0] is not YAML",
+		`configPatches: [{patch: "cni: none\n---\nprofile: cis"}]`:                                         "several YAML documents",
+		`configPatches: [{type: JSON6902, patch: "cni: none"}]`:                                            "is no list of operations",
+		`configPatches: [{type: JSON6902, patch: "[{op: move, path: /a}]"}]`:                               "has a faulty operation 0",
+		`configPatches: [{type: JSON6902, patch: "[null]"}]`:                                               "has a faulty operation 0",
+		`configPatches: [{patch: "# nothing"}]`:                                                            "is empty",
+		`configPatches: [{type: JSON6902, patch: "[{op: add, path: '', value: []}]"}]`:                     "InvalidPatch",
+		`configPatches: [{patchFrom: {secret: {name: s, key: broken}}}]`:                                   "is not YAML (line 2); correct it",
+		`configPatches: [{type: JSON6902, patchFrom: {secret: {name: s, key: test}}}]`:                     `operation 0, test "/cni"; correct it`,
+		`configPatches: [{patchFrom: {secret: {name: s, key: k}}}]`:                                        `SecretMissing: configPatches[0] needs the key "k"`,
+		`files: [{path: /a, contentFrom: {secret: {name: none, key: k}}}]`:                                 `SecretMissing: files[0] (/a) needs the Secret "none"`,
+		`files: [{path: /a}, {path: /b/../a}]`:                                                             "InvalidFile: files[1]",
+		`files: [{path: /etc/keelson/cluster-api/token}]`:                                                  "InvalidFile: files[0]",
+		`files: [{path: /a, encoding: base64, content: "?"}]`:                                              "is not in the encoding base64",
+		`files: [{path: /a, encoding: gzip+base64, content: "` + bomb + `"}]`:                              "more than 16 MiB",
+		`preInstallCommands: ["\0"]`:                                                                       "preInstallCommands[0] has a NUL",
 	} {
 		_, err := Prepare(request(t, spec))
 		if fault, is := errors.AsType[*Fault](err); !is || !strings.Contains(fault.Reason+": "+fault.Message, want) || strings.Contains(fault.Message, "hunter2") {
@@ -111,8 +117,9 @@ configPatches:
 - patch: "\ufeff---\r\nnodeLabels: {drop: null, add: '007'}\r\n\r\noidc: {$patch: delete}\r\n"
 - {type: JSON6902, patch: "[{op: add, path: /kubelet/extraArgs/-, value: --v=3}, {op: add, path: /etcd/metrics, value: true}]"}`)
 	files := written(t, r, Entry{CA: pki.KeyPair{Cert: []byte("cert"), Key: []byte("key")}})
-	spec, err := config.Vet([]byte(files[configPath]), false)
+	vetted, err := config.Vet([]byte(files[configPath]), false)
 	must(t, err)
+	spec := vetted.Spec
 	got, err := json.Marshal([]any{spec.NodeName, spec.PodCIDR, spec.TLSSANs, spec.NodeLabels, spec.Certificates, spec.Kubelet.ExtraArgs, spec.Etcd.Metrics, files[caKeyPath]})
 	must(t, err)
 	const want = `["m-1","10.8.0.0/16",["a.example.com","api.example.com"],{"add":"007","keep":"1"},{"lifetime":"30d","caFile":"` + caPath + `","caKeyFile":"` + caKeyPath + `"},["--v=2","--v=3"],true,"key"]`
@@ -141,7 +148,8 @@ func TestTextStaysText(t *testing.T) {
 		r.Spec.PreInstallCommands = []string{"cat <<'END'\n" + text + "\nEND", "false; echo not reached", "echo not reached"}
 		files := written(t, r, Entry{})
 
-		spec, err := config.Vet([]byte(files[configPath]), false)
+		vetted, err := config.Vet([]byte(files[configPath]), false)
+		spec := vetted.Spec
 		must(t, err)
 		script := filepath.Join(t.TempDir(), "script")
 		// Only as far as the commands, which is all that may run here.
@@ -157,5 +165,42 @@ func TestTextStaysText(t *testing.T) {
 		if files["/a"] != string(content) || spec.Kubelet.ExtraEnv["A"] != line {
 			t.Errorf("seed %d: the file is %q, and the variable %q, want %q and %q", seed, files["/a"], spec.Kubelet.ExtraEnv["A"], content, line)
 		}
+	}
+}
+
+func TestAWholeFileAndSecrets(t *testing.T) {
+	r := request(t, `
+configFile:
+  content: |
+    apiVersion: keelson.dev/v1
+    kind: Config
+    spec:
+      nodeLabels: {version: 1.10}
+      kubeconfig: {path: /a, mode: 0640}
+      snapshots: {retention: 3, s3: {bucket: shop}}
+      proxy: {https: "http://u:p@proxy.test"}
+      stacks: {coredns: {values: {replicas: 2}}}
+configPatches: [{patch: "profile: cis"}]
+s3SecretName: s3
+registries: [{host: docker.io, mirrors: ["https://m.test"], secretName: docker}, {host: m.test, secretName: plain}]`)
+	r.Secret = func(name string) (map[string][]byte, error) {
+		return map[string]map[string][]byte{
+			"s3":     {"aws_access_key_id": []byte("id\n"), "aws_secret_access_key": []byte("key"), "ca.crt": []byte("s3's CA")},
+			"docker": {".dockerconfigjson": []byte(`{"auths": {"https://index.docker.io/v1/": {"auth": "YTpi"}, "other.test": {"auth": "Yzpk"}}}`)},
+			"plain":  {"username": []byte("robot"), "password": []byte("007"), "ca.crt": []byte("its CA")},
+		}[name], nil
+	}
+	files := written(t, r, Entry{CA: pki.KeyPair{Cert: []byte("cert"), Key: []byte("key")}})
+	vetted, err := config.Vet([]byte(files[configPath]), false)
+	must(t, err)
+	spec := vetted.Spec
+	got, err := json.Marshal([]any{spec.NodeLabels, spec.Kubeconfig.Mode, spec.Snapshots.Retention, spec.Proxy.HTTPS, spec.Stacks["coredns"].Values, vetted.Declared,
+		files[spec.Snapshots.S3.CredentialsFile], files[spec.Snapshots.S3.CAFile], json.RawMessage(files[registriesPath])})
+	must(t, err)
+	const want = `[{"version":"1.10"},"0640",3,"http://u:p@proxy.test",{"replicas":2},{"profile":"cis"},"aws_access_key_id = id\naws_secret_access_key = key\n","s3's CA",` +
+		`{"configs":{"docker.io":{"auth":{"auth":"YTpi"}},"m.test":{"auth":{"password":"007","username":"robot"},"tls":{"ca_file":"` + ownDir + `registry-1-ca.crt"}}},` +
+		`"mirrors":{"docker.io":{"endpoint":["https://m.test"]}}}]`
+	if string(got) != want {
+		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }

@@ -25,6 +25,9 @@ type Claim struct {
 func ReadClaim(ctx context.Context, management client.Client, cluster *clusterv1.Cluster) (Claim, error) {
 	stored := &corev1.ConfigMap{ObjectMeta: contract.Meta(cluster, cluster.Name+"-keelson-founder", contract.OwnerRef(cluster))}
 	err := client.IgnoreNotFound(management.Get(ctx, client.ObjectKeyFromObject(stored), stored))
+	if err == nil && stored.ResourceVersion != "" {
+		err = contract.Adopt(ctx, management, stored, contract.OwnerRef(cluster))
+	}
 	seen := cluster.Status.Initialization.ControlPlaneInitialized
 	return Claim{Machine: stored.Data["machine"], Founded: stored.Data["founded"] == "true" || seen != nil && *seen, stored: stored}, err
 }

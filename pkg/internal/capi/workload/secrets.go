@@ -62,6 +62,19 @@ func createCA(ctx context.Context, management client.Client, cluster *clusterv1.
 	return management.Create(ctx, secret)
 }
 
+// CheckSupplied returns a fault if the user has made one of Cluster API's Secrets that the servers would not use.
+func CheckSupplied(ctx context.Context, management client.Reader, cluster *clusterv1.Cluster) error {
+	for _, unused := range [][2]string{{"-sa", "key for service accounts"}, {"-etcd", "CA for etcd"}, {"-proxy", "CA for the front proxy"}} {
+		if data, err := contract.Secrets(ctx, management, cluster.Namespace)(cluster.Name + unused[0]); err != nil {
+			return err
+		} else if data[corev1.TLSCertKey] != nil || data[corev1.TLSPrivateKeyKey] != nil {
+			return &userdata.Fault{Reason: "SecretUnsupported", Message: fmt.Sprintf(
+				"the Secret %q cannot be used, since the first server makes its own %s; delete the Secret", cluster.Name+unused[0], unused[1])}
+		}
+	}
+	return nil
+}
+
 // Pair is the CA, for the first server.
 func (c *Cluster) Pair() pki.KeyPair {
 	return pki.KeyPair{Cert: c.CA.Files[pki.ClusterCA+".crt"], Key: c.CA.Files[pki.ClusterCA+".key"]}
@@ -77,10 +90,16 @@ func (c *Cluster) KeepKubeconfig(ctx context.Context, owner metav1.OwnerReferenc
 	secret := &corev1.Secret{ObjectMeta: contract.Meta(c.Cluster, c.Name+"-kubeconfig", owner), Type: clusterv1.ClusterSecretType}
 	if err := c.management.Get(ctx, client.ObjectKeyFromObject(secret), secret); client.IgnoreNotFound(err) != nil {
 		return err
-	} else if controller := metav1.GetControllerOf(secret); controller == nil || controller.Kind != owner.Kind {
-		return nil
 	}
 	have := secret.Data[contract.ValueKey]
+	if old, err := clientcmd.Load(have); err == nil && secret.Type == clusterv1.ClusterSecretType && old.CurrentContext == c.Name+"-admin@"+c.Name {
+		if err := contract.Adopt(ctx, c.management, secret, owner); err != nil {
+			return err
+		}
+	}
+	if controller := metav1.GetControllerOf(secret); controller == nil || controller.Kind != owner.Kind {
+		return nil
+	}
 	want, err := c.kubeconfig(have, time.Now())
 	if err != nil || bytes.Equal(have, want) {
 		return err

@@ -37,7 +37,8 @@ func All(terminal cmdline.Terminal, self string) []*cli.Command {
 				cmdline.SwitchFlag("dry-run", "show what would change, and change nothing"),
 				cmdline.SwitchFlag("force", "reload, run hooks and test though nothing has changed, and go on past clocks, ports, drains and a thin quorum"),
 				cmdline.SwitchFlag("commit", "take the second step of an upgrade to a new minor version, after which only a snapshot leads back"),
-				cmdline.SwitchFlag("no-wait", "do not wait for agents to be healthy, and leave out the smoke test"),
+				cmdline.SwitchFlag("no-wait", "wait for no agent but the first that reloads, and leave out the smoke test"),
+				&cli.StringFlag{Name: "former-name", Usage: "rename the fleet that the hosts know by this `NAME`"},
 				&cli.StringFlag{Name: "restore-from", Usage: "start blank servers from this `SNAPSHOT`"}, keyFile("`FILE` with the snapshot's key")),
 			Action: func(c *cli.Context) error {
 				if c.IsSet("recovery-key-file") && c.String("restore-from") == "" {
@@ -89,9 +90,12 @@ func All(terminal cmdline.Terminal, self string) []*cli.Command {
 			Name: "reset", Usage: "delete the cluster, and take Keelson off all hosts",
 			Description: "To reset some hosts only, mark them `reset: true` and apply.",
 			Flags: flags(timeoutFlag(), cmdline.YesFlag(), cmdline.SwitchFlag("force", "go on without hosts that do not answer"),
+				cmdline.SwitchFlag("dry-run", "show what would be done, and change nothing"),
 				cmdline.SwitchFlag("purge", "delete /etc/keelson, volumes, snapshots, image archives, manifests and audit logs too")),
 			Action: p.following(func(ctx context.Context, c *cli.Context, f *fleet.Fleet, file *spec.File) error {
-				if err := p.Confirm(c, fmt.Sprintf("deletes the cluster %s, with all its data, from %d hosts", file.Name, len(file.Hosts))); err != nil {
+				if f.DryRun {
+					return f.Reset(ctx)
+				} else if err := p.Confirm(c, fmt.Sprintf("deletes the cluster %s, with all its data, from %d hosts", file.Name, len(file.Hosts))); err != nil {
 					return err
 				}
 				return f.Reset(ctx)
@@ -100,12 +104,14 @@ func All(terminal cmdline.Terminal, self string) []*cli.Command {
 	}
 }
 
+const describes = "the `FILE` that describes the cluster, or - for standard input"
+
 func fileFlag(usage string) cli.Flag {
 	return &cli.StringFlag{Name: "file", Aliases: []string{"f"}, Value: "cluster.yaml", Usage: usage}
 }
 
 func flags(more ...cli.Flag) []cli.Flag {
-	return append([]cli.Flag{fileFlag("the `FILE` that describes the cluster")},
+	return append([]cli.Flag{fileFlag(describes)},
 		append(more, acceptFlag(), cmdline.OutputFlag())...)
 }
 

@@ -3,7 +3,6 @@ package commands
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -11,8 +10,6 @@ import (
 	"keelson.dev/keelson/pkg/internal/fleet"
 	"keelson.dev/keelson/pkg/internal/fleet/spec"
 )
-
-const adminGroup = "kubeadm:cluster-admins"
 
 func (p program) statusCommand() *cli.Command {
 	return &cli.Command{
@@ -53,7 +50,7 @@ func (p program) printReport(c *cli.Context, report fleet.Report) error {
 			}
 			rows = append(rows, []string{h.Host, string(h.Role), state, h.Node, h.Address, h.Version})
 			for _, problem := range h.Problems {
-				if h.State != "unreachable" { // which the events have said
+				if h.State != "unreachable" && h.State != "foreign" { // which the events have said
 					details += "\n" + h.Host + ": " + problem.String()
 				}
 			}
@@ -65,29 +62,4 @@ func (p program) printReport(c *cli.Context, report fleet.Report) error {
 		return err
 	}
 	return cmdline.ErrExitCode{Code: 1}
-}
-
-func (p program) kubeconfigCommand() *cli.Command {
-	return &cli.Command{
-		Name: "kubeconfig", Usage: "print a short-lived kubeconfig: an administrator's, or USER's", ArgsUsage: "[USER]",
-		Flags: []cli.Flag{
-			fileFlag("the `FILE` that describes the cluster"), acceptFlag(),
-			&cli.StringSliceFlag{Name: "group", Usage: "a `GROUP` of USER's"},
-			&cli.StringFlag{Name: "ttl", Value: "8h", Usage: "how long it lasts: a `TIME` from 1m to 30d"},
-			&cli.StringFlag{Name: "api", Usage: "`URL` of the API", DefaultText: "vip.address, or a server's address"},
-		},
-		Action: p.asking(func(ctx context.Context, c *cli.Context, f *fleet.Fleet, _ *spec.File) error {
-			user, groups := c.Args().First(), c.StringSlice("group")
-			if c.NArg() > 1 || user == "" && len(groups) > 0 {
-				return cmdline.Usagef(c, "name one user")
-			} else if user == "" {
-				user, groups = "fleet-admin", []string{adminGroup}
-			}
-			content, err := f.Kubeconfig(ctx, user, groups, c.String("ttl"), c.String("api"))
-			if err == nil {
-				_, err = fmt.Fprintln(p.Out, strings.TrimSpace(content))
-			}
-			return err
-		}),
-	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"runtime"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"golang.org/x/term"
 
 	"keelson.dev/keelson/pkg/internal/cmdline"
+	"keelson.dev/keelson/pkg/internal/config"
 	"keelson.dev/keelson/pkg/internal/fleet"
 	"keelson.dev/keelson/pkg/internal/fleet/event"
 	"keelson.dev/keelson/pkg/internal/fleet/spec"
@@ -69,10 +71,21 @@ func (p program) asking(do action) cli.ActionFunc {
 	return p.withFleet(do, func(*cli.Context, *fleet.Fleet) view { return &lines{show: event.Troubles(p.Err)} })
 }
 
+func (p program) load(path string) (*spec.File, error) {
+	if path != "-" {
+		return spec.Load(path, os.LookupEnv)
+	}
+	content, err := io.ReadAll(io.LimitReader(p.In, int64(config.Limits().MaxSize)+1))
+	if err != nil {
+		return new(spec.File), err
+	}
+	return spec.Parse("standard input", content, os.LookupEnv)
+}
+
 func (p program) withFleet(do action, open func(*cli.Context, *fleet.Fleet) view) cli.ActionFunc {
 	return cmdline.Interruptible(func(ctx context.Context, c *cli.Context) error {
 		events := new(event.Stream)
-		file, err := spec.Load(c.String("file"), os.LookupEnv)
+		file, err := p.load(c.String("file"))
 		if events.Hide(file.Secrets...); err != nil {
 			fmt.Fprintln(p.Err, events.Clean(err.Error()))
 			return cmdline.ErrExitCode{Code: 2}
@@ -86,7 +99,7 @@ func (p program) withFleet(do action, open func(*cli.Context, *fleet.Fleet) view
 		options := fleet.Options{
 			Limit:  strings.FieldsFunc(strings.Join(c.StringSlice("limit"), ","), func(r rune) bool { return r == ',' }),
 			DryRun: c.Bool("dry-run"), Force: c.Bool("force"), Commit: c.Bool("commit"), NoWait: c.Bool("no-wait"), Purge: c.Bool("purge"), AcceptNewHostKeys: c.Bool("accept-new-host-keys"),
-			RestoreFrom: c.String("restore-from"), RecoveryKeyFile: c.String("recovery-key-file"), Timeout: c.Duration("timeout"), Self: p.self,
+			FormerName: c.String("former-name"), RestoreFrom: c.String("restore-from"), RecoveryKeyFile: c.String("recovery-key-file"), Timeout: c.Duration("timeout"), Self: p.self,
 		}
 		if p.Interactive() {
 			options.Passphrase = func(ctx context.Context, prompt string) (answer string, err error) {

@@ -32,6 +32,7 @@ const (
 	OK          State = "ok"
 	Skipped     State = "skipped"
 	Retry       State = "retry"
+	Progress    State = "progress"
 	Failed      State = "failed"
 	Unreachable State = "unreachable"
 	Planned     State = "planned"

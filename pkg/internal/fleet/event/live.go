@@ -79,7 +79,7 @@ func (l *Live) Show(e Event) {
 	case e.Type == Phase && e.State != Skipped:
 		fmt.Fprintf(&screen, "%s %-16s %5.1fs\n", e.State.mark(), e.Phase, e.Seconds)
 	case e.Type == Task:
-		if l.latest[e.Host] = e; e.isTrouble() || e.State == Planned {
+		if l.latest[e.Host] = e; e.isTrouble() || e.State == Planned || e.State == OK && e.Output != "" {
 			screen.WriteString(e.describe())
 		}
 	}
@@ -122,11 +122,11 @@ func (l *Live) board() []string {
 	return lines
 }
 
-func (s State) underWay() bool { return s == Start || s == Retry }
+func (s State) underWay() bool { return s == Start || s == Retry || s == Progress }
 
 func (s State) mark() string {
 	switch s {
-	case Start, Retry:
+	case Start, Retry, Progress:
 		return "›"
 	case OK, Planned:
 		return "✓"

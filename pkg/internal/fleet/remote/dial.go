@@ -38,6 +38,7 @@ type Dialer struct {
 	Passphrase func(ctx context.Context, prompt string) (string, error)
 
 	unlocked unlockedKeys
+	verdicts sync.Map
 	learning sync.Mutex
 	watching sync.WaitGroup
 
@@ -54,7 +55,7 @@ type bastion struct {
 	failed time.Time
 }
 
-// Dial connects to a host.
+// Dial connects to a host, and makes sure that sudo works there if it is needed.
 func (d *Dialer) Dial(ctx context.Context, t Target) (*Conn, error) {
 	r, err := t.resolve(ctx, 0)
 	if err != nil {
@@ -64,7 +65,16 @@ func (d *Dialer) Dial(ctx context.Context, t Target) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Conn{Host: r.host, client: client, sudo: !t.NoSudo && r.user != "root", password: t.SudoPassword}, nil
+	c := &Conn{
+		Host: r.host, sudo: !t.NoSudo && r.user != "root", password: t.SudoPassword,
+		clients: []*ssh.Client{client}, dial: func(ctx context.Context) (*ssh.Client, error) { return d.dial(ctx, r) },
+	}
+	if c.sudo {
+		if err := d.checkSudo(ctx, c, r.user); err != nil {
+			return nil, err
+		}
+	}
+	return c, nil
 }
 
 // Close ends all connections.
@@ -150,6 +160,8 @@ func (d *Dialer) open(ctx context.Context, r route) (net.Conn, error) {
 	conn, err := dial(ctx, "tcp", net.JoinHostPort(r.host, r.port))
 	if cause := new(net.OpError); errors.As(err, &cause) {
 		err = cause.Err
+	} else if refusal, is := errors.AsType[*ssh.OpenChannelError](err); is && refusal.Reason == ssh.Prohibited {
+		return nil, &Refusal{fmt.Errorf("its bastion does not forward to %s", r), "allow that in the bastion's sshd, with AllowTcpForwarding and PermitOpen"}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w to %s: %w", ErrUnreachable, r, err)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync"
 
 	"golang.org/x/crypto/ssh"
 )
@@ -25,9 +26,44 @@ type Conn struct {
 	// Host is the name or address that was dialled.
 	Host string
 
-	client   *ssh.Client
 	sudo     bool
 	password string
+
+	// sshd limits the sessions of one connection, so there may be several. dial makes another.
+	mu      sync.Mutex
+	clients []*ssh.Client
+	dial    func(context.Context) (*ssh.Client, error)
+}
+
+func lost(cause error) error { return fmt.Errorf("%w any more: %w", ErrUnreachable, cause) }
+
+func (c *Conn) newSession(ctx context.Context) (*ssh.Session, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i, dialled := 0, false; ; i++ {
+		if i == len(c.clients) && dialled {
+			return nil, &Refusal{errors.New("sshd opens no session"), "set MaxSessions in its config to 1 or more"}
+		} else if i == len(c.clients) {
+			client, err := c.dial(ctx)
+			if err != nil {
+				return nil, err
+			}
+			c.clients, dialled = append(c.clients, client), true
+		}
+		if session, err := c.clients[i].NewSession(); err == nil {
+			return session, nil
+		} else if !errors.As(err, new(*ssh.OpenChannelError)) {
+			return nil, lost(err)
+		}
+	}
+}
+
+func (c *Conn) close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, client := range c.clients {
+		client.Close()
+	}
 }
 
 // Script is one for a POSIX shell.
@@ -36,6 +72,8 @@ type Script struct {
 	// Input and Output may be nil.
 	Input  io.Reader
 	Output io.Writer
+	// Said, if it is set, gets the end of standard error.
+	Said *string
 	// AsUser runs it without sudo.
 	AsUser bool
 }
@@ -69,9 +107,9 @@ func oneLine(script string) string {
 
 // Run runs a script. If ctx ends first, so does the connection; the script may run on.
 func (c *Conn) Run(ctx context.Context, script Script) error {
-	session, err := c.client.NewSession()
+	session, err := c.newSession(ctx)
 	if err != nil {
-		return fmt.Errorf("%w any more: %w", ErrUnreachable, err)
+		return err
 	}
 	defer session.Close()
 	command, lead := shell, oneLine(": fleet; printf %s "+Quote(begun)+"\n"+script.Text)+"\n"
@@ -85,11 +123,13 @@ func (c *Conn) Run(ctx context.Context, script Script) error {
 	if session.Stdin = strings.NewReader(lead); script.Input != nil {
 		session.Stdin = io.MultiReader(session.Stdin, script.Input)
 	}
-	output, said := &afterLogin{to: script.Output, abort: func() { c.client.Close() }}, new(tail)
+	output, said := &afterLogin{to: script.Output, abort: c.close}, new(tail)
 	session.Stdout, session.Stderr = output, said
 	// A host lets go of a session only when its processes have ended.
-	defer context.AfterFunc(ctx, func() { c.client.Close() })()
-	err = session.Run(command)
+	defer context.AfterFunc(ctx, c.close)()
+	if err = session.Run(command); script.Said != nil {
+		*script.Said = strings.TrimSpace(string(*said))
+	}
 
 	exit := new(ssh.ExitError)
 	switch {
@@ -102,7 +142,7 @@ func (c *Conn) Run(ctx context.Context, script Script) error {
 	case err == nil || errors.As(err, &exit):
 		return &Exit{exit.ExitStatus(), strings.TrimSpace(string(append(output.login, *said...))), output.began}
 	}
-	return fmt.Errorf("%w any more: %w", ErrUnreachable, err)
+	return lost(err)
 }
 
 // afterLogin passes on what follows begun.

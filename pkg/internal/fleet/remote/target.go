@@ -175,3 +175,12 @@ func (t Target) jump(proxyJump string) (last *Target, err error) {
 	}
 	return last, nil
 }
+
+// Addresses returns those that the host has by this side's SSH config and DNS, as far as they tell.
+func (t Target) Addresses(ctx context.Context) []string {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	r, _ := t.resolve(ctx, 0)
+	found, _ := net.DefaultResolver.LookupHost(ctx, cmp.Or(r.host, t.Address))
+	return found
+}

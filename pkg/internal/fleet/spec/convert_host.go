@@ -157,10 +157,19 @@ func (c *converter) environment(v config.Value, host tree) {
 func (c *converter) upload(item config.Value, host tree) {
 	given, file := c.take(item, "name", "src", "data", "dst", "dstDir", "perm", "user", "group"), tree{}
 	source, target := given("src").Text(), given("dst").Text()
+	isURL, intoDir := strings.Contains(source, "://"), false
 	switch {
-	case strings.Contains(source, "://") || strings.ContainsAny(source, "*?["):
-		c.Decide(item.Place(), "left out: a file from a URL or a pattern; give a local file or directory as source")
+	case isURL && regexp.MustCompile(`%[pvx]`).MatchString(source):
+		c.Decide(item.Place(), "left out: a URL with k0s's version or the host's architecture; write it out")
 		return
+	case !isURL && (IsPattern(path.Dir(source)) || strings.Contains(source, "**") || strings.Contains(source, "{") && !strings.Contains(source, "${")):
+		c.Decide(item.Place(), "left out: a pattern that spans directories or has braces; give a directory, or a pattern for one directory's files")
+		return
+	case target == "" && isURL:
+		address, _, _ := strings.Cut(source, "?")
+		target = path.Base(address)
+	case target == "" && IsPattern(source):
+		intoDir = true
 	case target == "" && source == "":
 		target = given("name").Text()
 	case target == "":
@@ -189,11 +198,15 @@ func (c *converter) upload(item config.Value, host tree) {
 	if strings.Contains(target, "/k0s/") {
 		c.Decide(item.Place(), "the target is in a directory of k0s, where Keelson reads nothing by itself; keep it only if the config names it")
 	}
-	file.set(c.local(given("src")), "source")
+	if file.set(c.local(given("src")), "source"); isURL {
+		file.set(same(given("src")), "source")
+	} else if intoDir {
+		target = strings.TrimSuffix(target, "/") + "/"
+	}
 	file.set(from(given("data"), given("data").Lines()), "content")
 	file.set(from(item, target), "target")
 	file.set(same(given("perm")), "mode")
-	if source == "" && given("perm").Unset() {
+	if (source == "" || isURL) && given("perm").Unset() {
 		c.Note(item.Place(), "only its owner can read this file; give it a mode if others must")
 	}
 	if user, group := given("user").Text(), given("group").Text(); user+group != "" {

@@ -134,3 +134,16 @@ func TestADamagedK0sctlFileConvertsToOneThatLoads(t *testing.T) {
 	}
 	equal(t, converted > 300, true)
 }
+
+func TestURLsAndPatternsAreConverted(t *testing.T) {
+	got, file, _ := convert(t, k0sctlHeader+`spec:
+  hosts:
+    - role: single
+      ssh: {address: 192.0.2.1}
+      files: [{src: "https://x.test/a.tar", dstDir: /var/lib/k0s/images}, {src: "m/*.yaml", dstDir: /var/lib/k0s/manifests/m}, {src: "m/**/*.yaml", dstDir: /srv}]
+`)
+	wantDecisions(t, got, "a pattern that spans directories")
+	files := file.Hosts[0].Files
+	equal(t, []string{files[0].URL, files[0].Target, filepath.Base(files[1].Source), files[1].Target},
+		[]string{"https://x.test/a.tar", "/var/lib/keelson/images/a.tar", "*.yaml", "/var/lib/keelson/manifests/m/"})
+}

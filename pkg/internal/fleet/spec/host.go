@@ -13,13 +13,13 @@ import (
 	"keelson.dev/keelson/pkg/internal/fleet/remote"
 )
 
-// sharedKeys may stand under spec, for all hosts, and under a host, which adds to them or wins.
+// sharedKeys may stand under spec, under a role, and under a host. Each level adds to the one before, or wins.
 func sharedKeys() []string {
 	return []string{"ssh", "config", "packages", "files", "hooks", "environment"}
 }
 
 // readHost notes in taken, by what must be unique, where it was first seen.
-func (l *loader) readHost(v config.Value, all fields, taken map[string]string) Host {
+func (l *loader) readHost(v config.Value, all fields, roles map[cluster.Role]fields, taken map[string]string) Host {
 	if !v.IsMapping() {
 		v.Fail(`has an item that is not a host; write "- address: ADDRESS", and "role: server" or "role: agent" under it`)
 		return Host{}
@@ -31,7 +31,7 @@ func (l *loader) readHost(v config.Value, all fields, taken map[string]string) H
 		Reset: own["reset"].Bool(false), Hooks: map[Moment][]string{}, Environment: map[string]string{},
 	}
 	const ours = "is not for a fleet, which joins its hosts by itself; remove it"
-	h.Config = l.Embed(all["config"], own["config"], h.Role == cluster.Agent,
+	h.Config = l.Embed(all["config"], roles[h.Role]["config"], own["config"], h.Role == cluster.Agent,
 		map[string]string{"server": ours, "token": ours, "tokenFile": ours, "nodeName": "is the host's key name here; move it there"})
 	if nodeIP, _, _ := strings.Cut(h.Config.Spec().NodeIP, ","); nodeIP != "" && h.InternalAddress != "" && nodeIP != h.InternalAddress {
 		own["internalAddress"].Fail("is not the first of the host's nodeIP; remove one of them")
@@ -39,7 +39,7 @@ func (l *loader) readHost(v config.Value, all fields, taken map[string]string) H
 		h.InternalAddress = nodeIP
 	}
 	h.SSH.Address = own["address"].Required("192.168.1.10", remote.CheckAddress)
-	for _, from := range []fields{all, own} {
+	for _, from := range []fields{all, roles[h.Role], own} {
 		l.readSSH(from["ssh"], &h.SSH)
 		for _, item := range from["packages"].Items() {
 			h.Packages = append(h.Packages, item.Checked(matching(`[A-Za-z0-9][A-Za-z0-9+._-]*`, "is not a package's name; give each an item of its own")))
@@ -107,30 +107,6 @@ func (l *loader) readSSH(v config.Value, t *remote.Target) {
 			return text, err
 		})
 	}
-}
-
-// readFiles adds to those of all hosts, or replaces one with the same target.
-func (l *loader) readFiles(v config.Value, shared []Upload) (own []Upload) {
-	for _, item := range v.Items() {
-		given := item.Fields("target", "source", "content", "owner", "mode")
-		file := Upload{
-			At: item.At(), Target: given["target"].Required("/etc/motd", config.FilePath), Source: l.local(given["source"]), Content: given["content"].Lines(),
-			Owner: cmp.Or(given["owner"].Checked(matching(`\w[\w.-]*(:\w[\w.-]*)?`, "is not an owner; write USER or USER:GROUP")), "root:root"),
-		}
-		if mode := given["mode"].Checked(config.Mode); mode != "" {
-			file.Mode = cmp.Or(strings.TrimLeft(strings.TrimPrefix(mode, "0o"), "0"), "0")
-		} else if file.Source == "" {
-			file.Mode = "600"
-		}
-		same := func(other Upload) bool { return other.Target == file.Target }
-		if given["source"].Unset() == given["content"].Unset() {
-			item.Fail("has an item with both source and content, or with neither; give one of them")
-		} else if i := slices.IndexFunc(own, same); i >= 0 && file.Target != "" {
-			given["target"].Fail("is also that of the file at %s; keep one of them", own[i].At)
-		}
-		shared, own = slices.DeleteFunc(shared, same), append(own, file)
-	}
-	return append(shared, own...)
 }
 
 // readHooks expands nothing, since a value would then be code. The shell has the host's environment.

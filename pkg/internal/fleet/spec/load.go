@@ -3,7 +3,6 @@ package spec
 import (
 	"cmp"
 	"errors"
-	"net/url"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -30,6 +29,14 @@ type loader struct {
 func Load(path string, lookup func(name string) (string, bool)) (*File, error) {
 	l := newLoader(filepath.Dir(path), lookup)
 	err := l.Read(path, l.read)
+	l.File.Warnings = l.Document.Warnings()
+	return &l.File, err
+}
+
+// Parse is Load for a file's content. Its paths start at the working directory.
+func Parse(name string, content []byte, lookup func(name string) (string, bool)) (*File, error) {
+	l := newLoader(".", lookup)
+	err := l.Parse(name, content, l.read)
 	l.File.Warnings = l.Document.Warnings()
 	return &l.File, err
 }
@@ -61,7 +68,7 @@ func (l *loader) read(root config.Value) {
 	top["kind"].Required(Kind, config.OneOf("kind of this file", Kind))
 	l.Name = cmp.Or(top["metadata"].Fields("name")["name"].Checked(config.NodeName), "keelson")
 
-	all := top["spec"].Fields(append([]string{"hosts", "version", "binary", "offline", "smokeTest", "concurrency", "upgrade", "etcHosts"}, sharedKeys()...)...)
+	all := top["spec"].Fields(append([]string{"hosts", "roles", "version", "binary", "offline", "smokeTest", "concurrency", "upgrade", "etcHosts"}, sharedKeys()...)...)
 	l.Version = all["version"].Checked(matching(`v\d+\.\d+\.\d+(-[0-9A-Za-z.]+)?`, "is not a version; write one such as v0.2.0"))
 	l.readBinary(all["binary"])
 	l.Offline, l.SmokeTest, l.Concurrency = all["offline"].Bool(false), all["smokeTest"].Bool(true), all["concurrency"].Int(16, maxConcurrency)
@@ -75,9 +82,14 @@ func (l *loader) read(root config.Value) {
 	}
 	l.readEtcHosts(all["etcHosts"])
 
-	taken := map[string]string{}
+	taken, roles := map[string]string{}, map[cluster.Role]fields{}
+	given := all["roles"].Fields(string(cluster.Server), string(cluster.Agent))
+	for _, role := range []cluster.Role{cluster.Server, cluster.Agent} {
+		roles[role] = given[string(role)].Fields(sharedKeys()...)
+	}
+	roles[""] = roles[cluster.Agent] // for a host whose role is wrong
 	for _, item := range all["hosts"].Items() {
-		l.Hosts = append(l.Hosts, l.readHost(item, all, taken))
+		l.Hosts = append(l.Hosts, l.readHost(item, all, roles, taken))
 	}
 	if !slices.ContainsFunc(l.Hosts, func(h Host) bool { return h.Role != cluster.Agent && !h.Reset }) {
 		all["hosts"].Fail("has no server that stays; give a host the role server. `keelson fleet reset` deletes a whole cluster")
@@ -106,13 +118,9 @@ func (l *loader) local(v config.Value) string {
 func (l *loader) readBinary(v config.Value) {
 	given := v.Fields("file", "url", "sha256")
 	l.Binary = Binary{At: v.At(), File: l.local(given["file"]), URL: given["url"].Text(), SHA256: map[string]string{}}
-	if address, err := url.Parse(l.Binary.URL); l.Binary.URL != "" && (err != nil || address.Host == "" || address.Scheme != "https" && address.Scheme != "http") {
-		given["url"].Fail("is not a URL; write one that starts with https://")
-	} else if password, has := address.User.Password(); has || address.RawQuery != "" {
-		l.Secrets = append(l.Secrets, password, address.RawQuery)
-	}
+	l.readURL(given["url"])
 	for arch, sum := range given["sha256"].Fields("amd64", "arm64") {
-		l.Binary.SHA256[arch] = strings.ToLower(sum.Checked(matching(`[0-9a-fA-F]{64}`, "is not a checksum; give the 64 digits that sha256sum prints")))
+		l.Binary.SHA256[arch] = readChecksum(sum)
 	}
 	switch source := l.Binary.File + l.Binary.URL; {
 	case l.Binary.File != "" && l.Binary.URL != "":

@@ -75,14 +75,19 @@ type Host struct {
 // Label is how a host is called in output.
 func (h Host) Label() string { return cmp.Or(h.Name, h.SSH.Address) }
 
-// Upload is a file, or a directory of them, for a host.
+// Upload is a file for a host, or a directory or pattern of them.
 type Upload struct {
 	At string
-	// Source is a local path. Without one, the file has Content.
-	Source, Content string
-	// Mode is in octal, without leading zeros. If it is empty, the source's applies.
+	// Source is a local path, and URL an address that the host downloads from. With neither, the file has Content.
+	Source, URL, Content string
+	// SHA256 may be empty.
+	SHA256 string
+	// Target ends in a slash if a local file is to keep its name. Mode is in octal, without leading zeros; if it is empty, the source's applies.
 	Target, Owner, Mode string
 }
+
+// IsPattern reports whether a source that does not exist may stand for others.
+func IsPattern(source string) bool { return strings.ContainsAny(source, "*?[") }
 
 // Moment is when a hook runs, such as "before apply".
 type Moment string

@@ -172,3 +172,35 @@ func TestTheManualsExampleLoads(t *testing.T) {
 	example, _, _ = strings.Cut(example, "```")
 	equal(t, len(load(t, example, "PROXY_PASSWORD", "a-word").Hosts), 4)
 }
+
+func TestARoleStandsBetweenAllAndAHost(t *testing.T) {
+	file := load(t, head+`  ssh: {user: all, port: 1}
+  config: {nodeLabels: {a: all, b: all, c: all}}
+  roles:
+    agent: {ssh: {user: role}, config: {nodeLabels: {b: role, c: role}}, packages: [nfs-common]}
+  hosts: [{address: a, role: server}, {address: b, role: agent, config: {nodeLabels: {c: own}}}]
+`)
+	server, agent := file.Hosts[0], file.Hosts[1]
+	equal(t, []any{server.SSH.User, server.Config.Spec().NodeLabels["b"], len(server.Packages)}, []any{"all", "all", 0})
+	equal(t, []any{agent.SSH.User, agent.SSH.Port, agent.Config.Spec().NodeLabels, agent.Packages},
+		[]any{"role", 1, map[string]string{"a": "all", "b": "role", "c": "own"}, []string{"nfs-common"}})
+}
+
+func TestSourcesAndTargets(t *testing.T) {
+	for item, want := range map[string]string{
+		"{source: a, target: /etc/}":                               "/etc/",
+		"{source: a, target: /}":                                   "/",
+		"{source: 'https://x.test/d/a.tar?key=1', target: /srv/}":  "/srv/a.tar",
+		"{source: 'https://x.test/', target: /srv/}":               "names a directory",
+		"{content: a, target: /etc/}":                              "names a directory",
+		"{source: 'http://x.test/a', target: /a}":                  "is plain HTTP",
+		"{source: 'ftp://x.test/a', target: /a}":                   "is not a URL",
+		"{source: a, target: /etc/}, {source: b, target: /etc/}":   "/etc/",
+		"{source: a, target: /etc/a}, {source: b, target: /etc/a}": "is also that of",
+	} {
+		file, err := Parse("f", []byte(head+"  hosts: [{address: a, role: server}]\n  files: ["+item+"]\n"), variables())
+		if err == nil && file.Hosts[0].Files[0].Target != want || err != nil && (want[0] == '/' || !strings.Contains(err.Error(), want)) {
+			t.Errorf("%s: %v, %+v", item, err, file.Hosts[0].Files)
+		}
+	}
+}

@@ -226,3 +226,22 @@ func (r *Reader) loadRelease(ctx context.Context, name string, given v1.Chart, h
 	}
 	return release, release.Check()
 }
+
+// Faults returns, by kind, what is wrong with the sources that can be read without a network.
+func (r *Reader) Faults(ctx context.Context) map[string][]error {
+	faults := map[string][]error{}
+	for _, kind := range Kinds() {
+		listing, err := r.Read(kind)
+		if err != nil {
+			faults[kind] = append(faults[kind], err)
+		}
+		for _, own := range listing.Local {
+			if name, isChart := strings.CutPrefix(own.Name, Charts); isChart && !filepath.IsAbs(r.Config.Spec.Charts[name].Chart) {
+				continue
+			} else if _, err := own.Load(ctx, Content{}); err != nil {
+				faults[kind] = append(faults[kind], err)
+			}
+		}
+	}
+	return faults
+}

@@ -24,6 +24,7 @@ type KeelsonConfig struct {
 // KeelsonConfigSpec is what a machine is given.
 // +kubebuilder:validation:XValidation:rule="!has(self.download) || !has(self.installCommands)",message="installCommands take the place of download; remove one of them"
 // +kubebuilder:validation:XValidation:rule="!has(self.download) || !self.download.url.contains('{version}') || has(self.version)",message="download.url has {version}, so set version"
+// +kubebuilder:validation:XValidation:rule="!has(self.config) || !has(self.configFile)",message="configFile takes the place of config; remove one of them, or use configPatches"
 type KeelsonConfigSpec struct {
 	// Version is the release of Keelson that the machine must have. Its Kubernetes must always be the Machine's version.
 	// +kubebuilder:validation:Pattern=`^v[0-9][0-9A-Za-z.+-]*$`
@@ -39,7 +40,21 @@ type KeelsonConfigSpec struct {
 	HostnameFromMachine bool `json:"hostnameFromMachine,omitempty"`
 	// Config is the node's config.
 	Config NodeConfig `json:"config,omitzero"`
-	// ConfigPatches change it, in their order.
+	// ConfigFile takes its place with a whole config file.
+	ConfigFile *ConfigFile `json:"configFile,omitempty"`
+	// AddressCommands find the addresses that differ from machine to machine.
+	AddressCommands AddressCommands `json:"addressCommands,omitzero"`
+	// Registries become the node's registries.yaml.
+	// +kubebuilder:validation:MaxItems=64
+	// +listType=map
+	// +listMapKey=host
+	Registries []Registry `json:"registries,omitempty"`
+	// S3SecretName names a Secret for the bucket of a server's snapshots. It has aws_access_key_id and aws_secret_access_key, and may have
+	// ca.crt, which the endpoint's certificate is then checked with.
+	// +kubebuilder:validation:Pattern=`^[a-z0-9][a-z0-9.-]*$`
+	// +kubebuilder:validation:MaxLength=253
+	S3SecretName string `json:"s3SecretName,omitempty"`
+	// ConfigPatches change the config, in their order.
 	// +kubebuilder:validation:MaxItems=32
 	// +listType=atomic
 	ConfigPatches []Patch `json:"configPatches,omitempty"`
@@ -60,6 +75,41 @@ type KeelsonConfigSpec struct {
 	// +kubebuilder:validation:MaxItems=200
 	// +listType=atomic
 	PostInstallCommands []string `json:"postInstallCommands,omitempty"`
+}
+
+// ConfigFile is a node's config as a file has it, with apiVersion and kind.
+// +kubebuilder:validation:XValidation:rule="has(self.content) != has(self.contentFrom)",message="give either content or contentFrom"
+type ConfigFile struct {
+	// Content is its YAML.
+	Content string `json:"content,omitempty"`
+	// ContentFrom takes that from a Secret.
+	ContentFrom *Source `json:"contentFrom,omitempty"`
+}
+
+// AddressCommands are scripts for sh, which run on the machine before its node starts. Each prints the value of the config's key of its name.
+type AddressCommands struct {
+	NodeIP           string `json:"nodeIP,omitempty"`
+	ExternalIP       string `json:"externalIP,omitempty"`
+	AdvertiseAddress string `json:"advertiseAddress,omitempty"`
+	BindAddress      string `json:"bindAddress,omitempty"`
+}
+
+// Registry is one that images come from, or a mirror.
+type Registry struct {
+	// Host has its port, if that is not the usual one.
+	// +required
+	// +kubebuilder:validation:Pattern=`^(\*|[A-Za-z0-9][A-Za-z0-9.-]*(:[0-9]+)?)$`
+	// +kubebuilder:validation:MaxLength=260
+	Host string `json:"host"`
+	// Mirrors are URLs that are asked first, in their order.
+	// +kubebuilder:validation:MaxItems=16
+	// +listType=atomic
+	Mirrors []string `json:"mirrors,omitempty"`
+	// SecretName names a Secret with username and password, or with a .dockerconfigjson that has this host. It may also, or only,
+	// have ca.crt, and tls.crt with tls.key.
+	// +kubebuilder:validation:Pattern=`^[a-z0-9][a-z0-9.-]*$`
+	// +kubebuilder:validation:MaxLength=253
+	SecretName string `json:"secretName,omitempty"`
 }
 
 // Download is where a machine gets the keelson file.

@@ -1,7 +1,10 @@
 package v1
 
 import (
+	"encoding/json"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	bootstrapv1 "keelson.dev/keelson/pkg/apis/capi/bootstrap/v1"
@@ -22,6 +25,12 @@ import (
 // +kubebuilder:printcolumn:name="Version",type=string,JSONPath=".spec.version"
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=".metadata.creationTimestamp"
 // +kubebuilder:validation:XValidation:rule="self.metadata.name.size() <= 57",message="the name has at most 57 characters, since the machines' names add six"
+// +kubebuilder:validation:XValidation:rule="!oldSelf.?status.?initialization.?controlPlaneInitialized.orValue(false) || self.spec.keelsonConfigSpec.?config.?cni.optMap(v, v == oldSelf.spec.keelsonConfigSpec.?config.?cni.orValue('flannel')).orValue(true)",message="config.cni was fixed when the cluster started"
+// +kubebuilder:validation:XValidation:rule="!oldSelf.?status.?initialization.?controlPlaneInitialized.orValue(false) || self.spec.keelsonConfigSpec.?config.?flannel.?backend.optMap(v, v == oldSelf.spec.keelsonConfigSpec.?config.?flannel.?backend.orValue('vxlan')).orValue(true)",message="config.flannel.backend was fixed when the cluster started"
+// +kubebuilder:validation:XValidation:rule="!oldSelf.?status.?initialization.?controlPlaneInitialized.orValue(false) || self.spec.keelsonConfigSpec.?config.?clusterDomain.optMap(v, v == oldSelf.spec.keelsonConfigSpec.?config.?clusterDomain.orValue('cluster.local')).orValue(true)",message="config.clusterDomain was fixed when the cluster started"
+// +kubebuilder:validation:XValidation:rule="!oldSelf.?status.?initialization.?controlPlaneInitialized.orValue(false) || self.spec.keelsonConfigSpec.?config.?clusterDNS.optMap(v, v == oldSelf.spec.keelsonConfigSpec.?config.?clusterDNS.orValue(”)).orValue(true)",message="config.clusterDNS was fixed when the cluster started"
+// +kubebuilder:validation:XValidation:rule="!oldSelf.?status.?initialization.?controlPlaneInitialized.orValue(false) || self.spec.keelsonConfigSpec.?config.?podCIDR.optMap(v, v == oldSelf.spec.keelsonConfigSpec.?config.?podCIDR.orValue(”)).orValue(true)",message="config.podCIDR was fixed when the cluster started"
+// +kubebuilder:validation:XValidation:rule="!oldSelf.?status.?initialization.?controlPlaneInitialized.orValue(false) || self.spec.keelsonConfigSpec.?config.?serviceCIDR.optMap(v, v == oldSelf.spec.keelsonConfigSpec.?config.?serviceCIDR.orValue(”)).orValue(true)",message="config.serviceCIDR was fixed when the cluster started"
 type KeelsonControlPlane struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitzero"`
@@ -31,7 +40,7 @@ type KeelsonControlPlane struct {
 }
 
 // KeelsonControlPlaneSpec is what the servers are to be.
-// +kubebuilder:validation:XValidation:rule="self.replicas >= 3 || self.rollout.strategy.type != 'RollingUpdate' || self.rollout.strategy.rollingUpdate.maxSurge == 1",message="maxSurge 0 needs at least 3 replicas, since the only server cannot go before another has come"
+// +kubebuilder:validation:XValidation:rule="self.replicas >= 3 || self.rollout.strategy.type != 'RollingUpdate' || !(string(self.rollout.strategy.rollingUpdate.maxSurge) in ['0', '0%'])",message="maxSurge 0 needs at least 3 replicas, since the only server cannot go before another has come"
 type KeelsonControlPlaneSpec struct {
 	// Replicas is the number of servers.
 	// +kubebuilder:default=1
@@ -77,6 +86,12 @@ type MachineOptions struct {
 	// +listMapKey=conditionType
 	// +kubebuilder:validation:MaxItems=32
 	ReadinessGates []clusterv1.MachineReadinessGate `json:"readinessGates,omitempty"`
+	// Taints are those that Cluster API keeps on the Nodes. They need its feature gate MachineTaintPropagation.
+	// +listType=map
+	// +listMapKey=key
+	// +listMapKey=effect
+	// +kubebuilder:validation:MaxItems=64
+	Taints []clusterv1.MachineTaint `json:"taints,omitempty"`
 	// Deletion bounds the steps of a Machine's deletion.
 	Deletion clusterv1.MachineDeletionSpec `json:"deletion,omitzero"`
 }
@@ -102,16 +117,35 @@ type Strategy struct {
 
 // RollingUpdate replaces one machine at a time.
 type RollingUpdate struct {
-	// MaxSurge is 1 for the new machine to come first, or 0 for the old one to go first.
-	// +kubebuilder:validation:Enum=0;1
+	// MaxSurge is 1 for the new machine to come first, or 0 for the old one to go first. Any percentage but 0% means 1.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:XValidation:rule="string(self).matches('^([01]|([1-9]?[0-9]|100)%)$')",message="maxSurge is 0, 1 or a percentage, since etcd takes one new member at a time"
 	// +kubebuilder:default=1
 	MaxSurge *int32 `json:"maxSurge,omitempty"`
+}
+
+// UnmarshalJSON turns a percentage into the number of machines that it means.
+func (r *RollingUpdate) UnmarshalJSON(data []byte) error {
+	var given struct {
+		MaxSurge *intstr.IntOrString `json:"maxSurge"`
+	}
+	if err := json.Unmarshal(data, &given); err != nil || given.MaxSurge == nil {
+		return err
+	}
+	r.MaxSurge = new(int32(1))
+	if text := given.MaxSurge.String(); text == "0" || text == "0%" {
+		r.MaxSurge = new(int32(0))
+	}
+	return nil
 }
 
 // KeelsonControlPlaneStatus is what the servers are.
 type KeelsonControlPlaneStatus struct {
 	// Initialization says whether the cluster has ever answered.
 	Initialization Initialization `json:"initialization,omitzero"`
+	// Bootstrapped says the same.
+	Bootstrapped bool `json:"bootstrapped,omitempty"`
 	// Selector selects the Machines.
 	Selector string `json:"selector,omitempty"`
 	// Replicas counts them.
@@ -120,8 +154,12 @@ type KeelsonControlPlaneStatus struct {
 	ReadyReplicas *int32 `json:"readyReplicas,omitempty"`
 	// AvailableReplicas counts those that are Available.
 	AvailableReplicas *int32 `json:"availableReplicas,omitempty"`
+	// UnavailableReplicas is how many more would have to be Available for all that are wanted.
+	UnavailableReplicas *int32 `json:"unavailableReplicas,omitempty"`
 	// UpToDateReplicas counts those that are as the spec says.
 	UpToDateReplicas *int32 `json:"upToDateReplicas,omitempty"`
+	// Version is the oldest of their versions of Kubernetes.
+	Version string `json:"version,omitempty"`
 	// Versions counts them by their version of Kubernetes, the oldest first.
 	// +listType=map
 	// +listMapKey=version
@@ -129,7 +167,7 @@ type KeelsonControlPlaneStatus struct {
 	// ObservedGeneration is the one that this status is about.
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 	// Conditions are Available, SpecValid, EtcdClusterHealthy, MachinesReady, MachinesUpToDate, RollingOut, ScalingUp, ScalingDown,
-	// Remediating, Deleting and Paused.
+	// Remediating, RecoveryKeyKept, SecretsUsed, Deleting and Paused.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`

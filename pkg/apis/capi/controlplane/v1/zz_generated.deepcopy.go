@@ -156,6 +156,11 @@ func (in *KeelsonControlPlaneStatus) DeepCopyInto(out *KeelsonControlPlaneStatus
 		*out = new(int32)
 		**out = **in
 	}
+	if in.UnavailableReplicas != nil {
+		in, out := &in.UnavailableReplicas, &out.UnavailableReplicas
+		*out = new(int32)
+		**out = **in
+	}
 	if in.UpToDateReplicas != nil {
 		in, out := &in.UpToDateReplicas, &out.UpToDateReplicas
 		*out = new(int32)
@@ -282,6 +287,11 @@ func (in *MachineOptions) DeepCopyInto(out *MachineOptions) {
 	if in.ReadinessGates != nil {
 		in, out := &in.ReadinessGates, &out.ReadinessGates
 		*out = make([]v1beta2.MachineReadinessGate, len(*in))
+		copy(*out, *in)
+	}
+	if in.Taints != nil {
+		in, out := &in.Taints, &out.Taints
+		*out = make([]v1beta2.MachineTaint, len(*in))
 		copy(*out, *in)
 	}
 	in.Deletion.DeepCopyInto(&out.Deletion)

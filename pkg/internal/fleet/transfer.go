@@ -1,0 +1,117 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/klauspost/compress/gzip"
+)
+
+// How a file's bytes get to its staging place on a host.
+
+const (
+	// A file that shrinks is sent in growing parts, from this size on, until one shows that the link is slow. The rest is compressed.
+	sampleSize = 8 << 20
+	// slowLink is in bytes a second. Above it, unpacking takes longer than it saves.
+	slowLink = 20 << 20
+
+	progressEvery = 2 * time.Second
+
+	// The exit codes of the function stage.
+	unknownOwner, wrongContent = 3, 4
+)
+
+// stagedSizes has, by name, how much an earlier run has left of each staged file.
+func (h *host) stagedSizes() map[string]int64 {
+	sizes := map[string]int64{}
+	for line := range strings.Lines(h.found["staged"]) {
+		name, size, _ := strings.Cut(strings.TrimSpace(line), " ")
+		sizes[name], _ = strconv.ParseInt(size, 10, 64) // 0 if the file has gone
+	}
+	return sizes
+}
+
+// stage sends a file, or the rest of one that an earlier run has begun. It replaces nothing.
+func (f *Fleet) stage(ctx context.Context, t *task, h *host, u *upload) (err error) {
+	if u.URL != "" {
+		u.staged, err = f.order(h, "stage", "", u.checksum, u.Mode, u.Owner, u.stagedPath(), "0", "download", forCurl(u.URL)).with(h.proxies()).text(ctx)
+	} else {
+		err = f.sources.open(u, func(content *io.SectionReader) error {
+			begun := h.stagedSizes()[u.stagedName()]
+			if begun > 0 && begun <= content.Size() {
+				t.progress(fmt.Sprintf("going on from %d of %d MiB", begun>>20, content.Size()>>20))
+				if err := f.send(ctx, t, h, u, content, begun); exitCode(err) != wrongContent {
+					return err
+				}
+			}
+			return f.send(ctx, t, h, u, content, 0)
+		})
+	}
+	if err != nil {
+		u.staged = ""
+	}
+	return err
+}
+
+func (f *Fleet) send(ctx context.Context, t *task, h *host, u *upload, content *io.SectionReader, offset int64) (err error) {
+	// SSH vouches for what this run sends. What lay on the host may have been through a power cut.
+	verify, size, unpack := "", content.Size(), []string{"cat"}
+	if offset > 0 {
+		verify = u.checksum
+	}
+	sent := &meter{task: t, done: offset, size: size, shown: time.Now()}
+	part := func(length int64) io.Reader { return io.TeeReader(io.NewSectionReader(content, offset, length), sent) }
+	compress, worthIt := false, size-offset > 2*sampleSize && h.found["gzip"] != "" && shrinks(io.NewSectionReader(content, (offset+size)/2, sampleSize/8))
+	for length := int64(sampleSize); worthIt && !compress && size-offset > 2*length; length *= 2 {
+		began := time.Now()
+		if err := f.order(h, "append", u.stagedPath(), fmt.Sprint(offset), "cat").from(part(length)).run(ctx); err != nil {
+			return err
+		}
+		offset, compress = offset+length, float64(length)/time.Since(began).Seconds() < slowLink
+	}
+	rest := part(size - offset)
+	if compress {
+		var packing sync.WaitGroup
+		plain := rest
+		packed, pipe := io.Pipe()
+		packing.Go(func() { pipe.CloseWithError(pack(pipe, plain)) })
+		defer packing.Wait()
+		defer packed.Close()
+		rest, unpack, t.Message = packed, []string{"gzip", "-d"}, strings.TrimPrefix(t.Message+", compressed", ", ")
+	}
+	words := append([]string{"stage", fmt.Sprint(size), verify, u.Mode, u.Owner, u.stagedPath(), fmt.Sprint(offset)}, unpack...)
+	u.staged, err = f.order(h, words...).from(rest).text(ctx)
+	return err
+}
+
+func pack(out io.Writer, plain io.Reader) error {
+	packer, _ := gzip.NewWriterLevel(out, gzip.BestSpeed) // it is a valid level
+	_, err := io.Copy(packer, plain)
+	return errors.Join(err, packer.Close())
+}
+
+func shrinks(sample *io.SectionReader) bool {
+	var packed bounded
+	return pack(&packed, sample) == nil && int64(len(packed)) < sample.Size()*9/10
+}
+
+// meter reports how far an upload is.
+type meter struct {
+	task       *task
+	done, size int64
+	shown      time.Time
+}
+
+func (m *meter) Write(data []byte) (int, error) {
+	if m.done += int64(len(data)); time.Since(m.shown) >= progressEvery {
+		m.shown = time.Now()
+		m.task.progress(fmt.Sprintf("%d of %d MiB", m.done>>20, m.size>>20))
+	}
+	return len(data), nil
+}
