@@ -19,7 +19,7 @@ func TestAuditBesideKubeBench(t *testing.T) {
 	server, agent := hosts[0], hosts[1]
 	server.configure("  profile: cis\n")
 	// Nobody approves a request for this address, and the node must come up all the same.
-	agent.configure("  dataDir: /srv/node\n  externalIP: 192.0.2.7\n")
+	agent.configure("  dataDir: /var/lib/keelson/elsewhere\n  externalIP: 192.0.2.7\n")
 	form(hosts, 1)
 	server.Prints("192.0.2.7", "keelson", "kubectl", "get", "node", agent.Name, "-o", "jsonpath={.status.addresses}")
 	agent.Run("rm", "-rf", "/var/lib/kubelet/pki")
@@ -60,7 +60,7 @@ func TestAuditBesideKubeBench(t *testing.T) {
 		}
 	}
 	// It looks at the right files.
-	agent.Run("chmod", "644", "/srv/node/config/kubelet.conf")
+	agent.Run("chmod", "644", "/var/lib/keelson/elsewhere/config/kubelet.conf")
 	agent.Equal("kube-bench on 4.1.9", agent.kubeBench(program, "node")["4.1.9"], "FAIL")
 }
 

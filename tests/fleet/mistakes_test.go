@@ -43,7 +43,7 @@ func TestMistakes(t *testing.T) {
 		demo      = "\n  - {source: demo.tar, target: /var/lib/keelson/images/}"
 		admission = "\n  - {source: admission.yaml, target: /srv/admission.yaml}"
 		spec      = common + "files:" + demo + admission
-		sound     = "{apiVersion: apiserver.config.k8s.io/v1, kind: AdmissionConfiguration}\n"
+		sound     = "apiVersion: apiserver.config.k8s.io/v1\nkind: AdmissionConfiguration\n"
 	)
 	hosts := []string{
 		"1 server, config: {apiServer: {extraArgs: [admission-control-config-file=/srv/admission.yaml], extraMounts: [/srv/admission.yaml]}}", "2 server", "3 server", "4 agent",
@@ -73,7 +73,7 @@ func TestMistakes(t *testing.T) {
 	})
 	s.step("a file that breaks the first host is taken back, and reaches no other", func(s site) {
 		before := s.inputs(nodes)
-		s.write(desk+"admission.yaml", "{apiVersion: apiserver.config.k8s.io/v1, kind: AdmissionConfiguration, plugins: 7}\n")
+		s.write(desk+"admission.yaml", sound+"plugins: 7\n")
 		s.byName(spec+"\n  - {content: beside, target: /srv/beside}", hosts...)
 		s.untouched(s.hosts[1:4], func() {
 			s.Contains(s.fleet(1, "apply", "--timeout", "5m").String(), "kube-apiserver keeps exiting", "box-1.example.test: take the change back: ok")

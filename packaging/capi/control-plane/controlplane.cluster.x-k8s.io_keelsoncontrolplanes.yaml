@@ -1570,24 +1570,32 @@ spec:
             six
           rule: self.metadata.name.size() <= 57
         - message: config.cni was fixed when the cluster started
-          rule: '!oldSelf.?status.?initialization.?controlPlaneInitialized.orValue(false)
-            || self.spec.keelsonConfigSpec.?config.?cni.optMap(v, v == oldSelf.spec.keelsonConfigSpec.?config.?cni.orValue(''flannel'')).orValue(true)'
+          rule: '!oldSelf.?status.?bootstrapped.orValue(false) || !self.spec.keelsonConfigSpec.?config.?cni.hasValue()
+            || (oldSelf.spec.keelsonConfigSpec.?config.?cni.hasValue() ? self.spec.keelsonConfigSpec.config.cni
+            == oldSelf.spec.keelsonConfigSpec.config.cni : self.spec.keelsonConfigSpec.config.cni
+            == ''flannel'')'
         - message: config.flannel.backend was fixed when the cluster started
-          rule: '!oldSelf.?status.?initialization.?controlPlaneInitialized.orValue(false)
-            || self.spec.keelsonConfigSpec.?config.?flannel.?backend.optMap(v, v ==
-            oldSelf.spec.keelsonConfigSpec.?config.?flannel.?backend.orValue(''vxlan'')).orValue(true)'
+          rule: '!oldSelf.?status.?bootstrapped.orValue(false) || !self.spec.keelsonConfigSpec.?config.?flannel.?backend.hasValue()
+            || (oldSelf.spec.keelsonConfigSpec.?config.?flannel.?backend.hasValue()
+            ? self.spec.keelsonConfigSpec.config.flannel.backend == oldSelf.spec.keelsonConfigSpec.config.flannel.backend
+            : self.spec.keelsonConfigSpec.config.flannel.backend == ''vxlan'')'
         - message: config.clusterDomain was fixed when the cluster started
-          rule: '!oldSelf.?status.?initialization.?controlPlaneInitialized.orValue(false)
-            || self.spec.keelsonConfigSpec.?config.?clusterDomain.optMap(v, v == oldSelf.spec.keelsonConfigSpec.?config.?clusterDomain.orValue(''cluster.local'')).orValue(true)'
+          rule: '!oldSelf.?status.?bootstrapped.orValue(false) || !self.spec.keelsonConfigSpec.?config.?clusterDomain.hasValue()
+            || (oldSelf.spec.keelsonConfigSpec.?config.?clusterDomain.hasValue() ?
+            self.spec.keelsonConfigSpec.config.clusterDomain == oldSelf.spec.keelsonConfigSpec.config.clusterDomain
+            : self.spec.keelsonConfigSpec.config.clusterDomain == ''cluster.local'')'
         - message: config.clusterDNS was fixed when the cluster started
-          rule: '!oldSelf.?status.?initialization.?controlPlaneInitialized.orValue(false)
-            || self.spec.keelsonConfigSpec.?config.?clusterDNS.optMap(v, v == oldSelf.spec.keelsonConfigSpec.?config.?clusterDNS.orValue(”)).orValue(true)'
+          rule: '!oldSelf.?status.?bootstrapped.orValue(false) || !self.spec.keelsonConfigSpec.?config.?clusterDNS.hasValue()
+            || oldSelf.spec.keelsonConfigSpec.?config.?clusterDNS.hasValue() && self.spec.keelsonConfigSpec.config.clusterDNS
+            == oldSelf.spec.keelsonConfigSpec.config.clusterDNS'
         - message: config.podCIDR was fixed when the cluster started
-          rule: '!oldSelf.?status.?initialization.?controlPlaneInitialized.orValue(false)
-            || self.spec.keelsonConfigSpec.?config.?podCIDR.optMap(v, v == oldSelf.spec.keelsonConfigSpec.?config.?podCIDR.orValue(”)).orValue(true)'
+          rule: '!oldSelf.?status.?bootstrapped.orValue(false) || !self.spec.keelsonConfigSpec.?config.?podCIDR.hasValue()
+            || oldSelf.spec.keelsonConfigSpec.?config.?podCIDR.hasValue() && self.spec.keelsonConfigSpec.config.podCIDR
+            == oldSelf.spec.keelsonConfigSpec.config.podCIDR'
         - message: config.serviceCIDR was fixed when the cluster started
-          rule: '!oldSelf.?status.?initialization.?controlPlaneInitialized.orValue(false)
-            || self.spec.keelsonConfigSpec.?config.?serviceCIDR.optMap(v, v == oldSelf.spec.keelsonConfigSpec.?config.?serviceCIDR.orValue(”)).orValue(true)'
+          rule: '!oldSelf.?status.?bootstrapped.orValue(false) || !self.spec.keelsonConfigSpec.?config.?serviceCIDR.hasValue()
+            || oldSelf.spec.keelsonConfigSpec.?config.?serviceCIDR.hasValue() && self.spec.keelsonConfigSpec.config.serviceCIDR
+            == oldSelf.spec.keelsonConfigSpec.config.serviceCIDR'
     served: true
     storage: true
     subresources:

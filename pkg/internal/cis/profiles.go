@@ -63,7 +63,8 @@ func Profile() profile.Profile {
 			{Key: "seccompDefault", Value: "true"},
 			{Key: "podPidsLimit", Value: "16384"},
 			{Key: "tlsMinVersion", Value: "VersionTLS12"},
-			{Key: "tlsCipherSuites", Value: "[" + strings.Join(strongCiphers(), ", ") + "]"},
+			// The benchmark has these two by their older names, which mean the same.
+			{Key: "tlsCipherSuites", Value: "[" + strings.ReplaceAll(strings.Join(strongCiphers(), ", "), "POLY1305_SHA256", "POLY1305") + "]"},
 		},
 		// With protectKernelDefaults the kubelet insists on these, and no longer sets them.
 		Sysctls: []string{

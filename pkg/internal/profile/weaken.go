@@ -50,7 +50,7 @@ func Weakened(p Profile, spec v1.Spec) (found []string) {
 		{"apiServer", spec.APIServer.ExtraArgs, rules{
 			"--profiling": on, "--token-auth-file": anything, "--authorization-mode": anything, "--authorization-config": anything,
 			EncryptionFlag: anything, "--service-account-lookup": off, "--enable-admission-plugins": holds("AlwaysAdmit"),
-			"--disable-admission-plugins": holds("PodSecurity", "ServiceAccount", "NamespaceLifecycle", "EventRateLimit", "DenyServiceExternalIPs"),
+			"--disable-admission-plugins": holds("PodSecurity", "NodeRestriction", "ServiceAccount", "NamespaceLifecycle", "EventRateLimit", "DenyServiceExternalIPs"),
 		}, func(name, value string) bool {
 			return slices.ContainsFunc(p.APIServerFlags, func(f Flag) bool { return override.Displaces(name, f.Name) && f != Flag{name, value, FromValue} })
 		}},

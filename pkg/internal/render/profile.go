@@ -53,9 +53,6 @@ func (in Input) profileArgs(users []string) (args, paths []string) {
 			continue
 		}
 		value := in.resolve(flag.Value, flag.From)
-		if flag.Name == "--enable-admission-plugins" {
-			value = withoutDisabled(value, users)
-		}
 		if args = append(args, flag.Name+"="+value); flag.From == profile.FromSecret {
 			paths = append(paths, value)
 		}
@@ -67,15 +64,25 @@ func (in Input) profileArgs(users []string) (args, paths []string) {
 	return args, paths
 }
 
-// withoutDisabled takes the plugins that the user turns off out of a list. The API server refuses one that is both on and off.
-func withoutDisabled(plugins string, users []string) string {
-	names := strings.Split(plugins, ",")
-	for _, arg := range users {
-		if off, is := strings.CutPrefix(arg, "--disable-admission-plugins="); is {
-			names = slices.DeleteFunc(names, func(name string) bool { return slices.Contains(strings.Split(off, ","), name) })
+// joinPlugins makes one argument of those that turn admission plugins on, since audit tools read only the first. It leaves out the plugins
+// that the user turns off, since the API server refuses one that is both on and off.
+func joinPlugins(args []string) []string {
+	const enable, disable = "--enable-admission-plugins=", "--disable-admission-plugins="
+	var on, off, rest []string
+	for _, arg := range args {
+		if names, is := strings.CutPrefix(arg, enable); is {
+			on = append(on, strings.Split(names, ",")...)
+			continue
+		} else if names, is := strings.CutPrefix(arg, disable); is {
+			off = append(off, strings.Split(names, ",")...)
 		}
+		rest = append(rest, arg)
 	}
-	return strings.Join(names, ",")
+	first := slices.IndexFunc(args, func(arg string) bool { return strings.HasPrefix(arg, enable) })
+	if on = slices.DeleteFunc(on, func(name string) bool { return name == "" || slices.Contains(off, name) }); len(on) == 0 {
+		return rest
+	}
+	return slices.Insert(rest, first, enable+strings.Join(on, ","))
 }
 
 // addProfile adds the profile's files and kernel settings to a plan, and the removal of other profiles'.

@@ -123,7 +123,13 @@ func TestPlanFollowsItsInput(t *testing.T) {
 			func(in *render.Input) {
 				in.Config.APIServer.ExtraArgs = []string{"--enable-admission-plugins=AlwaysPullImages"}
 			},
-			[]string{"--enable-admission-plugins=NodeRestriction", "--enable-admission-plugins=AlwaysPullImages"}, nil,
+			[]string{"--enable-admission-plugins=NodeRestriction,AlwaysPullImages\n"}, nil,
+		},
+		"a plugin that is turned off is not also turned on": {
+			func(in *render.Input) {
+				in.Config.APIServer.ExtraArgs = []string{"--disable-admission-plugins=NodeRestriction"}
+			},
+			[]string{"--disable-admission-plugins=NodeRestriction"}, []string{"--enable-admission-plugins"},
 		},
 		"users' text stays text": {
 			func(in *render.Input) { in.Config.Scheduler.ExtraArgs = []string{"--x=$(HOME): {a} #b"} },

@@ -46,7 +46,7 @@ func (in Input) staticPod(c component) StaticPod {
 	}
 	maps.Copy(all, c.flags)
 	maps.Copy(all, c.files)
-	command := append([]string{stubPath(c.name)}, all.with(c.extraArgs)...)
+	command := append([]string{stubPath(c.name)}, joinPlugins(all.with(c.extraArgs))...)
 	for i, arg := range command {
 		command[i] = literal(arg)
 	}
