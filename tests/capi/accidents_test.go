@@ -78,7 +78,7 @@ func clusterKeys(c cluster) {
 	agent.Prints("192.0.2.0/24", "nft", "list", "ruleset")
 	c.want(`{"keelsonConfigSpec": {"config": {"nodePortRange": "21000-21100", "certificates": {"lifetime": "30d"}, "routedNetworks": null}}}`)
 	c.settles(1, 1, 2)
-	c.server().Prints("21000-21100", "sh", "-c", "keelson kubectl create service nodeport probe --tcp 80 --node-port 20050 --dry-run=server 2>&1 || :")
+	c.server().Prints("21000-21100", "sh", "-c", "keelson kubectl create service nodeport probe --tcp 80 --node-port 20050 2>&1 || :")
 	c.Eventually("the agent to lose the key that was taken out", func() error { return holds(!strings.Contains(agent.Run("nft", "list", "ruleset"), "192.0.2.0/24")) })
 	c.server().AwaitHealthy()
 	c.Lacks(c.server().Run("keelson", "status"), "no server's config sets")
