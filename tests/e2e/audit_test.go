@@ -224,8 +224,10 @@ func TestAuditControlsOneByOne(t *testing.T) {
 		h.fails(ids)
 		h.AwaitHealthy()
 	}
-	h.Sh("cp " + kubeDir + "pki/ca.crt /srv/ca.crt; cat /srv/ca.crt /var/lib/keelson/etcd-pki/ca.crt >/srv/both.crt; chmod 644 /srv/*.crt")
-	for _, w := range append(weakenings(), weakening{"1.2.5", "apiServer", "kubelet-certificate-authority="}, weakening{"1.3.5", "controllerManager", "root-ca-file="}) {
+	h.Sh("cd " + kubeDir + "pki; cp ca.crt /srv/ca.crt; cat ca.crt etcd/ca.crt >/srv/both.crt; chmod 644 /srv/*.crt")
+	for _, w := range append(weakenings(), weakening{"1.2.5", "apiServer", "kubelet-certificate-authority="}, weakening{"1.3.5", "controllerManager", "root-ca-file="},
+		weakening{"2.7", "etcd", "trusted-ca-file=/srv/both.crt"},
+		weakening{"4.2.9", "kubelet", "tls-cert-file=" + kubeDir + "pki/front-proxy-client.crt tls-private-key-file=" + kubeDir + "pki/front-proxy-client.key"}) {
 		h.step(w.id, func(h host) {
 			spec, id := weakened(w)
 			with(h, spec+base, id)
@@ -238,6 +240,18 @@ func TestAuditControlsOneByOne(t *testing.T) {
 	} {
 		h.step(id+" by the config", func(h host) { with(h, "  profile: cis\n"+spec, id) })
 	}
+	h.step("4.2.3", func(h host) {
+		spec, id := weakened(weakening{"4.2.3", "kubelet", "client-ca-file=/srv/ca.crt"})
+		h.configure(spec + base)
+		h.reload()
+		h.Eventually("the kubelet's new argument", func() error {
+			findings, _ := h.audit()
+			return expect(strings.Contains(findings["4.2.3"].Detail, "/srv/ca.crt"), "%+v", findings["4.2.3"])
+		})
+		h.AwaitHealthy()
+		h.Pipe(nil, "tee", "/srv/ca.crt")
+		h.fails(id)
+	})
 	h.step("one labelled namespace does not speak for the others", func(h host) {
 		h.write("/srv/admission.yaml", strings.Replace(h.file(configDir+"admission.yaml"), "enforce: restricted", "enforce: privileged", 1))
 		h.Kubectl("label", "namespace", "default", "pod-security.kubernetes.io/enforce=restricted")

@@ -51,7 +51,7 @@ func TestHardenedHosts(t *testing.T) {
 		s.refused("", "its bastion does not forward", "AllowTcpForwarding")
 	})
 	s.step("on a slow link an upload is compressed, shows its progress, and goes on where it was cut", func(s site) {
-		s.Sh("head -c 90M /dev/urandom | base64 >" + desk + "large")
+		s.Sh("head -c 60M /dev/urandom | basenc --base16 >" + desk + "large")
 		// A hook that fails ends the run before a node is installed.
 		s.describe(right+"files: [{source: large, target: /srv/large}]\nhooks: {apply: {before: [exit 1]}}", "1 server")
 		s.hosts[0].Run("nft", "add table ip slow; add chain ip slow in { type filter hook input priority 0; }; add rule ip slow in tcp dport 22 limit rate over 8 mbytes/second drop")

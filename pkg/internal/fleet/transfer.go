@@ -91,7 +91,7 @@ func (f *Fleet) send(ctx context.Context, t *task, h *host, u *upload, content *
 }
 
 func pack(out io.Writer, plain io.Reader) error {
-	packer, _ := gzip.NewWriterLevel(out, gzip.BestSpeed) // it is a valid level
+	packer := gzip.NewWriter(out)
 	_, err := io.Copy(packer, plain)
 	return errors.Join(err, packer.Close())
 }
