@@ -126,6 +126,7 @@ func restore(c cluster) {
 		})
 	}
 	c.kubectl("wait", "--for", "condition=Ready", "keelsonconfigs", "--all", "--timeout", c.Patience.String())
+	c.Equal("the finalizers of the server's config", c.kubectl("get", "keelsonconfig", servers[0], "-o", "jsonpath={.metadata.finalizers}"), "")
 	c.Equal("the agents", fmt.Sprint(c.names(false)), fmt.Sprint(agents))
 }
 

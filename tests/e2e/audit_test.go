@@ -226,8 +226,7 @@ func TestAuditControlsOneByOne(t *testing.T) {
 	}
 	h.Sh("cd " + kubeDir + "pki; cp ca.crt /srv/ca.crt; cat ca.crt etcd/ca.crt >/srv/both.crt; chmod 644 /srv/*.crt")
 	for _, w := range append(weakenings(), weakening{"1.2.5", "apiServer", "kubelet-certificate-authority="}, weakening{"1.3.5", "controllerManager", "root-ca-file="},
-		weakening{"2.7", "etcd", "trusted-ca-file=/srv/both.crt"},
-		weakening{"4.2.9", "kubelet", "tls-cert-file=" + kubeDir + "pki/front-proxy-client.crt tls-private-key-file=" + kubeDir + "pki/front-proxy-client.key"}) {
+		weakening{"2.7", "etcd", "trusted-ca-file=/srv/both.crt"}) {
 		h.step(w.id, func(h host) {
 			spec, id := weakened(w)
 			with(h, spec+base, id)
@@ -240,6 +239,12 @@ func TestAuditControlsOneByOne(t *testing.T) {
 	} {
 		h.step(id+" by the config", func(h host) { with(h, "  profile: cis\n"+spec, id) })
 	}
+	h.step("4.2.9", func(h host) {
+		// Without the operator, the kubelet gets no other.
+		h.Run("rm", "/var/lib/kubelet/pki/kubelet-server-current.pem")
+		spec, id := weakened(weakening{"4.2.9", "kubelet", "tls-cert-file=" + kubeDir + "pki/front-proxy-client.crt tls-private-key-file=" + kubeDir + "pki/front-proxy-client.key"})
+		with(h, spec+base+"  operator: false\n", id)
+	})
 	h.step("4.2.3", func(h host) {
 		spec, id := weakened(weakening{"4.2.3", "kubelet", "client-ca-file=/srv/ca.crt"})
 		h.configure(spec + base)
@@ -263,7 +268,7 @@ func TestAuditControlsOneByOne(t *testing.T) {
 		kinds := map[string]string{
 			"5.2.1": "!has(" + container + ".securityContext.seccompProfile)", "5.2.2": "has(" + container + ".securityContext.privileged)",
 			"5.2.3": "has(object.spec.hostPID)", "5.2.4": "has(object.spec.hostIPC)", "5.2.5": "has(object.spec.hostNetwork)",
-			"5.2.6": container + ".securityContext.?allowPrivilegeEscalation.orValue(false)", "5.2.7": "has(" + container + ".securityContext.runAsUser)",
+			"5.2.6": container + ".securityContext.?allowPrivilegeEscalation.orValue(false) == true", "5.2.7": "has(" + container + ".securityContext.runAsUser)",
 			"5.2.8":  container + ".securityContext.?capabilities.?add.hasValue()",
 			"5.2.9":  "has(" + container + ".securityContext.seccompProfile) && !has(" + container + ".securityContext.capabilities)",
 			"5.2.11": "object.spec.?volumes.orValue([]).exists(v, has(v.hostPath))", "5.2.12": "has(" + container + ".ports)", "": "false",

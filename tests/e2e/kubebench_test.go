@@ -18,13 +18,16 @@ func TestAuditBesideKubeBench(t *testing.T) {
 	hosts := newHosts(t, 2)
 	server, agent := hosts[0], hosts[1]
 	server.configure("  profile: cis\n")
-	// Nobody approves a request for this address, and the node must come up all the same.
-	agent.configure("  dataDir: /var/lib/keelson/elsewhere\n  externalIP: 192.0.2.7\n")
+	const moved = "  dataDir: /var/lib/keelson/elsewhere\n"
+	agent.configure(moved)
 	form(hosts, 1)
+	// Nobody approves a request for this address. The kubelet must have a certificate all the same, and that must be renewed.
+	agent.configure(moved + "  externalIP: 192.0.2.7\n")
+	agent.Run("keelson", "reload")
 	server.Prints("192.0.2.7", "keelson", "kubectl", "get", "node", agent.Name, "-o", "jsonpath={.status.addresses}")
-	agent.Run("rm", "-rf", "/var/lib/kubelet/pki")
-	agent.Run("keelson", "restart", "kubelet")
+	agent.Run("keelson", "cert", "rotate")
 	agent.AwaitHealthy()
+	agent.Equal("what the kubelet serves", agent.Sh("openssl s_client -connect 127.0.0.1:10250 </dev/null 2>/dev/null | openssl x509"), agent.file(kubeDir+"pki/kubelet.crt"))
 	server.Prints("ok", "keelson", "kubectl", "get", "--raw", "/api/v1/nodes/"+agent.Name+"/proxy/healthz")
 
 	documented := map[string]bool{}

@@ -100,7 +100,7 @@ func TestKilledApplies(t *testing.T) {
 	s.Must(s.box.Put(desk+"keelson-next", s.Read(builtNext), 0o755))
 	const spec = `
 etcHosts: {nodes: true}
-files: [{content: "[Service] # %[1]s", target: /etc/systemd/system/keelson.service.d/ours.conf}, {content: "spec: {} # %[1]s", target: /etc/keelson/config.yaml.d/50.yaml}]
+files: [{content: "[Service] # %[1]s", target: /etc/systemd/system/keelson.service.d/ours.conf}]
 hooks: {apply: {before: ["sleep 0.3"], after: ["sleep 0.3; echo %[1]s >/etc/applied"]}}
 binary: {file: keelson-%[1]s}
 `

@@ -100,7 +100,7 @@ func (f *Fleet) plan(ctx context.Context) error {
 			}
 			h.retaint = mayNeedTaints(h)
 			hosts := endLine(h.found["hosts"])
-			h.owed = f.Force || !isMember(h) || !isHealthy(h) || h.notes.Finished != h.description() || needsReload(h) || needsUpgrade(h) ||
+			h.owed = h.owed || f.Force || !isMember(h) || !isHealthy(h) || h.notes.Finished != h.description() || needsReload(h) || needsUpgrade(h) ||
 				h.retaint || h.notes.Cordoned || h.notes.Cluster != f.file.Name ||
 				f.Commit && isUncommitted(h) || len(h.packages) > 0 || withBlock(hosts, f.hostsBlock(h)) != hosts
 			if !h.owed {

@@ -5,7 +5,10 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net/netip"
+	"os"
+	"path/filepath"
 	"strings"
+	"time"
 
 	"keelson.dev/keelson/pkg/internal/account"
 	"keelson.dev/keelson/pkg/internal/health"
@@ -13,6 +16,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/layout"
 	"keelson.dev/keelson/pkg/internal/nodeshell"
 	"keelson.dev/keelson/pkg/internal/operator"
+	"keelson.dev/keelson/pkg/internal/pki"
 	"keelson.dev/keelson/pkg/internal/profile"
 	"keelson.dev/keelson/pkg/internal/render"
 	"keelson.dev/keelson/pkg/internal/state"
@@ -104,6 +108,26 @@ func (p *pass) operate(ctx context.Context) {
 func (p *pass) startOperator(context.Context, *supervise.Progress) error {
 	if p.input.Operator() {
 		p.lasting.Go(func() { p.operate(p.life) })
+	}
+	return nil
+}
+
+// dropRequestedCertificate is for a kubelet whose requests nobody may approve. It prefers a certificate that it was once granted to the
+// supervisor's, and would serve with that until it has expired.
+func (p *pass) dropRequestedCertificate() error {
+	if !p.input.HasExternalAddresses() {
+		return nil
+	}
+	ends := func(path string) (end time.Time) {
+		content, _ := os.ReadFile(path) // then there is no certificate
+		if certificate, err := pki.ParseCertificate(content); err == nil {
+			end = certificate.NotAfter
+		}
+		return end
+	}
+	requested := filepath.Join(p.Layout.KubeletDir, "pki", "kubelet-server-current.pem")
+	if end := ends(requested); !end.IsZero() && end.Before(ends(p.Layout.PKI("kubelet.crt"))) {
+		return os.Remove(requested)
 	}
 	return nil
 }

@@ -21,6 +21,9 @@ import (
 // the API server never finishes removing a pod, and so never starts that pod's successor: if that is the
 // API server, the node is stuck for good. Such a kubelet is stopped, and its outdated pods for it.
 func (p *pass) startKubelet(ctx context.Context, progress *supervise.Progress) error {
+	if err := p.dropRequestedCertificate(); err != nil {
+		return err
+	}
 	var outdated []render.File
 	revisions := map[string]string{}
 	for name, pod := range p.Target.StaticPods {

@@ -40,7 +40,7 @@ func (in Input) kubelet() Process {
 		defaults["image-credential-provider-config"], defaults["image-credential-provider-bin-dir"] = provider.Config, provider.BinDir
 		process.UserInputs = []string{provider.Config}
 	}
-	if in.hasExternalAddresses() {
+	if in.HasExternalAddresses() {
 		defaults["cloud-provider"] = "external"
 	}
 	if other := in.Config.Kubelet.Path; other != "" {
@@ -100,7 +100,7 @@ func (in Input) kubeletConfig() (File, error) {
 	}
 	// Only an administrator can approve a request that has an external address. Such a kubelet keeps the supervisor's certificate too,
 	// so that logs and exec do not wait for that.
-	if config.ServerTLSBootstrap = in.Profile().KubeletServerTLSBootstrap; config.ServerTLSBootstrap && !in.hasExternalAddresses() {
+	if config.ServerTLSBootstrap = in.Profile().KubeletServerTLSBootstrap; config.ServerTLSBootstrap && !in.HasExternalAddresses() {
 		config.TLSCertFile, config.TLSPrivateKeyFile = "", ""
 	}
 	content, err := yaml.Marshal(config)
@@ -179,7 +179,7 @@ func (in Input) nodeTaints() []corev1.Taint {
 	return cluster.Taints(texts)
 }
 
-// hasExternalAddresses reports whether the kubelet leaves the Node's addresses to a cloud's controller, or to the supervisor.
-func (in Input) hasExternalAddresses() bool {
+// HasExternalAddresses reports whether the kubelet leaves the Node's addresses to a cloud's controller, or to the supervisor.
+func (in Input) HasExternalAddresses() bool {
 	return in.Config.CloudProvider.Name != "" || in.Config.ExternalIP != ""
 }

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -55,7 +54,8 @@ func (p *pass) tendToken(ctx context.Context) (again time.Duration, err error) {
 
 // holdForRemoval keeps the config until its node is out of the cluster. A KeelsonControlPlane sees to that for its own.
 func (p *pass) holdForRemoval(ctx context.Context) error {
-	if owner := metav1.GetControllerOf(p.machine); owner != nil && owner.Kind == "KeelsonControlPlane" {
+	// By the label, since a restored Machine has no owner at first.
+	if plane := p.cluster.Spec.ControlPlaneRef; plane.Kind == "KeelsonControlPlane" && plane.Name == p.machine.Labels[clusterv1.MachineControlPlaneNameLabel] {
 		return nil
 	}
 	return contract.SetFinalizer(ctx, p.Client, p.config, finalizer, true)
