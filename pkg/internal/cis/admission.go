@@ -70,11 +70,12 @@ func (r running) podSecurityConfig() (config podSecurityConfig, err error) {
 		_, err = r.config(flag, &file)
 	}
 	for _, plugin := range file.Plugins {
-		if plugin.Name != "PodSecurity" {
+		switch {
+		case plugin.Name != "PodSecurity":
 			continue
-		} else if plugin.Path == "" {
+		case plugin.Path == "":
 			return plugin.Configuration, nil
-		} else if !filepath.IsAbs(plugin.Path) {
+		case !filepath.IsAbs(plugin.Path):
 			plugin.Path = filepath.Join(filepath.Dir(path), plugin.Path)
 		}
 		content, err := r.read(plugin.Path)

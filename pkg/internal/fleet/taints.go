@@ -48,7 +48,9 @@ func taintChanges(ctx context.Context, h, server *host) ([]string, error) {
 		wanted []string
 	)
 	if err := steps(func() error { return h.ask("keelson", "config", "show", "-o", "json").decode(ctx, &settings) },
-		func() error { return server.ask("keelson", "kubectl", "get", "node", h.name, "-o", "json").decode(ctx, &node) }); err != nil {
+		func() error {
+			return server.ask("keelson", "kubectl", "get", "node", h.name, "-o", "json").decode(ctx, &node)
+		}); err != nil {
 		return nil, err
 	}
 	for _, s := range settings {

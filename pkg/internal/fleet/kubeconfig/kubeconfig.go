@@ -41,7 +41,9 @@ func Named(signed, cluster, user, context string) (*File, error) {
 }
 
 // YAML returns the file's text.
-func (f *File) YAML() ([]byte, error) { return yaml.Dump(f, yaml.WithIndent(2), yaml.WithLineWidth(-1)) }
+func (f *File) YAML() ([]byte, error) {
+	return yaml.Dump(f, yaml.WithIndent(2), yaml.WithLineWidth(-1))
+}
 
 // Own is the path of the file that kubectl reads first.
 func Own() (string, error) {
