@@ -61,7 +61,7 @@ func newSite(t *testing.T, count int) site {
 	s.Sh("rm -rf /root/.ssh; ssh-keygen -q -t ed25519 -N '' -f /root/.ssh/id_ed25519; ln -s /usr/local/bin/keelson " + desk + "keelson-now")
 	for _, h := range s.hosts {
 		h.write("/etc/ssh/authorized", s.Run("cat", "/root/.ssh/id_ed25519.pub"))
-		h.write("/etc/ssh/sshd_config", "HostKey /etc/ssh/ssh_host_ed25519_key\nAuthorizedKeysFile /etc/ssh/authorized\nPermitRootLogin prohibit-password\nPort 22\nPort 2222\n")
+		h.write("/etc/ssh/sshd_config", "HostKey /etc/ssh/ssh_host_ed25519_key\nAuthorizedKeysFile /etc/ssh/authorized\nPermitRootLogin prohibit-password\nPort 22\nPort 2222\nSubsystem sftp internal-sftp\n")
 		h.Run("rm", "-f", "/root/.bashrc") // the machine's, which each SSH session would run
 		h.newHostKey()
 		h.boot()
