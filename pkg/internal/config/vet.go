@@ -3,6 +3,7 @@ package config
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"strings"
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
@@ -19,8 +20,11 @@ type Vetted struct {
 // Vet checks a configuration file that a program has made for another host. Nobody has seen the
 // file's lines, so the faults name only keys. The names of profiles and stacks are left to the build that will read them.
 func Vet(content []byte, agent bool) (Vetted, error) {
-	l := loadAlone(content, agent)
-	if len(l.faults) == 0 {
+	if len(content) > maxFileSize {
+		return Vetted{}, fmt.Errorf("it is larger than %d MiB; move what is large into files", maxFileSize>>20)
+	}
+	l, parsed := loadAlone(content, agent)
+	if parsed {
 		l.reconcile()
 		l.reconcileStacks(nil)
 		l.checkArguments(Components{})
@@ -61,20 +65,21 @@ func (l *loader) withoutLines() error {
 	return errors.New(strings.Join(messages, "\n"))
 }
 
-func loadAlone(content []byte, agent bool) *loader {
-	l := newLoader(Sources{Names: Names{Any: true}, Agent: agent})
+func loadAlone(content []byte, agent bool) (l *loader, parsed bool) {
+	l = newLoader(Sources{Names: Names{Any: true}, Agent: agent})
 	l.applyDefaults()
-	if root, wrong := parse(content, place{Source: "config"}); wrong != nil {
+	root, wrong := parse(content, place{Source: "config"})
+	if wrong != nil {
 		l.faults = []fault{*wrong}
-	} else {
-		l.applyDocument(root, true)
+		return l, false
 	}
-	return l
+	l.applyDocument(root, true)
+	return l, true
 }
 
 // Keys returns what a configuration file has under spec, as JSON in which each value still has its exact text.
 func Keys(content []byte, agent bool) ([]byte, error) {
-	l := loadAlone(content, agent)
+	l, _ := loadAlone(content, agent)
 	if len(l.faults) > 0 {
 		return nil, &Error{faults: l.faults}
 	}
