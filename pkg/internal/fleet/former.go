@@ -17,7 +17,10 @@ func (f *Fleet) nodeNames() map[string]string {
 	}
 	taken := slices.Collect(maps.Values(names))
 	for _, h := range f.hosts {
-		if name := f.notedName(h); h.conn == nil && name != "" && !slices.Contains(taken, name) {
+		if h.conn != nil {
+			continue
+		}
+		if name := f.notedName(h); name != "" && !slices.Contains(taken, name) {
 			names[h.key()] = name
 		}
 	}
@@ -35,9 +38,10 @@ func (f *Fleet) notedName(h *host) string {
 
 // isOn reports whether a node is, or was, on a host.
 func (f *Fleet) isOn(m member, h *host) bool {
-	switch noted := f.notedName(h); {
-	case h.conn != nil:
+	if h.conn != nil {
 		return slices.Contains(m.Addresses, h.address)
+	}
+	switch noted := f.notedName(h); {
 	case h.Name == m.Name || slices.Contains(m.Addresses, h.InternalAddress):
 		return true
 	case noted != "":
