@@ -61,7 +61,7 @@ linters:
           allow:
             - keelson.dev/keelson/pkg/apis
             - keelson.dev/keelson/pkg/internal/account
-            - keelson.dev/keelson/pkg/internal/balancer
+            - keelson.dev/keelson/pkg/internal/backendlist
             - keelson.dev/keelson/pkg/internal/cluster
             - keelson.dev/keelson/pkg/internal/host
             - keelson.dev/keelson/pkg/internal/layout

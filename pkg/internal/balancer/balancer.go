@@ -15,7 +15,7 @@ import (
 
 // Options says where a balancer listens and which files it reads.
 type Options struct {
-	// Listen is the address of the port, and Backends the path of a JSON file that holds a [Backends].
+	// Listen is the address of the port, and Backends the path of a JSON file that holds a [backendlist.List].
 	Listen, Backends string
 	// CA, Cert and Key are the paths of the PEM files with which it asks servers whether they are ready.
 	CA, Cert, Key string

@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"keelson.dev/keelson/pkg/internal/backendlist"
 )
 
 func TestPrefersItsOwnServerWhileThatIsReady(t *testing.T) {
@@ -136,7 +138,7 @@ func TestTriesTheNextBackendWhenADialFails(t *testing.T) {
 			}
 			other := r.server("other")
 			// No watchers run, so the pool goes on believing in both.
-			for _, s := range r.pool.update(Backends{Prefer: address, Servers: []string{other.address}}) {
+			for _, s := range r.pool.update(backendlist.List{Prefer: address, Servers: []string{other.address}}) {
 				r.pool.setAccepts(s, nil)
 				r.pool.setReady(s, nil)
 			}
@@ -197,7 +199,7 @@ func TestKeepsTheLastGoodList(t *testing.T) {
 func TestReadsIPv6AndIgnoresUnknownFields(t *testing.T) {
 	list, err := parseBackends([]byte(`{"version":1,"prefer":"[::1]:6443","servers":["[fd00::1]:6443"],"note":1}`))
 	must(t, err)
-	if got := strings.Join(list.addresses(), " "); got != "[fd00::1]:6443 [::1]:6443" {
+	if got := strings.Join(addressesOf(list), " "); got != "[fd00::1]:6443 [::1]:6443" {
 		t.Errorf("got %s", got)
 	}
 }
@@ -290,7 +292,7 @@ func TestFailsWhenItsPortIsTaken(t *testing.T) {
 
 func TestDialsOftenOnlyWhileItMatters(t *testing.T) {
 	r := newRig(t)
-	added := r.pool.update(Backends{Prefer: "192.0.2.1:6443", Servers: []string{"192.0.2.2:6443", "[::1]:6443"}})
+	added := r.pool.update(backendlist.List{Prefer: "192.0.2.1:6443", Servers: []string{"192.0.2.2:6443", "[::1]:6443"}})
 	remote, loopback, own := added[0], added[1], added[2]
 	if !r.pool.urgent(remote, time.Hour) || r.pool.urgent(remote, 0) {
 		t.Error("a remote backend should be urgent in a young outage, and only then")

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"keelson.dev/keelson/pkg/internal/backendlist"
 )
 
 type readiness int
@@ -61,10 +63,10 @@ func newPool(logger *log.Logger) *pool {
 }
 
 // update makes the pool match the list, and returns the new backends, which need a watcher.
-func (p *pool) update(list Backends) (added []*backend) {
+func (p *pool) update(list backendlist.List) (added []*backend) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	addresses := list.addresses()
+	addresses := addressesOf(list)
 	for address, s := range p.backends {
 		if !slices.Contains(addresses, address) {
 			delete(p.backends, address)

@@ -25,6 +25,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"keelson.dev/keelson/pkg/internal/backendlist"
 )
 
 // patience only ends a test that would otherwise hang.
@@ -140,7 +142,7 @@ func (r *rig) replace(path string, data []byte) {
 }
 
 func (r *rig) list(prefer *server, others ...*server) {
-	list := Backends{Version: Format}
+	list := backendlist.List{Version: backendlist.Format}
 	if prefer != nil {
 		list.Prefer = prefer.address
 	}

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"keelson.dev/keelson/pkg/internal/balancer"
+	"keelson.dev/keelson/pkg/internal/backendlist"
 	"keelson.dev/keelson/pkg/internal/layout"
 )
 
@@ -37,7 +37,7 @@ func (in Input) balancer() Process {
 }
 
 func (in Input) backends() (File, error) {
-	list := balancer.Backends{Version: balancer.Format, Servers: []string{}}
+	list := backendlist.List{Version: backendlist.Format, Servers: []string{}}
 	if in.isServer() {
 		list.Prefer = netip.AddrPortFrom(in.localAPI(), layout.APIPort).String()
 	}
