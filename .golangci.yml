@@ -13,105 +13,197 @@ linters:
       forbid:
         - pattern: ^(os\.Exit|log\.Fatal.*)$
           msg: only a main function exits
-    # Imports point only down. Each rule names the packages of ours that a layer may import.
+    # A group of pkg/internal imports only the groups below it. Each group's rule names what it may import.
     depguard:
       rules:
-        base:
-          files:
-            - "**/pkg/internal/{account,balancer,cluster,cmdline,config,durable,health,host,image,inits,layout,manifest,mirror,override,payload,pki,process,profile,ration,supervise,textfile,thrift,token,version,yamltree}/**"
+        platform:
+          files: ["**/pkg/internal/platform/**", "!$test"]
           list-mode: lax
           deny:
-            - pkg: keelson.dev/keelson/pkg
-              desc: imports point only down; see docs/architecture.md
+            - pkg: keelson.dev/keelson/pkg/internal
+              desc: &down a group imports only the groups below it; see docs/architecture.md
           allow:
-            - keelson.dev/keelson/pkg/apis
-            - keelson.dev/keelson/pkg/internal/account
-            - keelson.dev/keelson/pkg/internal/cluster
-            - keelson.dev/keelson/pkg/internal/config
-            - keelson.dev/keelson/pkg/internal/durable
-            - keelson.dev/keelson/pkg/internal/health
-            - keelson.dev/keelson/pkg/internal/host
-            - keelson.dev/keelson/pkg/internal/image
-            - keelson.dev/keelson/pkg/internal/inits
-            - keelson.dev/keelson/pkg/internal/layout
-            - keelson.dev/keelson/pkg/internal/manifest
-            - keelson.dev/keelson/pkg/internal/mirror
-            - keelson.dev/keelson/pkg/internal/override
-            - keelson.dev/keelson/pkg/internal/payload
-            - keelson.dev/keelson/pkg/internal/pki
-            - keelson.dev/keelson/pkg/internal/process
-            - keelson.dev/keelson/pkg/internal/profile
-            - keelson.dev/keelson/pkg/internal/ration
-            - keelson.dev/keelson/pkg/internal/supervise
-            - keelson.dev/keelson/pkg/internal/textfile
-            - keelson.dev/keelson/pkg/internal/thrift
-            - keelson.dev/keelson/pkg/internal/token
-            - keelson.dev/keelson/pkg/internal/version
-            - keelson.dev/keelson/pkg/internal/yamltree
-        render:
-          files: ["**/pkg/internal/render/*.go", "!$test"]
+            - keelson.dev/keelson/pkg/internal/platform/
+        model:
+          files: ["**/pkg/internal/model/**", "!$test"]
           list-mode: lax
           deny:
-            - pkg: keelson.dev/keelson/pkg
-              desc: imports point only down; see docs/architecture.md
-            - pkg: os
-              desc: rendering is pure
-            - pkg: time
-              desc: rendering is pure
+            - pkg: keelson.dev/keelson/pkg/internal
+              desc: *down
           allow:
-            - keelson.dev/keelson/pkg/apis
-            - keelson.dev/keelson/pkg/internal/account
-            - keelson.dev/keelson/pkg/internal/backendlist
-            - keelson.dev/keelson/pkg/internal/cluster
-            - keelson.dev/keelson/pkg/internal/host
-            - keelson.dev/keelson/pkg/internal/layout
-            - keelson.dev/keelson/pkg/internal/manifest
-            - keelson.dev/keelson/pkg/internal/mirror
-            - keelson.dev/keelson/pkg/internal/override
-            - keelson.dev/keelson/pkg/internal/pki
-            - keelson.dev/keelson/pkg/internal/profile
-            - keelson.dev/keelson/pkg/internal/version
-        below-node:
-          files: ["**/pkg/internal/**", "!**/pkg/internal/{node,command}/**"]
+            - keelson.dev/keelson/pkg/internal/model/
+            - keelson.dev/keelson/pkg/internal/platform/
+        host:
+          files: ["**/pkg/internal/host/**", "!$test"]
           list-mode: lax
           deny:
-            - pkg: keelson.dev/keelson/pkg/internal/node$
-              desc: only commands compose a node
-            - pkg: keelson.dev/keelson/pkg/internal/command
+            - pkg: keelson.dev/keelson/pkg/internal
+              desc: *down
+          allow:
+            - keelson.dev/keelson/pkg/internal/host/
+            - keelson.dev/keelson/pkg/internal/model/
+            - keelson.dev/keelson/pkg/internal/platform/
+        plan:
+          files: ["**/pkg/internal/plan/**", "!$test"]
+          list-mode: lax
+          deny:
+            - pkg: keelson.dev/keelson/pkg/internal
+              desc: *down
+          allow:
+            - keelson.dev/keelson/pkg/internal/plan/
+            - keelson.dev/keelson/pkg/internal/host/
+            - keelson.dev/keelson/pkg/internal/model/
+            - keelson.dev/keelson/pkg/internal/platform/
+        network:
+          files: ["**/pkg/internal/network/**", "!$test"]
+          list-mode: lax
+          deny:
+            - pkg: keelson.dev/keelson/pkg/internal
+              desc: *down
+          allow:
+            - keelson.dev/keelson/pkg/internal/network/
+            - keelson.dev/keelson/pkg/internal/plan/
+            - keelson.dev/keelson/pkg/internal/host/
+            - keelson.dev/keelson/pkg/internal/model/
+            - keelson.dev/keelson/pkg/internal/platform/
+        cluster:
+          files: ["**/pkg/internal/cluster/**", "!$test"]
+          list-mode: lax
+          deny:
+            - pkg: keelson.dev/keelson/pkg/internal
+              desc: *down
+          allow:
+            - keelson.dev/keelson/pkg/internal/cluster/
+            - keelson.dev/keelson/pkg/internal/network/
+            - keelson.dev/keelson/pkg/internal/plan/
+            - keelson.dev/keelson/pkg/internal/host/
+            - keelson.dev/keelson/pkg/internal/model/
+            - keelson.dev/keelson/pkg/internal/platform/
+        stacks:
+          files: ["**/pkg/internal/stacks/**", "!$test"]
+          list-mode: lax
+          deny:
+            - pkg: keelson.dev/keelson/pkg/internal
+              desc: *down
+          allow:
+            - keelson.dev/keelson/pkg/internal/stacks/
+            - keelson.dev/keelson/pkg/internal/cluster/
+            - keelson.dev/keelson/pkg/internal/network/
+            - keelson.dev/keelson/pkg/internal/plan/
+            - keelson.dev/keelson/pkg/internal/host/
+            - keelson.dev/keelson/pkg/internal/model/
+            - keelson.dev/keelson/pkg/internal/platform/
+        security:
+          files: ["**/pkg/internal/security/**", "!$test"]
+          list-mode: lax
+          deny:
+            - pkg: keelson.dev/keelson/pkg/internal
+              desc: *down
+          allow:
+            - keelson.dev/keelson/pkg/internal/security/
+            - keelson.dev/keelson/pkg/internal/stacks/
+            - keelson.dev/keelson/pkg/internal/cluster/
+            - keelson.dev/keelson/pkg/internal/network/
+            - keelson.dev/keelson/pkg/internal/plan/
+            - keelson.dev/keelson/pkg/internal/host/
+            - keelson.dev/keelson/pkg/internal/model/
+            - keelson.dev/keelson/pkg/internal/platform/
+        lifecycle:
+          files: ["**/pkg/internal/lifecycle/**", "!$test"]
+          list-mode: lax
+          deny:
+            - pkg: keelson.dev/keelson/pkg/internal
+              desc: *down
+          allow:
+            - keelson.dev/keelson/pkg/internal/lifecycle/
+            - keelson.dev/keelson/pkg/internal/security/
+            - keelson.dev/keelson/pkg/internal/stacks/
+            - keelson.dev/keelson/pkg/internal/cluster/
+            - keelson.dev/keelson/pkg/internal/network/
+            - keelson.dev/keelson/pkg/internal/plan/
+            - keelson.dev/keelson/pkg/internal/host/
+            - keelson.dev/keelson/pkg/internal/model/
+            - keelson.dev/keelson/pkg/internal/platform/
+        ops:
+          files: ["**/pkg/internal/ops/**", "!$test"]
+          list-mode: lax
+          deny:
+            - pkg: keelson.dev/keelson/pkg/internal
+              desc: *down
+          allow:
+            - keelson.dev/keelson/pkg/internal/ops/
+            - keelson.dev/keelson/pkg/internal/lifecycle/
+            - keelson.dev/keelson/pkg/internal/security/
+            - keelson.dev/keelson/pkg/internal/stacks/
+            - keelson.dev/keelson/pkg/internal/cluster/
+            - keelson.dev/keelson/pkg/internal/network/
+            - keelson.dev/keelson/pkg/internal/plan/
+            - keelson.dev/keelson/pkg/internal/host/
+            - keelson.dev/keelson/pkg/internal/model/
+            - keelson.dev/keelson/pkg/internal/platform/
+        provision:
+          files: ["**/pkg/internal/provision/**", "!$test"]
+          list-mode: lax
+          deny:
+            - pkg: keelson.dev/keelson/pkg/internal
+              desc: *down
+          allow:
+            - keelson.dev/keelson/pkg/internal/provision/
+            - keelson.dev/keelson/pkg/internal/ops/
+            - keelson.dev/keelson/pkg/internal/lifecycle/
+            - keelson.dev/keelson/pkg/internal/security/
+            - keelson.dev/keelson/pkg/internal/stacks/
+            - keelson.dev/keelson/pkg/internal/cluster/
+            - keelson.dev/keelson/pkg/internal/network/
+            - keelson.dev/keelson/pkg/internal/plan/
+            - keelson.dev/keelson/pkg/internal/host/
+            - keelson.dev/keelson/pkg/internal/model/
+            - keelson.dev/keelson/pkg/internal/platform/
+        app:
+          files: ["**/pkg/internal/app/**", "!**/pkg/internal/app/command/**"]
+          list-mode: lax
+          deny:
+            - pkg: keelson.dev/keelson/pkg/internal/app/command
               desc: only pkg/cli imports the commands
+        render:
+          files: ["**/pkg/internal/plan/render/*.go", "!$test"]
+          list-mode: lax
+          deny:
+            - pkg: os
+              desc: &pure rendering is pure
+            - pkg: time
+              desc: *pure
+            - pkg: keelson.dev/keelson/pkg/internal/host/
+              desc: *pure
+          allow:
+            - keelson.dev/keelson/pkg/internal/host/facts
         fleet:
-          files: ["**/pkg/internal/{cmdline,config,fleet}/**", "!$test"]
+          files: ["**/pkg/internal/{app/cmdutil,app/fleetcmd,model/config,provision/fleet}/**", "!$test"]
           list-mode: lax
           deny:
             - pkg: k8s.io/client-go
               desc: &small the fleet's tool is to stay small, and to build for any system
-            - pkg: keelson.dev/keelson/pkg/internal/manifest
+            - pkg: keelson.dev/keelson/pkg/internal/model/manifest
               desc: *small
-            - pkg: keelson.dev/keelson/pkg/internal/profile
+            - pkg: keelson.dev/keelson/pkg/internal/model/profile
               desc: *small
             - pkg: golang.org/x/sys/unix
               desc: *small
         cluster-api:
-          files: ["**/pkg/cli/**", "**/pkg/internal/**", "!**/pkg/internal/capi/**"]
+          files: ["**/pkg/cli/**", "**/pkg/internal/**", "!**/pkg/internal/{provision/capi,app/capimanager}/**"]
           list-mode: lax
           deny:
-            - pkg: keelson.dev/keelson/pkg/internal/capi
+            - pkg: keelson.dev/keelson/pkg/internal/provision/capi
               desc: &apart Cluster API stays out of the node's file
             - pkg: keelson.dev/keelson/pkg/apis/capi
               desc: *apart
             - pkg: sigs.k8s.io/cluster-api
               desc: *apart
-        node:
-          files: ["**/pkg/internal/node/**"]
-          list-mode: lax
-          deny:
-            - pkg: keelson.dev/keelson/pkg/internal/command
-              desc: only pkg/cli imports the commands
         upstream:
-          files: ["$all", "!**/pkg/cli/cli.go", "!**/pkg/cli/example_test.go", "!**/tests/{acme,faulty}/main.go", "!**/cmd/keelson/main.go", "!**/pkg/internal/upstream/**"]
+          files: ["$all", "!**/pkg/cli/cli.go", "!**/pkg/cli/example_test.go", "!**/tests/{acme,faulty}/main.go", "!**/cmd/keelson/main.go", "!**/pkg/internal/app/upstream/**"]
           list-mode: lax
           deny:
-            - pkg: keelson.dev/keelson/pkg/internal/upstream
+            - pkg: keelson.dev/keelson/pkg/internal/app/upstream
               desc: &heavy it links every upstream component, which takes minutes
             - pkg: keelson.dev/keelson/pkg/cli
               desc: *heavy

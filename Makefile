@@ -22,7 +22,7 @@ endif
 PAYLOAD := $(PARTS)/payload
 CNI_PLUGINS := main/bridge ipam/host-local meta/portmap meta/bandwidth
 PROGRAMS := runc containerd-shim-runc-v2 $(notdir $(CNI_PLUGINS)) crictl
-WEB := pkg/internal/dashboard/web
+WEB := pkg/internal/ops/dashboard/web
 # These link every upstream component, which no unit test does.
 HEAVY := /upstream$$\|/pkg/cli$$\|/cmd/keelson$$
 
@@ -38,7 +38,7 @@ PAYLOAD_STAMPS = $(CONTAINERD_STAMP) \
 ## build: bin/keelson, with its payload; for another ARCH, bin/keelson-ARCH
 build: payload
 	$(TARGET) go build -ldflags '-s -w $(STAMPS)' -o $(PARTS)/keelson ./cmd/keelson
-	go build -o $(OUT)/pack ./pkg/internal/programs/pack
+	go build -o $(OUT)/pack ./pkg/internal/app/programs/pack
 	$(OUT)/pack $(FILE) $(PARTS)/keelson $(addprefix $(PAYLOAD)/,$(PROGRAMS)) $(PAYLOAD)/pause=$(PAUSE) \
 		$(PAYLOAD)/coredns=$(call version,github.com/coredns/coredns) $(PAYLOAD)/sandbox=$(VERSION) $(PAYLOAD)/balancer=$(VERSION) \
 		$(PAYLOAD)/gateway-api.yaml=$(call version,sigs.k8s.io/gateway-api) $(PAYLOAD)/dashboard.tar=$(VERSION)
@@ -53,7 +53,7 @@ $(WEB)/node_modules: $(WEB)/package-lock.json
 
 payload: modules $(WEB)/node_modules
 	$(TOOLCHAIN)
-	$(TARGET) go build -ldflags '-s -w $(PAYLOAD_STAMPS)' -o $(PAYLOAD)/ ./cmd/coredns ./pkg/internal/programs/sandbox ./pkg/internal/programs/balancer \
+	$(TARGET) go build -ldflags '-s -w $(PAYLOAD_STAMPS)' -o $(PAYLOAD)/ ./cmd/coredns ./pkg/internal/app/programs/sandbox ./pkg/internal/app/programs/balancer \
 		sigs.k8s.io/cri-tools/cmd/crictl \
 		$(addprefix github.com/containernetworking/plugins/plugins/,$(CNI_PLUGINS))
 	$(TARGET) go build -ldflags '-s -w $(PAYLOAD_STAMPS)' -tags no_grpc,grpcnotrace -o $(PAYLOAD)/ github.com/containerd/containerd/v2/cmd/containerd-shim-runc-v2
@@ -68,22 +68,22 @@ payload: modules $(WEB)/node_modules
 release:
 	@scripts/packages.sh release
 	for arch in $(sort $(NATIVE) $(ARCHES)); do $(MAKE) build ARCH=$$arch || exit; done
-	go build -o $(OUT)/ ./pkg/internal/programs/inventory
+	go build -o $(OUT)/ ./pkg/internal/app/programs/inventory
 	go build -C scripts/packager -ldflags '-s -w' -o ../../$(OUT)/ github.com/goreleaser/nfpm/v2/cmd/nfpm
 	scripts/release.sh '$(DIST)' '$(VERSION)' $(OUT) bin/keelson $(foreach arch,$(ARCHES),$(arch)=bin/keelson$(filter-out -$(NATIVE),-$(arch)))
 
 ## fleet: bin/keelson-fleet-OS-ARCH, which is `keelson fleet` alone, for each of SYSTEMS
 SYSTEMS := darwin-arm64 darwin-amd64 windows-amd64 linux-amd64
-build_fleet = go build -ldflags '-s -w -X main.version=$(VERSION)' -o $(1) ./pkg/internal/programs/fleet
+build_fleet = go build -ldflags '-s -w -X main.version=$(VERSION)' -o $(1) ./pkg/internal/app/programs/fleet
 fleet:
 	for system in $(SYSTEMS); do (export GOOS=$${system%-*} GOARCH=$${system#*-}; $(call build_fleet,bin/keelson-fleet-$$system$$(go env GOEXE))) || exit; done
 
 ## capi: the providers for Cluster API as a repository of clusterctl, with their image for each of ARCHES, in DIST/capi
 CAPI_IMAGE := localhost/keelson/capi:$(subst +,_,$(VERSION))
 capi:
-	for arch in $(ARCHES); do GOARCH=$$arch go build -ldflags '-s -w -X keelson.dev/keelson/pkg/internal/version.release=$(VERSION)' \
+	for arch in $(ARCHES); do GOARCH=$$arch go build -ldflags '-s -w -X keelson.dev/keelson/pkg/internal/platform/version.release=$(VERSION)' \
 		-o $(OUT)/keelson-capi-$$arch ./cmd/keelson-capi || exit; done
-	go run ./pkg/internal/programs/capirelease packaging/capi '$(DIST)/capi' '$(VERSION)' '$(CAPI_IMAGE)' $(foreach arch,$(ARCHES),$(arch)=$(OUT)/keelson-capi-$(arch))
+	go run ./pkg/internal/app/programs/capirelease packaging/capi '$(DIST)/capi' '$(VERSION)' '$(CAPI_IMAGE)' $(foreach arch,$(ARCHES),$(arch)=$(OUT)/keelson-capi-$(arch))
 
 demo:
 	go build -ldflags '-s -w' -o $(OUT)/demo ./cmd/demo
@@ -155,7 +155,7 @@ test-audit: build
 ## test-accidents: what a tired operator does to a cluster, and the procedures of the manual
 test-accidents: build demo
 	@scripts/packages.sh disks
-	STORIES=1000 go test -vet=off -count=1 -timeout 30m ./pkg/internal/stack -run TestNothingIsDeleted
+	STORIES=1000 go test -vet=off -count=1 -timeout 30m ./pkg/internal/stacks/engine -run TestNothingIsDeleted
 	$(call suite,e2e,ACCIDENTS=1,-test.timeout 120m -test.parallel 2 -test.run '$(or $(RUN),^TestAccident)')
 
 ## test-released: the upgrade of a cluster that the commit RELEASED has made, and the restore of its snapshot
@@ -303,13 +303,13 @@ controller-gen:
 ## generate: the config's JSON Schema and reference, and the Cluster API providers' CRDs and roles, from their types
 generate: controller-gen
 	scripts/capi-generate.sh $(OUT)/controller-gen
-	go test -vet=off ./pkg/internal/config -run TestGeneratedFiles -update
+	go test -vet=off ./pkg/internal/model/config -run TestGeneratedFiles -update
 
 ## lint: go vet, golangci-lint, shellcheck and tsc, and that what is generated is current
 lint: $(WEB)/node_modules controller-gen
 	@scripts/packages.sh lint
-	shellcheck .ci/run scripts/*.sh packaging/*/*.sh tests/bench/baseline/*.sh pkg/internal/command/completion/keelson.bash pkg/internal/fleet/*.sh \
-		pkg/internal/capi/userdata/bootstrap.sh
+	shellcheck .ci/run scripts/*.sh packaging/*/*.sh tests/bench/baseline/*.sh pkg/internal/app/command/completion/keelson.bash pkg/internal/provision/fleet/*.sh \
+		pkg/internal/provision/capi/userdata/bootstrap.sh
 	$(WEB)/node_modules/.bin/tsc -p $(WEB)
 	go mod tidy -diff
 	go vet ./...

@@ -15,7 +15,7 @@ for provider in bootstrap control-plane; do
 	if [ "${2:-}" != --check ]; then
 		cp -R "$out/." . # the controller does not compile without the deep copies
 	fi
-	"$generator" "rbac:roleName=keelson-$provider" "paths=./pkg/internal/capi/$package" "output:dir=$out/$manifests"
+	"$generator" "rbac:roleName=keelson-$provider" "paths=./pkg/internal/provision/capi/$package" "output:dir=$out/$manifests"
 	if [ "${2:-}" != --check ]; then
 		cp -R "$out/." .
 	elif ! diff -u "$types/zz_generated.deepcopy.go" "$out/$types/zz_generated.deepcopy.go" || ! diff -ru "$manifests" "$out/$manifests"; then

@@ -20,9 +20,9 @@ for module in $others; do
 	go mod edit -replace "${module%@*}=$module"
 done
 # That containerd's commands take no context.
-sed -i 's/Run(context.Background(), os.Args)/Run(os.Args)/' pkg/internal/upstream/upstream.go
+sed -i 's/Run(context.Background(), os.Args)/Run(os.Args)/' pkg/internal/app/upstream/upstream.go
 # That etcd's records have plain fields, and decode themselves.
-sed -i -E 's/\.Get(Type|Crc|Data|Index)\(\)/.\1/g; s/proto\.Unmarshal\((record.Data), &(\w+)\)/\2.Unmarshal(\1)/; /protobuf\/proto"/d' pkg/internal/etcdlog/etcdlog.go
-sed -i -E 's/proto\.Unmarshal\(revision, &pair\)/pair.Unmarshal(revision)/; /protobuf\/proto"/d' pkg/internal/backup/nodes.go
+sed -i -E 's/\.Get(Type|Crc|Data|Index)\(\)/.\1/g; s/proto\.Unmarshal\((record.Data), &(\w+)\)/\2.Unmarshal(\1)/; /protobuf\/proto"/d' pkg/internal/host/etcdlog/etcdlog.go
+sed -i -E 's/proto\.Unmarshal\(revision, &pair\)/pair.Unmarshal(revision)/; /protobuf\/proto"/d' pkg/internal/lifecycle/backup/nodes.go
 go mod tidy
 make -o payload build VERSION=v0.0.9

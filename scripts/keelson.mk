@@ -12,6 +12,6 @@ KUBERNETES_DATE = $(call module,k8s.io/kubernetes,Time.UTC.Format "2006-01-02T15
 kubernetes_stamp = -X $(1).gitVersion=$(2) -X $(1).gitMajor=1 -X $(1).gitMinor=$(word 2,$(subst ., ,$(2))) \
 	-X $(1).gitCommit= -X $(1).gitTreeState=archive -X $(1).buildDate=$(KUBERNETES_DATE)
 CONTAINERD_STAMP = -X github.com/containerd/containerd/v2/version.Version=$(call version,github.com/containerd/containerd/v2)
-STAMPS = $(CONTAINERD_STAMP) -X keelson.dev/keelson/pkg/internal/version.release=$(VERSION) \
+STAMPS = $(CONTAINERD_STAMP) -X keelson.dev/keelson/pkg/internal/platform/version.release=$(VERSION) \
 	$(call kubernetes_stamp,k8s.io/component-base/version,$(KUBERNETES)) \
 	$(call kubernetes_stamp,k8s.io/client-go/pkg/version,$(KUBERNETES))

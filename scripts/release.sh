@@ -47,7 +47,7 @@ library() {
 }
 
 # The dashboard's, in the same form.
-web=$(npm ls --prefix pkg/internal/dashboard/web --omit=dev --all --parseable --long | sed -En 's|^(.*/node_modules/[^:]*):(.*)@([^@:]*).*|\2=\3=\1/LICENSE|p')
+web=$(npm ls --prefix pkg/internal/ops/dashboard/web --omit=dev --all --parseable --long | sed -En 's|^(.*/node_modules/[^:]*):(.*)@([^@:]*).*|\2=\3=\1/LICENSE|p')
 mapfile -t web_libraries <<<"$web"
 
 for built; do

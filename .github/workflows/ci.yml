@@ -62,7 +62,7 @@ jobs:
       - name: Fetch Traefik
         if: matrix.target == 'test-ingress'
         run: |
-          docker cp "$(docker create "traefik:$(sed -n 's/.*Traefik *= "\(.*\)".*/\1/p' pkg/internal/version/*.go)"):/usr/local/bin/traefik" "$RUNNER_TEMP/"
+          docker cp "$(docker create "traefik:$(sed -n 's/.*Traefik *= "\(.*\)".*/\1/p' pkg/internal/platform/version/*.go)"):/usr/local/bin/traefik" "$RUNNER_TEMP/"
           echo "TRAEFIK=$RUNNER_TEMP/traefik" >>"$GITHUB_ENV"
       - name: Fetch kube-vip
         if: matrix.target == 'test-vip'

@@ -1,6 +1,6 @@
 package cli
 
-import "keelson.dev/keelson/pkg/internal/audit"
+import "keelson.dev/keelson/pkg/internal/security/audit"
 
 // AuditCheck is one control: an ID without spaces, a Title that says what should hold, the Fix, maybe its Benchmark, and Run. That looks
 // at the running node and changes nothing. Checks run side by side, each with 30 seconds.

@@ -14,19 +14,19 @@ package cli
 import (
 	"os"
 
-	"keelson.dev/keelson/pkg/internal/cis"
-	"keelson.dev/keelson/pkg/internal/command"
-	"keelson.dev/keelson/pkg/internal/confine"
-	"keelson.dev/keelson/pkg/internal/render"
-	"keelson.dev/keelson/pkg/internal/stack/cilium"
-	"keelson.dev/keelson/pkg/internal/stack/coredns"
-	"keelson.dev/keelson/pkg/internal/stack/ingress"
-	"keelson.dev/keelson/pkg/internal/stack/kubevip"
-	"keelson.dev/keelson/pkg/internal/stack/metrics"
-	"keelson.dev/keelson/pkg/internal/stack/storage"
-	"keelson.dev/keelson/pkg/internal/toolsets"
-	"keelson.dev/keelson/pkg/internal/upstream"
-	"keelson.dev/keelson/pkg/internal/version"
+	"keelson.dev/keelson/pkg/internal/app/command"
+	"keelson.dev/keelson/pkg/internal/app/upstream"
+	"keelson.dev/keelson/pkg/internal/ops/toolsets"
+	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/platform/version"
+	"keelson.dev/keelson/pkg/internal/security/cis"
+	"keelson.dev/keelson/pkg/internal/security/selinux"
+	"keelson.dev/keelson/pkg/internal/stacks/cilium"
+	"keelson.dev/keelson/pkg/internal/stacks/coredns"
+	"keelson.dev/keelson/pkg/internal/stacks/ingress"
+	"keelson.dev/keelson/pkg/internal/stacks/kubevip"
+	"keelson.dev/keelson/pkg/internal/stacks/metricsserver"
+	"keelson.dev/keelson/pkg/internal/stacks/storage"
 )
 
 // Option configures the root command.
@@ -59,12 +59,12 @@ func Stock() Option {
 			render.NamedStack{Name: kubevip.Name, Render: kubevip.Render, Wanted: render.WantsVIP},
 			render.NamedStack{Name: cilium.Name, Render: cilium.Render, Yields: true, Wanted: cilium.Wanted},
 			render.NamedStack{Name: storage.Local, Render: storage.RenderLocal, Yields: true},
-			render.NamedStack{Name: metrics.Name, Render: metrics.Render, Yields: true},
+			render.NamedStack{Name: metricsserver.Name, Render: metricsserver.Render, Yields: true},
 			render.NamedStack{Name: storage.NFS, Render: storage.RenderNFS, Yields: true, OptIn: true},
 			render.NamedStack{Name: ingress.Name, Render: ingress.Render, Yields: true, OptIn: true})
 		WithProfile(cis.Profiles()...)(root)
 		WithAuditCheck(cis.Checks()...)(root)
-		WithAuditCheck(confine.Checks()...)(root)
+		WithAuditCheck(selinux.Checks()...)(root)
 		WithToolSet(toolsets.All()...)(root)
 	}
 }

@@ -1,6 +1,6 @@
 package cli
 
-import "keelson.dev/keelson/pkg/internal/operation"
+import "keelson.dev/keelson/pkg/internal/ops/operation"
 
 // ToolSet is a group of operations. Name returns a DNS label, and Register calls AddOperation for each.
 type ToolSet = operation.ToolSet

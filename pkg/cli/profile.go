@@ -1,6 +1,6 @@
 package cli
 
-import "keelson.dev/keelson/pkg/internal/profile"
+import "keelson.dev/keelson/pkg/internal/model/profile"
 
 // Profile is a named set of settings that the config key profile turns on for a whole cluster.
 //

@@ -1,11 +1,11 @@
 package cli
 
 import (
-	"keelson.dev/keelson/pkg/internal/cmdline"
-	"keelson.dev/keelson/pkg/internal/command"
-	"keelson.dev/keelson/pkg/internal/layout"
-	"keelson.dev/keelson/pkg/internal/render"
-	"keelson.dev/keelson/pkg/internal/version"
+	"keelson.dev/keelson/pkg/internal/app/cmdutil"
+	"keelson.dev/keelson/pkg/internal/app/command"
+	"keelson.dev/keelson/pkg/internal/model/layout"
+	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/platform/version"
 )
 
 // The engine uses these types itself, so they are defined there. Their fields are part of this API.
@@ -24,13 +24,13 @@ type StackFunc = render.StackFunc
 type StackContext = render.StackContext
 
 // ErrExitCode is an error that ends the program with its Code, and prints nothing.
-type ErrExitCode = cmdline.ErrExitCode
+type ErrExitCode = cmdutil.ErrExitCode
 
 // ErrUsage is wrong usage. The program prints its message and a hint, and exits with 2.
-type ErrUsage = cmdline.ErrUsage
+type ErrUsage = cmdutil.ErrUsage
 
 // UsageError returns an ErrUsage. The hint says what to type instead.
-func UsageError(message, hint string) error { return cmdline.Usage(message, hint) }
+func UsageError(message, hint string) error { return cmdutil.Usage(message, hint) }
 
 // Command is a command of a distribution's own: its Name, its Usage for the help, and Run, which parses its own flags.
 type Command = command.Extra

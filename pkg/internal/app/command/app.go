@@ -1,0 +1,113 @@
+// Package command is the command line: flags and output, one file a command. Results go to standard
+// output and progress to standard error. Exit code 2 means wrong usage or config, and 1 failure.
+package command
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/go-logr/logr"
+	"github.com/urfave/cli/v2"
+	"google.golang.org/grpc/grpclog"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"keelson.dev/keelson/pkg/internal/app/cmdutil"
+	"keelson.dev/keelson/pkg/internal/app/node"
+	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/ops/nodeshell"
+	"keelson.dev/keelson/pkg/internal/ops/operation"
+	"keelson.dev/keelson/pkg/internal/ops/smoke"
+	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/platform/payload"
+	"keelson.dev/keelson/pkg/internal/platform/version"
+	"keelson.dev/keelson/pkg/internal/stacks/storage"
+)
+
+// app is one run of the program.
+type app struct {
+	Distribution
+	operations     []operation.Operation
+	stdin          io.Reader
+	stdout, stderr io.Writer
+}
+
+// Main runs the program and returns its exit code.
+func Main(d Distribution, args []string) int {
+	a := &app{Distribution: d, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
+	// Called by a tool's name, through a link or a mount, the file is that tool.
+	switch name := filepath.Base(args[0]); {
+	case name == render.VolumeHelper:
+		return storage.Main()
+	case name == render.NodeShell:
+		return nodeshell.Main()
+	case name == render.SmokeTest:
+		return smoke.Main()
+	case name == flagLister:
+		return a.exitCode(a.listFlags())
+	case d.Programs[name] != nil || name == "crictl":
+		return a.exitCode(a.runProgram(name, args[1:]))
+	}
+	a.giveWay(args[1:])
+	var err error
+	a.Stacks = withoutReplaced(d.Stacks)
+	if a.operations, err = a.validate(); err != nil {
+		return a.exitCode(err)
+	}
+	// The linked components send gRPC's log to the terminal, with a line for each attempt to connect.
+	grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, io.Discard))
+	log.SetLogger(logr.Discard()) // without one, its client prints a stack trace
+	return a.exitCode(cmdutil.Run(a.root(), args))
+}
+
+func (a *app) root() *cli.App {
+	return a.terminal().Root(a.Name, "upstream Kubernetes in one file", a.Version, a.extend(slices.Concat(
+		category("Run",
+			a.runCommand(clusterinfo.Server, "run a server: the control plane, and a node that takes workloads"),
+			a.runCommand(clusterinfo.Agent, "run an agent: a node that only takes workloads"),
+			a.launchCommand(), a.serviceCommand(), a.stoppedCommand(), a.selinuxCommand(),
+			forScripts(a.serviceCommand()), forScripts(a.selinuxCommand()), a.reloadCommand(), a.restartCommand(), forScripts(a.restartCommand()),
+			a.stopCommand(), a.resetCommand(), a.uninstallCommand(), a.fleetCommand(), a.sandboxCommand()),
+		category("Look", a.statusCommand(), a.dashboardCommand(), a.logsCommand(), a.planCommand(), forScripts(a.planCommand()), a.checkCommand(),
+			a.smokeCommand(), forScripts(a.smokeCommand()), a.portsCommand(), a.diagnoseCommand(), a.auditCommand(), a.profileCommand(), a.versionCommand()),
+		category("Manage", a.tokenCommand(), a.nodeCommand(), a.secretsCommand(), a.certCommand(), a.kubeconfigCommand(),
+			a.snapshotCommand(), a.repairCommand(), a.upgradeCommand(), a.rollbackCommand(), a.configCommand(), a.stackCommand(), a.imageCommand(), a.mcpCommand(),
+			a.completionCommand(), a.completeCommand(), a.manualCommand()),
+		category("Build", a.bundleCommand(), a.scaffoldCommand()),
+		category("Tools, pointed at this node", a.toolCommands()...),
+	)))
+}
+
+// forScripts is a command under a second name, for the install script or another build: a distribution may have taken the first.
+func forScripts(command *cli.Command) *cli.Command {
+	command.Name, command.Hidden = "__"+command.Name, true
+	return command
+}
+
+func category(name string, commands ...*cli.Command) []*cli.Command {
+	for _, command := range commands {
+		command.Category = name
+	}
+	return commands
+}
+
+// build opens the running executable. The caller closes its Payload.
+func (a *app) build() (node.Build, error) {
+	file, err := payload.OpenSelf()
+	if err != nil {
+		return node.Build{}, err
+	}
+	return node.Build{Info: version.Of(a.Version, file), Payload: file, Stacks: a.Stacks, Profiles: a.Profiles, Operations: a.operations, Checks: a.Checks, Name: a.Name}, nil
+}
+
+func (a *app) progressf(format string, args ...any) { fmt.Fprintf(a.stderr, format+"\n", args...) }
+
+func needRoot(what string) error {
+	if os.Geteuid() != 0 {
+		return errors.New(what + " needs root; run it with sudo")
+	}
+	return nil
+}

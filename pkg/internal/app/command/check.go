@@ -1,0 +1,57 @@
+package command
+
+import (
+	"fmt"
+
+	"github.com/urfave/cli/v2"
+
+	"keelson.dev/keelson/pkg/internal/app/cmdutil"
+	"keelson.dev/keelson/pkg/internal/app/node"
+	"keelson.dev/keelson/pkg/internal/model/config"
+	"keelson.dev/keelson/pkg/internal/model/health"
+)
+
+func (a *app) checkCommand() *cli.Command {
+	return &cli.Command{
+		Name: "check", Usage: "check that this host can run a node with this config", Flags: append(configFlags(), cmdutil.OutputFlag()),
+		Action: a.withSurvey(func(c *cli.Context, survey *node.Survey) error {
+			problems := append(append(health.Problems{}, survey.Preflight(c.Context)...), survey.CheckSources(c.Context)...)
+			code := problemsCode(problems)
+			result := struct {
+				Passed   bool            `json:"passed"`
+				Problems health.Problems `json:"problems"`
+			}{code == 0, problems}
+			if err := a.print(c, result, func() {
+				for _, problem := range problems {
+					fmt.Fprintln(a.stdout, problem)
+				}
+				if result.Passed {
+					fmt.Fprintf(a.stdout, "This host can run %s.\n", roleOf(c).WithArticle())
+				}
+			}); err != nil || result.Passed {
+				return err
+			}
+			return cmdutil.ErrExitCode{Code: code}
+		}),
+	}
+}
+
+// withSurvey gives an action the view that the node would have with the same flags.
+func (a *app) withSurvey(action func(*cli.Context, *node.Survey) error) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		loaded, err := config.Load(a.sources(c, roleOf(c)))
+		if err != nil {
+			return err
+		}
+		build, err := a.build()
+		if err != nil {
+			return err
+		}
+		defer build.Payload.Close()
+		survey, err := node.NewSurvey(build, roleOf(c), loaded)
+		if err != nil {
+			return err
+		}
+		return action(c, survey)
+	}
+}

@@ -1,0 +1,45 @@
+package command
+
+import (
+	"context"
+	"encoding/json"
+	"os/exec"
+	"sync"
+	"time"
+
+	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/platform/payload"
+)
+
+// flagLister is the name under which the file prints its components' flags.
+const flagLister = "component-flags"
+
+func (a *app) listFlags() error {
+	all := map[string]map[string]bool{}
+	for _, program := range []string{render.APIServer, render.ControllerManager, render.Scheduler, render.Kubelet, render.KubeProxy, render.Etcd} {
+		all[program] = a.Flags(program)
+	}
+	return json.NewEncoder(a.stdout).Encode(all)
+}
+
+// flagsFromChild is Distribution.Flags for the supervisor, which has not initialized the components' packages.
+// If no process can be started, a wrong flag is left to the trial of the config.
+func flagsFromChild(ctx context.Context) func(program string) map[string]bool {
+	var (
+		mu  sync.Mutex
+		all map[string]map[string]bool
+	)
+	return func(program string) map[string]bool {
+		mu.Lock()
+		defer mu.Unlock()
+		if all == nil {
+			ctx, cancel := context.WithTimeout(ctx, time.Minute)
+			defer cancel()
+			child := exec.CommandContext(ctx, payload.Self)
+			child.Args = []string{flagLister}
+			out, _ := child.Output() // whole JSON shows that it has worked
+			_ = json.Unmarshal(out, &all)
+		}
+		return all[program]
+	}
+}

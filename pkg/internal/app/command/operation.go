@@ -1,0 +1,148 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/urfave/cli/v2"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"keelson.dev/keelson/pkg/internal/app/cmdutil"
+	"keelson.dev/keelson/pkg/internal/ops/operation"
+)
+
+func kubeconfigFlag() cli.Flag {
+	return &cli.StringFlag{Name: "kubeconfig", Usage: "act as the user of this `FILE`", DefaultText: "KUBECONFIG, or this server's admin.conf"}
+}
+
+// connect prepares a client and sends nothing yet.
+func connect(kubeconfig string) (kubernetes.Interface, error) {
+	rules := &clientcmd.ClientConfigLoadingRules{ExplicitPath: kubeconfig, Precedence: clientcmd.NewDefaultClientConfigLoadingRules().Precedence}
+	if kubeconfig == "" && os.Getenv("KUBECONFIG") == "" {
+		rules.ExplicitPath = installed().AdminConf
+		if _, err := os.Stat(rules.ExplicitPath); errors.Is(err, fs.ErrNotExist) {
+			return nil, errors.New("this host is not a server of a cluster; run this on one, or pass --kubeconfig")
+		}
+	}
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
+	if err != nil {
+		return nil, err
+	}
+	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
+	return kubernetes.NewForConfig(config)
+}
+
+func flagOf(field operation.Field) cli.Flag {
+	switch name, usage := field.Flag, field.Description; field.Type {
+	case "boolean":
+		return &cli.BoolFlag{Name: name, Usage: usage, DisableDefaultText: true}
+	case "array":
+		return &cli.StringSliceFlag{Name: name, Usage: usage, KeepSpace: true}
+	default: // numbers too, which the library would read as octal after a zero
+		return &cli.StringFlag{Name: name, Usage: usage}
+	}
+}
+
+func (a *app) operationCommand(op operation.Operation) *cli.Command {
+	command := &cli.Command{Name: op.Name, Usage: op.Description}
+	for _, field := range op.Fields {
+		command.Flags = append(command.Flags, flagOf(field))
+	}
+	if command.Flags = append(command.Flags, kubeconfigFlag(), cmdutil.OutputFlag()); op.Tier == operation.Destructive {
+		command.Flags = append(command.Flags, cmdutil.YesFlag())
+	}
+	// The one thing that it must be told can do without its flag.
+	var argument operation.Field
+	if required := slices.DeleteFunc(slices.Clone(op.Fields), func(f operation.Field) bool { return !f.Required }); len(required) == 1 && required[0].Type == "string" {
+		argument, command.ArgsUsage = required[0], strings.ToUpper(required[0].Flag)
+	}
+	command.Action = cmdutil.Interruptible(func(ctx context.Context, c *cli.Context) error {
+		input, err := inputOf(c, op, argument)
+		if err != nil {
+			return err
+		}
+		call, err := op.Bind(input)
+		if err != nil {
+			return cmdutil.Usagef(c, "%v", err)
+		}
+		api, err := connect(c.String("kubeconfig"))
+		if err == nil && op.Tier == operation.Destructive {
+			err = a.confirm(c, fmt.Sprintf("will %s (%s)", op.Description, input))
+		}
+		if err != nil {
+			return err
+		}
+		var outcome operation.Outcome
+		if c.String("output") == "json" {
+			outcome, err = operation.Capture(ctx, call, api)
+		} else {
+			outcome.Result, err = call(ctx, operation.Env{Out: a.stdout, Clientset: api})
+		}
+		return cmp.Or(a.print(c, outcome, func() { fmt.Fprint(a.stderr, outcome.Notes()) }), err)
+	})
+	return command
+}
+
+// inputOf turns flags into the JSON that a tool would be sent.
+func inputOf(c *cli.Context, op operation.Operation, argument operation.Field) ([]byte, error) {
+	input := map[string]any{}
+	if c.NArg() > 1 || c.NArg() == 1 && c.IsSet(argument.Flag) {
+		return nil, cmdutil.Usagef(c, "give one %s", argument.Flag)
+	}
+	for _, field := range op.Fields {
+		switch {
+		case field == argument && c.NArg() == 1:
+			input[field.Name] = c.Args().First()
+		case c.IsSet(field.Flag) && field.Type == "array":
+			input[field.Name] = c.StringSlice(field.Flag)
+		case c.IsSet(field.Flag) && (field.Type == "integer" || field.Type == "number"):
+			var err error
+			if input[field.Name], err = operation.Number(c.String(field.Flag)); err != nil {
+				return nil, cmdutil.Usagef(c, "--%s must be a number", field.Flag)
+			}
+		case c.IsSet(field.Flag):
+			input[field.Name] = c.Value(field.Flag)
+		case field.Required && field.Type == "boolean":
+			input[field.Name] = false
+		case field.Required:
+			return nil, cmdutil.Usagef(c, "--%s is missing", field.Flag)
+		}
+	}
+	content, err := json.Marshal(input)
+	if err != nil {
+		return nil, cmdutil.Usagef(c, "%v", err)
+	}
+	return content, nil
+}
+
+func (a *app) mcpCommand() *cli.Command {
+	tiers := operation.TierNames()
+	return &cli.Command{
+		Name: "mcp", Usage: "offer the operations as Model Context Protocol tools, on standard input and output",
+		Flags: []cli.Flag{kubeconfigFlag(), &cli.StringFlag{Name: "allow", Value: tiers[0], Usage: "the highest `TIER` to offer: " + strings.Join(tiers, ", ")}},
+		Action: cmdutil.Interruptible(func(ctx context.Context, c *cli.Context) error {
+			i := slices.Index(tiers, c.String("allow"))
+			if i < 0 {
+				return cmdutil.Usagef(c, "unknown tier %q; use one of: %s", c.String("allow"), strings.Join(tiers, ", "))
+			}
+			api, err := connect(c.String("kubeconfig"))
+			if err != nil {
+				return err
+			}
+			if err := operation.NewServer(a.Name, a.Version, a.operations, operation.Read+operation.Tier(i), api).Run(ctx, new(mcp.StdioTransport)); ctx.Err() == nil {
+				return err
+			}
+			return nil
+		}),
+	}
+}

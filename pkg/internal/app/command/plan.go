@@ -1,0 +1,65 @@
+package command
+
+import (
+	"fmt"
+
+	"github.com/urfave/cli/v2"
+
+	"keelson.dev/keelson/pkg/internal/app/cmdutil"
+	"keelson.dev/keelson/pkg/internal/app/node"
+	"keelson.dev/keelson/pkg/internal/host/supervise"
+	"keelson.dev/keelson/pkg/internal/plan/apply"
+	"keelson.dev/keelson/pkg/internal/plan/render"
+)
+
+func (a *app) planCommand() *cli.Command {
+	return &cli.Command{
+		Name: "plan", Usage: "print what the node is to be, and how this host differs; change nothing",
+		Description: "Give it the flags and environment that the server or agent gets. Secrets are never shown.",
+		Flags: append(configFlags(), cmdutil.OutputFlag(),
+			&cli.BoolFlag{Name: "diff", Usage: "print only how the host differs", DisableDefaultText: true}),
+		Action: a.withSurvey(func(c *cli.Context, survey *node.Survey) error {
+			desired, err := survey.Render()
+			if err != nil {
+				return err
+			}
+			children, err := supervise.Children(survey.Layout.ChildrenDir)
+			if err != nil {
+				return err
+			}
+			var result struct {
+				Plan    []render.Item  `json:"plan,omitempty"`
+				Changes []apply.Change `json:"changes"`
+			}
+			result.Changes = desired.Target.Changes(children)
+			if !c.Bool("diff") {
+				if result.Plan, err = desired.Plan.Items(); err != nil {
+					return err
+				}
+			}
+			return a.print(c, result, func() {
+				for _, item := range result.Plan {
+					fmt.Fprint(a.stdout, item)
+				}
+				if len(result.Plan) > 0 {
+					fmt.Fprintln(a.stdout)
+				}
+				a.printChanges(result.Changes)
+			})
+		}),
+	}
+}
+
+func (a *app) printChanges(changes []apply.Change) {
+	if len(changes) == 0 {
+		fmt.Fprintln(a.stdout, "The host's files and children match the plan.")
+		return
+	}
+	fmt.Fprintln(a.stdout, "A start or reload would:")
+	for _, change := range changes {
+		fmt.Fprintf(a.stdout, "  %-7s %s\n", change.Action, change.Subject)
+		if change.Detail != "" {
+			fmt.Fprintln(a.stdout, indent(change.Detail))
+		}
+	}
+}

@@ -1,0 +1,182 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"keelson.dev/keelson/pkg/internal/app/cmdutil"
+	"keelson.dev/keelson/pkg/internal/app/node"
+	"keelson.dev/keelson/pkg/internal/host/facts"
+	"keelson.dev/keelson/pkg/internal/host/logs"
+	"keelson.dev/keelson/pkg/internal/host/nodestate"
+	"keelson.dev/keelson/pkg/internal/host/systemd"
+	"keelson.dev/keelson/pkg/internal/lifecycle/launcher"
+	"keelson.dev/keelson/pkg/internal/lifecycle/teardown"
+	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/layout"
+	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
+	"keelson.dev/keelson/pkg/internal/platform/payload"
+	"keelson.dev/keelson/pkg/internal/security/selinux"
+)
+
+func (a *app) serviceCommand() *cli.Command {
+	return &cli.Command{Name: "service", Usage: "have systemd run the node", Subcommands: []*cli.Command{
+		{
+			Name: "install", Usage: "install, enable and start keelson.service, and the SELinux module where there is SELinux",
+			Description: "A file that is not /usr/local/bin/keelson or a package's copies itself there. Settings belong in /etc/keelson.\n" +
+				"If the node runs already, its supervisor is replaced and its pods run on. Its flags go into a drop-in of the config.",
+			Flags: []cli.Flag{
+				roleFlag("as before, or server"),
+				&cli.BoolFlag{Name: "no-start", Usage: "leave the start to the next boot, or to systemctl", DisableDefaultText: true},
+				&cli.DurationFlag{Name: "timeout", Usage: "wait at most `DURATION` for the node to be up", Value: 5 * time.Minute},
+			},
+			Action: cmdutil.Interruptible(a.installService),
+		},
+		{
+			Name: "uninstall", Usage: "stop the node, and remove the units and the node's mounts, links and rules; keep all data",
+			Action: cmdutil.Interruptible(func(ctx context.Context, _ *cli.Context) error {
+				if err := needSystemd(); err != nil {
+					return err
+				}
+				if err := systemd.With(ctx, func(s systemd.Systemd) error { return s.Uninstall(ctx) }); err != nil {
+					return err
+				}
+				if l := installed(); nodestate.HasNode(l) {
+					if err := a.holding(ctx, l, func(held *teardown.Node) error { return held.Clear(ctx) }); err != nil {
+						return err
+					}
+					a.progressf("The node is stopped, and its data is kept in %s.", l.DataDir)
+				}
+				a.progressf("%s is uninstalled.", systemd.Unit)
+				return nil
+			}),
+		},
+	}}
+}
+
+func needSystemd() error {
+	if !facts.RunsSystemd() {
+		return errors.New("this host does not run systemd; have its init system run `keelson server` or `keelson agent`")
+	}
+	return needRoot("changing the service")
+}
+
+func (a *app) installService(ctx context.Context, c *cli.Context) error {
+	if c.Duration("timeout") <= 0 {
+		return cmdutil.Usagef(c, "--timeout must be more than 0")
+	} else if err := needSystemd(); err != nil {
+		return err
+	}
+	l := installed()
+	ofNode := nodestate.Installed(l).Role
+	role := cmp.Or(clusterinfo.Role(c.String("role")), ofNode, systemd.Role(l), clusterinfo.Server)
+	if ofNode != "" && role != ofNode {
+		return cmdutil.Usagef(c, "this host is %s already; leave --role out, or delete the node first with `keelson reset`", ofNode.WithArticle())
+	}
+	if ofNode != "" {
+		if err := a.keepFlags(l, role); err != nil {
+			return err
+		}
+	}
+	if err := a.installSelf(l); err != nil {
+		return err
+	}
+	if facts.ReadSELinux().Policy != "" {
+		if err := selinux.InstallModule(ctx, l, a.progressf); err != nil {
+			return err
+		}
+	}
+	_, absent := os.Stat(filepath.Join(systemd.PackagedUnits, systemd.Unit))
+	return systemd.With(ctx, func(s systemd.Systemd) error {
+		if err := errors.Join(launcher.Prefer(l), s.Install(ctx, l, role, absent == nil && launcher.Installed(l) == l.PackagedFile, a.progressf)); err != nil {
+			return err
+		}
+		a.progressf("%s is enabled, for %s.", systemd.Unit, role.WithArticle())
+		if c.Bool("no-start") {
+			return nil
+		}
+		return a.startService(ctx, s, l, c.Duration("timeout"))
+	})
+}
+
+// installSelf makes the running file the one that the unit finds.
+func (a *app) installSelf(l layout.Layout) error {
+	build, err := a.build()
+	if err != nil {
+		return err
+	}
+	defer build.Payload.Close()
+	if err := build.Info.CheckStamps(); err != nil || payload.IsSelf(launcher.Installed(l)) {
+		return err
+	} else if payload.IsSelf(l.PackagedFile) {
+		return fmt.Errorf("%s would be run in place of %s; remove it, and run this again", l.LocalFile, l.PackagedFile)
+	}
+	self, err := os.Open(payload.Self)
+	if err != nil {
+		return err
+	}
+	defer self.Close()
+	a.progressf("Copying this file to %s.", l.LocalFile)
+	return atomicfile.Write(l.LocalFile, 0o755, func(out *os.File) error {
+		_, err := io.Copy(out, self)
+		return err
+	})
+}
+
+func (a *app) startService(ctx context.Context, s systemd.Systemd, l layout.Layout, timeout time.Duration) error {
+	// A supervisor that was started by hand would keep the unit's from running.
+	if err := teardown.Hold(ctx, l, a.progressf, func(*teardown.Node) error { return nil }); err != nil {
+		return err
+	}
+	began, first := time.Now(), !nodestate.HasNode(l)
+	waiting, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	switch err := s.Restart(waiting, a.progressf); {
+	case err == nil:
+		if a.progressf("The node is up."); first && nodestate.Installed(l).Role == clusterinfo.Server {
+			a.progressf("%s", node.KeepTheKey(installed()))
+		}
+		return nil
+	case waiting.Err() != nil:
+		return fmt.Errorf("the node is not up after %s, and keeps trying; see `keelson status`", time.Since(began).Round(time.Second))
+	default:
+		said := exec.CommandContext(ctx, "journalctl", "--identifier", layout.OwnLog, "--since", fmt.Sprintf("@%d", began.Unix()), "--lines", "30", "--output", "cat", "--no-pager")
+		said.Stdout = a.stderr
+		_ = said.Run() // the error says where to look
+		return fmt.Errorf("%w; remove the cause above, and run this again. See also `journalctl -u keelson`", err)
+	}
+}
+
+// stoppedCommand is for the units, which run it whenever they stop, for whatever reason.
+func (a *app) stoppedCommand() *cli.Command {
+	return &cli.Command{
+		Name: "__stopped", Hidden: true, HideHelp: true,
+		Action: func(c *cli.Context) error {
+			return systemd.With(c.Context, func(s systemd.Systemd) error {
+				if ending, err := s.Ending(c.Context); !ending || !nodestate.HasNode(installed()) {
+					return err
+				}
+				return teardown.Hold(c.Context, installed(), a.journalf, func(held *teardown.Node) error {
+					held.Within = s.StopTimeout(c.Context)
+					return held.Stop(c.Context, true)
+				})
+			})
+		},
+	}
+}
+
+// journalf is progressf for a unit, where what is written to standard error counts as one.
+func (a *app) journalf(format string, args ...any) {
+	if logs.Send(layout.OwnLog, fmt.Sprintf(format, args...), nil) != nil {
+		a.progressf(format, args...)
+	}
+}

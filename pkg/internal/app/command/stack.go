@@ -1,0 +1,215 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"keelson.dev/keelson/pkg/internal/app/cmdutil"
+	"keelson.dev/keelson/pkg/internal/app/node"
+	"keelson.dev/keelson/pkg/internal/host/nodestate"
+	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/config"
+	"keelson.dev/keelson/pkg/internal/model/layout"
+	"keelson.dev/keelson/pkg/internal/model/manifest"
+	"keelson.dev/keelson/pkg/internal/stacks/engine"
+)
+
+func (a *app) stackCommand() *cli.Command {
+	const asOnDisk = "It goes by the config and the manifests as they are on disk. Give it the server's flags and environment."
+	return &cli.Command{Name: "stack", Usage: "list, render, compare and remove the stacks, manifests and charts", Subcommands: []*cli.Command{
+		{Name: "list", Aliases: []string{"ls"}, Usage: "show how each is doing", Flags: nodeFlags(cmdutil.OutputFlag()), Action: a.listStacks},
+		{
+			Name: "render", Usage: "print their objects, Secrets too; it needs no cluster", ArgsUsage: "[NAME...]", Description: asOnDisk,
+			Flags: configFlagsOf(clusterinfo.Server), Action: cmdutil.Interruptible(a.renderStacks),
+		},
+		{
+			Name: "diff", Usage: "print what applying them would change; exit 1 if there is anything", ArgsUsage: "[NAME...]", Description: asOnDisk,
+			Flags: append(configFlagsOf(clusterinfo.Server), cmdutil.OutputFlag()), Action: cmdutil.Interruptible(a.diffStacks),
+		},
+		{
+			Name: "remove", Usage: "delete what is orphaned of one, or of all in a directory", ArgsUsage: "NAME...",
+			Description: "NAME is as `keelson stack list` shows it. For keys/KEY, that key of the cluster returns to its default.",
+			Flags:       nodeFlags(cmdutil.YesFlag(), timeoutFlag(10*time.Minute)), Action: a.asAdmin(a.removeStacks),
+		},
+		{
+			Name: "apply", Usage: "have the cluster use this server's copy of a manifest, a chart or a stack's values", ArgsUsage: "NAME...",
+			Description: "It is for one that `keelson status` says is not in use: this host had it before it joined, or another server's is newer.",
+			Flags:       nodeFlags(), Action: a.asAdmin(a.applyOwn),
+		},
+	}}
+}
+
+func connectStacks(l layout.Layout) (*engine.Cluster, error) {
+	if nodestate.Installed(l).Role != clusterinfo.Server {
+		return nil, errors.New("this host is not a server of a cluster, or you are not root; run this on one, with sudo")
+	}
+	rest, err := clientcmd.BuildConfigFromFlags("", l.SuperAdminConf)
+	if err != nil {
+		return nil, err
+	}
+	rest.QPS = -1
+	return engine.Connect(rest)
+}
+
+// withWishes works out what a config asks for. On a server, and unless alone is set, the cluster's settings and the
+// other servers' sources count too; use then gets the cluster, and otherwise why it does not.
+func (a *app) withWishes(ctx context.Context, c *cli.Context, alone bool, use func(node.Wishes, *engine.Cluster, error) error) error {
+	loaded, err := config.Load(a.sources(c, clusterinfo.Server))
+	if err != nil {
+		return err
+	}
+	a.warnOf(loaded)
+	build, err := a.build()
+	if err != nil {
+		return err
+	}
+	defer build.Payload.Close()
+	live, away := connectStacks(layout.New(loaded.Spec.DataDir))
+	if alone || away != nil {
+		wishes, err := node.WishesOf(ctx, build, loaded)
+		if err != nil {
+			return err
+		}
+		return use(wishes, nil, away)
+	}
+	stored, away := live.Sources(ctx)
+	if away != nil {
+		a.progressf("warning: what other servers have is left out: %v", away)
+	}
+	survey, err := node.NewSurvey(build, clusterinfo.Server, loaded)
+	if err != nil {
+		return err
+	}
+	wishes, err := survey.Wishes(ctx, stored)
+	if err != nil {
+		return err
+	}
+	return use(wishes, live, away)
+}
+
+// choose returns whether a unit is among the arguments, by its name or that of its directory.
+func choose(c *cli.Context, names []string) (func(string) bool, error) {
+	means := func(arg, name string) bool { return strings.HasPrefix(name+"/", strings.TrimSuffix(arg, "/")+"/") }
+	for _, arg := range c.Args().Slice() {
+		if !slices.ContainsFunc(names, func(name string) bool { return means(arg, name) }) {
+			return nil, cmdutil.Usagef(c, "there is no stack %q%s; there are: %s", arg, cmdutil.DidYouMean(arg, names), strings.Join(names, ", "))
+		}
+	}
+	return func(name string) bool {
+		return c.NArg() == 0 || slices.ContainsFunc(c.Args().Slice(), func(arg string) bool { return means(arg, name) })
+	}, nil
+}
+
+func unitNames(units []engine.Unit) (names []string) {
+	for _, unit := range units {
+		names = append(names, unit.Name)
+	}
+	return names
+}
+
+func (a *app) listStacks(c *cli.Context) error {
+	l, err := a.nodeLayout(c)
+	if err != nil {
+		return err
+	}
+	live, err := connectStacks(l)
+	if err != nil {
+		return err
+	}
+	records, err := listed(c.Context, live, nodestate.LoadView(l))
+	if err != nil {
+		return err
+	}
+	for _, named := range a.Stacks {
+		if !slices.ContainsFunc(records, func(r engine.Record) bool { return r.Name == named.Name }) {
+			records = append(records, engine.Record{Name: named.Name, State: engine.Disabled})
+		}
+	}
+	type entry struct {
+		Name    string       `json:"name"`
+		State   engine.State `json:"state"`
+		Details []string     `json:"details"`
+		Objects []engine.Ref `json:"objects"`
+	}
+	entries, rows := []entry{}, [][]string{{"NAME", "STATE", "OBJECTS", "DETAIL"}}
+	for _, r := range records {
+		entries = append(entries, entry{r.Name, r.State, append([]string{}, r.Details...), append([]engine.Ref{}, r.All()...)})
+		rows = append(rows, []string{r.Name, string(r.State), strconv.Itoa(len(r.All())), strings.Join(strings.Fields(strings.Join(r.Details, "; ")), " ")})
+	}
+	return a.print(c, entries, func() { a.table(rows) })
+}
+
+func (a *app) renderStacks(ctx context.Context, c *cli.Context) error {
+	return a.withWishes(ctx, c, false, func(wishes node.Wishes, _ *engine.Cluster, _ error) error {
+		chosen, err := choose(c, unitNames(wishes.Units))
+		if err != nil {
+			return cmp.Or(errors.Join(wishes.Faults...), err) // a file that cannot be read has no stack
+		}
+		var all []manifest.Object
+		for _, unit := range wishes.Units {
+			if !chosen(unit.Name) {
+				continue
+			} else if unit.Disabled && c.NArg() > 0 {
+				a.progressf("%s is disabled", unit.Name)
+			}
+			objects, err := unit.Render(ctx, wishes.Input.Base().Kubernetes)
+			all, wishes.Faults = append(all, objects...), append(wishes.Faults, err)
+		}
+		text, err := manifest.YAML(all)
+		fmt.Fprintf(a.stdout, "%s", text)
+		return errors.Join(append(wishes.Faults, err)...)
+	})
+}
+
+func (a *app) diffStacks(ctx context.Context, c *cli.Context) error {
+	return a.withWishes(ctx, c, false, func(wishes node.Wishes, live *engine.Cluster, away error) error {
+		if away != nil {
+			return away
+		}
+		records, err := live.Records(ctx)
+		if err != nil {
+			return err
+		}
+		names := unitNames(wishes.Units)
+		for _, record := range records {
+			names = append(names, record.Name)
+		}
+		chosen, err := choose(c, slices.Compact(slices.Sorted(slices.Values(names))))
+		if err != nil {
+			return cmp.Or(errors.Join(wishes.Faults...), err) // a file that cannot be read has no stack
+		}
+		differences, err := live.Diff(ctx, wishes.Units, chosen)
+		if err != nil {
+			return err
+		}
+		err = a.print(c, differences, func() {
+			for _, d := range differences {
+				if fmt.Fprintf(a.stdout, "%s: %s %s\n", d.Stack, d.Action, d.Object); d.Detail != "" {
+					fmt.Fprintln(a.stdout, indent(d.Detail))
+				}
+			}
+		})
+		if err = errors.Join(append(wishes.Faults, err)...); err == nil && len(differences) > 0 {
+			return cmdutil.ErrExitCode{Code: 1}
+		}
+		return err
+	})
+}
+
+// requiredImages goes by the config alone if one is named, since that may be another site's.
+func (a *app) requiredImages(c *cli.Context) (required []engine.Required, err error) {
+	err = a.withWishes(c.Context, c, c.IsSet("config"), func(wishes node.Wishes, _ *engine.Cluster, _ error) error {
+		required, err = engine.RequiredImages(c.Context, wishes.Input, wishes.Units)
+		return errors.Join(append(wishes.Faults, err)...)
+	})
+	return required, err
+}

@@ -1,0 +1,71 @@
+package command
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"syscall"
+
+	"github.com/urfave/cli/v2"
+
+	"keelson.dev/keelson/pkg/internal/app/cmdutil"
+	"keelson.dev/keelson/pkg/internal/host/nodestate"
+	"keelson.dev/keelson/pkg/internal/host/systemd"
+	"keelson.dev/keelson/pkg/internal/lifecycle/teardown"
+	"keelson.dev/keelson/pkg/internal/security/selinux"
+)
+
+func (a *app) uninstallCommand() *cli.Command {
+	const purged = "/etc/keelson, " + purged
+	return &cli.Command{
+		Name: "uninstall", Usage: "delete the node as reset does, and remove the service, the SELinux module and /usr/local/bin/keelson",
+		Flags: nodeFlags(cmdutil.YesFlag(), purgeFlag(purged)),
+		Action: func(c *cli.Context) error {
+			l, err := a.nodeLayout(c)
+			if err != nil {
+				return err
+			}
+			if err := needRoot("uninstalling"); err != nil {
+				return err
+			}
+			consequence, retired := "removes Keelson from this host", retirementOf(c.Context, l)
+			if nodestate.HasNode(l) {
+				ofNode, _ := loss(l, retired)
+				consequence += ", and " + ofNode
+			}
+			if c.Bool("purge") {
+				consequence += purging(l, purged)
+			}
+			if err := a.confirm(c, consequence); err != nil {
+				return err
+			}
+			ctx := c.Context
+			if err := systemd.With(ctx, func(s systemd.Systemd) error { return s.Uninstall(ctx) }); err != nil {
+				return err
+			}
+			if err := a.holding(ctx, l, func(held *teardown.Node) error {
+				if err := retired.carryOut(); err != nil {
+					return err
+				}
+				return held.Uninstall(ctx, c.Bool("purge"))
+			}); err != nil {
+				return err
+			}
+			if err := selinux.RemoveModule(ctx, l, a.progressf); err != nil {
+				return err
+			}
+			// The file goes last, so that this can be run again if it fails.
+			if err := os.Remove(l.LocalFile); errors.Is(err, syscall.EBUSY) {
+				a.progressf("%s is kept, because it is a mount.", l.LocalFile)
+			} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return err
+			}
+			if _, err := os.Stat(l.PackagedFile); err == nil {
+				a.progressf("Keelson is uninstalled, but for its package; remove that with the package manager.")
+			} else {
+				a.progressf("Keelson is uninstalled.")
+			}
+			return nil
+		},
+	}
+}

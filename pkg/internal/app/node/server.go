@@ -1,0 +1,77 @@
+// Package node composes the layers below it into a running server or agent: it joins a cluster, surveys
+// the host, renders the plan, runs the start-up graph, and then keeps the node as planned and reports on it.
+package node
+
+import (
+	"slices"
+
+	"keelson.dev/keelson/pkg/internal/host/supervise"
+	"keelson.dev/keelson/pkg/internal/plan/render"
+)
+
+const membershipStep = "membership"
+
+// steps is the start-up graph of a node. There is no other: a first boot, a start after a power cut,
+// a start beside running children and a reload all run it, and each step does only what is left to do.
+func (p *pass) steps() []supervise.Step {
+	after := func(names ...string) []string { return names }
+	// A new cluster's kubelet has no pod until it is given the static ones.
+	forPods := "system images"
+	if p.isServer() && !p.record.Created && !p.record.Joins() {
+		forPods = render.Containerd
+	}
+	onHost := []supervise.Step{
+		{Name: "identity", Run: p.saveIdentity},
+		{Name: "programs", After: after("identity"), Run: p.installPrograms},
+		{Name: "files", After: after("identity"), Run: p.writeFiles},
+		{Name: "network", After: after("identity"), Run: p.setUpNetwork},
+		{Name: "sysctls", After: after("identity"), Run: p.setSysctls},
+		{Name: "metrics", After: after("identity"), Run: p.serveMetrics},
+		{Name: "labels", After: after("programs", "files"), Run: p.label},
+
+		{Name: render.Balancer, After: after("labels"), Run: p.startBalancer},
+		{Name: render.Containerd, After: after("labels"), Run: p.startContainerd},
+		{Name: "system images", After: after(render.Containerd), Run: p.ensureImages},
+		{Name: "registries", After: after("labels"), Run: p.child(render.RegistryRelay)},
+		{Name: render.Kubelet, After: after(forPods, "registries", "network", "sysctls", render.Balancer), Run: p.startKubelet},
+		{Name: "image archives", After: after("system images"), Run: p.importArchives},
+	}
+	toCluster := []supervise.Step{
+		{Name: "servers", After: after(render.Balancer), Run: p.await(render.Balancer)},
+		{Name: "registration", After: after("servers", render.Kubelet), Run: p.register},
+	}
+	if p.isServer() {
+		toCluster = []supervise.Step{
+			{Name: "other servers", After: after("identity"), Run: p.holdForRestore},
+			{Name: render.Etcd, After: after("labels", "other servers"), Run: p.startEtcd},
+			{Name: membershipStep, After: after(render.Etcd), Run: p.takePlace},
+			{Name: "static pods", After: after(membershipStep, render.Kubelet, "system images"), Run: p.writeStaticPods},
+			{Name: render.APIServer, After: after("static pods"), Run: p.await(render.APIServer)},
+			{Name: "head start", After: after("static pods"), Run: p.giveHeadStart},
+			{Name: render.ControllerManager, After: after(render.APIServer), Run: p.await(render.ControllerManager)},
+			{Name: render.Scheduler, After: after(render.APIServer), Run: p.await(render.Scheduler)},
+			{Name: "stacks", After: after(render.APIServer), Run: p.applyStacks},
+			{Name: "operator", After: after("stacks"), Run: p.startOperator},
+			{Name: render.Dashboard, After: after(render.Etcd), Run: p.serveDashboard},
+			{Name: "former nodes", After: after(render.APIServer), Run: p.forgetFormerNodes},
+			{Name: "registration", After: after("former nodes"), Run: p.register},
+		}
+	}
+	all := slices.Concat(onHost, toCluster, []supervise.Step{
+		{Name: render.KubeProxy, After: after("registration"), Run: p.child(render.KubeProxy)},
+		{Name: "pod network", After: after("registration"), Run: p.setUpPodNetwork},
+		{Name: render.ImageShare, After: after("registration"), Run: p.child(render.ImageShare)},
+		{Name: "kubelet certificate", After: after("registration"), Run: p.awaitServingCertificate},
+		{Name: "node ready", After: after("pod network"), Run: p.awaitNodeReady},
+		{Name: "cluster DNS", After: after("node ready", render.KubeProxy), Run: p.awaitDNS},
+	})
+	started := after(render.KubeProxy, "pod network", render.ImageShare)
+	if p.isServer() {
+		started = append(started, render.ControllerManager, render.Scheduler)
+	}
+	all = append(all, supervise.Step{Name: trialStep, After: started, Run: p.keepChange})
+	if p.onTrial || p.origin.Committing != "" {
+		all = append(all, supervise.Step{Name: "trial", After: after("cluster DNS", trialStep), Run: p.keepBuild})
+	}
+	return all
+}

@@ -1,0 +1,107 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	"keelson.dev/keelson/pkg/internal/host/supervise"
+	"keelson.dev/keelson/pkg/internal/model/health"
+	"keelson.dev/keelson/pkg/internal/platform/controller"
+	"keelson.dev/keelson/pkg/internal/platform/election"
+	"keelson.dev/keelson/pkg/internal/stacks/addon"
+	"keelson.dev/keelson/pkg/internal/stacks/engine"
+	"keelson.dev/keelson/pkg/internal/stacks/source"
+	"keelson.dev/keelson/pkg/internal/stacks/storage"
+)
+
+// A server's part in the stack engine.
+
+// applyStacks ends when this server has been through the stacks once, or sees that another leads.
+func (p *pass) applyStacks(ctx context.Context, progress *supervise.Progress) error {
+	if err := progress.Await(ctx, "the cluster to take the stacks' rights and values", bounded(func(ctx context.Context) error {
+		// The node cannot wait for these on a leader that may have died.
+		if err := p.clients.stacks.Apply(ctx, p.Plan.Stacks[0]); err != nil {
+			return err
+		}
+		// Values cannot be half written once the config is loaded.
+		_, err := p.publish(ctx, source.Stacks, true)
+		return err
+	})); err != nil {
+		return err
+	}
+	reached := make(chan struct{})
+	done := sync.OnceFunc(func() { close(reached) })
+	p.lasting.Go(func() {
+		lead := func(ctx context.Context) { p.leadStacks(ctx, done) }
+		election.Candidate{API: p.clients.api, Lease: engine.Lease, Node: p.record.NodeName, Lead: lead, Follow: done}.Run(p.life)
+	})
+	return progress.Await(ctx, "the stacks to be applied", bounded(func(ctx context.Context) error {
+		select {
+		case <-reached:
+			return nil
+		case <-ctx.Done():
+			return errors.New("no server has been through them yet")
+		}
+	}))
+}
+
+func (p *pass) leadStacks(ctx context.Context, afterRound func()) {
+	report := func(job string, err error) {
+		p.note(health.Problem{Code: strings.ReplaceAll(job, " ", "-"), Severity: health.Warning}, "cannot look after the cluster's "+job, err)
+	}
+	loops := append(storage.Loops(p.clients.api, p.input, p.logf), addon.Tend(p.clients.api, p.builds))
+	if p.spec.CloudProvider.Name == "" {
+		loops = append(loops, p.initializeNodes())
+	}
+	var running sync.WaitGroup
+	running.Go(func() { controller.Run(ctx, report, loops...) })
+	engine.Engine{Cluster: p.clients.stacks, Input: p.input, Logf: p.logf, Report: func(err error) {
+		report("stacks", err)
+		afterRound()
+	}}.Lead(ctx)
+	report("stacks", nil)
+	running.Wait()
+}
+
+// CodeOrphaned is the problem of something that is kept though its source is missing.
+const CodeOrphaned = "orphaned"
+
+// stackProblems are the cluster's, so every server shows them. None is an error: the node works without them.
+func (p *pass) stackProblems(ctx context.Context) (problems health.Problems) {
+	if !p.isServer() || !p.reached("stacks") {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, witnessTimeout)
+	defer cancel()
+	records, _ := p.clients.stacks.Records(ctx) // the API server's failure shows as its own
+	for _, record := range records {
+		if record.State == engine.Failed {
+			problems = append(problems, health.Problem{
+				Code: "stack-failed", Severity: health.Warning, Fix: "correct it; it is tried again by itself",
+				Message: fmt.Sprintf("the stack %s has failed: %s", record.Name, strings.Join(record.Details, "\n")),
+			})
+		}
+		if record.State == engine.Orphaned {
+			problems = append(problems, health.Problem{
+				Code: CodeOrphaned, Severity: health.Warning, Fix: "put it back; or delete it with `keelson stack remove " + record.Name + "`",
+				Message: fmt.Sprintf("%s is orphaned, and kept: %s", record.Name, strings.Join(record.Details, "\n")),
+			})
+		}
+		if len(record.Contested) > 0 {
+			problems = append(problems, health.Problem{
+				Code: "stack-contested", Severity: health.Warning, Fix: "see who does with `keelson kubectl get --show-managed-fields -o yaml`, and make the stack agree with it",
+				Message: fmt.Sprintf("something keeps changing %s, so the stack %s puts that back less and less often", strings.Join(record.Contested, ", "), record.Name),
+			})
+		}
+		if len(record.Unused) > 0 {
+			problems = append(problems, health.Problem{
+				Code: "patch-unused", Severity: health.Warning, Fix: "correct the patch's kind or name, which `keelson stack render` shows, or remove it",
+				Message: fmt.Sprintf("the stack %s has no %s to patch", record.Name, strings.Join(record.Unused, ", ")),
+			})
+		}
+	}
+	return problems
+}

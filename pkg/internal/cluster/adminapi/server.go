@@ -1,0 +1,197 @@
+package adminapi
+
+import (
+	"context"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"keelson.dev/keelson/pkg/internal/cluster/members"
+	"keelson.dev/keelson/pkg/internal/cluster/store"
+	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/health"
+	"keelson.dev/keelson/pkg/internal/model/pki"
+	"keelson.dev/keelson/pkg/internal/model/token"
+)
+
+// Timeout bounds an answer.
+const Timeout = time.Minute
+
+const (
+	maxRequestSize = 16 << 10
+	longestGrant   = 24 * time.Hour
+)
+
+// Cluster is what a server answers from.
+type Cluster struct {
+	Fixed       clusterinfo.Fixed
+	CA          *x509.Certificate
+	RecoveryKey func() (pki.RecoveryKey, error)
+	Roster      *members.Roster
+	Logf        func(format string, args ...any)
+}
+
+// Handler serves Routes. current returns nil until the server has its place in the cluster.
+func Handler(current func() *Cluster) http.Handler {
+	routes := http.NewServeMux()
+	routes.Handle("POST "+CensusRoute, handle(current, (*Cluster).census))
+	routes.Handle("POST "+GrantRoute, handle(current, (*Cluster).grant))
+	routes.Handle("POST "+RemovalRoute, handle(current, (*Cluster).remove))
+	routes.Handle("POST "+RecoveryRoute, handle(current, (*Cluster).recovery))
+	return routes
+}
+
+func handle[In, Out any](current func() *Cluster, answer func(*Cluster, context.Context, In) (Out, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		reply := func(status int, value any) {
+			w.Header().Set("Content-Type", "application/json")
+			w.WriteHeader(status)
+			_ = json.NewEncoder(w).Encode(value) // fails only if the caller has left
+		}
+		refuse := func(status int, code, message string) {
+			reply(status, health.Problem{Code: code, Severity: health.Error, Message: message})
+		}
+		var in In
+		c := current()
+		if c == nil {
+			refuse(http.StatusServiceUnavailable, "starting", "the server is starting, or waits for etcd's quorum")
+			return
+		} else if !c.trusts(r) {
+			refuse(http.StatusForbidden, "not-admin", "this needs a client certificate of the cluster's CA for the group "+Group)
+			return
+		} else if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRequestSize)).Decode(&in); err != nil {
+			refuse(http.StatusBadRequest, "bad-request", "the request cannot be read: "+err.Error())
+			return
+		}
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(2 * Timeout)) // a server's connection has deadlines
+		ctx, cancel := context.WithTimeout(r.Context(), Timeout)
+		defer cancel()
+		out, err := answer(c, ctx, in)
+		if refusal, is := errors.AsType[*store.Refusal](err); is {
+			reply(http.StatusForbidden, refusal.Problem)
+		} else if err != nil {
+			refuse(http.StatusServiceUnavailable, "unavailable", err.Error())
+		} else {
+			reply(http.StatusOK, out)
+		}
+	}
+}
+
+func (c *Cluster) trusts(r *http.Request) bool {
+	if r.TLS == nil || len(r.TLS.PeerCertificates) == 0 {
+		return false
+	}
+	shown, roots := r.TLS.PeerCertificates[0], x509.NewCertPool()
+	roots.AddCert(c.CA)
+	_, err := shown.Verify(x509.VerifyOptions{Roots: roots, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}})
+	return err == nil && slices.Contains(shown.Subject.Organization, Group)
+}
+
+func (c *Cluster) census(ctx context.Context, _ struct{}) (Census, error) {
+	contents, err := c.Roster.Read(ctx)
+	if err != nil {
+		return Census{}, err
+	}
+	peers := contents.View().Servers
+	census := Census{Servers: make([]Server, len(peers)), Fixed: c.Fixed.Settings(), Settings: contents.Settings}
+	var probes sync.WaitGroup
+	for i, peer := range peers {
+		census.Servers[i] = Server{Name: peer.Name, Address: peer.Address, Token: contents.Nodes[peer.Name].JoinedWith}
+		probes.Go(func() { census.Servers[i].Serves = c.Roster.Serves(ctx, peer.Address) })
+	}
+	census.Etcd = c.Roster.Etcd.Survey(ctx, peers)
+	probes.Wait()
+	for i, peer := range peers {
+		if member := members.MemberOf(census.Etcd, contents.Nodes[peer.Name]); member != nil {
+			census.Servers[i].Votes, census.Servers[i].Healthy = member.Role != health.Learner, member.Healthy
+		}
+	}
+	return census, nil
+}
+
+// recovery gives away nothing that the caller could not have by granting itself a server's token.
+func (c *Cluster) recovery(context.Context, struct{}) (Recovery, error) {
+	key, err := c.RecoveryKey()
+	return Recovery{key.Text()}, err
+}
+
+func (c *Cluster) grant(ctx context.Context, g Grant) (struct{}, error) {
+	_, err := c.Roster.Registry.Update(ctx, func(contents *store.Contents) error { return g.apply(contents, time.Now()) })
+	return struct{}{}, err
+}
+
+func (g Grant) apply(contents *store.Contents, now time.Time) error {
+	t, known := contents.Tokens[g.ID]
+	switch {
+	case !token.IsID(g.ID) || g.Seconds < 0 || g.Seconds > int(longestGrant.Seconds()) || g.Digest != "" && (!g.Role.Valid() || g.Seconds == 0):
+		return store.Refuse("bad-request", "correct it", "a grant has a token's id, lasts for at most %s, and has a role and a time if it has a digest", longestGrant)
+	case g.Digest != "":
+		t = store.Token{ID: g.ID, Role: g.Role, Digest: g.Digest, Description: g.Description, Created: now.UTC().Truncate(time.Millisecond), Managed: true}
+	case g.Seconds == 0:
+		_, _ = contents.Revoke(g.ID) // one that is not known admits nobody either
+		return nil
+	case !known || t.Revoked:
+		return store.Refuse("token-revoked", "make another", "the token %s was revoked, or expired long ago", g.ID)
+	}
+	t.Expires = now.UTC().Truncate(time.Second).Add(time.Duration(g.Seconds) * time.Second)
+	contents.Tokens[g.ID] = t
+	return nil
+}
+
+func (c *Cluster) remove(ctx context.Context, removal Removal) (struct{}, error) {
+	// First, so that no node joins with it after it has been looked for.
+	contents, err := c.Roster.Registry.Update(ctx, func(contents *store.Contents) error {
+		_, _ = contents.Revoke(removal.Token) // there may be none
+		return nil
+	})
+	if err != nil {
+		return struct{}{}, err
+	}
+	if node, found := removal.find(contents); found {
+		err = c.removeNode(ctx, node)
+	}
+	if err != nil || len(removal.Dropped) == 0 {
+		return struct{}{}, err
+	}
+	_, err = c.Roster.Registry.Update(ctx, func(contents *store.Contents) error {
+		for _, key := range removal.Dropped {
+			_ = contents.RemoveOrphan(key) // another server may still set it
+		}
+		return nil
+	})
+	return struct{}{}, err
+}
+
+func (c *Cluster) removeNode(ctx context.Context, node store.Node) error {
+	return c.Roster.Remove(ctx, members.Removal{Name: node.Name, Strand: true, Logf: c.Logf, Confirm: func(_ store.Node, stranded []string) error {
+		if len(stranded) > 0 {
+			c.Logf("warning: the data of these claims goes with %s: %s", node.Name, strings.Join(stranded, ", "))
+		}
+		c.Logf("removing the %s %s, as the cluster's manager asks", node.Role, node.Name)
+		return nil
+	}})
+}
+
+// find also finds a node whose removal was cut short.
+func (r Removal) find(contents *store.Contents) (store.Node, bool) {
+	nodes := slices.Collect(maps.Values(contents.Nodes))
+	for _, tombstone := range contents.Tombstones {
+		if !tombstone.Finished {
+			nodes = append(nodes, tombstone.Node)
+		}
+	}
+	i := slices.IndexFunc(nodes, func(n store.Node) bool { return r.Token != "" && n.JoinedWith == r.Token })
+	if i < 0 {
+		i = slices.IndexFunc(nodes, func(n store.Node) bool { return n.Role == clusterinfo.Server && n.JoinedWith == "" && n.Name == r.Name })
+	}
+	if i < 0 {
+		return store.Node{}, false
+	}
+	return nodes[i], true
+}

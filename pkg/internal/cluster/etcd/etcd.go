@@ -1,0 +1,76 @@
+// Package etcd talks to etcd: about its members, their health, and Keelson's own keys.
+package etcd
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"keelson.dev/keelson/pkg/internal/host/supervise"
+	"keelson.dev/keelson/pkg/internal/model/layout"
+)
+
+// Member is a connection to one member. It reconnects by itself. Unlike etcd's own client it never
+// retries a call, so that a failure shows at once.
+type Member struct {
+	conn   *grpc.ClientConn
+	config *tls.Config
+	// local makes it read Keelson's keys as this member has them, with or without a quorum.
+	local bool
+}
+
+// Local is the same connection, for reading what the member has committed when there may be no quorum.
+func (m *Member) Local() *Member { return &Member{conn: m.conn, config: m.config, local: true} }
+
+// Connect prepares a connection to a member, which need not be running yet.
+func Connect(address string, config *tls.Config) (*Member, error) {
+	conn, err := grpc.NewClient("passthrough:///"+address,
+		grpc.WithTransportCredentials(credentials.NewTLS(config)),
+		grpc.WithNoProxy(),
+		supervise.Reconnect())
+	return &Member{conn: conn, config: config}, err
+}
+
+// ConnectSocket is Connect for a private etcd on a Unix socket.
+func ConnectSocket(path string) (*Member, error) {
+	conn, err := grpc.NewClient("unix://"+path, grpc.WithTransportCredentials(insecure.NewCredentials()), supervise.Reconnect())
+	return &Member{conn: conn}, err
+}
+
+// At prepares a connection to the member on another server, with the same credentials.
+func (m *Member) At(server netip.Addr) (*Member, error) {
+	return Connect(netip.AddrPortFrom(server, layout.EtcdClientPort).String(), m.config)
+}
+
+// Close ends the connection.
+func (m *Member) Close() error { return m.conn.Close() }
+
+// Check succeeds when the member can serve a read that a quorum stands behind.
+func (m *Member) Check(ctx context.Context) error {
+	_, err := m.Generation(ctx)
+	return err
+}
+
+// SetPeerURL makes the cluster know this member by url. etcd reads its flag for that only at the first start.
+func (m *Member) SetPeerURL(ctx context.Context, url string) error {
+	cluster := pb.NewClusterClient(m.conn)
+	list, err := cluster.MemberList(ctx, &pb.MemberListRequest{})
+	if err != nil {
+		return fmt.Errorf("list etcd's members: %w", err)
+	}
+	for _, member := range list.GetMembers() {
+		if member.GetID() == list.GetHeader().GetMemberId() && !slices.Equal(member.GetPeerURLs(), []string{url}) {
+			if _, err := cluster.MemberUpdate(ctx, &pb.MemberUpdateRequest{ID: member.GetID(), PeerURLs: []string{url}}); err != nil {
+				return fmt.Errorf("move etcd's peer address to %s: %w", url, err)
+			}
+		}
+	}
+	return nil
+}

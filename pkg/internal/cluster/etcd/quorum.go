@@ -1,0 +1,86 @@
+package etcd
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+
+	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/health"
+	"keelson.dev/keelson/pkg/internal/model/layout"
+	"keelson.dev/keelson/pkg/internal/plan/render"
+)
+
+const probeTimeout = 2 * time.Second
+
+// Majority is how many of so many voters a write needs.
+func Majority(voters int) int { return voters/2 + 1 }
+
+// Survey asks every member how it is. It needs no quorum. If this member cannot even list the others, as
+// when it has started without one, it asks the servers that the node remembers.
+func (m *Member) Survey(ctx context.Context, remembered []clusterinfo.Peer) health.Quorum {
+	listing, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	list, err := pb.NewClusterClient(m.conn).MemberList(listing, &pb.MemberListRequest{})
+	peers := peersOf(list.GetMembers())
+	if err != nil {
+		for _, server := range remembered {
+			peers = append(peers, Peer{Name: server.Name, URL: render.URL(server.Address, layout.EtcdPeerPort)})
+		}
+	}
+	quorum := health.Quorum{Members: make([]health.Member, len(peers))}
+	var probes sync.WaitGroup
+	for i, peer := range peers {
+		probes.Go(func() { quorum.Members[i] = m.probe(ctx, peer) })
+	}
+	probes.Wait()
+	slices.SortFunc(quorum.Members, func(a, b health.Member) int { return cmp.Compare(a.Name, b.Name) })
+	for _, member := range quorum.Members {
+		if member.Role != health.Learner {
+			quorum.Voters++
+			if member.Healthy {
+				quorum.Healthy++
+			}
+		}
+	}
+	quorum.Held = quorum.Healthy >= Majority(quorum.Voters)
+	quorum.Tolerates = max(0, quorum.Healthy-Majority(quorum.Voters))
+	return quorum
+}
+
+func (m *Member) probe(ctx context.Context, peer Peer) health.Member {
+	found := health.Member{Name: peer.Name, Address: peer.Address().String(), Role: health.Voter}
+	if peer.Learner {
+		found.Role = health.Learner
+	}
+	var (
+		reachErr error
+		reaching sync.WaitGroup
+	)
+	reaching.Go(func() { reachErr = m.Reach(ctx, peer) })
+	asking, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	var answer *pb.StatusResponse
+	other, err := m.At(peer.Address())
+	if err == nil {
+		defer other.Close()
+		answer, err = pb.NewMaintenanceClient(other.conn).Status(asking, &pb.StatusRequest{})
+	}
+	reaching.Wait()
+	switch {
+	case err != nil && reachErr != nil:
+		found.Detail = "does not answer"
+	case answer.GetLeader() == 0:
+		found.Detail = "is up, and waits for a quorum"
+	default:
+		found.Healthy = true
+		if answer.GetLeader() == answer.GetHeader().GetMemberId() {
+			found.Role = health.Leader
+		}
+	}
+	return found
+}

@@ -1,0 +1,108 @@
+package nodeapi
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"keelson.dev/keelson/pkg/internal/cluster/secretsync"
+	"keelson.dev/keelson/pkg/internal/cluster/store"
+	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/config"
+	"keelson.dev/keelson/pkg/internal/model/pki"
+	"keelson.dev/keelson/pkg/internal/plan/render"
+)
+
+// The answers that every node gets.
+
+func checkRole(role clusterinfo.Role) error {
+	if !role.Valid() {
+		return store.Refuse("bad-request", "ask for server or agent", "%.20q is not a role", role)
+	}
+	return nil
+}
+
+func (c *Cluster) describe(ctx context.Context, who caller, in application) (Description, error) {
+	contents, err := c.Registry.Read(ctx)
+	if err := cmp.Or(checkRole(in.Role), err); err != nil {
+		return Description{}, err
+	}
+	admitted, err := contents.Admit(who.credential, in.Role, who.keyID, time.Now())
+	return Description{
+		Kubernetes: c.Kubernetes, Fixed: c.Fixed, View: contents.View().Public(), CA: string(pki.PEM(c.Secrets.CA())), Proof: admitted.Proof, Managed: admitted.Managed,
+	}, err
+}
+
+func (c *Cluster) admit(ctx context.Context, who caller, in application) (admission, error) {
+	// First against what is cached, so that a stranger's request costs little.
+	if _, err := c.describe(ctx, who, in); err != nil {
+		return admission{}, err
+	} else if who.keyID == "" {
+		return admission{}, store.Refuse("bad-request", "present it as a TLS client certificate", "a node joins with a key of its own")
+	}
+	contents, err := c.Registry.Update(ctx, func(contents *store.Contents) error {
+		if _, err := contents.Admit(who.credential, in.Role, who.keyID, time.Now()); err != nil {
+			return err
+		}
+		return contents.Enroll(store.Node{Name: in.Name, Role: in.Role, KeyID: who.keyID, Addresses: in.Addresses, Joined: time.Now().UTC(), JoinedWith: who.credential.ID}, c.Fixed)
+	})
+	if err != nil {
+		return admission{}, err
+	}
+	c.Logf("%s joins as %s from %s, with the token %s", in.Name, in.Role.WithArticle(), who.address, who.credential.ID)
+	if in.Role == clusterinfo.Server {
+		ofProfiles, err := secretsync.Open(contents, c.Secrets)
+		return admission{Secrets: c.Secrets.Files, Shared: ofProfiles}, err
+	}
+	return admission{}, nil
+}
+
+func (c *Cluster) identify(ctx context.Context, who caller) (*store.Contents, store.Node, error) {
+	contents, err := c.Registry.Read(ctx)
+	if err != nil {
+		return nil, store.Node{}, err
+	}
+	node, err := contents.Identify(who.keyID)
+	return contents, node, err
+}
+
+// follow takes a node's addresses, if it gives any, and tells it how the cluster is.
+func (c *Cluster) follow(ctx context.Context, who caller, in application) (clusterinfo.View, error) {
+	contents, node, err := c.identify(ctx, who)
+	if err == nil && len(in.Addresses) > 0 && !slices.Equal(node.Addresses, in.Addresses) {
+		contents, err = c.Registry.Update(ctx, func(contents *store.Contents) error {
+			if _, err := contents.Identify(who.keyID); err != nil {
+				return err
+			}
+			return contents.Move(node.Name, in.Addresses, who.address, c.Fixed)
+		})
+	}
+	switch {
+	case err != nil:
+		return clusterinfo.View{}, err
+	case node.Role == clusterinfo.Agent:
+		return contents.View().Public(), nil
+	}
+	return contents.View(), nil
+}
+
+func (c *Cluster) sign(ctx context.Context, who caller, in pemMessage) (pemMessage, error) {
+	contents, node, err := c.identify(ctx, who)
+	if err != nil {
+		return pemMessage{}, err
+	}
+	issuer := c.Secrets.On(pki.Terms{Lifetime: config.Duration(contents.Settings["certificates.lifetime"])})
+	own := render.IdentitiesOf(node.Name, node.KeyID, node.Addresses).All()
+	posing := contents.CheckServing(node, node.Hosts()...)
+	if posing != nil {
+		own = slices.DeleteFunc(own, func(id pki.Identity) bool { return !id.Client })
+	}
+	certificate, err := issuer.SignRequest([]byte(in.PEM), own, time.Now())
+	if err != nil && posing != nil {
+		return pemMessage{}, posing
+	} else if err != nil {
+		return pemMessage{}, store.Refuse("certificate-refused", "a node gets only its own certificates", "no certificate for %s: %v", node.Name, err)
+	}
+	return pemMessage{string(certificate)}, nil
+}

@@ -1,0 +1,42 @@
+package nodeapi
+
+import (
+	"context"
+	"net/http"
+	"strings"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+)
+
+// The answers to a server's own API server, which asks about the certificates of nodes.
+
+func review(status authorizationv1.SubjectAccessReviewStatus) authorizationv1.SubjectAccessReview {
+	return authorizationv1.SubjectAccessReview{
+		TypeMeta: metav1.TypeMeta{APIVersion: authorizationv1.SchemeGroupVersion.String(), Kind: "SubjectAccessReview"}, Status: status,
+	}
+}
+
+// deny is asked only about removed nodes.
+func deny(w http.ResponseWriter, _ *http.Request) {
+	reply(w, http.StatusOK, review(authorizationv1.SubjectAccessReviewStatus{Denied: true, Reason: "this node was removed from the cluster"}))
+}
+
+// vouch is asked, in a restored cluster, about a node that the API server has not heard of. It leaves one that has just joined to the
+// other authorizers.
+func (c *Cluster) vouch(ctx context.Context, _ caller, in authorizationv1.SubjectAccessReview) (authorizationv1.SubjectAccessReview, error) {
+	contents, err := c.Registry.Read(ctx)
+	if err != nil {
+		return in, err
+	}
+	for _, group := range in.Spec.Groups {
+		if keyID, names := strings.CutPrefix(group, clusterinfo.IdentityPrefix); names {
+			if _, err := contents.Identify(keyID); err != nil {
+				return review(authorizationv1.SubjectAccessReviewStatus{Denied: true, Reason: "the restored cluster does not know this node"}), nil //nolint:nilerr // a denial is an answer
+			}
+		}
+	}
+	return review(authorizationv1.SubjectAccessReviewStatus{}), nil
+}

@@ -1,0 +1,83 @@
+package nodeapi
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"net/netip"
+	"slices"
+
+	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/layout"
+	"keelson.dev/keelson/pkg/internal/model/pki"
+	"keelson.dev/keelson/pkg/internal/model/token"
+	"keelson.dev/keelson/pkg/internal/plan/render"
+)
+
+// notice is a server's standing, which only a holder of the CA's key can make or read.
+type notice struct {
+	Sealed []byte `json:"sealed,omitempty"`
+}
+
+// The first release sealed its notices under other words, and obeyed any that it could read. It cannot read these.
+const sealedNotice = "the standing of a server"
+
+// tellStanding needs no quorum, and listens to nothing that the caller says.
+func (s *Server) tellStanding(w http.ResponseWriter, _ *http.Request) {
+	standing, secrets := s.Standing()
+	content, err := json.Marshal(standing)
+	if err == nil {
+		content, err = secrets.Seal(sealedNotice, content)
+	}
+	if err != nil {
+		refuse(w, http.StatusServiceUnavailable, "unavailable", err.Error())
+		return
+	}
+	reply(w, http.StatusOK, notice{content})
+}
+
+// Standing asks the server at an address.
+func (c *Client) Standing(ctx context.Context, server netip.Addr, secrets *pki.Secrets) (standing clusterinfo.Standing, err error) {
+	var answer notice
+	if err := c.post(ctx, render.URL(server, layout.NodeAPIPort)+epochRoute, token.Credential{}, notice{}, &answer); err != nil {
+		return standing, err
+	}
+	content, err := secrets.Unseal(sealedNotice, answer.Sealed)
+	if err != nil {
+		return standing, err
+	}
+	return standing, json.Unmarshal(content, &standing)
+}
+
+// epochHeader has the epoch of the node that asks. A server of another epoch has other data, and does not answer.
+const epochHeader = "Keelson-Epoch"
+
+// InEpoch has the client take answers only from servers of one epoch.
+func (c *Client) InEpoch(epoch int64) { c.epoch.Store(&epoch) }
+
+// FollowAnywhere is Follow for an agent, which stays with the servers of its epoch for as long as one answers, and
+// otherwise goes on to a later epoch. It goes back to an earlier epoch only with a server that it knows as its own.
+func (c *Client) FollowAnywhere(ctx context.Context, addresses []netip.Addr, known clusterinfo.View) (clusterinfo.View, error) {
+	view, err := c.Follow(ctx, addresses)
+	if !errors.Is(err, errOtherEpoch) {
+		return view, err
+	}
+	var urls []string
+	for _, server := range known.Servers {
+		urls = append(urls, render.URL(server.Address, layout.NodeAPIPort))
+	}
+	unbound := &Client{Servers: c.Servers, http: c.http}
+	view, other := unbound.Follow(ctx, addresses)
+	if other != nil {
+		return view, other
+	} else if view.Epoch < known.Epoch && !slices.Contains(urls, *unbound.last.Load()) {
+		return clusterinfo.View{}, err
+	}
+	c.InEpoch(view.Epoch)
+	return view, nil
+}
+
+const codeOtherEpoch = "other-epoch"
+
+var errOtherEpoch = errors.New("it has the data of another restore")

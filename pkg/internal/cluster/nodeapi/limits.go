@@ -1,0 +1,35 @@
+package nodeapi
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	"keelson.dev/keelson/pkg/internal/platform/ratelimit"
+)
+
+const (
+	maxRequestSize = 16 << 10
+	maxHeaderSize  = 8 << 10
+	maxAnswerSize  = 1 << 20
+	maxConnections = 4096
+	// So that one host cannot take them all.
+	maxConnectionsEach = 256
+
+	// For each address.
+	requestsPerSecond, requestBurst = 20, 100
+
+	answerTimeout  = 4 * time.Second
+	requestTimeout = 5 * time.Second
+)
+
+func limitRate(next http.Handler) http.Handler {
+	return ratelimit.Requests(requestsPerSecond, requestBurst, next, func(w http.ResponseWriter, _ *http.Request) {
+		refuse(w, http.StatusTooManyRequests, "too-many-requests", fmt.Sprintf("one address may send %d requests a second", requestsPerSecond))
+	})
+}
+
+func limitConnections(listener net.Listener) net.Listener {
+	return ratelimit.NewShares(maxConnections, maxConnectionsEach).Listener(listener)
+}

@@ -1,0 +1,38 @@
+// Package operator runs the controllers that look after a cluster, on one server at a time. It approves kubelets'
+// serving certificates, keeps default service accounts as the profile wants them, steers upgrades, and removes abandoned node shells.
+package operator
+
+import (
+	"context"
+
+	"k8s.io/client-go/kubernetes"
+
+	"keelson.dev/keelson/pkg/internal/cluster/store"
+	"keelson.dev/keelson/pkg/internal/platform/controller"
+	"keelson.dev/keelson/pkg/internal/platform/election"
+)
+
+// Lease is the name of the Lease in kube-system that the leader holds.
+const Lease = "keelson-operator"
+
+// Operator is one server's candidate.
+type Operator struct {
+	Node     string
+	API      kubernetes.Interface
+	Registry *store.Registry
+	// DisableDefaultTokens is the profile's.
+	DisableDefaultTokens bool
+	// Upgrades and Shells are those jobs.
+	Upgrades, Shells controller.Loop
+	// Report is told how each round of a job has gone.
+	Report func(job string, err error)
+	Logf   func(format string, args ...any)
+}
+
+// Run stands for election until ctx ends.
+func (o *Operator) Run(ctx context.Context) {
+	lead := func(ctx context.Context) {
+		controller.Run(ctx, o.Report, o.certificates(), o.accounts(), o.Upgrades, o.Shells)
+	}
+	election.Candidate{API: o.API, Lease: Lease, Node: o.Node, Lead: lead}.Run(ctx)
+}

@@ -1,0 +1,138 @@
+// Package secretsync gives all servers the same secrets after a cluster's first boot: those of profiles, and the keys that
+// encrypt Secrets. Each is sealed into the registry by compare-and-swap, stored by every server, and only then used.
+//
+// All progress is in the registry, so whatever is cut short goes on by itself.
+package secretsync
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"keelson.dev/keelson/pkg/internal/cluster/store"
+	"keelson.dev/keelson/pkg/internal/host/nodestate"
+	"keelson.dev/keelson/pkg/internal/model/layout"
+	"keelson.dev/keelson/pkg/internal/model/pki"
+	"keelson.dev/keelson/pkg/internal/model/profile"
+)
+
+// Server is one server's part.
+type Server struct {
+	Registry *store.Registry
+	Secrets  *pki.Secrets
+	Layout   layout.Layout
+	KeyID    string
+}
+
+func sealedAs(secret string) string { return "the secret " + secret }
+
+// Exchange mints the secrets that a profile has and the cluster lacks, and stores all that the cluster has. It
+// returns the registry as it then is, and whether something that is in use has changed on disk.
+func (s Server) Exchange(ctx context.Context, p profile.Profile) (contents *store.Contents, changed bool, err error) {
+	if contents, err = s.mint(ctx, p); err != nil {
+		return nil, false, err
+	}
+	var stored []string
+	for name, entry := range contents.Secrets {
+		if !profile.IsFileName(name) {
+			return nil, changed, fmt.Errorf("the cluster has a secret named %q, which is no file name", name)
+		}
+		content, err := s.Secrets.Unseal(sealedAs(name), entry.Sealed)
+		if err != nil {
+			return nil, changed, err
+		}
+		written, err := nodestate.SaveShared(s.Layout, name, content)
+		if err != nil {
+			return nil, changed, err
+		}
+		changed = changed || written && entry.Live
+		if !entry.Live && (!slices.Contains(entry.Holders, s.KeyID) || len(contents.Lacking(entry)) == 0) {
+			stored = append(stored, name)
+		}
+	}
+	if contents.Keyring.Sealed != nil {
+		ring, err := s.keyring(contents)
+		if err != nil {
+			return nil, changed, err
+		}
+		written, err := nodestate.SaveKeyring(s.Layout, ring.Encode())
+		if changed = changed || written; err != nil {
+			return nil, changed, err
+		}
+	}
+	if len(stored) == 0 {
+		return contents, changed, nil
+	}
+	contents, err = s.Registry.Update(ctx, func(c *store.Contents) error {
+		for _, name := range stored {
+			entry := c.Secrets[name].HeldBy(s.KeyID)
+			entry.Live = entry.Live || len(c.Lacking(entry)) == 0
+			c.Secrets[name] = entry
+		}
+		return nil
+	})
+	return contents, changed, err
+}
+
+func (s Server) mint(ctx context.Context, p profile.Profile) (*store.Contents, error) {
+	contents, err := s.Registry.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	minted := map[string]store.Shared{}
+	for _, secret := range p.SharedSecrets {
+		if _, exists := contents.Secrets[secret.Name]; exists {
+			continue
+		}
+		// After a restore of an older snapshot, the server may have a secret that the cluster has forgotten.
+		content := nodestate.LoadShared(s.Layout, []string{secret.Name})[secret.Name]
+		if content == nil {
+			content, err = profile.Mint(p, secret)
+		}
+		if err == nil {
+			content, err = s.Secrets.Seal(sealedAs(secret.Name), content)
+		}
+		if err != nil {
+			return nil, err
+		}
+		minted[secret.Name] = store.Shared{Sealed: content}
+	}
+	if len(minted) == 0 {
+		return contents, nil
+	}
+	return s.Registry.Update(ctx, func(c *store.Contents) error {
+		// Those of a server that came first stand.
+		all := maps.Clone(minted)
+		maps.Copy(all, c.Secrets)
+		c.Secrets = all
+		return nil
+	})
+}
+
+// KeepInUse gives a restored registry those of the server's secrets that were in use and are newer than the snapshot.
+func (s Server) KeepInUse(c *store.Contents, inUse []string) error {
+	for name, content := range nodestate.LoadShared(s.Layout, inUse) {
+		if c.Secrets[name].Live {
+			continue
+		}
+		sealed, err := s.Secrets.Seal(sealedAs(name), content)
+		if err != nil {
+			return err
+		}
+		c.Secrets[name] = store.Shared{Sealed: sealed, Holders: []string{s.KeyID}, Live: true}
+	}
+	return nil
+}
+
+// Open returns every secret in the registry, for a server that joins.
+func Open(contents *store.Contents, secrets *pki.Secrets) (map[string][]byte, error) {
+	all := map[string][]byte{}
+	for name, entry := range contents.Secrets {
+		var err error
+		if all[name], err = secrets.Unseal(sealedAs(name), entry.Sealed); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}

@@ -1,0 +1,97 @@
+package store
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+)
+
+// Reopen makes the contents of a snapshot those of a cluster whose etcd has one member, the server own. view is what that
+// server was given with the restore: the cluster's lineage, and the nodes and tokens that are known to have been removed since.
+func (c *Contents) Reopen(epoch int64, own Node, view clusterinfo.View, now time.Time) {
+	foreign := c.Lineage.Branch != view.Branch
+	c.Epoch, c.Turn, c.Rollout, c.Halt = epoch, "", Rollout{}, clusterinfo.Halt{}
+	c.Lineage = Lineage{Lineage: view.Lineage, FormerAddresses: foreign || c.Lineage.FormerAddresses}
+	if c.Lineage.History = slices.Clone(view.History); len(view.History) > 0 {
+		c.Lineage.History[len(view.History)-1].Started = now
+	}
+	for id, tombstone := range c.Tombstones {
+		// Finishing it would delete the Node of that name.
+		tombstone.Node.Member, tombstone.Finished = 0, tombstone.Finished || tombstone.Node.Name == own.Name
+		c.Tombstones[id] = tombstone
+	}
+	for name, node := range c.Nodes {
+		node.Member, node.Away = 0, node.Role == clusterinfo.Server
+		node.Former = node.Away && (foreign || node.Former)
+		c.Nodes[name] = node
+		if node.KeyID != own.KeyID && (name == own.Name || shares(node.Addresses, own.Addresses)) {
+			delete(c.Nodes, name)
+			c.Tombstones[node.KeyID] = Tombstone{Node: node, Removed: now, Finished: name == own.Name}
+		}
+	}
+	c.endTokens()
+	c.KeepRevoked(view, own.KeyID, now)
+}
+
+// KeepRevoked takes in the removals and revocations that the server with this key remembers, and that a restore has undone. It spares
+// the servers that have the restored data, which only `keelson node remove` can take out of etcd.
+func (c *Contents) KeepRevoked(remembered clusterinfo.View, keyID string, now time.Time) {
+	for _, id := range remembered.Tombstones {
+		_, buried := c.Tombstones[id]
+		switch node, err := c.Identify(id); {
+		case buried || id == keyID:
+		case err != nil:
+			c.Tombstones[id] = Tombstone{Node: Node{KeyID: id}, Removed: now, Finished: true}
+		case node.Role == clusterinfo.Agent || node.Away:
+			c.Bury(node, now)
+		}
+	}
+	for _, id := range remembered.RevokedTokens {
+		t, known := c.Tokens[id]
+		if !known {
+			t = Token{ID: id, Created: now, Description: "revoked before a restore"}
+		}
+		t.Revoked = true
+		c.Tokens[id] = t
+	}
+}
+
+// Lineage is the cluster's, with what is left to do after a restore.
+type Lineage struct {
+	clusterinfo.Lineage
+	// FormerAddresses is set while the Nodes still have the addresses that they had in the cluster which the snapshot came from.
+	FormerAddresses bool `json:"formerAddresses,omitempty"`
+}
+
+// RecordRestore is the quorum's word that a member has ordered a restore. Of several, the highest stands.
+func (c *Contents) RecordRestore(restore clusterinfo.Restore) error {
+	switch pending := c.Lineage.Pending; {
+	case c.Epoch != restore.Parent:
+		return Refuse("restored-meanwhile", "see `keelson status`", "the cluster has just been restored on another server")
+	case pending.Epoch > restore.Epoch:
+		return Refuse("restore-pending", "this server follows that one; `keelson repair cancel` calls it off", "a restore has just been ordered on %s", pending.Server)
+	}
+	restore.Peers = nil
+	c.Lineage.Pending = restore
+	return nil
+}
+
+// SetAway says whether a server is without the cluster's data. No node is sent to one that is.
+func (c *Contents) SetAway(name string, away bool) {
+	if node, known := c.Nodes[name]; known && node.Role == clusterinfo.Server {
+		node.Away = away
+		c.Nodes[name] = node
+	}
+}
+
+// Former lists the servers of the cluster that the snapshot came from.
+func (c *Contents) Former() (servers []clusterinfo.Peer) {
+	for _, name := range slices.Sorted(maps.Keys(c.Nodes)) {
+		if node := c.Nodes[name]; node.Former {
+			servers = append(servers, clusterinfo.Peer{Name: name, Address: node.Addresses[0]})
+		}
+	}
+	return servers
+}

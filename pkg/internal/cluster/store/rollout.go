@@ -1,0 +1,118 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+)
+
+// Phase is how far a rollout has come.
+type Phase string
+
+// The phases.
+const (
+	Running        Phase = "Running"
+	Halted         Phase = "Halted"
+	AwaitingCommit Phase = "AwaitingCommit"
+	Done           Phase = "Done"
+	Aborted        Phase = "Aborted"
+)
+
+// Stage is how far one node of a rollout has come.
+type Stage string
+
+// The stages, in their order.
+const (
+	Checking  Stage = "Checking"
+	Draining  Stage = "Draining"
+	Upgrading Stage = "Upgrading"
+	Finishing Stage = "Finishing"
+)
+
+// Rollout is an upgrade of every node to one build.
+type Rollout struct {
+	Offer
+	// Attempt changes each time that it is started or resumed.
+	Attempt string    `json:"attempt"`
+	Started time.Time `json:"started"`
+	// Batch is how many agents go at once.
+	Batch int `json:"batch"`
+	// Drain is how long draining a node may take. With 0, none is drained.
+	Drain time.Duration `json:"drain,omitempty"`
+	// Commit lets it go on from the first step of a minor upgrade.
+	Commit bool `json:"commit,omitempty"`
+
+	Phase Phase `json:"phase"`
+	// Message says why it has halted.
+	Message string `json:"message,omitempty"`
+	// Active holds, by name, the nodes whose turn it is.
+	Active map[string]Step `json:"active,omitempty"`
+}
+
+// Offer is a build that the servers hand out.
+type Offer struct {
+	Build     clusterinfo.Build `json:"build"`
+	SHA256    string            `json:"sha256"`
+	Signature string            `json:"signature,omitempty"`
+}
+
+// Step is a node's turn.
+type Step struct {
+	Stage Stage     `json:"stage"`
+	Since time.Time `json:"since"`
+	// Commit is set for the second step of a server's minor upgrade.
+	Commit bool `json:"commit,omitempty"`
+	// Cordoned is set if the rollout has cordoned the node, and so is to uncordon it.
+	Cordoned bool `json:"cordoned,omitempty"`
+	// Waiting says what it waits for.
+	Waiting string `json:"waiting,omitempty"`
+}
+
+// Busy reports whether it has yet to be finished or aborted.
+func (r Rollout) Busy() bool { return r.Phase != "" && r.Phase != Done && r.Phase != Aborted }
+
+// Report is what a node says of its build once it is up.
+type Report struct {
+	Runs clusterinfo.Build `json:"runs,omitzero"`
+	// Failed is the id of an order that it could not carry out, and Failure why.
+	Failed  string `json:"failed,omitempty"`
+	Failure string `json:"failure,omitempty"`
+}
+
+// Order is what a rollout asks of a node. One without an id asks for nothing.
+type Order struct {
+	ID string `json:"id,omitempty"`
+	Offer
+	Commit bool `json:"commit,omitempty"`
+}
+
+// OrderFor returns a node's.
+func (r Rollout) OrderFor(name string) Order {
+	if step := r.Active[name]; r.Phase == Running && step.Stage == Upgrading {
+		return Order{ID: r.Attempt, Offer: r.Offer, Commit: step.Commit}
+	}
+	return Order{}
+}
+
+// Report records what a node says, and returns its order.
+func (r *Registry) Report(ctx context.Context, keyID string, report Report) (Order, error) {
+	contents, err := r.Read(ctx)
+	if err != nil {
+		return Order{}, err
+	}
+	node, err := contents.Identify(keyID)
+	if err == nil && node.Report != report {
+		contents, err = r.Update(ctx, func(c *Contents) (err error) {
+			if node, err = c.Identify(keyID); err == nil {
+				node.Report = report
+				c.Nodes[node.Name] = node
+			}
+			return err
+		})
+	}
+	if err != nil {
+		return Order{}, err
+	}
+	return contents.Rollout.OrderFor(node.Name), nil
+}

@@ -1,0 +1,134 @@
+package store
+
+import (
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/token"
+)
+
+// Token is what the cluster keeps of one. It is not enough to join with.
+type Token struct {
+	ID string `json:"id"`
+	// Role is empty for a token that admits both.
+	Role        clusterinfo.Role `json:"role,omitempty"`
+	Digest      string           `json:"digest"`
+	Description string           `json:"description,omitempty"`
+	Created     time.Time        `json:"created"`
+	// Expires is zero for one that never does.
+	Expires time.Time `json:"expires,omitzero"`
+	Revoked bool      `json:"revoked,omitempty"`
+	// Proof is set for a chosen token.
+	Proof string `json:"proof,omitempty"`
+	// Managed is set for one that the cluster's manager has granted.
+	Managed bool `json:"managed,omitempty"`
+}
+
+// NewToken returns the entry for a credential. A lifetime of zero has no end.
+func NewToken(credential token.Credential, role clusterinfo.Role, description string, now time.Time, lifetime time.Duration) Token {
+	t := Token{
+		ID: credential.ID, Role: role, Digest: credential.Digest(), Proof: credential.Proof,
+		Description: description, Created: now.UTC().Truncate(time.Millisecond),
+	}
+	if lifetime > 0 {
+		t.Expires = t.Created.Add(lifetime)
+	}
+	return t
+}
+
+// State is "valid", "expired" or "revoked".
+func (t Token) State(now time.Time) string {
+	switch {
+	case t.Revoked:
+		return "revoked"
+	case !t.Expires.IsZero() && !now.Before(t.Expires):
+		return "expired"
+	}
+	return "valid"
+}
+
+// Chosen reports whether a user made the token up. The others were created by the cluster.
+func (t Token) Chosen() bool { return t.Proof != "" }
+
+// UsedBy returns the server that a created token belongs to, once one has joined with it. Other tokens admit many nodes.
+func (c *Contents) UsedBy(t Token) (Node, bool) {
+	if t.Role != clusterinfo.Server || t.Chosen() {
+		return Node{}, false
+	}
+	for _, node := range c.Nodes {
+		if node.JoinedWith == t.ID {
+			return node, true
+		}
+	}
+	for _, tombstone := range c.Tombstones {
+		if tombstone.Node.JoinedWith == t.ID {
+			return tombstone.Node, true
+		}
+	}
+	return Node{}, false
+}
+
+// Admit checks that a credential lets the node with this key join in a role, or in the token's own if role is empty. Only its holder
+// learns more than that it is unknown.
+func (c *Contents) Admit(credential token.Credential, role clusterinfo.Role, keyID string, now time.Time) (Token, error) {
+	t, known := c.Tokens[credential.ID]
+	fix := "make one with `keelson token create` on a server"
+	if role != "" {
+		fix = fmt.Sprintf("make one with `keelson token create --role %s` on a server", role)
+	}
+	switch {
+	case !known || subtle.ConstantTimeCompare([]byte(t.Digest), []byte(credential.Digest())) != 1:
+		return t, Refuse("token-unknown", "check it, or "+fix, "the cluster does not know this token")
+	case t.State(now) == "revoked":
+		return t, Refuse("token-revoked", fix, "the token was revoked")
+	case t.State(now) == "expired":
+		return t, Refuse("token-expired", fix, "the token expired at %s", t.Expires.Format(time.RFC3339))
+	case t.Role != "" && role != "" && t.Role != role:
+		return t, Refuse("token-role", fix, "the token is for %s, and this node is joining as %s", t.Role.WithArticle(), role.WithArticle())
+	}
+	// The key is looked for by itself, since several servers could use one token in the first release.
+	if user, used := c.UsedBy(t); used {
+		if own, err := c.Identify(keyID); err != nil || own.JoinedWith != t.ID {
+			return t, Refuse("token-used", "each server needs a token of its own; "+fix, "the server %s has joined with this token", user.Name)
+		}
+	}
+	return t, nil
+}
+
+// Revoke makes a token useless. Nodes that joined with it stay.
+func (c *Contents) Revoke(id string) (Token, error) {
+	t, known := c.Tokens[id]
+	if !known {
+		return t, errors.New("there is no token with that id; see `keelson token list`")
+	}
+	t.Revoked = true
+	c.Tokens[id] = t
+	return t, nil
+}
+
+// revokedForGood lists the revoked tokens that would never expire. A restore must not forget those, since a config may still offer them.
+func (c *Contents) revokedForGood() (ids []string) {
+	for id, t := range c.Tokens {
+		if t.Revoked && t.Expires.IsZero() {
+			ids = append(ids, id)
+		}
+	}
+	slices.Sort(ids)
+	return ids
+}
+
+// endTokens is for a restore, which cannot know what was revoked after the snapshot. A chosen token returns when a server's config offers it.
+func (c *Contents) endTokens() {
+	for id, t := range c.Tokens {
+		if t.Chosen() && !t.Revoked {
+			delete(c.Tokens, id)
+		} else {
+			t.Revoked = true
+			c.Tokens[id] = t
+		}
+	}
+}

@@ -1,0 +1,169 @@
+package images
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/containerd/containerd/v2/core/images"
+	"github.com/containerd/containerd/v2/pkg/namespaces"
+	"github.com/opencontainers/go-digest"
+
+	"keelson.dev/keelson/pkg/internal/platform/payload"
+)
+
+const retryAfter = time.Minute
+
+// Dropped imports the archives that are put into a directory, and those that are bundled into the executable.
+type Dropped struct {
+	Store *Store
+	Dir   string
+	// Record is the file in which it notes what it has imported.
+	Record string
+	Bundle *payload.File
+	Logf   func(format string, args ...any)
+
+	syncing sync.Mutex
+	mu      sync.Mutex
+	seen    map[string]outcome // by path and stamp
+}
+
+// source is an archive. Its stamp changes when it does.
+type source struct {
+	path, stamp string
+	open        func() (io.ReadCloser, error)
+	// modified is zero for a bundled one, which takes no name from an image of the user's.
+	modified time.Time
+}
+
+type outcome struct {
+	path string
+	at   time.Time
+	err  error
+}
+
+// Sync imports each archive that is new or has changed. One bad file holds up no other.
+func (d *Dropped) Sync(ctx context.Context) error {
+	d.syncing.Lock()
+	defer d.syncing.Unlock()
+	entries, err := os.ReadDir(d.Dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	var archives []source
+	for _, entry := range d.Bundle.Images() {
+		archives = append(archives, source{"the keelson file/" + entry.Name, entry.SHA256[:24], func() (io.ReadCloser, error) { return d.unpack(entry), nil }, time.Time{}})
+	}
+	for _, entry := range entries {
+		path := filepath.Join(d.Dir, entry.Name())
+		info, err := os.Stat(path)
+		if err != nil || !info.Mode().IsRegular() || strings.HasPrefix(entry.Name(), ".") {
+			continue
+		}
+		sum := sha256.Sum256(fmt.Appendf(nil, "%q %d %d", entry.Name(), info.Size(), info.ModTime().UnixNano()))
+		archives = append(archives, source{path, hex.EncodeToString(sum[:12]), func() (io.ReadCloser, error) { return os.Open(path) }, info.ModTime()})
+	}
+	// Of two that have the same name for an image, the newer wins.
+	slices.SortStableFunc(archives, func(a, b source) int { return a.modified.Compare(b.modified) })
+	unrecorded := false
+	if d.seen == nil {
+		// Those that may have been imported before take no name that is in use, so there the newer goes first.
+		known := readRecord(d.Record)
+		unrecorded = known.Version == 0
+		isNew := func(s source) bool { return !unrecorded && known.Archives[s.path].Stamp != s.stamp }
+		old := slices.DeleteFunc(slices.Clone(archives), isNew)
+		slices.Reverse(old)
+		archives = slices.Concat(old, slices.DeleteFunc(archives, func(s source) bool { return !isNew(s) }))
+	}
+	seen := map[string]outcome{}
+	for _, archive := range archives {
+		id := archive.path + archive.stamp
+		last, tried := d.seen[id]
+		if !tried || last.err != nil && time.Since(last.at) > retryAfter {
+			last = outcome{path: archive.path, err: d.importArchive(ctx, archive, unrecorded), at: time.Now()}
+			if last.err != nil && (ctx.Err() != nil || !d.serving(ctx)) {
+				return last.err // no fault of the file's
+			}
+		}
+		seen[id] = last
+	}
+	if unrecorded {
+		if err := d.Store.Remember(ctx, d.Record); err != nil {
+			d.Logf("warning: %v", err)
+		}
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.seen = seen
+	return nil
+}
+
+func (d *Dropped) serving(ctx context.Context) bool {
+	_, err := d.Store.List(ctx)
+	return err == nil
+}
+
+// unpack streams a bundled archive. Closing it ends the unpacking.
+func (d *Dropped) unpack(entry payload.Entry) io.ReadCloser {
+	reader, writer := io.Pipe()
+	go func() { writer.CloseWithError(d.Bundle.Unpack(entry, writer)) }()
+	return reader
+}
+
+// importArchive imports an archive that is new, or one of whose images has gone. So a restart changes no name's meaning.
+func (d *Dropped) importArchive(ctx context.Context, archive source, yields bool) error {
+	ctx = namespaces.WithNamespace(ctx, Namespace)
+	all, err := d.Store.client.ImageService().List(ctx)
+	if err != nil {
+		return err
+	}
+	has := map[string]images.Image{}
+	for _, image := range all {
+		has[image.Name] = image
+	}
+	before := readRecord(d.Record).Archives[archive.path]
+	if before.Stamp == archive.stamp && !slices.ContainsFunc(slices.Collect(maps.Keys(before.Targets)), func(name string) bool { return has[name].Name == "" }) {
+		return nil
+	}
+	file, err := archive.open()
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	now := archiveRecord{archive.stamp, map[string]digest.Digest{}}
+	names, err := d.Store.importSome(ctx, archive.path, file, func(name string, target digest.Digest) bool {
+		now.Targets[name] = target
+		return takesName(has[name].Target.Digest, before.Targets[name], target, yields || archive.modified.IsZero())
+	})
+	if err != nil {
+		return err
+	} else if len(names) > 0 {
+		d.Logf("imported %s from %s", strings.Join(names, ", "), archive.path)
+	}
+	return d.Store.updateRecord(ctx, d.Record, func(r *record) { r.Archives[archive.path] = now })
+}
+
+// Failures says why each file that could not be imported could not.
+func (d *Dropped) Failures() []string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	var failures []string
+	for _, last := range d.seen {
+		if last.err != nil {
+			failures = append(failures, fmt.Sprintf("%s: %v", last.path, last.err))
+		}
+	}
+	slices.Sort(failures)
+	return failures
+}

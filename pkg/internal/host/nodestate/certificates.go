@@ -1,0 +1,75 @@
+package nodestate
+
+import (
+	"os"
+	"path/filepath"
+	"time"
+
+	"keelson.dev/keelson/pkg/internal/model/health"
+	"keelson.dev/keelson/pkg/internal/model/layout"
+	"keelson.dev/keelson/pkg/internal/model/pki"
+	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
+)
+
+// Certificate is one that the node has. Its JSON is part of `keelson cert check`.
+type Certificate struct {
+	Path      string    `json:"path"`
+	Subject   string    `json:"subject"`
+	Serial    string    `json:"serial"`
+	Authority bool      `json:"authority"`
+	Starts    time.Time `json:"starts"`
+	Expires   time.Time `json:"expires"`
+	// Renews is zero for an authority.
+	Renews time.Time `json:"renews,omitzero"`
+}
+
+// Certificates lists those in the node's own files.
+func Certificates(l layout.Layout) []Certificate {
+	var paths []string
+	for _, dir := range []string{l.PKIDir, l.PKI("etcd"), l.EtcdPKIDir} {
+		entries, _ := os.ReadDir(dir)
+		for _, entry := range entries {
+			if filepath.Ext(entry.Name()) == ".crt" {
+				paths = append(paths, filepath.Join(dir, entry.Name()))
+			}
+		}
+	}
+	all := []Certificate{}
+	for _, path := range append(paths, l.Kubeconfigs()...) {
+		content, _ := atomicfile.ReadLimited(path, maxFileSize)
+		if c := pki.CertificateIn(content); c != nil {
+			found := Certificate{Path: path, Subject: c.Subject.CommonName, Serial: c.SerialNumber.Text(16), Authority: c.IsCA, Starts: c.NotBefore, Expires: c.NotAfter}
+			if !c.IsCA {
+				found.Renews = pki.RenewalOf(c)
+			}
+			all = append(all, found)
+		}
+	}
+	return all
+}
+
+// Problem says what is wrong with it, if anything. A renewal is overdue once half of its time has passed.
+func (c Certificate) Problem(now time.Time) health.Problems {
+	const warnOfAuthority = 90 * 24 * time.Hour
+	problem := health.Problem{Code: "certificate-expiry", Severity: health.Error, Fix: "a running supervisor renews it; see `keelson status`"}
+	if c.Authority {
+		problem.Fix = "a CA cannot be replaced; move the workloads to a new cluster"
+	}
+	switch end := c.Expires.Format(time.RFC3339); {
+	case now.Before(c.Starts):
+		problem.Message, problem.Fix = c.Path+" is not valid before "+c.Starts.Format(time.RFC3339), "check the clock"
+	case now.After(c.Expires):
+		problem.Message = c.Path + " expired at " + end
+	case c.Authority && c.Expires.Sub(now) < warnOfAuthority, !c.Authority && c.Expires.Sub(now) < now.Sub(c.Renews):
+		problem.Severity, problem.Message = health.Warning, c.Path+" expires at "+end
+	default:
+		return nil
+	}
+	return health.Problems{problem}
+}
+
+// OrderRotation has the supervisor replace every certificate, now or at its next start.
+func OrderRotation(l layout.Layout) error { return atomicfile.WriteFile(l.RotateOrder, nil, 0o600) }
+
+// RotationOrdered reports whether that is still to do.
+func RotationOrdered(l layout.Layout) bool { return exists(l.RotateOrder) }

@@ -1,0 +1,218 @@
+// Package nodestate owns what a node cannot derive: the record of its first boot, its key and the cluster's
+// secrets. It makes each once, and never makes one again: damage stops the node with the way to restore it.
+//
+// A first boot writes the record, then its copy, then the secrets, then lets etcd start, and only then
+// marks the record as created. Until that mark the cluster has held no data, so a first boot that was
+// cut short can be finished by the next.
+//
+// A node that joins writes the record and its key before it asks, so that it is the same node when it
+// has to ask again.
+package nodestate
+
+import (
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"slices"
+
+	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/health"
+	"keelson.dev/keelson/pkg/internal/model/layout"
+	"keelson.dev/keelson/pkg/internal/model/pki"
+	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
+)
+
+const (
+	recordFormat = 1
+	maxFileSize  = 1 << 20
+)
+
+// Record is what a node remembers about itself.
+type Record struct {
+	Version int `json:"version"`
+	// Checksum is set only in the file.
+	Checksum string `json:"checksum,omitempty"`
+	DataDir  string `json:"dataDir"`
+
+	// Fixed at first boot.
+	Role         clusterinfo.Role `json:"role"`
+	NodeName     string           `json:"nodeName"`
+	CgroupDriver string           `json:"cgroupDriver"`
+	clusterinfo.Fixed
+	// KeyID is that of the node's key, once it is stored.
+	KeyID string `json:"keyID,omitempty"`
+	// Join is empty on the server that started the cluster.
+	Join Join `json:"join,omitzero"`
+
+	// Created is set once an agent has its programs, and a server its secrets and etcd data that count.
+	Created bool `json:"created"`
+	// Removed is set once the node has learnt that it was removed from its cluster.
+	Removed bool `json:"removed,omitempty"`
+	// Epoch is that of a server's etcd data. Each restore of the cluster raises it.
+	Epoch int64 `json:"epoch,omitempty"`
+	// Address is the node's latest address, and SecondAddress that of the other family in a dual-stack cluster.
+	Address       netip.Addr `json:"address"`
+	SecondAddress netip.Addr `json:"secondAddress,omitzero"`
+	// Link is the network link that had those addresses.
+	Link string `json:"link,omitempty"`
+	// Bound is set if its ports are open at Address alone.
+	Bound bool `json:"bound,omitempty"`
+	// PodSubnet is the node's share of PodCIDR, once the cluster has given it one.
+	PodSubnet clusterinfo.Ranges `json:"podSubnet,omitempty"`
+}
+
+// Join is how far a node has come in joining a cluster.
+type Join struct {
+	// CA is the cluster's, in PEM.
+	CA string `json:"ca"`
+	// Enrolled is set once the cluster knows the node's key, and a server has stored the cluster's secrets.
+	Enrolled bool `json:"enrolled"`
+	// EtcdPeers is the membership that etcd had when this server was added to it.
+	EtcdPeers string `json:"etcdPeers,omitempty"`
+}
+
+// LocalAPI is the address at which a server reaches its own API server and node API.
+func (r Record) LocalAPI() netip.Addr {
+	if r.Bound {
+		return r.Address
+	}
+	return netip.AddrFrom4([4]byte{127, 0, 0, 1})
+}
+
+// Joins reports whether the node's cluster was started by another. Such a node never starts one.
+func (r Record) Joins() bool { return r.Join.CA != "" }
+
+// CA is that of the cluster which the node joins, or nil on the server that started it.
+func (r Record) CA() *x509.Certificate {
+	ca, _ := pki.ParseCertificate([]byte(r.Join.CA)) // readRecord has checked it
+	return ca
+}
+
+// Tentative reports whether the node has tried to join, and has not been let in.
+func (r Record) Tentative() bool { return r.Joins() && !r.Join.Enrolled }
+
+// Addresses lists the node's addresses, the primary first.
+func (r Record) Addresses() []netip.Addr {
+	return slices.DeleteFunc([]netip.Addr{r.Address, r.SecondAddress}, func(a netip.Addr) bool { return !a.IsValid() })
+}
+
+type formatError struct{ version int }
+
+func (e formatError) Error() string {
+	return fmt.Sprintf("it has format %d, and this build reads format %d", e.version, recordFormat)
+}
+
+func readRecord(path string) (*Record, error) {
+	content, err := atomicfile.ReadLimited(path, maxFileSize)
+	if err != nil {
+		return nil, err
+	} else if err := verify(content); err != nil {
+		return nil, err
+	}
+	// Created starts as true: a record that has lost the field must not pass for a first boot's.
+	record := Record{Created: true, Role: clusterinfo.Server, Fixed: clusterinfo.Fixed{FlannelBackend: clusterinfo.VXLAN}}
+	err = json.Unmarshal(content, &record)
+	record.Checksum = ""
+	switch {
+	case record.Version > recordFormat:
+		return nil, formatError{record.Version}
+	case err != nil:
+		return nil, err
+	case record.Version < 1 || record.NodeName == "" || record.CgroupDriver == "" || record.ClusterDomain == "" ||
+		len(record.ServiceCIDR) == 0 || len(record.PodCIDR) == 0 || record.Role != clusterinfo.Server && (record.Role != clusterinfo.Agent || !record.Joins()):
+		return nil, errors.New("a field is missing")
+	case len(record.PodCIDR) > 2 || !slices.Equal(record.PodCIDR.Families(), record.ServiceCIDR.Families()):
+		return nil, errors.New("its podCIDR and serviceCIDR are not one range of each family")
+	case record.Joins():
+		if _, err := pki.ParseCertificate([]byte(record.Join.CA)); err != nil {
+			return nil, fmt.Errorf("its CA: %w", err)
+		}
+	}
+	return &record, nil
+}
+
+// LoadRecord returns the node's record, or nil on a host that has never been a node.
+func LoadRecord(l layout.Layout) (*Record, error) {
+	record, err := readRecord(l.Record)
+	duplicate, _ := readRecord(l.RecordCopy)
+	switch {
+	case err == nil && duplicate != nil && differByOneBit(l.Record, l.RecordCopy):
+		return nil, fatal("state-damaged", fmt.Sprintf("%s and its copy %s differ by one bit, so one of them is damaged. Nothing was changed", l.Record, l.RecordCopy),
+			fmt.Sprintf("compare them with `diff %s %s`, and copy the right one over the other", shellQuote(l.Record), shellQuote(l.RecordCopy)))
+	case err == nil:
+		return record, nil
+	case errors.Is(err, fs.ErrPermission):
+		return nil, fmt.Errorf("%w; run this as root", err)
+	case errors.As(err, new(formatError)):
+		return nil, fatal("state-too-new", fmt.Sprintf("%s was written by a later Keelson: %v", l.Record, err), "start that version again")
+	case !errors.Is(err, fs.ErrNotExist):
+		return nil, damaged(l.Record, err, l.RecordCopy, duplicate != nil)
+	case duplicate != nil && duplicate.DataDir != l.DataDir:
+		return nil, fatal("data-dir-changed",
+			fmt.Sprintf("this host is a node with its data in %s, and %s holds no node", duplicate.DataDir, l.DataDir),
+			fmt.Sprintf("set dataDir to %s; or run `keelson stop` and move that directory; or start afresh with `keelson reset`", duplicate.DataDir))
+	case !isEmpty(l.SecretsDir) && duplicate != nil:
+		return nil, damaged(l.Record, errors.New("it is missing"), l.RecordCopy, true)
+	case exists(l.RecordCopy):
+		return nil, fatal("data-dir-missing", fmt.Sprintf("this host is a node, but %s is missing", l.Record),
+			fmt.Sprintf("mount or restore %s; or start a new, empty cluster after `keelson reset`", l.DataDir))
+	}
+	return nil, nil
+}
+
+// Save writes the record and its copy, if they differ from it.
+func (r Record) Save(l layout.Layout) error {
+	r.Version, r.Checksum, r.DataDir = recordFormat, blankChecksum(), l.DataDir
+	content, err := encode(r)
+	if err != nil {
+		return err
+	}
+	return saveFiles(withChecksum(content), 0o644, l.Record, l.RecordCopy)
+}
+
+// Installed returns the record of the node on this host, wherever its data is, or an empty one if it cannot tell.
+func Installed(l layout.Layout) Record {
+	if record, err := readRecord(l.RecordCopy); err == nil {
+		return *record
+	}
+	return Record{}
+}
+
+// InstalledDataDir returns the data directory of the node on this host, or "" if it cannot tell.
+func InstalledDataDir(l layout.Layout) string { return Installed(l).DataDir }
+
+// CodeRemoved is that of a Removal.
+const CodeRemoved = "removed"
+
+// Removal is the problem of a node that was removed from its cluster.
+func Removal(name string) health.Problem {
+	return health.Problem{
+		Code: CodeRemoved, Severity: health.Error, Message: "this node, " + name + ", was removed from its cluster",
+		Fix: "delete it with `keelson reset`; the host can then join again, with a token",
+	}
+}
+
+// MarkRemoved records that the node has learnt of its removal.
+func MarkRemoved(l layout.Layout) error {
+	record, err := readRecord(l.Record)
+	if err != nil {
+		return err
+	}
+	record.Removed = true
+	return record.Save(l)
+}
+
+func fatal(code, message, fix string) error {
+	return health.Problems{{Code: code, Severity: health.Error, Message: message, Fix: fix}}
+}
+
+func damaged(path string, cause error, duplicate string, duplicateIsIntact bool) error {
+	fix := "restore it from a backup of the data directory; or give up the cluster and its data with `keelson reset`"
+	if duplicateIsIntact {
+		fix = fmt.Sprintf("restore it from its intact copy: install -D -m 0600 %s %s", shellQuote(duplicate), shellQuote(path))
+	}
+	return fatal("state-damaged", fmt.Sprintf("%s is damaged: %v. It cannot be made again, and nothing was changed", path, cause), fix)
+}

@@ -1,0 +1,32 @@
+package nodestate
+
+import (
+	"encoding/json"
+
+	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/layout"
+	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
+)
+
+const viewFormat = 1
+
+type viewFile struct {
+	Version int `json:"version"`
+	clusterinfo.View
+}
+
+// LoadView returns what the node last knew of its cluster. One that cannot be read is empty, and is
+// asked for again.
+func LoadView(l layout.Layout) clusterinfo.View {
+	var file viewFile
+	content, err := atomicfile.ReadLimited(l.View, maxFileSize)
+	if err != nil || json.Unmarshal(content, &file) != nil || file.Version != viewFormat {
+		return clusterinfo.View{}
+	}
+	return file.View
+}
+
+// SaveView stores the view, if it differs from the stored one.
+func SaveView(l layout.Layout, view clusterinfo.View) error {
+	return saveJSON(viewFile{viewFormat, view}, l.View)
+}

@@ -1,0 +1,185 @@
+package supervise
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"keelson.dev/keelson/pkg/internal/model/health"
+)
+
+const (
+	firstProbeInterval = 10 * time.Millisecond
+	maxProbeInterval   = 3 * time.Second
+)
+
+// Step is one part of start-up. Running it again must be harmless.
+type Step struct {
+	Name string
+	// After names the steps that must be done first. They must stand earlier in the list.
+	After []string
+	Run   func(context.Context, *Progress) error
+}
+
+// Graph runs steps, each as soon as those that it needs are done.
+type Graph struct {
+	steps  []Step
+	onDone func(health.Step)
+
+	mu       sync.Mutex
+	progress []*Progress
+}
+
+// Progress is how a running step says what it waits for.
+type Progress struct {
+	graph   *Graph
+	done    chan struct{}
+	state   health.Step
+	started time.Time
+}
+
+// NewGraph prepares one run of the steps. onDone is called as each is done.
+func NewGraph(steps []Step, onDone func(health.Step)) (*Graph, error) {
+	g := &Graph{steps: steps, onDone: onDone}
+	for _, step := range steps {
+		if g.find(step.Name) != nil {
+			return nil, fmt.Errorf("there are two steps named %q", step.Name)
+		}
+		for _, name := range step.After {
+			if g.find(name) == nil {
+				return nil, fmt.Errorf("step %q needs %q, which does not stand before it", step.Name, name)
+			}
+		}
+		g.progress = append(g.progress, &Progress{
+			graph: g, done: make(chan struct{}), state: health.Step{Name: step.Name, State: health.StepPending},
+		})
+	}
+	return g, nil
+}
+
+func (g *Graph) find(name string) *Progress {
+	if i := slices.IndexFunc(g.progress, func(p *Progress) bool { return p.state.Name == name }); i >= 0 {
+		return g.progress[i]
+	}
+	return nil
+}
+
+// Run returns when every step is done, or when one has failed and the others have given up.
+func (g *Graph) Run(ctx context.Context) error {
+	needs := make([][]*Progress, len(g.steps))
+	for i, step := range g.steps {
+		for _, name := range step.After {
+			needs[i] = append(needs[i], g.find(name))
+		}
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	for i, step := range g.steps {
+		group.Go(func() error { return g.progress[i].run(ctx, step, needs[i]) })
+	}
+	return group.Wait()
+}
+
+func (p *Progress) run(ctx context.Context, step Step, needs []*Progress) error {
+	for i, need := range needs {
+		p.set(func() { p.state.WaitingFor = step.After[i] })
+		select {
+		case <-need.done:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	// select picks at random when a need is done and the run has also been given up.
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	p.set(func() { p.state.State, p.state.WaitingFor, p.started = health.StepRunning, "", time.Now() })
+	if err := step.Run(ctx, p); err != nil {
+		if ctx.Err() == nil {
+			p.finish(health.StepFailed, err.Error())
+		} else {
+			// It gave up through no fault of its own, and is still to do.
+			p.set(func() { p.state = health.Step{Name: step.Name, State: health.StepPending} })
+		}
+		return fmt.Errorf("%s: %w", step.Name, err)
+	}
+	p.graph.onDone(p.finish(health.StepDone, ""))
+	close(p.done)
+	return nil
+}
+
+func (p *Progress) finish(state health.StepState, detail string) (final health.Step) {
+	p.set(func() {
+		p.state = health.Step{Name: p.state.Name, State: state, Detail: detail, Seconds: time.Since(p.started).Seconds()}
+		final = p.state
+	})
+	return final
+}
+
+func (p *Progress) set(change func()) {
+	p.graph.mu.Lock()
+	defer p.graph.mu.Unlock()
+	change()
+}
+
+// Steps reports how far each step has come.
+func (g *Graph) Steps() []health.Step {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	steps := make([]health.Step, len(g.progress))
+	for i, p := range g.progress {
+		steps[i] = p.state
+		if p.state.State == health.StepRunning {
+			steps[i].Seconds = time.Since(p.started).Seconds()
+		}
+	}
+	return steps
+}
+
+// Await calls try until it succeeds or ctx ends. Meanwhile the step shows what it waits for and the
+// last failure. It has no time limit of its own: on a slow host, giving up would help nobody.
+func (p *Progress) Await(ctx context.Context, what string, try func(context.Context) error) error {
+	p.set(func() { p.state.WaitingFor, p.state.Detail = what, "" })
+	return Retry(ctx, func(ctx context.Context) error {
+		err := try(ctx)
+		if err != nil {
+			p.set(func() { p.state.Detail = err.Error() })
+		} else {
+			p.set(func() { p.state.WaitingFor, p.state.Detail = "", "" })
+		}
+		return err
+	})
+}
+
+// GiveUp marks an error that trying again would not mend. Retry and Await return it at once.
+func GiveUp(err error) error { return finalError{err} }
+
+type finalError struct{ error }
+
+// Retry calls try until it succeeds or gives up, or ctx ends.
+func Retry(ctx context.Context, try func(context.Context) error) error {
+	var previous time.Duration
+	for started := time.Now(); ; {
+		began := time.Now()
+		err := try(ctx)
+		if final := (finalError{}); errors.As(err, &final) {
+			return final.error
+		} else if err == nil {
+			return nil
+		}
+		// The delay that probing adds stays a small share of the wait so far. Two slow attempts in a row
+		// mean a host that is short of CPU, which what is waited for needs more.
+		took := time.Since(began)
+		interval := min(firstProbeInterval+time.Since(started)/50+2*min(took, previous), maxProbeInterval)
+		previous = took
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("%w: %w", ctx.Err(), err)
+		case <-time.After(interval):
+		}
+	}
+}

@@ -1,0 +1,157 @@
+package systemd
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"time"
+
+	"keelson.dev/keelson/packaging"
+	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/layout"
+	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
+)
+
+// Where the operator's units are, and packages'.
+const (
+	LocalUnits    = "/etc/systemd/system"
+	PackagedUnits = "/usr/lib/systemd/system"
+
+	wanted = LocalUnits + "/multi-user.target.wants"
+)
+
+func units() []string { return []string{Unit, shutdownUnit} }
+
+func rolePath(l layout.Layout) string { return filepath.Join(l.ConfDir, "role") }
+
+// Role returns the one that the unit was given, or "".
+func Role(l layout.Layout) clusterinfo.Role {
+	// The first release's install script put it into the unit.
+	for _, path := range []string{rolePath(l), filepath.Join(LocalUnits, Unit)} {
+		content, _ := os.ReadFile(path)
+		if found := regexp.MustCompile(`(?m)^(?:ROLE="?|ExecStart=\S*/keelson )(server|agent)\b`).FindSubmatch(content); found != nil {
+			return clusterinfo.Role(found[1])
+		}
+	}
+	return ""
+}
+
+func isOurs(unit []byte) bool {
+	return bytes.HasPrefix(unit, []byte("# Installed by Keelson")) || bytes.HasPrefix(unit, []byte("# Written by install.sh"))
+}
+
+// Install puts the units in place and enables them. With packaged set, the package's are used.
+func (s Systemd) Install(ctx context.Context, l layout.Layout, role clusterinfo.Role, packaged bool, logf func(format string, args ...any)) error {
+	if _, err := os.Stat(rolePath(l)); err != nil || Role(l) != role {
+		if err := atomicfile.WriteFile(rolePath(l), []byte("ROLE="+role+"\n"), 0o644); err != nil {
+			return err
+		}
+	}
+	for _, unit := range units() {
+		if err := placeUnit(LocalUnits, unit, packaged, logf); err != nil {
+			return err
+		}
+	}
+	if err := s.conn.ReloadContext(ctx); err != nil {
+		return fmt.Errorf("have systemd read the units: %w", err)
+	}
+	if _, _, err := s.conn.EnableUnitFilesContext(ctx, []string{Unit}, false, true); err != nil {
+		return fmt.Errorf("enable %s: %w", Unit, err)
+	}
+	// systemd does not sync the link, and a power cut must not disable the node.
+	return atomicfile.SyncDir(wanted)
+}
+
+// Disable keeps the next boot from starting the node.
+func (s Systemd) Disable(ctx context.Context) error {
+	if status, err := s.status(ctx, Unit); err != nil || status.LoadState != "loaded" {
+		return err
+	} else if _, err := s.conn.DisableUnitFilesContext(ctx, []string{Unit}, false); err != nil {
+		return fmt.Errorf("disable %s: %w", Unit, err)
+	} else if err := atomicfile.SyncDir(wanted); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// Enabled reports whether the next boot starts the node.
+func Enabled() bool {
+	_, err := os.Stat(filepath.Join(wanted, Unit))
+	return err == nil
+}
+
+func placeUnit(dir, unit string, packaged bool, logf func(format string, args ...any)) error {
+	path := filepath.Join(dir, unit)
+	if target, _ := os.Readlink(path); target == os.DevNull {
+		return fmt.Errorf("%s is masked; run `systemctl unmask %[1]s` first", unit)
+	}
+	if have, err := os.ReadFile(path); err == nil && !isOurs(have) {
+		aside := path + time.Now().Format(".20060102-150405")
+		if err := atomicfile.Rename(path, aside); err != nil {
+			return err
+		}
+		logf("Your %s is now %s. Put what you need of it into a drop-in, with `systemctl edit %[1]s`.", unit, aside)
+	}
+	if packaged {
+		return atomicfile.Remove(path)
+	}
+	content, err := packaging.Unit(unit)
+	if err != nil {
+		return err
+	}
+	return atomicfile.WriteFile(path, content, 0o600) // as the CIS benchmark asks
+}
+
+// Restart starts the supervisor anew. It returns when the node is up, and meanwhile reports what that waits for.
+func (s Systemd) Restart(ctx context.Context, logf func(format string, args ...any)) error {
+	done := make(chan string, 1)
+	if _, err := s.conn.RestartUnitContext(ctx, Unit, "replace", done); err != nil {
+		return fmt.Errorf("start %s: %w", Unit, err)
+	}
+	tick := time.NewTicker(5 * time.Second)
+	defer tick.Stop()
+	for last := ""; ; {
+		select {
+		case result := <-done:
+			if result != "done" {
+				return fmt.Errorf("%s has not started (%s)", Unit, result)
+			}
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-tick.C:
+			if property, err := s.conn.GetServicePropertyContext(ctx, Unit, "StatusText"); err == nil {
+				if text, _ := property.Value.Value().(string); text != last && text != "" {
+					last = text
+					logf("%s", text)
+				}
+			}
+		}
+	}
+}
+
+// Uninstall stops and disables the units, and removes those that Install wrote. Drop-ins and the role stay.
+func (s Systemd) Uninstall(ctx context.Context) error {
+	for _, unit := range units() {
+		if err := s.Stop(ctx, unit); err != nil {
+			return err
+		}
+		_ = s.conn.ResetFailedUnitContext(ctx, unit) // it need not be loaded
+	}
+	if err := s.Disable(ctx); err != nil {
+		return err
+	}
+	for _, unit := range units() {
+		if have, _ := os.ReadFile(filepath.Join(LocalUnits, unit)); isOurs(have) {
+			if err := atomicfile.Remove(filepath.Join(LocalUnits, unit)); err != nil {
+				return err
+			}
+		}
+	}
+	return errors.Join(removeSliceDropIns(), s.conn.ReloadContext(ctx))
+}

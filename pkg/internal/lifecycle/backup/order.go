@@ -1,0 +1,106 @@
+package backup
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/gofrs/flock"
+
+	"keelson.dev/keelson/pkg/internal/model/layout"
+	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
+)
+
+const (
+	orderFormat  = 1
+	orderFile    = "order.json"
+	databaseFile = "etcd.db"
+)
+
+// Task is what an order asks for.
+type Task string
+
+// The tasks.
+const (
+	// Restore makes the server the only member of a new etcd, with the order's data.
+	Restore Task = "restore"
+	// Rejoin has it get etcd's data from the other servers.
+	Rejoin Task = "rejoin"
+	// ClearImages gives containerd an empty directory.
+	ClearImages Task = "clear-images"
+	// RestartAll ends every pod and component, so that none keeps what it has read of other data.
+	RestartAll Task = "restart-all"
+)
+
+// Order is a change to a node's data that its next start carries out. It stays until that is done, so a power cut only has it done again.
+type Order struct {
+	Version int   `json:"version"`
+	Task    Task  `json:"task"`
+	Epoch   int64 `json:"epoch,omitempty"`
+	// Manifest is the cluster that the server is to be of.
+	Manifest Manifest `json:"manifest,omitzero"`
+}
+
+// ErrOrdered refuses a second order on one host.
+var ErrOrdered = errors.New("a restore or repair is under way on this host, or waits for its next start; " +
+	"see `keelson status`, or call it off with `keelson repair cancel`. Nothing was changed")
+
+// Alone runs a command that may place an order, unless there is one already, or another such command runs.
+func Alone(l layout.Layout, command func() error) error {
+	if err := os.MkdirAll(l.RunDir, 0o711); err != nil {
+		return err
+	}
+	lock := flock.New(l.OrderLock)
+	if got, err := lock.TryLock(); err != nil || !got {
+		return cmp.Or(err, ErrOrdered)
+	}
+	defer lock.Close()
+	if Ordered(l) {
+		return ErrOrdered
+	}
+	return command()
+}
+
+// Place hands the order in, with the database in work if it has one.
+func (o Order) Place(l layout.Layout, work string) error {
+	if Ordered(l) {
+		return ErrOrdered
+	}
+	o.Version = orderFormat
+	content, err := json.Marshal(o)
+	if err != nil {
+		return err
+	} else if err := atomicfile.WriteFile(filepath.Join(work, orderFile), content, 0o600); err != nil {
+		return err
+	} else if err := os.RemoveAll(l.OrderDir); err != nil { // what a power cut has left of an order that was done
+		return err
+	}
+	return atomicfile.Rename(work, l.OrderDir)
+}
+
+// Ordered reports whether there is an order.
+func Ordered(l layout.Layout) bool {
+	_, err := os.Stat(filepath.Join(l.OrderDir, orderFile))
+	return err == nil
+}
+
+// LoadOrder returns the order, and the path of its database.
+func LoadOrder(l layout.Layout) (order Order, database string, err error) {
+	content, err := atomicfile.ReadLimited(filepath.Join(l.OrderDir, orderFile), maxManifestSize)
+	if err == nil && (json.Unmarshal(content, &order) != nil || order.Version != orderFormat || !slices.Contains([]Task{Restore, Rejoin, ClearImages, RestartAll}, order.Task)) {
+		err = fmt.Errorf("%s is damaged, or of a later format; run `keelson repair cancel`, and then the restore or repair again", l.OrderDir)
+	}
+	return order, filepath.Join(l.OrderDir, databaseFile), err
+}
+
+// Done removes the order.
+func Done(l layout.Layout) error {
+	if err := atomicfile.Remove(filepath.Join(l.OrderDir, orderFile)); err != nil {
+		return err
+	}
+	return os.RemoveAll(l.OrderDir)
+}

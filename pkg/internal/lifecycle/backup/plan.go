@@ -1,0 +1,101 @@
+package backup
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"keelson.dev/keelson/pkg/internal/cluster/store"
+	"keelson.dev/keelson/pkg/internal/host/facts"
+	"keelson.dev/keelson/pkg/internal/host/nodestate"
+	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/layout"
+	"keelson.dev/keelson/pkg/internal/model/pki"
+)
+
+// Site is the host on which a restore is ordered.
+type Site struct {
+	Layout layout.Layout
+	// Record is zero on a blank host.
+	Record nodestate.Record
+	View   clusterinfo.View
+	// Member is set if the host is the server that its cluster knows, and so may speak for that cluster.
+	Member bool
+	// Quorum is that of its cluster, if it is a member and there is one.
+	Quorum *Quorum
+}
+
+// isMember is false of a blank host, and of a copy of a server's disk, which lacks the address that the cluster knows.
+func isMember(record nodestate.Record, view clusterinfo.View, network facts.Network) bool {
+	known, _ := view.Find(record.NodeName)
+	_, has := network.Lookup(cmp.Or(known.Address, record.Address))
+	return record.Role == clusterinfo.Server && has
+}
+
+// Survey looks at this host. Only a member calls other servers. The caller closes the site.
+func Survey(ctx context.Context, l layout.Layout, record nodestate.Record, secrets *pki.Secrets) (*Site, error) {
+	network, err := facts.ReadNetwork()
+	if err != nil {
+		return nil, err
+	}
+	site := &Site{Layout: l, Record: record}
+	if record.Role == clusterinfo.Server {
+		site.View = nodestate.LoadView(l)
+	}
+	if site.Member = isMember(record, site.View, network); site.Member {
+		site.Quorum = FindQuorum(ctx, secrets, site.View.Servers, record.Epoch)
+	}
+	return site, nil
+}
+
+// Close ends its connection.
+func (s *Site) Close() {
+	if s.Quorum != nil {
+		s.Quorum.Close()
+	}
+}
+
+// orderFor is the order that restores a snapshot here. held are the profiles' secrets that the host has in use.
+func (s *Site) orderFor(snapshot Manifest, held map[string][]byte, now time.Time, random uint32) (Order, error) {
+	epoch := clusterinfo.NextEpoch(now, random, s.Record.Epoch, s.View.Epoch, snapshot.View.Epoch)
+	view := &snapshot.View
+	view.KeepRevoked(s.View)
+	view.Lineage, view.Away, view.Halt = clusterinfo.NewBranch(epoch, now), nil, clusterinfo.Halt{}
+	if s.Member {
+		view.Away = s.View.Others(s.Record.NodeName)
+		view.Lineage = s.View.After(clusterinfo.Restore{Epoch: epoch, Parent: s.Record.Epoch, Server: s.Record.NodeName, Ordered: now, Peers: view.Away})
+	}
+	for name, content := range held {
+		if theirs, has := snapshot.Shared[name]; has && !bytes.Equal(theirs, content) {
+			return Order{}, fmt.Errorf("the snapshot has another secret %s than this host, and a restore replaces none; move %s away, and run this again. Nothing was changed",
+				name, nodestate.SharedPath(s.Layout, name))
+		}
+		view.Secrets = slices.Concat(view.Secrets, []string{name})
+	}
+	view.Secrets = slices.Compact(slices.Sorted(slices.Values(view.Secrets)))
+	return Order{Task: Restore, Epoch: epoch, Manifest: snapshot}, nil
+}
+
+// Order has the host's next start restore a snapshot whose database is in work. If the cluster has a quorum, that records the
+// order first: the other servers give up their data for no other.
+func (s *Site) Order(ctx context.Context, snapshot Manifest, work string) error {
+	order, err := s.orderFor(snapshot, nodestate.LoadShared(s.Layout, s.View.Secrets), time.Now().UTC(), rand.Uint32())
+	if err != nil {
+		return err
+	}
+	if s.Quorum != nil {
+		ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+		defer cancel()
+		contents, err := store.New(s.Quorum).Update(ctx, func(c *store.Contents) error { return c.RecordRestore(order.Manifest.View.Latest()) })
+		if err != nil {
+			return fmt.Errorf("the cluster has not recorded the restore, and nothing was changed: %w", err)
+		}
+		// This server may have been off when access was taken back.
+		order.Manifest.View.KeepRevoked(contents.View())
+	}
+	return order.Place(s.Layout, work)
+}

@@ -1,0 +1,142 @@
+package preflight
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/prometheus/procfs"
+
+	"keelson.dev/keelson/pkg/internal/host/supervise"
+	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/health"
+	"keelson.dev/keelson/pkg/internal/model/layout"
+	"keelson.dev/keelson/pkg/internal/plan/render"
+)
+
+func checkPorts(ctx context.Context, s Subject) (problems health.Problems) {
+	holders := sync.OnceValue(listeners)
+	type need struct {
+		port int
+		user string
+	}
+	needs := []need{
+		{layout.KubeletHealthPort, render.Kubelet}, {layout.KubeletPort, render.Kubelet},
+		{layout.ProxyMetricsPort, render.KubeProxy}, {layout.ProxyHealthPort, render.KubeProxy},
+		{cmp.Or(s.BalancerPort, layout.DefaultBalancerPort), render.Balancer}, {layout.PodNetworkHealthPort, render.PodNetwork},
+	}
+	if s.Record.Role == clusterinfo.Server {
+		needs = append(needs,
+			need{layout.EtcdClientPort, render.Etcd}, need{layout.EtcdPeerPort, render.Etcd}, need{layout.APIPort, render.APIServer},
+			need{layout.ControllerManagerPort, render.ControllerManager}, need{layout.SchedulerPort, render.Scheduler},
+			need{layout.NodeAPIPort, "the node API"})
+	}
+	if s.EtcdMetrics {
+		needs = append(needs, need{layout.EtcdMetricsPort, render.Etcd})
+	}
+	if s.Relay {
+		needs = append(needs, need{layout.RelayPort, render.RegistryRelay})
+	}
+	if s.Share {
+		needs = append(needs, need{layout.SharePort, render.ImageShare})
+	}
+	unused := map[string]bool{render.KubeProxy: s.NoProxy, render.Scheduler: s.NoScheduler, render.PodNetwork: !s.Record.HasFlannel()}
+	for _, need := range slices.DeleteFunc(needs, func(n need) bool { return unused[n.user] }) {
+		host := ""
+		if s.Record.Bound && slices.Contains([]int{layout.APIPort, layout.NodeAPIPort, layout.KubeletPort}, need.port) {
+			host = s.Record.Address.String()
+		}
+		probe, err := new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(host, strconv.Itoa(need.port)))
+		if err == nil {
+			if need.port == layout.EtcdPeerPort && !s.Record.Created && !s.Record.Joins() {
+				problems = append(problems, checkOldPeers(probe)...)
+			}
+			probe.Close()
+			continue
+		}
+		// The kernel cuts names short. One of ours that was just exiting has no name at all.
+		holder, known := holders()[need.port]
+		if s.Started && strings.HasPrefix(need.user, holder.name) || slices.Contains(holder.files, supervise.LogPath(s.Layout.LogDir, layout.OwnLog)) {
+			continue
+		}
+		who := "another program"
+		if known {
+			who = fmt.Sprintf("%s (process %d)", holder.name, holder.pid)
+		}
+		problems = append(problems, failure("port-taken", "stop that program, or move it to another port",
+			"port %d, which %s needs, is taken by %s", need.port, need.user, who)...)
+	}
+	return problems
+}
+
+// checkOldPeers keeps a wiped server from starting a second cluster. Nothing on its disk tells of the
+// first, but that one's members call its peer port ten times a second.
+func checkOldPeers(port net.Listener) health.Problems {
+	const (
+		window       = 300 * time.Millisecond
+		tlsHandshake = 0x16
+	)
+	deadline := time.Now().Add(window)
+	defer time.AfterFunc(window, func() { port.Close() }).Stop()
+	for calls := map[string]int{}; ; {
+		conn, err := port.Accept()
+		if err != nil {
+			return nil
+		}
+		first := make([]byte, 1)
+		_ = conn.SetDeadline(deadline)
+		_, _ = conn.Read(first)
+		conn.Close()
+		from, _, _ := net.SplitHostPort(conn.RemoteAddr().String())
+		if first[0] == tlsHandshake {
+			calls[from]++
+		}
+		if calls[from] > 1 {
+			return failure("old-cluster",
+				fmt.Sprintf("run `keelson node remove` for this host on that server; then join with --server https://%s and a token, or start a new cluster",
+					net.JoinHostPort(from, strconv.Itoa(layout.NodeAPIPort))),
+				"this host was a server of a cluster that still runs: %s keeps calling it as a member of etcd. It will not start a second one", from)
+		}
+	}
+}
+
+type listener struct {
+	name  string
+	pid   int
+	files []string
+}
+
+// listeners finds the process behind each TCP port that is listened on, as far as /proc shows it.
+func listeners() map[int]listener {
+	const listening = 10 // TCP_LISTEN
+	proc, err := procfs.NewDefaultFS()
+	if err != nil {
+		return nil
+	}
+	v4, _ := proc.NetTCP()  //nolint:staticcheck // its replacement needs a kernel module
+	v6, _ := proc.NetTCP6() //nolint:staticcheck // its replacement needs a kernel module
+	ports := map[string]int{}
+	for _, socket := range slices.Concat(v4, v6) {
+		if socket.St == listening {
+			ports[fmt.Sprintf("socket:[%d]", socket.Inode)] = int(socket.LocalPort)
+		}
+	}
+	found := map[int]listener{}
+	processes, _ := proc.AllProcs()
+	for _, process := range processes {
+		files, _ := process.FileDescriptorTargets()
+		for _, file := range files {
+			if port, ok := ports[file]; ok {
+				name, _ := process.Comm()
+				found[port] = listener{name, process.PID, files}
+			}
+		}
+	}
+	return found
+}

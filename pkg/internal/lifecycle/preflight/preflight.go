@@ -1,0 +1,207 @@
+// Package preflight finds everything about a host that would stop or trouble a node, all at once, each
+// with its fix. It writes no file. Its only lasting effect is to load the kernel modules that it looks for.
+package preflight
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"keelson.dev/keelson/pkg/internal/host/facts"
+	"keelson.dev/keelson/pkg/internal/host/nodestate"
+	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/health"
+	"keelson.dev/keelson/pkg/internal/model/layout"
+)
+
+// Subject is the node to be.
+type Subject struct {
+	Layout layout.Layout
+	Facts  facts.Facts
+	Record nodestate.Record
+	Now    time.Time
+	// InstallSize is the room that this build takes in the data directory.
+	InstallSize int64
+	// Started is set when the node has been started and not stopped since, so its own parts may hold its ports.
+	Started bool
+	// SELinux and EtcdUser say what the config and the profile ask of the host.
+	SELinux, EtcdUser bool
+	// NoOverlay is set when images are not kept on overlayfs in the data directory.
+	NoOverlay bool
+	// ProxyMode is the one that kube-proxy's arguments ask for, if they do.
+	ProxyMode string
+	// These say which ports the config asks for.
+	Relay, EtcdMetrics, Share, NoProxy, NoScheduler bool
+	BalancerPort                                    int
+}
+
+// Check is one named look at the host.
+type Check struct {
+	Name string
+	Run  func(context.Context, Subject) health.Problems
+}
+
+// Checks lists every check.
+func Checks() []Check {
+	return []Check{
+		{"other distributions", checkOwnership},
+		{"programs", checkPrograms},
+		{"kernel", checkKernel},
+		{"cgroups", checkCgroups},
+		{"disk", checkDisk},
+		{"clock", checkClock},
+		{"ports", checkPorts},
+		{"address ranges", checkRanges},
+		{"upstream DNS", checkResolver},
+		{"firewall", checkFirewall},
+		{"SELinux", checkSELinux},
+		{"etcd's user", checkEtcdUser},
+	}
+}
+
+// Run runs every check.
+func Run(ctx context.Context, s Subject) health.Problems {
+	if os.Geteuid() != 0 {
+		return failure("not-root", "run it with sudo", "a node and its checks need root")
+	}
+	// Side by side, since some of them wait.
+	found := make([]health.Problems, len(Checks()))
+	var running sync.WaitGroup
+	for i, check := range Checks() {
+		running.Go(func() { found[i] = check.Run(ctx, s) })
+	}
+	running.Wait()
+	return slices.Concat(found...)
+}
+
+func failure(code, fix, format string, args ...any) health.Problems {
+	return health.Problems{{Code: code, Severity: health.Error, Message: fmt.Sprintf(format, args...), Fix: fix}}
+}
+
+func warning(code, fix, format string, args ...any) health.Problems {
+	return health.Problems{{Code: code, Severity: health.Warning, Message: fmt.Sprintf(format, args...), Fix: fix}}
+}
+
+func checkOwnership(_ context.Context, s Subject) (problems health.Problems) {
+	if foreign := nodestate.ForeignKubernetes(s.Layout); len(foreign) > 0 {
+		problems = failure("foreign-kubernetes", "remove that distribution with its own tool, such as `kubeadm reset`; Keelson will not take its files over",
+			"another Kubernetes has files on this host: %s", strings.Join(foreign, ", "))
+	}
+	if foreign := nodestate.ForeignData(s.Layout); len(foreign) > 0 {
+		problems = append(problems, failure("foreign-data", "choose another dataDir, or move them; if they are a node's, restore "+s.Layout.Record,
+			"the data directory has no record of a node, but holds %s", strings.Join(foreign, ", "))...)
+	}
+	return problems
+}
+
+func checkCgroups(_ context.Context, s Subject) (problems health.Problems) {
+	for _, controller := range []string{"cpu", "cpuset", "memory", "pids"} {
+		if !slices.Contains(s.Facts.Controllers, controller) {
+			fix := "add cgroup_enable=" + controller + " to the kernel's command line and reboot"
+			if controller == "memory" {
+				fix = "add `cgroup_enable=memory cgroup_memory=1` to the kernel's command line (on a Raspberry Pi, /boot/firmware/cmdline.txt) and reboot"
+			}
+			problems = append(problems, failure("cgroup-controller", fix, "the %s cgroup controller is off", controller)...)
+		}
+	}
+	if s.Facts.CgroupV1 {
+		problems = append(problems, warning("cgroup-v1", "boot with systemd.unified_cgroup_hierarchy=1",
+			"this host uses cgroup v1, which Kubernetes has deprecated")...)
+	}
+	return problems
+}
+
+func checkDisk(_ context.Context, s Subject) (problems health.Problems) {
+	const roomForData = 512 << 20
+	disk, dir := s.Facts.DataDisk, s.Layout.DataDir
+	if disk.Overlay && !s.NoOverlay {
+		problems = failure("data-on-overlay", "put dataDir on ext4 or XFS; in a container, mount a volume there; or set snapshotter to native",
+			"%s is on overlayfs, which cannot hold containers' layers", dir)
+	}
+	if disk.NoExec {
+		problems = append(problems, failure("data-noexec", "mount it with exec, or choose another dataDir", "%s is mounted noexec", dir)...)
+	}
+	if need := uint64(s.InstallSize + roomForData); !s.Record.Created && disk.Free < need {
+		problems = append(problems, failure("disk-space", "free some room, or choose another dataDir",
+			"%s has %d MiB free, and a first boot needs %d MiB", dir, disk.Free>>20, need>>20)...)
+	}
+	return problems
+}
+
+// CodeClock is that of a problem which a starting node waits out.
+const CodeClock = "clock"
+
+// checkClock keeps a board without a battery from making a CA that expired decades ago.
+func checkClock(_ context.Context, s Subject) health.Problems {
+	const firstRelease = 2026
+	if s.Now.Year() < firstRelease {
+		return failure(CodeClock, "set the clock", "the clock says %s, which is before this program was written", s.Now.Format(time.DateOnly))
+	}
+	return nil
+}
+
+func checkRanges(_ context.Context, s Subject) (problems health.Problems) {
+	// The ranges of an existing cluster cannot change, so refusing would only keep it down.
+	report, fix := failure, "set %s to a range that the host does not use"
+	if s.Record.Created || s.Record.Joins() {
+		fix = "%s cannot change; move the host's network"
+	}
+	if s.Record.Created {
+		report = warning
+	}
+	var networks []facts.Route
+	for _, address := range s.Facts.Network.Addresses {
+		networks = append(networks, facts.Route{To: address.Prefix.Masked(), Link: address.Link})
+	}
+	for _, route := range s.Facts.Network.Routes {
+		// The halves of the address space that VPNs route are default routes by another name.
+		ours := s.Record.Created && s.Record.FlannelBackend == clusterinfo.HostGW && route.Via.IsValid() && s.Record.PodCIDR.Contains(route.To.Addr())
+		if route.To.Bits() >= 8 && !ours && !slices.Contains(networks, route) {
+			networks = append(networks, route)
+		}
+	}
+	type keyed struct {
+		key    string
+		prefix netip.Prefix
+	}
+	var ranges []keyed
+	for i := range s.Record.PodCIDR {
+		ranges = append(ranges, keyed{"podCIDR", s.Record.PodCIDR[i]}, keyed{"serviceCIDR", s.Record.ServiceCIDR[i]})
+	}
+	for _, own := range ranges {
+		for _, network := range networks {
+			switch {
+			case !network.To.Overlaps(own.prefix):
+			case s.Record.Created && !s.Record.HasFlannel() && network.To.Bits() >= own.prefix.Bits(): // that pod network's
+			case network.Via.IsValid() && network.To.Bits() < own.prefix.Bits():
+				problems = append(problems, warning("range-shadows-route", "if hosts there matter, "+fmt.Sprintf(fix, own.key),
+					"%s %s hides part of the route to %s on %s", own.key, own.prefix, network.To, network.Link)...)
+			default:
+				problems = append(problems, report("range-overlap", fmt.Sprintf(fix, own.key),
+					"%s %s overlaps the host's network %s on %s", own.key, own.prefix, network.To, network.Link)...)
+			}
+		}
+	}
+	return problems
+}
+
+func checkResolver(_ context.Context, s Subject) health.Problems {
+	if len(s.Facts.Resolver.Upstreams(s.Record.ServiceCIDR)) > 0 {
+		return nil
+	}
+	return warning("no-upstream-dns", "if pods need outside names, set resolvConf to a file that names a DNS server",
+		"%s names no DNS server that pods can reach: cluster names will resolve, outside names will not", s.Facts.Resolver.Source)
+}
+
+func atLeast(text string, major, minor, patch uint) bool {
+	parsed, err := version.ParseGeneric(text)
+	// What cannot be read gets the benefit of the doubt; the feature probes still run.
+	return err != nil || parsed.AtLeast(version.MajorMinor(major, minor).WithPatch(patch))
+}

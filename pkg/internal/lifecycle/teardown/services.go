@@ -1,0 +1,160 @@
+package teardown
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/kubectl/pkg/util/podutils"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"keelson.dev/keelson/pkg/internal/host/cri"
+	"keelson.dev/keelson/pkg/internal/host/nodestate"
+	"keelson.dev/keelson/pkg/internal/model/layout"
+	"keelson.dev/keelson/pkg/internal/plan/render"
+)
+
+// withdrawPatience bounds all that a stop asks of the API.
+const withdrawPatience = 5 * time.Second
+
+// services takes a stopping node's pods out of their Services. It marks them as not ready, as their kubelet could, so nothing is
+// evicted or cordoned. A nil one does nothing.
+type services struct {
+	kubelet, proxy kubernetes.Interface
+	ready          map[string]bool // by UID
+	// left is how much of withdrawPatience is.
+	left time.Duration
+	logf func(format string, args ...any)
+}
+
+// clientOf speaks as one of the node's components, so that it works on an agent too.
+func clientOf(l layout.Layout, component string) (kubernetes.Interface, error) {
+	config, err := clientcmd.BuildConfigFromFlags("", l.Kubeconfig(component))
+	if err != nil {
+		return nil, err
+	}
+	config.QPS, config.Proxy, config.WarningHandler = -1, http.ProxyURL(nil), rest.NoWarnings{}
+	return kubernetes.NewForConfig(config)
+}
+
+func podsOn(ctx context.Context, api kubernetes.Interface, node string) ([]corev1.Pod, error) {
+	list, err := api.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + node})
+	if err != nil {
+		return nil, err
+	}
+	return list.Items, nil
+}
+
+// lookAtServices also adds to the pods what only the API knows of them.
+func (n *Node) lookAtServices(ctx context.Context, pods []cri.Pod) *services {
+	s := &services{ready: map[string]bool{}, left: withdrawPatience, logf: n.logf}
+	err := s.spend(ctx, func(ctx context.Context) (err error) {
+		if s.kubelet, err = clientOf(n.layout, render.Kubelet); err != nil {
+			return err
+		} else if s.proxy, err = clientOf(n.layout, render.KubeProxy); err != nil {
+			return err
+		}
+		known, err := podsOn(ctx, s.kubelet, nodestate.Installed(n.layout).NodeName)
+		for _, pod := range known {
+			s.ready[string(pod.UID)] = podutils.IsPodReady(&pod)
+			for i := range pods {
+				if pods[i].UID == string(pod.UID) {
+					describe(&pods[i], pod)
+				}
+			}
+		}
+		return err
+	})
+	if err != nil {
+		n.logf("the API does not answer, so the pods stay in their Services until the cluster misses this node")
+		return nil
+	}
+	return s
+}
+
+func describe(pod *cri.Pod, known corev1.Pod) {
+	pod.Critical = strings.HasPrefix(known.Spec.PriorityClassName, "system-") // which no class of a user's may
+	for _, container := range known.Spec.InitContainers {
+		if container.RestartPolicy != nil && *container.RestartPolicy == corev1.ContainerRestartPolicyAlways {
+			pod.Sidecars = append(pod.Sidecars, container.Name)
+		}
+	}
+}
+
+func (s *services) spend(ctx context.Context, do func(context.Context) error) error {
+	defer func(began time.Time) { s.left -= time.Since(began) }(time.Now())
+	ctx, cancel := context.WithTimeout(ctx, s.left)
+	defer cancel()
+	return do(ctx)
+}
+
+// withdraw returns once no Service sends new connections to the pods, or the time for that is up.
+func (s *services) withdraw(ctx context.Context, pods []cri.Pod) {
+	if s == nil {
+		return
+	}
+	pods = slices.DeleteFunc(slices.Clone(pods), func(pod cri.Pod) bool { return !s.ready[pod.UID] })
+	if len(pods) == 0 {
+		return
+	}
+	if err := s.spend(ctx, func(ctx context.Context) error {
+		served, err := s.serves(ctx, pods)
+		if err != nil {
+			return err
+		}
+		patch := fmt.Appendf(nil, `{"status":{"conditions":[{"type":"Ready","status":"False","reason":"NodeStopping","lastTransitionTime":%q}]}}`, time.Now().UTC().Format(time.RFC3339))
+		var marking errgroup.Group
+		for _, pod := range pods {
+			marking.Go(func() error {
+				_, err := s.kubelet.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
+				return client.IgnoreNotFound(err)
+			})
+		}
+		if err := marking.Wait(); err != nil || !served {
+			return err
+		}
+		if err := wait.PollUntilContextCancel(ctx, 100*time.Millisecond, false, func(ctx context.Context) (bool, error) {
+			served, err := s.serves(ctx, pods)
+			return !served, err
+		}); err != nil {
+			return err
+		}
+		// No node says when its proxy has caught up.
+		select {
+		case <-ctx.Done():
+		case <-time.After(time.Second):
+		}
+		return nil
+	}); err != nil {
+		s.logf("warning: some pods may still be in their Services: %v", err)
+	}
+}
+
+// serves reports whether any Service has one of the pods as a ready endpoint.
+func (s *services) serves(ctx context.Context, pods []cri.Pod) (bool, error) {
+	list, err := s.proxy.DiscoveryV1().EndpointSlices(metav1.NamespaceAll).List(ctx, metav1.ListOptions{ResourceVersion: "0"})
+	if err != nil {
+		return false, err
+	}
+	for _, slice := range list.Items {
+		for _, endpoint := range slice.Endpoints {
+			// Not Ready, which stays set in a Service that publishes all its addresses.
+			if serving := endpoint.Conditions.Serving; (serving == nil || *serving) && endpoint.TargetRef != nil &&
+				slices.ContainsFunc(pods, func(pod cri.Pod) bool { return pod.UID == string(endpoint.TargetRef.UID) }) {
+				return true, nil
+			}
+		}
+	}
+	return false, nil
+}

@@ -1,0 +1,182 @@
+// Package teardown stops a node and takes it off its host. It works from the node's records alone, so it
+// does the same whether the supervisor is running, has exited or has crashed.
+package teardown
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"keelson.dev/keelson/pkg/internal/host/cri"
+	"keelson.dev/keelson/pkg/internal/host/nodestate"
+	"keelson.dev/keelson/pkg/internal/host/supervise"
+	"keelson.dev/keelson/pkg/internal/model/layout"
+	"keelson.dev/keelson/pkg/internal/network/vipguard"
+	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/platform/process"
+)
+
+const supervisorGrace = 30 * time.Second
+
+// Node is a node that is held still: nothing can start it while its lock is held.
+type Node struct {
+	// Within is how long a stop may take, if that is limited.
+	Within time.Duration
+
+	layout layout.Layout
+	logf   func(format string, args ...any)
+}
+
+// Hold ends the supervisor, if one is running, and calls do with its lock held.
+func Hold(ctx context.Context, l layout.Layout, logf func(format string, args ...any), do func(*Node) error) error {
+	for holder := (process.ID{}); ; {
+		lock, err := supervise.Lock(l.Lock)
+		var held *supervise.HeldError
+		switch {
+		case err == nil:
+			return errors.Join(do(Held(l, logf)), lock.Close())
+		case !errors.As(err, &held):
+			return err
+		case held.PID == 0:
+			return errors.New("keelson runs in another process namespace; stop it from there")
+		}
+		id, err := process.Identify(held.PID)
+		// Signalled only once it is seen to hold the lock after it was identified, in case its id changed hands.
+		if err == nil && id == holder {
+			logf("stopping the supervisor, process %d", held.PID)
+			err = signalAndWait(ctx, id, supervisorGrace)
+		}
+		holder = id
+		if err != nil && !errors.Is(err, process.ErrGone) {
+			return fmt.Errorf("stop the supervisor: %w", err)
+		}
+	}
+}
+
+// Held returns the node of a caller that has its lock already.
+func Held(l layout.Layout, logf func(format string, args ...any)) *Node {
+	return &Node{layout: l, logf: logf}
+}
+
+// signalAndWait ends a process. With no grace, it kills it outright.
+func signalAndWait(ctx context.Context, id process.ID, grace time.Duration) error {
+	handle, err := id.Open()
+	if err != nil {
+		return err
+	}
+	defer handle.Close()
+	if grace > 0 {
+		return handle.Terminate(ctx, grace)
+	}
+	return errors.Join(handle.Signal(syscall.SIGKILL), handle.Wait(ctx))
+}
+
+// Stop ends every pod and child, releases the floating addresses, and leaves none of the pods' mounts. With graceful set, pods
+// leave their Services first, and get their hooks and their grace period.
+func (n *Node) Stop(ctx context.Context, graceful bool) error {
+	if err := n.stopProcesses(ctx, graceful); err != nil {
+		return err
+	}
+	err := vipguard.Release(n.layout.VIPClaims, n.logf)
+	// Another distribution's kubelet has the same directory.
+	if nodestate.HasNode(n.layout) && len(nodestate.ForeignKubernetes(n.layout)) == 0 {
+		err = errors.Join(err, n.unmountVolumes(func(string) bool { return true }))
+	}
+	if dir, missing := filepath.EvalSymlinks(n.layout.ContainerdState); missing == nil {
+		err = errors.Join(err, unmountBelow(dir))
+	}
+	return err
+}
+
+func (n *Node) stopProcesses(ctx context.Context, graceful bool) error {
+	recorded, err := supervise.Children(n.layout.ChildrenDir)
+	if err != nil {
+		return err
+	}
+	if len(recorded) == 0 {
+		return n.killLeftovers(ctx)
+	}
+	children, err := supervise.Open(n.layout.ChildrenDir, n.layout.LogDir, func(string, ...any) {})
+	if err != nil {
+		return err
+	}
+	defer children.Close()
+
+	// First the kubelet, which would start the pods again.
+	if err := children.Stop(ctx, render.Kubelet); err != nil {
+		return err
+	}
+	if containerd, ok := recorded[render.Containerd]; ok {
+		n.logf("stopping pods")
+		// Only containerd can stop a pod in good order, so a dead one is brought back for that.
+		if err := errors.Join(children.Ensure(ctx, containerd.Spec), n.stopPods(ctx, graceful)); err != nil {
+			n.logf("warning: %v; killing what is left", err)
+		}
+	} else if socket, err := os.Readlink(n.layout.ContainerdSocket); err == nil {
+		n.logf("stopping the pods of the containerd at %s", socket)
+		if err := n.stopPods(ctx, graceful); err != nil {
+			return fmt.Errorf("%w; start that containerd, or remove the link %s to go on without it", err, n.layout.ContainerdSocket)
+		} else if err := os.Remove(n.layout.ContainerdSocket); err != nil {
+			return err
+		}
+	}
+	for name := range recorded {
+		if err := children.Stop(ctx, name); err != nil {
+			return err
+		}
+	}
+	return n.killLeftovers(ctx)
+}
+
+// StopControlPlane ends etcd, the kubelet and the static pods. Workloads run on.
+func (n *Node) StopControlPlane(ctx context.Context) error {
+	recorded, err := supervise.Children(n.layout.ChildrenDir)
+	if err != nil || len(recorded) == 0 {
+		return err
+	}
+	children, err := supervise.Open(n.layout.ChildrenDir, n.layout.LogDir, func(string, ...any) {})
+	if err != nil {
+		return err
+	}
+	defer children.Close()
+	if err := children.Stop(ctx, render.Kubelet); err != nil {
+		return err
+	}
+	if containerd, ok := recorded[render.Containerd]; ok {
+		if err := children.Ensure(ctx, containerd.Spec); err != nil {
+			return err
+		}
+	}
+	if _, err := os.Lstat(n.layout.ContainerdSocket); err == nil || recorded[render.Containerd].Spec.Name != "" {
+		// What they remember is of the old data, and they have nothing to save.
+		if err := n.withRuntime(ctx, 0, func(ctx context.Context, runtime *cri.Runtime) (err error) {
+			for _, name := range append(render.ControlPlane(), render.KubeVIP) {
+				err = errors.Join(err, runtime.StopStatic(ctx, name, 0), runtime.SkipBackOff(ctx, name))
+			}
+			return err
+		}); err != nil {
+			return err
+		}
+	}
+	return errors.Join(children.Stop(ctx, render.Etcd), vipguard.Release(n.layout.VIPClaims, n.logf))
+}
+
+func (n *Node) withRuntime(ctx context.Context, grace time.Duration, do func(context.Context, *cri.Runtime) error) error {
+	runtime, err := cri.Connect(n.layout.ContainerdSocket)
+	if err != nil {
+		return err
+	}
+	defer runtime.Close()
+	ctx, cancel := context.WithTimeout(ctx, grace+Overhead)
+	defer cancel()
+	starting, cancel := context.WithTimeout(ctx, supervisorGrace)
+	defer cancel()
+	if err := supervise.Retry(starting, runtime.Check); err != nil {
+		return fmt.Errorf("wait for containerd: %w", err)
+	}
+	return do(ctx, runtime)
+}

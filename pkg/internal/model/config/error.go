@@ -1,0 +1,55 @@
+package config
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"keelson.dev/keelson/pkg/internal/model/token"
+	"keelson.dev/keelson/pkg/internal/platform/yamltree"
+)
+
+const (
+	maxFaultsShown = 50
+	maxQuoted      = 80
+)
+
+// Error lists the faults of a configuration, one a line, each with its place, its cause and its fix. It never
+// holds the value of an extra argument or of an unknown variable, which may be secret.
+type Error struct {
+	faults []fault
+	// Rest is the config if nothing is wrong with it but its extraArgs.
+	Rest *Loaded
+}
+
+// Faults returns all of them.
+func (e *Error) Faults() []yamltree.Fault { return e.faults }
+
+// Error implements error.
+func (e *Error) Error() string {
+	var lines []string
+	for i, f := range e.faults {
+		if i == maxFaultsShown {
+			lines = append(lines, fmt.Sprintf("%s: %d more faults from here on are not shown", f.At, len(e.faults)-i))
+			break
+		}
+		lines = append(lines, f.Error())
+	}
+	return strings.Join(lines, "\n")
+}
+
+// quote makes the user's text fit for a message: on one line, short, without tokens, and with invisible characters shown.
+func quote(text string) string {
+	if text = token.Hide(text); len(text) > maxQuoted {
+		text = strings.ToValidUTF8(text[:maxQuoted], "") + "..."
+	}
+	return strconv.Quote(text)
+}
+
+// quoteName is quote for a key. An argument in the wrong place can be read as a key, so all after '=' is hidden.
+func quoteName(name string) string {
+	if before, _, found := strings.Cut(name, "="); found {
+		name = before + "=..."
+	}
+	return quote(name)
+}

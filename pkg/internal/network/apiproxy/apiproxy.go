@@ -1,0 +1,133 @@
+// Package apiproxy owns the loopback port through which a node's components reach the API servers. It passes TCP
+// through unchanged, reads the list of servers and its credentials from files, and writes nothing but its log.
+// It imports only the standard library, so that its program stays small.
+package apiproxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"net"
+	"sync"
+	"time"
+)
+
+// Options says where a balancer listens and which files it reads.
+type Options struct {
+	// Listen is the address of the port, and Backends the path of a JSON file that holds a [backendlist.List].
+	Listen, Backends string
+	// CA, Cert and Key are the paths of the PEM files with which it asks servers whether they are ready.
+	CA, Cert, Key string
+	Log           *log.Logger
+}
+
+// pace holds every interval, so that tests can shorten them.
+type pace struct {
+	reread    time.Duration // between reads of the backends file
+	probe     time.Duration // between questions to a backend
+	answer    time.Duration // for one question, with its dial and handshake
+	knock     time.Duration // between dials while the port is closed
+	eager     time.Duration // for how long a remote backend is dialled that often
+	dial      time.Duration // for a client's dial, when another backend could take it
+	lastDial  time.Duration // for a client's dial, when none could
+	keepAlive time.Duration
+}
+
+func defaultPace() pace {
+	return pace{
+		reread: time.Second,
+		// A silent backend is dropped after at most probe + strikes*answer, which is 6 s.
+		probe: time.Second, answer: 2500 * time.Millisecond,
+		knock: 50 * time.Millisecond, eager: 10 * time.Second,
+		dial: time.Second, lastDial: 10 * time.Second,
+		keepAlive: 15 * time.Second,
+	}
+}
+
+type balancer struct {
+	Options
+	pace  pace
+	pool  *pool
+	tasks sync.WaitGroup
+}
+
+// Run balances until ctx ends, and then closes every connection and returns nil. It fails only if it cannot listen.
+func Run(ctx context.Context, options Options) error {
+	return newBalancer(options, defaultPace()).run(ctx)
+}
+
+func newBalancer(options Options, pace pace) *balancer {
+	return &balancer{Options: options, pace: pace, pool: newPool(options.Log)}
+}
+
+func (b *balancer) run(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer b.tasks.Wait()
+	defer cancel()
+	b.tasks.Go(func() { b.followList(ctx) })
+
+	// The port is open only while a backend's is. Clients must see a refusal otherwise: the kubelet, which has to
+	// start the API server, blocks on a connection that is held, and client-go backs off after one that is reset.
+	for b.pool.awaitReachable(ctx, true) {
+		config := net.ListenConfig{KeepAlive: b.pace.keepAlive}
+		listener, err := config.Listen(context.WithoutCancel(ctx), "tcp", b.Listen)
+		if err != nil {
+			return fmt.Errorf("cannot open the local port for the API servers: %w; if another program has it, stop that program", err)
+		}
+		b.Log.Printf("listening on %s: a backend accepts connections", b.Listen)
+		b.tasks.Go(func() { b.accept(ctx, listener.(*net.TCPListener)) })
+		lost := b.pool.awaitReachable(ctx, false)
+		listener.Close()
+		if lost {
+			b.Log.Printf("not listening on %s: no backend accepts connections", b.Listen)
+		}
+	}
+	return nil
+}
+
+func (b *balancer) accept(ctx context.Context, listener *net.TCPListener) {
+	failing := false
+	for {
+		client, err := listener.AcceptTCP()
+		switch {
+		case err == nil:
+			b.tasks.Go(func() { b.forward(ctx, client) })
+		case errors.Is(err, net.ErrClosed):
+			return
+		default: // out of descriptors or memory, which passes
+			if !failing {
+				b.Log.Printf("cannot take a connection, and will keep trying: %v", err)
+			}
+			sleep(ctx, b.pace.knock)
+		}
+		failing = err != nil
+	}
+}
+
+func (b *balancer) followList(ctx context.Context) {
+	var fault string
+	for ctx.Err() == nil {
+		list, err := readBackends(b.Backends)
+		if err == nil {
+			if fault != "" {
+				b.Log.Printf("%s is usable again", b.Backends)
+			}
+			fault = ""
+			for _, added := range b.pool.update(list) {
+				b.tasks.Go(func() { b.watch(ctx, added) })
+			}
+		} else if err.Error() != fault {
+			fault = err.Error()
+			b.Log.Printf("keeping the last good list until the supervisor writes a new one: %s", fault)
+		}
+		sleep(ctx, b.pace.reread)
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}

@@ -1,0 +1,119 @@
+// Package imageshare is the child through which nodes get images from each other. It is a mirror that containerd asks
+// first. It keeps no index: it asks the other nodes, and each answers from its containerd's store. It only reads.
+package imageshare
+
+import (
+	"context"
+	"log"
+	"net/http"
+	"net/http/httputil"
+	"net/netip"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"keelson.dev/keelson/pkg/internal/plan/render"
+)
+
+const (
+	ownRoute = "/own"
+	// A pull of what no node has is held up for at most this long by each node that is down, maxAsked at a time.
+	askTimeout = 2 * time.Second
+	maxAsked   = 32
+)
+
+// peer is a Node.
+type peer struct {
+	// addresses are all its own, and origin is where it answers.
+	addresses []netip.Addr
+	origin    string
+	// ask is false of this node, and of one that is not Ready.
+	ask bool
+}
+
+type server struct {
+	store     store
+	peers     func() []peer
+	transport http.RoundTripper
+	log       *log.Logger
+}
+
+// handler serves ROUTE/REPOSITORY/{manifests,blobs}/REFERENCE?ns=REGISTRY.
+func (s server) handler() http.Handler {
+	route := regexp.MustCompile(`^(` + ownRoute + `|` + render.ShareRoute + `)/(.+)/(manifests|blobs)/(\w[\w.:-]*)$`)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch parts := route.FindStringSubmatch(r.URL.Path); {
+		case !s.isNode(r):
+			http.Error(w, "only the cluster's nodes may ask", http.StatusForbidden)
+		case parts == nil || r.Method != http.MethodGet && r.Method != http.MethodHead:
+			http.Error(w, "this mirror only reads manifests and blobs", http.StatusBadRequest)
+		case parts[4] == "latest": // which is meant to move
+			http.NotFound(w, r)
+		case parts[1] == ownRoute:
+			s.store.serve(w, r, r.URL.Query().Get("ns")+"/"+parts[2], parts[4], parts[3] == "manifests")
+		default:
+			s.forward(w, r)
+		}
+	})
+}
+
+// isNode goes by the address too, since a removed node still has its certificate.
+func (s server) isNode(r *http.Request) bool {
+	from, _ := netip.ParseAddrPort(r.RemoteAddr)
+	return r.TLS != nil && len(r.TLS.VerifiedChains) > 0 && r.TLS.VerifiedChains[0][0].Subject.CommonName == render.BalancerUser &&
+		slices.ContainsFunc(s.peers(), func(p peer) bool { return slices.Contains(p.addresses, from.Addr().Unmap()) })
+}
+
+func (s server) forward(w http.ResponseWriter, r *http.Request) {
+	holder := s.find(r.Context(), url.URL{Scheme: "https", Path: ownRoute + strings.TrimPrefix(r.URL.Path, render.ShareRoute), RawQuery: r.URL.RawQuery})
+	if holder == nil {
+		http.NotFound(w, r)
+		return
+	}
+	s.log.Printf("%s %q from %s", r.Method, holder.RequestURI(), holder.Host)
+	proxy := httputil.ReverseProxy{Transport: s.transport, ErrorLog: s.log, Rewrite: func(p *httputil.ProxyRequest) { p.Out.URL, p.Out.Host = holder, "" }}
+	proxy.ServeHTTP(w, r)
+}
+
+// find returns the address of something at the first node to say that it has it, or nil.
+func (s server) find(ctx context.Context, wanted url.URL) (holder *url.URL) {
+	ctx, found := context.WithCancel(ctx)
+	defer found()
+	var (
+		asking errgroup.Group
+		first  sync.Once
+	)
+	asking.SetLimit(maxAsked)
+	for _, p := range s.peers() {
+		if !p.ask || ctx.Err() != nil {
+			continue
+		}
+		at := wanted
+		at.Host = p.origin
+		asking.Go(func() error {
+			if s.has(ctx, &at) {
+				first.Do(func() { holder = &at })
+				found()
+			}
+			return nil
+		})
+	}
+	_ = asking.Wait()
+	return holder
+}
+
+func (s server) has(ctx context.Context, at *url.URL) bool {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	defer cancel()
+	response, err := s.transport.RoundTrip((&http.Request{Method: http.MethodHead, URL: at, Header: http.Header{}}).WithContext(ctx))
+	if err != nil {
+		return false
+	}
+	defer response.Body.Close()
+	return response.StatusCode == http.StatusOK
+}

@@ -1,0 +1,177 @@
+package lbpool
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+)
+
+// Ledger names the ConfigMap in kube-system in which a server promises addresses before it writes them to
+// Services. Of two servers that both think it is their turn, only one can update it.
+const Ledger = "keelson-vip-pool"
+
+const (
+	ledgerKey = "promised"
+	manager   = "keelson-pool"
+	// recheckAfter bounds how long a change goes unseen that is not to a LoadBalancer Service or the config.
+	recheckAfter = 5 * time.Minute
+)
+
+// Allocator serves the Services of one cluster. Its zero value is ready.
+type Allocator struct {
+	// settled describes what the last complete round saw, and at is when.
+	settled string
+	at      time.Time
+}
+
+func loadBalancers(ctx context.Context, api kubernetes.Interface) ([]corev1.Service, error) {
+	list, err := api.CoreV1().Services("").List(ctx, metav1.ListOptions{FieldSelector: "spec.type=" + string(corev1.ServiceTypeLoadBalancer)})
+	if err != nil {
+		return nil, fmt.Errorf("list LoadBalancer Services: %w", err)
+	}
+	return list.Items, nil
+}
+
+// InUse lists the addresses that kube-vip may have taken up for Services. It says of each whether the pool has refused it since.
+func InUse(ctx context.Context, api kubernetes.Interface) (refused map[netip.Addr]bool, err error) {
+	services, err := loadBalancers(ctx, api)
+	refused = map[netip.Addr]bool{}
+	for _, s := range services {
+		if !announced(&s) {
+			continue
+		}
+		for _, addr := range slices.Concat(annotated(&s), parse(s.Spec.LoadBalancerIP), shown(&s)) {
+			_, judged := s.Annotations[givenAnnotation]
+			refused[addr] = refused[addr] || parked(&s) || judged && !slices.Contains(annotated(&s), addr)
+		}
+	}
+	return refused, err
+}
+
+// Sync gives addresses to the Services that lack them. While nothing changes it makes one request.
+func (a *Allocator) Sync(ctx context.Context, api kubernetes.Interface, virtual string, pool []string) error {
+	services, err := loadBalancers(ctx, api)
+	if err != nil {
+		return err
+	}
+	seen := append([]string{virtual}, pool...)
+	for _, s := range services {
+		seen = append(seen, versionOf(&s))
+	}
+	now := strings.Join(seen, " ")
+	if now == a.settled && time.Since(a.at) < recheckAfter {
+		return nil
+	}
+	settled, err := allocate(ctx, api, virtual, pool)
+	if settled && err == nil {
+		a.settled, a.at = now, time.Now()
+	}
+	return err
+}
+
+// allocate runs one round. After one that had something to write, another is due: it may have freed an
+// address, or been overtaken.
+func allocate(ctx context.Context, api kubernetes.Interface, virtual string, pool []string) (settled bool, err error) {
+	// Before the Services, so that every promise in it is about a version that is no newer than theirs.
+	ledger, err := api.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, Ledger, metav1.GetOptions{})
+	if err != nil {
+		return false, fmt.Errorf("read the ConfigMap kube-system/%s: %w; if it was deleted, SIGHUP to a server's supervisor makes it again", Ledger, err)
+	}
+	in, err := read(ctx, api, virtual, pool)
+	if err != nil {
+		return false, err
+	}
+	for line := range strings.Lines(ledger.Data[ledgerKey]) {
+		text, version, _ := strings.Cut(strings.TrimSpace(line), " ")
+		for _, addr := range parse(text) {
+			in.promised[addr] = version
+		}
+	}
+
+	decided := decide(in)
+	if len(decided.updates) > 0 {
+		var lines []string
+		for addr, version := range decided.promised {
+			lines = append(lines, addr.String()+" "+version+"\n")
+		}
+		slices.Sort(lines)
+		ledger.Data = map[string]string{ledgerKey: strings.Join(lines, "")}
+		if _, err := api.CoreV1().ConfigMaps(metav1.NamespaceSystem).Update(ctx, ledger, metav1.UpdateOptions{FieldManager: manager}); apierrors.IsConflict(err) {
+			return false, nil
+		} else if err != nil {
+			return false, fmt.Errorf("update the ConfigMap kube-system/%s: %w", Ledger, err)
+		}
+	}
+	var errs []error
+	for _, s := range decided.updates {
+		_, err := api.CoreV1().Services(s.Namespace).Update(ctx, s, metav1.UpdateOptions{FieldManager: manager})
+		if err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+			errs = append(errs, fmt.Errorf("annotate the Service %s: %w", nameOf(s), err))
+		}
+	}
+	for _, w := range decided.warnings {
+		errs = append(errs, w.send(ctx, api))
+	}
+	return len(decided.updates) == 0, errors.Join(errs...)
+}
+
+func read(ctx context.Context, api kubernetes.Interface, virtual string, pool []string) (state, error) {
+	in := state{reserved: map[netip.Addr]string{}, promised: map[netip.Addr]string{}}
+	for _, text := range pool {
+		span, err := clusterinfo.ParseSpan(text)
+		if err != nil {
+			return in, fmt.Errorf("vip.pool: %s %w", text, err)
+		}
+		in.pool = append(in.pool, span)
+	}
+	for _, addr := range parse(virtual) {
+		in.reserved[addr] = "the address of the API"
+	}
+	nodes, err := api.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return in, fmt.Errorf("list Nodes: %w", err)
+	}
+	for _, node := range nodes.Items {
+		for _, address := range node.Status.Addresses {
+			for _, addr := range parse(address.Address) {
+				in.reserved[addr] = "the address of a node"
+			}
+		}
+	}
+	services, err := api.CoreV1().Services("").List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return in, fmt.Errorf("list Services: %w", err)
+	}
+	for i := range services.Items {
+		in.services = append(in.services, &services.Items[i])
+	}
+	return in, nil
+}
+
+// send names the Event after its content, so that there is one of it however often, and by whomever, it is sent.
+func (w warning) send(ctx context.Context, api kubernetes.Interface) error {
+	s, now := w.service, metav1.Now()
+	sum := sha256.Sum256([]byte(string(s.UID) + w.message))
+	_, err := api.CoreV1().Events(s.Namespace).Create(ctx, &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Name: fmt.Sprintf("%s.%x", s.Name, sum[:8])},
+		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Service", Namespace: s.Namespace, Name: s.Name, UID: s.UID},
+		Type:           corev1.EventTypeWarning, Reason: w.reason, Message: w.message,
+		Source: corev1.EventSource{Component: manager}, FirstTimestamp: now, LastTimestamp: now, Count: 1,
+	}, metav1.CreateOptions{})
+	if err != nil && !apierrors.IsAlreadyExists(err) && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+		return fmt.Errorf("record an Event for the Service %s: %w", nameOf(s), err)
+	}
+	return nil
+}

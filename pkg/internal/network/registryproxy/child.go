@@ -1,0 +1,60 @@
+package registryproxy
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"flag"
+	"log"
+	"net/http"
+	"os"
+	"time"
+
+	"keelson.dev/keelson/pkg/internal/model/registries"
+	"keelson.dev/keelson/pkg/internal/plan/render"
+)
+
+// Main runs the child until a signal ends it: it has nothing to put away. It returns an exit code if it cannot run.
+func Main() int {
+	flags := flag.NewFlagSet(render.RegistryRelay, flag.ContinueOnError)
+	config := flags.String("config", "", "the registries, as the node has rendered them")
+	identity := flags.String("identity", "", "the certificate and key of both the relay and its one client")
+	listen := flags.String("listen", "", "address to serve on")
+	if flags.Parse(os.Args[1:]) != nil {
+		return 2
+	}
+	logger := log.New(os.Stderr, "", log.LstdFlags)
+	logger.Print(run(*config, *identity, *listen, logger))
+	return 1
+}
+
+func run(configPath, identityPath, address string, logger *log.Logger) error {
+	content, err := os.ReadFile(configPath)
+	if err != nil {
+		return err
+	}
+	var config registries.Config
+	if err := json.Unmarshal(content, &config); err != nil {
+		return err
+	}
+	mutual, err := MutualTLS(identityPath)
+	if err != nil {
+		return err
+	}
+	server := &http.Server{
+		Addr: address, Handler: Handler(config, logger), TLSConfig: mutual, ErrorLog: logger,
+		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10,
+	}
+	return server.ListenAndServeTLS("", "")
+}
+
+// MutualTLS is for either end of a connection to the relay.
+func MutualTLS(identityPath string) (*tls.Config, error) {
+	pair, err := tls.LoadX509KeyPair(identityPath, identityPath)
+	if err != nil {
+		return nil, err
+	}
+	own := x509.NewCertPool()
+	own.AddCert(pair.Leaf)
+	return &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: own, ClientCAs: own, ClientAuth: tls.RequireAndVerifyClientCert}, nil
+}

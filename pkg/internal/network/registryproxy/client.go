@@ -1,0 +1,137 @@
+package registryproxy
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/containerd/containerd/v2/core/remotes/docker"
+	"github.com/distribution/reference"
+
+	"keelson.dev/keelson/pkg/internal/model/registries"
+)
+
+const tokenTimeout = time.Minute
+
+// client reads one repository at one endpoint.
+type client struct {
+	endpoint registries.Endpoint
+	// repository is the endpoint's name for it.
+	repository string
+	transport  *http.Transport
+	http       *http.Client
+	authorizer docker.Authorizer
+}
+
+func newClient(endpoint registries.Endpoint, repository string) (*client, error) {
+	c := &client{endpoint: endpoint, repository: endpoint.Repository(repository)}
+	if named, err := reference.WithName("host.test/" + c.repository); err != nil || reference.Path(named) != c.repository {
+		return nil, fmt.Errorf("%q is not a repository's name; correct the rewrite", c.repository)
+	}
+	config, err := TLS(endpoint.Access)
+	if err != nil {
+		return nil, err
+	}
+	c.transport = docker.DefaultHTTPTransport(config)
+	c.transport.DisableCompression = true // a digest is that of the bytes as they are stored
+	c.http = &http.Client{Transport: c.transport}
+	// As containerd treats a registry on the node itself.
+	if endpoint.Name == registries.Own && registries.IsLocal(endpoint.Host) {
+		config.InsecureSkipVerify = true
+		if endpoint.Scheme == "http" {
+			c.endpoint.Scheme, c.http.Transport = "https", docker.NewHTTPFallback(c.transport)
+		}
+	}
+	c.authorizer = docker.NewDockerAuthorizer(docker.WithAuthClient(c.http), docker.WithAuthCreds(func(host string) (string, string, error) {
+		if host != endpoint.Host { // a host that it was redirected to
+			return "", "", nil
+		}
+		return endpoint.User, endpoint.Secret, nil
+	}))
+	return c, nil
+}
+
+// TLS reads the files that a host's entry names.
+func TLS(access registries.Access) (*tls.Config, error) {
+	config := &tls.Config{InsecureSkipVerify: access.Insecure}
+	if access.CAFile != "" {
+		content, err := os.ReadFile(access.CAFile)
+		if err != nil {
+			return nil, fmt.Errorf("ca_file: %w", err)
+		}
+		if config.RootCAs, err = x509.SystemCertPool(); err != nil {
+			return nil, err
+		} else if !config.RootCAs.AppendCertsFromPEM(content) {
+			return nil, fmt.Errorf("ca_file: %s holds no certificate in PEM", access.CAFile)
+		}
+	}
+	if access.CertFile != "" {
+		pair, err := tls.LoadX509KeyPair(access.CertFile, cmp.Or(access.KeyFile, access.CertFile))
+		if err != nil {
+			return nil, fmt.Errorf("cert_file %s and its key: %w", access.CertFile, err)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return config, nil
+}
+
+// send asks for an object of the repository, such as "manifests/v1", with the headers as they are.
+func (c *client) send(ctx context.Context, method, object string, header http.Header) (*http.Response, error) {
+	request, err := c.request(ctx, method, object, header)
+	if err != nil {
+		return nil, err
+	}
+	return c.http.Do(request)
+}
+
+func (c *client) request(ctx context.Context, method, object string, header http.Header) (*http.Request, error) {
+	request, err := http.NewRequestWithContext(ctx, method, c.endpoint.String()+"/"+c.repository+"/"+object, nil)
+	if err == nil {
+		request.Header = header.Clone()
+	}
+	return request, err
+}
+
+// errSignIn says that the endpoint wants credentials, and gave no access for those that the node has.
+var errSignIn = errors.New("cannot sign in")
+
+// signedIn is send with the node's credentials, which it gives only when it is asked for them.
+func (c *client) signedIn(ctx context.Context, method, object string, header http.Header) (*http.Response, error) {
+	// A token is shared with other requests, so it must not fail because this one has ended.
+	forToken, cancel := context.WithTimeout(context.WithoutCancel(ctx), tokenTimeout)
+	defer cancel()
+	forToken = docker.WithScope(forToken, "repository:"+c.repository+":pull")
+	var refusals []*http.Response
+	for len(refusals) < 3 {
+		request, err := c.request(ctx, method, object, header)
+		if err != nil {
+			return nil, err
+		}
+		if err := c.authorizer.Authorize(forToken, request); err != nil {
+			return nil, fmt.Errorf("%w: %w", errSignIn, err)
+		}
+		response, err := c.http.Do(request)
+		if err != nil || response.StatusCode != http.StatusUnauthorized {
+			return response, err
+		}
+		discard(response)
+		refusals = append(refusals, response)
+		if err := c.authorizer.AddResponses(forToken, refusals); err != nil {
+			return nil, fmt.Errorf("%w: %w", errSignIn, err)
+		}
+	}
+	return nil, fmt.Errorf("%w: it answers 401 Unauthorized", errSignIn)
+}
+
+// discard lets the connection be used again.
+func discard(response *http.Response) {
+	_, _ = io.CopyN(io.Discard, response.Body, 64<<10)
+	response.Body.Close()
+}

@@ -1,0 +1,130 @@
+// Package registryproxy calls image registries as registries.yaml says. It is the child through which containerd reaches
+// an endpoint that has a rewrite or credentials, neither of which containerd's own files can hold. It only reads,
+// stores nothing, and serves only the holder of its own key.
+package registryproxy
+
+import (
+	"errors"
+	"io"
+	"log"
+	"net/http"
+	"net/url"
+	"regexp"
+	"sync"
+	"time"
+
+	"keelson.dev/keelson/pkg/internal/model/registries"
+)
+
+// A client keeps its connections, its token and its reading of the certificates' files for this long.
+const clientLifetime = time.Minute
+
+type relay struct {
+	config registries.Config
+	log    *log.Logger
+	route  *regexp.Regexp
+
+	mu      sync.Mutex
+	clients map[target]*client
+}
+
+// target is a repository, by its name in an image, at one endpoint.
+type target struct{ registry, endpoint, repository string }
+
+// Handler serves /ENDPOINT/REPOSITORY/{manifests,blobs}/REFERENCE?ns=REGISTRY, as containerd asks a mirror.
+func Handler(config registries.Config, logger *log.Logger) http.Handler {
+	return &relay{
+		config: config, log: logger, clients: map[target]*client{},
+		route: regexp.MustCompile(`^/([^/]+)/(.+)/((?:manifests|blobs)/\w[\w.:+=-]*)$`),
+	}
+}
+
+func (r *relay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	parts, registry := r.route.FindStringSubmatch(request.URL.Path), request.URL.Query().Get("ns")
+	if parts == nil || registry == "" || request.Method != http.MethodGet && request.Method != http.MethodHead {
+		http.Error(w, "this relay only reads manifests and blobs", http.StatusBadRequest)
+		return
+	}
+	to := target{registry, parts[1], parts[2]}
+	response, err := r.forward(request, to, parts[3])
+	if err != nil {
+		if request.Context().Err() == nil {
+			r.log.Printf("%s/%s at %s: %v", to.registry, to.repository, to.endpoint, err)
+		}
+		http.Error(w, err.Error(), http.StatusBadGateway)
+		return
+	}
+	defer response.Body.Close()
+	copyHeaders(w.Header(), response.Header,
+		"Content-Type", "Content-Length", "Content-Range", "Content-Encoding", "Docker-Content-Digest", "WWW-Authenticate", "Retry-After")
+	w.WriteHeader(response.StatusCode)
+	if _, err := io.Copy(w, response.Body); err != nil {
+		panic(http.ErrAbortHandler) // so that a part is not taken for the whole
+	}
+}
+
+// forward tries the node's credentials. Failing those it passes the endpoint's challenge on, and containerd comes
+// back with the pod's.
+func (r *relay) forward(request *http.Request, to target, object string) (*http.Response, error) {
+	c, err := r.client(to)
+	if err != nil {
+		return nil, err
+	}
+	header := http.Header{}
+	copyHeaders(header, request.Header, "Accept", "Accept-Encoding", "Range", "User-Agent", "Authorization")
+	object += c.namespaceQuery(to.registry)
+	ctx := request.Context()
+	if c.endpoint.Secret != "" && header.Get("Authorization") == "" {
+		response, err := c.signedIn(ctx, request.Method, object, header)
+		if !errors.Is(err, errSignIn) {
+			return response, err
+		}
+		r.drop(to, c) // it would remember the failure
+		r.log.Printf("%s/%s: with the node's credentials: %v", c.endpoint, c.repository, err)
+	}
+	return c.send(ctx, request.Method, object, header)
+}
+
+// namespaceQuery tells a mirror of many registries which one is meant.
+func (c *client) namespaceQuery(registry string) string {
+	if registries.Canonical(c.endpoint.Host) == registries.Canonical(registry) {
+		return ""
+	}
+	return "?" + url.Values{"ns": {registry}}.Encode()
+}
+
+func (r *relay) client(to target) (*client, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if c := r.clients[to]; c != nil {
+		return c, nil
+	}
+	endpoint, found := r.config.Endpoint(to.registry, to.endpoint)
+	if !found {
+		return nil, errors.New("the registry has no such endpoint")
+	}
+	c, err := newClient(endpoint, to.repository)
+	if err == nil {
+		r.clients[to] = c
+		time.AfterFunc(clientLifetime, func() { r.drop(to, c) })
+	}
+	return c, err
+}
+
+// drop lets a client's requests finish.
+func (r *relay) drop(to target, c *client) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.clients[to] == c {
+		delete(r.clients, to)
+	}
+	c.transport.CloseIdleConnections()
+}
+
+func copyHeaders(to, from http.Header, names ...string) {
+	for _, name := range names {
+		for _, value := range from.Values(name) {
+			to.Add(name, value)
+		}
+	}
+}

@@ -1,0 +1,92 @@
+package registryproxy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/containerd/containerd/v2/core/remotes"
+	"github.com/containerd/containerd/v2/core/remotes/docker"
+	"github.com/containerd/log"
+	"github.com/distribution/reference"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"github.com/sirupsen/logrus"
+	"golang.org/x/net/http/httpproxy"
+
+	v1 "keelson.dev/keelson/pkg/apis/config/v1"
+	"keelson.dev/keelson/pkg/internal/model/registries"
+)
+
+// Source reads from registries as a node's pulls do, for callers other than containerd.
+type Source struct {
+	Config  registries.Config
+	Proxies *httpproxy.Config
+}
+
+// NewSource takes the proxies of the config, and else those of the environment.
+func NewSource(config registries.Config, given v1.Proxy) Source {
+	proxies := httpproxy.FromEnvironment()
+	proxies.HTTPProxy, proxies.HTTPSProxy = cmp.Or(given.HTTP, proxies.HTTPProxy), cmp.Or(given.HTTPS, proxies.HTTPSProxy)
+	proxies.NoProxy = cmp.Or(strings.Join(given.NoProxy, ","), proxies.NoProxy)
+	return Source{config, proxies}
+}
+
+func (s Source) proxy(r *http.Request) (*url.URL, error) { return s.Proxies.ProxyFunc()(r.URL) }
+
+// Read calls use with each endpoint that has an image, until it succeeds.
+func (s Source) Read(ctx context.Context, image reference.Named, use func(context.Context, ocispec.Descriptor, remotes.Fetcher) error) error {
+	ctx = log.WithLogger(ctx, logrus.NewEntry(new(logrus.Logger))) // of the lowest level
+	var errs []error
+	for _, endpoint := range s.Config.Endpoints(reference.Domain(image)) {
+		err := s.readAt(ctx, endpoint, image, use)
+		if err == nil {
+			return nil
+		}
+		errs = append(errs, fmt.Errorf("%s: %s", endpoint.Address, explain(endpoint, err)))
+	}
+	return errors.Join(errs...)
+}
+
+func (s Source) readAt(ctx context.Context, endpoint registries.Endpoint, image reference.Named, use func(context.Context, ocispec.Descriptor, remotes.Fetcher) error) error {
+	c, err := newClient(endpoint, reference.Path(image))
+	if err != nil {
+		return err
+	}
+	c.transport.Proxy = s.proxy
+	defer c.transport.CloseIdleConnections()
+	resolver := docker.NewResolver(docker.ResolverOptions{Hosts: func(string) ([]docker.RegistryHost, error) {
+		return []docker.RegistryHost{{
+			Client: c.http, Authorizer: c.authorizer, Scheme: c.endpoint.Scheme, Host: c.endpoint.Host, Path: c.endpoint.Path,
+			Capabilities: docker.HostCapabilityPull | docker.HostCapabilityResolve,
+		}}, nil
+	}})
+	version := reference.TagNameOnly(image).String()[len(image.Name()):]
+	name, top, err := resolver.Resolve(ctx, reference.Domain(image)+"/"+c.repository+version)
+	if err != nil {
+		return err
+	}
+	fetcher, err := resolver.Fetcher(ctx, name)
+	if err != nil {
+		return err
+	}
+	return use(ctx, top, fetcher)
+}
+
+// RoundTrip is for plain web servers. Each host gets its own entry's certificates and password.
+func (s Source) RoundTrip(request *http.Request) (*http.Response, error) {
+	access := s.Config.Access(request.URL.Host)
+	config, err := TLS(access)
+	if err != nil {
+		return nil, err
+	}
+	// The entry for all hosts is meant for registries, and an index can point anywhere.
+	if _, own := s.Config.Hosts[request.URL.Host]; own && access.User != "" {
+		request = request.Clone(request.Context())
+		request.SetBasicAuth(access.User, access.Secret)
+	}
+	return (&http.Transport{TLSClientConfig: config, Proxy: s.proxy, DisableKeepAlives: true, DisableCompression: true}).RoundTrip(request)
+}

@@ -1,0 +1,198 @@
+package dashboard
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"keelson.dev/keelson/pkg/internal/ops/operation"
+	"keelson.dev/keelson/pkg/internal/plan/render"
+)
+
+// confirmField cannot be the name of an input's field.
+const confirmField = ".confirm"
+
+func tierOf(op operation.Operation) string { return operation.TierNames()[op.Tier-operation.Read] }
+
+// rightTo is needed beside those for its requests, since an operation runs on the server and can do more than make those.
+func rightTo(op operation.Operation) right {
+	return right{Group: render.RightsGroup, Resource: render.OperateRight, Name: op.Tool(), Verb: tierOf(op)}
+}
+
+// operation finds the last of its name, which is a distribution's own.
+func (s *Server) operation(set, name string) (operation.Operation, error) {
+	for _, op := range slices.Backward(s.Operations) {
+		if op.Set == set && op.Name == name {
+			return op, nil
+		}
+	}
+	return operation.Operation{}, refusal{http.StatusNotFound, "There is no such operation.", ""}
+}
+
+// offer is an operation on a page.
+type offer struct {
+	operation.Operation
+	Level   string
+	Tone    tone
+	Allowed bool
+}
+
+func (v *visit) offer(op operation.Operation) (offer, error) {
+	allowed, err := v.may(v.ctx, rightTo(op))
+	return offer{op, tierOf(op), map[operation.Tier]tone{operation.Operate: warn, operation.Destructive: bad}[op.Tier], allowed}, err
+}
+
+func (v *visit) operationsPage() error {
+	bySet := map[string][]offer{}
+	for i, op := range v.Operations {
+		if slices.ContainsFunc(v.Operations[i+1:], func(later operation.Operation) bool { return later.Tool() == op.Tool() }) {
+			continue
+		}
+		o, err := v.offer(op)
+		if err != nil {
+			return err
+		}
+		bySet[op.Set] = append(bySet[op.Set], o)
+	}
+	return v.render("operations", page{Title: "Operations", Section: "operations", Data: bySet})
+}
+
+// targetOf names the field that says what an operation acts on, or none.
+func targetOf(op operation.Operation) string {
+	for _, field := range op.Fields {
+		if field.Required && field.Type == "string" {
+			return field.Name
+		}
+	}
+	return ""
+}
+
+func (v *visit) operationPage() error {
+	op, err := v.operation(v.r.PathValue("set"), v.r.PathValue("name"))
+	if err != nil {
+		return err
+	}
+	o, err := v.offer(op)
+	if err != nil {
+		return err
+	}
+	type input struct {
+		operation.Field
+		Label, Value string
+	}
+	data := struct {
+		offer
+		Inputs []input
+		// Confirm is what a destructive one asks to have typed.
+		Confirm, ConfirmField string
+	}{offer: o, ConfirmField: confirmField}
+	for _, field := range op.Fields {
+		in := input{Field: field, Label: capital(strings.ReplaceAll(field.Flag, "-", " "))}
+		if field.Name == targetOf(op) { // a link may not choose more than that for its reader
+			in.Value = v.query(field.Name)
+		}
+		data.Inputs = append(data.Inputs, in)
+	}
+	if target := targetOf(op); op.Tier == operation.Destructive && target != "" {
+		data.Confirm = "the " + target + " again"
+	} else if op.Tier == operation.Destructive {
+		data.Confirm = "`" + op.Name + "`"
+	}
+	return v.render("operation", page{Title: capital(op.Set + " " + op.Name), Section: "operations", Script: "operation", Data: data})
+}
+
+// inputOf turns a form into the JSON that a tool would be sent. A list has an item a line.
+func inputOf(op operation.Operation, form url.Values) ([]byte, error) {
+	input := map[string]any{}
+	for _, field := range op.Fields {
+		var err error
+		switch text := strings.TrimSpace(form.Get(field.Name)); {
+		case field.Type == "boolean" && (text != "" || field.Required):
+			input[field.Name] = text == "true"
+		case text == "" && field.Required:
+			return nil, fmt.Errorf("%s is missing", field.Name)
+		case text == "":
+		case field.Type == "string":
+			input[field.Name] = text
+		case field.Type == "array":
+			var items []string
+			for line := range strings.Lines(text) {
+				if item := strings.TrimSpace(line); item != "" {
+					items = append(items, item)
+				}
+			}
+			input[field.Name] = items
+		default:
+			if input[field.Name], err = operation.Number(text); err != nil {
+				return nil, fmt.Errorf("%s must be a number", field.Name)
+			}
+		}
+	}
+	return json.Marshal(input)
+}
+
+// progress is a line of the answer to a form. The last has End, and those before it Output, in base64.
+type progress struct {
+	Output []byte `json:"output,omitempty"`
+	End    *end   `json:"end,omitempty"`
+}
+
+type end struct {
+	operation.Result
+	Error string `json:"error,omitempty"`
+}
+
+type outputLines struct{ to *flusher }
+
+func (o outputLines) Write(content []byte) (int, error) {
+	if err := json.NewEncoder(o.to).Encode(progress{Output: content}); err != nil {
+		return 0, err
+	}
+	return len(content), nil
+}
+
+func (v *visit) runOperation() error {
+	op, err := v.operation(v.r.PathValue("set"), v.r.PathValue("name"))
+	if err == nil {
+		err = v.need(rightTo(op), "run "+op.Set+" "+op.Name)
+	}
+	if err != nil {
+		return err
+	}
+	form, err := v.form()
+	if err != nil {
+		return err
+	}
+	var call operation.Call
+	input, err := inputOf(op, form)
+	if err == nil {
+		call, err = op.Bind(input)
+	}
+	if err != nil {
+		return refusal{http.StatusBadRequest, sentence(err.Error()), ""}
+	}
+	target := ""
+	if field := targetOf(op); field != "" {
+		target = strings.TrimSpace(form.Get(field))
+	}
+	if want := cmp.Or(target, op.Name); op.Tier == operation.Destructive && strings.TrimSpace(form.Get(confirmField)) != want {
+		return refusal{http.StatusBadRequest, "Nothing was done.", "To go on, type “" + want + "” in the last field."}
+	}
+	// The rest of its input may be secret.
+	if err := v.record("operation", strings.TrimSpace(op.Tool()+" "+target)); err != nil && op.Tier != operation.Read {
+		return err
+	}
+	answer := v.stream("application/jsonl")
+	defer answer.end() // the operation may have left a goroutine behind
+	var last end
+	if last.Result, err = call.Guarded(v.ctx, operation.Env{Out: outputLines{answer}, Clientset: v.api}); err != nil {
+		last.Error = cmp.Or(context.Cause(v.ctx), err).Error()
+	}
+	_ = json.NewEncoder(answer).Encode(progress{End: &last}) // fails only if the browser has left
+	return nil
+}

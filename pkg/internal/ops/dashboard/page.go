@@ -1,0 +1,229 @@
+package dashboard
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"html/template"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"keelson.dev/keelson/pkg/internal/cluster/store"
+)
+
+// visit is one request. Its visitor is nil before a sign-in.
+type visit struct {
+	*Server
+	*visitor
+	ctx context.Context
+	w   http.ResponseWriter
+	r   *http.Request
+}
+
+func (v *visit) query(name string) string { return v.r.URL.Query().Get(name) }
+
+func (v *visit) form() (url.Values, error) {
+	if err := v.r.ParseForm(); err != nil {
+		return nil, refusal{http.StatusBadRequest, "The form cannot be read: " + err.Error() + ".", fmt.Sprintf("It may have %d KiB.", maxRequestSize>>10)}
+	}
+	_ = http.NewResponseController(v.w).SetReadDeadline(time.Time{}) // or it would end a long operation
+	return v.r.PostForm, nil
+}
+
+// page is what a template is given.
+type page struct {
+	Title string
+	// Section is its place in the navigation.
+	Section string
+	// Script is the one in web/static that it needs.
+	Script string
+	// Loading is set on the page that only fetches the real one.
+	Loading bool
+	Data    any
+}
+
+// section is a place in the navigation. The key g and then Key go there.
+type section struct{ Name, URL, Key string }
+
+func sections() []section {
+	return []section{
+		{"overview", "/", "h"}, {"nodes", "/nodes", "n"}, {"workloads", "/workloads", "w"}, {"events", "/events", "e"},
+		{"objects", "/objects", "o"}, {"operations", "/operations", "p"}, {"audit", "/audit", "a"},
+	}
+}
+
+// tone is how something is doing. The names are classes in the style sheet.
+type tone string
+
+const (
+	plain tone = ""
+	good  tone = "good"
+	warn  tone = "warn"
+	bad   tone = "bad"
+)
+
+// urgency sorts the worst first.
+func (t tone) urgency() int { return map[tone]int{bad: -2, warn: -1}[t] }
+
+// link is a way to another page.
+type link struct{ Text, URL string }
+
+// path joins elements, which may hold anything.
+func path(elements ...string) string {
+	var joined strings.Builder
+	for _, element := range elements {
+		joined.WriteString("/" + url.PathEscape(element))
+	}
+	return joined.String()
+}
+
+// noNamespace stands in a path for the namespace of an object that has none.
+const noNamespace = "-"
+
+func objectPath(kind, namespace, name string) string {
+	return path("objects", kind, cmp.Or(namespace, noNamespace), name)
+}
+
+// withQuery takes names and values in turn, and leaves out the empty values.
+func withQuery(to string, pairs ...string) string {
+	query := url.Values{}
+	for i := 0; i+1 < len(pairs); i += 2 {
+		if pairs[i+1] != "" {
+			query.Set(pairs[i], pairs[i+1])
+		}
+	}
+	return strings.TrimSuffix(to+"?"+query.Encode(), "?")
+}
+
+func capital(text string) string {
+	first, size := utf8.DecodeRuneInString(text)
+	if size == 0 {
+		return text
+	}
+	return string(unicode.ToUpper(first)) + text[size:]
+}
+
+// startsWithName matches a message whose first word is a program, a host or a key of the config.
+var startsWithName = regexp.MustCompile(`^(etcd|containerd|coredns|[a-z]+([0-9A-Z]|[-_.]\w))`)
+
+// headline gives a message a capital, unless that would change a name.
+func headline(message string) string {
+	if startsWithName.MatchString(message) {
+		return message
+	}
+	return capital(message)
+}
+
+func sentence(text string) string { return headline(strings.TrimSuffix(text, ".")) + "." }
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
+func span(d time.Duration) string { return duration.HumanDuration(d.Abs()) }
+
+func parseTemplates() (*template.Template, error) {
+	return template.New("").Funcs(template.FuncMap{
+		"path": path, "objectPath": objectPath, "query": withQuery, "capital": capital, "count": count,
+		"span": func(t time.Time) string { return span(time.Since(t)) },
+		// Our own messages have commands between backticks, which are every other piece.
+		"pieces": func(text string) []string { return strings.Split(text, "`") },
+		"odd":    func(i int) bool { return i%2 == 1 },
+	}).ParseFS(web, "web/templates/*.html")
+}
+
+func (v *visit) render(name string, p page) error { return v.renderAs(http.StatusOK, name, p) }
+
+func (v *visit) renderAs(code int, name string, p page) error {
+	templates, err := v.templates()
+	if err != nil {
+		return err
+	}
+	frame := struct {
+		page
+		Product, Node string
+		Sections      []section
+		SignIn        *store.SignIn
+	}{p, capital(v.Product), v.Node, sections(), nil}
+	if v.visitor != nil {
+		frame.SignIn = &v.SignIn
+	}
+	var content bytes.Buffer
+	if err := errors.Join(templates.ExecuteTemplate(&content, "top", frame), templates.ExecuteTemplate(&content, name, p.Data),
+		templates.ExecuteTemplate(&content, "bottom", frame)); err != nil {
+		return err
+	}
+	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	v.w.WriteHeader(code)
+	_, _ = content.WriteTo(v.w) // fails only if the browser has left
+	return nil
+}
+
+// refusal is a failure as a person is told of it.
+type refusal struct {
+	Code         int
+	Message, Fix string
+}
+
+func (r refusal) Error() string { return strings.TrimSpace(r.Message + " " + r.Fix) }
+
+const askForRights = "The dashboard has only the rights that RBAC gives you. An administrator can add to them."
+
+func explain(err error) refusal {
+	var (
+		own    refusal
+		signIn *store.Refusal
+		status apierrors.APIStatus
+	)
+	switch {
+	case errors.As(err, &own):
+		return own
+	case errors.As(err, &signIn):
+		return refusal{http.StatusUnauthorized, sentence(signIn.Message), sentence(signIn.Fix)}
+	case apierrors.IsForbidden(err):
+		return refusal{http.StatusForbidden, err.Error(), askForRights}
+	case apierrors.IsNotFound(err):
+		return refusal{http.StatusNotFound, err.Error(), "It may have been deleted, or replaced by one with another name."}
+	case errors.As(err, &status) && status.Status().Code == http.StatusBadRequest:
+		return refusal{http.StatusBadRequest, err.Error(), ""}
+	}
+	return refusal{http.StatusBadGateway, err.Error(), "If this lasts, run `keelson status` on the server."}
+}
+
+// explained is for the part of a page that has failed alone.
+func explained(err error) *refusal {
+	if err == nil {
+		return nil
+	}
+	return new(explain(err))
+}
+
+// fail answers a browser's navigation with a page, and a script with a line.
+func (v *visit) fail(err error) {
+	r := explain(err)
+	if r.Code == http.StatusBadGateway && v.r.Method == http.MethodGet {
+		v.w.Header().Set("Refresh", "5") // the page comes back with the cluster
+	}
+	title := cmp.Or(map[int]string{
+		http.StatusUnauthorized: "Sign in", http.StatusForbidden: "Not allowed", http.StatusNotFound: "Not found", http.StatusBadRequest: "That cannot be done",
+	}[r.Code], "The cluster does not answer")
+	if !strings.Contains(v.r.Header.Get("Accept"), "text/html") || v.renderAs(r.Code, "failure", page{Title: title, Data: struct {
+		Title string
+		refusal
+	}{title, r}}) != nil {
+		http.Error(v.w, r.Error(), r.Code)
+	}
+}

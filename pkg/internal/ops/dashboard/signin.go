@@ -1,0 +1,136 @@
+package dashboard
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/gorilla/websocket"
+
+	"keelson.dev/keelson/pkg/internal/cluster/store"
+)
+
+// SignInRoute takes a link's secret as its fragment, which no server, proxy or preview of the link is sent.
+const SignInRoute = "/sign-in"
+
+const (
+	cookieName = "__Host-keelson"
+	// keyHeader carries the session's key, both ways. A WebSocket has no headers of its own, so it offers socketProtocol and then the key.
+	keyHeader      = "Keelson-Key"
+	socketProtocol = "keelson"
+)
+
+func keyOf(r *http.Request) string {
+	if offered := websocket.Subprotocols(r); len(offered) == 2 && offered[0] == socketProtocol {
+		return offered[1]
+	}
+	return r.Header.Get(keyHeader)
+}
+
+// loadingPage answers a navigation, which cannot carry the key. Its script asks for the same address again, with the key.
+func (v *visit) loadingPage() error {
+	if strings.HasSuffix(v.r.Pattern, "/shell") {
+		v.w.Header().Set(policyHeader, terminalPolicy)
+	}
+	return v.render("loading", page{Title: "Loading", Loading: true})
+}
+
+// open is for a route that needs no sign-in.
+func (s *Server) open(handle func(*visit) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		v := &visit{Server: s, ctx: r.Context(), w: w, r: r}
+		if err := handle(v); err != nil {
+			v.fail(err)
+		}
+	}
+}
+
+func (s *Server) signedIn(handle func(*visit) error) http.HandlerFunc {
+	return s.open(func(v *visit) error {
+		if _, err := v.r.Cookie(cookieName); err == nil && v.r.Method == http.MethodGet && v.r.Header.Get("Sec-Fetch-Mode") == "navigate" {
+			return v.loadingPage()
+		}
+		signIn, err := s.signInOf(v.ctx, v.r)
+		if err == nil {
+			v.visitor, err = s.visitors.get(signIn, s.Credentials)
+		}
+		if err != nil {
+			return err
+		}
+		return handle(v)
+	})
+}
+
+// contents are the last known ones while etcd has no quorum, which is when people most want to look.
+func (s *Server) contents(ctx context.Context) (*store.Contents, error) {
+	ctx, cancel := context.WithTimeout(ctx, quickTimeout)
+	defer cancel()
+	contents, err := s.Registry.Read(ctx)
+	if last := s.Registry.Last(); err != nil && last != nil {
+		return last, nil
+	}
+	return contents, err
+}
+
+func (s *Server) signInOf(ctx context.Context, r *http.Request) (store.SignIn, error) {
+	contents, secret := new(store.Contents), store.Session{Key: keyOf(r)}
+	if cookie, err := r.Cookie(cookieName); err == nil {
+		if contents, err = s.contents(ctx); err != nil {
+			return store.SignIn{}, err
+		}
+		secret.Cookie = cookie.Value
+	}
+	return contents.SignedIn(secret, time.Now())
+}
+
+func (v *visit) setCookie(value string, lifetime time.Duration) {
+	http.SetCookie(v.w, &http.Cookie{
+		Name: cookieName, Value: value, Path: "/", MaxAge: int(lifetime.Seconds()), Secure: true, HttpOnly: true, SameSite: http.SameSiteStrictMode,
+	})
+}
+
+func (v *visit) signInPage() error { return v.render("sign-in", page{Title: "Sign in"}) }
+
+func (v *visit) signIn() error {
+	form, err := v.form()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(v.ctx, pageTimeout)
+	defer cancel()
+	// An update reads the whole registry, which is more than a stranger should be able to ask for.
+	contents, err := v.Registry.Read(ctx)
+	if err != nil {
+		return fmt.Errorf("a sign-in needs etcd's quorum: %w", err)
+	}
+	signIn, err := contents.Invited(form.Get("link"), time.Now())
+	if err != nil {
+		return err
+	}
+	var secret store.Session
+	if _, err := v.Registry.Update(ctx, func(c *store.Contents) (err error) {
+		signIn, secret, err = c.Redeem(form.Get("link"), time.Now())
+		return err
+	}); err != nil {
+		return err
+	}
+	v.visitor = &visitor{SignIn: signIn}
+	_ = v.record("sign-in", "") // a full disk is a reason to look
+	// It outlasts the sign-in, so that its user is told of that.
+	v.setCookie(secret.Cookie, time.Until(signIn.Expires)+time.Hour)
+	v.w.Header().Set(keyHeader, secret.Key)
+	v.w.WriteHeader(http.StatusNoContent)
+	return nil
+}
+
+func (v *visit) signOut() error {
+	if _, err := v.Registry.Update(v.ctx, func(c *store.Contents) error { return c.SignOut(v.ID) }); err != nil {
+		return err
+	}
+	_ = v.record("sign-out", "")
+	v.setCookie("", -time.Second)
+	http.Redirect(v.w, v.r, SignInRoute, http.StatusSeeOther)
+	return nil
+}

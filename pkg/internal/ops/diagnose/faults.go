@@ -1,0 +1,160 @@
+// Package diagnose finds faults that are known, each with its fix, and packs what others need in order to help. It changes nothing.
+package diagnose
+
+import (
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"keelson.dev/keelson/pkg/internal/host/etcdlog"
+	"keelson.dev/keelson/pkg/internal/host/facts"
+	"keelson.dev/keelson/pkg/internal/host/nodestate"
+	"keelson.dev/keelson/pkg/internal/host/supervise"
+	"keelson.dev/keelson/pkg/internal/lifecycle/backup"
+	"keelson.dev/keelson/pkg/internal/lifecycle/launcher"
+	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/config"
+	"keelson.dev/keelson/pkg/internal/model/health"
+	"keelson.dev/keelson/pkg/internal/model/layout"
+	"keelson.dev/keelson/pkg/internal/plan/render"
+)
+
+// sign is a line of a log that has a known cause.
+type sign struct {
+	logs               []string
+	pattern            string
+	code, message, fix string
+}
+
+func signs() []sign {
+	etcd, runtime := []string{render.Etcd}, []string{render.Containerd, render.Kubelet}
+	return []sign{
+		{etcd, `slow fdatasync`, "slow-disk", "etcd waits too long for its disk", "put dataDir on an SSD that busy workloads do not share"},
+		{etcd, `high clock drift`, "clock-drift", "the servers' clocks differ", "run an NTP client on every node"},
+		{etcd, `cluster ID mismatch`, "other-cluster", "a server with the data of another epoch or cluster calls etcd", "see `keelson status` on that server, which must be able to reach port 9345 of this one"},
+		{render.Children(), `no space left on device`, "disk-was-full", "a write has failed on a full disk", "free some room; the components go on by themselves"},
+		{runtime, `(?i)inotify.*(too many open files|no space left)`, "inotify-limit", "the host has run out of inotify instances or watches", "raise fs.inotify.max_user_instances and max_user_watches"},
+		{runtime, `failed to resolve (reference|image)|ErrImageNeverPull`, "image-missing", "an image could not be had", "run `keelson image check` with its name; offline, use `keelson image import`"},
+		{runtime, `no IP addresses available in range`, "pod-addresses", "the node has no pod address left", "run fewer pods on it; a node has 253"},
+		{render.Children(), `certificate has expired or is not yet valid`, "certificate-refused", "a certificate was refused for its dates", "check the clock, and run `keelson cert check` on each node"},
+	}
+}
+
+func lastMatch(l layout.Layout, name, pattern string) string {
+	matches := regexp.MustCompile(pattern).MatchString
+	for _, line := range slices.Backward(supervise.ReadTail(supervise.LogPath(l.LogDir, name))) {
+		if matches(line) {
+			return fmt.Sprintf("%.300s", Redact(line))
+		}
+	}
+	return ""
+}
+
+// CodeDamaged is that of the problem that Damage finds.
+const CodeDamaged = "database-damaged"
+
+// Damage says whether etcd or containerd, which is failing, does so on a damaged database.
+func Damage(l layout.Layout, name string) health.Problems {
+	const (
+		ofDatabase = `invalid database|checksum error|version mismatch|freepages: failed|invalid freelist page|page \d+ already freed|go\.etcd\.io/bbolt[.@/]|failed to recover v3 backend`
+		ofLog      = `(walpb|wal): (crc mismatch|file not found|snapshot not found|max entry size|slice bounds)|failed to (open|read) WAL|cannot fetch cluster info from WAL|` +
+			`tocommit\(\d+\) is out of range`
+	)
+	problem := health.Problem{Code: CodeDamaged, Severity: health.Error, Fix: nodestate.EtcdRepair(l)}
+	switch {
+	case lastMatch(l, name, `no space left on device`) != "":
+		return nil
+	case name == render.Containerd && lastMatch(l, name, ofDatabase) != "":
+		problem.Message = filepath.Join(l.ContainerdRoot, "io.containerd.metadata.v1.bolt/meta.db") + ", or the snapshotter's metadata.db, is damaged"
+		problem.Fix = "run `keelson repair containerd`, which sets it aside and starts the node's pods anew"
+	case name == render.Etcd && lastMatch(l, name, etcdlog.Shortened) != "":
+		problem.Message = "etcd's log in " + filepath.Join(l.EtcdDataDir, "member/wal") + " is damaged: it is cut short"
+		if len(nodestate.LoadView(l).Servers) < 2 {
+			problem.Fix = "run `keelson repair quorum`, which sets it aside and goes on from etcd's database; the writes of its last moment may be lost"
+		}
+	case name == render.Etcd && lastMatch(l, name, ofLog) != "":
+		problem.Message = "etcd's log in " + filepath.Join(l.EtcdDataDir, "member/wal") + " is damaged"
+	case name == render.Etcd && lastMatch(l, name, ofDatabase) != "":
+		problem.Message = nodestate.EtcdDatabase(l) + " is damaged"
+	default:
+		return nil
+	}
+	return health.Problems{problem}
+}
+
+// Find lists what is wrong with the node on this host, errors first.
+func Find(l layout.Layout, status health.Status, now time.Time) health.Problems {
+	found := append(health.Problems{}, status.Problems...)
+	for _, c := range status.Components {
+		if !c.Healthy && c.Cause == "" && status.Phase != health.Stopped {
+			found = append(found, health.Problem{Code: "unhealthy", Severity: health.Error, Message: c.Name + ": " + c.Detail, Fix: "see `keelson logs`, and that component's"})
+		}
+	}
+	for _, step := range status.Steps {
+		if step.State == health.StepRunning && step.WaitingFor != "" {
+			found = append(found, health.Problem{Code: "waiting", Severity: health.Warning, Message: strings.TrimSuffix("the node waits for "+step.WaitingFor+": "+step.Detail, ": ")})
+		}
+	}
+	if status.Phase == health.Stopped {
+		found = slices.Concat(found, Damage(l, render.Etcd), Damage(l, render.Containerd), launcher.Problems(l))
+	}
+	for _, certificate := range nodestate.Certificates(l) {
+		found = append(found, certificate.Problem(now)...)
+	}
+	found = slices.Concat(found, ofDisks(l), ofSnapshots(l, now), ofLogs(l))
+	found = slices.Concat(found.Only(health.Error), found.Only(health.Warning))
+	unique := health.Problems{}
+	for _, problem := range found {
+		if !slices.Contains(unique, problem) {
+			unique = append(unique, problem)
+		}
+	}
+	return unique
+}
+
+func ofLogs(l layout.Layout) (found health.Problems) {
+	for _, s := range signs() {
+		for _, name := range s.logs {
+			if line := lastMatch(l, name, s.pattern); line != "" {
+				found = append(found, health.Problem{Code: s.code, Severity: health.Warning, Message: s.message + "; the end of the log of " + name + " has:\n  | " + line, Fix: s.fix})
+				break
+			}
+		}
+	}
+	return found
+}
+
+func ofDisks(l layout.Layout) (found health.Problems) {
+	for _, dir := range []string{l.DataDir, l.KubeletDir, l.LogDir} {
+		if disk, err := facts.ReadDisk(dir); err == nil && disk.Free < 4*facts.Spare {
+			found = append(found, health.Problem{
+				Code: "disk-space", Severity: health.Warning, Message: fmt.Sprintf("%s has only %d MiB free", dir, disk.Free>>20),
+				Fix: "free some room: see `keelson snapshot prune`, `keelson crictl rmi --prune`, and directories named set-aside-* in " + l.DataDir,
+			})
+		}
+	}
+	return found
+}
+
+func ofSnapshots(l layout.Layout, now time.Time) health.Problems {
+	record := nodestate.Installed(l)
+	upkeep, _ := nodestate.LoadUpkeep(l)
+	shelf := backup.NewShelf(l, upkeep.Snapshots)
+	latest := shelf.Latest(record.NodeName, backup.Scheduled, backup.Manual, backup.Upgrade)
+	schedule, err := config.ParseSchedule(shelf.Schedule)
+	problem := health.Problem{Code: "snapshot-old", Severity: health.Warning, Fix: "run `keelson snapshot save`"}
+	switch {
+	case record.Role != clusterinfo.Server:
+		return nil
+	case err != nil && latest.IsZero():
+		problem.Message = "this server has no snapshot, and snapshots.schedule is off"
+	case err == nil && !latest.IsZero() && now.After(schedule.Next(schedule.Next(latest.Local())).Add(time.Hour)):
+		problem.Message = "this server's latest snapshot is of " + latest.Format(time.RFC3339) + ", and two have been missed since"
+	default:
+		return nil
+	}
+	return health.Problems{problem}
+}

@@ -1,0 +1,135 @@
+package render
+
+import (
+	"cmp"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+
+	v1 "keelson.dev/keelson/pkg/apis/config/v1"
+	"keelson.dev/keelson/pkg/internal/host/facts"
+	"keelson.dev/keelson/pkg/internal/model/layout"
+)
+
+type table = map[string]any
+
+// pullVariables returns the host's variables about pulls, with the config's proxies in their place.
+func pullVariables(ofHost map[string]string, proxy v1.Proxy) map[string]string {
+	variables := map[string]string{"HTTP_PROXY": proxy.HTTP, "HTTPS_PROXY": proxy.HTTPS, "NO_PROXY": strings.Join(proxy.NoProxy, ",")}
+	for name, value := range ofHost {
+		variables[name] = cmp.Or(variables[name], value)
+	}
+	maps.DeleteFunc(variables, func(_, value string) bool { return value == "" })
+	return variables
+}
+
+// pullEnv is the environment of a child that calls registries.
+func (in Input) pullEnv() []string {
+	pull := pullVariables(in.Host.PullEnv, in.Config.Proxy)
+	if pull["HTTP_PROXY"] != "" || pull["HTTPS_PROXY"] != "" {
+		// A registry inside the cluster is out of the proxy's reach.
+		direct := []string{pull["NO_PROXY"], in.Node.PodCIDR.String(), in.Node.ServiceCIDR.String(), ".svc", "." + in.Node.ClusterDomain}
+		pull["NO_PROXY"] = strings.TrimPrefix(strings.Join(direct, ","), ",")
+	}
+	env := in.env()
+	for _, name := range slices.Sorted(maps.Keys(pull)) {
+		env = append(env, name+"="+pull[name])
+	}
+	return env
+}
+
+func (in Input) containerd() Process {
+	process := Process{
+		Name: Containerd, Path: in.program(Containerd), Env: in.pullEnv(),
+		Args:   []string{"--config=" + in.Layout.ContainerdConfig},
+		Inputs: []string{in.Layout.ContainerdConfig},
+	}
+	if in.SELinux() {
+		process.Label = layout.ProcessContext(layout.RuntimeType)
+	}
+	return process
+}
+
+// containerdConfig uses tables, because containerd keeps the Go types of its CRI settings internal.
+// Every path is the node's own, so that a Docker or containerd on the same host is left alone.
+func (in Input) containerdConfig() (File, error) {
+	l, snapshotter := in.Layout, cmp.Or(in.Config.Snapshotter, layout.Overlay)
+	cniPrograms, cniConfig := in.cniDirs()
+	config := table{
+		"version": 4,
+		"root":    l.ContainerdRoot,
+		"state":   l.ContainerdState,
+		"temp":    filepath.Join(l.ContainerdState, "tmp"), // a host may have no /tmp, or clean it
+		"imports": []string{},
+		"disabled_plugins": []string{
+			"io.containerd.internal.v1.opt", // would make /opt/containerd
+			"io.containerd.snapshotter.v1.blockfile", "io.containerd.snapshotter.v1.erofs", "io.containerd.differ.v1.erofs",
+		},
+		"required_plugins": []string{"io.containerd.grpc.v1.cri", "io.containerd.snapshotter.v1." + snapshotter},
+		"plugins": table{
+			"io.containerd.server.v1.grpc":  table{"address": l.ContainerdSocket},
+			"io.containerd.server.v1.ttrpc": table{"address": l.ContainerdSocket + ".ttrpc"},
+			"io.containerd.nri.v1.nri":      table{"socket_path": filepath.Join(l.ContainerdState, "nri.sock")},
+			"io.containerd.cri.v1.images": table{
+				"pinned_images": table{"sandbox": cmp.Or(in.Config.PauseImage, in.pauseImage())},
+				"registry":      table{"config_path": l.RegistriesDir},
+				// Otherwise a power cut soon after a pull leaves an image of empty files.
+				"image_pull_with_sync_fs": true,
+				"use_local_image_pull":    true,
+			},
+			"io.containerd.cri.v1.runtime": table{
+				// As often as the kubelet looks. The default wakes every shim each second, which a small host feels.
+				"stats_collect_period":   "10s",
+				"restrict_oom_score_adj": !in.Host.CanLowerOOMScore,
+				"enable_selinux":         in.SELinux(),
+				"cni":                    table{"bin_dirs": cniPrograms, "conf_dir": cniConfig, "use_internal_loopback": true},
+				"containerd":             table{"runtimes": in.runtimes()},
+			},
+		},
+	}
+	if in.Host.CanLowerOOMScore {
+		config["oom_score"] = -999
+	}
+	if snapshotter != layout.Overlay {
+		config["plugins"].(table)["io.containerd.cri.v1.images"].(table)["snapshotter"] = snapshotter
+	}
+	content, err := toml.Marshal(config)
+	return File{Path: l.ContainerdConfig, Mode: 0o600, Content: content}, err
+}
+
+func (in Input) runtimes() table {
+	// containerd stores these paths with each container, which outlives a version.
+	likeRunc := func(program, state string) table {
+		return table{
+			"runtime_type": "io.containerd.runc.v2", "runtime_path": in.stable(shim),
+			"options": table{"BinaryName": program, "Root": state, "SystemdCgroup": in.Node.CgroupDriver == facts.SystemdDriver},
+		}
+	}
+	runtimes := table{"runc": likeRunc(in.stable("runc"), in.Layout.RuncState)}
+	for name, program := range in.Config.Runtimes {
+		if isShim(program) {
+			runtimes[name] = table{"runtime_type": "io.containerd." + name + ".v2"}
+		} else {
+			runtimes[name] = likeRunc(program, filepath.Join(in.Layout.RuncState, "runtimes", name))
+		}
+	}
+	return runtimes
+}
+
+func isShim(program string) bool {
+	return strings.HasPrefix(filepath.Base(program), "containerd-shim-")
+}
+
+// shimLinks put the user's shims on containerd's path. After a restart it looks for a container's shim by the
+// runtime's type alone, and would abandon the container, still running.
+func (in Input) shimLinks() (links []Link) {
+	for _, name := range slices.Sorted(maps.Keys(in.Config.Runtimes)) {
+		if program := in.Config.Runtimes[name]; isShim(program) {
+			links = append(links, Link{in.stable("containerd-shim-" + name + "-v2"), program})
+		}
+	}
+	return links
+}

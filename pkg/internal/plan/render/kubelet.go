@@ -1,0 +1,185 @@
+package render
+
+import (
+	"fmt"
+	"maps"
+	"path/filepath"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kubeletv1 "k8s.io/kubelet/config/v1beta1"
+	"sigs.k8s.io/yaml"
+
+	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/layout"
+)
+
+const (
+	gib              = 1 << 30
+	controlPlaneRole = "node-role.kubernetes.io/control-plane"
+)
+
+// ExternalIPLabel is on a Node whose addresses its supervisor sets.
+const ExternalIPLabel = "keelson.dev/external-ip"
+
+func (in Input) kubelet() Process {
+	l := in.Layout
+	process := Process{
+		Name: Kubelet, Path: in.program(Kubelet), Env: in.envOf(in.Config.Kubelet),
+		Inputs: []string{l.KubeletConfig, l.Kubeconfig("kubelet"), l.PKI("ca.crt"), l.PKI("kubelet.crt"), l.PKI("kubelet.key")},
+	}
+	defaults := flags{
+		"config":            l.KubeletConfig,
+		"kubeconfig":        l.Kubeconfig("kubelet"),
+		"root-dir":          l.KubeletDir,
+		"hostname-override": in.Node.Name,
+		"node-ip":           clusterinfo.Join(in.Node.Addresses),
+	}
+	if provider := in.Config.CredentialProvider; provider.Config != "" {
+		defaults["image-credential-provider-config"], defaults["image-credential-provider-bin-dir"] = provider.Config, provider.BinDir
+		process.UserInputs = []string{provider.Config}
+	}
+	if in.HasExternalAddresses() {
+		defaults["cloud-provider"] = "external"
+	}
+	if other := in.Config.Kubelet.Path; other != "" {
+		process.Path, process.UserInputs = in.stable(Kubelet), append(process.UserInputs, other)
+	}
+	process.Args = defaults.with(in.Config.Kubelet.ExtraArgs)
+	return process
+}
+
+func (in Input) kubeletConfig() (File, error) {
+	l := in.Layout
+	collectAt := collectImagesAt(in.Host.DataDisk.Size)
+	config := kubeletv1.KubeletConfiguration{
+		TypeMeta: metav1.TypeMeta{APIVersion: kubeletv1.SchemeGroupVersion.String(), Kind: "KubeletConfiguration"},
+
+		Authentication: kubeletv1.KubeletAuthentication{
+			Anonymous: kubeletv1.KubeletAnonymousAuthentication{Enabled: new(false)},
+			Webhook:   kubeletv1.KubeletWebhookAuthentication{Enabled: new(true)},
+			X509:      kubeletv1.KubeletX509Authentication{ClientCAFile: l.PKI("ca.crt")},
+		},
+		Authorization:          kubeletv1.KubeletAuthorization{Mode: kubeletv1.KubeletAuthorizationModeWebhook},
+		TLSCertFile:            l.PKI("kubelet.crt"),
+		TLSPrivateKeyFile:      l.PKI("kubelet.key"),
+		EnableProfilingHandler: new(false),
+		Port:                   layout.KubeletPort,
+		HealthzPort:            new(int32(layout.KubeletHealthPort)),
+
+		ContainerRuntimeEndpoint: "unix://" + l.ContainerdSocket,
+		CgroupDriver:             in.Node.CgroupDriver,
+		FailCgroupV1:             new(!in.Host.CgroupV1),
+		FailSwapOn:               new(false), // pods still get no swap
+		StaticPodPath:            l.StaticPodDir,
+		PodLogsDir:               l.PodLogDir,
+		VolumePluginDir:          filepath.Join(l.KubeletDir, "volumeplugins"), // the default is under /usr, which may be read-only
+
+		ClusterDomain:          in.Node.ClusterDomain,
+		ClusterDNS:             []string{in.Node.DNS().String()},
+		ResolverConfig:         &l.ResolvConf,
+		MakeIPTablesUtilChains: new(false),
+		RegisterWithTaints:     in.nodeTaints(),
+
+		EvictionHard: map[string]string{
+			"memory.available":   "100Mi",
+			"nodefs.available":   capped(10, 2*gib, in.Host.KubeletDisk.Size),
+			"imagefs.available":  capped(15, 3*gib, in.Host.DataDisk.Size),
+			"nodefs.inodesFree":  "5%",
+			"imagefs.inodesFree": "5%",
+		},
+		ImageGCHighThresholdPercent: new(collectAt),
+		ImageGCLowThresholdPercent:  new(collectAt - max(1, (100-collectAt)/3)),
+	}
+	if !in.Host.CanLowerOOMScore {
+		config.OOMScoreAdj = new(int32(0)) // or it tries, with pauses, before it starts
+	}
+	if in.Node.Bound {
+		config.Address = in.Node.Address().String()
+	}
+	// Only an administrator can approve a request that has an external address. Such a kubelet keeps the supervisor's certificate too,
+	// so that logs and exec do not wait for that.
+	if config.ServerTLSBootstrap = in.Profile().KubeletServerTLSBootstrap; config.ServerTLSBootstrap && !in.HasExternalAddresses() {
+		config.TLSCertFile, config.TLSPrivateKeyFile = "", ""
+	}
+	content, err := yaml.Marshal(config)
+	if err == nil {
+		content, err = in.withSettings(content)
+	}
+	return File{Path: l.KubeletConfig, Mode: 0o600, Content: content}, err
+}
+
+// capped is upstream's percentage of a disk, or limit if that is less. A tenth of a large disk is too
+// much free room to evict pods for.
+func capped(percent, limit, diskSize uint64) string {
+	if diskSize/100*percent > limit {
+		return fmt.Sprintf("%dMi", limit>>20)
+	}
+	return fmt.Sprintf("%d%%", percent)
+}
+
+// collectImagesAt is how full a disk gets before unused images go: upstream's 85 %, or later on a large disk.
+func collectImagesAt(diskSize uint64) int32 {
+	const room = 10 * gib
+	percentFree := (room*100 + diskSize - 1) / max(diskSize, 1)
+	return 100 - int32(min(15, percentFree))
+}
+
+// resolvConf is what pods that do not use the cluster's DNS get in place of the host's file.
+func (in Input) resolvConf() File {
+	const maxServers = 3 // all that the kubelet and the C library take
+	resolver := in.Host.Resolver
+	lines := []string{"# The usable part of " + resolver.Source}
+	servers := resolver.Upstreams(in.Node.ServiceCIDR)
+	for _, server := range servers[:min(len(servers), maxServers)] {
+		lines = append(lines, "nameserver "+server.String())
+	}
+	if len(resolver.Search) > 0 {
+		lines = append(lines, "search "+strings.Join(resolver.Search, " "))
+	}
+	if len(resolver.Options) > 0 {
+		lines = append(lines, "options "+strings.Join(resolver.Options, " "))
+	}
+	return File{Path: in.Layout.ResolvConf, Mode: 0o644, Content: []byte(strings.Join(lines, "\n") + "\n")}
+}
+
+// hostFiles are those that the kubelet and kube-proxy cannot do without, for a host that has none of its own.
+func (in Input) hostFiles() []File {
+	contents := map[string]string{
+		"/etc/passwd": "root:x:0:0:root:/root:/sbin/nologin\n",
+		"/etc/hosts":  "127.0.0.1 localhost\n",
+		// Without it nft lists "6" for "tcp". A restarted kube-proxy then takes its Services for leftovers, and deletes them.
+		"/etc/protocols": "icmp 1 ICMP\ntcp 6 TCP\nudp 17 UDP\nsctp 132 SCTP\n",
+	}
+	var files []File
+	for _, path := range in.Host.Lacks {
+		files = append(files, File{Path: path, Mode: 0o644, Content: []byte(contents[path])})
+	}
+	return files
+}
+
+func (in Input) nodeLabels() map[string]string {
+	labels := map[string]string{}
+	if in.isServer() {
+		labels[controlPlaneRole] = ""
+	}
+	if in.Config.ExternalIP != "" {
+		labels[ExternalIPLabel] = "true"
+	}
+	maps.Copy(labels, in.Config.NodeLabels)
+	return labels
+}
+
+func (in Input) nodeTaints() []corev1.Taint {
+	texts := in.Config.NodeTaints
+	if in.Config.Workloads != nil && !*in.Config.Workloads {
+		texts = append([]string{controlPlaneRole + ":NoSchedule"}, texts...)
+	}
+	return clusterinfo.Taints(texts)
+}
+
+// HasExternalAddresses reports whether the kubelet leaves the Node's addresses to a cloud's controller, or to the supervisor.
+func (in Input) HasExternalAddresses() bool {
+	return in.Config.CloudProvider.Name != "" || in.Config.ExternalIP != ""
+}

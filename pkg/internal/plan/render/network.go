@@ -1,0 +1,128 @@
+package render
+
+import (
+	"encoding/json"
+	"net/netip"
+	"path/filepath"
+	"strconv"
+
+	"keelson.dev/keelson/pkg/internal/host/facts"
+	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/layout"
+)
+
+func (in Input) link() facts.Address {
+	address, _ := in.Host.Network.Lookup(in.Node.Address())
+	return address
+}
+
+func (in Input) network() Network {
+	// A reply from a Service's pod on the same bridge has to pass the NAT that the request did. Policy applies
+	// there too, and in any cluster pods have link-local IPv6 addresses by which they could get round it.
+	sysctls := map[string]string{"net/bridge/bridge-nf-call-iptables": "1", "net/bridge/bridge-nf-call-ip6tables": "1"}
+	if in.Node.PodCIDR.Has(clusterinfo.IPv4) {
+		sysctls["net/ipv4/ip_forward"] = "1"
+	}
+	if in.Node.PodCIDR.Has(clusterinfo.IPv6) {
+		sysctls[IPv6Forwarding] = "1"
+	}
+	var routed clusterinfo.Ranges
+	for _, network := range in.Config.RoutedNetworks {
+		routed = append(routed, clusterinfo.MustRanges(network)...)
+	}
+	return Network{
+		Tunnel: in.Node.FlannelBackend == clusterinfo.VXLAN, Routed: routed, HideMetadata: in.Config.Certificates.CAKeyFile == layout.ClusterAPIKey,
+		Sysctls: sysctls, PodCIDR: in.Node.PodCIDR, ServiceCIDR: in.Node.ServiceCIDR, Addresses: in.Node.Addresses, Link: in.link().Link,
+		Flannel: in.Node.HasFlannel(), Policy: in.Node.HasFlannel() && in.Runs(clusterinfo.NetworkPolicy), Proxy: in.Runs(clusterinfo.KubeProxy),
+	}
+}
+
+// IPv6Forwarding is the sysctl that also makes the host deaf to its routers, unless its links are told otherwise.
+const IPv6Forwarding = "net/ipv6/conf/all/forwarding"
+
+// podMTU leaves room for VXLAN's headers.
+func (in Input) podMTU() int {
+	switch mtu := in.link().MTU; {
+	case in.Node.FlannelBackend != clusterinfo.VXLAN:
+		return mtu
+	case in.Node.PodCIDR.Has(clusterinfo.IPv6):
+		return mtu - 70
+	default:
+		return mtu - 50
+	}
+}
+
+func (in Input) podNetwork() Process {
+	kubeconfig, network := in.Layout.Kubeconfig(PodNetwork), in.network()
+	args := flags{
+		"kubeconfig":     kubeconfig,
+		"node":           in.Node.Name,
+		"addresses":      clusterinfo.Join(in.Node.Addresses),
+		"link":           in.link().Link,
+		"pod-cidr":       in.Node.PodCIDR.String(),
+		"service-cidr":   in.Node.ServiceCIDR.String(),
+		"cni-cache":      in.Layout.CNICacheDir,
+		"mtu":            strconv.Itoa(in.podMTU()),
+		"backend":        in.Node.FlannelBackend,
+		"network-policy": strconv.FormatBool(network.Policy),
+		"health":         Local(layout.PodNetworkHealthPort),
+	}
+	if len(network.Routed) > 0 {
+		args["routed-networks"] = network.Routed.String()
+	}
+	return Process{Name: PodNetwork, Path: in.program(PodNetwork), Env: in.env(), Inputs: []string{kubeconfig}, Args: args.with(nil)}
+}
+
+// CNIConfig is the pod network of a node that has its PodSubnet.
+func (in Input) CNIConfig() (File, error) {
+	type object = map[string]any
+	var ranges [][]object
+	for _, subnet := range in.Node.PodSubnet {
+		ranges = append(ranges, []object{{"subnet": subnet}})
+	}
+	content, err := json.MarshalIndent(object{
+		"cniVersion": "1.0.0",
+		"name":       layout.NetworkName,
+		"plugins": []object{
+			{
+				"type": "bridge", "bridge": layout.Bridge, "mtu": in.podMTU(),
+				"isDefaultGateway": true, "forceAddress": true, "hairpinMode": true,
+				"ipam": object{
+					"type": "host-local", "dataDir": in.Layout.IPAMDir,
+					"ranges": ranges,
+				},
+			},
+			{"type": "portmap", "backend": "nftables", "capabilities": object{"portMappings": true}},
+			{"type": "bandwidth", "capabilities": object{"bandwidth": true}},
+		},
+	}, "", "  ")
+	return File{Path: filepath.Join(in.Layout.CNIConfDir, "10-keelson.conflist"), Mode: 0o600, Content: append(content, '\n')}, err
+}
+
+// kubeProxy gets flags and no config file, because with a file it would ignore the user's extra arguments.
+func (in Input) kubeProxy() Process {
+	var everywhere clusterinfo.Ranges
+	for _, addr := range in.Node.Addresses {
+		everywhere = append(everywhere, netip.PrefixFrom(addr, 0).Masked())
+	}
+	defaults := flags{
+		"kubeconfig":           in.Layout.Kubeconfig("kube-proxy"),
+		"hostname-override":    in.Node.Name,
+		"bind-address":         in.Node.Address().String(),
+		"proxy-mode":           "nftables",
+		"cluster-cidr":         in.Node.PodCIDR.String(),
+		"nodeport-addresses":   everywhere.String(),
+		"healthz-bind-address": Local(layout.ProxyHealthPort),
+		"metrics-bind-address": Local(layout.ProxyMetricsPort),
+		// It counts for nftables too. With upstream's second, a pod that is ready waits that long for its Service.
+		"iptables-min-sync-period": "200ms",
+	}
+	if !in.Host.OwnsKernel {
+		defaults["conntrack-max-per-core"] = "0"
+	}
+	return Process{
+		Name: KubeProxy, Path: in.program(KubeProxy), Env: in.envOf(in.Config.KubeProxy),
+		Inputs: []string{in.Layout.Kubeconfig("kube-proxy")},
+		Args:   defaults.with(in.Config.KubeProxy.ExtraArgs),
+	}
+}

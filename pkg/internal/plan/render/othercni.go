@@ -1,0 +1,37 @@
+package render
+
+import (
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+)
+
+// What a node gives a pod network other than its own.
+
+// cniDirs are containerd's. Others' charts count on the usual ones, and may chain the payload's plugins.
+func (in Input) cniDirs() (programs []string, config string) {
+	if l := in.Layout; !in.Node.HasFlannel() {
+		return []string{l.UsualCNIBinDir, l.BinDir}, l.UsualCNIConfDir
+	}
+	return []string{in.Layout.BinDir}, in.Layout.CNIConfDir
+}
+
+// podKubeconfig lets a pod reach the API as its service account before Services work. It holds no secret.
+func (in Input) podKubeconfig() (File, error) {
+	const name, account = "local", "/var/run/secrets/kubernetes.io/serviceaccount/"
+	content, err := clientcmd.Write(clientcmdapi.Config{
+		Clusters:  map[string]*clientcmdapi.Cluster{name: {Server: localURL(in.BalancerPort()), CertificateAuthority: account + "ca.crt"}},
+		AuthInfos: map[string]*clientcmdapi.AuthInfo{name: {TokenFile: account + "token"}},
+		Contexts:  map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}}, CurrentContext: name,
+	})
+	return File{Path: in.Layout.PodKubeconfig, Mode: 0o644, Content: content}, err
+}
+
+// addCiliumSysctls keeps systemd from filtering by reverse path on each new link, which drops Cilium's packets.
+func (in Input) addCiliumSysctls(plan *Plan) {
+	if in.Node.OtherCNI == clusterinfo.Cilium {
+		plan.Files = append(plan.Files, File{Path: in.Layout.CiliumDropIn, Mode: 0o644, Content: []byte(
+			"# Written by Keelson for Cilium.\n-net.ipv4.conf.lxc*.rp_filter = 0\n-net.ipv4.conf.cilium_*.rp_filter = 0\nnet.ipv4.conf.all.rp_filter = 0\n")})
+	}
+}

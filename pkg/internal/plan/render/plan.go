@@ -1,0 +1,325 @@
+// Package render turns a node's config, record and host facts into its plan: every file, flag, child
+// and manifest, as data. It is pure: it reads and writes nothing, and the same input gives the same plan.
+package render
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"path/filepath"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	v1 "keelson.dev/keelson/pkg/apis/config/v1"
+	"keelson.dev/keelson/pkg/internal/host/facts"
+	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/layout"
+	"keelson.dev/keelson/pkg/internal/model/pki"
+	"keelson.dev/keelson/pkg/internal/model/profile"
+	"keelson.dev/keelson/pkg/internal/model/registries"
+	"keelson.dev/keelson/pkg/internal/platform/version"
+)
+
+// The components of a node.
+const (
+	Containerd        = "containerd"
+	Etcd              = "etcd"
+	Kubelet           = "kubelet"
+	KubeProxy         = "kube-proxy"
+	Balancer          = "balancer"
+	PodNetwork        = "pod-network"
+	RegistryRelay     = "registry-relay"
+	ImageShare        = "image-share"
+	APIServer         = "kube-apiserver"
+	ControllerManager = "kube-controller-manager"
+	Scheduler         = "kube-scheduler"
+	KubeVIP           = "kube-vip"
+)
+
+// The programs that stacks' pods run from the one executable.
+const (
+	MetricsServer = "metrics-server"
+	VolumeHelper  = "volume-helper"
+	NodeShell     = "node-shell"
+	SmokeTest     = "smoke-test"
+)
+
+// Children names every component that a supervisor may run as its child.
+func Children() []string {
+	return []string{Containerd, Etcd, Kubelet, KubeProxy, Balancer, PodNetwork, RegistryRelay, ImageShare}
+}
+
+// ControlPlane names the components that a server runs as static pods.
+func ControlPlane() []string { return []string{APIServer, ControllerManager, Scheduler} }
+
+// Input is all that a plan depends on.
+type Input struct {
+	// Config has the cluster's value for each cluster-wide key.
+	Config     v1.Spec
+	Registries registries.Config
+	Layout     layout.Layout
+	Node       Node
+	View       clusterinfo.View
+	Host       facts.Facts
+	Build      version.Info
+	// Held is the earlier build that runs all but the control plane, until an upgrade is committed. Otherwise it is zero.
+	Held version.Info
+	// HeldEtcd is the id of that build while it runs only etcd, which is the last to move in a commit.
+	HeldEtcd string
+	Key      *pki.NodeKey
+	// CA is the cluster's, in PEM.
+	CA []byte
+	// Secrets is nil on an agent.
+	Secrets *pki.Secrets
+	// Shared holds the profiles' secrets that every server has.
+	Shared   map[string][]byte
+	Stacks   []NamedStack
+	Profiles []profile.Profile
+	// Payload returns a file of the build's payload.
+	Payload func(name string) ([]byte, error)
+	// OIDCCA is the content of oidc.caFile.
+	OIDCCA []byte
+	// VIPBlocked is set when kube-vip would cost this host a file or an address of the user's.
+	VIPBlocked bool
+}
+
+// Node is who the node is and where it stands in its cluster.
+type Node struct {
+	Name string
+	Role clusterinfo.Role
+	// Addresses has one address of each of the cluster's families.
+	Addresses []netip.Addr
+	// Bound is set if its ports are open at its primary address alone.
+	Bound        bool
+	CgroupDriver string
+	clusterinfo.Fixed
+	// PodSubnet is empty until the cluster has given the node one.
+	PodSubnet clusterinfo.Ranges
+	// Joins is set if another server started the cluster. EtcdPeers is then etcd's membership when this one was added.
+	Joins     bool
+	EtcdPeers string
+}
+
+// Address is the node's primary address.
+func (n Node) Address() netip.Addr { return n.Addresses[0] }
+
+// APIServiceIP is the address of the Service "kubernetes".
+func (n Node) APIServiceIP() netip.Addr { return n.ServiceCIDR[0].Addr().Next() }
+
+// Base is the build that runs all but the control plane, and whose API that offers.
+func (in Input) Base() version.Info { return cmp.Or(in.Held, in.Build) }
+
+// Runs is false of one of cluster.Switches that the key disable names.
+func (in Input) Runs(part string) bool { return !slices.Contains(in.Config.Disable, part) }
+
+func (in Input) isServer() bool { return in.Node.Role == clusterinfo.Server }
+
+// Plan is what a host must look like to be the node.
+type Plan struct {
+	Dirs         []Dir
+	Links        []Link
+	Files        []File
+	Certificates []Certificate
+	Kubeconfigs  []Kubeconfig
+	Labels       []layout.Label
+	Network      Network
+	Sysctls      []profile.Sysctl
+	Images       []Image
+	Processes    []Process
+	StaticPods   []StaticPod
+	NodeLabels   map[string]string
+	NodeTaints   []corev1.Taint
+	Stacks       []Stack
+	// VIP is zero unless the node runs kube-vip.
+	VIP VIP
+	// Absent files are removed, if the node wrote them.
+	Absent []MarkedFile
+	// Optional lists the paths among all these that the node can do without.
+	Optional []string
+	// Exclusive directories hold nothing but what the plan has in them.
+	Exclusive []string
+}
+
+// Dir is a directory that must have exactly this mode.
+type Dir struct {
+	Path string
+	Mode fs.FileMode
+}
+
+// Link is a symbolic link.
+type Link struct {
+	Path, Target string
+}
+
+// File is a file with known content.
+type File struct {
+	Path string
+	Mode fs.FileMode
+	// Group is a name or number. Empty means root.
+	Group string
+	// Owner is an account that has the file in root's place.
+	Owner   string
+	Content []byte
+	// Secret content is never shown.
+	Secret bool
+}
+
+// MarkedFile is a path at which either the node or the user may have a file.
+type MarkedFile struct {
+	Path string
+	// Mark is text that only the node's file holds. Without one, any file is the node's.
+	Mark string
+	// Pod names the static pod that the file describes, if any.
+	Pod string
+}
+
+// Certificate is a key pair to keep valid at Stem.crt and Stem.key.
+type Certificate struct {
+	Stem     string
+	Identity pki.Identity
+	// Owner is that of the key.
+	Owner string
+}
+
+// Kubeconfig is a kubeconfig to keep valid.
+type Kubeconfig struct {
+	Path   string
+	Mode   fs.FileMode
+	Group  string
+	Server string
+	// Borrowed is set when the path is the user's choice, and so may hold a file of theirs.
+	Borrowed bool
+	Identity pki.Identity
+}
+
+// Network is the node's own part of the host's network set-up.
+type Network struct {
+	// Sysctls are by their path under /proc/sys.
+	Sysctls map[string]string
+	// PodCIDR is masqueraded on its way out of the cluster, if Flannel is set.
+	PodCIDR clusterinfo.Ranges
+	// ServiceCIDR is routed to Link, each range from the address of its family in Addresses.
+	ServiceCIDR clusterinfo.Ranges
+	Addresses   []netip.Addr
+	Link        string
+	// Flannel is set when the node runs the pod network, Policy when that enforces NetworkPolicy, and Proxy with kube-proxy.
+	Flannel, Policy, Proxy bool
+	// HideMetadata is set on the first server of Cluster API, whose user data has the CA's key.
+	HideMetadata bool
+	// Tunnel is set when flannel uses VXLAN.
+	Tunnel bool
+	// Routed are the networks that may route to pods and Services.
+	Routed clusterinfo.Ranges
+}
+
+// Image is an image that the node assembles.
+type Image struct {
+	Name       string
+	Entrypoint string
+	// Program is the host file that the image holds at Entrypoint. Without it the image is a stub,
+	// and its pod mounts the program there.
+	Program string
+}
+
+// Process is a child of the supervisor.
+type Process struct {
+	Name string
+	Path string
+	Args []string
+	Env  []string
+	// User is an account that it runs as in root's place.
+	User string
+	// Label is its SELinux context. Empty means the supervisor's.
+	Label string
+	// Inputs are the files that it reads at its start. It is restarted when one changes.
+	Inputs []string
+	// UserInputs are the same for the user's files, or directories of them.
+	UserInputs []string
+}
+
+// StaticPod is a pod that the kubelet runs from a file.
+type StaticPod struct {
+	Path string
+	Pod  *corev1.Pod
+	// Inputs are as for a Process.
+	Inputs []string
+	// UserFiles are the user's paths that it mounts. A mounted file would not be seen to be replaced.
+	UserFiles []string
+}
+
+// Plan renders the plan of a server or an agent.
+func (in Input) Plan() (*Plan, error) {
+	plan := &Plan{
+		Dirs:         in.dirs(),
+		Links:        in.links(),
+		Certificates: in.certificates(),
+		Kubeconfigs:  in.kubeconfigs(),
+		Network:      in.network(),
+		Images:       in.images(),
+		Processes:    in.processes(),
+		NodeLabels:   in.nodeLabels(),
+		NodeTaints:   in.nodeTaints(),
+		Optional:     []string{in.Layout.ImagesDir, in.Layout.ManifestsDir, in.Config.Kubeconfig.Path},
+	}
+	in.addLabels(plan)
+	following, err := in.FilesOfView()
+	errs := []error{err}
+	plan.Files = slices.Concat(in.secretFiles(), in.hostFiles(), []File{in.resolvConf()}, following)
+	renderers := []func() (File, error){in.kubeletConfig}
+	if in.Config.RuntimeEndpoint == "" {
+		renderers = slices.Insert(renderers, 0, in.containerdConfig)
+	}
+	if !in.Node.HasFlannel() {
+		renderers = append(renderers, in.podKubeconfig)
+		in.addCiliumSysctls(plan)
+	} else if len(in.Node.PodSubnet) > 0 {
+		renderers = append(renderers, in.CNIConfig)
+	}
+	if in.isServer() {
+		plan.Processes = append(plan.Processes, in.Etcd())
+		plan.StaticPods = []StaticPod{in.apiServer(), in.controllerManager()}
+		if scheduler := in.scheduler(); in.Runs(clusterinfo.Scheduler) {
+			plan.StaticPods = append(plan.StaticPods, scheduler)
+		} else {
+			plan.Absent = append(plan.Absent, MarkedFile{Path: scheduler.Path, Mark: RevisionAnnotation, Pod: Scheduler})
+		}
+		if in.Config.OIDC.IssuerURL != "" {
+			renderers = append(renderers, in.authentication)
+		}
+		in.addKubeVIP(plan)
+		in.confine(plan.StaticPods)
+		// Earlier builds had the encryption config there, and its key must not outlive a rotation.
+		plan.Absent = append(plan.Absent, MarkedFile{Path: filepath.Join(in.Layout.K8sConfigDir, "encryption.yaml")})
+		renderers = append(renderers, in.encryptionConfig, in.authorizerKubeconfig(DenyRoute), in.authorizerKubeconfig(MemberRoute))
+		plan.Stacks = in.RenderStacks(in.Config.Stacks)
+		for _, stack := range plan.Stacks {
+			// The failure of any other shows as a warning. The values that it needs may be in another server's config.
+			if stack.Err != nil && (stack.Name == AccessStack || stack.Name == ProfileStack) {
+				errs = append(errs, fmt.Errorf("render the stack %s: %w", stack.Name, stack.Err))
+			}
+		}
+	}
+	for _, render := range renderers {
+		file, err := render()
+		plan.Files, errs = append(plan.Files, file), append(errs, err)
+	}
+	return plan, errors.Join(append(errs, in.addRegistries(plan), in.addProfile(plan))...)
+}
+
+func (in Input) processes() (all []Process) {
+	add := func(wanted bool, process Process) {
+		if wanted {
+			all = append(all, process)
+		}
+	}
+	add(in.Config.RuntimeEndpoint == "", in.containerd())
+	add(true, in.kubelet())
+	add(in.Runs(clusterinfo.KubeProxy), in.kubeProxy())
+	add(true, in.balancer())
+	add(in.Node.HasFlannel(), in.podNetwork())
+	add(in.SharesImages(), in.imageShare())
+	return all
+}

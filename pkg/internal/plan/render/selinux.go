@@ -1,0 +1,55 @@
+package render
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"keelson.dev/keelson/pkg/internal/model/layout"
+)
+
+// HostFilesType is the SELinux type of a pod that needs more of the host than the policy gives. It is unconfined.
+// A runtime without SELinux ignores it.
+const HostFilesType = "spc_t"
+
+// SELinux reports whether containers are to be confined by it.
+func (in Input) SELinux() bool {
+	return in.Profile().RequiresSELinux || in.Config.SELinux != nil && *in.Config.SELinux
+}
+
+// addLabels labels the node wherever the module is, because its keys need that also when its pods are not confined.
+func (in Input) addLabels(plan *Plan) {
+	if !in.Host.SELinux.Module {
+		return
+	}
+	l := in.Layout
+	plan.Labels = l.Labels()
+	// The components would make these themselves, with their parents' labels.
+	plan.Dirs = append(plan.Dirs, Dir{l.ContainerdRoot, 0o700}, Dir{l.KubeletDir, 0o750}, Dir{filepath.Join(l.KubeletDir, "pki"), 0o755},
+		Dir{l.CNICacheDir, 0o700}, Dir{l.PodLogDir, 0o755}, Dir{l.PodLogLinkDir, 0o755})
+	if in.isServer() {
+		plan.Dirs = append(plan.Dirs, Dir{l.AuditLogDir, 0o755})
+	}
+}
+
+// confine gives the static pods their types. One that mounts a path of the user's could not use it if it were confined.
+func (in Input) confine(pods []StaticPod) {
+	if !in.SELinux() {
+		return
+	}
+	l := in.Layout
+	ofUser := func(volume corev1.Volume) bool {
+		path := volume.HostPath.Path
+		return strings.HasPrefix(volume.Name, extraVolume) || path != in.Host.CABundle && !slices.ContainsFunc([]string{l.VersionsDir, l.K8sConfigDir, l.KubeconfigDir, l.AuditLogDir},
+			func(dir string) bool { return strings.HasPrefix(path+"/", dir+"/") })
+	}
+	for _, pod := range pods {
+		kind := layout.ControlType
+		if pod.Pod.Name == KubeVIP || slices.ContainsFunc(pod.Pod.Spec.Volumes, ofUser) {
+			kind = HostFilesType
+		}
+		pod.Pod.Spec.SecurityContext.SELinuxOptions = &corev1.SELinuxOptions{Type: kind}
+	}
+}

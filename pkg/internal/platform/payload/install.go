@@ -1,0 +1,84 @@
+package payload
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sync/errgroup"
+
+	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
+)
+
+// Executable is the name of the installed copy of the whole file.
+const Executable = "keelson"
+
+// Install makes dir hold this file and, beside it, each of its programs. It checks what is there
+// already and replaces only what is missing or damaged.
+func (f *File) Install(dir string) error {
+	if err := atomicfile.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	var group errgroup.Group
+	group.SetLimit(4) // each holds a decoder's window
+	group.Go(func() error { return f.installSelf(filepath.Join(dir, Executable)) })
+	for _, entry := range f.index.Entries {
+		group.Go(func() error { return f.InstallProgram(entry.Name, dir) })
+	}
+	return group.Wait()
+}
+
+// InstallProgram makes dir hold one intact program of the payload.
+func (f *File) InstallProgram(name, dir string) error {
+	path := filepath.Join(dir, name)
+	for _, entry := range f.index.Entries {
+		if entry.Name == name && holds(path, entry.SHA256) {
+			return os.Chmod(path, 0o755)
+		}
+	}
+	return atomicfile.Write(path, 0o755, func(file *os.File) error { return f.Extract(name, file) })
+}
+
+func holds(path, want string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	sum, err := digest(file)
+	return err == nil && sum == want
+}
+
+func (f *File) installSelf(path string) error {
+	if installed, err := Open(path); err == nil {
+		intact := installed.id == f.id && installed.verify() == nil
+		installed.Close()
+		if intact {
+			return os.Chmod(path, 0o755)
+		}
+	}
+	// A copy and not a link: the user's file may be overwritten in place.
+	return atomicfile.Write(path, 0o755, func(file *os.File) error {
+		var group errgroup.Group
+		group.Go(f.verify)
+		group.Go(func() error {
+			if _, err := f.file.Seek(0, io.SeekStart); err != nil {
+				return err
+			}
+			if _, err := io.Copy(file, f.file); err != nil {
+				return err
+			}
+			return file.Sync()
+		})
+		return group.Wait()
+	})
+}
+
+// InstalledSize is the number of bytes that Install takes.
+func (f *File) InstalledSize() int64 {
+	size := f.size
+	for _, entry := range f.index.Entries {
+		size += entry.Size
+	}
+	return size
+}

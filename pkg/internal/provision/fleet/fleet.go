@@ -1,0 +1,194 @@
+// Package fleet makes hosts that it reaches by SSH what a description says, by running the node's own commands on them. It keeps
+// nothing on this side: every run starts from what the hosts say, so the next one finishes one that was cut short. It builds for any system.
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"keelson.dev/keelson/pkg/internal/provision/fleet/event"
+	"keelson.dev/keelson/pkg/internal/provision/fleet/remote"
+	"keelson.dev/keelson/pkg/internal/provision/fleet/spec"
+)
+
+// Options are those of every command. One that a command has no flag for is zero.
+type Options struct {
+	// Limit names the only hosts to work on.
+	Limit                        []string
+	AcceptNewHostKeys            bool
+	DryRun, Force, NoWait, Purge bool
+	// Commit lets an apply take the second step of a minor upgrade, which cannot be undone.
+	Commit                       bool
+	RestoreFrom, RecoveryKeyFile string
+	// FormerName is the name under which the hosts know a fleet that is being renamed.
+	FormerName string
+	// Timeout bounds each wait for a node, and each hook.
+	Timeout time.Duration
+	// Passphrase asks for that of an SSH key, if there is somebody to ask.
+	Passphrase func(ctx context.Context, prompt string) (string, error)
+	// Self is a keelson file for this side's architecture, if there is one.
+	Self string
+}
+
+// Fleet is one command's run.
+type Fleet struct {
+	Options
+	file   *spec.File
+	events *event.Stream
+	dialer *remote.Dialer
+	hosts  []*host
+
+	// phase is the one under way, and worked says whether it has had a task.
+	phase           string
+	worked, changed atomic.Bool
+	// failures names each task that has failed.
+	failures struct {
+		sync.Mutex
+		names []string
+	}
+
+	// surveying is set for a command that only looks.
+	surveying bool
+
+	lockID  string
+	sources sourceFiles
+	// members is the cluster's own list, once it has been read.
+	members []member
+}
+
+// ErrReported is a failure that the events have told all about.
+var ErrReported = errors.New("a task has failed")
+
+// New prepares a run, which serves one command.
+func New(file *spec.File, options Options, events *event.Stream) (*Fleet, error) {
+	f := &Fleet{Options: options, file: file, events: events, dialer: &remote.Dialer{AcceptNew: options.AcceptNewHostKeys, Passphrase: options.Passphrase}}
+	unmatched := slices.Clone(options.Limit)
+	for _, described := range file.Hosts {
+		names := func(name string) bool { return name == described.Label() || name == described.SSH.Address }
+		h := &host{Host: described, label: described.Label(), installed: map[string]bool{}, selected: len(options.Limit) == 0 || slices.ContainsFunc(options.Limit, names)}
+		if slices.ContainsFunc(f.hosts, func(other *host) bool { return other.label == h.label }) {
+			h.label += fmt.Sprintf(":%d", h.SSH.Port)
+		}
+		f.hosts, unmatched = append(f.hosts, h), slices.DeleteFunc(unmatched, names)
+	}
+	if len(unmatched) > 0 {
+		return nil, fmt.Errorf("no host has the name or address %q; there are: %s", unmatched[0], strings.Join(f.Labels(), ", "))
+	}
+	return f, nil
+}
+
+// Labels are what events call the hosts.
+func (f *Fleet) Labels() []string { return labels(f.hosts) }
+
+func labels(hosts []*host) (names []string) {
+	for _, h := range hosts {
+		names = append(names, h.label)
+	}
+	return names
+}
+
+// where returns the hosts that are connected, and meet all conditions.
+func (f *Fleet) where(conditions ...func(*host) bool) []*host {
+	return slices.DeleteFunc(slices.Clone(f.hosts), func(h *host) bool {
+		return h.conn == nil || slices.ContainsFunc(conditions, func(holds func(*host) bool) bool { return !holds(h) })
+	})
+}
+
+type phase struct {
+	name string
+	run  func(context.Context) error
+}
+
+// run goes through phases until one fails, and then unlocks and disconnects. The result is what done says.
+func (f *Fleet) run(ctx context.Context, done func() string, phases ...phase) (err error) {
+	began := time.Now()
+	for _, p := range phases {
+		if err = errors.Join(f.runPhase(ctx, p), ctx.Err()); err != nil {
+			break
+		}
+	}
+	result := event.Event{Type: event.Result, State: event.Failed, Phase: f.phase, Changed: f.changed.Load()}
+	switch {
+	case ctx.Err() != nil:
+		result.Message = "Interrupted. The next run goes on from here."
+	case err != nil:
+		result.Message = "Failed: " + strings.Join(f.failures.names, "; ") + "."
+	default:
+		result.State, result.Phase, result.Message = event.OK, "", done()
+	}
+	if cordoned := slices.DeleteFunc(slices.Clone(f.hosts), not(isCordoned)); err != nil && len(cordoned) > 0 {
+		result.Message += " Still cordoned: " + strings.Join(labels(cordoned), ", ") + "."
+	}
+	if f.lockID != "" {
+		_ = f.runPhase(ctx, phase{"unlock", f.unlock}) // neither can fail
+	}
+	_ = f.runPhase(ctx, phase{"disconnect", f.disconnect})
+	result.Seconds = time.Since(began).Seconds()
+	if f.events.Emit(result); err != nil {
+		return ErrReported
+	}
+	return nil
+}
+
+func (f *Fleet) runPhase(ctx context.Context, p phase) error {
+	began := time.Now()
+	f.phase = p.name
+	f.worked.Store(false)
+	f.events.Emit(event.Event{Type: event.Phase, State: event.Start, Phase: p.name})
+	err, state := p.run(ctx), event.OK
+	if err != nil {
+		state = event.Failed
+	} else if !f.worked.Load() {
+		state = event.Skipped
+	}
+	f.events.Emit(event.Event{Type: event.Phase, State: state, Phase: p.name, Seconds: time.Since(began).Seconds()})
+	return err
+}
+
+// each works on hosts in parallel. One's failure does not stop the others.
+func (f *Fleet) each(hosts []*host, work func(*host) error) error {
+	return together(hosts, f.file.Concurrency, work)
+}
+
+func together(hosts []*host, limit int, work func(*host) error) error {
+	var all sync.WaitGroup
+	errs, slots := make([]error, len(hosts)), make(chan struct{}, max(limit, 1))
+	for i, h := range hosts {
+		slots <- struct{}{}
+		all.Go(func() { errs[i] = work(h); <-slots })
+	}
+	all.Wait()
+	return errors.Join(errs...)
+}
+
+// inBatches stops after a batch in which a host has failed.
+func inBatches(hosts []*host, size int, work func(*host) error) error {
+	for batch := range slices.Chunk(hosts, size) {
+		if err := together(batch, size, work); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// firstAlone is inBatches for a change, which has to work on one host before any other gets it.
+func firstAlone(hosts []*host, size int, work func(*host) error) error {
+	first := min(1, len(hosts))
+	return steps(func() error { return inBatches(hosts[:first], 1, work) }, func() error { return inBatches(hosts[first:], size, work) })
+}
+
+// steps runs one host's tasks, until one fails.
+func steps(tasks ...func() error) error {
+	for _, task := range tasks {
+		if err := task(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

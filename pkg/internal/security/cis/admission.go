@@ -1,0 +1,189 @@
+package cis
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"keelson.dev/keelson/pkg/internal/security/audit"
+)
+
+// The controls on which pods are refused.
+
+const enforceLabel = "pod-security.kubernetes.io/enforce"
+
+func podSecurity() []audit.Check {
+	const fix = useProfile + "; under it, take the label " + enforceLabel + " off those namespaces, and leave the admission config to the profile"
+	refuses := func(id, what string, change func(*corev1.PodSpec, *corev1.SecurityContext)) audit.Check {
+		return control(id, "Pods are refused that "+what, fix, refusesPod(change))
+	}
+	return []audit.Check{
+		refuses("5.2.1", "say nothing of their security", func(_ *corev1.PodSpec, c *corev1.SecurityContext) { *c = corev1.SecurityContext{} }),
+		refuses("5.2.2", "are privileged", func(_ *corev1.PodSpec, c *corev1.SecurityContext) {
+			c.Privileged, c.AllowPrivilegeEscalation = new(true), nil
+		}),
+		refuses("5.2.3", "see the host's processes", func(p *corev1.PodSpec, _ *corev1.SecurityContext) { p.HostPID = true }),
+		refuses("5.2.4", "share the host's IPC", func(p *corev1.PodSpec, _ *corev1.SecurityContext) { p.HostIPC = true }),
+		refuses("5.2.5", "are on the host's network", func(p *corev1.PodSpec, _ *corev1.SecurityContext) { p.HostNetwork = true }),
+		refuses("5.2.6", "can gain privileges", func(_ *corev1.PodSpec, c *corev1.SecurityContext) { c.AllowPrivilegeEscalation = new(true) }),
+		refuses("5.2.7", "run as root", func(_ *corev1.PodSpec, c *corev1.SecurityContext) { c.RunAsNonRoot, c.RunAsUser = nil, new(int64(0)) }),
+		refuses("5.2.8", "have NET_RAW", func(_ *corev1.PodSpec, c *corev1.SecurityContext) {
+			c.Capabilities.Add = []corev1.Capability{"NET_RAW"}
+		}),
+		refuses("5.2.9", "keep the usual capabilities", func(_ *corev1.PodSpec, c *corev1.SecurityContext) { c.Capabilities = nil }),
+		control("5.2.10", "Pods are refused that are processes of a Windows host", fix, func(context.Context, audit.Env) audit.Verdict {
+			return verdict(audit.NotApplicable, "nodes run only Linux")
+		}),
+		refuses("5.2.11", "mount the host's files", func(p *corev1.PodSpec, _ *corev1.SecurityContext) {
+			p.Volumes = []corev1.Volume{{Name: "host", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/"}}}}
+		}),
+		refuses("5.2.12", "take a port of the host", func(p *corev1.PodSpec, _ *corev1.SecurityContext) {
+			p.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: 80, HostPort: 80}}
+		}),
+	}
+}
+
+// podSecurityConfig is the part of the API server's admission config that is about Pod Security.
+type podSecurityConfig struct {
+	Defaults   struct{ Enforce string }
+	Exemptions struct{ Usernames, RuntimeClasses, Namespaces []string }
+}
+
+func (r running) podSecurityConfig() (config podSecurityConfig, err error) {
+	const flag = "admission-control-config-file"
+	var file struct {
+		Plugins []struct {
+			Name, Path    string
+			Configuration podSecurityConfig
+		}
+	}
+	path, _ := r.flag(flag, "")
+	if path != "" {
+		_, err = r.config(flag, &file)
+	}
+	for _, plugin := range file.Plugins {
+		switch {
+		case plugin.Name != "PodSecurity":
+			continue
+		case plugin.Path == "":
+			return plugin.Configuration, nil
+		case !filepath.IsAbs(plugin.Path):
+			plugin.Path = filepath.Join(filepath.Dir(path), plugin.Path)
+		}
+		content, err := r.read(plugin.Path)
+		return config, cmp.Or(err, yaml.Unmarshal(content, &config))
+	}
+	return config, err
+}
+
+// refusesPod submits, as dry runs, a pod that is restricted but for one change.
+func refusesPod(change func(*corev1.PodSpec, *corev1.SecurityContext)) look {
+	security := &corev1.SecurityContext{
+		RunAsNonRoot: new(true), AllowPrivilegeEscalation: new(false), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+	}
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{GenerateName: "keelson-audit-"},
+		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "probe", Image: "localhost/none", SecurityContext: security}}},
+	}
+	change(&pod.Spec, security)
+	return func(ctx context.Context, env audit.Env) audit.Verdict {
+		return of(api, func(ctx context.Context, r running) audit.Verdict {
+			config, err := r.podSecurityConfig()
+			if err != nil {
+				return unseen(err)
+			}
+			list, err := env.Clientset.CoreV1().Namespaces().List(ctx, metav1.ListOptions{})
+			if err != nil {
+				return unseen(err)
+			}
+			return judgeAdmission(config, list.Items, func(namespace string) (answer, error) {
+				_, refusal := env.Clientset.CoreV1().Pods(namespace).Create(ctx, pod.DeepCopy(), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+				return answerOf(refusal)
+			})
+		})(ctx, env)
+	}
+}
+
+// answer is a namespace's to a pod.
+type answer int
+
+const (
+	admitted answer = iota
+	byPodSecurity
+	// byPolicy is a refusal by a webhook or an admission policy.
+	byPolicy
+)
+
+func answerOf(refusal error) (answer, error) {
+	switch reason := fmt.Sprint(refusal); {
+	case refusal == nil:
+		return admitted, nil
+	case !apierrors.IsForbidden(refusal) && !apierrors.IsInvalid(refusal) && !apierrors.IsBadRequest(refusal):
+	case strings.Contains(reason, "violates PodSecurity"):
+		return byPodSecurity, nil
+	case strings.Contains(reason, "denied"):
+		return byPolicy, nil
+	// Quotas are asked last, so every policy has let it through.
+	case strings.Contains(reason, " quota: "):
+		return admitted, nil
+	}
+	return admitted, refusal
+}
+
+// judgeAdmission asks every namespace but kube-system, whose pods run the node's own parts. Pod Security answers alike for
+// namespaces with the same labels, so of those only the first is asked.
+func judgeAdmission(config podSecurityConfig, namespaces []corev1.Namespace, ask func(namespace string) (answer, error)) audit.Verdict {
+	var (
+		open, opened, doubts []string
+		refusing             = map[[2]string]bool{}
+		sawUnlabelled        bool
+	)
+	namespaces = slices.DeleteFunc(namespaces, func(n corev1.Namespace) bool { return n.Name == metav1.NamespaceSystem || n.DeletionTimestamp != nil })
+	for _, namespace := range namespaces {
+		level := [2]string{namespace.Labels[enforceLabel], namespace.Labels[enforceLabel+"-version"]}
+		exempt := slices.Contains(config.Exemptions.Namespaces, namespace.Name)
+		if refusing[level] && !exempt {
+			continue
+		}
+		switch got, err := ask(namespace.Name); {
+		case err != nil:
+			return unseen(err)
+		case got != admitted:
+			refusing[level] = refusing[level] || got == byPodSecurity
+			sawUnlabelled = sawUnlabelled || level[0] == "" || got == byPolicy
+		case exempt || level[0] == "baseline" || level[0] == "privileged":
+			opened = append(opened, namespace.Name)
+		default:
+			open = append(open, namespace.Name)
+		}
+	}
+	switch byDefault := cmp.Or(config.Defaults.Enforce, "privileged"); {
+	case len(open) > 0 || len(opened) == len(namespaces):
+		return verdict(audit.Fail, "in a dry run, these namespaces admit such a pod: %s", few(append(open, opened...)))
+	case !sawUnlabelled && byDefault == "privileged":
+		return verdict(audit.Fail, "the namespaces refuse such a pod only by their labels, and a new one would admit it")
+	case !sawUnlabelled && byDefault != "restricted":
+		doubts = append(doubts, "a new namespace has the level "+byDefault)
+	}
+	for _, exception := range []struct {
+		what  string
+		names []string
+	}{{"these were opened to it", opened}, {"these users are exempt", config.Exemptions.Usernames}, {"these runtime classes are exempt", config.Exemptions.RuntimeClasses}} {
+		if len(exception.names) > 0 {
+			doubts = append(doubts, exception.what+": "+few(exception.names))
+		}
+	}
+	if len(doubts) > 0 {
+		return verdict(audit.Warn, "the other namespaces refuse such a pod, but %s", strings.Join(doubts, "; "))
+	}
+	return verdict(audit.Pass, "in a dry run, all %d namespaces but kube-system refuse such a pod", len(namespaces))
+}

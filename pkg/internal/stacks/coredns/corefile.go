@@ -1,0 +1,98 @@
+package coredns
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"text/template"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"keelson.dev/keelson/manifests"
+	"keelson.dev/keelson/pkg/internal/plan/render"
+)
+
+// CoreDNS refuses more in one forward.
+const maxServers = 15
+
+type values struct {
+	Replicas *int32          `json:"replicas"`
+	Forward  []string        `json:"forward"`
+	Zones    map[string]zone `json:"zones"`
+	// Corefile is more server blocks.
+	Corefile string `json:"corefile"`
+}
+
+type zone struct {
+	Forward []string `json:"forward"`
+	// Hosts has, by whole name, addresses with spaces between them.
+	Hosts map[string]string `json:"hosts"`
+}
+
+func (v values) corefile(cluster render.StackContext) (string, error) {
+	errs := []error{checkServers("forward", v.Forward, cluster)}
+	if v.Replicas != nil && *v.Replicas < 1 {
+		errs = append(errs, errors.New("the value replicas must be at least 1; for none, add coredns to disable"))
+	}
+	for _, name := range slices.Sorted(maps.Keys(v.Zones)) {
+		errs = append(errs, v.Zones[name].check(name, cluster))
+	}
+	source, err := template.New("Corefile").Funcs(template.FuncMap{"fields": strings.Fields}).ParseFS(manifests.FS, "coredns/Corefile")
+	if err := errors.Join(append(errs, err)...); err != nil {
+		return "", err
+	}
+	if len(v.Forward) == 0 {
+		v.Forward = cluster.UpstreamDNS
+	}
+	var text strings.Builder
+	err = source.Execute(&text, map[string]any{"ClusterDomain": cluster.ClusterDomain, "Forward": v.Forward, "Zones": v.Zones})
+	return text.String() + v.Corefile, err
+}
+
+func isName(name string) bool { return len(validation.IsDNS1123Subdomain(name)) == 0 }
+
+func within(name, domain string) bool { return strings.HasSuffix("."+name, "."+domain) }
+
+func (z zone) check(name string, cluster render.StackContext) error {
+	switch {
+	case !isName(name):
+		return fmt.Errorf("the zone %.100q is not a domain; write it in lower case, without a dot at its end", name)
+	case within(cluster.ClusterDomain, name), within(name, "svc."+cluster.ClusterDomain):
+		return fmt.Errorf("the zone %s would hide the names of Services; name another", name)
+	case len(z.Forward)+len(z.Hosts) == 0:
+		return fmt.Errorf("the zone %s is empty; give it forward, hosts or both", name)
+	}
+	for _, host := range slices.Sorted(maps.Keys(z.Hosts)) {
+		addresses := strings.Fields(z.Hosts[host])
+		if !isName(host) || !within(host, name) {
+			return fmt.Errorf("the host %.100q is not in the zone %s; write its whole name, in lower case", host, name)
+		} else if len(addresses) == 0 || slices.ContainsFunc(addresses, func(text string) bool {
+			addr, err := netip.ParseAddr(text)
+			return err != nil || addr.Zone() != ""
+		}) {
+			return fmt.Errorf("the host %s needs an IP address, or several with spaces between them", host)
+		}
+	}
+	return checkServers("zones."+name+".forward", z.Forward, cluster)
+}
+
+func checkServers(value string, servers []string, cluster render.StackContext) error {
+	if len(servers) > maxServers {
+		return fmt.Errorf("the value %s has more than %d servers; take some out", value, maxServers)
+	}
+	for _, server := range servers {
+		addr, err := netip.ParseAddr(server)
+		if withPort, notThat := netip.ParseAddrPort(server); notThat == nil {
+			addr, err = withPort.Addr(), nil
+		}
+		if err != nil || addr.Zone() != "" {
+			return fmt.Errorf("the value %s has %.100q; write IP addresses, each with a port if that is not 53", value, server)
+		} else if addr.IsLoopback() || addr.String() == cluster.ClusterDNS {
+			return fmt.Errorf("the value %s has %s, which is CoreDNS itself; name a server that pods can reach", value, server)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,121 @@
+package engine
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/stacks/helm"
+	"keelson.dev/keelson/pkg/internal/stacks/source"
+)
+
+// Lease is the name of the Lease in kube-system that the leader holds.
+const Lease = "keelson-stacks"
+
+const (
+	requestTimeout = 30 * time.Second
+	// pause bounds the work that a stream of changes can cause.
+	pause = 300 * time.Millisecond
+	// After this long everything is looked at again, in case a change was missed.
+	resync     = 10 * time.Minute
+	firstRetry = 500 * time.Millisecond
+	lastRetry  = 30 * time.Second
+)
+
+// Engine is the leader's work.
+type Engine struct {
+	Cluster *Cluster
+	Input   render.Input
+	// Report is told how each round has gone as a whole. The units' failures are in their records.
+	Report func(error)
+	Logf   func(format string, args ...any)
+}
+
+// term is one spell of leading.
+type term struct {
+	Engine
+	watcher *watcher
+	helming sync.WaitGroup
+
+	// What is nil is read again.
+	units   []Unit
+	records map[string]Record
+	// outcomes hold the objects that need no second look until they change.
+	outcomes map[Ref]outcome
+	// retired holds the units whose retired objects are gone.
+	retired map[string]bool
+	jobs    map[string]*job
+
+	sources map[string]source.Source
+	// notes are the records', by object, since an object keeps its note when it moves to another unit.
+	notes map[Ref]Note
+	// applied holds each object as it was last applied, and contests how often it has had to be put back.
+	applied  map[Ref]*unstructured.Unstructured
+	contests map[Ref]contest
+	// left holds when an object was first seen to be missing from its source.
+	left map[Ref]time.Time
+	// fault is the latest source that had one, and faultSeen when that was last seen.
+	fault     string
+	faultSeen time.Time
+	// orphansSeen is when the orphans were last looked for.
+	orphansSeen time.Time
+	// due is when a round is needed though nothing changes, or zero.
+	due time.Time
+}
+
+func (t *term) wakeAt(moment time.Time) {
+	if t.due.IsZero() || moment.Before(t.due) {
+		t.due = moment
+	}
+}
+
+func newTerm(e Engine, w *watcher) *term {
+	return &term{
+		Engine: e, watcher: w, outcomes: map[Ref]outcome{}, retired: map[string]bool{}, jobs: map[string]*job{},
+		applied: map[Ref]*unstructured.Unstructured{}, contests: map[Ref]contest{}, left: map[Ref]time.Time{},
+	}
+}
+
+// Lead works until ctx ends.
+func (e Engine) Lead(ctx context.Context) {
+	helm.UseFieldManager(FieldManager)
+	t := newTerm(e, newWatcher(ctx, e.Cluster.metadata))
+	defer t.watcher.running.Wait()
+	defer t.helming.Wait()
+	again := time.NewTicker(resync)
+	defer again.Stop()
+	for delay := firstRetry; ; {
+		settled, err := t.round(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		e.Report(err)
+		var retry, due <-chan time.Time
+		if !t.due.IsZero() {
+			due = time.After(time.Until(t.due))
+		}
+		if settled && err == nil {
+			delay = firstRetry
+		} else {
+			retry = time.After(delay)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-due:
+		case <-retry:
+			delay = min(2*delay, lastRetry)
+		case <-t.watcher.wake:
+			delay = min(delay, 4*firstRetry) // what has failed may have waited for this
+			time.Sleep(pause)
+		case <-again.C:
+			t.units, t.records, t.outcomes = nil, nil, map[Ref]outcome{}
+			for _, j := range t.jobs {
+				j.stale = true
+			}
+		}
+	}
+}

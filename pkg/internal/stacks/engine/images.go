@@ -1,0 +1,75 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/distribution/reference"
+
+	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/manifest"
+	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/stacks/helm"
+)
+
+// Render returns a unit's objects without a cluster, a chart's hooks among them.
+func (u Unit) Render(ctx context.Context, kubernetes string) ([]manifest.Object, error) {
+	objects, err := u.Objects, u.Err
+	if u.Release != nil {
+		var rendered helm.Rendered
+		rendered, err = helm.Template(ctx, *u.Release, kubernetes)
+		objects = slices.Concat(rendered.Objects, rendered.Hooks)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", u.Name, err)
+	}
+	return objects, nil
+}
+
+// Required is an image that no node can make itself. Its JSON is the output of `keelson image list --required`.
+type Required struct {
+	Name string `json:"name"`
+	// For names the stacks and the config's keys that need it.
+	For []string `json:"for"`
+}
+
+// RequiredImages lists the outside images of a config and its units.
+func RequiredImages(ctx context.Context, in render.Input, units []Unit) ([]Required, error) {
+	users := map[string][]string{}
+	var errs []error
+	add := func(user string, images ...string) {
+		for _, image := range images {
+			if image == "" || strings.HasPrefix(image, render.OwnImages) {
+				continue
+			} else if named, err := reference.ParseDockerRef(image); err != nil {
+				errs = append(errs, fmt.Errorf("%s: %.200q is not an image's name; correct it", user, image))
+			} else if !slices.Contains(users[named.String()], user) {
+				users[named.String()] = append(users[named.String()], user)
+			}
+		}
+	}
+	spec := in.Config
+	add("pauseImage", spec.PauseImage)
+	add("apiServer.image", spec.APIServer.Image)
+	add("controllerManager.image", spec.ControllerManager.Image)
+	if in.Runs(clusterinfo.Scheduler) {
+		add("scheduler.image", spec.Scheduler.Image)
+	}
+	if in.ClusterHasVIP() {
+		add(render.KubeVIP, in.KubeVIPImage())
+	}
+	for _, unit := range units {
+		objects, err := unit.Render(ctx, in.Base().Kubernetes)
+		add(unit.Name, manifest.Images(objects)...)
+		errs = append(errs, err)
+	}
+	required := []Required{}
+	for _, name := range slices.Sorted(maps.Keys(users)) {
+		required = append(required, Required{name, users[name]})
+	}
+	return required, errors.Join(errs...)
+}

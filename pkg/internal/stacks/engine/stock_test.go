@@ -1,0 +1,83 @@
+package engine
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	v1 "keelson.dev/keelson/pkg/apis/config/v1"
+	"keelson.dev/keelson/pkg/internal/model/manifest"
+	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/plan/render/rendertest"
+	"keelson.dev/keelson/pkg/internal/platform/version"
+	"keelson.dev/keelson/pkg/internal/stacks/cilium"
+	"keelson.dev/keelson/pkg/internal/stacks/coredns"
+	"keelson.dev/keelson/pkg/internal/stacks/ingress"
+	"keelson.dev/keelson/pkg/internal/stacks/metricsserver"
+	"keelson.dev/keelson/pkg/internal/stacks/source"
+	"keelson.dev/keelson/pkg/internal/stacks/storage"
+)
+
+func stock() []render.NamedStack {
+	return []render.NamedStack{
+		{Name: "coredns", Render: coredns.Render}, {Name: "cilium", Render: cilium.Render, Wanted: cilium.Wanted}, {Name: "metrics", Render: metricsserver.Render},
+		{Name: "local", Render: storage.RenderLocal}, {Name: "nfs", Render: storage.RenderNFS, OptIn: true}, {Name: "ingress", Render: ingress.Render, OptIn: true},
+	}
+}
+
+func TestValues(t *testing.T) {
+	in := rendertest.Server(t, "/")
+	in.Stacks, in.Config.CNI, in.Config.Enable = stock(), "cilium", []string{"nfs", "ingress"}
+	for _, c := range [][3]string{
+		{"coredns", "{forward: ['[2001:db8::1]:5353', 192.0.2.9]}", "forward . [2001:db8::1]:5353 192.0.2.9 {"},
+		{"coredns", "{zones: {corp.test: {forward: [192.0.2.9]}}}", "corp.test:53 {"},
+		{"coredns", "{corefile: 'own.test { log }'}", "own.test { log }"},
+		{"coredns", "{forward: ['1.1.1.1 }']}", "error: the value forward has"},
+		{"coredns", "{forward: ['fe80::1%a }']}", "error: the value forward has"},
+		{"coredns", "{forward: [127.0.0.53]}", "is CoreDNS itself"},
+		{"coredns", "{zones: {local: {forward: [192.0.2.9]}}}", "would hide the names of Services"},
+		{"coredns", "{zones: {a.test: {hosts: {b.test: 192.0.2.9}}}}", "is not in the zone"},
+		{"coredns", "{replicas: two}", "error: the value replicas cannot be this string"},
+		{"cilium", "{config: {mtu: 1400, bpf-map-dynamic-size-ratio: 0.00001}}", `bpf-map-dynamic-size-ratio: "0.00001"`},
+		{"cilium", "{config: {hubble: {enabled: true}}}", "error: config.hubble must be a single value"},
+		{"cilium", "{image: 'a b'}", "error: the value image is not"},
+		{"metrics", "{args: [--v=2]}", "- --v=2"},
+		{"local", "{path: /srv/volumes, reclaimPolicy: Retain}", "path: /srv/volumes"},
+		{"local", "{path: /srv/../etc}", "error: the value path must be"},
+		{"nfs", "{path: /export}", "error: the value server must be"},
+		{"nfs", "{server: nas.test, path: /export, mountOptions: [vers=4.1]}", "- vers=4.1"},
+		{"ingress", "{loadBalancer: true}", "type: LoadBalancer"},
+	} {
+		values, err := manifest.Values("values", []byte(c[1]))
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := "no such unit"
+		for _, unit := range Units(in, []source.Source{{Name: source.Stacks + c[0], Content: source.Content{Stack: &v1.Stack{Values: values}}}}) {
+			if text, _ := manifest.YAML(unit.Objects); unit.Name == c[0] {
+				got = fmt.Sprintf("%serror: %v", text, unit.Err)
+			}
+		}
+		if !strings.Contains(got, c[2]) {
+			t.Errorf("%s %s: want %q in:\n%s", c[0], c[1], c[2], got)
+		}
+	}
+}
+
+func TestRequiredImages(t *testing.T) {
+	in := rendertest.Server(t, "/")
+	in.Stacks = stock()
+	required := func() string {
+		images, err := RequiredImages(t.Context(), in, Units(in, nil))
+		return fmt.Sprint(images, err)
+	}
+	if got := required(); got != "[] <nil>" {
+		t.Errorf("by default: %s", got)
+	}
+	in.Config = v1.Spec{CNI: "cilium", Enable: []string{"ingress"}, PauseImage: "pause", Registries: v1.Registries{System: "r.test/m"}}
+	want := fmt.Sprintf("[{docker.io/library/pause:latest [pauseImage]} {r.test/m/cilium/cilium:%s [cilium]} {r.test/m/cilium/operator-generic:%[1]s [cilium]} "+
+		"{r.test/m/library/traefik:%s [ingress]}] <nil>", version.Cilium, version.Traefik)
+	if got := required(); got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
