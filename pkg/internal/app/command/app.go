@@ -18,10 +18,10 @@ import (
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
 	"keelson.dev/keelson/pkg/internal/app/node"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/ops/nodeshell"
 	"keelson.dev/keelson/pkg/internal/ops/operation"
 	"keelson.dev/keelson/pkg/internal/ops/smoke"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/platform/payload"
 	"keelson.dev/keelson/pkg/internal/platform/version"
 	"keelson.dev/keelson/pkg/internal/stacks/storage"
@@ -40,11 +40,11 @@ func Main(d Distribution, args []string) int {
 	a := &app{Distribution: d, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	// Called by a tool's name, through a link or a mount, the file is that tool.
 	switch name := filepath.Base(args[0]); {
-	case name == render.VolumeHelper:
+	case name == component.VolumeHelper:
 		return storage.Main()
-	case name == render.NodeShell:
+	case name == component.NodeShell:
 		return nodeshell.Main()
-	case name == render.SmokeTest:
+	case name == component.SmokeTest:
 		return smoke.Main()
 	case name == flagLister:
 		return a.exitCode(a.listFlags())

@@ -14,8 +14,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/host/cri"
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/config"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/security/audit"
 )
 
@@ -108,7 +108,7 @@ func (a *app) audit(ctx context.Context, c *cli.Context, checks []audit.Check) (
 	defer runtime.Close()
 	env, kubeconfig := audit.Env{Layout: l.NodeLayout, Server: record.Role == clusterinfo.Server, Process: audit.Processes(ctx, l, runtime)}, l.AdminConf
 	if !env.Server {
-		kubeconfig = l.Kubeconfig(render.Kubelet)
+		kubeconfig = l.Kubeconfig(component.Kubelet)
 	}
 	if env.Clientset, err = connect(kubeconfig); err != nil {
 		return report, err

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/platform/payload"
 )
 
@@ -16,7 +16,7 @@ const flagLister = "component-flags"
 
 func (a *app) listFlags() error {
 	all := map[string]map[string]bool{}
-	for _, program := range []string{render.APIServer, render.ControllerManager, render.Scheduler, render.Kubelet, render.KubeProxy, render.Etcd} {
+	for _, program := range []string{component.APIServer, component.ControllerManager, component.Scheduler, component.Kubelet, component.KubeProxy, component.Etcd} {
 		all[program] = a.Flags(program)
 	}
 	return json.NewEncoder(a.stdout).Encode(all)

@@ -11,6 +11,7 @@ import (
 	_ "keelson.dev/keelson/pkg/internal/app/multicall/skipinit" // why Daemon may use so little
 	"keelson.dev/keelson/pkg/internal/cluster/fastboot"
 	"keelson.dev/keelson/pkg/internal/host/etcdlog"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/network/imageshare"
 	"keelson.dev/keelson/pkg/internal/network/podnet"
 	"keelson.dev/keelson/pkg/internal/network/registryproxy"
@@ -23,23 +24,23 @@ func Daemon(programs map[string]func() int, args []string) func() int {
 	name := filepath.Base(args[0])
 	var main func() int
 	switch name {
-	case render.PodNetwork:
+	case component.PodNetwork:
 		main = podnet.Main
-	case render.RegistryRelay:
+	case component.RegistryRelay:
 		main = registryproxy.Main
-	case render.ImageShare:
+	case component.ImageShare:
 		main = imageshare.Main
-	case render.Containerd, render.Etcd, render.Kubelet, render.KubeProxy, render.APIServer, render.ControllerManager, render.Scheduler, render.MetricsServer:
+	case component.Containerd, component.Etcd, component.Kubelet, component.KubeProxy, component.APIServer, component.ControllerManager, component.Scheduler, component.MetricsServer:
 		main = programs[name]
 	default:
 		return nil
 	}
 	return func() int {
 		defer gctune.Collect()()
-		if kubeconfig := os.Getenv(render.LeaseVariable); kubeconfig != "" && (name == render.ControllerManager || name == render.Scheduler) {
+		if kubeconfig := os.Getenv(render.LeaseVariable); kubeconfig != "" && (name == component.ControllerManager || name == component.Scheduler) {
 			fastboot.AwaitLease(context.Background(), kubeconfig, name)
 		}
-		if name == render.Etcd {
+		if name == component.Etcd {
 			if err := etcdlog.BeforeStart(lastValue(args, "--data-dir=")); err != nil {
 				fmt.Fprintln(os.Stderr, "etcd is not started:", err)
 				return 1

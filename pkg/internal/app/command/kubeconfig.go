@@ -45,7 +45,7 @@ func (a *app) printKubeconfig(c *cli.Context, on admin) error {
 	if err != nil {
 		address = on.record.Address
 	}
-	server := cmp.Or(c.String("api"), render.URL(address, layout.APIPort))
+	server := cmp.Or(c.String("api"), layout.URL(address, layout.APIPort))
 	if parsed, err := url.Parse(server); err != nil || parsed.Scheme != "https" || parsed.Host == "" {
 		return cmdutil.Usagef(c, "--api must be a URL such as https://api.example.com:6443")
 	}

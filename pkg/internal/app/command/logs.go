@@ -10,6 +10,7 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
 	"keelson.dev/keelson/pkg/internal/host/logs"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/stacks/coredns"
@@ -20,7 +21,7 @@ func childLogs() []string {
 }
 
 func logNames() []string {
-	return slices.Concat(childLogs(), render.ControlPlane(), []string{render.KubeVIP, coredns.Name, render.MetricsServer})
+	return slices.Concat(childLogs(), render.ControlPlane(), []string{component.KubeVIP, coredns.Name, component.MetricsServer})
 }
 
 func logOf(l layout.Layout, name string) logs.Source {

@@ -13,10 +13,10 @@ import (
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
 	"keelson.dev/keelson/pkg/internal/cluster/store"
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
-	"keelson.dev/keelson/pkg/internal/host/supervise"
 	"keelson.dev/keelson/pkg/internal/lifecycle/backup"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/layout"
+	"keelson.dev/keelson/pkg/internal/platform/retry"
 )
 
 func (a *app) repairCommand() *cli.Command {
@@ -114,7 +114,7 @@ func (a *app) repairEtcd(ctx context.Context, c *cli.Context, server backup.Serv
 	}
 	asking, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	if err := supervise.Retry(asking, func(ctx context.Context) error { return server.OrderRejoin(ctx, secrets, quorum.Member, epoch) }); err != nil {
+	if err := retry.Until(asking, func(ctx context.Context) error { return server.OrderRejoin(ctx, secrets, quorum.Member, epoch) }); err != nil {
 		return err
 	}
 	return a.carryOut(ctx, c, l, "This server is a member of etcd again.")

@@ -20,7 +20,6 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/config"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/layout"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
 	"keelson.dev/keelson/pkg/internal/provision/sandbox"
 )
@@ -80,7 +79,7 @@ func (n *sandboxNode) configure(ctx context.Context, server *sandbox.Host) error
 	}
 	const tokenFile = "/etc/keelson/token"
 	dropIn, err := yaml.Marshal(v1.Config{
-		APIVersion: v1.APIVersion, Kind: v1.Kind, Spec: v1.Spec{Server: render.URL(server.Address(), layout.NodeAPIPort), TokenFile: tokenFile},
+		APIVersion: v1.APIVersion, Kind: v1.Kind, Spec: v1.Spec{Server: layout.URL(server.Address(), layout.NodeAPIPort), TokenFile: tokenFile},
 	})
 	return errors.Join(err,
 		atomicfile.WriteFile(filepath.Join(n.host.Root(), tokenFile), made, 0o600),

@@ -18,7 +18,6 @@ import (
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/layout"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/platform/payload"
 )
 
@@ -68,7 +67,7 @@ func toolDefaults(name string, args []string) map[string]string {
 	case "etcdctl":
 		defaults := map[string]string{}
 		for flag, value := range map[string]string{
-			"endpoints": "https://" + render.Local(layout.EtcdClientPort), "cacert": l.PKI("etcd/ca.crt"),
+			"endpoints": "https://" + layout.Local(layout.EtcdClientPort), "cacert": l.PKI("etcd/ca.crt"),
 			"cert": l.PKI("etcd/healthcheck-client.crt"), "key": l.PKI("etcd/healthcheck-client.key"),
 		} {
 			// etcdctl refuses a setting that comes both ways.

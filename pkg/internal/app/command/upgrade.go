@@ -21,8 +21,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/lifecycle/launcher"
 	"keelson.dev/keelson/pkg/internal/lifecycle/upgrade"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/platform/version"
 )
 
@@ -206,7 +206,7 @@ func (a *app) commitUpgrade(c *cli.Context, on admin) error {
 	if err := a.follow(ctx, c, l, func() error { return node.Restart(ctx, l) }, func() bool {
 		children, _ := supervise.Children(l.ChildrenDir)
 		note := launcher.Current(l)
-		return note.Committing == "" && strings.HasPrefix(children[render.Etcd].Spec.Path, l.VersionDir(cmp.Or(note.Held, note.Build)))
+		return note.Committing == "" && strings.HasPrefix(children[component.Etcd].Spec.Path, l.VersionDir(cmp.Or(note.Held, note.Build)))
 	}); err != nil {
 		return err
 	} else if why := launcher.Current(l).CommitFailed; why != "" {

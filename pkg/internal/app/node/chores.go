@@ -10,8 +10,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/host/facts"
 	"keelson.dev/keelson/pkg/internal/host/supervise"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/health"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/stacks/source"
 )
 
@@ -74,7 +74,7 @@ func (s *supervisor) chores() []chore {
 		chores = append(chores, publishing(kind))
 	}
 	return append(chores,
-		chore{"revival", "cannot restart a static pod", health.Warning, render.Kubelet, serverChoreInterval, s.revive()},
+		chore{"revival", "cannot restart a static pod", health.Warning, component.Kubelet, serverChoreInterval, s.revive()},
 		chore{"vip-guard", "cannot take a lost floating address off the host", health.Warning, "files", serverChoreInterval, s.guardVIP},
 		chore{"vip-pool", "cannot give addresses to LoadBalancer Services", health.Warning, "stacks", serverChoreInterval, allocate()},
 		chore{"membership", "cannot tidy the cluster's membership", health.Warning, membershipStep, choreInterval, asLeader(s.tidy())},

@@ -15,9 +15,9 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/cluster/members"
 	"keelson.dev/keelson/pkg/internal/cluster/nodeapi"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/pki"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/stacks/engine"
 )
 
@@ -56,7 +56,7 @@ func newClients(node *prepared) (c *clients, err error) {
 		c.stacks, err = engine.Connect(c.roster.Config)
 		return c, err
 	}
-	config, err := clientcmd.RESTConfigFromKubeConfig(node.Target.Content(node.Layout.Kubeconfig(render.Kubelet)))
+	config, err := clientcmd.RESTConfigFromKubeConfig(node.Target.Content(node.Layout.Kubeconfig(component.Kubelet)))
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +78,7 @@ func (c *clients) close() {
 
 // endpoint returns a check that a local health endpoint answers 200.
 func (c *clients) endpoint(scheme string, port int, path string) func(context.Context) error {
-	return c.answers(scheme + "://" + render.Local(port) + path)
+	return c.answers(scheme + "://" + layout.Local(port) + path)
 }
 
 func (c *clients) answers(address string) func(context.Context) error {
@@ -105,7 +105,7 @@ func (c *clients) podNetwork(ctx context.Context) error {
 }
 
 func (c *clients) askPodNetwork(ctx context.Context) (warning string, err error) {
-	code, body, err := c.get(ctx, "http://"+render.Local(layout.PodNetworkHealthPort)+"/healthz")
+	code, body, err := c.get(ctx, "http://"+layout.Local(layout.PodNetworkHealthPort)+"/healthz")
 	text := strings.TrimSpace(string(body))
 	if err == nil && code != http.StatusOK {
 		return "", errors.New(text)

@@ -15,6 +15,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/cluster/members"
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/plan/render"
@@ -27,36 +28,36 @@ const (
 )
 
 // component is a part of the node, and the way to see whether it works.
-type component struct {
+type part struct {
 	name string
 	// needs names the components whose failure would explain this one's. They stand earlier in the list.
 	needs []string
 	check func(context.Context) (health.Component, error)
 }
 
-func (c component) look(ctx context.Context) (health.Component, error) {
+func (c part) look(ctx context.Context) (health.Component, error) {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	return c.check(ctx)
 }
 
-func (p *pass) components() []component {
-	child := func(name string, check func(context.Context) error, needs ...string) component {
-		return component{name, needs, func(ctx context.Context) (health.Component, error) {
+func (p *pass) components() []part {
+	child := func(name string, check func(context.Context) error, needs ...string) part {
+		return part{name, needs, func(ctx context.Context) (health.Component, error) {
 			err := p.children.Explain(name, check(ctx))
 			state := p.children.State(name)
 			return health.Component{PID: state.PID, Restarts: state.Restarts}, err
 		}}
 	}
-	pod := func(name string, check func(context.Context) error, needs ...string) component {
-		return component{name, append([]string{render.Containerd, render.Kubelet}, needs...), func(ctx context.Context) (health.Component, error) {
+	pod := func(name string, check func(context.Context) error, needs ...string) part {
+		return part{name, append([]string{component.Containerd, component.Kubelet}, needs...), func(ctx context.Context) (health.Component, error) {
 			return p.lookAtStaticPod(ctx, name, check)
 		}}
 	}
 	endpoint := p.clients.endpoint
-	all := []component{
-		child(render.Containerd, p.runtime.Check),
-		child(render.Kubelet, endpoint("http", layout.KubeletHealthPort, "/healthz"), render.Containerd),
+	all := []part{
+		child(component.Containerd, p.runtime.Check),
+		child(component.Kubelet, endpoint("http", layout.KubeletHealthPort, "/healthz"), component.Containerd),
 	}
 	if other := p.spec.RuntimeEndpoint; other != "" {
 		all[0].check = func(ctx context.Context) (_ health.Component, err error) {
@@ -67,31 +68,31 @@ func (p *pass) components() []component {
 		}
 	}
 	if p.isServer() {
-		all = append(slices.Insert(all, 1, child(render.Etcd, p.clients.roster.Etcd.Check)),
-			pod(render.APIServer, p.reachOwnAPI, render.Etcd),
-			pod(render.ControllerManager, endpoint("https", layout.ControllerManagerPort, "/healthz"), render.APIServer),
-			pod(render.Scheduler, endpoint("https", layout.SchedulerPort, "/readyz"), render.APIServer))
+		all = append(slices.Insert(all, 1, child(component.Etcd, p.clients.roster.Etcd.Check)),
+			pod(component.APIServer, p.reachOwnAPI, component.Etcd),
+			pod(component.ControllerManager, endpoint("https", layout.ControllerManagerPort, "/healthz"), component.APIServer),
+			pod(component.Scheduler, endpoint("https", layout.SchedulerPort, "/readyz"), component.APIServer))
 	}
 	all = append(all,
-		child(render.Balancer, p.reachServers, render.APIServer),
-		child(render.KubeProxy, endpoint("http", layout.ProxyHealthPort, "/livez"), render.Balancer),
-		child(render.PodNetwork, p.clients.podNetwork, render.Balancer, render.ControllerManager),
-		component{nodeComponent, []string{render.Kubelet, render.APIServer, render.Balancer, render.ControllerManager, render.PodNetwork}, p.lookAtNode})
+		child(component.Balancer, p.reachServers, component.APIServer),
+		child(component.KubeProxy, endpoint("http", layout.ProxyHealthPort, "/livez"), component.Balancer),
+		child(component.PodNetwork, p.clients.podNetwork, component.Balancer, component.ControllerManager),
+		part{nodeComponent, []string{component.Kubelet, component.APIServer, component.Balancer, component.ControllerManager, component.PodNetwork}, p.lookAtNode})
 	all = append(all,
-		child(render.RegistryRelay, p.reachRelay),
-		child(render.ImageShare, func(ctx context.Context) error { return dial(ctx, p.record.Address, layout.SharePort) }),
-		component{dnsComponent, []string{nodeComponent, render.Scheduler, render.KubeProxy}, p.lookAtDNS})
-	return slices.DeleteFunc(all, func(c component) bool {
+		child(component.RegistryRelay, p.reachRelay),
+		child(component.ImageShare, func(ctx context.Context) error { return dial(ctx, p.record.Address, layout.SharePort) }),
+		part{dnsComponent, []string{nodeComponent, component.Scheduler, component.KubeProxy}, p.lookAtDNS})
+	return slices.DeleteFunc(all, func(c part) bool {
 		_, isChild := p.Target.Processes[c.name]
 		_, isPod := p.Target.StaticPods[c.name]
-		return !isChild && !isPod && c.name != nodeComponent && c.name != render.Containerd && (c.name != dnsComponent || !p.hasDNS())
+		return !isChild && !isPod && c.name != nodeComponent && c.name != component.Containerd && (c.name != dnsComponent || !p.hasDNS())
 	})
 }
 
 func (p *pass) hasDNS() bool { return p.input.HasStack(coredns.Name) }
 
 // ownAPI is the URL of a server's API server.
-func (p *pass) ownAPI() string { return render.URL(p.record.LocalAPI(), layout.APIPort) }
+func (p *pass) ownAPI() string { return layout.URL(p.record.LocalAPI(), layout.APIPort) }
 
 func (p *pass) reachOwnAPI(ctx context.Context) error {
 	return p.clients.answers(p.ownAPI() + "/readyz")(ctx)
@@ -103,7 +104,7 @@ func (p *pass) reachServers(ctx context.Context) error {
 		for _, server := range nodestate.LoadView(p.Layout).Servers {
 			addresses = append(addresses, server.Address)
 		}
-		return fmt.Errorf("no API server is ready on port %d of %s; see `keelson logs %s`: %w", layout.APIPort, clusterinfo.Join(addresses), render.Balancer, err)
+		return fmt.Errorf("no API server is ready on port %d of %s; see `keelson logs %s`: %w", layout.APIPort, clusterinfo.Join(addresses), component.Balancer, err)
 	}
 	return nil
 }

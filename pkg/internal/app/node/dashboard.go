@@ -18,13 +18,13 @@ import (
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/host/supervise"
 	"keelson.dev/keelson/pkg/internal/lifecycle/backup"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/config"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/pki"
 	"keelson.dev/keelson/pkg/internal/ops/dashboard"
 	"keelson.dev/keelson/pkg/internal/ops/operation"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/security/audit"
 	"keelson.dev/keelson/pkg/internal/stacks/engine"
 )
@@ -39,7 +39,7 @@ func (p *pass) serveDashboard(ctx context.Context, _ *supervise.Progress) (err e
 	if given.Address == config.DashboardOff || !p.input.Operator() {
 		return nil
 	}
-	certFile, keyFile := cmp.Or(given.CertFile, p.Layout.PKI(render.Dashboard+".crt")), cmp.Or(given.KeyFile, p.Layout.PKI(render.Dashboard+".key"))
+	certFile, keyFile := cmp.Or(given.CertFile, p.Layout.PKI(component.Dashboard+".crt")), cmp.Or(given.KeyFile, p.Layout.PKI(component.Dashboard+".key"))
 	certificate := func() (*tls.Certificate, error) { return readKeyPair(certFile, keyFile) }
 	if _, err := certificate(); err != nil {
 		return err
@@ -60,14 +60,14 @@ func (p *pass) serveDashboard(ctx context.Context, _ *supervise.Progress) (err e
 	if at.Addr().IsUnspecified() {
 		at = netip.AddrPortFrom(p.record.Address, at.Port())
 	}
-	p.dashboard.Store(&health.Dashboard{URL: render.URL(at.Addr().Unmap(), int(at.Port())), Certificate: certFile})
+	p.dashboard.Store(&health.Dashboard{URL: layout.URL(at.Addr().Unmap(), int(at.Port())), Certificate: certFile})
 
 	server := &dashboard.Server{
 		Product: p.build.Name, Node: p.record.NodeName, Version: p.build.Info.Version, BinDir: p.Layout.SharedBinDir, NodeShell: p.input.NodeShell(),
 		Certificate: certificate, Registry: p.clients.roster.Registry, Credentials: p.credentialsOf,
 		Operations: append(operations, p.build.Operations...), Look: p.lookForDashboard, Audit: p.audit, Usage: &p.usage,
 		Libraries: func() ([]byte, error) { return p.build.payloadFile(dashboard.LibrariesFile) },
-		Trail:     supervise.LogPath(p.Layout.LogDir, render.Dashboard+"-audit"),
+		Trail:     supervise.LogPath(p.Layout.LogDir, component.Dashboard+"-audit"),
 	}
 	p.lasting.Go(func() { server.Serve(p.life, listener) })
 	p.lasting.Go(func() { p.usage.Follow(p.life, p.clients.api.Discovery().RESTClient()) })

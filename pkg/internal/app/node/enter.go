@@ -22,20 +22,13 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/pki"
-	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/platform/retry"
 )
 
 // What comes before the start-up graph, since the plan depends on it: joining, and an agent's certificates.
 
 // askAgainAfter keeps a node that waits well within the node API's limits.
 const askAgainAfter = 500 * time.Millisecond
-
-func pause(ctx context.Context, duration time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(duration):
-	}
-}
 
 // enter returns the node, ready for its first pass. It waits for as long as no server answers, the clock is wrong,
 // or the node's address is missing.
@@ -44,7 +37,7 @@ func (s *supervisor) enter(ctx context.Context) (node *prepared, err error) {
 		return progress.Await(ctx, "the cluster to answer, a right clock and the node's address", func(ctx context.Context) (err error) {
 			select {
 			case <-s.restarting:
-				return supervise.GiveUp(ErrRestart)
+				return retry.GiveUp(ErrRestart)
 			case <-s.Reload:
 				s.reloadOnEntering()
 			case answer := <-s.reloads:
@@ -52,10 +45,10 @@ func (s *supervisor) enter(ctx context.Context) (node *prepared, err error) {
 			default:
 			}
 			if node, err = s.prepare(ctx, s.wanted); errors.Is(err, nodeapi.ErrUnavailable) || passes(err) {
-				pause(ctx, askAgainAfter)
+				retry.Pause(ctx, askAgainAfter)
 				return err
 			} else if err != nil {
-				return supervise.GiveUp(err)
+				return retry.GiveUp(err)
 			}
 			return nil
 		})
@@ -194,7 +187,7 @@ func (s *Survey) nodeAPI(ca *x509.Certificate) (*nodeapi.Client, error) {
 		var urls []string
 		for _, server := range nodestate.LoadView(s.Layout).Servers {
 			if server.Name != s.record.NodeName {
-				urls = append(urls, render.URL(server.Address, layout.NodeAPIPort))
+				urls = append(urls, layout.URL(server.Address, layout.NodeAPIPort))
 			}
 		}
 		// On a restored server that has data, the config may still name a server of the former cluster.

@@ -15,9 +15,10 @@ import (
 	"keelson.dev/keelson/pkg/internal/host/supervise"
 	"keelson.dev/keelson/pkg/internal/lifecycle/backup"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/layout"
-	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/platform/retry"
 )
 
 // How a server learns that its cluster was restored on another server. It asks the servers that it knows, at the addresses
@@ -115,12 +116,12 @@ func toFollow(answers []heard) (best heard, found bool) {
 // holdForRestore keeps a server that was off from starting etcd while it has a restore to follow. Two such servers would
 // otherwise form a quorum, commit, and then have to refuse.
 func (p *pass) holdForRestore(ctx context.Context, progress *supervise.Progress) error {
-	if !p.record.Created || p.children.State(render.Etcd).PID != 0 {
+	if !p.record.Created || p.children.State(component.Etcd).PID != 0 {
 		return nil
 	}
 	return progress.Await(ctx, "the other servers to say whether the cluster was restored", func(ctx context.Context) error {
 		if restored, found := toFollow(p.askPeers(ctx)); found {
-			pause(ctx, askAgainAfter)
+			retry.Pause(ctx, askAgainAfter)
 			return errors.New("it was, on " + restored.standing.Latest().Server + "; this server is about to join it")
 		}
 		return nil

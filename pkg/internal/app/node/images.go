@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 
 	"keelson.dev/keelson/pkg/internal/host/images"
-	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
 )
 
@@ -34,7 +34,7 @@ func keepImported() func(context.Context, *pass) error {
 		if len(images.Unrestricted(pulls, imported)) > 0 {
 			// It has the records in memory. Its pods run on.
 			p.logf("restarting the kubelet, which has pulled an imported image and would keep other pods from it")
-			if err := p.children.RestartAround(ctx, render.Kubelet, func() (err error) {
+			if err := p.children.RestartAround(ctx, component.Kubelet, func() (err error) {
 				for path, content := range images.Unrestricted(pulls, imported) {
 					err = errors.Join(err, atomicfile.WriteFile(path, content, 0o600))
 				}

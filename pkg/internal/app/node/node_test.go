@@ -8,6 +8,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/host/supervise"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/plan/apply"
 	"keelson.dev/keelson/pkg/internal/plan/render"
@@ -16,7 +17,7 @@ import (
 func emptyPass(role clusterinfo.Role) *pass {
 	survey := &Survey{record: nodestate.Record{Role: role}, build: Build{Stacks: []render.NamedStack{{Name: dnsComponent}}}}
 	desired := &Desired{Target: &apply.Target{Processes: map[string]supervise.Spec{}}, input: render.Input{Stacks: survey.build.Stacks}}
-	for _, name := range append(render.ControlPlane(), render.Etcd, render.Kubelet, render.KubeProxy, render.Balancer, render.PodNetwork) {
+	for _, name := range append(render.ControlPlane(), component.Etcd, component.Kubelet, component.KubeProxy, component.Balancer, component.PodNetwork) {
 		desired.Target.Processes[name] = supervise.Spec{}
 	}
 	return &pass{prepared: &prepared{Desired: desired, Survey: survey}, services: &services{}, clients: &clients{roster: &members.Roster{}}}
@@ -31,8 +32,8 @@ func TestTheGraphsAreWellFormed(t *testing.T) {
 		has := func(name string) bool {
 			return slices.ContainsFunc(steps, func(s supervise.Step) bool { return s.Name == name })
 		}
-		if has(render.Etcd) != (role == clusterinfo.Server) {
-			t.Errorf("%s: runs etcd: %t", role, has(render.Etcd))
+		if has(component.Etcd) != (role == clusterinfo.Server) {
+			t.Errorf("%s: runs etcd: %t", role, has(component.Etcd))
 		}
 		for _, chore := range (&supervisor{Options: Options{Role: role}}).chores() {
 			if chore.after != "" && !has(chore.after) {
@@ -60,15 +61,15 @@ func TestCheckSkew(t *testing.T) {
 
 func TestACauseHidesItsConsequences(t *testing.T) {
 	components := emptyPass(clusterinfo.Server).components()
-	healthy := []string{render.Containerd, render.Kubelet, render.Scheduler}
+	healthy := []string{component.Containerd, component.Kubelet, component.Scheduler}
 	var found []health.Component
 	for _, c := range components {
 		found = append(found, health.Component{Name: c.name, Healthy: slices.Contains(healthy, c.name), Detail: "symptom"})
 	}
 	blame(components, found)
 	for _, c := range found {
-		cause, detail := render.Etcd, ""
-		if c.Healthy || c.Name == render.Etcd {
+		cause, detail := component.Etcd, ""
+		if c.Healthy || c.Name == component.Etcd {
 			cause, detail = "", "symptom"
 		}
 		if c.Cause != cause || c.Detail != detail {

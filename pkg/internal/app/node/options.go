@@ -16,6 +16,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/host/supervise"
 	"keelson.dev/keelson/pkg/internal/host/systemd"
 	"keelson.dev/keelson/pkg/internal/lifecycle/teardown"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/config"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/profile"
@@ -89,7 +90,7 @@ func readSmall(path string) ([]byte, error) {
 
 func (s *Survey) checkRuntime(refuse func(key, fix string, err error)) {
 	children, _ := supervise.Children(s.Layout.ChildrenDir)
-	if running, _ := os.Readlink(s.Layout.ContainerdSocket); running != s.spec.RuntimeEndpoint && children[render.Kubelet].Spec.Name != "" {
+	if running, _ := os.Readlink(s.Layout.ContainerdSocket); running != s.spec.RuntimeEndpoint && children[component.Kubelet].Spec.Name != "" {
 		refuse("runtimeEndpoint", "run `keelson stop` first", errors.New("the node's pods run in another containerd"))
 	}
 	if s.spec.RuntimeEndpoint != "" && s.spec.Proxy.HTTP+s.spec.Proxy.HTTPS != "" {

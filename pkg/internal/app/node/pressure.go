@@ -9,8 +9,8 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/host/disk"
 	"keelson.dev/keelson/pkg/internal/host/facts"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/health"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 )
 
 // What a node does and says when it runs short of disk, memory or processes.
@@ -28,7 +28,7 @@ func keepEtcdsRoom() func(context.Context, *pass) error {
 		}
 		reserve.Data, reserve.Dir = p.Layout.EtcdDataDir, p.Layout.EtcdReserveDir
 		var low bool
-		if low, outcome = reserve.Keep(time.Now(), p.children.State(render.Etcd).Unstable); !low {
+		if low, outcome = reserve.Keep(time.Now(), p.children.State(component.Etcd).Unstable); !low {
 			next = time.Now().Add(choreInterval)
 		}
 		return outcome

@@ -15,6 +15,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/host/supervise"
 	"keelson.dev/keelson/pkg/internal/lifecycle/upgrade"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/pki"
@@ -59,7 +60,7 @@ func (p *pass) setSysctls(context.Context, *supervise.Progress) error { return p
 
 // addEtcdUser comes before the files, some of which are that user's.
 func (p *prepared) addEtcdUser(ctx context.Context) error {
-	if user := p.Target.Processes[render.Etcd].User; user != "" {
+	if user := p.Target.Processes[component.Etcd].User; user != "" {
 		return sysuser.Ensure(ctx, user, facts.Find(p.facts.Path, "useradd"))
 	}
 	return nil
@@ -68,8 +69,8 @@ func (p *prepared) addEtcdUser(ctx context.Context) error {
 // runEtcd gives etcd's data to the user that it is to run as. That cannot be done under a running one.
 func (p *pass) runEtcd(ctx context.Context, spec supervise.Spec) error {
 	children, _ := supervise.Children(p.Layout.ChildrenDir)
-	if running := children[render.Etcd]; running.PID == 0 || running.Spec.User != spec.User {
-		if err := p.children.Stop(ctx, render.Etcd); err != nil {
+	if running := children[component.Etcd]; running.PID == 0 || running.Spec.User != spec.User {
+		if err := p.children.Stop(ctx, component.Etcd); err != nil {
 			return err
 		}
 		if err := sysuser.Give(p.Layout.EtcdDataDir, spec.User); err != nil {

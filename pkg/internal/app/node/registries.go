@@ -8,7 +8,6 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/network/registryproxy"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 )
 
 // checkRegistries looks at the files that pulls depend on.
@@ -26,7 +25,7 @@ func (p *pass) reachRelay(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	conn, err := (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", render.Local(layout.RelayPort))
+	conn, err := (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", layout.Local(layout.RelayPort))
 	if err != nil {
 		return err
 	}

@@ -18,6 +18,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/host/supervise"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/layout"
+	"keelson.dev/keelson/pkg/internal/platform/retry"
 )
 
 const (
@@ -100,7 +101,7 @@ func (r *reporter) keepAlive(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var feeding sync.WaitGroup
 	feeding.Go(func() {
-		for ; ctx.Err() == nil; pause(ctx, r.tickInterval()) {
+		for ; ctx.Err() == nil; retry.Pause(ctx, r.tickInterval()) {
 			r.tick(nil, false)
 		}
 	})

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/plan/render"
 )
 
@@ -15,33 +16,33 @@ func (s *supervisor) revive() func(context.Context, *pass) error {
 	// The kubelet restarts a container at once the first time, and should not be raced for that.
 	const kubeletsTurn = 3 * time.Second
 	// lastMissed is when each was last seen to be away. Before the supervisor started, it may have been.
-	lastMissed := map[string]time.Time{render.Etcd: time.Now(), render.APIServer: time.Now()}
+	lastMissed := map[string]time.Time{component.Etcd: time.Now(), component.APIServer: time.Now()}
 	return func(ctx context.Context, p *pass) error {
 		for _, need := range []struct {
 			name       string
 			check      func(context.Context) error
 			dependents []string
 		}{
-			{render.Etcd, p.clients.roster.Etcd.Check, []string{render.APIServer}},
-			{render.APIServer, p.reachOwnAPI, p.podsOnAPIServer()},
+			{component.Etcd, p.clients.roster.Etcd.Check, []string{component.APIServer}},
+			{component.APIServer, p.reachOwnAPI, p.podsOnAPIServer()},
 		} {
 			checking, cancel := context.WithTimeout(ctx, 2*time.Second)
 			err := need.check(checking)
 			cancel()
 			if err != nil {
-				for _, name := range []string{need.name, render.APIServer} {
+				for _, name := range []string{need.name, component.APIServer} {
 					lastMissed[name] = time.Now()
 				}
 				return nil
 			}
 			for _, name := range need.dependents {
 				// No back-off lasts longer, and it spares an idle node these looks.
-				if time.Since(lastMissed[need.name]) > 10*time.Minute && name != render.KubeVIP {
+				if time.Since(lastMissed[need.name]) > 10*time.Minute && name != component.KubeVIP {
 					continue
 				}
 				container, _ := p.runtime.SystemContainer(ctx, map[string]string{"component": name}, nil)
 				// kube-vip exits whenever it loses an election, which a stall too short to be seen here can cause.
-				outvoted := name == render.KubeVIP && container.Ended.Sub(container.Started) > render.VIPLeaseSeconds*time.Second
+				outvoted := name == component.KubeVIP && container.Ended.Sub(container.Started) > render.VIPLeaseSeconds*time.Second
 				if container.Ended.IsZero() || container.Started.After(lastMissed[need.name]) && !outvoted || time.Since(container.Ended) < kubeletsTurn {
 					continue
 				}
@@ -57,5 +58,5 @@ func (s *supervisor) revive() func(context.Context, *pass) error {
 
 // podsOnAPIServer names the static pods that need the API server.
 func (p *pass) podsOnAPIServer() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(p.Target.StaticPods)), func(name string) bool { return name == render.APIServer })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(p.Target.StaticPods)), func(name string) bool { return name == component.APIServer })
 }

@@ -23,6 +23,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/lifecycle/teardown"
 	"keelson.dev/keelson/pkg/internal/lifecycle/trial"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/config"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/layout"
@@ -179,7 +180,7 @@ func (s *supervisor) run(ctx context.Context, l layout.Layout) error {
 	}
 	s.archives = &images.Dropped{Store: store, Dir: l.ImagesDir, Record: l.Imported, Bundle: s.Build.Payload, Logf: s.report.logf}
 	s.network = &hostnet.Keeper{Layout: l, Logf: s.report.logf, RestartProxy: func(ctx context.Context) error {
-		return s.children.Restart(ctx, render.KubeProxy)
+		return s.children.Restart(ctx, component.KubeProxy)
 	}}
 	s.guard = &vipguard.Guard{Path: l.VIPClaims, Node: node.record.NodeName, Logf: s.report.logf}
 	return s.serve(ctx, node)
@@ -199,7 +200,7 @@ func (s *supervisor) serve(ctx context.Context, node *prepared) error {
 		addresses := []string{fmt.Sprintf(":%d", layout.NodeAPIPort)}
 		if node.record.Bound {
 			// Cluster API's providers come by a port-forward, which ends at the loopback address.
-			addresses = []string{netip.AddrPortFrom(node.record.Address, layout.NodeAPIPort).String(), render.Local(layout.NodeAPIPort)}
+			addresses = []string{netip.AddrPortFrom(node.record.Address, layout.NodeAPIPort).String(), layout.Local(layout.NodeAPIPort)}
 		}
 		for _, address := range addresses {
 			listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"keelson.dev/keelson/pkg/internal/host/supervise"
-	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/model/component"
 )
 
 const membershipStep = "membership"
@@ -18,7 +18,7 @@ func (p *pass) steps() []supervise.Step {
 	// A new cluster's kubelet has no pod until it is given the static ones.
 	forPods := "system images"
 	if p.isServer() && !p.record.Created && !p.record.Joins() {
-		forPods = render.Containerd
+		forPods = component.Containerd
 	}
 	onHost := []supervise.Step{
 		{Name: "identity", Run: p.saveIdentity},
@@ -29,45 +29,45 @@ func (p *pass) steps() []supervise.Step {
 		{Name: "metrics", After: after("identity"), Run: p.serveMetrics},
 		{Name: "labels", After: after("programs", "files"), Run: p.label},
 
-		{Name: render.Balancer, After: after("labels"), Run: p.startBalancer},
-		{Name: render.Containerd, After: after("labels"), Run: p.startContainerd},
-		{Name: "system images", After: after(render.Containerd), Run: p.ensureImages},
-		{Name: "registries", After: after("labels"), Run: p.child(render.RegistryRelay)},
-		{Name: render.Kubelet, After: after(forPods, "registries", "network", "sysctls", render.Balancer), Run: p.startKubelet},
+		{Name: component.Balancer, After: after("labels"), Run: p.startBalancer},
+		{Name: component.Containerd, After: after("labels"), Run: p.startContainerd},
+		{Name: "system images", After: after(component.Containerd), Run: p.ensureImages},
+		{Name: "registries", After: after("labels"), Run: p.child(component.RegistryRelay)},
+		{Name: component.Kubelet, After: after(forPods, "registries", "network", "sysctls", component.Balancer), Run: p.startKubelet},
 		{Name: "image archives", After: after("system images"), Run: p.importArchives},
 	}
 	toCluster := []supervise.Step{
-		{Name: "servers", After: after(render.Balancer), Run: p.await(render.Balancer)},
-		{Name: "registration", After: after("servers", render.Kubelet), Run: p.register},
+		{Name: "servers", After: after(component.Balancer), Run: p.await(component.Balancer)},
+		{Name: "registration", After: after("servers", component.Kubelet), Run: p.register},
 	}
 	if p.isServer() {
 		toCluster = []supervise.Step{
 			{Name: "other servers", After: after("identity"), Run: p.holdForRestore},
-			{Name: render.Etcd, After: after("labels", "other servers"), Run: p.startEtcd},
-			{Name: membershipStep, After: after(render.Etcd), Run: p.takePlace},
-			{Name: "static pods", After: after(membershipStep, render.Kubelet, "system images"), Run: p.writeStaticPods},
-			{Name: render.APIServer, After: after("static pods"), Run: p.await(render.APIServer)},
+			{Name: component.Etcd, After: after("labels", "other servers"), Run: p.startEtcd},
+			{Name: membershipStep, After: after(component.Etcd), Run: p.takePlace},
+			{Name: "static pods", After: after(membershipStep, component.Kubelet, "system images"), Run: p.writeStaticPods},
+			{Name: component.APIServer, After: after("static pods"), Run: p.await(component.APIServer)},
 			{Name: "head start", After: after("static pods"), Run: p.giveHeadStart},
-			{Name: render.ControllerManager, After: after(render.APIServer), Run: p.await(render.ControllerManager)},
-			{Name: render.Scheduler, After: after(render.APIServer), Run: p.await(render.Scheduler)},
-			{Name: "stacks", After: after(render.APIServer), Run: p.applyStacks},
+			{Name: component.ControllerManager, After: after(component.APIServer), Run: p.await(component.ControllerManager)},
+			{Name: component.Scheduler, After: after(component.APIServer), Run: p.await(component.Scheduler)},
+			{Name: "stacks", After: after(component.APIServer), Run: p.applyStacks},
 			{Name: "operator", After: after("stacks"), Run: p.startOperator},
-			{Name: render.Dashboard, After: after(render.Etcd), Run: p.serveDashboard},
-			{Name: "former nodes", After: after(render.APIServer), Run: p.forgetFormerNodes},
+			{Name: component.Dashboard, After: after(component.Etcd), Run: p.serveDashboard},
+			{Name: "former nodes", After: after(component.APIServer), Run: p.forgetFormerNodes},
 			{Name: "registration", After: after("former nodes"), Run: p.register},
 		}
 	}
 	all := slices.Concat(onHost, toCluster, []supervise.Step{
-		{Name: render.KubeProxy, After: after("registration"), Run: p.child(render.KubeProxy)},
+		{Name: component.KubeProxy, After: after("registration"), Run: p.child(component.KubeProxy)},
 		{Name: "pod network", After: after("registration"), Run: p.setUpPodNetwork},
-		{Name: render.ImageShare, After: after("registration"), Run: p.child(render.ImageShare)},
+		{Name: component.ImageShare, After: after("registration"), Run: p.child(component.ImageShare)},
 		{Name: "kubelet certificate", After: after("registration"), Run: p.awaitServingCertificate},
 		{Name: "node ready", After: after("pod network"), Run: p.awaitNodeReady},
-		{Name: "cluster DNS", After: after("node ready", render.KubeProxy), Run: p.awaitDNS},
+		{Name: "cluster DNS", After: after("node ready", component.KubeProxy), Run: p.awaitDNS},
 	})
-	started := after(render.KubeProxy, "pod network", render.ImageShare)
+	started := after(component.KubeProxy, "pod network", component.ImageShare)
 	if p.isServer() {
-		started = append(started, render.ControllerManager, render.Scheduler)
+		started = append(started, component.ControllerManager, component.Scheduler)
 	}
 	all = append(all, supervise.Step{Name: trialStep, After: started, Run: p.keepChange})
 	if p.onTrial || p.origin.Committing != "" {

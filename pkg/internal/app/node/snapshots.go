@@ -13,10 +13,10 @@ import (
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/lifecycle/backup"
 	"keelson.dev/keelson/pkg/internal/lifecycle/launcher"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/config"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/layout"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/platform/payload"
 	"keelson.dev/keelson/pkg/internal/platform/version"
 )
@@ -78,7 +78,7 @@ func (s *supervisor) saveOnSchedule() func(context.Context, *pass) error {
 		}
 		if _, phase := s.current(); phase == health.Starting && now.Sub(started) < longestStart || now.Before(schedule.Next(last.Local())) && (outcome == nil || now.Before(retry)) {
 			return outcome
-		} else if !p.stored().Created || p.children.State(render.Etcd).PID == 0 {
+		} else if !p.stored().Created || p.children.State(component.Etcd).PID == 0 {
 			return outcome
 		}
 		ctx, cancel := context.WithTimeout(ctx, time.Hour)

@@ -14,9 +14,9 @@ import (
 	"keelson.dev/keelson/pkg/internal/cluster/etcd"
 	"keelson.dev/keelson/pkg/internal/cluster/store"
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/ops/diagnose"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 )
 
 // status looks at every component now. Nothing in it is remembered from an earlier look.
@@ -34,7 +34,7 @@ func (s *supervisor) status(ctx context.Context) health.Status {
 	finders := []func(context.Context) health.Problems{p.pressureProblems, p.vipProblems, p.stackProblems, p.policyProblems,
 		func(context.Context) health.Problems { return s.changeProblems(p, wanted, phase) }}
 	var looks sync.WaitGroup
-	if p.isServer() && (p.record.Created || p.isDone(render.Etcd)) {
+	if p.isServer() && (p.record.Created || p.isDone(component.Etcd)) {
 		looks.Go(func() { status.Etcd = new(p.clients.roster.Etcd.Survey(ctx, nodestate.LoadView(p.Layout).Servers)) })
 		finders = append(finders, p.quotaProblems, p.clusterProblems)
 	}
@@ -115,7 +115,7 @@ func (p *pass) policyProblems(ctx context.Context) health.Problems {
 	}
 	return health.Problems{{
 		Code: "network-policy-stale", Severity: health.Warning, Message: warning,
-		Fix: "the last rules stay, and follow again when the API answers; see `keelson logs " + render.PodNetwork + "`",
+		Fix: "the last rules stay, and follow again when the API answers; see `keelson logs " + component.PodNetwork + "`",
 	}}
 }
 
@@ -136,9 +136,9 @@ func (s *supervisor) statusOnEntering() health.Status {
 func findDamage(ctx context.Context, p *pass) error {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	for _, name := range []string{render.Etcd, render.Containerd} {
+	for _, name := range []string{component.Etcd, component.Containerd} {
 		// containerd may also stay up, without the plugin that Kubernetes talks to.
-		if child := p.children.State(name); child.Unstable || name == render.Containerd && child.PID != 0 && p.runtime.Check(ctx) != nil {
+		if child := p.children.State(name); child.Unstable || name == component.Containerd && child.PID != 0 && p.runtime.Check(ctx) != nil {
 			if problems := diagnose.Damage(p.Layout, name); len(problems) > 0 {
 				return problems
 			}
@@ -171,7 +171,7 @@ func quorumProblems(quorum *health.Quorum) health.Problems {
 }
 
 // blame replaces the symptoms of each component with the root cause among those that it needs.
-func blame(components []component, found []health.Component) {
+func blame(components []part, found []health.Component) {
 	for i, c := range components {
 		for _, other := range found[:i] {
 			if !found[i].Healthy && !other.Healthy && slices.Contains(c.needs, other.Name) {

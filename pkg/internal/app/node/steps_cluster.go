@@ -17,8 +17,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/host/supervise"
 	"keelson.dev/keelson/pkg/internal/lifecycle/teardown"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/plan/apply"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/stacks/coredns"
 	"keelson.dev/keelson/pkg/internal/stacks/engine"
 )
@@ -62,7 +62,7 @@ func (p *pass) setUpPodNetwork(ctx context.Context, progress *supervise.Progress
 		return nil
 	}
 	// Before the CNI config, which lets pods start.
-	if err := p.child(render.PodNetwork)(ctx, progress); err != nil {
+	if err := p.child(component.PodNetwork)(ctx, progress); err != nil {
 		return err
 	}
 	input := p.input

@@ -10,8 +10,9 @@ import (
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/host/supervise"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
-	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/platform/retry"
 )
 
 // The steps that give a server its place in etcd and in the cluster.
@@ -31,7 +32,7 @@ func (p *pass) startEtcd(ctx context.Context, progress *supervise.Progress) (err
 		return err
 	}
 	if err := progress.Await(ctx, "etcd to take its peer address", bounded(func(ctx context.Context) error {
-		return p.clients.roster.Etcd.SetPeerURL(ctx, render.URL(p.record.Address, layout.EtcdPeerPort))
+		return p.clients.roster.Etcd.SetPeerURL(ctx, layout.URL(p.record.Address, layout.EtcdPeerPort))
 	})); err != nil {
 		return err
 	}
@@ -40,14 +41,14 @@ func (p *pass) startEtcd(ctx context.Context, progress *supervise.Progress) (err
 }
 
 func (p *pass) ensureEtcd(ctx context.Context, progress *supervise.Progress) error {
-	if err := p.runEtcd(ctx, p.Target.Processes[render.Etcd]); err != nil {
+	if err := p.runEtcd(ctx, p.Target.Processes[component.Etcd]); err != nil {
 		return err
 	}
-	return p.await(render.Etcd)(ctx, progress)
+	return p.await(component.Etcd)(ctx, progress)
 }
 
 func (p *pass) clearEtcd(ctx context.Context) error {
-	if err := p.children.Stop(ctx, render.Etcd); err != nil {
+	if err := p.children.Stop(ctx, component.Etcd); err != nil {
 		return err
 	}
 	return nodestate.SetAsideUnfinishedEtcd(p.Layout)
@@ -59,16 +60,16 @@ func (p *pass) enterEtcd(ctx context.Context, progress *supervise.Progress) erro
 		return progress.Await(ctx, what, func(ctx context.Context) error {
 			err := request(ctx)
 			if nodeapi.Refused(err) != "" {
-				return supervise.GiveUp(err)
+				return retry.GiveUp(err)
 			} else if err != nil {
-				pause(ctx, askAgainAfter)
+				retry.Pause(ctx, askAgainAfter)
 			}
 			return err
 		})
 	}
 	// A promotion may have gone through unheard. The cluster may then need this vote in order to answer at all.
 	if p.record.Join.EtcdPeers != "" && nodestate.HasEtcdData(p.Layout) {
-		if err := p.runEtcd(ctx, p.Target.Processes[render.Etcd]); err != nil {
+		if err := p.runEtcd(ctx, p.Target.Processes[component.Etcd]); err != nil {
 			return err
 		}
 	}
@@ -88,21 +89,21 @@ func (p *pass) enterEtcd(ctx context.Context, progress *supervise.Progress) erro
 		err := ask("this server to become a voter in etcd", func(ctx context.Context) error {
 			err := p.clients.nodeAPI.Promote(ctx)
 			if errors.Is(err, nodeapi.ErrUnavailable) {
-				return p.children.Explain(render.Etcd, err)
+				return p.children.Explain(component.Etcd, err)
 			}
 			return err
 		})
 		if err == nil {
-			return p.await(render.Etcd)(ctx, progress)
+			return p.await(component.Etcd)(ctx, progress)
 		} else if nodeapi.Refused(err) != nodeapi.CodeEvicted {
 			return err
 		}
 		const othersTurn = 10 * time.Second
 		p.logf("this server stalled as a learner, and was evicted from etcd; trying again in %s", othersTurn)
-		if err := p.children.Stop(ctx, render.Etcd); err != nil {
+		if err := p.children.Stop(ctx, component.Etcd); err != nil {
 			return err
 		}
-		pause(ctx, othersTurn)
+		retry.Pause(ctx, othersTurn)
 	}
 }
 
@@ -114,7 +115,7 @@ func (p *pass) startLearner(ctx context.Context, peers string) error {
 	if err := p.updateRecord(func(r *nodestate.Record) { r.Join.EtcdPeers = peers }); err != nil {
 		return err
 	}
-	input, spec := p.input, p.Target.Processes[render.Etcd]
+	input, spec := p.input, p.Target.Processes[component.Etcd]
 	input.Node.EtcdPeers = peers
 	spec.Args = input.Etcd().Args
 	return p.runEtcd(ctx, spec)
@@ -144,7 +145,7 @@ func (p *pass) takePlace(ctx context.Context, progress *supervise.Progress) erro
 			} else if len(p.change.keys) == 0 {
 				return c.Declare(own.Name, p.Config.Declaration())
 			} else if err := c.CheckDeclaration(own.Name, p.Config.Declaration()); err != nil {
-				return supervise.GiveUp(err)
+				return retry.GiveUp(err)
 			}
 			return nil
 		})

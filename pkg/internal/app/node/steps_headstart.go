@@ -9,7 +9,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/cluster/fastboot"
 	"keelson.dev/keelson/pkg/internal/host/cri"
 	"keelson.dev/keelson/pkg/internal/host/supervise"
-	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/model/component"
+	"keelson.dev/keelson/pkg/internal/platform/retry"
 )
 
 // giveHeadStart does not fail, and does not try for long: the control plane comes up without it.
@@ -20,10 +21,10 @@ func (p *pass) giveHeadStart(ctx context.Context, _ *supervise.Progress) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
-	_ = supervise.Retry(ctx, func(ctx context.Context) error {
+	_ = retry.Until(ctx, func(ctx context.Context) error {
 		if p.record.Created {
-			return errors.Join(p.releaseLease(ctx, render.ControllerManager), p.releaseLease(ctx, render.Scheduler))
-		} else if bytes.Contains(p.Target.StaticPods[render.APIServer].File.Content, []byte("--feature-gates")) {
+			return errors.Join(p.releaseLease(ctx, component.ControllerManager), p.releaseLease(ctx, component.Scheduler))
+		} else if bytes.Contains(p.Target.StaticPods[component.APIServer].File.Content, []byte("--feature-gates")) {
 			return nil // upstream's roles depend on them
 		}
 		return fastboot.CreateRights(ctx, p.clients.api)

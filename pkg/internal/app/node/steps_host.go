@@ -11,8 +11,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/host/supervise"
 	"keelson.dev/keelson/pkg/internal/lifecycle/launcher"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/health"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
 	"keelson.dev/keelson/pkg/internal/security/selinux"
 )
@@ -110,11 +110,11 @@ func (p *pass) label(ctx context.Context, _ *supervise.Progress) error {
 }
 
 func (p *pass) startContainerd(ctx context.Context, progress *supervise.Progress) error {
-	stop := func() error { return p.children.Stop(ctx, render.Containerd) }
-	if err := selinux.Stamp(p.Layout, p.Target.Processes[render.Containerd].Label != "", stop); err != nil {
+	stop := func() error { return p.children.Stop(ctx, component.Containerd) }
+	if err := selinux.Stamp(p.Layout, p.Target.Processes[component.Containerd].Label != "", stop); err != nil {
 		return err
 	}
-	return p.child(render.Containerd)(ctx, progress)
+	return p.child(component.Containerd)(ctx, progress)
 }
 
 func (p *pass) setUpNetwork(ctx context.Context, _ *supervise.Progress) error {
@@ -154,7 +154,7 @@ func (p *pass) await(name string) stepFunc {
 
 // startBalancer does not wait: the balancer listens only once an API server does.
 func (p *pass) startBalancer(ctx context.Context, _ *supervise.Progress) error {
-	return p.children.Ensure(ctx, p.Target.Processes[render.Balancer])
+	return p.children.Ensure(ctx, p.Target.Processes[component.Balancer])
 }
 
 func (p *pass) ensureImages(ctx context.Context, progress *supervise.Progress) error {

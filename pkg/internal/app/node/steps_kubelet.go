@@ -10,9 +10,11 @@ import (
 	"time"
 
 	"keelson.dev/keelson/pkg/internal/host/supervise"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/plan/apply"
 	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/platform/retry"
 )
 
 // The steps that run the kubelet and give it the control plane.
@@ -34,7 +36,7 @@ func (p *pass) startKubelet(ctx context.Context, progress *supervise.Progress) e
 	}
 	if len(outdated) == 0 || !p.kubeletCanReplacePods(ctx) {
 		if len(outdated) > 0 {
-			if err := p.children.Stop(ctx, render.Kubelet); err != nil {
+			if err := p.children.Stop(ctx, component.Kubelet); err != nil {
 				return err
 			}
 		}
@@ -49,14 +51,14 @@ func (p *pass) startKubelet(ctx context.Context, progress *supervise.Progress) e
 			return err
 		}
 	}
-	return p.child(render.Kubelet)(ctx, progress)
+	return p.child(component.Kubelet)(ctx, progress)
 }
 
 // kubeletCanReplacePods is true of a kubelet that is to go on running and has had its pods from the API
 // server. The only sign that it gives of that is a metric that appears with its first clean-up.
 func (p *pass) kubeletCanReplacePods(ctx context.Context) bool {
 	children, _ := supervise.Children(p.Layout.ChildrenDir)
-	if kubelet := children[render.Kubelet]; kubelet.PID == 0 || !kubelet.Spec.Equal(p.Target.Processes[render.Kubelet]) {
+	if kubelet := children[component.Kubelet]; kubelet.PID == 0 || !kubelet.Spec.Equal(p.Target.Processes[component.Kubelet]) {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
@@ -64,8 +66,8 @@ func (p *pass) kubeletCanReplacePods(ctx context.Context) bool {
 	if p.reachOwnAPI(ctx) != nil {
 		return false
 	}
-	return supervise.Retry(ctx, func(ctx context.Context) error {
-		_, metrics, err := p.clients.get(ctx, render.URL(p.record.Address, layout.KubeletPort)+"/metrics")
+	return retry.Until(ctx, func(ctx context.Context) error {
+		_, metrics, err := p.clients.get(ctx, layout.URL(p.record.Address, layout.KubeletPort)+"/metrics")
 		if err == nil && !bytes.Contains(metrics, []byte("\nkubelet_working_pods{")) {
 			err = errors.New("the kubelet has not cleaned up yet")
 		}
@@ -74,14 +76,14 @@ func (p *pass) kubeletCanReplacePods(ctx context.Context) bool {
 }
 
 func (p *pass) writeStaticPods(ctx context.Context, progress *supervise.Progress) error {
-	api := p.Target.StaticPods[render.APIServer]
+	api := p.Target.StaticPods[component.APIServer]
 	if err := apply.WriteFile(api.File); err != nil {
 		return err
 	}
 	// A client that is refused backs off, and the controller manager exits after ten seconds of that.
 	// Once the port is open, the kernel holds their connections until the API server takes them.
 	if err := progress.Await(ctx, "kube-apiserver to listen", func(ctx context.Context) error {
-		_, err := p.lookAtStaticPod(ctx, render.APIServer, func(ctx context.Context) error { return dial(ctx, p.record.LocalAPI(), layout.APIPort) })
+		_, err := p.lookAtStaticPod(ctx, component.APIServer, func(ctx context.Context) error { return dial(ctx, p.record.LocalAPI(), layout.APIPort) })
 		return err
 	}); err != nil {
 		return err

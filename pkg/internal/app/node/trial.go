@@ -16,10 +16,11 @@ import (
 	"keelson.dev/keelson/pkg/internal/lifecycle/launcher"
 	"keelson.dev/keelson/pkg/internal/lifecycle/trial"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/config"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/layout"
-	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/platform/retry"
 )
 
 // Every change of the config, of the cluster's settings or of the build is on trial. The decisions are package trial's.
@@ -76,12 +77,12 @@ func (p *pass) watchChange(ctx context.Context) {
 	mustRecover := p.change.was != nil && len(crashes.Excused) == 0 || p.origin.Committing == launcher.AllButEtcd
 	patience := cmp.Or(config.Duration(p.spec.Upgrades.Timeout), launcher.DefaultPatience)
 	for ended := (time.Time{}); ended.IsZero() || time.Since(ended) < trial.WatchedFor; {
-		if pause(ctx, 2*time.Second); ctx.Err() != nil {
+		if retry.Pause(ctx, 2*time.Second); ctx.Err() != nil {
 			return
 		}
 		components := p.lookAtComponents(ctx)
 		if lastOfCommit {
-			components = slices.DeleteFunc(components, func(c health.Component) bool { return c.Name != render.Etcd })
+			components = slices.DeleteFunc(components, func(c health.Component) bool { return c.Name != component.Etcd })
 		}
 		why := crashes.Look(time.Now(), components)
 		if p.ended() {
@@ -113,7 +114,7 @@ func (p *pass) waits() string {
 func (p *pass) keepChange(ctx context.Context, progress *supervise.Progress) error {
 	if len(p.change.keys) > 0 {
 		// The Node and its DNS may depend on what other nodes do once they have the change.
-		own := slices.DeleteFunc(p.components(), func(c component) bool { return c.name == nodeComponent || c.name == dnsComponent })
+		own := slices.DeleteFunc(p.components(), func(c part) bool { return c.name == nodeComponent || c.name == dnsComponent })
 		if err := p.awaitSteady(ctx, progress, "the components to stay healthy with the change", own); err != nil {
 			return err
 		}
@@ -139,7 +140,7 @@ func (p *pass) keepChange(ctx context.Context, progress *supervise.Progress) err
 }
 
 // awaitSteady waits until components have been healthy for a while, or are seen to be those that ran before the change.
-func (p *pass) awaitSteady(ctx context.Context, progress *supervise.Progress, what string, components []component) error {
+func (p *pass) awaitSteady(ctx context.Context, progress *supervise.Progress, what string, components []part) error {
 	var (
 		was   []health.Component
 		since time.Time
@@ -150,7 +151,7 @@ func (p *pass) awaitSteady(ctx context.Context, progress *supervise.Progress, wh
 			found, err := c.look(ctx)
 			if err != nil {
 				was = nil
-				pause(ctx, time.Second)
+				retry.Pause(ctx, time.Second)
 				return fmt.Errorf("%s: %w", c.name, err)
 			}
 			found.Name, found.Healthy = c.name, true
@@ -160,7 +161,7 @@ func (p *pass) awaitSteady(ctx context.Context, progress *supervise.Progress, wh
 			was, since = now, time.Now()
 		}
 		if restarted := slices.ContainsFunc(now, func(c health.Component) bool { return !slices.Contains(p.change.was, c) }); restarted && time.Since(since) < trial.SteadyFor {
-			pause(ctx, time.Second)
+			retry.Pause(ctx, time.Second)
 			return errors.New("they have been so for only a moment")
 		}
 		return nil

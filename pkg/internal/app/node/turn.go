@@ -11,8 +11,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/lifecycle/trial"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/health"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 )
 
 // turns lets servers restart one by one, and only while the cluster can do without one.
@@ -66,7 +66,7 @@ func (p *pass) lookAtServers(ctx context.Context, view clusterinfo.View) (wish t
 		switch {
 		case member.Role == health.Learner:
 		case member.Name == p.record.NodeName:
-			wish.Urgent = !member.Healthy && p.children.State(render.Etcd).Unstable
+			wish.Urgent = !member.Healthy && p.children.State(component.Etcd).Unstable
 		case member.Healthy && p.clients.roster.Serves(ctx, address):
 			working++
 		default:

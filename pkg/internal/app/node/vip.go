@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.dev/keelson/pkg/internal/host/cri"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/network/lbpool"
 	"keelson.dev/keelson/pkg/internal/network/vipguard"
@@ -68,12 +69,12 @@ func (s *Survey) checkVIP() (blocked bool) {
 
 // vipProblems says why a planned kube-vip is not running.
 func (p *pass) vipProblems(ctx context.Context) health.Problems {
-	if _, planned := p.Target.StaticPods[render.KubeVIP]; !planned || !p.isDone("static pods") {
+	if _, planned := p.Target.StaticPods[component.KubeVIP]; !planned || !p.isDone("static pods") {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	_, err := p.lookAtStaticPod(ctx, render.KubeVIP, func(context.Context) error { return nil })
+	_, err := p.lookAtStaticPod(ctx, component.KubeVIP, func(context.Context) error { return nil })
 	if err == nil || p.runtime.Check(ctx) != nil { // which shows as containerd's failure
 		return nil
 	}
@@ -116,8 +117,8 @@ const witnessTimeout = 2 * time.Second
 func (w witness) Pod(ctx context.Context) vipguard.Pod {
 	ctx, cancel := context.WithTimeout(ctx, witnessTimeout)
 	defer cancel()
-	container, err := w.runtime.SystemContainer(ctx, map[string]string{"component": render.KubeVIP}, nil)
-	planned, isPlanned := w.Target.StaticPods[render.KubeVIP]
+	container, err := w.runtime.SystemContainer(ctx, map[string]string{"component": component.KubeVIP}, nil)
+	planned, isPlanned := w.Target.StaticPods[component.KubeVIP]
 	switch {
 	case err != nil && !errors.Is(err, cri.ErrNoPod):
 		return vipguard.Unknown
@@ -143,7 +144,7 @@ func (w witness) Restart(ctx context.Context) error {
 	const graceSeconds = 5
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	return w.runtime.StopStatic(ctx, render.KubeVIP, graceSeconds)
+	return w.runtime.StopStatic(ctx, component.KubeVIP, graceSeconds)
 }
 
 func (w witness) ServiceAddresses(ctx context.Context) (map[netip.Addr]bool, error) {

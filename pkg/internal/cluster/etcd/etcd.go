@@ -13,8 +13,8 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"keelson.dev/keelson/pkg/internal/host/supervise"
 	"keelson.dev/keelson/pkg/internal/model/layout"
+	"keelson.dev/keelson/pkg/internal/platform/retry/reconnect"
 )
 
 // Member is a connection to one member. It reconnects by itself. Unlike etcd's own client it never
@@ -34,13 +34,13 @@ func Connect(address string, config *tls.Config) (*Member, error) {
 	conn, err := grpc.NewClient("passthrough:///"+address,
 		grpc.WithTransportCredentials(credentials.NewTLS(config)),
 		grpc.WithNoProxy(),
-		supervise.Reconnect())
+		reconnect.Promptly())
 	return &Member{conn: conn, config: config}, err
 }
 
 // ConnectSocket is Connect for a private etcd on a Unix socket.
 func ConnectSocket(path string) (*Member, error) {
-	conn, err := grpc.NewClient("unix://"+path, grpc.WithTransportCredentials(insecure.NewCredentials()), supervise.Reconnect())
+	conn, err := grpc.NewClient("unix://"+path, grpc.WithTransportCredentials(insecure.NewCredentials()), reconnect.Promptly())
 	return &Member{conn: conn}, err
 }
 

@@ -17,11 +17,10 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/server/v3/embed"
 
-	"keelson.dev/keelson/pkg/internal/host/supervise"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/pki"
-	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/platform/retry"
 )
 
 func must(t *testing.T, err error) {
@@ -35,7 +34,7 @@ func eventually(t *testing.T, try func(context.Context) error) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	must(t, supervise.Retry(ctx, try))
+	must(t, retry.Until(ctx, try))
 }
 
 // server is a real member. Its ports are fixed, so it has a loopback address of its own.
@@ -51,7 +50,7 @@ func newServer(name string, secrets *pki.Secrets) *server {
 	return &server{Peer: clusterinfo.Peer{Name: name, Address: addr}, secrets: secrets}
 }
 
-func (s *server) peerURL() string { return render.URL(s.Address, layout.EtcdPeerPort) }
+func (s *server) peerURL() string { return layout.URL(s.Address, layout.EtcdPeerPort) }
 
 func (s *server) start(t *testing.T, others ...*server) {
 	dir := t.TempDir()

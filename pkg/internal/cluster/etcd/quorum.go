@@ -12,7 +12,6 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/layout"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 )
 
 const probeTimeout = 2 * time.Second
@@ -29,7 +28,7 @@ func (m *Member) Survey(ctx context.Context, remembered []clusterinfo.Peer) heal
 	peers := peersOf(list.GetMembers())
 	if err != nil {
 		for _, server := range remembered {
-			peers = append(peers, Peer{Name: server.Name, URL: render.URL(server.Address, layout.EtcdPeerPort)})
+			peers = append(peers, Peer{Name: server.Name, URL: layout.URL(server.Address, layout.EtcdPeerPort)})
 		}
 	}
 	quorum := health.Quorum{Members: make([]health.Member, len(peers))}

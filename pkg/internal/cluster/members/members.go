@@ -23,7 +23,6 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/pki"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 )
 
 const requestTimeout = 10 * time.Second
@@ -44,7 +43,7 @@ type Roster struct {
 
 // Open prepares connections to this host's etcd, and to its API server at an address, and sends nothing yet.
 func Open(secrets *pki.Secrets, server netip.Addr) (*Roster, error) {
-	member, err := etcd.Connect(render.Local(layout.EtcdClientPort), secrets.ClientTLS(pki.EtcdCA, user))
+	member, err := etcd.Connect(layout.Local(layout.EtcdClientPort), secrets.ClientTLS(pki.EtcdCA, user))
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +63,7 @@ func open(secrets *pki.Secrets, server netip.Addr, member *etcd.Member) (*Roster
 	r := &Roster{Etcd: member, Registry: store.New(member), secrets: secrets, http: &http.Transport{
 		TLSClientConfig: secrets.ClientTLS(pki.ClusterCA, user, "system:masters"), ForceAttemptHTTP2: true, IdleConnTimeout: time.Minute,
 	}}
-	r.Config = &rest.Config{Host: render.URL(server, layout.APIPort), Transport: r.http, QPS: -1}
+	r.Config = &rest.Config{Host: layout.URL(server, layout.APIPort), Transport: r.http, QPS: -1}
 	var err error
 	if r.API, err = kubernetes.NewForConfig(r.Config); err != nil {
 		return nil, errors.Join(err, member.Close())

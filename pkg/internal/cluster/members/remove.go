@@ -20,11 +20,11 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/cluster/etcd"
 	"keelson.dev/keelson/pkg/internal/cluster/store"
-	"keelson.dev/keelson/pkg/internal/host/supervise"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/platform/retry"
 )
 
 // Removal takes one node out of its cluster.
@@ -94,7 +94,7 @@ func (r *Roster) Remove(ctx context.Context, removal Removal) error {
 		r.relieve(ctx, node.Addresses[0], removal.Logf)
 	}
 	r.awaitLockout(ctx, contents.View().Servers, node, removal.Logf)
-	if err := supervise.Retry(ctx, func(ctx context.Context) error { return r.Finish(ctx, contents.Tombstones[node.KeyID].Node) }); err != nil {
+	if err := retry.Until(ctx, func(ctx context.Context) error { return r.Finish(ctx, contents.Tombstones[node.KeyID].Node) }); err != nil {
 		return fmt.Errorf("%s is locked out, and the servers will finish its removal when they can: %w", node.Name, err)
 	}
 	return nil
@@ -140,7 +140,7 @@ func (r *Roster) checkQuorum(ctx context.Context, contents *store.Contents, node
 
 // ask runs one request against the API server of another server.
 func (r *Roster) ask(ctx context.Context, server netip.Addr, request func(context.Context, kubernetes.Interface) error) error {
-	api, err := kubernetes.NewForConfig(&rest.Config{Host: render.URL(server, layout.APIPort), Transport: r.http})
+	api, err := kubernetes.NewForConfig(&rest.Config{Host: layout.URL(server, layout.APIPort), Transport: r.http})
 	if err != nil {
 		return err
 	}
@@ -213,7 +213,7 @@ func (r *Roster) awaitLockout(ctx context.Context, servers []clusterinfo.Peer, n
 		waiting.Go(func() {
 			if !r.Serves(ctx, server.Address) {
 				logf("%s does not answer; it will lock %s out when it is back", server.Name, node.Name)
-			} else if supervise.Retry(ctx, func(ctx context.Context) error {
+			} else if retry.Until(ctx, func(ctx context.Context) error {
 				return r.ask(ctx, server.Address, func(ctx context.Context, api kubernetes.Interface) error {
 					answer, err := api.AuthorizationV1().SubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
 					if err == nil && answer.Status.Allowed {

@@ -12,7 +12,6 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/pki"
 	"keelson.dev/keelson/pkg/internal/model/token"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 )
 
 // notice is a server's standing, which only a holder of the CA's key can make or read.
@@ -40,7 +39,7 @@ func (s *Server) tellStanding(w http.ResponseWriter, _ *http.Request) {
 // Standing asks the server at an address.
 func (c *Client) Standing(ctx context.Context, server netip.Addr, secrets *pki.Secrets) (standing clusterinfo.Standing, err error) {
 	var answer notice
-	if err := c.post(ctx, render.URL(server, layout.NodeAPIPort)+epochRoute, token.Credential{}, notice{}, &answer); err != nil {
+	if err := c.post(ctx, layout.URL(server, layout.NodeAPIPort)+epochRoute, token.Credential{}, notice{}, &answer); err != nil {
 		return standing, err
 	}
 	content, err := secrets.Unseal(sealedNotice, answer.Sealed)
@@ -65,7 +64,7 @@ func (c *Client) FollowAnywhere(ctx context.Context, addresses []netip.Addr, kno
 	}
 	var urls []string
 	for _, server := range known.Servers {
-		urls = append(urls, render.URL(server.Address, layout.NodeAPIPort))
+		urls = append(urls, layout.URL(server.Address, layout.NodeAPIPort))
 	}
 	unbound := &Client{Servers: c.Servers, http: c.http}
 	view, other := unbound.Follow(ctx, addresses)

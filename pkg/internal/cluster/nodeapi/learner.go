@@ -12,7 +12,6 @@ import (
 	"keelson.dev/keelson/pkg/internal/cluster/store"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/layout"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 )
 
 // How a server enters etcd: as a learner, one at a time, and with a vote only once it has caught up and
@@ -81,7 +80,7 @@ func (c *Cluster) addLearner(ctx context.Context, who caller, _ struct{}) (Membe
 	if i := slices.IndexFunc(peers, func(p etcd.Peer) bool { return p.Learner && p != own }); i >= 0 {
 		return Membership{}, fmt.Errorf("servers enter etcd one at a time, and it is the turn of %s", peers[i].Address())
 	}
-	id, peers, err := c.Etcd.AddLearner(ctx, render.URL(node.Addresses[0], layout.EtcdPeerPort))
+	id, peers, err := c.Etcd.AddLearner(ctx, layout.URL(node.Addresses[0], layout.EtcdPeerPort))
 	if err != nil {
 		return Membership{}, err
 	}

@@ -15,7 +15,6 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/pki"
 	"keelson.dev/keelson/pkg/internal/model/token"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 )
 
 // The routes.
@@ -85,7 +84,7 @@ const CodeEvicted = "learner-evicted"
 // InstallLine is the command that makes a blank host a node. The shell exits with 1 if the script does
 // not arrive whole, which a plain `| sh` would take for success.
 func InstallLine(server netip.Addr, key *pki.NodeKey, checksum string, t token.Token) string {
-	url := render.URL(server, layout.NodeAPIPort)
+	url := layout.URL(server, layout.NodeAPIPort)
 	return fmt.Sprintf("curl -fsSkg --noproxy '*' --pinnedpubkey '%[1]s' '%[2]s%[3]s' | KEELSON_TOKEN=%[4]s sh -c '. /dev/stdin; exit 1' install "+
 		"--role %[5]s --server '%[2]s' --pin '%[1]s' --sha256 %[6]s --start", key.CurlPin(), url, installRoute, t.Text(), t.Role, checksum)
 }

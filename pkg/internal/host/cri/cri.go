@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"keelson.dev/keelson/pkg/internal/host/supervise"
+	"keelson.dev/keelson/pkg/internal/platform/retry/reconnect"
 )
 
 const maxMessageSize = 16 << 20
@@ -29,7 +29,7 @@ func Connect(socket string) (*Runtime, error) {
 	conn, err := grpc.NewClient("unix://"+socket,
 		grpc.WithTransportCredentials(insecure.NewCredentials()), // a socket that only root can open
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessageSize), grpc.MaxCallSendMsgSize(maxMessageSize)),
-		supervise.Reconnect())
+		reconnect.Promptly())
 	if err != nil {
 		return nil, err
 	}

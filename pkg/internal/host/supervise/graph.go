@@ -2,7 +2,6 @@ package supervise
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -11,11 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"keelson.dev/keelson/pkg/internal/model/health"
-)
-
-const (
-	firstProbeInterval = 10 * time.Millisecond
-	maxProbeInterval   = 3 * time.Second
+	"keelson.dev/keelson/pkg/internal/platform/retry"
 )
 
 // Step is one part of start-up. Running it again must be harmless.
@@ -144,7 +139,7 @@ func (g *Graph) Steps() []health.Step {
 // last failure. It has no time limit of its own: on a slow host, giving up would help nobody.
 func (p *Progress) Await(ctx context.Context, what string, try func(context.Context) error) error {
 	p.set(func() { p.state.WaitingFor, p.state.Detail = what, "" })
-	return Retry(ctx, func(ctx context.Context) error {
+	return retry.Until(ctx, func(ctx context.Context) error {
 		err := try(ctx)
 		if err != nil {
 			p.set(func() { p.state.Detail = err.Error() })
@@ -153,33 +148,4 @@ func (p *Progress) Await(ctx context.Context, what string, try func(context.Cont
 		}
 		return err
 	})
-}
-
-// GiveUp marks an error that trying again would not mend. Retry and Await return it at once.
-func GiveUp(err error) error { return finalError{err} }
-
-type finalError struct{ error }
-
-// Retry calls try until it succeeds or gives up, or ctx ends.
-func Retry(ctx context.Context, try func(context.Context) error) error {
-	var previous time.Duration
-	for started := time.Now(); ; {
-		began := time.Now()
-		err := try(ctx)
-		if final := (finalError{}); errors.As(err, &final) {
-			return final.error
-		} else if err == nil {
-			return nil
-		}
-		// The delay that probing adds stays a small share of the wait so far. Two slow attempts in a row
-		// mean a host that is short of CPU, which what is waited for needs more.
-		took := time.Since(began)
-		interval := min(firstProbeInterval+time.Since(started)/50+2*min(took, previous), maxProbeInterval)
-		previous = took
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("%w: %w", ctx.Err(), err)
-		case <-time.After(interval):
-		}
-	}
 }

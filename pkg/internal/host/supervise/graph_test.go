@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 
 	"keelson.dev/keelson/pkg/internal/model/health"
+	"keelson.dev/keelson/pkg/internal/platform/retry"
 )
 
 func newGraph(t *testing.T, steps ...Step) *Graph {
@@ -121,7 +122,7 @@ func TestWhatAWaitShows(t *testing.T) {
 
 func TestRetryEndsWithTheLastFailure(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
-	err := Retry(ctx, func(context.Context) error { cancel(); return errors.New("refused") })
+	err := retry.Until(ctx, func(context.Context) error { cancel(); return errors.New("refused") })
 	if !errors.Is(err, context.Canceled) || err.Error() != "context canceled: refused" {
 		t.Errorf("got %v", err)
 	}
@@ -135,7 +136,7 @@ func TestGivingUpEndsAWaitWithItsCause(t *testing.T) {
 		}})
 		go func() { result <- graph.Run(t.Context()) }()
 		answers <- errors.New("away")
-		answers <- GiveUp(cause)
+		answers <- retry.GiveUp(cause)
 		if err := <-result; !errors.Is(err, cause) || err.Error() != "a: revoked" {
 			t.Errorf("got %v", err)
 		}

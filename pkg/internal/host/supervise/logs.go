@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
+	"keelson.dev/keelson/pkg/internal/platform/retry"
 )
 
 const (
@@ -98,7 +99,7 @@ func PauseRotation(ctx context.Context, path string) (resume func(), err error) 
 	} else if err != nil {
 		return nil, err
 	}
-	if err := Retry(ctx, func(context.Context) error {
+	if err := retry.Until(ctx, func(context.Context) error {
 		if errors.Is(unix.Flock(int(log.Fd()), unix.LOCK_SH|unix.LOCK_NB), unix.EWOULDBLOCK) {
 			return errors.New(path + " is being rotated")
 		}

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"keelson.dev/keelson/pkg/internal/platform/process"
+	"keelson.dev/keelson/pkg/internal/platform/retry"
 )
 
 const roleVariable = "SUPERVISE_TEST_ROLE"
@@ -53,7 +54,7 @@ func eventually(t *testing.T, what string, condition func() bool) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
 	defer cancel()
-	must(t, Retry(ctx, func(context.Context) error {
+	must(t, retry.Until(ctx, func(context.Context) error {
 		if !condition() {
 			return errors.New("still waiting for " + what)
 		}

@@ -22,6 +22,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/host/etcdlog"
 	"keelson.dev/keelson/pkg/internal/host/supervise"
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
+	"keelson.dev/keelson/pkg/internal/platform/retry"
 )
 
 // Tools runs etcd's own programs on its data. They run apart, since they panic on data that is damaged.
@@ -128,7 +129,7 @@ func (t Tools) replay(ctx context.Context, from, work string, w io.Writer) error
 		defer member.Close()
 		starting, cancel := context.WithTimeout(ctx, 5*time.Minute)
 		defer cancel()
-		if err = supervise.Retry(starting, member.Check); err == nil {
+		if err = retry.Until(starting, member.Check); err == nil {
 			err = member.Snapshot(ctx, w)
 		}
 	}

@@ -17,7 +17,6 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/pki"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
 	"keelson.dev/keelson/pkg/internal/platform/version"
 )
@@ -83,7 +82,7 @@ func (s Server) CarryOut(ctx context.Context, order Order, database string) erro
 		return err
 	}
 	if order.Task == Restore {
-		if err := s.Restore(ctx, database, made, record.NodeName, render.URL(record.Address, layout.EtcdPeerPort), order.Epoch); err != nil {
+		if err := s.Restore(ctx, database, made, record.NodeName, layout.URL(record.Address, layout.EtcdPeerPort), order.Epoch); err != nil {
 			return err
 		}
 	}

@@ -19,7 +19,6 @@ import (
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/pki"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
 	"keelson.dev/keelson/pkg/internal/platform/version"
 )
@@ -72,7 +71,7 @@ func (s Server) Capture(ctx context.Context, work string) (manifest Manifest, da
 }
 
 func (s Server) read(ctx context.Context, secrets *pki.Secrets, work string, w io.Writer) error {
-	member, err := etcd.Connect(render.Local(layout.EtcdClientPort), secrets.ClientTLS(pki.EtcdCA, "keelson:snapshot"))
+	member, err := etcd.Connect(layout.Local(layout.EtcdClientPort), secrets.ClientTLS(pki.EtcdCA, "keelson:snapshot"))
 	if err != nil {
 		return err
 	}

@@ -15,9 +15,9 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/host/supervise"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/layout"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 )
 
 func checkPorts(ctx context.Context, s Subject) (problems health.Problems) {
@@ -27,26 +27,26 @@ func checkPorts(ctx context.Context, s Subject) (problems health.Problems) {
 		user string
 	}
 	needs := []need{
-		{layout.KubeletHealthPort, render.Kubelet}, {layout.KubeletPort, render.Kubelet},
-		{layout.ProxyMetricsPort, render.KubeProxy}, {layout.ProxyHealthPort, render.KubeProxy},
-		{cmp.Or(s.BalancerPort, layout.DefaultBalancerPort), render.Balancer}, {layout.PodNetworkHealthPort, render.PodNetwork},
+		{layout.KubeletHealthPort, component.Kubelet}, {layout.KubeletPort, component.Kubelet},
+		{layout.ProxyMetricsPort, component.KubeProxy}, {layout.ProxyHealthPort, component.KubeProxy},
+		{cmp.Or(s.BalancerPort, layout.DefaultBalancerPort), component.Balancer}, {layout.PodNetworkHealthPort, component.PodNetwork},
 	}
 	if s.Record.Role == clusterinfo.Server {
 		needs = append(needs,
-			need{layout.EtcdClientPort, render.Etcd}, need{layout.EtcdPeerPort, render.Etcd}, need{layout.APIPort, render.APIServer},
-			need{layout.ControllerManagerPort, render.ControllerManager}, need{layout.SchedulerPort, render.Scheduler},
+			need{layout.EtcdClientPort, component.Etcd}, need{layout.EtcdPeerPort, component.Etcd}, need{layout.APIPort, component.APIServer},
+			need{layout.ControllerManagerPort, component.ControllerManager}, need{layout.SchedulerPort, component.Scheduler},
 			need{layout.NodeAPIPort, "the node API"})
 	}
 	if s.EtcdMetrics {
-		needs = append(needs, need{layout.EtcdMetricsPort, render.Etcd})
+		needs = append(needs, need{layout.EtcdMetricsPort, component.Etcd})
 	}
 	if s.Relay {
-		needs = append(needs, need{layout.RelayPort, render.RegistryRelay})
+		needs = append(needs, need{layout.RelayPort, component.RegistryRelay})
 	}
 	if s.Share {
-		needs = append(needs, need{layout.SharePort, render.ImageShare})
+		needs = append(needs, need{layout.SharePort, component.ImageShare})
 	}
-	unused := map[string]bool{render.KubeProxy: s.NoProxy, render.Scheduler: s.NoScheduler, render.PodNetwork: !s.Record.HasFlannel()}
+	unused := map[string]bool{component.KubeProxy: s.NoProxy, component.Scheduler: s.NoScheduler, component.PodNetwork: !s.Record.HasFlannel()}
 	for _, need := range slices.DeleteFunc(needs, func(n need) bool { return unused[n.user] }) {
 		host := ""
 		if s.Record.Bound && slices.Contains([]int{layout.APIPort, layout.NodeAPIPort, layout.KubeletPort}, need.port) {

@@ -16,8 +16,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/stacks/addon"
 )
 
@@ -54,7 +54,7 @@ func (d Drain) whyStays(pod corev1.Pod) (why string, worthSaying bool) {
 // Run returns when the pods have left, as their disruption budgets allow.
 func (d Drain) Run(ctx context.Context) error {
 	name := nodestate.Installed(d.Layout).NodeName
-	api, err := clientOf(d.Layout, render.Kubelet)
+	api, err := clientOf(d.Layout, component.Kubelet)
 	if err != nil {
 		return err
 	}

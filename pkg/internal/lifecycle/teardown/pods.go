@@ -14,8 +14,8 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/host/cri"
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/config"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 )
 
 // The order in which a node's pods end, and the time that they get.
@@ -84,7 +84,7 @@ func (n *Node) stopPods(ctx context.Context, graceful bool) error {
 	}
 	return n.withRuntime(ctx, bound, func(ctx context.Context, runtime *cri.Runtime) error {
 		// While its API server runs, kube-vip can resign, and the next holder need not wait for the lease to run out.
-		errs := []error{runtime.StopStatic(ctx, render.KubeVIP, cri.MaxGrace)}
+		errs := []error{runtime.StopStatic(ctx, component.KubeVIP, cri.MaxGrace)}
 		pods, err := runtime.Pods(ctx)
 		if err != nil {
 			return err

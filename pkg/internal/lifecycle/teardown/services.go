@@ -21,8 +21,8 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/host/cri"
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 )
 
 // withdrawPatience bounds all that a stop asks of the API.
@@ -60,9 +60,9 @@ func podsOn(ctx context.Context, api kubernetes.Interface, node string) ([]corev
 func (n *Node) lookAtServices(ctx context.Context, pods []cri.Pod) *services {
 	s := &services{ready: map[string]bool{}, left: withdrawPatience, logf: n.logf}
 	err := s.spend(ctx, func(ctx context.Context) (err error) {
-		if s.kubelet, err = clientOf(n.layout, render.Kubelet); err != nil {
+		if s.kubelet, err = clientOf(n.layout, component.Kubelet); err != nil {
 			return err
-		} else if s.proxy, err = clientOf(n.layout, render.KubeProxy); err != nil {
+		} else if s.proxy, err = clientOf(n.layout, component.KubeProxy); err != nil {
 			return err
 		}
 		known, err := podsOn(ctx, s.kubelet, nodestate.Installed(n.layout).NodeName)

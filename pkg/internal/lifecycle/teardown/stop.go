@@ -14,10 +14,12 @@ import (
 	"keelson.dev/keelson/pkg/internal/host/cri"
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/host/supervise"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/network/vipguard"
 	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/platform/process"
+	"keelson.dev/keelson/pkg/internal/platform/retry"
 )
 
 const supervisorGrace = 30 * time.Second
@@ -107,10 +109,10 @@ func (n *Node) stopProcesses(ctx context.Context, graceful bool) error {
 	defer children.Close()
 
 	// First the kubelet, which would start the pods again.
-	if err := children.Stop(ctx, render.Kubelet); err != nil {
+	if err := children.Stop(ctx, component.Kubelet); err != nil {
 		return err
 	}
-	if containerd, ok := recorded[render.Containerd]; ok {
+	if containerd, ok := recorded[component.Containerd]; ok {
 		n.logf("stopping pods")
 		// Only containerd can stop a pod in good order, so a dead one is brought back for that.
 		if err := errors.Join(children.Ensure(ctx, containerd.Spec), n.stopPods(ctx, graceful)); err != nil {
@@ -143,18 +145,18 @@ func (n *Node) StopControlPlane(ctx context.Context) error {
 		return err
 	}
 	defer children.Close()
-	if err := children.Stop(ctx, render.Kubelet); err != nil {
+	if err := children.Stop(ctx, component.Kubelet); err != nil {
 		return err
 	}
-	if containerd, ok := recorded[render.Containerd]; ok {
+	if containerd, ok := recorded[component.Containerd]; ok {
 		if err := children.Ensure(ctx, containerd.Spec); err != nil {
 			return err
 		}
 	}
-	if _, err := os.Lstat(n.layout.ContainerdSocket); err == nil || recorded[render.Containerd].Spec.Name != "" {
+	if _, err := os.Lstat(n.layout.ContainerdSocket); err == nil || recorded[component.Containerd].Spec.Name != "" {
 		// What they remember is of the old data, and they have nothing to save.
 		if err := n.withRuntime(ctx, 0, func(ctx context.Context, runtime *cri.Runtime) (err error) {
-			for _, name := range append(render.ControlPlane(), render.KubeVIP) {
+			for _, name := range append(render.ControlPlane(), component.KubeVIP) {
 				err = errors.Join(err, runtime.StopStatic(ctx, name, 0), runtime.SkipBackOff(ctx, name))
 			}
 			return err
@@ -162,7 +164,7 @@ func (n *Node) StopControlPlane(ctx context.Context) error {
 			return err
 		}
 	}
-	return errors.Join(children.Stop(ctx, render.Etcd), vipguard.Release(n.layout.VIPClaims, n.logf))
+	return errors.Join(children.Stop(ctx, component.Etcd), vipguard.Release(n.layout.VIPClaims, n.logf))
 }
 
 func (n *Node) withRuntime(ctx context.Context, grace time.Duration, do func(context.Context, *cri.Runtime) error) error {
@@ -175,7 +177,7 @@ func (n *Node) withRuntime(ctx context.Context, grace time.Duration, do func(con
 	defer cancel()
 	starting, cancel := context.WithTimeout(ctx, supervisorGrace)
 	defer cancel()
-	if err := supervise.Retry(starting, runtime.Check); err != nil {
+	if err := retry.Until(starting, runtime.Check); err != nil {
 		return fmt.Errorf("wait for containerd: %w", err)
 	}
 	return do(ctx, runtime)

@@ -17,9 +17,9 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/cluster/members"
 	"keelson.dev/keelson/pkg/internal/cluster/store"
-	"keelson.dev/keelson/pkg/internal/host/supervise"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/platform/controller"
+	"keelson.dev/keelson/pkg/internal/platform/retry"
 )
 
 // Progress is what the nodes run, and how far the latest rollout has come. Its JSON is the output of `keelson upgrade status`,
@@ -108,7 +108,7 @@ func publish(ctx context.Context, api kubernetes.Interface, progress Progress) e
 		}
 		return api.Discovery().RESTClient().Patch(types.ApplyPatchType).AbsPath(path).Param("fieldManager", "keelson").Param("force", "true").Body(body).Do(ctx).Error()
 	}
-	return supervise.Retry(ctx, func(context.Context) error {
+	return retry.Until(ctx, func(context.Context) error {
 		err := put("/apis/"+group+"/v1/"+plural+"/cluster", map[string]any{
 			"apiVersion": group + "/v1", "kind": kind, "metadata": map[string]string{"name": "cluster"}, "status": progress,
 		})

@@ -23,8 +23,8 @@ import (
 	"github.com/vishvananda/netlink"
 
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/network/hostnet"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 )
 
 const routeCheckInterval = 5 * time.Second
@@ -136,7 +136,7 @@ func (l *leases) WatchLeases(ctx context.Context, backend chan []lease.LeaseWatc
 			unrouted = withoutRoute(told)
 			// Only what was missing at the last look too, since the backend works in its own time.
 			if suspects = slices.DeleteFunc(suspects, func(name string) bool { return !slices.Contains(unrouted, name) }); len(suspects) > 0 {
-				l.report(fmt.Errorf("there is no route to the pods of %s; see `keelson logs %s`. host-gw needs all nodes on one link", strings.Join(suspects, ", "), render.PodNetwork))
+				l.report(fmt.Errorf("there is no route to the pods of %s; see `keelson logs %s`. host-gw needs all nodes on one link", strings.Join(suspects, ", "), component.PodNetwork))
 			} else {
 				l.report(nil)
 			}

@@ -24,10 +24,10 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
-	"keelson.dev/keelson/pkg/internal/host/supervise"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/network/netpol"
-	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/platform/retry"
 )
 
 type options struct {
@@ -41,7 +41,7 @@ type options struct {
 // Main runs the child, and returns its exit code.
 func Main() int {
 	var o options
-	flags := flag.NewFlagSet(render.PodNetwork, flag.ContinueOnError)
+	flags := flag.NewFlagSet(component.PodNetwork, flag.ContinueOnError)
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "credentials for the API")
 	flags.StringVar(&o.node, "node", "", "name of this node")
 	flags.StringVar(&o.link, "link", "", "link that leads to the other nodes")
@@ -106,7 +106,7 @@ func run(ctx context.Context, o options) error {
 	})
 	group.Go(func() error {
 		// An informer that is refused waits for seconds, and its rights come with the first server's stacks.
-		if err := supervise.Retry(ctx, func(ctx context.Context) error {
+		if err := retry.Until(ctx, func(ctx context.Context) error {
 			_, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{Limit: 1})
 			return err
 		}); err != nil {

@@ -10,13 +10,13 @@ import (
 	"os"
 	"time"
 
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/registries"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 )
 
 // Main runs the child until a signal ends it: it has nothing to put away. It returns an exit code if it cannot run.
 func Main() int {
-	flags := flag.NewFlagSet(render.RegistryRelay, flag.ContinueOnError)
+	flags := flag.NewFlagSet(component.RegistryRelay, flag.ContinueOnError)
 	config := flags.String("config", "", "the registries, as the node has rendered them")
 	identity := flags.String("identity", "", "the certificate and key of both the relay and its one client")
 	listen := flags.String("listen", "", "address to serve on")

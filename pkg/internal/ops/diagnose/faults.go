@@ -16,6 +16,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/lifecycle/backup"
 	"keelson.dev/keelson/pkg/internal/lifecycle/launcher"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/config"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/layout"
@@ -30,7 +31,7 @@ type sign struct {
 }
 
 func signs() []sign {
-	etcd, runtime := []string{render.Etcd}, []string{render.Containerd, render.Kubelet}
+	etcd, runtime := []string{component.Etcd}, []string{component.Containerd, component.Kubelet}
 	return []sign{
 		{etcd, `slow fdatasync`, "slow-disk", "etcd waits too long for its disk", "put dataDir on an SSD that busy workloads do not share"},
 		{etcd, `high clock drift`, "clock-drift", "the servers' clocks differ", "run an NTP client on every node"},
@@ -67,17 +68,17 @@ func Damage(l layout.Layout, name string) health.Problems {
 	switch {
 	case lastMatch(l, name, `no space left on device`) != "":
 		return nil
-	case name == render.Containerd && lastMatch(l, name, ofDatabase) != "":
+	case name == component.Containerd && lastMatch(l, name, ofDatabase) != "":
 		problem.Message = filepath.Join(l.ContainerdRoot, "io.containerd.metadata.v1.bolt/meta.db") + ", or the snapshotter's metadata.db, is damaged"
 		problem.Fix = "run `keelson repair containerd`, which sets it aside and starts the node's pods anew"
-	case name == render.Etcd && lastMatch(l, name, etcdlog.Shortened) != "":
+	case name == component.Etcd && lastMatch(l, name, etcdlog.Shortened) != "":
 		problem.Message = "etcd's log in " + filepath.Join(l.EtcdDataDir, "member/wal") + " is damaged: it is cut short"
 		if len(nodestate.LoadView(l).Servers) < 2 {
 			problem.Fix = "run `keelson repair quorum`, which sets it aside and goes on from etcd's database; the writes of its last moment may be lost"
 		}
-	case name == render.Etcd && lastMatch(l, name, ofLog) != "":
+	case name == component.Etcd && lastMatch(l, name, ofLog) != "":
 		problem.Message = "etcd's log in " + filepath.Join(l.EtcdDataDir, "member/wal") + " is damaged"
-	case name == render.Etcd && lastMatch(l, name, ofDatabase) != "":
+	case name == component.Etcd && lastMatch(l, name, ofDatabase) != "":
 		problem.Message = nodestate.EtcdDatabase(l) + " is damaged"
 	default:
 		return nil
@@ -99,7 +100,7 @@ func Find(l layout.Layout, status health.Status, now time.Time) health.Problems 
 		}
 	}
 	if status.Phase == health.Stopped {
-		found = slices.Concat(found, Damage(l, render.Etcd), Damage(l, render.Containerd), launcher.Problems(l))
+		found = slices.Concat(found, Damage(l, component.Etcd), Damage(l, component.Containerd), launcher.Problems(l))
 	}
 	for _, certificate := range nodestate.Certificates(l) {
 		found = append(found, certificate.Problem(now)...)

@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/kubectl/pkg/util/podutils"
 
-	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/stacks/addon"
 )
 
@@ -40,7 +40,7 @@ type Shell struct {
 }
 
 func (s Shell) pod() *corev1.Pod {
-	spec := addon.Builtin(s.BinDir, corev1.Container{Name: render.NodeShell, Args: []string{waitVerb}})
+	spec := addon.Builtin(s.BinDir, corev1.Container{Name: component.NodeShell, Args: []string{waitVerb}})
 	spec.SecurityContext, spec.Containers[0].SecurityContext = nil, &corev1.SecurityContext{Privileged: new(true), RunAsUser: new(int64(0))}
 	spec.NodeName, spec.HostPID, spec.HostNetwork, spec.HostIPC = s.Node, true, true, true
 	spec.RestartPolicy, spec.PriorityClassName = corev1.RestartPolicyNever, "system-node-critical"
@@ -49,7 +49,7 @@ func (s Shell) pod() *corev1.Pod {
 	spec.TerminationGracePeriodSeconds, spec.ActiveDeadlineSeconds = new(int64(1)), new(max(int64(time.Until(s.Until).Seconds()), 1))
 	return &corev1.Pod{Spec: spec, ObjectMeta: metav1.ObjectMeta{
 		// The API's audit log has a pod's name, but not its spec.
-		GenerateName: fmt.Sprintf("%s-%s-", render.NodeShell, strings.ReplaceAll(s.Node, ".", "-")), Namespace: metav1.NamespaceSystem,
+		GenerateName: fmt.Sprintf("%s-%s-", component.NodeShell, strings.ReplaceAll(s.Node, ".", "-")), Namespace: metav1.NamespaceSystem,
 		Labels: map[string]string{label: "true"}, Annotations: map[string]string{userAnnotation: s.User},
 	}}
 }

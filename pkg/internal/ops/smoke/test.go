@@ -18,7 +18,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/kubectl/pkg/util/podutils"
 
-	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/stacks/addon"
 )
 
@@ -45,7 +45,7 @@ func (t Test) Run(ctx context.Context, api kubernetes.Interface) (err error) {
 		defer cancel()
 		err = errors.Join(err, sweep(ctx, api))
 	}()
-	run := render.SmokeTest + "-" + rand.String(5)
+	run := component.SmokeTest + "-" + rand.String(5)
 	if err := t.create(ctx, api, run); err != nil {
 		return err
 	}
@@ -98,7 +98,7 @@ func (t Test) create(ctx context.Context, api kubernetes.Interface, run string) 
 	}
 	for i, node := range t.Nodes {
 		spec := addon.Builtin(t.BinDir, corev1.Container{
-			Name: render.SmokeTest, Args: []string{node, fmt.Sprintf("%s.%s.svc.%s.", meta(i+1).Name, namespace, t.Domain), t.Nodes[(i+1)%len(t.Nodes)]},
+			Name: component.SmokeTest, Args: []string{node, fmt.Sprintf("%s.%s.svc.%s.", meta(i+1).Name, namespace, t.Domain), t.Nodes[(i+1)%len(t.Nodes)]},
 			ReadinessProbe: &corev1.Probe{ProbeHandler: addon.Get("/ready", port), PeriodSeconds: 1},
 		})
 		spec.NodeName, spec.RestartPolicy, spec.Tolerations = node, corev1.RestartPolicyNever, []corev1.Toleration{{Operator: corev1.TolerationOpExists}}

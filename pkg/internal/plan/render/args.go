@@ -1,13 +1,12 @@
 package render
 
 import (
-	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
 
+	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/override"
 )
 
@@ -50,12 +49,4 @@ func (in Input) localAPI() netip.Addr {
 	return netip.MustParseAddr(loopback)
 }
 
-// Local is the address of a port on the node's loopback link.
-func Local(port int) string { return loopback + ":" + strconv.Itoa(port) }
-
-func localURL(port int) string { return "https://" + Local(port) }
-
-// URL is the HTTPS address of a port of a node.
-func URL(addr netip.Addr, port int) string {
-	return fmt.Sprintf("https://%s", netip.AddrPortFrom(addr, uint16(port)))
-}
+func localURL(port int) string { return "https://" + layout.Local(port) }

@@ -11,6 +11,7 @@ import (
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
 	"keelson.dev/keelson/pkg/internal/host/facts"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
@@ -43,7 +44,7 @@ func (in Input) pullEnv() []string {
 
 func (in Input) containerd() Process {
 	process := Process{
-		Name: Containerd, Path: in.program(Containerd), Env: in.pullEnv(),
+		Name: component.Containerd, Path: in.program(component.Containerd), Env: in.pullEnv(),
 		Args:   []string{"--config=" + in.Layout.ContainerdConfig},
 		Inputs: []string{in.Layout.ContainerdConfig},
 	}

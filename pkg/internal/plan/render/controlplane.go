@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
@@ -15,8 +16,8 @@ func (in Input) apiServer() StaticPod {
 	at := in.Layout.PKI
 	ofKeys, filesOfKeys := in.accessArgs()
 	ofProfile, filesOfProfile := in.profileArgs(ofKeys)
-	c := component{
-		name: APIServer, port: layout.APIPort, live: "/livez", ready: "/readyz", cpu: "250m",
+	c := controlPlanePod{
+		name: component.APIServer, port: layout.APIPort, live: "/livez", ready: "/readyz", cpu: "250m",
 		extraArgs: slices.Concat(ofProfile, ofKeys), moreFiles: slices.Concat(filesOfProfile, filesOfKeys),
 		watched: []string{filepath.Dir(in.Layout.EncryptionConfig)}, writable: in.pluginDirs(),
 		flags: flags{
@@ -85,7 +86,7 @@ func (in Input) apiServer() StaticPod {
 
 func (in Input) controllerManager() StaticPod {
 	at := in.Layout.PKI
-	c := in.controller(ControllerManager, "controller-manager", layout.ControllerManagerPort)
+	c := in.controller(component.ControllerManager, "controller-manager", layout.ControllerManagerPort)
 	c.live, c.ready, c.cpu, c.extraArgs = "/healthz", "/healthz", "200m", in.Config.ControllerManager.ExtraArgs
 	maps.Copy(c.flags, flags{
 		"use-service-account-credentials": "true",
@@ -111,15 +112,15 @@ func (in Input) controllerManager() StaticPod {
 }
 
 func (in Input) scheduler() StaticPod {
-	c := in.controller(Scheduler, "scheduler", layout.SchedulerPort)
+	c := in.controller(component.Scheduler, "scheduler", layout.SchedulerPort)
 	c.live, c.ready, c.cpu, c.extraArgs = "/livez", "/readyz", "100m", in.Config.Scheduler.ExtraArgs
 	return adjust(in.staticPod(c), in.Config.Scheduler)
 }
 
 // controller is what the controller manager and the scheduler have in common.
-func (in Input) controller(name, fileName string, port int) component {
+func (in Input) controller(name, fileName string, port int) controlPlanePod {
 	at, kubeconfig := in.Layout.PKI, in.Layout.Kubeconfig(fileName)
-	return component{
+	return controlPlanePod{
 		name: name, port: port,
 		flags: flags{
 			"bind-address": loopback,

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/pki"
 )
@@ -100,7 +101,7 @@ func (in Input) publicNames() []string {
 
 func (in Input) certificates() []Certificate {
 	node, at := in.Node, in.Layout.PKI
-	ofEveryNode := []Certificate{{Stem: at("kubelet"), Identity: in.identities().KubeletServing}, {Stem: at(Balancer), Identity: in.identities().Balancer}}
+	ofEveryNode := []Certificate{{Stem: at("kubelet"), Identity: in.identities().KubeletServing}, {Stem: at(component.Balancer), Identity: in.identities().Balancer}}
 	if !in.isServer() {
 		return ofEveryNode
 	}
@@ -118,16 +119,16 @@ func (in Input) certificates() []Certificate {
 	}
 
 	return slices.Concat(ofEveryNode, ofEtcdUser, []Certificate{
-		{Stem: at("apiserver"), Identity: server(pki.ClusterCA, APIServer, api...)},
+		{Stem: at("apiserver"), Identity: server(pki.ClusterCA, component.APIServer, api...)},
 		{Stem: at("apiserver-kubelet-client"), Identity: in.ownClient(kubeletClientUser)},
 		{Stem: at("apiserver-etcd-client"), Identity: client(pki.EtcdCA, "kube-apiserver-etcd-client")},
 		{Stem: at("front-proxy-client"), Identity: client(pki.FrontProxyCA, frontProxyUser)},
 		{Stem: at("etcd/server"), Identity: etcd},
 		{Stem: at("etcd/peer"), Identity: etcd},
 		{Stem: at("etcd/healthcheck-client"), Identity: client(pki.EtcdCA, "kube-etcd-healthcheck-client")},
-		{Stem: at("controller-manager"), Identity: server(pki.ClusterCA, ControllerManager, local...)},
-		{Stem: at("scheduler"), Identity: server(pki.ClusterCA, Scheduler, local...)},
-		{Stem: at(Dashboard), Identity: server(pki.ClusterCA, "keelson-dashboard", slices.Concat(local, in.publicNames())...)},
+		{Stem: at("controller-manager"), Identity: server(pki.ClusterCA, component.ControllerManager, local...)},
+		{Stem: at("scheduler"), Identity: server(pki.ClusterCA, component.Scheduler, local...)},
+		{Stem: at(component.Dashboard), Identity: server(pki.ClusterCA, "keelson-dashboard", slices.Concat(local, in.publicNames())...)},
 	})
 }
 
@@ -138,11 +139,11 @@ func (in Input) kubeconfigs() []Kubeconfig {
 		return Kubeconfig{Path: l.Kubeconfig(name), Mode: 0o600, Server: localURL(in.BalancerPort()), Identity: id}
 	}
 	own := in.identities()
-	configs := []Kubeconfig{balanced(Kubelet, own.Kubelet), balanced(KubeProxy, own.KubeProxy), balanced(PodNetwork, own.PodNetwork)}
+	configs := []Kubeconfig{balanced(component.Kubelet, own.Kubelet), balanced(component.KubeProxy, own.KubeProxy), balanced(component.PodNetwork, own.PodNetwork)}
 	if !in.isServer() {
 		return configs
 	}
-	api := URL(in.localAPI(), layout.APIPort)
+	api := layout.URL(in.localAPI(), layout.APIPort)
 	// With AdminGroup, it also works while a server of an earlier release applies the stacks.
 	admin, superAdmins := in.ownClient("kubernetes-admin", AdminGroup), []string{superAdminGroup, AdminGroup}
 	if !in.OwnsAuthorization() {

@@ -5,9 +5,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Dashboard is the name of its certificate and of its audit log.
-const Dashboard = "dashboard"
-
 // ViewerGroup may look at the cluster, but not at its Secrets.
 const ViewerGroup = "keelson:viewers"
 

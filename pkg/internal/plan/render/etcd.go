@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"path/filepath"
 
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/platform/sysuser"
 )
@@ -12,7 +13,7 @@ import (
 // Etcd is a server's member.
 func (in Input) Etcd() Process {
 	at := in.etcdFile
-	clients, peers := URL(in.Node.Address(), layout.EtcdClientPort), URL(in.Node.Address(), layout.EtcdPeerPort)
+	clients, peers := layout.URL(in.Node.Address(), layout.EtcdClientPort), layout.URL(in.Node.Address(), layout.EtcdPeerPort)
 	members, state := in.Node.Name+"="+peers, "new"
 	if in.Node.Joins {
 		// So that even without its data it never starts a cluster of its own.
@@ -44,7 +45,7 @@ func (in Input) Etcd() Process {
 		defaults["listen-metrics-urls"] = "http://" + netip.AddrPortFrom(in.Node.Address(), layout.EtcdMetricsPort).String()
 	}
 	return Process{
-		Name: Etcd, Path: filepath.Join(in.Layout.VersionDir(cmp.Or(in.HeldEtcd, in.Base().Build)), Etcd),
+		Name: component.Etcd, Path: filepath.Join(in.Layout.VersionDir(cmp.Or(in.HeldEtcd, in.Base().Build)), component.Etcd),
 		Env: in.envOf(in.Config.Etcd), User: in.etcdUser(), Args: defaults.with(in.Config.Etcd.ExtraArgs),
 		Inputs: []string{at("ca.crt"), at("server.crt"), at("server.key"), at("peer.crt"), at("peer.key")},
 	}

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
@@ -26,7 +27,7 @@ const ExternalIPLabel = "keelson.dev/external-ip"
 func (in Input) kubelet() Process {
 	l := in.Layout
 	process := Process{
-		Name: Kubelet, Path: in.program(Kubelet), Env: in.envOf(in.Config.Kubelet),
+		Name: component.Kubelet, Path: in.program(component.Kubelet), Env: in.envOf(in.Config.Kubelet),
 		Inputs: []string{l.KubeletConfig, l.Kubeconfig("kubelet"), l.PKI("ca.crt"), l.PKI("kubelet.crt"), l.PKI("kubelet.key")},
 	}
 	defaults := flags{
@@ -44,7 +45,7 @@ func (in Input) kubelet() Process {
 		defaults["cloud-provider"] = "external"
 	}
 	if other := in.Config.Kubelet.Path; other != "" {
-		process.Path, process.UserInputs = in.stable(Kubelet), append(process.UserInputs, other)
+		process.Path, process.UserInputs = in.stable(component.Kubelet), append(process.UserInputs, other)
 	}
 	process.Args = defaults.with(in.Config.Kubelet.ExtraArgs)
 	return process

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/platform/version"
 )
@@ -42,13 +43,13 @@ type VIP struct {
 func WantsVIP(spec v1.Spec) bool { return spec.VIP.Address != "" || len(spec.VIP.Pool) > 0 }
 
 // ClusterHasVIP reports whether the cluster's servers are to run kube-vip.
-func (in Input) ClusterHasVIP() bool { return WantsVIP(in.Config) && in.HasStack(KubeVIP) }
+func (in Input) ClusterHasVIP() bool { return WantsVIP(in.Config) && in.HasStack(component.KubeVIP) }
 
 // KubeVIPFiles are kube-vip's manifest and credential. Its own guides have people write files of these names.
 func KubeVIPFiles(l layout.Layout) []MarkedFile {
 	return []MarkedFile{
-		{Path: filepath.Join(l.StaticPodDir, KubeVIP+".yaml"), Mark: RevisionAnnotation, Pod: KubeVIP},
-		{Path: l.Kubeconfig(KubeVIP), Mark: KubeVIPUser},
+		{Path: filepath.Join(l.StaticPodDir, component.KubeVIP+".yaml"), Mark: RevisionAnnotation, Pod: component.KubeVIP},
+		{Path: l.Kubeconfig(component.KubeVIP), Mark: KubeVIPUser},
 	}
 }
 
@@ -66,7 +67,7 @@ func (in Input) addKubeVIP(plan *Plan) {
 	config := in.Config.VIP
 	plan.VIP = VIP{Link: cmp.Or(config.Interface, in.link().Link), Address: config.Address, Pool: config.Pool}
 	// Not the balancer: a server whose own API server has stopped must lose the election.
-	credential := Kubeconfig{Path: in.Layout.Kubeconfig(KubeVIP), Mode: 0o600, Server: URL(in.localAPI(), layout.APIPort), Identity: in.ownClient(KubeVIPUser)}
+	credential := Kubeconfig{Path: in.Layout.Kubeconfig(component.KubeVIP), Mode: 0o600, Server: layout.URL(in.localAPI(), layout.APIPort), Identity: in.ownClient(KubeVIPUser)}
 	plan.Kubeconfigs = append(plan.Kubeconfigs, credential)
 	plan.StaticPods = append(plan.StaticPods, in.kubeVIP(plan.VIP, credential.Path))
 }
@@ -91,7 +92,7 @@ func (in Input) kubeVIP(vip VIP, kubeconfig string) StaticPod {
 		maps.Copy(settings, map[string]string{"svc_enable": "true", "svc_leasename": VIPServicesLease})
 	}
 	container := corev1.Container{
-		Name:            KubeVIP,
+		Name:            component.KubeVIP,
 		Image:           in.KubeVIPImage(),
 		ImagePullPolicy: corev1.PullIfNotPresent,
 		// By default it serves metrics to anyone, on every address of the host.

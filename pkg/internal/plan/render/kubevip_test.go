@@ -9,6 +9,7 @@ import (
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/plan/render/rendertest"
@@ -24,7 +25,7 @@ func planWithVIP(t *testing.T, vip v1.VIP, change func(*render.Input)) (*render.
 	if err != nil {
 		t.Fatal(err)
 	}
-	if i := slices.IndexFunc(plan.StaticPods, func(p render.StaticPod) bool { return p.Pod.Name == render.KubeVIP }); i >= 0 {
+	if i := slices.IndexFunc(plan.StaticPods, func(p render.StaticPod) bool { return p.Pod.Name == component.KubeVIP }); i >= 0 {
 		return plan, &plan.StaticPods[i]
 	}
 	return plan, nil

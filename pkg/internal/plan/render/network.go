@@ -8,6 +8,7 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/host/facts"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
@@ -53,7 +54,7 @@ func (in Input) podMTU() int {
 }
 
 func (in Input) podNetwork() Process {
-	kubeconfig, network := in.Layout.Kubeconfig(PodNetwork), in.network()
+	kubeconfig, network := in.Layout.Kubeconfig(component.PodNetwork), in.network()
 	args := flags{
 		"kubeconfig":     kubeconfig,
 		"node":           in.Node.Name,
@@ -65,12 +66,12 @@ func (in Input) podNetwork() Process {
 		"mtu":            strconv.Itoa(in.podMTU()),
 		"backend":        in.Node.FlannelBackend,
 		"network-policy": strconv.FormatBool(network.Policy),
-		"health":         Local(layout.PodNetworkHealthPort),
+		"health":         layout.Local(layout.PodNetworkHealthPort),
 	}
 	if len(network.Routed) > 0 {
 		args["routed-networks"] = network.Routed.String()
 	}
-	return Process{Name: PodNetwork, Path: in.program(PodNetwork), Env: in.env(), Inputs: []string{kubeconfig}, Args: args.with(nil)}
+	return Process{Name: component.PodNetwork, Path: in.program(component.PodNetwork), Env: in.env(), Inputs: []string{kubeconfig}, Args: args.with(nil)}
 }
 
 // CNIConfig is the pod network of a node that has its PodSubnet.
@@ -112,8 +113,8 @@ func (in Input) kubeProxy() Process {
 		"proxy-mode":           "nftables",
 		"cluster-cidr":         in.Node.PodCIDR.String(),
 		"nodeport-addresses":   everywhere.String(),
-		"healthz-bind-address": Local(layout.ProxyHealthPort),
-		"metrics-bind-address": Local(layout.ProxyMetricsPort),
+		"healthz-bind-address": layout.Local(layout.ProxyHealthPort),
+		"metrics-bind-address": layout.Local(layout.ProxyMetricsPort),
 		// It counts for nftables too. With upstream's second, a pod that is ready waits that long for its Service.
 		"iptables-min-sync-period": "200ms",
 	}
@@ -121,7 +122,7 @@ func (in Input) kubeProxy() Process {
 		defaults["conntrack-max-per-core"] = "0"
 	}
 	return Process{
-		Name: KubeProxy, Path: in.program(KubeProxy), Env: in.envOf(in.Config.KubeProxy),
+		Name: component.KubeProxy, Path: in.program(component.KubeProxy), Env: in.envOf(in.Config.KubeProxy),
 		Inputs: []string{in.Layout.Kubeconfig("kube-proxy")},
 		Args:   defaults.with(in.Config.KubeProxy.ExtraArgs),
 	}

@@ -16,6 +16,7 @@ import (
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
 	"keelson.dev/keelson/pkg/internal/host/facts"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/pki"
 	"keelson.dev/keelson/pkg/internal/model/profile"
@@ -23,37 +24,15 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/version"
 )
 
-// The components of a node.
-const (
-	Containerd        = "containerd"
-	Etcd              = "etcd"
-	Kubelet           = "kubelet"
-	KubeProxy         = "kube-proxy"
-	Balancer          = "balancer"
-	PodNetwork        = "pod-network"
-	RegistryRelay     = "registry-relay"
-	ImageShare        = "image-share"
-	APIServer         = "kube-apiserver"
-	ControllerManager = "kube-controller-manager"
-	Scheduler         = "kube-scheduler"
-	KubeVIP           = "kube-vip"
-)
-
-// The programs that stacks' pods run from the one executable.
-const (
-	MetricsServer = "metrics-server"
-	VolumeHelper  = "volume-helper"
-	NodeShell     = "node-shell"
-	SmokeTest     = "smoke-test"
-)
-
 // Children names every component that a supervisor may run as its child.
 func Children() []string {
-	return []string{Containerd, Etcd, Kubelet, KubeProxy, Balancer, PodNetwork, RegistryRelay, ImageShare}
+	return []string{component.Containerd, component.Etcd, component.Kubelet, component.KubeProxy, component.Balancer, component.PodNetwork, component.RegistryRelay, component.ImageShare}
 }
 
 // ControlPlane names the components that a server runs as static pods.
-func ControlPlane() []string { return []string{APIServer, ControllerManager, Scheduler} }
+func ControlPlane() []string {
+	return []string{component.APIServer, component.ControllerManager, component.Scheduler}
+}
 
 // Input is all that a plan depends on.
 type Input struct {
@@ -284,7 +263,7 @@ func (in Input) Plan() (*Plan, error) {
 		if scheduler := in.scheduler(); in.Runs(clusterinfo.Scheduler) {
 			plan.StaticPods = append(plan.StaticPods, scheduler)
 		} else {
-			plan.Absent = append(plan.Absent, MarkedFile{Path: scheduler.Path, Mark: RevisionAnnotation, Pod: Scheduler})
+			plan.Absent = append(plan.Absent, MarkedFile{Path: scheduler.Path, Mark: RevisionAnnotation, Pod: component.Scheduler})
 		}
 		if in.Config.OIDC.IssuerURL != "" {
 			renderers = append(renderers, in.authentication)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/registries"
 )
@@ -68,14 +69,14 @@ func (in Input) addRegistries(plan *Plan) error {
 		return nil
 	}
 	config, configErr := json.Marshal(in.Registries)
-	identity, identityErr := in.Key.LoopbackIdentity(RegistryRelay)
+	identity, identityErr := in.Key.LoopbackIdentity(component.RegistryRelay)
 	configPath := in.relayFile("config.json")
 	plan.Files = append(plan.Files,
 		File{Path: configPath, Mode: 0o600, Content: config, Secret: true},
 		File{Path: in.RelayIdentity(), Mode: 0o600, Content: identity, Secret: true})
 	plan.Processes = append(plan.Processes, Process{
-		Name: RegistryRelay, Path: in.program(RegistryRelay), Env: in.pullEnv(), Inputs: []string{configPath, in.RelayIdentity()},
-		Args: flags{"config": configPath, "identity": in.RelayIdentity(), "listen": Local(layout.RelayPort)}.with(nil),
+		Name: component.RegistryRelay, Path: in.program(component.RegistryRelay), Env: in.pullEnv(), Inputs: []string{configPath, in.RelayIdentity()},
+		Args: flags{"config": configPath, "identity": in.RelayIdentity(), "listen": layout.Local(layout.RelayPort)}.with(nil),
 	})
 	return errors.Join(configErr, identityErr)
 }
@@ -84,8 +85,8 @@ func (in Input) hostsFile(registry string) ([]byte, error) {
 	var entries []hostsEntry
 	if at := in.Layout.PKI; in.SharesImages() {
 		entries = []hostsEntry{{
-			Server: URL(in.Node.Address(), layout.SharePort) + ShareRoute, OverridePath: true, Capabilities: []string{"pull", "resolve"},
-			CA: []string{at("ca.crt")}, Client: [][]string{{at(Balancer + ".crt"), at(Balancer + ".key")}},
+			Server: layout.URL(in.Node.Address(), layout.SharePort) + ShareRoute, OverridePath: true, Capabilities: []string{"pull", "resolve"},
+			CA: []string{at("ca.crt")}, Client: [][]string{{at(component.Balancer + ".crt"), at(component.Balancer + ".key")}},
 		}}
 	}
 	for _, e := range in.Registries.Endpoints(registry) {
@@ -138,13 +139,13 @@ func (in Input) SharesImages() bool {
 }
 
 func (in Input) imageShare() Process {
-	at, kubeconfig := in.Layout.PKI, in.Layout.Kubeconfig(PodNetwork)
+	at, kubeconfig := in.Layout.PKI, in.Layout.Kubeconfig(component.PodNetwork)
 	return Process{
-		Name: ImageShare, Path: in.program(ImageShare), Env: in.env(),
-		Inputs: []string{kubeconfig, at("ca.crt"), at("kubelet.crt"), at(Balancer + ".crt")},
+		Name: component.ImageShare, Path: in.program(component.ImageShare), Env: in.env(),
+		Inputs: []string{kubeconfig, at("ca.crt"), at("kubelet.crt"), at(component.Balancer + ".crt")},
 		Args: flags{
 			"address": in.Node.Address().String(), "containerd": in.Layout.ContainerdSocket, "kubeconfig": kubeconfig,
-			"ca": at("ca.crt"), "serving": at("kubelet"), "client": at(Balancer),
+			"ca": at("ca.crt"), "serving": at("kubelet"), "client": at(component.Balancer),
 		}.with(nil),
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	hostsconfig "github.com/containerd/containerd/v2/core/remotes/docker/config"
 
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/registries"
 	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/plan/render/rendertest"
@@ -76,9 +77,9 @@ func asContainerdReadsIt(t *testing.T, in render.Input, registry string) (urls [
 // Otherwise every reload would restart the relay, and any node could use another's.
 func TestTheRelaysIdentityFollowsFromTheNodesKey(t *testing.T) {
 	one, other := rendertest.Server(t, "/").Key, rendertest.Server(t, "/").Key
-	first, err := one.LoopbackIdentity(render.RegistryRelay)
-	again, _ := one.LoopbackIdentity(render.RegistryRelay)
-	foreign, _ := other.LoopbackIdentity(render.RegistryRelay)
+	first, err := one.LoopbackIdentity(component.RegistryRelay)
+	again, _ := one.LoopbackIdentity(component.RegistryRelay)
+	foreign, _ := other.LoopbackIdentity(component.RegistryRelay)
 	if err != nil || !bytes.Equal(first, again) || bytes.Equal(first, foreign) {
 		t.Errorf("error %v; the same again: %t; the same on another node: %t", err, bytes.Equal(first, again), bytes.Equal(first, foreign))
 	}

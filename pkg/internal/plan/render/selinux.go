@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
@@ -47,7 +48,7 @@ func (in Input) confine(pods []StaticPod) {
 	}
 	for _, pod := range pods {
 		kind := layout.ControlType
-		if pod.Pod.Name == KubeVIP || slices.ContainsFunc(pod.Pod.Spec.Volumes, ofUser) {
+		if pod.Pod.Name == component.KubeVIP || slices.ContainsFunc(pod.Pod.Spec.Volumes, ofUser) {
 			kind = HostFilesType
 		}
 		pod.Pod.Spec.SecurityContext.SELinuxOptions = &corev1.SELinuxOptions{Type: kind}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"keelson.dev/keelson/pkg/internal/host/facts"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/plan/render/rendertest"
@@ -16,7 +17,7 @@ import (
 func TestWhatSELinuxConfines(t *testing.T) {
 	const runtime, control = "system_u:system_r:keelson_runtime_t:s0", "keelson_control_t"
 	with := func(api, scheduler string) map[string]string {
-		return map[string]string{render.Containerd: runtime, render.APIServer: api, render.ControllerManager: control, render.Scheduler: scheduler}
+		return map[string]string{component.Containerd: runtime, component.APIServer: api, component.ControllerManager: control, component.Scheduler: scheduler}
 	}
 	for name, c := range map[string]struct {
 		change func(*render.Input)

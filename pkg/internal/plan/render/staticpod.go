@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/component"
 )
 
 // RevisionAnnotation is on each static pod that a node has written. It changes with the pod or any file that the
@@ -22,8 +23,8 @@ const RevisionAnnotation = "keelson.dev/revision"
 // LeaseVariable names the kubeconfig with which a component waits for its lease before it starts.
 const LeaseVariable = "_KEELSON_AWAIT_LEASE"
 
-// component is a program of the control plane.
-type component struct {
+// controlPlanePod is a program of the control plane.
+type controlPlanePod struct {
 	name        string
 	port        int
 	live, ready string // probe paths
@@ -39,7 +40,7 @@ type component struct {
 	extraArgs []string
 }
 
-func (in Input) staticPod(c component) StaticPod {
+func (in Input) staticPod(c controlPlanePod) StaticPod {
 	all := flags{"secure-port": strconv.Itoa(c.port), "profiling": "false"}
 	if minor := clusterinfo.Minor(in.Base().Kubernetes); minor != clusterinfo.Minor(in.Build.Kubernetes) {
 		all["emulated-version"] = fmt.Sprint("kube=1.", minor)
@@ -52,7 +53,7 @@ func (in Input) staticPod(c component) StaticPod {
 	}
 
 	host := loopback
-	if c.name == APIServer {
+	if c.name == component.APIServer {
 		host = in.localAPI().String()
 	}
 	probe := func(path string, period, failures int32) *corev1.Probe {
@@ -65,7 +66,7 @@ func (in Input) staticPod(c component) StaticPod {
 	}
 	// Restarting the API server does not bring etcd back, and would start the kubelet's back-off.
 	live := c.live
-	if c.name == APIServer {
+	if c.name == component.APIServer {
 		live += "?exclude=etcd"
 	}
 	container := corev1.Container{

@@ -4,6 +4,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"keelson.dev/keelson/pkg/internal/model/component"
 )
 
 const shim = "containerd-shim-runc-v2"
@@ -29,7 +31,7 @@ func (in Input) links() []Link {
 	links := in.shimLinks()
 	// The executable picks its entry point by the name that it is called by.
 	for _, name := range Children() {
-		if name != Balancer { // which is small, and in the payload
+		if name != component.Balancer { // which is small, and in the payload
 			links = append(links, Link{in.program(name), "keelson"})
 		}
 	}
@@ -37,7 +39,7 @@ func (in Input) links() []Link {
 		target, _ := filepath.Rel(in.Layout.BinDir, in.program(name)) // both are absolute
 		links = append(links, Link{in.stable(name), target})
 	}
-	for _, name := range []string{MetricsServer, VolumeHelper, NodeShell, SmokeTest} {
+	for _, name := range []string{component.MetricsServer, component.VolumeHelper, component.NodeShell, component.SmokeTest} {
 		target, _ := filepath.Rel(in.Layout.BinDir, in.program("keelson"))
 		links = append(links, Link{in.stable(name), target})
 	}
@@ -45,7 +47,7 @@ func (in Input) links() []Link {
 		links = append(links, Link{in.Layout.ContainerdSocket, other}) // so that the tools, and `keelson stop`, find it
 	}
 	if other := in.Config.Kubelet.Path; other != "" {
-		links = append(links, Link{in.stable(Kubelet), other}) // the node knows its processes by their names
+		links = append(links, Link{in.stable(component.Kubelet), other}) // the node knows its processes by their names
 	}
 	return append(links, Link{in.Layout.SharedBinDir, in.Layout.BinDir}, Link{in.Layout.SharedVolumesDir, in.Layout.VolumesDir})
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/pkg/internal/model/backendlist"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
@@ -30,9 +31,9 @@ func (in Input) BalancerPort() int { return cmp.Or(in.Config.BalancerPort, layou
 
 func (in Input) balancer() Process {
 	at := in.Layout.PKI
-	return Process{Name: Balancer, Path: in.program(Balancer), Env: in.env(), Args: flags{
-		"listen": Local(in.BalancerPort()), "backends": in.backendsPath(),
-		"ca": at("ca.crt"), "cert": at(Balancer + ".crt"), "key": at(Balancer + ".key"),
+	return Process{Name: component.Balancer, Path: in.program(component.Balancer), Env: in.env(), Args: flags{
+		"listen": layout.Local(in.BalancerPort()), "backends": in.backendsPath(),
+		"ca": at("ca.crt"), "cert": at(component.Balancer + ".crt"), "key": at(component.Balancer + ".key"),
 	}.with(nil)}
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/pkg/internal/model/health"
+	"keelson.dev/keelson/pkg/internal/platform/retry"
 )
 
 // await asks a node until its status is good enough, and fails at once if its supervisor has ended.
@@ -37,7 +38,7 @@ func (f *Fleet) await(ctx context.Context, t *task, h *host, good func(health.St
 		case span > 0:
 			first, _, _ := strings.Cut(append(troubles(h.status), "it is "+string(h.status.Phase))[0], "\n")
 			t.retry(first)
-			if err := pause(ctx, time.Second-time.Since(asked)); err != nil {
+			if err := retry.Sleep(ctx, time.Second-time.Since(asked)); err != nil {
 				return err
 			}
 		}

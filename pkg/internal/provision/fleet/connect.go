@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"keelson.dev/keelson/pkg/internal/platform/retry"
 	"keelson.dev/keelson/pkg/internal/provision/fleet/event"
 	"keelson.dev/keelson/pkg/internal/provision/fleet/remote"
 )
@@ -143,7 +144,7 @@ func (f *Fleet) lockHost(ctx context.Context, t *task, h *host, owner string) er
 		case outcome != "held":
 			t.retry("a step of an earlier run is still under way: " + who)
 		}
-		if err := pause(ctx, 300*time.Millisecond); err != nil {
+		if err := retry.Sleep(ctx, 300*time.Millisecond); err != nil {
 			return err
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"keelson.dev/keelson/pkg/internal/platform/retry"
 	"keelson.dev/keelson/pkg/internal/provision/fleet/remote"
 )
 
@@ -120,7 +121,7 @@ func (c call) hold(ctx context.Context) (line string, release func(), err error)
 		beats.Close()
 	})
 	running.Go(func() {
-		for pause(ended, beatEvery) == nil {
+		for retry.Sleep(ended, beatEvery) == nil {
 			_, _ = io.WriteString(beat, ".\n") // if the function has ended, the next order says so
 		}
 	})

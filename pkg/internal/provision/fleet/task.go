@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"keelson.dev/keelson/pkg/internal/platform/retry"
 	"keelson.dev/keelson/pkg/internal/provision/fleet/event"
 	"keelson.dev/keelson/pkg/internal/provision/fleet/remote"
 )
@@ -153,7 +154,7 @@ func (t *task) persist(ctx context.Context, tries int, transient func(error) boo
 			return err
 		}
 		t.waitingFor = ""
-		if t.retry(cmp.Or(outputOf(err), err.Error())); pause(ctx, 2*time.Second) != nil {
+		if t.retry(cmp.Or(outputOf(err), err.Error())); retry.Sleep(ctx, 2*time.Second) != nil {
 			return err
 		}
 	}
@@ -177,12 +178,4 @@ func outputOf(err error) string {
 	exit := new(remote.Exit)
 	errors.As(err, &exit)
 	return exit.Output
-}
-
-func pause(ctx context.Context, duration time.Duration) error {
-	select {
-	case <-ctx.Done():
-	case <-time.After(duration):
-	}
-	return ctx.Err()
 }

@@ -16,12 +16,12 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/security/audit"
 )
 
-const api = render.APIServer
+const api = component.APIServer
 
 func apiServer() []audit.Check {
 	flag := func(id, title, name, fallback string, good func(string) bool) audit.Check {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/security/audit"
 )
 
@@ -25,9 +25,9 @@ func gateIsOn(r running, gate string) bool {
 }
 
 func controllers() []audit.Check {
-	const manager, scheduler = render.ControllerManager, render.Scheduler
-	flag := func(id, title, component, name, fallback string, good func(string) bool) audit.Check {
-		return argument(id, title, component, name, flagIs(component, name, fallback, good))
+	const manager, scheduler = component.ControllerManager, component.Scheduler
+	flag := func(id, title, program, name, fallback string, good func(string) bool) audit.Check {
+		return argument(id, title, program, name, flagIs(program, name, fallback, good))
 	}
 	file := func(id, title, name string) audit.Check {
 		return argument(id, title, manager, name, namesPEM(manager, name))
@@ -49,7 +49,7 @@ func controllers() []audit.Check {
 }
 
 func etcd() []audit.Check {
-	const store = render.Etcd
+	const store = component.Etcd
 	flag := func(id, title, name string, want bool) audit.Check {
 		return argument(id, title, store, name, flagIs(store, name, "false", is(want)))
 	}
@@ -69,15 +69,15 @@ func etcd() []audit.Check {
 
 func etcdHasOwnCA(ctx context.Context, env audit.Env) audit.Verdict {
 	var authorities [][]byte
-	read := func(component, flag string) look {
-		return of(component, func(_ context.Context, r running) audit.Verdict {
+	read := func(program, flag string) look {
+		return of(program, func(_ context.Context, r running) audit.Verdict {
 			path, evidence := r.flag(flag, "")
 			content, _ := r.read(path) // which pem reports
 			authorities = append(authorities, bytes.TrimSpace(content))
 			return r.pem(path, evidence)
 		})
 	}
-	found := all(read(render.Etcd, "trusted-ca-file"), read(api, "client-ca-file"))(ctx, env)
+	found := all(read(component.Etcd, "trusted-ca-file"), read(api, "client-ca-file"))(ctx, env)
 	if found.Result == audit.Pass && bytes.Contains(authorities[0], authorities[1]) {
 		return verdict(audit.Fail, "%s; the first holds the second", found.Detail)
 	}

@@ -13,8 +13,8 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
 	"keelson.dev/keelson/pkg/internal/security/audit"
 )
@@ -85,21 +85,21 @@ type running struct {
 	environment []string
 }
 
-func isDisabled(env audit.Env, component string) bool {
-	name := map[string]string{render.KubeProxy: clusterinfo.KubeProxy, render.Scheduler: clusterinfo.Scheduler}[component]
+func isDisabled(env audit.Env, program string) bool {
+	name := map[string]string{component.KubeProxy: clusterinfo.KubeProxy, component.Scheduler: clusterinfo.Scheduler}[program]
 	return name != "" && slices.Contains(strings.Split(nodestate.LoadView(layout.New(env.Layout.DataDir)).Settings["disable"], ","), name)
 }
 
-func of(component string, judge func(context.Context, running) audit.Verdict) look {
+func of(program string, judge func(context.Context, running) audit.Verdict) look {
 	return func(ctx context.Context, env audit.Env) audit.Verdict {
-		process, err := env.Process(component)
-		if err != nil && isDisabled(env, component) {
-			return verdict(audit.NotApplicable, "%s is disabled, and does not run", component)
+		process, err := env.Process(program)
+		if err != nil && isDisabled(env, program) {
+			return verdict(audit.NotApplicable, "%s is disabled, and does not run", program)
 		} else if err != nil {
 			return unseen(err)
 		}
-		r := running{Process: process, name: component}
-		if component == render.Etcd {
+		r := running{Process: process, name: program}
+		if program == component.Etcd {
 			content, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", r.PID))
 			if r.environment = strings.Split(string(content), "\x00"); err != nil {
 				return unseen(err)
@@ -175,16 +175,16 @@ func (r running) pem(path, evidence string) audit.Verdict {
 	return verdict(audit.Pass, "%s", evidence)
 }
 
-func flagIs(component, name, fallback string, good func(string) bool) look {
-	return of(component, func(_ context.Context, r running) audit.Verdict {
+func flagIs(program, name, fallback string, good func(string) bool) look {
+	return of(program, func(_ context.Context, r running) audit.Verdict {
 		value, evidence := r.flag(name, fallback)
 		return holds(good(value), "%s", evidence)
 	})
 }
 
 // configuredAs is flagIs for a component that ignores the flag when it is given --config, and goes by a key of that file.
-func configuredAs(component, flag, key, fallback string, good func(string) bool) look {
-	return of(component, func(_ context.Context, r running) audit.Verdict {
+func configuredAs(program, flag, key, fallback string, good func(string) bool) look {
+	return of(program, func(_ context.Context, r running) audit.Verdict {
 		value, evidence := r.flag(flag, fallback)
 		if path, _ := r.flag("config", ""); path != "" {
 			var config map[string]any
@@ -213,20 +213,20 @@ func isLocal(address string) bool {
 
 func anything(string) bool { return true }
 
-func namesPEM(component string, flags ...string) look {
+func namesPEM(program string, flags ...string) look {
 	var looks []look
 	for _, name := range flags {
-		looks = append(looks, of(component, func(_ context.Context, r running) audit.Verdict { return r.pem(r.flag(name, "")) }))
+		looks = append(looks, of(program, func(_ context.Context, r running) audit.Verdict { return r.pem(r.flag(name, "")) }))
 	}
 	return all(looks...)
 }
 
 // argument is a control on a component's command line, which the engine gets right unless the user says otherwise.
-func argument(id, title, component, flag string, run look) audit.Check {
+func argument(id, title, program, flag string, run look) audit.Check {
 	key := map[string]string{
-		render.APIServer: "apiServer", render.ControllerManager: "controllerManager", render.Scheduler: "scheduler",
-		render.Etcd: "etcd", render.Kubelet: "kubelet", render.KubeProxy: "kubeProxy",
-	}[component]
+		component.APIServer: "apiServer", component.ControllerManager: "controllerManager", component.Scheduler: "scheduler",
+		component.Etcd: "etcd", component.Kubelet: "kubelet", component.KubeProxy: "kubeProxy",
+	}[program]
 	return control(id, title, fmt.Sprintf("take --%s out of %s.extraArgs if it is there, and run `keelson reload`, which also restores changed files", flag, key), run)
 }
 

@@ -12,8 +12,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/host/supervise"
 	"keelson.dev/keelson/pkg/internal/host/systemd"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/platform/sysuser"
 	"keelson.dev/keelson/pkg/internal/security/audit"
 )
@@ -125,18 +125,18 @@ func controlPlaneFiles() []audit.Check {
 	}
 	admins := kubeconfigs("admin", "super-admin")
 	return []audit.Check{
-		mode("1.1.1", "The API server's manifest", 0o600, manifest(render.APIServer)),
-		owner("1.1.2", "The API server's manifest", manifest(render.APIServer)),
-		mode("1.1.3", "The controller manager's manifest", 0o600, manifest(render.ControllerManager)),
-		owner("1.1.4", "The controller manager's manifest", manifest(render.ControllerManager)),
-		mode("1.1.5", "The scheduler's manifest", 0o600, manifest(render.Scheduler)),
-		owner("1.1.6", "The scheduler's manifest", manifest(render.Scheduler)),
-		mode("1.1.7", "What says how etcd runs", 0o600, howRun(render.Etcd)),
-		owner("1.1.8", "What says how etcd runs", howRun(render.Etcd)),
+		mode("1.1.1", "The API server's manifest", 0o600, manifest(component.APIServer)),
+		owner("1.1.2", "The API server's manifest", manifest(component.APIServer)),
+		mode("1.1.3", "The controller manager's manifest", 0o600, manifest(component.ControllerManager)),
+		owner("1.1.4", "The controller manager's manifest", manifest(component.ControllerManager)),
+		mode("1.1.5", "The scheduler's manifest", 0o600, manifest(component.Scheduler)),
+		owner("1.1.6", "The scheduler's manifest", manifest(component.Scheduler)),
+		mode("1.1.7", "What says how etcd runs", 0o600, howRun(component.Etcd)),
+		owner("1.1.8", "What says how etcd runs", howRun(component.Etcd)),
 		mode("1.1.9", "The pod network's config", 0o600, cni),
 		owner("1.1.10", "The pod network's config", cni),
 		mode("1.1.11", "etcd's directory", 0o700, func(l layout.Layout) []string { return []string{l.EtcdDataDir} }),
-		control("1.1.12", "etcd and its directory: the user etcd's", useProfile+"; under it, run `chown -R etcd:etcd` on the directory", of(render.Etcd, etcdIsOwn)),
+		control("1.1.12", "etcd and its directory: the user etcd's", useProfile+"; under it, run `chown -R etcd:etcd` on the directory", of(component.Etcd, etcdIsOwn)),
 		mode("1.1.13", "The administrators' kubeconfigs", 0o600, admins),
 		owner("1.1.14", "The administrators' kubeconfigs", admins),
 		mode("1.1.15", "The scheduler's kubeconfig", 0o600, kubeconfigs("scheduler")),
@@ -153,12 +153,12 @@ func nodeFiles() []audit.Check {
 	ca := func(l layout.Layout) []string { return []string{l.PKI("ca.crt")} }
 	config := func(l layout.Layout) []string { return []string{l.KubeletConfig} }
 	return []audit.Check{
-		mode("4.1.1", "What says how the kubelet runs", 0o600, howRun(render.Kubelet)),
-		owner("4.1.2", "What says how the kubelet runs", howRun(render.Kubelet)),
-		mode("4.1.3", "kube-proxy's kubeconfig", 0o600, kubeconfigs(render.KubeProxy)),
-		owner("4.1.4", "kube-proxy's kubeconfig", kubeconfigs(render.KubeProxy)),
-		mode("4.1.5", "The kubelet's kubeconfig", 0o600, kubeconfigs(render.Kubelet)),
-		owner("4.1.6", "The kubelet's kubeconfig", kubeconfigs(render.Kubelet)),
+		mode("4.1.1", "What says how the kubelet runs", 0o600, howRun(component.Kubelet)),
+		owner("4.1.2", "What says how the kubelet runs", howRun(component.Kubelet)),
+		mode("4.1.3", "kube-proxy's kubeconfig", 0o600, kubeconfigs(component.KubeProxy)),
+		owner("4.1.4", "kube-proxy's kubeconfig", kubeconfigs(component.KubeProxy)),
+		mode("4.1.5", "The kubelet's kubeconfig", 0o600, kubeconfigs(component.Kubelet)),
+		owner("4.1.6", "The kubelet's kubeconfig", kubeconfigs(component.Kubelet)),
 		mode("4.1.7", "The cluster's CA certificate", 0o644, ca),
 		owner("4.1.8", "The cluster's CA certificate", ca),
 		mode("4.1.9", "The kubelet's config", 0o600, config),

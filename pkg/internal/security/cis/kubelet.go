@@ -16,16 +16,16 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/host/supervise"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/pki"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/security/audit"
 )
 
 // setting judges a value of the running kubelet: that of its flag, or else of its config file, or else its default.
 func setting(flag, key, fallback string, judge func(r running, value, evidence string) audit.Verdict) look {
 	return func(ctx context.Context, env audit.Env) audit.Verdict {
-		return of(render.Kubelet, func(_ context.Context, r running) audit.Verdict {
+		return of(component.Kubelet, func(_ context.Context, r running) audit.Verdict {
 			if len(r.values(flag)) > 0 {
 				value, evidence := r.flag(flag, "")
 				return judge(r, value, evidence)
@@ -52,7 +52,7 @@ func setting(flag, key, fallback string, judge func(r running, value, evidence s
 // doubtOf says why a kubelet may not go by what its file now holds.
 func doubtOf(r running, config string, env audit.Env) string {
 	file, fileErr := os.Stat(config)
-	start, startErr := os.Stat(supervise.RecordPath(layout.New(env.Layout.DataDir).ChildrenDir, render.Kubelet))
+	start, startErr := os.Stat(supervise.RecordPath(layout.New(env.Layout.DataDir).ChildrenDir, component.Kubelet))
 	if len(r.values("config-dir")) > 0 {
 		return "a drop-in in --config-dir may say otherwise"
 	} else if fileErr == nil && startErr == nil && file.ModTime().After(start.ModTime()) {
@@ -66,7 +66,7 @@ func settingIs(flag, key, fallback string, good func(string) bool) look {
 }
 
 func kubelet() []audit.Check {
-	const name = render.Kubelet
+	const name = component.Kubelet
 	value := func(id, title, flag, key, fallback string, good func(string) bool) audit.Check {
 		return argument(id, title, name, flag, settingIs(flag, key, fallback, good))
 	}
@@ -97,7 +97,7 @@ func kubelet() []audit.Check {
 			})),
 		withProfile(value("4.2.13", "A pod's processes are limited", "pod-max-pids", "podPidsLimit", "-1", atLeast(1))),
 		withProfile(value("4.2.14", "Containers get the runtime's seccomp profile", "seccomp-default", "seccompDefault", "false", is(true))),
-		argument("4.3.1", "kube-proxy's metrics are local", render.KubeProxy, "metrics-bind-address", configuredAs(render.KubeProxy, "metrics-bind-address", "metricsBindAddress", "127.0.0.1:10249", isLocal)),
+		argument("4.3.1", "kube-proxy's metrics are local", component.KubeProxy, "metrics-bind-address", configuredAs(component.KubeProxy, "metrics-bind-address", "metricsBindAddress", "127.0.0.1:10249", isLocal)),
 	}
 }
 

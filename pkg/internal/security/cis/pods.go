@@ -10,8 +10,8 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/security/audit"
 )
 
@@ -71,7 +71,7 @@ func workloads() []audit.Check {
 func enforcesPolicies(ctx context.Context, env audit.Env) audit.Verdict {
 	switch nodestate.Installed(layout.New(env.Layout.DataDir)).OtherCNI {
 	case "":
-		return flagIs(render.PodNetwork, "network-policy", "false", is(true))(ctx, env)
+		return flagIs(component.PodNetwork, "network-policy", "false", is(true))(ctx, env)
 	case clusterinfo.Cilium:
 		config, err := env.Clientset.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, "cilium-config", metav1.GetOptions{})
 		if err != nil {

@@ -12,8 +12,8 @@ import (
 	"github.com/opencontainers/selinux/go-selinux"
 
 	"keelson.dev/keelson/pkg/internal/host/cri"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
 	"keelson.dev/keelson/pkg/internal/security/audit"
 )
@@ -45,7 +45,7 @@ func Checks() []audit.Check {
 		ID: "keelson.selinux.1", Title: "SELinux is enforcing, and confines containerd",
 		Fix: "run `setenforce 1`, set SELINUX=enforcing in /etc/selinux/config, and restart the supervisor",
 		Run: whenConfined(func(_ context.Context, env audit.Env, _ time.Time) audit.Verdict {
-			containerd, err := env.Process(render.Containerd)
+			containerd, err := env.Process(component.Containerd)
 			if err != nil {
 				return audit.Verdict{Result: audit.Fail, Detail: err.Error()}
 			}

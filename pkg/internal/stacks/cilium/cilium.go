@@ -16,6 +16,7 @@ import (
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/stacks/addon"
 )
@@ -68,7 +69,7 @@ func settings(c render.StackContext, given map[string]any) (map[string]string, e
 		"bpf-map-dynamic-size-ratio": "0.0025", "monitor-aggregation": "medium",
 		"k8s-kubeconfig-path": kubeconfig, "procfs": "/host/proc", "bpf-root": bpfRoot, "cgroup-root": "/run/cilium/cgroupv2",
 		"write-cni-conf-when-ready": "/host/etc/cni/net.d/05-cilium.conflist", "cni-exclusive": "true", "cni-log-file": runDir + "/cilium-cni.log",
-		"operator-api-serve-addr": render.Local(operatorPort), "agent-health-port": strconv.Itoa(agentPort),
+		"operator-api-serve-addr": layout.Local(operatorPort), "agent-health-port": strconv.Itoa(agentPort),
 	}
 	if slices.Contains(c.Disabled, clusterinfo.KubeProxy) {
 		config["kube-proxy-replacement"] = "true"

@@ -11,6 +11,7 @@ import (
 	"github.com/distribution/reference"
 
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/manifest"
 	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/stacks/helm"
@@ -60,7 +61,7 @@ func RequiredImages(ctx context.Context, in render.Input, units []Unit) ([]Requi
 		add("scheduler.image", spec.Scheduler.Image)
 	}
 	if in.ClusterHasVIP() {
-		add(render.KubeVIP, in.KubeVIPImage())
+		add(component.KubeVIP, in.KubeVIPImage())
 	}
 	for _, unit := range units {
 		objects, err := unit.Render(ctx, in.Base().Kubernetes)

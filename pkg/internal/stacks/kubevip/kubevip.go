@@ -9,12 +9,13 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/network/lbpool"
 	"keelson.dev/keelson/pkg/internal/plan/render"
 )
 
 // Name is the stack's name.
-const Name = render.KubeVIP
+const Name = component.KubeVIP
 
 // Render returns its objects.
 func Render(c render.StackContext) (map[string][]byte, error) {

@@ -8,13 +8,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/stacks/addon"
 )
 
 const (
 	// Name is the stack's name, and that of most of its objects.
-	Name = render.MetricsServer
+	Name = component.MetricsServer
 	// Port is where its pods answer the API servers.
 	Port = 10250
 

@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	component = "keelson-volumes"
+	eventSource = "keelson-volumes"
 	// nodeAnnotation names the node of a local volume.
 	nodeAnnotation = "keelson.dev/node"
 )

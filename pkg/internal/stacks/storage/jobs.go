@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/stacks/addon"
 )
@@ -39,7 +40,7 @@ func (j job) name() string {
 
 func (c *provisioner) helper(j job) *corev1.Pod {
 	pod := addon.Builtin(c.layout.SharedBinDir, corev1.Container{
-		Name: render.VolumeHelper, Args: []string{j.verb, path.Join("/volumes", path.Base(j.dir))}, TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+		Name: component.VolumeHelper, Args: []string{j.verb, path.Join("/volumes", path.Base(j.dir))}, TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 	})
 	pod.NodeName, pod.RestartPolicy, pod.PriorityClassName = j.node(), corev1.RestartPolicyOnFailure, "system-node-critical"
 	pod.HostNetwork, pod.AutomountServiceAccountToken = true, new(false) // it needs no network, nor to wait for one
@@ -111,7 +112,7 @@ func (c *provisioner) warn(ctx context.Context, subject corev1.ObjectReference, 
 	event := &corev1.Event{
 		ObjectMeta:     metav1.ObjectMeta{Name: fmt.Sprintf("%s.%.8x", subject.UID, sha256.Sum256([]byte(message))), Namespace: subject.Namespace},
 		InvolvedObject: subject, Type: corev1.EventTypeWarning, Reason: "ProvisioningFailed", Message: message,
-		Source: corev1.EventSource{Component: component}, FirstTimestamp: metav1.Now(), LastTimestamp: metav1.Now(), Count: 1,
+		Source: corev1.EventSource{Component: eventSource}, FirstTimestamp: metav1.Now(), LastTimestamp: metav1.Now(), Count: 1,
 	}
 	if subject.Namespace == "" {
 		event.Namespace, event.Reason = metav1.NamespaceDefault, "VolumeFailedDelete"

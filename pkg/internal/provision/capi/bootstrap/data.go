@@ -21,7 +21,6 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/token"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/provision/capi/contract"
 	"keelson.dev/keelson/pkg/internal/provision/capi/userdata"
 	"keelson.dev/keelson/pkg/internal/provision/capi/workload"
@@ -165,7 +164,7 @@ func (p *pass) invite(ctx context.Context) (userdata.Entry, error) {
 	}
 	entry := userdata.Entry{Token: made.Text()}
 	for _, server := range slices.DeleteFunc(census.Servers, func(s adminapi.Server) bool { return !s.Votes || !s.Healthy }) {
-		entry.Servers = append(entry.Servers, render.URL(server.Address, layout.NodeAPIPort))
+		entry.Servers = append(entry.Servers, layout.URL(server.Address, layout.NodeAPIPort))
 	}
 	// It leads to a server if it is a floating address, or a balancer that passes this port on.
 	entry.Servers = append(entry.Servers, "https://"+net.JoinHostPort(p.cluster.Spec.ControlPlaneEndpoint.Host, strconv.Itoa(layout.NodeAPIPort)))
