@@ -100,7 +100,7 @@ func (c *provisioner) keepDefault(ctx context.Context, classes []storagev1.Stora
 			continue
 		}
 		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, isDefault, want)
-		if _, err := c.api.StorageV1().StorageClasses().Patch(ctx, class.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: component}); err != nil {
+		if _, err := c.api.StorageV1().StorageClasses().Patch(ctx, class.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: actor}); err != nil {
 			return err
 		}
 	}

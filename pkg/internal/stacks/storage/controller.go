@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	eventSource = "keelson-volumes"
+	actor = "keelson-volumes"
 	// nodeAnnotation names the node of a local volume.
 	nodeAnnotation = "keelson.dev/node"
 )

@@ -112,7 +112,7 @@ func (c *provisioner) warn(ctx context.Context, subject corev1.ObjectReference, 
 	event := &corev1.Event{
 		ObjectMeta:     metav1.ObjectMeta{Name: fmt.Sprintf("%s.%.8x", subject.UID, sha256.Sum256([]byte(message))), Namespace: subject.Namespace},
 		InvolvedObject: subject, Type: corev1.EventTypeWarning, Reason: "ProvisioningFailed", Message: message,
-		Source: corev1.EventSource{Component: eventSource}, FirstTimestamp: metav1.Now(), LastTimestamp: metav1.Now(), Count: 1,
+		Source: corev1.EventSource{Component: actor}, FirstTimestamp: metav1.Now(), LastTimestamp: metav1.Now(), Count: 1,
 	}
 	if subject.Namespace == "" {
 		event.Namespace, event.Reason = metav1.NamespaceDefault, "VolumeFailedDelete"
