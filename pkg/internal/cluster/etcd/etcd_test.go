@@ -14,7 +14,6 @@ import (
 	"testing"
 	"time"
 
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/server/v3/embed"
 
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
@@ -23,14 +22,14 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/retry"
 )
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func eventually(t *testing.T, try func(context.Context) error) {
+func eventually(t testing.TB, try func(context.Context) error) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
@@ -43,6 +42,9 @@ type server struct {
 	*Member
 	secrets *pki.Secrets
 	stop    func()
+	etcd    *embed.Config
+	// halt stops etcd and leaves the Member open, as a restart of etcd under a running supervisor does.
+	halt func()
 }
 
 func newServer(name string, secrets *pki.Secrets) *server {
@@ -52,7 +54,7 @@ func newServer(name string, secrets *pki.Secrets) *server {
 
 func (s *server) peerURL() string { return layout.URL(s.Address, layout.EtcdPeerPort) }
 
-func (s *server) start(t *testing.T, others ...*server) {
+func (s *server) start(t testing.TB, others ...*server) {
 	dir := t.TempDir()
 	pair, err := s.secrets.Ensure(pki.Identity{Authority: pki.EtcdCA, CommonName: s.Name, Hosts: []string{s.Address.String(), "127.0.0.1"}, Client: true}, pki.KeyPair{}, time.Now())
 	must(t, err)
@@ -72,11 +74,17 @@ func (s *server) start(t *testing.T, others ...*server) {
 	for _, other := range others {
 		c.InitialCluster, c.ClusterState = c.InitialCluster+","+other.Name+"="+other.peerURL(), embed.ClusterStateFlagExisting
 	}
-	running, err := embed.StartEtcd(c)
-	must(t, err)
 	s.Member, err = Connect(clients, s.secrets.ClientTLS(pki.EtcdCA, "test"))
 	must(t, err)
-	s.stop = sync.OnceFunc(func() { s.Close(); running.Close() })
+	s.etcd, s.stop = c, func() { s.Close(); s.halt() }
+	s.run(t)
+}
+
+// run starts etcd on the data that it has.
+func (s *server) run(t testing.TB) {
+	running, err := embed.StartEtcd(s.etcd)
+	must(t, err)
+	s.halt = sync.OnceFunc(running.Close)
 	t.Cleanup(s.stop)
 	select {
 	case <-running.Server.ReadyNotify():
@@ -87,58 +95,16 @@ func (s *server) start(t *testing.T, others ...*server) {
 
 func first(t *testing.T) *server {
 	t.Parallel()
+	return alone(t)
+}
+
+func alone(t testing.TB) *server {
 	secrets, err := pki.NewSecrets(time.Now())
 	must(t, err)
 	s := newServer("one", secrets)
 	s.start(t)
 	eventually(t, s.Check)
 	return s
-}
-
-func TestStore(t *testing.T) {
-	s, ctx := first(t), t.Context()
-	load := func(want string) int64 {
-		t.Helper()
-		values, generation, err := s.Load(ctx)
-		alone, aloneErr := s.Generation(ctx)
-		if got := fmt.Sprintf("%s", values); got != want || alone != generation || errors.Join(err, aloneErr) != nil {
-			t.Fatalf("got %s at %d and %d, %v, %v; want %s", got, generation, alone, err, aloneErr, want)
-		}
-		return generation
-	}
-	swap := func(generation int64, changes map[string][]byte, want bool) {
-		t.Helper()
-		if swapped, err := s.Swap(ctx, generation, changes); err != nil || swapped != want {
-			t.Fatalf("swapped: %t, %v", swapped, err)
-		}
-	}
-	empty := load("map[]")
-	swap(empty, map[string][]byte{"nodes/a": []byte("1"), "nodes/ab": []byte("2")}, true)
-	swap(empty, map[string][]byte{"nodes/a": []byte("late")}, false)
-	written := load("map[nodes/a:1 nodes/ab:2]")
-
-	// Others' keys are not ours, and do not get in the way.
-	kv := pb.NewKVClient(s.conn)
-	for _, key := range []string{"/keelson", "/keelson0", "/registry/pods/a"} {
-		_, err := kv.Put(ctx, &pb.PutRequest{Key: []byte(key)})
-		must(t, err)
-	}
-	swap(written, map[string][]byte{"nodes/a": nil}, true)
-	swap(written, nil, false)
-	load("map[nodes/ab:2]")
-	if stored, err := kv.Range(ctx, &pb.RangeRequest{Key: []byte("/keelson/nodes/ab")}); err != nil || stored.Count != 1 {
-		t.Errorf("the key has moved: %v", err)
-	}
-
-	// An agent's certificates are of the cluster CA.
-	config := s.secrets.ClientTLS(pki.ClusterCA, "system:node:a")
-	config.RootCAs = s.config.RootCAs
-	agent, err := (&Member{config: config}).At(s.Address)
-	must(t, err)
-	defer agent.Close()
-	if values, _, err := agent.Load(ctx); len(values) > 0 || !strings.HasPrefix(fmt.Sprint(err), "etcd does not answer: ") {
-		t.Errorf("an agent reads %s, %v", values, err)
-	}
 }
 
 func (s *server) awaitSurvey(t *testing.T, want string) {

@@ -41,18 +41,6 @@ func (c *Cluster) memberOf(ctx context.Context, who caller) (node store.Node, pe
 	return node, peers, own, err
 }
 
-func (c *Cluster) updateNode(ctx context.Context, who caller, change func(*store.Node)) error {
-	_, err := c.Registry.Update(ctx, func(contents *store.Contents) error {
-		node, err := contents.Identify(who.keyID)
-		if err == nil {
-			change(&node)
-			contents.Nodes[node.Name] = node
-		}
-		return err
-	})
-	return err
-}
-
 // oneLearnerAtATime makes requests wait for each other, so that etcd is not asked for a second learner. etcd would refuse, but
 // the refused member stays in its log. After a restart etcd 3.7 dials that member twenty times a second, and logs each failure.
 func oneLearnerAtATime() func(*Cluster, context.Context, caller, struct{}) (Membership, error) {
@@ -91,7 +79,7 @@ func (c *Cluster) addLearner(ctx context.Context, who caller, _ struct{}) (Membe
 		}
 		initial = append(initial, peer.Name+"="+peer.URL)
 	}
-	return Membership{Peers: strings.Join(initial, ",")}, c.updateNode(ctx, who, func(n *store.Node) { n.Member = id })
+	return Membership{Peers: strings.Join(initial, ",")}, c.Registry.UpdateNode(ctx, who.keyID, func(n *store.Node) { n.Member = id })
 }
 
 func (c *Cluster) promote(ctx context.Context, who caller, _ struct{}) (Membership, error) {
@@ -107,7 +95,7 @@ func (c *Cluster) promote(ctx context.Context, who caller, _ struct{}) (Membersh
 	if err := c.Etcd.Reach(ctx, own); err != nil {
 		return Membership{}, err
 	}
-	if err := c.updateNode(ctx, who, func(n *store.Node) { n.Progress++ }); err != nil {
+	if err := c.Registry.UpdateNode(ctx, who.keyID, func(n *store.Node) { n.Progress++ }); err != nil {
 		return Membership{}, err
 	}
 	if err := c.Etcd.Promote(ctx, own.ID); err != nil {

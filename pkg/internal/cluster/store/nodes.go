@@ -66,10 +66,8 @@ func (c *Contents) Identify(keyID string) (Node, error) {
 		}
 		return Node{}, refusal
 	}
-	for _, node := range c.Nodes {
-		if node.KeyID == keyID {
-			return node, nil
-		}
+	if node, found := c.nodeWithKey(keyID); found {
+		return node, nil
 	}
 	return Node{}, Refuse("unknown-node", "run `keelson reset`, and join again with a token", "the cluster does not know this node's key")
 }

@@ -95,24 +95,11 @@ func (r Rollout) OrderFor(name string) Order {
 	return Order{}
 }
 
-// Report records what a node says, and returns its order.
+// Report records which build a node runs, and returns the node's upgrade order. Reports of different nodes never conflict.
 func (r *Registry) Report(ctx context.Context, keyID string, report Report) (Order, error) {
-	contents, err := r.Read(ctx)
+	read, node, err := r.updateNode(ctx, keyID, func(node *Node) { node.Report = report })
 	if err != nil {
 		return Order{}, err
 	}
-	node, err := contents.Identify(keyID)
-	if err == nil && node.Report != report {
-		contents, err = r.Update(ctx, func(c *Contents) (err error) {
-			if node, err = c.Identify(keyID); err == nil {
-				node.Report = report
-				c.Nodes[node.Name] = node
-			}
-			return err
-		})
-	}
-	if err != nil {
-		return Order{}, err
-	}
-	return contents.Rollout.OrderFor(node.Name), nil
+	return read.Rollout.OrderFor(node.Name), nil
 }

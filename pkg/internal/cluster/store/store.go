@@ -1,195 +1,148 @@
-// Package store owns what a cluster knows of itself, in etcd: its nodes, its tokens, its tombstones, its
-// shared secrets and its cluster-wide settings. Every change is one transaction over all of it, so its rules are plain
-// functions on Contents.
+// Package store owns what a cluster knows about itself, in etcd: its nodes, tokens, tombstones, shared secrets and
+// cluster-wide settings. The rules are plain functions on Contents.
+//
+// A Registry caches the decoded contents. Watch keeps the cache current, and Read checks it with a quorum. An update
+// encodes and writes only the entries that it changed. Update may look at any entry, so it is repeated if any other write
+// came first. UpdateNode sees one node's entry, and is repeated only if that entry changed.
 package store
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"maps"
-	"slices"
-	"sync/atomic"
-	"time"
 
-	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
-	"keelson.dev/keelson/pkg/internal/model/health"
-	"keelson.dev/keelson/pkg/internal/model/pki"
+	"keelson.dev/keelson/pkg/internal/cluster/store/kv"
 )
 
-// Store is where a registry is kept.
-type Store interface {
-	Generation(ctx context.Context) (int64, error)
-	Load(ctx context.Context) (values map[string][]byte, generation int64, err error)
-	Swap(ctx context.Context, generation int64, changes map[string][]byte) (swapped bool, err error)
-}
+// Store is the database that holds the entries.
+type Store = kv.Database
 
-// Contents is all that a registry holds.
-type Contents struct {
-	Settings clusterinfo.Settings
-	// Nodes are by name, Tombstones by key id, and Tokens by id.
-	Nodes      map[string]Node
-	Tombstones map[string]Tombstone
-	Tokens     map[string]Token
-	// SignIns are the dashboard's, by id.
-	SignIns map[string]SignIn
-	// Secrets are those of profiles, by name. Keyring is empty until the first one changes.
-	Secrets map[string]Shared
-	Keyring Shared
-	// Turn names the server that is restarting for a change of settings, while the others wait.
-	Turn string
-	// Epoch is 0 until the cluster is restored.
-	Epoch   int64
-	Lineage Lineage
-	// Halt is set when a change of the settings has broken a server.
-	Halt clusterinfo.Halt
-	// Rollout is the latest upgrade of the whole cluster, if there has been one.
-	Rollout Rollout
-}
-
-// Refusal is a rule's answer to a request.
-type Refusal struct {
-	health.Problem
-	// Passing is set if the same request may succeed later.
-	Passing bool
-}
-
-func (r *Refusal) Error() string { return r.Message + "; " + r.Fix }
-
-// Refuse makes a refusal for good.
-func Refuse(code, fix, format string, args ...any) *Refusal {
-	return &Refusal{Problem: health.Problem{Code: code, Severity: health.Error, Message: fmt.Sprintf(format, args...), Fix: fix}}
-}
-
-// Registry reads and changes one. It is safe for concurrent use.
+// Registry reads and changes the store. It is safe for concurrent use.
 type Registry struct {
-	store  Store
-	latest atomic.Pointer[snapshot]
+	db    kv.Database
+	cache cache
+	// loading lets concurrent readers share one load.
+	loading lock
+	// updating queues this process's calls of Update, which would otherwise make each other start again.
+	updating lock
 }
 
-type snapshot struct {
-	generation int64
-	contents   *Contents
-	stored     map[string][]byte
+// New returns a Registry for a database. It reads nothing yet.
+func New(db Store) *Registry {
+	return &Registry{db: db, loading: make(lock, 1), updating: make(lock, 1)}
 }
 
-// New returns the registry in a store.
-func New(store Store) *Registry { return &Registry{store: store} }
-
-// Read returns the contents as a quorum knows them now. The caller must not change them.
+// Read returns the contents as a quorum knows them now. They are shared: the caller must not change them.
 func (r *Registry) Read(ctx context.Context) (*Contents, error) {
-	generation, err := r.store.Generation(ctx)
+	current, err := r.read(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if latest := r.latest.Load(); latest != nil && latest.generation == generation {
-		return latest.contents, nil
-	}
-	loaded, err := r.load(ctx)
-	if err == nil {
-		r.latest.Store(&loaded)
-	}
-	return loaded.contents, err
+	return current.contents, nil
 }
 
-// Last returns what Read last did, or nil.
+// Last returns the cached contents without asking etcd, or nil if there are none yet. They may be out of date.
 func (r *Registry) Last() *Contents {
-	if latest := r.latest.Load(); latest != nil {
-		return latest.contents
+	if cached := r.cache.get(); cached != nil {
+		return cached.contents
 	}
 	return nil
 }
 
-func (r *Registry) load(ctx context.Context) (snapshot, error) {
-	values, generation, err := r.store.Load(ctx)
-	if err != nil {
-		return snapshot{}, err
-	}
-	contents, err := Decode(values)
-	return snapshot{generation, contents, values}, err
-}
-
-// Update stores what change makes of the contents, and returns that. If another update comes first, change runs again.
+// Update calls change on a copy of the contents, stores the difference, and returns the new contents as Read would.
+// If another write comes first, change runs again on a fresh copy. change must not call Update.
 func (r *Registry) Update(ctx context.Context, change func(*Contents) error) (*Contents, error) {
+	if err := r.updating.acquire(ctx); err != nil {
+		return nil, fmt.Errorf("wait for etcd to take an earlier change: %w", err)
+	}
+	defer r.updating.release()
 	for {
-		loaded, err := r.load(ctx)
+		base, err := r.read(ctx)
 		if err != nil {
 			return nil, err
 		}
-		before := encode(loaded.contents)
-		if err := change(loaded.contents); err != nil {
+		changed := base.contents.clone()
+		if err := change(changed); err != nil {
 			return nil, err
 		}
-		changes := encode(loaded.contents)
-		for key, was := range before {
-			if now, kept := changes[key]; !kept {
-				changes[key] = nil
-			} else if bytes.Equal(now, was) {
-				delete(changes, key)
-			} else {
-				changes[key] = keepUnknown(loaded.stored[key], was, now)
-			}
+		values := encodeChanges(base.contents, changed, base.entries)
+		if len(values) == 0 {
+			return base.contents, nil
 		}
-		if len(changes) == 0 {
-			return loaded.contents, nil
+		// An entry that cannot be decoded would make every server's Read fail, so it is never written.
+		contents, err := base.contents.with(values)
+		if err != nil {
+			return nil, fmt.Errorf("the change was not stored: %w", err)
 		}
-		if swapped, err := r.store.Swap(ctx, loaded.generation, changes); swapped || err != nil {
-			return loaded.contents, err
+		commit, err := r.db.Swap(ctx, map[string]int64{kv.GenerationKey: base.generation()}, values)
+		if err != nil {
+			return nil, err
+		} else if commit.Generation != 0 {
+			r.cache.advance(base, &snapshot{base.entries.With(commit.Entries(values)), contents})
+			return contents, nil
 		}
 	}
 }
 
-// View is what a server remembers of the contents.
-func (c *Contents) View() clusterinfo.View {
-	view := clusterinfo.View{Settings: c.Settings, Tombstones: slices.Sorted(maps.Keys(c.Tombstones)), Keyring: c.Keyring.Revision, Turn: c.Turn}
-	view.Epoch, view.Lineage, view.Upgrading = c.Epoch, c.Lineage.Lineage, c.Rollout.Phase == Running
-	view.RevokedTokens = c.revokedForGood()
-	if _, stays := c.Nodes[c.Halt.Server]; stays && maps.Equal(c.Halt.Settings, c.Settings) {
-		view.Halt = c.Halt
-	}
-	for _, name := range slices.Sorted(maps.Keys(c.Secrets)) {
-		if c.Secrets[name].Live {
-			view.Secrets = append(view.Secrets, name)
+// UpdateNode changes the entry of the node that holds a key. It does not conflict with writes to other entries.
+// change may set Report, Member and Progress. Rules that span entries depend on the other fields, so those need Update.
+func (r *Registry) UpdateNode(ctx context.Context, keyID string, change func(*Node)) error {
+	_, _, err := r.updateNode(ctx, keyID, change)
+	return err
+}
+
+// updateNode also returns the contents and the node as they were before the change.
+func (r *Registry) updateNode(ctx context.Context, keyID string, change func(*Node)) (*Contents, Node, error) {
+	for {
+		base, err := r.read(ctx)
+		if err != nil {
+			return nil, Node{}, err
 		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(c.Nodes)) {
-		node := c.Nodes[name]
-		if c.Epoch != 0 {
-			view.Members = append(view.Members, node.KeyID)
+		node, err := base.contents.Identify(keyID)
+		if err != nil {
+			return nil, Node{}, err
 		}
-		if node.Former {
+		changed, allowed := node.clone(), node
+		change(&changed)
+		allowed.Report, allowed.Member, allowed.Progress = changed.Report, changed.Member, changed.Progress
+		if !changed.equal(allowed) {
+			return nil, Node{}, fmt.Errorf("UpdateNode may change only the report, member and progress of %s; use Update", node.Name)
+		}
+		if changed.equal(node) {
+			return base.contents, node, nil
+		}
+		key := keyOf(nodeKind, node.Name)
+		values := map[string][]byte{key: keepUnknown(base.entries[key].Value, encodeEntry(node), encodeEntry(changed))}
+		// These two entries are all that Identify's answer depends on.
+		commit, err := r.db.Swap(ctx, map[string]int64{key: base.entries[key].Revision, keyOf(tombstoneKind, keyID): 0}, values)
+		if err != nil {
+			return nil, Node{}, err
+		} else if commit.Generation == 0 {
+			// Read alone would miss an entry that was edited by hand, which leaves the generation as it is.
+			if _, err := r.load(ctx, nil); err != nil {
+				return nil, Node{}, err
+			}
 			continue
 		}
-		peer := clusterinfo.Peer{Name: name, Address: node.Addresses[0], Declared: node.Declared, Missing: node.Missing}
-		if view.Skew = view.Skew.With(node.Role, node.Runs); node.Away {
-			view.Away = append(view.Away, peer)
-		} else if node.Role == clusterinfo.Server {
-			view.Servers = append(view.Servers, peer)
+		// If other writes came in between, the watch or the next Read brings them, and this one with them.
+		if cached := r.cache.get(); cached.generation() == commit.Previous {
+			if next, err := cached.with(commit.Entries(values)); err == nil {
+				r.cache.advance(cached, next)
+			}
 		}
+		return base.contents, node, nil
 	}
-	return view
 }
 
-// Sweep forgets some of the tokens and tombstones that can no longer matter, and reports whether there were any.
-func (c *Contents) Sweep(now time.Time) bool {
-	// An expired token is kept for a while, so that its user is told why it fails.
-	const grace, perTransaction = 30 * 24 * time.Hour, 100
-	swept := 0
-	sweep := func(over time.Time) bool {
-		due := !over.IsZero() && now.Sub(over) > grace && swept < perTransaction
-		if due {
-			swept++
-		}
-		return due
+// lock is a mutex that a caller can stop waiting for. Its capacity is 1.
+type lock chan struct{}
+
+func (l lock) acquire(ctx context.Context) error {
+	select {
+	case l <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
 	}
-	maps.DeleteFunc(c.Tokens, func(_ string, t Token) bool { return sweep(t.Expires) })
-	maps.DeleteFunc(c.Tombstones, func(_ string, t Tombstone) bool {
-		due := t.Finished && sweep(t.Removed.Add(pki.LeafLifetime))
-		// The tombstone is what shows that a server's token has been used.
-		if used := c.Tokens[t.Node.JoinedWith]; due && used.Role == clusterinfo.Server && !used.Chosen() {
-			delete(c.Tokens, used.ID)
-		}
-		return due
-	})
-	return swept > 0
 }
+
+func (l lock) release() { <-l }

@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"keelson.dev/keelson/pkg/internal/cluster/store/kv"
 	"keelson.dev/keelson/pkg/internal/cluster/store/storetest"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 )
@@ -40,19 +41,23 @@ func storeOf(t *testing.T, text string) *storetest.Store {
 		key, value, _ := strings.Cut(strings.TrimSpace(line), " ")
 		values[key] = []byte(value)
 	}
-	_, err := store.Swap(t.Context(), 0, values)
+	_, err := store.Swap(t.Context(), nil, values)
 	must(t, err)
 	return store
 }
 
 func dump(t *testing.T, store Store) (text string) {
-	values, _, err := store.Load(t.Context())
+	entries, err := store.Load(t.Context(), nil)
 	must(t, err)
-	for _, key := range slices.Sorted(maps.Keys(values)) {
-		text += fmt.Sprintf("%s %s\n", key, values[key])
+	delete(entries, kv.GenerationKey)
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		text += fmt.Sprintf("%s %s\n", key, entries[key].Value)
 	}
 	return text
 }
+
+// encode returns the stored values of all entries.
+func encode(c *Contents) map[string][]byte { return encodeChanges(empty(), c, nil) }
 
 func TestFormat1IsPinned(t *testing.T) {
 	s1 := node("s1", 1)
@@ -67,7 +72,7 @@ func TestFormat1IsPinned(t *testing.T) {
 			"made":   {ID: "made", Role: clusterinfo.Agent, Digest: "d2", Description: "rack 4", Created: noon(), Expires: noon().Add(time.Hour), Revoked: true},
 		},
 	}
-	if got, err := New(storeOf(t, fixture(t))).Read(t.Context()); err != nil || !reflect.DeepEqual(*got, want) {
+	if got, err := New(storeOf(t, fixture(t))).Read(t.Context()); err != nil || !reflect.DeepEqual(*got.clone(), want) {
 		t.Errorf("read %+v, %v", got, err)
 	}
 	store := storeOf(t, "")

@@ -1,43 +1,88 @@
-// Package storetest gives tests a registry's store in memory.
+// Package storetest gives tests an in-memory database for the cluster's store.
 package storetest
 
 import (
 	"context"
-	"maps"
 	"sync"
+
+	"keelson.dev/keelson/pkg/internal/cluster/store/kv"
 )
 
-// Store is a registry.Store. The zero value is empty.
+// Store is a kv.Database. The zero value is empty.
 type Store struct {
-	mu         sync.Mutex
-	values     map[string][]byte
-	generation int64
+	mu      sync.Mutex
+	entries kv.Entries
+	// upcoming is the next write. It is nil until the first watch starts.
+	upcoming *write
 }
 
-// Generation implements registry.Store.
+// write is a link in the list that watches follow. Its other fields are set when done is closed.
+type write struct {
+	done    chan struct{}
+	changed kv.Entries
+	next    *write
+}
+
+// Generation implements kv.Database.
 func (s *Store) Generation(ctx context.Context) (int64, error) {
-	_, generation, err := s.Load(ctx)
-	return generation, err
-}
-
-// Load implements registry.Store.
-func (s *Store) Load(ctx context.Context) (map[string][]byte, int64, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return maps.Clone(s.values), s.generation, ctx.Err()
+	return s.entries.Generation(), ctx.Err()
 }
 
-// Swap implements registry.Store.
-func (s *Store) Swap(ctx context.Context, generation int64, changes map[string][]byte) (bool, error) {
+// Load implements kv.Database.
+func (s *Store) Load(ctx context.Context, known kv.Entries) (kv.Entries, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if generation != s.generation || ctx.Err() != nil {
-		return false, ctx.Err()
+	changed := kv.Entries{}
+	for _, entries := range []kv.Entries{known, s.entries} {
+		for key := range entries {
+			if known[key].Revision != s.entries[key].Revision {
+				changed[key] = s.entries[key]
+			}
+		}
 	}
-	if s.generation++; s.values == nil {
-		s.values = map[string][]byte{}
+	return changed, ctx.Err()
+}
+
+// Swap implements kv.Database.
+func (s *Store) Swap(ctx context.Context, expect map[string]int64, values map[string][]byte) (kv.Commit, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := ctx.Err(); err != nil {
+		return kv.Commit{}, err
 	}
-	maps.Copy(s.values, changes)
-	maps.DeleteFunc(s.values, func(_ string, value []byte) bool { return value == nil })
-	return true, nil
+	for key, revision := range expect {
+		if s.entries[key].Revision != revision {
+			return kv.Commit{}, nil
+		}
+	}
+	commit := kv.Commit{Previous: s.entries.Generation(), Generation: s.entries.Generation() + 1}
+	changed := commit.Entries(values)
+	s.entries = s.entries.With(changed)
+	if w := s.upcoming; w != nil {
+		s.upcoming = &write{done: make(chan struct{})}
+		w.changed, w.next = changed, s.upcoming
+		close(w.done)
+	}
+	return commit, nil
+}
+
+// Watch implements kv.Database.
+func (s *Store) Watch(ctx context.Context) (func() (kv.Entries, error), error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.upcoming == nil {
+		s.upcoming = &write{done: make(chan struct{})}
+	}
+	awaited := s.upcoming
+	return func() (changed kv.Entries, err error) {
+		select {
+		case <-awaited.done:
+			changed, awaited = awaited.changed, awaited.next
+			return changed, nil
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}, ctx.Err()
 }
