@@ -3,8 +3,6 @@ package adminapi
 import (
 	"context"
 	"crypto/x509"
-	"encoding/json"
-	"errors"
 	"maps"
 	"net/http"
 	"slices"
@@ -13,6 +11,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/pkg/internal/cluster/members"
+	"keelson.dev/keelson/pkg/internal/cluster/nodeapi/jsonroute"
 	"keelson.dev/keelson/pkg/internal/cluster/store"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/health"
@@ -23,10 +22,7 @@ import (
 // Timeout bounds an answer.
 const Timeout = time.Minute
 
-const (
-	maxRequestSize = 16 << 10
-	longestGrant   = 24 * time.Hour
-)
+const longestGrant = 24 * time.Hour
 
 // Cluster is what a server answers from.
 type Cluster struct {
@@ -37,50 +33,24 @@ type Cluster struct {
 	Logf        func(format string, args ...any)
 }
 
-// Handler serves Routes. current returns nil until the server has its place in the cluster.
+// Handler serves Routes. current returns nil until the server has joined its cluster.
 func Handler(current func() *Cluster) http.Handler {
-	routes := http.NewServeMux()
-	routes.Handle("POST "+CensusRoute, handle(current, (*Cluster).census))
-	routes.Handle("POST "+GrantRoute, handle(current, (*Cluster).grant))
-	routes.Handle("POST "+RemovalRoute, handle(current, (*Cluster).remove))
-	routes.Handle("POST "+RecoveryRoute, handle(current, (*Cluster).recovery))
-	return routes
-}
-
-func handle[In, Out any](current func() *Cluster, answer func(*Cluster, context.Context, In) (Out, error)) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		reply := func(status int, value any) {
-			w.Header().Set("Content-Type", "application/json")
-			w.WriteHeader(status)
-			_ = json.NewEncoder(w).Encode(value) // fails only if the caller has left
-		}
-		refuse := func(status int, code, message string) {
-			reply(status, health.Problem{Code: code, Severity: health.Error, Message: message})
-		}
-		var in In
+	accept := func(r *http.Request) (*Cluster, error) {
 		c := current()
 		if c == nil {
-			refuse(http.StatusServiceUnavailable, "starting", "the server is starting, or waits for etcd's quorum")
-			return
-		} else if !c.trusts(r) {
-			refuse(http.StatusForbidden, "not-admin", "this needs a client certificate of the cluster's CA for the group "+Group)
-			return
-		} else if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRequestSize)).Decode(&in); err != nil {
-			refuse(http.StatusBadRequest, "bad-request", "the request cannot be read: "+err.Error())
-			return
+			return nil, jsonroute.Starting()
 		}
-		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(2 * Timeout)) // a server's connection has deadlines
-		ctx, cancel := context.WithTimeout(r.Context(), Timeout)
-		defer cancel()
-		out, err := answer(c, ctx, in)
-		if refusal, is := errors.AsType[*store.Refusal](err); is {
-			reply(http.StatusForbidden, refusal.Problem)
-		} else if err != nil {
-			refuse(http.StatusServiceUnavailable, "unavailable", err.Error())
-		} else {
-			reply(http.StatusOK, out)
+		if !c.trusts(r) {
+			return nil, store.Refuse("not-admin", "", "this needs a client certificate of the cluster's CA for the group %s", Group)
 		}
+		return c, nil
 	}
+	routes := http.NewServeMux()
+	routes.Handle("POST "+CensusRoute, jsonroute.Handle(Timeout, accept, (*Cluster).census))
+	routes.Handle("POST "+GrantRoute, jsonroute.Handle(Timeout, accept, (*Cluster).grant))
+	routes.Handle("POST "+RemovalRoute, jsonroute.Handle(Timeout, accept, (*Cluster).remove))
+	routes.Handle("POST "+RecoveryRoute, jsonroute.Handle(Timeout, accept, (*Cluster).recovery))
+	return routes
 }
 
 func (c *Cluster) trusts(r *http.Request) bool {

@@ -8,6 +8,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"keelson.dev/keelson/pkg/internal/cluster/nodeapi/jsonroute"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 )
 
@@ -21,7 +22,7 @@ func review(status authorizationv1.SubjectAccessReviewStatus) authorizationv1.Su
 
 // deny is asked only about removed nodes.
 func deny(w http.ResponseWriter, _ *http.Request) {
-	reply(w, http.StatusOK, review(authorizationv1.SubjectAccessReviewStatus{Denied: true, Reason: "this node was removed from the cluster"}))
+	jsonroute.Reply(w, http.StatusOK, review(authorizationv1.SubjectAccessReviewStatus{Denied: true, Reason: "this node was removed from the cluster"}))
 }
 
 // vouch is asked, in a restored cluster, about a node that the API server has not heard of. It leaves one that has just joined to the

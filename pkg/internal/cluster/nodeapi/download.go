@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"keelson.dev/keelson/pkg/internal/cluster/nodeapi/jsonroute"
 	"keelson.dev/keelson/pkg/internal/cluster/store"
 	"keelson.dev/keelson/pkg/internal/model/token"
 	"keelson.dev/keelson/pkg/internal/platform/ratelimit"
@@ -48,7 +49,7 @@ func (d *downloads) guard(send http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if lane, err := d.laneOf(r); err != nil {
 			w.Header().Set(refusalHeader, err.Error())
-			fail(w, err)
+			jsonroute.Fail(w, err)
 		} else {
 			lane.serve(w, r, send)
 		}
@@ -68,7 +69,7 @@ func (d *downloads) laneOf(r *http.Request) (*lane, error) {
 	}
 	c := d.server.Cluster()
 	if c == nil {
-		return nil, errors.New(starting)
+		return nil, jsonroute.Starting()
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), answerTimeout)
 	defer cancel()
@@ -104,7 +105,7 @@ func (l *lane) serve(w http.ResponseWriter, r *http.Request, send http.HandlerFu
 	}
 	if release == nil {
 		w.Header().Set("Retry-After", "5")
-		refuse(w, http.StatusServiceUnavailable, "busy", fmt.Sprintf("the server starts %d downloads at once, and sends %d to one address", maxDownloads, maxDownloadsEach))
+		jsonroute.Refuse(w, http.StatusServiceUnavailable, "busy", fmt.Sprintf("the server starts %d downloads at once, and sends %d to one address", maxDownloads, maxDownloadsEach))
 		return
 	}
 	defer release()

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"keelson.dev/keelson/pkg/internal/cluster/nodeapi/jsonroute"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/pki"
@@ -30,10 +31,10 @@ func (s *Server) tellStanding(w http.ResponseWriter, _ *http.Request) {
 		content, err = secrets.Seal(sealedNotice, content)
 	}
 	if err != nil {
-		refuse(w, http.StatusServiceUnavailable, "unavailable", err.Error())
+		jsonroute.Refuse(w, http.StatusServiceUnavailable, "unavailable", err.Error())
 		return
 	}
-	reply(w, http.StatusOK, notice{content})
+	jsonroute.Reply(w, http.StatusOK, notice{content})
 }
 
 // Standing asks the server at an address.

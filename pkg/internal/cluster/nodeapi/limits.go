@@ -6,11 +6,11 @@ import (
 	"net/http"
 	"time"
 
+	"keelson.dev/keelson/pkg/internal/cluster/nodeapi/jsonroute"
 	"keelson.dev/keelson/pkg/internal/platform/ratelimit"
 )
 
 const (
-	maxRequestSize = 16 << 10
 	maxHeaderSize  = 8 << 10
 	maxAnswerSize  = 1 << 20
 	maxConnections = 4096
@@ -26,7 +26,7 @@ const (
 
 func limitRate(next http.Handler) http.Handler {
 	return ratelimit.Requests(requestsPerSecond, requestBurst, next, func(w http.ResponseWriter, _ *http.Request) {
-		refuse(w, http.StatusTooManyRequests, "too-many-requests", fmt.Sprintf("one address may send %d requests a second", requestsPerSecond))
+		jsonroute.Refuse(w, http.StatusTooManyRequests, "too-many-requests", fmt.Sprintf("one address may send %d requests a second", requestsPerSecond))
 	})
 }
 

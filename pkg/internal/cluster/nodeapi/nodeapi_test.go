@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"keelson.dev/keelson/pkg/internal/cluster/nodeapi/jsonroute"
 	"keelson.dev/keelson/pkg/internal/cluster/store"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/pki"
@@ -153,7 +154,7 @@ func TestAChosenTokenAndAnImpostor(t *testing.T) {
 	impostor := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		id, secret, _ := request.BasicAuth()
 		heard <- token.Credential{ID: id, Secret: secret}
-		reply(w, http.StatusOK, visit.Description) // even with the real cluster's proof
+		jsonroute.Reply(w, http.StatusOK, visit.Description) // even with the real cluster's proof
 	}))
 	impostor.TLS = newRig(t).tlsConfig()
 	impostor.StartTLS()

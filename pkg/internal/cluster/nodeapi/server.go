@@ -3,9 +3,6 @@ package nodeapi
 import (
 	"context"
 	"crypto/tls"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"io"
 	"log"
 	"net"
@@ -14,9 +11,9 @@ import (
 	"strconv"
 	"time"
 
+	"keelson.dev/keelson/pkg/internal/cluster/nodeapi/jsonroute"
 	"keelson.dev/keelson/pkg/internal/cluster/store"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
-	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/pki"
 	"keelson.dev/keelson/pkg/internal/model/token"
 	"keelson.dev/keelson/pkg/internal/plan/render"
@@ -102,54 +99,25 @@ func callerOf(r *http.Request) caller {
 	return who
 }
 
-const starting = "the server is starting, or waits for etcd's quorum"
+// accepted is a request that this server can answer.
+type accepted struct {
+	cluster *Cluster
+	who     caller
+}
+
+func (s *Server) accept(r *http.Request) (accepted, error) {
+	c := s.Cluster()
+	if c == nil {
+		return accepted{}, jsonroute.Starting()
+	}
+	if theirs := r.Header.Get(epochHeader); theirs != "" && theirs != strconv.FormatInt(c.Epoch, 10) {
+		return accepted{}, jsonroute.Unavailable(codeOtherEpoch, errOtherEpoch.Error())
+	}
+	return accepted{c, callerOf(r)}, nil
+}
 
 func handle[In, Out any](s *Server, answer func(*Cluster, context.Context, caller, In) (Out, error)) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		var in In
-		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRequestSize)).Decode(&in); errors.As(err, new(*http.MaxBytesError)) {
-			refuse(w, http.StatusRequestEntityTooLarge, "too-large", fmt.Sprintf("a request has at most %d bytes", maxRequestSize))
-			return
-		} else if err != nil {
-			refuse(w, http.StatusBadRequest, "bad-request", "the request cannot be read: "+err.Error())
-			return
-		}
-		c := s.Cluster()
-		if c == nil {
-			refuse(w, http.StatusServiceUnavailable, "starting", starting)
-			return
-		} else if theirs := r.Header.Get(epochHeader); theirs != "" && theirs != strconv.FormatInt(c.Epoch, 10) {
-			refuse(w, http.StatusServiceUnavailable, codeOtherEpoch, errOtherEpoch.Error())
-			return
-		}
-		ctx, cancel := context.WithTimeout(r.Context(), answerTimeout)
-		defer cancel()
-
-		if out, err := answer(c, ctx, callerOf(r), in); err != nil {
-			fail(w, err)
-		} else {
-			reply(w, http.StatusOK, out)
-		}
-	}
-}
-
-func fail(w http.ResponseWriter, err error) {
-	switch refusal, is := errors.AsType[*store.Refusal](err); {
-	case !is:
-		refuse(w, http.StatusServiceUnavailable, "unavailable", err.Error())
-	case refusal.Passing:
-		reply(w, http.StatusServiceUnavailable, refusal.Problem)
-	default:
-		reply(w, http.StatusForbidden, refusal.Problem)
-	}
-}
-
-func reply(w http.ResponseWriter, status int, value any) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(value) // fails only if the caller has left
-}
-
-func refuse(w http.ResponseWriter, status int, code, message string) {
-	reply(w, status, health.Problem{Code: code, Severity: health.Error, Message: message})
+	return jsonroute.Handle(answerTimeout, s.accept, func(a accepted, ctx context.Context, in In) (Out, error) {
+		return answer(a.cluster, ctx, a.who, in)
+	})
 }

@@ -18,6 +18,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"keelson.dev/keelson/pkg/internal/cluster/nodeapi/jsonroute"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/token"
 	"keelson.dev/keelson/pkg/internal/plan/render"
@@ -53,7 +54,7 @@ func TestWhatGoesOverTheWire(t *testing.T) {
 		{"POST /v1/node", `{"addresses":["x"]}`, "", `400 {"code":"bad-request"`},
 		{"POST /v1/node", "", "", `400 {"code":"bad-request"`},
 		{"POST /v1/certificate", `{"pem":"x"}`, "", `403 {"code":"certificate-refused"`},
-		{"POST /v1/certificate", `{"pem":"` + strings.Repeat("x", maxRequestSize) + `"}`, "", `413 {"code":"too-large"`},
+		{"POST /v1/certificate", `{"pem":"` + strings.Repeat("x", jsonroute.MaxRequestSize) + `"}`, "", `413 {"code":"too-large"`},
 		{"POST /v1/etcd/learner", "{}", "", `403 {"code":"not-a-server"`},
 		{"POST /v1/etcd/promotion", "{}", "", `403 {"code":"not-a-server"`},
 		{"GET /v1/node", "", "", "405"},
