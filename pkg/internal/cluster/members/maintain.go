@@ -4,14 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/netip"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/kubectl/pkg/drain"
+
+	"keelson.dev/keelson/pkg/internal/cluster/drain"
 )
 
 // What an upgrade needs of the nodes, one by one.
@@ -53,29 +52,19 @@ func (r *Roster) Cordon(ctx context.Context, name string, on bool) error {
 	return err
 }
 
-// Evict moves a node's pods, as their disruption budgets allow, and says which are still there after a few seconds.
-// It leaves those that nothing would start again: they run on through an upgrade.
+// Evict evicts a node's pods as their disruption budgets allow. It fails if any are left after a few seconds.
+// Pods without a controller stay, and keep running through the upgrade.
 func (r *Roster) Evict(ctx context.Context, name string) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*requestTimeout)
 	defer cancel()
-	helper := &drain.Helper{
-		Ctx: ctx, Client: r.API, Timeout: requestTimeout, GracePeriodSeconds: -1, EvictErrorRetryDelay: 2 * time.Second,
-		Force: true, DeleteEmptyDirData: true, IgnoreAllDaemonSets: true, Out: io.Discard, ErrOut: io.Discard,
-		AdditionalFilters: []drain.PodFilter{func(pod corev1.Pod) drain.PodDeleteStatus {
-			if metav1.GetControllerOf(&pod) == nil {
-				return drain.MakePodDeleteStatusSkip()
-			}
-			return drain.MakePodDeleteStatusOkay()
-		}},
-	}
-	err := drain.RunNodeDrain(helper, name)
+	d := drain.Drain{API: r.API, Node: name, Timeout: requestTimeout, RetryDelay: 2 * time.Second, Unmanaged: drain.Leave}
+	err := d.Run(ctx)
 	if err == nil {
 		return nil
 	}
-	left, errs := helper.GetPodsForDeletion(name)
-	if len(errs) > 0 || len(left.Pods()) == 0 {
+	left, _, _ := d.Pods(ctx) // if the list fails too, the drain's error says more
+	if len(left) == 0 {
 		return err
 	}
-	first := left.Pods()[0]
-	return fmt.Errorf("%d of its pods have not left, among them %s/%s; a disruption budget may hold them", len(left.Pods()), first.Namespace, first.Name)
+	return fmt.Errorf("%d of its pods have not left, among them %s/%s; a disruption budget may hold them", len(left), left[0].Namespace, left[0].Name)
 }

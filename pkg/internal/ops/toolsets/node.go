@@ -7,10 +7,9 @@ import (
 	"fmt"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/kubectl/pkg/drain"
 
+	"keelson.dev/keelson/pkg/internal/cluster/drain"
 	"keelson.dev/keelson/pkg/internal/ops/operation"
 	"keelson.dev/keelson/pkg/internal/stacks/addon"
 )
@@ -25,7 +24,7 @@ func schedule(allowed bool) operation.Func[nodeInput] {
 		defer cancel()
 		node, err := env.Clientset.CoreV1().Nodes().Get(ctx, in.Node, metav1.GetOptions{})
 		if err == nil {
-			err = drain.RunCordonOrUncordon(&drain.Helper{Ctx: ctx, Client: env.Clientset}, node, !allowed)
+			err = drain.Cordon(ctx, env.Clientset, node, !allowed)
 		}
 		if err != nil {
 			return result, err
@@ -56,26 +55,21 @@ func drainNode(ctx context.Context, env operation.Env, in drainInput) (operation
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout+lookTimeout)
 	defer cancel()
-	helper := &drain.Helper{
-		Ctx: ctx, Client: env.Clientset, Timeout: timeout, GracePeriodSeconds: -1, EvictErrorRetryDelay: 5 * time.Second,
-		Force: in.Force, DeleteEmptyDirData: true, IgnoreAllDaemonSets: true, Out: env.Out, ErrOut: env.Out,
-		// In the place of kubectl's check, which would trip on metrics-server.
-		AdditionalFilters: []drain.PodFilter{func(pod corev1.Pod) drain.PodDeleteStatus {
-			if ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed; !in.DeleteEmptyDirData && !ended && addon.HasEmptyDirData(pod.Spec) {
-				return drain.MakePodDeleteStatusWithError("Pods with local storage (use --delete-empty-dir-data to override)")
-			}
-			return drain.MakePodDeleteStatusOkay()
-		}},
+	d := drain.Drain{API: env.Clientset, Node: in.Node, Timeout: timeout, Out: env.Out}
+	if in.Force {
+		d.Unmanaged = drain.Evict
 	}
-	list, errs := helper.GetPodsForDeletion(in.Node)
-	if len(errs) > 0 {
+	if !in.DeleteEmptyDirData {
+		d.HasLocalData = addon.HasEmptyDirData // kubectl's own check would refuse to evict metrics-server
+	}
+	pods, warnings, err := d.Pods(ctx)
+	if err != nil {
 		result.Next = "drain it again with force or delete-empty-dir-data, as the error says; or uncordon it"
-		return result, errors.Join(errs...)
-	} else if warnings := list.Warnings(); warnings != "" {
+		return result, err
+	} else if warnings != "" {
 		result.Warnings = []string{warnings}
 	}
-	pods := list.Pods()
-	if err := helper.DeleteOrEvictPods(pods); err != nil {
+	if err := d.EvictPods(ctx, pods); err != nil {
 		return result, err
 	}
 	fmt.Fprintf(env.Out, "%s is drained. Pods evicted: %d.\n", in.Node, len(pods))
