@@ -15,6 +15,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/pki"
 	"keelson.dev/keelson/pkg/internal/model/profile"
+	"keelson.dev/keelson/pkg/internal/platform/retry"
 )
 
 // Server is one server's part.
@@ -27,8 +28,9 @@ type Server struct {
 
 func sealedAs(secret string) string { return "the secret " + secret }
 
-// Exchange mints the secrets that a profile has and the cluster lacks, and stores all that the cluster has. It
-// returns the registry as it then is, and whether something that is in use has changed on disk.
+// Exchange mints the profile's secrets that the cluster lacks, and saves all of the cluster's secrets on this server.
+// It returns the store's contents afterwards, and whether a secret or key that is in use has changed on disk.
+// If the profile's Mint fails, the error is marked with retry.GiveUp, so that a start fails instead of waiting for ever.
 func (s Server) Exchange(ctx context.Context, p profile.Profile) (contents *store.Contents, changed bool, err error) {
 	if contents, err = s.mint(ctx, p); err != nil {
 		return nil, false, err
@@ -85,18 +87,18 @@ func (s Server) mint(ctx context.Context, p profile.Profile) (*store.Contents, e
 		if _, exists := contents.Secrets[secret.Name]; exists {
 			continue
 		}
-		// After a restore of an older snapshot, the server may have a secret that the cluster has forgotten.
+		// After the restore of an older snapshot, this server may still have a secret that the cluster has forgotten.
 		content := nodestate.LoadShared(s.Layout, []string{secret.Name})[secret.Name]
 		if content == nil {
-			content, err = profile.Mint(p, secret)
+			if content, err = profile.Mint(p, secret); err != nil {
+				return nil, retry.GiveUp(fmt.Errorf("%w; fix the cause and start the server again, or choose another profile", err))
+			}
 		}
-		if err == nil {
-			content, err = s.Secrets.Seal(sealedAs(secret.Name), content)
-		}
+		sealed, err := s.Secrets.Seal(sealedAs(secret.Name), content)
 		if err != nil {
 			return nil, err
 		}
-		minted[secret.Name] = store.Shared{Sealed: content}
+		minted[secret.Name] = store.Shared{Sealed: sealed}
 	}
 	if len(minted) == 0 {
 		return contents, nil

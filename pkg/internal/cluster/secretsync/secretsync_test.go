@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -24,6 +25,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/pki"
 	"keelson.dev/keelson/pkg/internal/model/profile"
 	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/platform/retry"
 )
 
 func must(t *testing.T, err error) {
@@ -201,6 +203,61 @@ func TestASecretThatTheClusterHasForgottenIsNotMadeAgain(t *testing.T) {
 		_, _, err := s.Exchange(t.Context(), profile.Profile{SharedSecrets: []profile.Secret{{Name: "x", Mint: func() ([]byte, error) { return []byte("new"), nil }}}})
 		if got := nodestate.LoadShared(s.Layout, []string{"x"})["x"]; err != nil || string(got) != "in use" {
 			t.Errorf("%s has %q, %v", s.KeyID, got, err)
+		}
+	}
+}
+
+// The snapshot is from before the upgrade that added the secret, and has other encryption keys.
+func TestARestoreKeepsASecretThatIsNewerThanTheSnapshot(t *testing.T) {
+	secrets, err := pki.NewSecrets(time.Now())
+	must(t, err)
+	servers, _ := newServers(t, secrets)
+	mints := 0
+	p := profile.Profile{SharedSecrets: []profile.Secret{{Name: "x", Mint: func() ([]byte, error) { mints++; return fmt.Append(nil, "mint ", mints), nil }}}}
+	for _, s := range servers {
+		_, _, err := s.Exchange(t.Context(), p)
+		must(t, err)
+	}
+	inUse := servers[2].Registry.Last().View().Secrets
+
+	restored, _ := newServers(t, secrets)
+	older := &pki.Secrets{Files: map[string][]byte{pki.EncryptionKeys: []byte("older keys")}}
+	for i := range servers {
+		servers[i].Registry = restored[i].Registry
+		must(t, nodestate.ReplaceSecrets(servers[i].Layout, older, nil))
+	}
+	s := servers[0]
+	contents, err := s.Registry.Update(t.Context(), func(c *store.Contents) error { return s.KeepInUse(c, inUse) })
+	must(t, err)
+	if !slices.Equal(contents.View().Secrets, []string{"x"}) {
+		t.Errorf("the restored server would start without the secret, until the others follow: %v", contents.Secrets)
+	}
+	for _, s := range servers {
+		_, changed, err := s.Exchange(t.Context(), p)
+		if got := nodestate.LoadShared(s.Layout, inUse)["x"]; err != nil || changed || string(got) != "mint 1" || mints != 1 {
+			t.Errorf("%s has %q after %d mints; changed: %t, %v", s.KeyID, got, mints, changed, err)
+		}
+	}
+}
+
+func TestAFailingMintEndsTheWait(t *testing.T) {
+	secrets, err := pki.NewSecrets(time.Now())
+	must(t, err)
+	servers, _ := newServers(t, secrets)
+	for want, mint := range map[string]func() ([]byte, error){
+		"the vault is sealed": func() ([]byte, error) { return nil, errors.New("the vault is sealed") },
+		"it made 0 bytes":     func() ([]byte, error) { return nil, nil },
+	} {
+		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+		tries := 0
+		err := retry.Until(ctx, func(ctx context.Context) error {
+			tries++
+			_, _, err := servers[0].Exchange(ctx, profile.Profile{Name: "acme", SharedSecrets: []profile.Secret{{Name: "x", Mint: mint}}})
+			return err
+		})
+		cancel()
+		if tries != 1 || !strings.HasPrefix(fmt.Sprint(err), `profile "acme": Mint of the secret x: `+want) || len(servers[0].Registry.Last().Secrets) > 0 {
+			t.Errorf("after %d tries: %v", tries, err)
 		}
 	}
 }
