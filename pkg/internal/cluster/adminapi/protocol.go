@@ -12,10 +12,10 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/health"
 )
 
-// Group is the one that a caller's certificate must have.
+// Group is the group that a caller's certificate must have.
 const Group = "system:masters"
 
-// The routes. Each can be asked again with the same outcome.
+// The routes. Each is idempotent.
 const (
 	Routes        = "/v1/admin/"
 	CensusRoute   = Routes + "census"
@@ -24,27 +24,27 @@ const (
 	RecoveryRoute = Routes + "recovery-key"
 )
 
-// Recovery is the key of the cluster's snapshots.
+// Recovery holds the key that decrypts the cluster's snapshots.
 type Recovery struct {
 	Key string `json:"key"`
 }
 
-// Census is the cluster's servers, as they answer now.
+// Census lists the cluster's servers and their current health.
 type Census struct {
 	Servers []Server      `json:"servers"`
 	Etcd    health.Quorum `json:"etcd"`
-	// Fixed has the keys that cannot change, and Settings the other cluster-wide ones. A server of the first release gives neither.
+	// Fixed has the keys that cannot change, and Settings the other cluster-wide ones.
 	Fixed    clusterinfo.Settings `json:"fixed,omitempty"`
 	Settings clusterinfo.Settings `json:"settings,omitempty"`
 }
 
-// Server is one of a Census.
+// Server is one server in a Census.
 type Server struct {
 	Name    string     `json:"name"`
 	Address netip.Addr `json:"address"`
-	// Token is the id of the one that it joined with. The first server has none.
+	// Token is the id of the token that the server joined with. The first server has none.
 	Token string `json:"token,omitempty"`
-	// Votes is set if it has a vote in etcd, Healthy if its member answers and has a leader, and Serves if its API server is ready.
+	// Votes is set if the server has a vote in etcd, Healthy if its member answers and has a leader, and Serves if its API server is ready.
 	Votes   bool `json:"votes"`
 	Healthy bool `json:"healthy"`
 	Serves  bool `json:"serves"`
@@ -59,12 +59,12 @@ type Grant struct {
 	Description string           `json:"description,omitempty"`
 }
 
-// Removal revokes a token, and removes the node that joined with it; or else the node of this name, if that joined with
-// none. There need be no such node. It is not drained, and the quorum is never put at risk.
+// Removal revokes a token, and removes the node that joined with it. If there is none, it removes the server with this
+// name that joined without a token. A missing node is no error. The node is not drained, and the quorum is never put at risk.
 type Removal struct {
 	Token string `json:"token,omitempty"`
 	Name  string `json:"name,omitempty"`
-	// Dropped names the cluster-wide keys that the manager gave this server, and no longer gives any. Each returns to its default
-	// once no server sets it.
+	// Dropped names the cluster-wide keys that the manager set on this server, and no longer sets on any server.
+	// Each key returns to its default once no server sets it.
 	Dropped []string `json:"dropped,omitempty"`
 }

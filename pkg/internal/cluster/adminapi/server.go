@@ -19,12 +19,12 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/token"
 )
 
-// Timeout bounds an answer.
+// Timeout limits how long the server works on a request.
 const Timeout = time.Minute
 
 const longestGrant = 24 * time.Hour
 
-// Cluster is what a server answers from.
+// Cluster holds what the routes need from a running server.
 type Cluster struct {
 	Fixed       clusterinfo.Fixed
 	CA          *x509.Certificate
@@ -100,14 +100,14 @@ func (g Grant) apply(contents *store.Contents, now time.Time) error {
 	t, known := contents.Tokens[g.ID]
 	switch {
 	case !token.IsID(g.ID) || g.Seconds < 0 || g.Seconds > int(longestGrant.Seconds()) || g.Digest != "" && (!g.Role.Valid() || g.Seconds == 0):
-		return store.Refuse("bad-request", "correct it", "a grant has a token's id, lasts for at most %s, and has a role and a time if it has a digest", longestGrant)
+		return store.Refuse("bad-request", "correct the grant", "a grant has a token's id, lasts for at most %s, and has a role and a time if it has a digest", longestGrant)
 	case g.Digest != "":
 		t = store.Token{ID: g.ID, Role: g.Role, Digest: g.Digest, Description: g.Description, Created: now.UTC().Truncate(time.Millisecond), Managed: true}
 	case g.Seconds == 0:
-		_, _ = contents.Revoke(g.ID) // one that is not known admits nobody either
+		_, _ = contents.Revoke(g.ID) // an unknown token admits nobody either
 		return nil
 	case !known || t.Revoked:
-		return store.Refuse("token-revoked", "make another", "the token %s was revoked, or expired long ago", g.ID)
+		return store.Refuse("token-revoked", "grant a new token", "the token %s was revoked, or expired long ago", g.ID)
 	}
 	t.Expires = now.UTC().Truncate(time.Second).Add(time.Duration(g.Seconds) * time.Second)
 	contents.Tokens[g.ID] = t
@@ -115,9 +115,9 @@ func (g Grant) apply(contents *store.Contents, now time.Time) error {
 }
 
 func (c *Cluster) remove(ctx context.Context, removal Removal) (struct{}, error) {
-	// First, so that no node joins with it after it has been looked for.
+	// Revoke the token first, so that no node can join with it after the search below.
 	contents, err := c.Roster.Registry.Update(ctx, func(contents *store.Contents) error {
-		_, _ = contents.Revoke(removal.Token) // there may be none
+		_, _ = contents.Revoke(removal.Token) // the token may not exist
 		return nil
 	})
 	if err != nil {
@@ -148,7 +148,7 @@ func (c *Cluster) removeNode(ctx context.Context, node store.Node) error {
 	}})
 }
 
-// find also finds a node whose removal was cut short.
+// find returns the node to remove, which may be a node whose removal was interrupted.
 func (r Removal) find(contents *store.Contents) (store.Node, bool) {
 	nodes := slices.Collect(maps.Values(contents.Nodes))
 	for _, tombstone := range contents.Tombstones {

@@ -22,11 +22,11 @@ import (
 type Member struct {
 	conn   *grpc.ClientConn
 	config *tls.Config
-	// local makes it read Keelson's keys as this member has them, with or without a quorum.
+	// local makes reads of the store serializable: the member answers from its own data, even without a quorum.
 	local bool
 }
 
-// Local is the same connection, for reading what the member has committed when there may be no quorum.
+// Local returns a Member on the same connection whose reads need no quorum, and may be out of date.
 func (m *Member) Local() *Member { return &Member{conn: m.conn, config: m.config, local: true} }
 
 // Connect prepares a connection to a member, which need not be running yet.
@@ -52,13 +52,13 @@ func (m *Member) At(server netip.Addr) (*Member, error) {
 // Close ends the connection.
 func (m *Member) Close() error { return m.conn.Close() }
 
-// Check succeeds when the member can serve a read that a quorum stands behind.
+// Check succeeds when the member can serve a linearizable read, which needs a quorum.
 func (m *Member) Check(ctx context.Context) error {
 	_, err := m.Generation(ctx)
 	return err
 }
 
-// SetPeerURL makes the cluster know this member by url. etcd reads its flag for that only at the first start.
+// SetPeerURL changes this member's peer URL in the cluster. etcd reads the corresponding flag only at its first start.
 func (m *Member) SetPeerURL(ctx context.Context, url string) error {
 	cluster := pb.NewClusterClient(m.conn)
 	list, err := cluster.MemberList(ctx, &pb.MemberListRequest{})

@@ -21,7 +21,7 @@ type Peer struct {
 	Learner bool
 }
 
-// Address is that of the member's host.
+// Address returns the address of the member's host.
 func (p Peer) Address() netip.Addr {
 	address, _ := netip.ParseAddrPort(strings.TrimPrefix(p.URL, "https://"))
 	return address.Addr()
@@ -35,7 +35,7 @@ func peersOf(members []*pb.Member) []Peer {
 	return peers
 }
 
-// plain leaves out gRPC's wrapping, which says nothing to an operator.
+// plain prefixes an error with what was tried, and drops gRPC's wrapping, which says nothing to an operator.
 func plain(what string, err error) error {
 	if err == nil {
 		return nil
@@ -62,19 +62,19 @@ func (m *Member) AddLearner(ctx context.Context, url string) (id uint64, all []P
 	return answer.GetMember().GetID(), peersOf(answer.GetMembers()), plain("add a learner to etcd", err)
 }
 
-// Promote gives a learner its vote. etcd refuses until it has caught up.
+// Promote gives a learner its vote. etcd refuses until the learner has caught up.
 func (m *Member) Promote(ctx context.Context, id uint64) error {
 	_, err := pb.NewClusterClient(m.conn).MemberPromote(ctx, &pb.MemberPromoteRequest{ID: id})
 	return plain("promote the learner", err)
 }
 
-// Remove takes a member out for good.
+// Remove removes a member from the cluster permanently.
 func (m *Member) Remove(ctx context.Context, id uint64) error {
 	_, err := pb.NewClusterClient(m.conn).MemberRemove(ctx, &pb.MemberRemoveRequest{ID: id})
 	return plain("remove the member from etcd", err)
 }
 
-// TakeLeadFrom makes this member the leader, if the one on that server is.
+// TakeLeadFrom makes this member the leader, if the given server's member is the leader now.
 func (m *Member) TakeLeadFrom(ctx context.Context, server netip.Addr) error {
 	own, err := pb.NewMaintenanceClient(m.conn).Status(ctx, &pb.StatusRequest{})
 	if err != nil {
@@ -90,7 +90,7 @@ func (m *Member) TakeLeadFrom(ctx context.Context, server netip.Addr) error {
 	}
 	defer leader.Close()
 	_, err = pb.NewMaintenanceClient(leader.conn).MoveLeader(ctx, &pb.MoveLeaderRequest{TargetID: own.GetHeader().GetMemberId()})
-	return plain("move etcd's lead", err)
+	return plain("transfer etcd's leadership", err)
 }
 
 // Reach succeeds if a member answers at its peer address. A learner catches up over connections that it

@@ -16,11 +16,11 @@ import (
 
 const probeTimeout = 2 * time.Second
 
-// Majority is how many of so many voters a write needs.
+// Majority returns how many of the voters must acknowledge a write.
 func Majority(voters int) int { return voters/2 + 1 }
 
-// Survey asks every member how it is. It needs no quorum. If this member cannot even list the others, as
-// when it has started without one, it asks the servers that the node remembers.
+// Survey probes the health of every member. It needs no quorum. If this member cannot list the members, which
+// happens when it has started without a quorum, Survey probes the remembered servers instead.
 func (m *Member) Survey(ctx context.Context, remembered []clusterinfo.Peer) health.Quorum {
 	listing, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()

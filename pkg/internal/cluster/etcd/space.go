@@ -16,13 +16,13 @@ import (
 
 // Space is how much of its quota a member takes.
 type Space struct {
-	// Size is that of its file, and Used what would be left of it after defragmenting.
+	// Size is the size of the database file, and Used is its size after a defragmentation.
 	Size, Used, Quota int64
 	// Refusing is set once any member has reached the quota. The cluster then takes no writes.
 	Refusing bool
 }
 
-// Space asks the member.
+// Space returns the member's use of its quota.
 func (m *Member) Space(ctx context.Context) (Space, error) {
 	const defaultQuota = 2 << 30
 	answer, err := pb.NewMaintenanceClient(m.conn).Status(ctx, &pb.StatusRequest{})
@@ -34,13 +34,13 @@ func (m *Member) Space(ctx context.Context) (Space, error) {
 
 func (s Space) nearQuota() bool { return s.Quota > 0 && s.Size >= s.Quota/10*8 }
 
-// WorthDefragmenting is true when that would win much, or matters. It stops the member for a moment.
+// WorthDefragmenting reports whether the space to gain justifies a defragmentation, which pauses the member.
 func (s Space) WorthDefragmenting() bool {
 	free := s.Size - s.Used
 	return free > 100<<20 && free > s.Size/2 || s.nearQuota() && free > s.Size/4
 }
 
-// Problem warns of the quota.
+// Problem returns a problem if the member is near its quota or has reached it.
 func (s Space) Problem() health.Problems {
 	problem := health.Problem{Code: "etcd-quota", Severity: health.Warning, Fix: "delete what you do not need, and run `keelson repair quota`"}
 	switch {
@@ -54,7 +54,7 @@ func (s Space) Problem() health.Problems {
 	return health.Problems{problem}
 }
 
-// Defragment gives the member's free pages back.
+// Defragment returns the member's free pages to the file system.
 func (m *Member) Defragment(ctx context.Context) error {
 	_, err := pb.NewMaintenanceClient(m.conn).Defragment(ctx, &pb.DefragmentRequest{})
 	return plain("defragment etcd", err)
@@ -85,7 +85,7 @@ func (m *Member) Reclaim(ctx context.Context, logf func(format string, args ...a
 			_, err = maintenance.Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_DEACTIVATE, MemberID: alarm.GetMemberID(), Alarm: alarm.GetAlarm()})
 		}
 	}
-	return plain("lift etcd's alarm", err)
+	return plain("clear etcd's alarm", err)
 }
 
 func (m *Member) shrink(ctx context.Context, peer Peer, logf func(format string, args ...any)) error {
@@ -96,7 +96,7 @@ func (m *Member) shrink(ctx context.Context, peer Peer, logf func(format string,
 	defer member.Close()
 	before, err := member.Space(ctx)
 	if err != nil {
-		logf("warning: %s is left as it is: %v", peer.Name, err)
+		logf("warning: %s was not defragmented: %v", peer.Name, err)
 		return nil
 	} else if err := member.Defragment(ctx); err != nil {
 		return err

@@ -13,9 +13,9 @@ import (
 	"keelson.dev/keelson/pkg/internal/cluster/drain"
 )
 
-// What an upgrade needs of the nodes, one by one.
+// This file has the steps that a rolling upgrade takes on each node.
 
-// Fit says why a node is not Ready; and for a server, why any member of etcd or any API server is not.
+// Fit fails if a node is not Ready. For a server, it also fails if any etcd member or API server is unhealthy.
 func (r *Roster) Fit(ctx context.Context, name string, server bool) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
 	defer cancel()
@@ -43,7 +43,7 @@ func (r *Roster) Cordoned(ctx context.Context, name string) (bool, error) {
 	return err == nil && object.Spec.Unschedulable, err
 }
 
-// Cordon sets that.
+// Cordon cordons or uncordons a node. A missing Node is no error.
 func (r *Roster) Cordon(ctx context.Context, name string, on bool) error {
 	_, err := r.API.CoreV1().Nodes().Patch(ctx, name, "application/merge-patch+json", fmt.Appendf(nil, `{"spec":{"unschedulable":%t}}`, on), metav1.PatchOptions{})
 	if apierrors.IsNotFound(err) {

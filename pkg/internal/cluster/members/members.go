@@ -34,7 +34,7 @@ type Roster struct {
 	Etcd     *etcd.Member
 	Registry *store.Registry
 	API      kubernetes.Interface
-	// Config is that of API.
+	// Config is the configuration of the client API.
 	Config *rest.Config
 
 	secrets *pki.Secrets
@@ -50,7 +50,7 @@ func Open(secrets *pki.Secrets, server netip.Addr) (*Roster, error) {
 	return open(secrets, server, member)
 }
 
-// through opens another roster, which needs nothing of this host.
+// through opens connections to another server's etcd and API server.
 func (r *Roster) through(server netip.Addr) (*Roster, error) {
 	member, err := r.Etcd.At(server)
 	if err != nil {
@@ -77,7 +77,7 @@ func (r *Roster) Close() {
 	r.http.CloseIdleConnections()
 }
 
-// Read returns the registry's contents, or says in good time that there is no quorum.
+// Read returns the store's contents. Without a quorum it fails after requestTimeout, with advice.
 func (r *Roster) Read(ctx context.Context) (*store.Contents, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -98,7 +98,7 @@ type Entry struct {
 	Status   string `json:"status"`
 	Cordoned bool   `json:"cordoned"`
 	Kubelet  string `json:"kubelet,omitempty"`
-	// Etcd is a server's member, if it has one yet.
+	// Etcd is the server's etcd member, or nil if it has none yet.
 	Etcd *health.Member `json:"etcd,omitempty"`
 }
 

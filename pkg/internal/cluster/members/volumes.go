@@ -11,7 +11,7 @@ import (
 	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
 )
 
-// claimsOn names the claims whose volumes only one node can use. It asks the API of a server that stays.
+// claimsOn lists the claims whose volumes only the named node can use. It asks the given server's API server.
 func (r *Roster) claimsOn(ctx context.Context, server netip.Addr, name string) (claims []string, err error) {
 	err = r.ask(ctx, server, func(ctx context.Context, api kubernetes.Interface) error {
 		volumes, err := api.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{})

@@ -1,7 +1,6 @@
 package nodeapi
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -14,7 +13,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/plan/render"
 )
 
-// The answers that every node gets.
+// This file has the routes that both servers and agents use.
 
 func checkRole(role clusterinfo.Role) error {
 	if !role.Valid() {
@@ -24,8 +23,11 @@ func checkRole(role clusterinfo.Role) error {
 }
 
 func (c *Cluster) describe(ctx context.Context, who caller, in application) (Description, error) {
+	if err := checkRole(in.Role); err != nil {
+		return Description{}, err
+	}
 	contents, err := c.Registry.Read(ctx)
-	if err := cmp.Or(checkRole(in.Role), err); err != nil {
+	if err != nil {
 		return Description{}, err
 	}
 	admitted, err := contents.Admit(who.credential, in.Role, who.keyID, time.Now())
@@ -35,7 +37,7 @@ func (c *Cluster) describe(ctx context.Context, who caller, in application) (Des
 }
 
 func (c *Cluster) admit(ctx context.Context, who caller, in application) (admission, error) {
-	// First against what is cached, so that a stranger's request costs little.
+	// Check the token with a read first, so that a stranger's request never joins the queue of updates.
 	if _, err := c.describe(ctx, who, in); err != nil {
 		return admission{}, err
 	} else if who.keyID == "" {
@@ -67,7 +69,7 @@ func (c *Cluster) identify(ctx context.Context, who caller) (*store.Contents, st
 	return contents, node, err
 }
 
-// follow takes a node's addresses, if it gives any, and tells it how the cluster is.
+// follow records a node's addresses, if the request has any, and returns the view of the cluster.
 func (c *Cluster) follow(ctx context.Context, who caller, in application) (clusterinfo.View, error) {
 	contents, node, err := c.identify(ctx, who)
 	if err == nil && len(in.Addresses) > 0 && !slices.Equal(node.Addresses, in.Addresses) {

@@ -12,7 +12,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 )
 
-// The answers to a server's own API server, which asks about the certificates of nodes.
+// This file has the authorization webhooks that a server's own API server calls for the certificates of nodes.
 
 func review(status authorizationv1.SubjectAccessReviewStatus) authorizationv1.SubjectAccessReview {
 	return authorizationv1.SubjectAccessReview{
@@ -20,13 +20,13 @@ func review(status authorizationv1.SubjectAccessReviewStatus) authorizationv1.Su
 	}
 }
 
-// deny is asked only about removed nodes.
+// deny denies every request. The API server calls it only for removed nodes.
 func deny(w http.ResponseWriter, _ *http.Request) {
 	jsonroute.Reply(w, http.StatusOK, review(authorizationv1.SubjectAccessReviewStatus{Denied: true, Reason: "this node was removed from the cluster"}))
 }
 
-// vouch is asked, in a restored cluster, about a node that the API server has not heard of. It leaves one that has just joined to the
-// other authorizers.
+// vouch denies a node that the store does not know. In a restored cluster, the API server calls it for nodes that its
+// config does not list yet. A node that has just joined gets no opinion, so the other authorizers decide.
 func (c *Cluster) vouch(ctx context.Context, _ caller, in authorizationv1.SubjectAccessReview) (authorizationv1.SubjectAccessReview, error) {
 	contents, err := c.Registry.Read(ctx)
 	if err != nil {

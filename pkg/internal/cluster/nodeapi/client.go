@@ -30,7 +30,7 @@ import (
 //
 // An error that is a health.Problems is the cluster's refusal, and asking again will not help.
 type Client struct {
-	// Servers lists the URLs to try. It is asked each time, since they change.
+	// Servers lists the URLs to try. It is called for each request, because the servers change.
 	Servers func() []string
 
 	http *http.Client
@@ -59,7 +59,7 @@ func NewClient(ca *x509.Certificate, key *pki.NodeKey, servers func() []string) 
 // Close ends the connections that are idle.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
 
-// Refused returns the code of the cluster's refusal, or "" if err is none.
+// Refused returns the code of the cluster's refusal, or "" if err is not a refusal.
 func Refused(err error) string {
 	var problems health.Problems
 	if errors.As(err, &problems) && len(problems) > 0 {
@@ -68,7 +68,7 @@ func Refused(err error) string {
 	return ""
 }
 
-// ErrUnavailable is in the error of a request that no server could answer yet.
+// ErrUnavailable is wrapped in the error of a request that no server could answer yet.
 var ErrUnavailable = errors.New("no server can answer yet")
 
 func (c *Client) call(ctx context.Context, route string, credential token.Credential, in, out any) error {
@@ -133,7 +133,7 @@ func (c *Client) post(ctx context.Context, address string, credential token.Cred
 	return health.Problems{problem}
 }
 
-// Follow tells the cluster the node's addresses, if any are given, and returns how the cluster is.
+// Follow tells the cluster the node's addresses, if any are given, and returns the view of the cluster.
 func (c *Client) Follow(ctx context.Context, addresses []netip.Addr) (view clusterinfo.View, err error) {
 	err = c.call(ctx, nodeRoute, token.Credential{}, application{Addresses: addresses}, &view)
 	return view, err

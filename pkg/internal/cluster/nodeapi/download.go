@@ -17,16 +17,16 @@ import (
 )
 
 const (
-	// A download holds one of maxDownloads slots for at most slotTime. One that takes longer is slow, and costs the server little.
+	// A download holds one of maxDownloads slots for at most slotTime. A download that takes longer is slow, and costs the server little.
 	maxDownloads, slotTime = 8, 15 * time.Second
-	// These count the slow ones too.
+	// These limits also count the slow downloads.
 	maxOpenDownloads, maxDownloadsEach = 256, 4
 
 	downloadTimeout = 30 * time.Minute
 	// stallTimeout ends a download whose client has stopped reading.
 	stallTimeout = 30 * time.Second
 
-	// A chosen token takes long to check, by design, so a stranger must not be able to ask for that often.
+	// Checking a chosen token is slow by design, so strangers must not be able to trigger many checks.
 	chosenChecksPerSecond, chosenCheckBurst = 1, 4
 )
 
@@ -56,7 +56,8 @@ func (d *downloads) guard(send http.HandlerFunc) http.HandlerFunc {
 	}
 }
 
-// laneOf takes a node's key, or a whole token: a shell script cannot derive the credential of a chosen one.
+// laneOf authenticates a download and returns its limits. It accepts a node's key or a whole token, because the
+// install script cannot derive the credential of a chosen token.
 func (d *downloads) laneOf(r *http.Request) (*lane, error) {
 	who := callerOf(r)
 	text, hasToken := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")

@@ -15,15 +15,15 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/token"
 )
 
-// notice is a server's standing, which only a holder of the CA's key can make or read.
+// notice is a server's sealed standing. Only a holder of the CA's key can create or read it.
 type notice struct {
 	Sealed []byte `json:"sealed,omitempty"`
 }
 
-// The first release sealed its notices under other words, and obeyed any that it could read. It cannot read these.
+// sealedNotice is the label under which a notice is sealed. It is part of the protocol, and must not change.
 const sealedNotice = "the standing of a server"
 
-// tellStanding needs no quorum, and listens to nothing that the caller says.
+// tellStanding answers with this server's standing. It needs no quorum, and ignores the request's content.
 func (s *Server) tellStanding(w http.ResponseWriter, _ *http.Request) {
 	standing, secrets := s.Standing()
 	content, err := json.Marshal(standing)
@@ -37,7 +37,7 @@ func (s *Server) tellStanding(w http.ResponseWriter, _ *http.Request) {
 	jsonroute.Reply(w, http.StatusOK, notice{content})
 }
 
-// Standing asks the server at an address.
+// Standing returns the standing of the server at an address.
 func (c *Client) Standing(ctx context.Context, server netip.Addr, secrets *pki.Secrets) (standing clusterinfo.Standing, err error) {
 	var answer notice
 	if err := c.post(ctx, layout.URL(server, layout.NodeAPIPort)+epochRoute, token.Credential{}, notice{}, &answer); err != nil {
@@ -53,11 +53,11 @@ func (c *Client) Standing(ctx context.Context, server netip.Addr, secrets *pki.S
 // epochHeader has the epoch of the node that asks. A server of another epoch has other data, and does not answer.
 const epochHeader = "Keelson-Epoch"
 
-// InEpoch has the client take answers only from servers of one epoch.
+// InEpoch makes the client accept answers only from servers of one epoch.
 func (c *Client) InEpoch(epoch int64) { c.epoch.Store(&epoch) }
 
-// FollowAnywhere is Follow for an agent, which stays with the servers of its epoch for as long as one answers, and
-// otherwise goes on to a later epoch. It goes back to an earlier epoch only with a server that it knows as its own.
+// FollowAnywhere is Follow for an agent. The agent stays in its epoch while any server of that epoch answers, and
+// otherwise moves to a later epoch. It moves to an earlier epoch only if the answer comes from a server in known.
 func (c *Client) FollowAnywhere(ctx context.Context, addresses []netip.Addr, known clusterinfo.View) (clusterinfo.View, error) {
 	view, err := c.Follow(ctx, addresses)
 	if !errors.Is(err, errOtherEpoch) {

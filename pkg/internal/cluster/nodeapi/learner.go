@@ -14,10 +14,10 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
-// How a server enters etcd: as a learner, one at a time, and with a vote only once it has caught up and
-// can be reached. Until then its failure costs the cluster nothing.
+// Servers join etcd one at a time, as learners. A learner gets its vote only once it has caught up and is reachable.
+// Until then its failure cannot cost the quorum.
 
-// Membered is the membership of etcd.
+// Membered reads and changes etcd's list of members.
 type Membered interface {
 	Peers(ctx context.Context) ([]etcd.Peer, error)
 	AddLearner(ctx context.Context, url string) (id uint64, all []etcd.Peer, err error)
@@ -26,7 +26,7 @@ type Membered interface {
 	Reach(ctx context.Context, peer etcd.Peer) error
 }
 
-// memberOf returns a server that asks, etcd's members, and the one among them that is the server's, if any.
+// memberOf returns the calling server, all of etcd's members, and the server's own member if it has one.
 func (c *Cluster) memberOf(ctx context.Context, who caller) (node store.Node, peers []etcd.Peer, own etcd.Peer, err error) {
 	if _, node, err = c.identify(ctx, who); err != nil {
 		return node, nil, own, err
@@ -34,7 +34,7 @@ func (c *Cluster) memberOf(ctx context.Context, who caller) (node store.Node, pe
 		return node, nil, own, store.Refuse("not-a-server", "join as a server, with a server's token", "%s is an agent, and has no place in etcd", node.Name)
 	}
 	peers, err = c.Etcd.Peers(ctx)
-	// By address too: the server that added the learner may have failed before it could record the id.
+	// Match by address too: the server that added the learner may have failed before it could record the id.
 	if i := slices.IndexFunc(peers, func(p etcd.Peer) bool { return p.ID == node.Member || p.Learner && p.Address() == node.Addresses[0] }); i >= 0 {
 		own = peers[i]
 	}
@@ -88,7 +88,7 @@ func (c *Cluster) promote(ctx context.Context, who caller, _ struct{}) (Membersh
 	case err != nil:
 		return Membership{}, err
 	case own.ID == 0 || own.ID != node.Member:
-		return Membership{}, store.Refuse(CodeEvicted, "it is added again", "this server stalled as a learner, and was evicted")
+		return Membership{}, store.Refuse(CodeEvicted, "the server is added again automatically", "this server stalled as a learner, and was evicted")
 	case !own.Learner:
 		return Membership{Voter: true}, nil
 	}
@@ -105,23 +105,23 @@ func (c *Cluster) promote(ctx context.Context, who caller, _ struct{}) (Membersh
 	return Membership{Voter: true}, nil
 }
 
-// While a learner stays, no other server can join.
+// A learner blocks other servers from joining, so its time is limited.
 const (
-	// StallLimit is how long it may show no progress.
+	// StallLimit is how long a learner may show no progress.
 	StallLimit = 30 * time.Second
-	// LearnLimit is how long it may take to catch up.
+	// LearnLimit is how long a learner may take to catch up.
 	LearnLimit = 15 * time.Minute
 )
 
-// Evictor removes a learner that has stalled. It goes by its own looks, so that no clocks need agree.
+// Evictor removes a learner that has stalled. It times its own observations, so the servers' clocks need not agree.
 type Evictor struct {
 	learner  uint64
 	progress int
-	// first is when the learner was first seen, and since when its progress last was.
+	// first is when the learner was first seen, and since is when it last made progress.
 	first, since time.Time
 }
 
-// Look is to be called every few seconds.
+// Look checks the learner once, and evicts it if it is out of time. Call it every few seconds while there is a learner.
 func (e *Evictor) Look(ctx context.Context, c *Cluster, now time.Time) error {
 	peers, err := c.Etcd.Peers(ctx)
 	i := slices.IndexFunc(peers, func(p etcd.Peer) bool { return p.Learner })

@@ -14,10 +14,10 @@ const (
 	maxHeaderSize  = 8 << 10
 	maxAnswerSize  = 1 << 20
 	maxConnections = 4096
-	// So that one host cannot take them all.
+	// One host must not be able to take all connections.
 	maxConnectionsEach = 256
 
-	// For each address.
+	// The rate limit applies to each client address.
 	requestsPerSecond, requestBurst = 20, 100
 
 	answerTimeout  = 4 * time.Second

@@ -1,8 +1,8 @@
 // Package nodeapi is the node API, both ends of it: how a node enters a cluster, gets its certificates and
 // follows the cluster afterwards.
 //
-// A node shows a token only to get in. From then on it is known by its own key, which it proves in the
-// TLS handshake. It knows a server by a certificate of the cluster CA for cluster.NodeAPIName.
+// A node presents a token only to join. From then on it is identified by its own key, which it proves in the
+// TLS handshake. It recognizes a server by a certificate of the cluster CA for clusterinfo.NodeAPIName.
 //
 // Requests and answers are JSON. A refusal is a health.Problem, with status 503 or 429 if asking again may help.
 package nodeapi
@@ -32,7 +32,7 @@ const (
 	binaryRoute      = "/keelson"
 )
 
-// application is what a node says of itself. The cluster route needs only Role, and the node route only Addresses.
+// application is a node's description of itself. The cluster route needs only Role, and the node route only Addresses.
 type application struct {
 	Role      clusterinfo.Role `json:"role,omitempty"`
 	Name      string           `json:"name,omitempty"`
@@ -44,9 +44,9 @@ type Description struct {
 	Kubernetes string            `json:"kubernetes"`
 	Fixed      clusterinfo.Fixed `json:"fixed"`
 	View       clusterinfo.View  `json:"view"`
-	// CA is the cluster's, in PEM.
+	// CA is the cluster's CA certificate, in PEM.
 	CA string `json:"ca,omitempty"`
-	// Proof is what the cluster owes for a chosen token.
+	// Proof shows the joining node that the cluster knows its chosen token.
 	Proof string `json:"proof,omitempty"`
 	// Managed is set if the token is from a manager, which upgrades a cluster by replacing its servers.
 	Managed bool `json:"managed,omitempty"`
@@ -61,7 +61,7 @@ type Bundle struct {
 // admission holds, for a server, the cluster's secrets by file name.
 type admission struct {
 	Secrets map[string][]byte `json:"secrets,omitempty"`
-	// Shared holds those of profiles.
+	// Shared holds the profiles' shared secrets.
 	Shared map[string][]byte `json:"shared,omitempty"`
 }
 
@@ -70,9 +70,9 @@ type pemMessage struct {
 	PEM string `json:"pem"`
 }
 
-// Membership is a joining server's place in etcd.
+// Membership is a joining server's state in etcd.
 type Membership struct {
-	// Voter is set once it is one. Until then its data is worth nothing.
+	// Voter is set once the server has a vote. Until then its etcd data can be discarded.
 	Voter bool `json:"voter"`
 	// Peers is etcd's initial-cluster for a learner that has just been added.
 	Peers string `json:"peers,omitempty"`

@@ -21,7 +21,7 @@ import (
 	"keelson.dev/keelson/scripts"
 )
 
-// Cluster is what a server answers from.
+// Cluster holds what the routes need from a running server.
 type Cluster struct {
 	Registry   *store.Registry
 	Etcd       Membered
@@ -34,14 +34,14 @@ type Cluster struct {
 
 // Server is a server's end of the node API.
 type Server struct {
-	// Certificate is asked for at each handshake.
+	// Certificate is called at each handshake.
 	Certificate func() (*tls.Certificate, error)
-	// Cluster returns nil until the server has taken its own place in the cluster.
+	// Cluster returns nil until the server has registered itself in the store.
 	Cluster func() *Cluster
-	// Executable returns the path of the file that the server hands out to new nodes, and Build that of an installed build.
+	// Executable returns the path of the binary that new nodes download. Build returns the path of an installed build.
 	Executable func() string
 	Build      func(id string) string
-	// Standing returns this server's, and the secrets to seal it with.
+	// Standing returns this server's standing, and the secrets to seal it with.
 	Standing func() (clusterinfo.Standing, *pki.Secrets)
 	// More has the handlers of other routes, by their patterns.
 	More map[string]http.Handler
@@ -72,7 +72,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) {
 		Handler:     limitRate(routes),
 		ReadTimeout: requestTimeout, WriteTimeout: 2 * requestTimeout, IdleTimeout: time.Minute, MaxHeaderBytes: maxHeaderSize,
 		BaseContext: func(net.Listener) context.Context { return ctx },
-		ErrorLog:    log.New(io.Discard, "", 0), // a line for every port scan
+		ErrorLog:    log.New(io.Discard, "", 0), // it would log every port scan
 	}
 	defer context.AfterFunc(ctx, func() { server.Close() })()
 	_ = server.Serve(tls.NewListener(limitConnections(listener), &tls.Config{
@@ -82,11 +82,11 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) {
 	}))
 }
 
-// caller is what a request shows of its sender.
+// caller identifies the sender of a request.
 type caller struct {
 	address    netip.Addr
 	credential token.Credential
-	// keyID is that of the key which it proved in the handshake, if any.
+	// keyID identifies the key of the caller's client certificate. It is empty without a certificate.
 	keyID string
 }
 

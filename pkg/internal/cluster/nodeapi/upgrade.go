@@ -15,7 +15,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/payload"
 )
 
-// How a node takes part in an upgrade of its cluster.
+// This file has the routes by which a node takes part in an upgrade of its cluster.
 
 func (c *Cluster) report(ctx context.Context, who caller, in store.Report) (store.Order, error) {
 	return c.Registry.Report(ctx, who.keyID, in)
@@ -29,13 +29,13 @@ func (s *Server) sendBuild(w http.ResponseWriter, r *http.Request) {
 	http.NotFound(w, r)
 }
 
-// Report tells the cluster what the node runs, and returns what it is to do.
+// Report tells the cluster which build the node runs, and returns the node's upgrade order.
 func (c *Client) Report(ctx context.Context, report store.Report) (order store.Order, err error) {
 	err = c.call(ctx, reportRoute, token.Credential{}, report, &order)
 	return order, err
 }
 
-// Download gets a build from any server that has it. The caller closes it.
+// Download gets a build from any server that has it. The caller must close body.
 func (c *Client) Download(ctx context.Context, id string) (body io.ReadCloser, size int64, err error) {
 	patient, servers := *c.http, slices.Clone(c.Servers())
 	patient.Timeout = downloadTimeout

@@ -18,7 +18,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/token"
 )
 
-// Visit is a node's first contact with a cluster, which has shown that it is the token's.
+// Visit is a node's first contact with a cluster that has proved to be the token's cluster.
 type Visit struct {
 	Description
 	CA *x509.Certificate
@@ -29,7 +29,7 @@ type Visit struct {
 }
 
 // Approach asks the server at a URL about its cluster, and changes nothing there. A generated token's
-// secret is sent only to a server that matches its pin. By its key, a server that tries again may still use its token.
+// secret is sent only to a server that matches its pin. key lets a joining server repeat the call with a token that it has used.
 func Approach(ctx context.Context, server string, t token.Token, role clusterinfo.Role, key *pki.NodeKey) (*Visit, error) {
 	ca, err := presentedCA(ctx, strings.TrimPrefix(server, "https://"))
 	if err != nil {
@@ -49,7 +49,7 @@ func Approach(ctx context.Context, server string, t token.Token, role clusterinf
 	if err := v.call(ctx, key, clusterRoute, application{Role: role}, &v.Description); err != nil {
 		return nil, err
 	}
-	// The pin covers only the key. The rest of what the node will keep must be signed by it, or vouched for by its holder.
+	// The pin covers only the key. The rest of the CA certificate must be signed by that key, or match the server's own copy.
 	vouched := v.Description.CA == string(pki.PEM(ca)) || ca.CheckSignatureFrom(ca) == nil
 	if subtle.ConstantTimeCompare([]byte(v.Proof), []byte(v.credential.Proof)) != 1 || !vouched {
 		return nil, another
@@ -87,7 +87,7 @@ func (v *Visit) Enroll(ctx context.Context, key *pki.NodeKey, name string, addre
 	if err := v.call(ctx, key, joinRoute, application{v.role, name, addresses}, &answer); err != nil || v.role == clusterinfo.Agent {
 		return nil, err
 	}
-	// The names become paths.
+	// The names become file paths, so unexpected names are dropped.
 	maps.DeleteFunc(answer.Secrets, func(name string, _ []byte) bool { return !slices.Contains(pki.SecretFiles(), name) })
 	maps.DeleteFunc(answer.Shared, func(name string, _ []byte) bool { return !profile.IsFileName(name) })
 	secrets, err := pki.ParseSecrets(answer.Secrets)

@@ -14,7 +14,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/controller"
 )
 
-// accounts keeps default service accounts from mounting tokens, or lets go of them under a profile that allows it.
+// accounts keeps default service accounts from mounting tokens, or undoes that under a profile that allows the tokens.
 func (o *Operator) accounts() controller.Loop {
 	const manager = "keelson-profile"
 	defaults := fields.OneTermEqualSelector("metadata.name", "default")
@@ -31,7 +31,7 @@ func (o *Operator) accounts() controller.Loop {
 			}
 			var errs []error
 			for _, account := range list.Items {
-				// With its id, so that one that has just been deleted is not made again.
+				// The UID keeps the apply from creating an account again that has just been deleted.
 				want := applycorev1.ServiceAccount(account.Name, account.Namespace).WithUID(account.UID)
 				mounts := account.AutomountServiceAccountToken == nil || *account.AutomountServiceAccountToken
 				ours := slices.ContainsFunc(account.ManagedFields, func(f metav1.ManagedFieldsEntry) bool { return f.Manager == manager })

@@ -23,11 +23,11 @@ import (
 
 const (
 	nodeUser = "system:node:"
-	// A kubelet sets it when it leaves its addresses to another.
+	// A kubelet sets this annotation when an external provider supplies its addresses.
 	externalAnnotation = "alpha.kubernetes.io/provided-node-ip"
 )
 
-// certificates answers the requests of kubelets for serving certificates. Those of anyone else are left to an administrator.
+// certificates answers the requests of kubelets for serving certificates. Other requests are left to an administrator.
 func (o *Operator) certificates() controller.Loop {
 	serving := fields.OneTermEqualSelector("spec.signerName", certificatesv1.KubeletServingSignerName)
 	client := o.API.CertificatesV1()
@@ -70,8 +70,8 @@ func (o *Operator) certificates() controller.Loop {
 	}
 }
 
-// onlyExternal is true of a request that would be granted, if a Node that gets its addresses from a cloud provider or
-// from externalIP were taken at its word. Nothing vouches for those, so the request is left to an administrator.
+// onlyExternal reports whether a request fails only because of addresses that the Node has from a cloud provider or
+// from externalIP. Nothing can verify those addresses, so such a request is left to an administrator.
 func (o *Operator) onlyExternal(ctx context.Context, spec certificatesv1.CertificateSigningRequestSpec, contents *store.Contents) bool {
 	node, err := o.API.CoreV1().Nodes().Get(ctx, strings.TrimPrefix(spec.Username, nodeUser), metav1.GetOptions{})
 	if err != nil || !metav1.HasAnnotation(node.ObjectMeta, externalAnnotation) {
@@ -84,7 +84,7 @@ func (o *Operator) onlyExternal(ctx context.Context, spec certificatesv1.Certifi
 	return judge(spec, contents, listed...) == nil
 }
 
-// judge goes by the registry and not by the Node, whose addresses are whatever its kubelet says.
+// judge checks a request against the store. It does not trust the Node object, whose addresses the kubelet sets.
 func judge(spec certificatesv1.CertificateSigningRequestSpec, contents *store.Contents, also ...string) error {
 	node, known := contents.Nodes[strings.TrimPrefix(spec.Username, nodeUser)]
 	if !known || !slices.Contains(spec.Groups, clusterinfo.IdentityGroup(node.KeyID)) {

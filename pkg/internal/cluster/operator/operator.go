@@ -15,21 +15,21 @@ import (
 // Lease is the name of the Lease in kube-system that the leader holds.
 const Lease = "keelson-operator"
 
-// Operator is one server's candidate.
+// Operator runs the controllers while its server holds the Lease.
 type Operator struct {
 	Node     string
 	API      kubernetes.Interface
 	Registry *store.Registry
-	// DisableDefaultTokens is the profile's.
+	// DisableDefaultTokens is the profile's setting of that name.
 	DisableDefaultTokens bool
-	// Upgrades and Shells are those jobs.
+	// Upgrades steers rollouts, and Shells removes abandoned node shells.
 	Upgrades, Shells controller.Loop
-	// Report is told how each round of a job has gone.
+	// Report is called with the result of each run of a controller.
 	Report func(job string, err error)
 	Logf   func(format string, args ...any)
 }
 
-// Run stands for election until ctx ends.
+// Run takes part in the leader election, and runs the controllers while it leads, until ctx ends.
 func (o *Operator) Run(ctx context.Context) {
 	lead := func(ctx context.Context) {
 		controller.Run(ctx, o.Report, o.certificates(), o.accounts(), o.Upgrades, o.Shells)

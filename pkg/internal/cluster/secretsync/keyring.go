@@ -28,7 +28,7 @@ const (
 
 const sealedKeyring = "the keyring"
 
-// keyring returns the cluster's. Until its first change that is the one which every server has had from the start.
+// keyring returns the cluster's keyring. Until the first change, that is the keyring which each server got when it joined.
 func (s Server) keyring(c *store.Contents) (pki.Keyring, error) {
 	content := s.Secrets.Keyring.Encode()
 	if c.Keyring.Sealed != nil {
@@ -46,7 +46,7 @@ func (s Server) KeyringFile(c *store.Contents) ([]byte, error) {
 	return ring.Encode(), err
 }
 
-// Publish puts this server's keyring into a registry that has none. After a restore, the others may have a later one.
+// Publish puts this server's keyring into contents that have none. After a restore, other servers may have a later keyring.
 func (s Server) Publish(c *store.Contents) (err error) {
 	if c.Keyring.Sealed == nil {
 		c.Keyring.Revision = s.Secrets.Keyring.Revision
@@ -55,7 +55,7 @@ func (s Server) Publish(c *store.Contents) (err error) {
 	return err
 }
 
-// Rotate asks for a new key, unless a rotation is under way, and reports whether one was.
+// Rotate asks for a new key, unless a rotation is under way, and reports whether a rotation was under way.
 func (s Server) Rotate(ctx context.Context) (underWay bool, err error) {
 	_, err = s.Registry.Update(ctx, func(c *store.Contents) error {
 		if underWay = c.Keyring.Stage != ""; !underWay {
@@ -66,7 +66,7 @@ func (s Server) Rotate(ctx context.Context) (underWay bool, err error) {
 	return underWay, err
 }
 
-// Owes reports whether the cluster waits to hear that this server runs with the keyring.
+// Owes reports whether this server has yet to confirm, with Loaded, that it runs with the current keyring.
 func (s Server) Owes(c *store.Contents) bool {
 	return c.Keyring.Sealed != nil && !slices.Contains(c.Keyring.Holders, s.KeyID)
 }
@@ -90,17 +90,17 @@ func Waiting(c *store.Contents) []string {
 	return c.Lacking(c.Keyring)
 }
 
-// Steering moves the keyring on.
+// Steering holds the inputs of Steer.
 type Steering struct {
-	// Providers are those that the profile wants to encrypt with, if any.
+	// Providers are the encryption providers that the profile wants, if any.
 	Providers []apiserverv1.ProviderConfiguration
-	// Leads keeps servers from doing the same work. It is asked only when there is some.
+	// Leads keeps servers from doing the same work. It is called only when there is work to do.
 	Leads func(context.Context) bool
 	// Rewrite must return nil only when every Secret is stored as the keyring would write it.
 	Rewrite func(context.Context, pki.Keyring) error
 }
 
-// Steer takes the keyring's next step, if it has one and every server is ready for it.
+// Steer takes the next step of a rotation or of a change of providers, once every server is ready for that step.
 func (s Server) Steer(ctx context.Context, c *store.Contents, with Steering) error {
 	ring, err := s.keyring(c)
 	if err != nil {
@@ -114,7 +114,7 @@ func (s Server) Steer(ctx context.Context, c *store.Contents, with Steering) err
 		wanted = fmt.Sprintf("%.8x", sha256.Sum256(providers))
 	}
 	before := c.Keyring
-	// This one step waits for nobody: it is the way back from providers that the API servers cannot load.
+	// Withdrawing an offer waits for no server, because the API servers may be unable to load the offered providers.
 	withdraw := ring.Offered != "" && ring.Offered != wanted
 	if !withdraw && (before.Stage == "" && ring.Writer == wanted || len(Waiting(c)) > 0) || !with.Leads(ctx) {
 		return nil
@@ -175,7 +175,7 @@ type Status struct {
 	// Keys names the engine's keys. The first encrypts, unless a profile's providers do.
 	Keys            []string `json:"keys"`
 	ProfileEncrypts bool     `json:"profileEncrypts"`
-	// Rotation is the stage of one that is under way.
+	// Rotation is the stage of the rotation that is under way, if any.
 	Rotation string `json:"rotation,omitempty"`
 	// WaitingFor names the servers whose API servers have yet to load the keys.
 	WaitingFor []string       `json:"waitingFor"`
@@ -185,11 +185,11 @@ type Status struct {
 // SecretStatus is one secret of a profile.
 type SecretStatus struct {
 	Name string `json:"name"`
-	// WaitingFor names the servers that must store it before any uses it.
+	// WaitingFor names the servers that must store it before any server uses it.
 	WaitingFor []string `json:"waitingFor"`
 }
 
-// Status describes the registry's contents.
+// Status describes the keyring and the shared secrets.
 func (s Server) Status(c *store.Contents) (Status, error) {
 	ring, err := s.keyring(c)
 	status := Status{ProfileEncrypts: ring.Writer != "", Rotation: c.Keyring.Stage, WaitingFor: Waiting(c), Secrets: []SecretStatus{}}

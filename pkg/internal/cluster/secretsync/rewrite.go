@@ -18,8 +18,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/plan/render"
 )
 
-// Rewrite writes every Secret back unchanged, which the API server stores anew if it was encrypted otherwise. It
-// then looks at etcd itself, because a Secret that was missed would be lost with the old key.
+// Rewrite writes every Secret back unchanged, so the API server encrypts it with the current key. Rewrite
+// then checks the values in etcd, because a Secret that was missed would be lost with the old key.
 func Rewrite(ctx context.Context, api kubernetes.Interface, store *etcd.Member, ring pki.Keyring) error {
 	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		return api.CoreV1().Secrets("").List(ctx, options)
@@ -42,7 +42,7 @@ func Rewrite(ctx context.Context, api kubernetes.Interface, store *etcd.Member, 
 	want := prefix(providers[0])
 	return store.Scan(ctx, "/registry/secrets/", func(key string, value []byte) error {
 		if !bytes.HasPrefix(value, []byte(want)) {
-			return fmt.Errorf("%s is still stored under an old key, which therefore stays", key)
+			return fmt.Errorf("%s is still encrypted with an old key, so the old key is kept", key)
 		}
 		return nil
 	})

@@ -1,7 +1,7 @@
-// Package secretsync gives all servers the same secrets after a cluster's first boot: those of profiles, and the keys that
-// encrypt Secrets. Each is sealed into the registry by compare-and-swap, stored by every server, and only then used.
+// Package secretsync gives all servers the same secrets after a cluster's first boot: the profiles' secrets, and the keys
+// that encrypt Secrets. Each is sealed into the store, then saved by every server, and only then used.
 //
-// All progress is in the registry, so whatever is cut short goes on by itself.
+// All progress is kept in the store, so any server can continue interrupted work.
 package secretsync
 
 import (
@@ -18,7 +18,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/retry"
 )
 
-// Server is one server's part.
+// Server synchronizes the secrets of one server.
 type Server struct {
 	Registry *store.Registry
 	Secrets  *pki.Secrets
@@ -38,7 +38,7 @@ func (s Server) Exchange(ctx context.Context, p profile.Profile) (contents *stor
 	var stored []string
 	for name, entry := range contents.Secrets {
 		if !profile.IsFileName(name) {
-			return nil, changed, fmt.Errorf("the cluster has a secret named %q, which is no file name", name)
+			return nil, changed, fmt.Errorf("the cluster has a secret named %q, which is not a valid file name", name)
 		}
 		content, err := s.Secrets.Unseal(sealedAs(name), entry.Sealed)
 		if err != nil {
@@ -104,7 +104,7 @@ func (s Server) mint(ctx context.Context, p profile.Profile) (*store.Contents, e
 		return contents, nil
 	}
 	return s.Registry.Update(ctx, func(c *store.Contents) error {
-		// Those of a server that came first stand.
+		// If another server has stored a secret meanwhile, its secret wins.
 		all := maps.Clone(minted)
 		maps.Copy(all, c.Secrets)
 		c.Secrets = all
@@ -112,7 +112,7 @@ func (s Server) mint(ctx context.Context, p profile.Profile) (*store.Contents, e
 	})
 }
 
-// KeepInUse gives a restored registry those of the server's secrets that were in use and are newer than the snapshot.
+// KeepInUse adds to restored contents the secrets that this server was using and that the snapshot lacks.
 func (s Server) KeepInUse(c *store.Contents, inUse []string) error {
 	for name, content := range nodestate.LoadShared(s.Layout, inUse) {
 		if c.Secrets[name].Live {
@@ -127,7 +127,7 @@ func (s Server) KeepInUse(c *store.Contents, inUse []string) error {
 	return nil
 }
 
-// Open returns every secret in the registry, for a server that joins.
+// Open returns every secret in the store, for a server that joins.
 func Open(contents *store.Contents, secrets *pki.Secrets) (map[string][]byte, error) {
 	all := map[string][]byte{}
 	for name, entry := range contents.Secrets {

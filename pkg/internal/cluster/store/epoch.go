@@ -8,8 +8,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 )
 
-// Reopen makes the contents of a snapshot those of a cluster whose etcd has one member, the server own. view is what that
-// server was given with the restore: the cluster's lineage, and the nodes and tokens that are known to have been removed since.
+// Reopen adapts restored contents to a cluster whose only etcd member is the server own. view comes with the restore.
+// It has the cluster's lineage, and the nodes and tokens that are known to have been removed since the snapshot.
 func (c *Contents) Reopen(epoch int64, own Node, view clusterinfo.View, now time.Time) {
 	foreign := c.Lineage.Branch != view.Branch
 	c.Epoch, c.Turn, c.Rollout, c.Halt = epoch, "", Rollout{}, clusterinfo.Halt{}
@@ -18,7 +18,7 @@ func (c *Contents) Reopen(epoch int64, own Node, view clusterinfo.View, now time
 		c.Lineage.History[len(view.History)-1].Started = now
 	}
 	for id, tombstone := range c.Tombstones {
-		// Finishing it would delete the Node of that name.
+		// Finishing the removal of a node with this server's name would delete this server's Node object.
 		tombstone.Node.Member, tombstone.Finished = 0, tombstone.Finished || tombstone.Node.Name == own.Name
 		c.Tombstones[id] = tombstone
 	}
@@ -35,8 +35,8 @@ func (c *Contents) Reopen(epoch int64, own Node, view clusterinfo.View, now time
 	c.KeepRevoked(view, own.KeyID, now)
 }
 
-// KeepRevoked takes in the removals and revocations that the server with this key remembers, and that a restore has undone. It spares
-// the servers that have the restored data, which only `keelson node remove` can take out of etcd.
+// KeepRevoked repeats the removals and revocations that a restore has undone, as the server with this key remembers them.
+// It skips servers that have the restored data, because only `keelson node remove` can take them out of etcd.
 func (c *Contents) KeepRevoked(remembered clusterinfo.View, keyID string, now time.Time) {
 	for _, id := range remembered.Tombstones {
 		_, buried := c.Tombstones[id]
@@ -58,27 +58,27 @@ func (c *Contents) KeepRevoked(remembered clusterinfo.View, keyID string, now ti
 	}
 }
 
-// Lineage is the cluster's, with what is left to do after a restore.
+// Lineage is the cluster's history of restores, and the work that remains after the latest restore.
 type Lineage struct {
 	clusterinfo.Lineage
 	// FormerAddresses is set while the Nodes still have the addresses that they had in the cluster which the snapshot came from.
 	FormerAddresses bool `json:"formerAddresses,omitempty"`
 }
 
-// RecordRestore is the quorum's word that a member has ordered a restore. Of several, the highest stands.
+// RecordRestore records that a member has requested a restore. Of several pending restores, the highest epoch wins.
 func (c *Contents) RecordRestore(restore clusterinfo.Restore) error {
 	switch pending := c.Lineage.Pending; {
 	case c.Epoch != restore.Parent:
 		return Refuse("restored-meanwhile", "see `keelson status`", "the cluster has just been restored on another server")
 	case pending.Epoch > restore.Epoch:
-		return Refuse("restore-pending", "this server follows that one; `keelson repair cancel` calls it off", "a restore has just been ordered on %s", pending.Server)
+		return Refuse("restore-pending", "this server will follow that restore; `keelson repair cancel` cancels it", "a restore has just been ordered on %s", pending.Server)
 	}
 	restore.Peers = nil
 	c.Lineage.Pending = restore
 	return nil
 }
 
-// SetAway says whether a server is without the cluster's data. No node is sent to one that is.
+// SetAway records whether a server lacks the cluster's data. Nodes are not sent to such a server.
 func (c *Contents) SetAway(name string, away bool) {
 	if node, known := c.Nodes[name]; known && node.Role == clusterinfo.Server {
 		node.Away = away

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -15,7 +14,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 )
 
-// CodeRemoved is the refusal that tells a node of its removal.
+// CodeRemoved is the code of the refusal that tells a node that it was removed.
 const CodeRemoved = nodestate.CodeRemoved
 
 // Node is a member of the cluster.
@@ -25,24 +24,24 @@ type Node struct {
 	KeyID     string           `json:"keyID"`
 	Addresses []netip.Addr     `json:"addresses"`
 	Joined    time.Time        `json:"joined"`
-	// JoinedWith is the id of that token. The first server has none.
+	// JoinedWith is the id of the token that admitted the node. The first server has none.
 	JoinedWith string `json:"joinedWith,omitempty"`
-	// Report is what it last said of its build.
+	// Report is the node's latest report on its build.
 	Report
 
-	// The rest is for servers.
+	// Only servers have the fields below.
 
-	// Member is its id in etcd.
+	// Member is the server's member id in etcd.
 	Member uint64 `json:"member,omitempty,string"`
-	// Away is set while it does not have the cluster's data: from a restore until it has followed that.
+	// Away is set while the server lacks the cluster's data: from a restore until the server has rejoined.
 	Away bool `json:"away,omitempty"`
-	// Former is set on one that is away because it is of the cluster that the snapshot came from. Nothing calls it.
+	// Former marks a server of the other cluster that a snapshot came from. It is also Away, and is never contacted.
 	Former bool `json:"former,omitempty"`
-	// Progress counts up while it is a learner that is alive and can be reached.
+	// Progress counts up while the server is a learner that is alive and reachable.
 	Progress int `json:"progress,omitempty"`
-	// SANs are the names and addresses in its certificates, besides its own.
+	// SANs are the extra names and addresses in the server's certificates.
 	SANs []string `json:"sans,omitempty"`
-	// Declared and Missing are as in a cluster.Peer. Tokens are the ids of the chosen tokens in its config.
+	// Declared and Missing are as in clusterinfo.Peer. Tokens has the ids of the chosen tokens in the server's config.
 	Declared clusterinfo.Settings `json:"declared,omitempty"`
 	Missing  []string             `json:"missing,omitempty"`
 	Tokens   []string             `json:"tokens,omitempty"`
@@ -52,7 +51,7 @@ type Node struct {
 type Tombstone struct {
 	Node    Node      `json:"node"`
 	Removed time.Time `json:"removed"`
-	// Finished is set once its etcd member and its Node object are gone. Until then no other node gets its name or address.
+	// Finished is set once the node's etcd member and Node object are gone. Until then its name and address stay reserved.
 	Finished bool `json:"finished"`
 }
 
@@ -60,7 +59,7 @@ type Tombstone struct {
 func (c *Contents) Identify(keyID string) (Node, error) {
 	if tombstone, removed := c.Tombstones[keyID]; removed {
 		refusal := &Refusal{Problem: nodestate.Removal(tombstone.Node.Name)}
-		// A server stops when it hears this, and its vote may be needed until etcd has let it go.
+		// A server stops when it learns that it was removed, but its vote may be needed until it has left etcd.
 		if refusal.Passing = tombstone.Node.Member != 0 && !tombstone.Finished; refusal.Passing {
 			refusal.Code, refusal.Message = "being-removed", "this node is being removed from its cluster"
 		}
@@ -72,38 +71,41 @@ func (c *Contents) Identify(keyID string) (Node, error) {
 	return Node{}, Refuse("unknown-node", "run `keelson reset`, and join again with a token", "the cluster does not know this node's key")
 }
 
-// Enroll lets a node in. Asking again with the same key changes nothing but its addresses.
+// Enroll adds a node. Repeating the call with the same key updates only the node's addresses.
 func (c *Contents) Enroll(node Node, fixed clusterinfo.Fixed) error {
 	if _, removed := c.Tombstones[node.KeyID]; removed {
 		_, err := c.Identify(node.KeyID)
 		return err
 	}
 	if known, err := c.Identify(node.KeyID); err == nil && (known.Name != node.Name || known.Role != node.Role) {
-		return Refuse("already-joined", fmt.Sprintf("go on as that; or run `keelson node remove %s` on a server and `keelson reset` here", known.Name),
+		return Refuse("already-joined", fmt.Sprintf("keep that name and role; or run `keelson node remove %s` on a server and `keelson reset` here", known.Name),
 			"this host has joined already, as %s named %s", known.Role.WithArticle(), known.Name)
 	} else if err == nil {
 		return c.Move(known.Name, node.Addresses, netip.Addr{}, fixed)
 	}
 	if holder, taken := c.Nodes[node.Name]; taken {
-		return Refuse("name-taken", fmt.Sprintf("choose another name with --node-name; or, if this host replaces that one, first run `keelson node remove %s` on a server", node.Name),
+		return Refuse("name-taken", fmt.Sprintf("choose another name with --node-name; or, if this host replaces that node, first run `keelson node remove %s` on a server", node.Name),
 			"the cluster has %s named %s, at %s", holder.Role.WithArticle(), node.Name, holder.Addresses[0])
 	}
 	for _, tombstone := range c.Tombstones {
 		if old := tombstone.Node; !tombstone.Finished && (old.Name == node.Name || shares(old.Addresses, node.Addresses)) {
-			refusal := Refuse("removal-under-way", "this goes on by itself", "the cluster is still removing %s", old.Name)
+			refusal := Refuse("removal-under-way", "the join continues once the removal is finished", "the cluster is still removing %s", old.Name)
 			refusal.Passing = true
 			return refusal
 		}
 	}
-	if err := cmp.Or(c.checkName(node, fixed), c.checkAddresses(node, netip.Addr{}, fixed)); err != nil {
+	if err := c.checkName(node, fixed); err != nil {
+		return err
+	}
+	if err := c.checkAddresses(node, netip.Addr{}, fixed); err != nil {
 		return err
 	}
 	c.Nodes[node.Name] = node
 	return nil
 }
 
-// Move gives a node other addresses. from is where its request came from: an agent's entry yields an
-// address to the node that is seen to have it, as happens with DHCP.
+// Move changes a node's addresses. from is the source address of the node's request. A node may take an agent's
+// addresses if its request comes from one of them, which happens when DHCP reassigns an address.
 func (c *Contents) Move(name string, addresses []netip.Addr, from netip.Addr, fixed clusterinfo.Fixed) error {
 	node := c.Nodes[name]
 	if slices.Equal(node.Addresses, addresses) {
@@ -136,8 +138,8 @@ func (c *Contents) servesAs(name string) bool {
 	return false
 }
 
-// CheckServing refuses an agent a serving certificate with a name or address by which clients know a server. A server can take those on
-// after the agent has joined.
+// CheckServing refuses an agent a serving certificate for a name or address that clients use for a server.
+// Enroll's checks are not enough, because a server can acquire a name or address after the agent has joined.
 func (c *Contents) CheckServing(node Node, hosts ...string) error {
 	if node.Role == clusterinfo.Server {
 		return nil
@@ -156,7 +158,7 @@ func (c *Contents) CheckServing(node Node, hosts ...string) error {
 	return nil
 }
 
-// Hosts are the name and addresses that a node's own serving certificate has.
+// Hosts returns the name and addresses in the node's serving certificate.
 func (n Node) Hosts() []string {
 	hosts := []string{n.Name}
 	for _, addr := range n.Addresses {
@@ -165,7 +167,7 @@ func (n Node) Hosts() []string {
 	return hosts
 }
 
-// checkName matters because a node's name goes into a certificate of the cluster CA.
+// checkName refuses invalid names, and names with which an agent could pose as a server: the cluster CA signs the name.
 func (c *Contents) checkName(node Node, fixed clusterinfo.Fixed) error {
 	const fix = "choose another name with --node-name"
 	name := node.Name
@@ -182,7 +184,7 @@ func (c *Contents) checkName(node Node, fixed clusterinfo.Fixed) error {
 	return nil
 }
 
-// checkAddresses matters for the same reason.
+// checkAddresses refuses addresses that are unusable or belong to something else: the cluster CA signs them too.
 func (c *Contents) checkAddresses(node Node, from netip.Addr, fixed clusterinfo.Fixed) error {
 	const fix = "give the node another address, or name one with --node-ip"
 	if !slices.EqualFunc(node.Addresses, fixed.PodCIDR.Families(), func(a netip.Addr, f clusterinfo.Family) bool {
@@ -192,10 +194,10 @@ func (c *Contents) checkAddresses(node Node, from netip.Addr, fixed clusterinfo.
 	}
 	for _, addr := range node.Addresses {
 		for _, other := range c.Nodes {
-			// To be seen at an address of its own gives a node no claim to another's of the second family.
+			// Both nodes must list from. Otherwise a dual-stack node could call from its own IPv4 address and take any IPv6 address.
 			yields := other.Role == clusterinfo.Agent && slices.Contains(other.Addresses, from) && slices.Contains(node.Addresses, from)
 			if other.Name != node.Name && slices.Contains(other.Addresses, addr) && !yields {
-				return Refuse("address-taken", fmt.Sprintf("if this host replaces that one, first run `keelson node remove %s` on a server", other.Name),
+				return Refuse("address-taken", fmt.Sprintf("if this host replaces that node, first run `keelson node remove %s` on a server", other.Name),
 					"the cluster has %s at %s, named %s", other.Role.WithArticle(), addr, other.Name)
 			}
 		}
@@ -206,8 +208,8 @@ func (c *Contents) checkAddresses(node Node, from netip.Addr, fixed clusterinfo.
 	return nil
 }
 
-// Register records what a server says of itself, with its chosen tokens. A
-// server holds the CA's key, so there is nothing to check its claims for.
+// Register records a server's own entry, and the chosen tokens in its config.
+// A server holds the CA's key, so checking its name and addresses would protect nothing.
 func (c *Contents) Register(server Node, chosen []Token) error {
 	if _, removed := c.Tombstones[server.KeyID]; removed {
 		_, err := c.Identify(server.KeyID)
@@ -221,7 +223,7 @@ func (c *Contents) Register(server Node, chosen []Token) error {
 		server.Declared, server.Missing = before.Declared, before.Missing
 	}
 	for _, t := range chosen {
-		// One that was revoked stays so, though a config still has it.
+		// A revoked token stays revoked, even if a config still has it.
 		if old, exists := c.Tokens[t.ID]; exists {
 			t.Created, t.Revoked = old.Created, old.Revoked
 		}

@@ -7,7 +7,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 )
 
-// Phase is how far a rollout has come.
+// Phase is the state of a rollout.
 type Phase string
 
 // The phases.
@@ -19,7 +19,7 @@ const (
 	Aborted        Phase = "Aborted"
 )
 
-// Stage is how far one node of a rollout has come.
+// Stage is the state of one node's upgrade.
 type Stage string
 
 // The stages, in their order.
@@ -33,20 +33,20 @@ const (
 // Rollout is an upgrade of every node to one build.
 type Rollout struct {
 	Offer
-	// Attempt changes each time that it is started or resumed.
+	// Attempt changes each time that the rollout is started or resumed.
 	Attempt string    `json:"attempt"`
 	Started time.Time `json:"started"`
-	// Batch is how many agents go at once.
+	// Batch is how many agents are upgraded at once.
 	Batch int `json:"batch"`
-	// Drain is how long draining a node may take. With 0, none is drained.
+	// Drain is how long draining a node may take. With 0, no node is drained.
 	Drain time.Duration `json:"drain,omitempty"`
-	// Commit lets it go on from the first step of a minor upgrade.
+	// Commit lets the rollout continue past the first step of a minor upgrade.
 	Commit bool `json:"commit,omitempty"`
 
 	Phase Phase `json:"phase"`
-	// Message says why it has halted.
+	// Message says why the rollout has halted.
 	Message string `json:"message,omitempty"`
-	// Active holds, by name, the nodes whose turn it is.
+	// Active holds the nodes that are being upgraded, by name.
 	Active map[string]Step `json:"active,omitempty"`
 }
 
@@ -57,37 +57,37 @@ type Offer struct {
 	Signature string            `json:"signature,omitempty"`
 }
 
-// Step is a node's turn.
+// Step is the progress of one node's upgrade.
 type Step struct {
 	Stage Stage     `json:"stage"`
 	Since time.Time `json:"since"`
 	// Commit is set for the second step of a server's minor upgrade.
 	Commit bool `json:"commit,omitempty"`
-	// Cordoned is set if the rollout has cordoned the node, and so is to uncordon it.
+	// Cordoned is set if the rollout has cordoned the node, and must uncordon it afterwards.
 	Cordoned bool `json:"cordoned,omitempty"`
-	// Waiting says what it waits for.
+	// Waiting says what the step waits for.
 	Waiting string `json:"waiting,omitempty"`
 }
 
-// Busy reports whether it has yet to be finished or aborted.
+// Busy reports whether a rollout has started, and is neither done nor aborted.
 func (r Rollout) Busy() bool { return r.Phase != "" && r.Phase != Done && r.Phase != Aborted }
 
-// Report is what a node says of its build once it is up.
+// Report says which build a node runs. The node sends it once it has started.
 type Report struct {
 	Runs clusterinfo.Build `json:"runs,omitzero"`
-	// Failed is the id of an order that it could not carry out, and Failure why.
+	// Failed is the id of an Order that the node could not carry out, and Failure is the reason.
 	Failed  string `json:"failed,omitempty"`
 	Failure string `json:"failure,omitempty"`
 }
 
-// Order is what a rollout asks of a node. One without an id asks for nothing.
+// Order tells a node to upgrade. An Order without an id asks for nothing.
 type Order struct {
 	ID string `json:"id,omitempty"`
 	Offer
 	Commit bool `json:"commit,omitempty"`
 }
 
-// OrderFor returns a node's.
+// OrderFor returns the Order for a node.
 func (r Rollout) OrderFor(name string) Order {
 	if step := r.Active[name]; r.Phase == Running && step.Stage == Upgrading {
 		return Order{ID: r.Attempt, Offer: r.Offer, Commit: step.Commit}

@@ -9,7 +9,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 )
 
-// CheckDeclaration says why the cluster cannot take a server's cluster-wide keys.
+// CheckDeclaration refuses a server's cluster-wide keys if they would make a node's address a virtual address.
 func (c *Contents) CheckDeclaration(server string, d clusterinfo.Declaration) error {
 	settings := c.View().Declare(server, d)
 	for _, other := range c.Nodes {
@@ -20,7 +20,7 @@ func (c *Contents) CheckDeclaration(server string, d clusterinfo.Declaration) er
 	return nil
 }
 
-// Declare takes the cluster-wide keys of a server that is registered.
+// Declare applies a registered server's cluster-wide keys to the settings.
 func (c *Contents) Declare(server string, d clusterinfo.Declaration) error {
 	node, known := c.Nodes[server]
 	if !known {
@@ -36,7 +36,7 @@ func (c *Contents) Declare(server string, d clusterinfo.Declaration) error {
 	return nil
 }
 
-// RemoveOrphan returns a key that no server's config sets to its default.
+// RemoveOrphan resets a key to its default. It fails if a server's config still sets the key.
 func (c *Contents) RemoveOrphan(key string) error {
 	if !slices.Contains(c.View().Orphans(), key) {
 		return fmt.Errorf("%s is not an orphaned key; take it out of the servers' config, and run `keelson reload`", key)

@@ -7,15 +7,15 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 )
 
-// Shared is something that every server must have before any uses it: a profile's secret, or the keyring.
+// Shared is a profile's secret, or the keyring. Every server must have it before any server uses it.
 type Shared struct {
-	// Sealed is the content, which only a server can open.
+	// Sealed is the content, encrypted so that only servers can read it.
 	Sealed []byte `json:"sealed"`
 	// Holders lists the key ids of the servers that have this content.
 	Holders []string `json:"holders,omitempty"`
-	// Live is set on a secret for good, once all servers have held it.
+	// Live is set on a secret once all servers hold it, and is never cleared.
 	Live bool `json:"live,omitempty"`
-	// Revision is the keyring's own, and Stage how far its rotation has come.
+	// Only the keyring has a Revision, and the Stage of its rotation.
 	Revision int    `json:"revision,omitempty"`
 	Stage    string `json:"stage,omitempty"`
 }
@@ -28,7 +28,7 @@ func (s Shared) HeldBy(keyID string) Shared {
 	return s
 }
 
-// Lacking names the servers that do not hold an entry. One that is joining counts.
+// Lacking names the servers that do not hold an entry. It includes servers that are still joining.
 func (c *Contents) Lacking(entry Shared) []string {
 	names := []string{}
 	for _, name := range slices.Sorted(maps.Keys(c.Nodes)) {

@@ -12,10 +12,10 @@ import (
 )
 
 const (
-	// LinkLifetime is how long a link to the dashboard can wait to be opened.
+	// LinkLifetime is how long an unused link to the dashboard stays valid.
 	LinkLifetime = 10 * time.Minute
 	maxSignIns   = 100
-	// One that is over is kept for a while, so that its user is told why.
+	// A sign-in that has ended is kept for this long, so that its user is told why it fails.
 	signInGrace = 24 * time.Hour
 )
 
@@ -27,7 +27,7 @@ const (
 	SignInRevoked = "revoked"
 )
 
-// SignIn is a link to the dashboard, and then the session that it has become. It has only digests of their secrets.
+// SignIn is a link to the dashboard and, once the link is used, its session. It holds only digests of their secrets.
 type SignIn struct {
 	ID      string    `json:"id"`
 	User    string    `json:"user"`
@@ -38,11 +38,11 @@ type SignIn struct {
 	// Session is set once the link has been used.
 	Session string `json:"session,omitempty"`
 	Revoked bool   `json:"revoked,omitempty"`
-	// Epoch keeps a restore from bringing back one that was used or revoked since the snapshot.
+	// Epoch keeps a restore from bringing back a sign-in that was used or revoked since the snapshot.
 	Epoch int64 `json:"epoch,omitempty"`
 }
 
-// SignInState is one of the states.
+// SignInState returns the state of a sign-in.
 func (c *Contents) SignInState(s SignIn, now time.Time) string {
 	switch {
 	case s.Revoked || s.Epoch != c.Epoch:
@@ -86,13 +86,13 @@ func (c *Contents) Invite(user string, groups []string, now time.Time, lifetime 
 
 const newLink = "run `keelson dashboard` on a server for a new link"
 
-// Invited finds the sign-in that waits for this link.
+// Invited finds the sign-in of an unused link.
 func (c *Contents) Invited(link string, now time.Time) (SignIn, error) {
 	id, _, _ := strings.Cut(link, ".")
 	s := c.SignIns[id]
 	switch state := c.SignInState(s, now); {
 	case !matches(link, s.Link):
-		return SignIn{}, Refuse("link-unknown", "check that it is whole, or "+newLink, "the cluster does not know this link")
+		return SignIn{}, Refuse("link-unknown", "check that the link is complete, or "+newLink, "the cluster does not know this link")
 	case s.Session != "":
 		return SignIn{}, Refuse("link-used", newLink+"; if that was not you, also `keelson dashboard revoke "+id+"`", "this link has been used")
 	case state != SignInWaiting:
@@ -101,7 +101,8 @@ func (c *Contents) Invited(link string, now time.Time) (SignIn, error) {
 	return s, nil
 }
 
-// Session is the two secrets of a sign-in. A browser sends the cookie to every port of a host, and keeps the key for the dashboard's origin alone.
+// Session holds the two secrets of a sign-in. The cookie is not enough, because a browser sends it to every port of
+// a host. Only the dashboard's origin can read the key.
 type Session struct{ Cookie, Key string }
 
 func (s Session) text() string { return s.Cookie + "/" + s.Key }

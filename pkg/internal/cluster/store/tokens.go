@@ -11,24 +11,24 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/token"
 )
 
-// Token is what the cluster keeps of one. It is not enough to join with.
+// Token is the stored record of a join token. It has only a digest of the secret, so nobody can join with it.
 type Token struct {
 	ID string `json:"id"`
-	// Role is empty for a token that admits both.
+	// Role is empty for a token that admits both roles.
 	Role        clusterinfo.Role `json:"role,omitempty"`
 	Digest      string           `json:"digest"`
 	Description string           `json:"description,omitempty"`
 	Created     time.Time        `json:"created"`
-	// Expires is zero for one that never does.
+	// Expires is zero for a token that never expires.
 	Expires time.Time `json:"expires,omitzero"`
 	Revoked bool      `json:"revoked,omitempty"`
 	// Proof is set for a chosen token.
 	Proof string `json:"proof,omitempty"`
-	// Managed is set for one that the cluster's manager has granted.
+	// Managed is set for a token that was granted through the admin API.
 	Managed bool `json:"managed,omitempty"`
 }
 
-// NewToken returns the entry for a credential. A lifetime of zero has no end.
+// NewToken returns the entry for a credential. With a lifetime of zero, the token never expires.
 func NewToken(credential token.Credential, role clusterinfo.Role, description string, now time.Time, lifetime time.Duration) Token {
 	t := Token{
 		ID: credential.ID, Role: role, Digest: credential.Digest(), Proof: credential.Proof,
@@ -51,10 +51,10 @@ func (t Token) State(now time.Time) string {
 	return "valid"
 }
 
-// Chosen reports whether a user made the token up. The others were created by the cluster.
+// Chosen reports whether a user chose the token's secret. Otherwise the cluster generated it.
 func (t Token) Chosen() bool { return t.Proof != "" }
 
-// UsedBy returns the server that a created token belongs to, once one has joined with it. Other tokens admit many nodes.
+// UsedBy returns the server that has joined with a generated server token. All other tokens admit many nodes.
 func (c *Contents) UsedBy(t Token) (Node, bool) {
 	if t.Role != clusterinfo.Server || t.Chosen() {
 		return Node{}, false
@@ -72,8 +72,8 @@ func (c *Contents) UsedBy(t Token) (Node, bool) {
 	return Node{}, false
 }
 
-// Admit checks that a credential lets the node with this key join in a role, or in the token's own if role is empty. Only its holder
-// learns more than that it is unknown.
+// Admit checks that a credential lets the node with this key join in a role, or in the token's role if role is empty.
+// A caller with a wrong secret is told only that the token is unknown.
 func (c *Contents) Admit(credential token.Credential, role clusterinfo.Role, keyID string, now time.Time) (Token, error) {
 	t, known := c.Tokens[credential.ID]
 	fix := "make one with `keelson token create` on a server"
@@ -90,7 +90,7 @@ func (c *Contents) Admit(credential token.Credential, role clusterinfo.Role, key
 	case t.Role != "" && role != "" && t.Role != role:
 		return t, Refuse("token-role", fix, "the token is for %s, and this node is joining as %s", t.Role.WithArticle(), role.WithArticle())
 	}
-	// The key is looked for by itself, since several servers could use one token in the first release.
+	// The server that used the token may repeat its request, unless it was removed.
 	if user, used := c.UsedBy(t); used {
 		if own, err := c.Identify(keyID); err != nil || own.JoinedWith != t.ID {
 			return t, Refuse("token-used", "each server needs a token of its own; "+fix, "the server %s has joined with this token", user.Name)
@@ -110,7 +110,7 @@ func (c *Contents) Revoke(id string) (Token, error) {
 	return t, nil
 }
 
-// revokedForGood lists the revoked tokens that would never expire. A restore must not forget those, since a config may still offer them.
+// revokedForGood lists the revoked tokens that would never expire. A restore must not forget them: a config may still have them.
 func (c *Contents) revokedForGood() (ids []string) {
 	for id, t := range c.Tokens {
 		if t.Revoked && t.Expires.IsZero() {
@@ -121,7 +121,8 @@ func (c *Contents) revokedForGood() (ids []string) {
 	return ids
 }
 
-// endTokens is for a restore, which cannot know what was revoked after the snapshot. A chosen token returns when a server's config offers it.
+// endTokens invalidates all tokens after a restore, because any of them may have been revoked after the snapshot.
+// A chosen token becomes valid again when a server registers with it in its config.
 func (c *Contents) endTokens() {
 	for id, t := range c.Tokens {
 		if t.Chosen() && !t.Revoked {
