@@ -1,5 +1,5 @@
-// Package upgrade takes a new build onto a node, judges whether the node may move to it, and steers a whole cluster
-// through that. The move itself is the launcher's.
+// Package upgrade installs a new build on a node, checks that the node may run it, and rolls an upgrade through a whole
+// cluster. The launcher does the switch from one build to the other.
 package upgrade
 
 import (
@@ -14,7 +14,6 @@ import (
 	"syscall"
 	"time"
 
-	utilversion "k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
@@ -25,7 +24,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/version"
 )
 
-// Node is where a node stands.
+// Node holds the versions that decide whether a node may be upgraded.
 type Node struct {
 	Role clusterinfo.Role
 	// Runs is the committed build, and Base the one that runs etcd and the kubelet.
@@ -33,7 +32,7 @@ type Node struct {
 	Skew       clusterinfo.Skew
 }
 
-// Here returns the node on this host, by its files.
+// Here reads the versions of the node on this host from its files.
 func Here(l layout.Layout) Node {
 	return Node{Role: nodestate.Installed(l).Role, Runs: launcher.Current(l).Info, Base: launcher.Base(l), Skew: nodestate.LoadView(l).Skew}
 }
@@ -43,38 +42,31 @@ func Describe(build version.Info) string {
 	return fmt.Sprintf("%s (build %s, Kubernetes %s)", build.Version, build.Build, build.Kubernetes)
 }
 
-// BuildOf is what the cluster is told of a build, and of one that is held beside it.
+// BuildOf returns what a node reports to the cluster. held is the previous build, which stays until the upgrade is committed.
 func BuildOf(build, held version.Info) clusterinfo.Build {
 	return clusterinfo.Build{ID: build.Build, Version: build.Version, Kubernetes: build.Kubernetes, Platform: build.Platform, Held: held.Kubernetes}
 }
 
-func older(a, b string) bool {
-	first, firstErr := utilversion.ParseSemantic(a)
-	second, secondErr := utilversion.ParseSemantic(b)
-	return firstErr == nil && secondErr == nil && first.LessThan(second)
-}
-
-// Check refuses a move that could lose data, or that leaves upstream's policy on version skew. It judges by what is known.
+// Check refuses an upgrade that could lose data or would break the version skew policy. It ignores versions that are unknown.
 func (n Node) Check(to version.Info) error {
-	const kubeletLag = 3
 	minor, from, server := clusterinfo.Minor(to.Kubernetes), clusterinfo.Minor(n.Base.Kubernetes), n.Role == clusterinfo.Server
 	etcd, fromEtcd := clusterinfo.Minor(to.Etcd), clusterinfo.Minor(n.Base.Etcd)
 	switch {
-	case older(to.Version, n.Runs.Version) || older(to.Kubernetes, n.Runs.Kubernetes) || server && etcd < fromEtcd:
+	case clusterinfo.IsDowngrade(n.Runs.Version, to.Version) || clusterinfo.IsDowngrade(n.Runs.Kubernetes, to.Kubernetes) || server && etcd < fromEtcd:
 		return fmt.Errorf("%s with etcd %s is a downgrade from %s with etcd %s; only `keelson rollback` goes back", Describe(to), to.Etcd, Describe(n.Runs), n.Runs.Etcd)
-	case from != 0 && minor > from+1 && n.Base.Build != n.Runs.Build:
+	case from != 0 && clusterinfo.SkipsMinor(from, minor) && n.Base.Build != n.Runs.Build:
 		return fmt.Errorf("the upgrade to Kubernetes %s is not committed; run `keelson upgrade commit` first", n.Runs.Kubernetes)
-	case from != 0 && minor > from+1:
+	case from != 0 && clusterinfo.SkipsMinor(from, minor):
 		return fmt.Errorf("going from Kubernetes %s to %s skips a minor version; upgrade to one with v1.%d first", n.Base.Kubernetes, to.Kubernetes, from+1)
-	case server && fromEtcd != 0 && etcd > fromEtcd+1:
+	case server && fromEtcd != 0 && clusterinfo.SkipsMinor(fromEtcd, etcd):
 		return fmt.Errorf("going from etcd %s to %s skips a minor version; upgrade to a build between them first", n.Base.Etcd, to.Etcd)
 	case n.Skew.API == 0 || minor == from:
 		return nil
-	case !server && minor > n.Skew.API:
+	case !server && clusterinfo.KubeletTooNew(minor, n.Skew.API):
 		return fmt.Errorf("a kubelet of %s would be ahead of a server's API, which is v1.%d; upgrade and commit every server first", to.Kubernetes, n.Skew.API)
-	case server && minor > n.Skew.API+1:
+	case server && clusterinfo.SkipsMinor(n.Skew.API, minor):
 		return fmt.Errorf("another server still offers Kubernetes v1.%d; upgrade and commit it first", n.Skew.API)
-	case server && minor > n.Skew.Kubelet+kubeletLag:
+	case server && clusterinfo.KubeletTooOld(n.Skew.Kubelet, minor):
 		return fmt.Errorf("a kubelet of v1.%d would be too far behind %s; upgrade the agents first", n.Skew.Kubelet, to.Kubernetes)
 	}
 	return nil
@@ -83,7 +75,7 @@ func (n Node) Check(to version.Info) error {
 // skewPatience is twice as long as it takes a node to hear of another node's upgrade or commit.
 const skewPatience = 15 * time.Second
 
-// checkWithPatience is Check, but it waits for news if only the other nodes' versions are in the way. They may have just moved.
+// checkWithPatience is Check, but it waits if only other nodes' versions are in the way: they may have just been upgraded.
 func checkWithPatience(ctx context.Context, here func() Node, to version.Info) (refusal error) {
 	_ = wait.PollUntilContextTimeout(ctx, time.Second/4, skewPatience, true, func(context.Context) (bool, error) { // if time runs out, the last refusal stands
 		node := here()
@@ -104,7 +96,7 @@ func (n Node) CheckCommit() error {
 	return nil
 }
 
-// Probe asks an installed build what it is.
+// Probe runs an installed build to learn its versions.
 func Probe(ctx context.Context, l layout.Layout, id string) (info version.Info, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()

@@ -10,8 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	utilversion "k8s.io/apimachinery/pkg/util/version"
-
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/config"
 	"keelson.dev/keelson/pkg/internal/provision/fleet/spec"
@@ -176,7 +174,7 @@ func (f *Fleet) checkVersions() (err error) {
 			err = errors.Join(err, t.fail(wrong))
 		} else if first := known[0]; f.file.Source("") != "" && first.wants.Version != h.wants.Version {
 			err = errors.Join(err, t.fail(faultf("take the files of all architectures from one release", "its file is %s, and that of %s is %s", h.wants.Version, first.label, first.wants.Version)))
-		} else if from := clusterinfo.Minor(h.runs.Kubernetes); isMember(h) && isServer(h) && hasFile(h) && to > from+1 {
+		} else if from := clusterinfo.Minor(h.runs.Kubernetes); isMember(h) && isServer(h) && hasFile(h) && clusterinfo.SkipsMinor(from, to) {
 			err = errors.Join(err, t.fail(faultf("upgrade by one minor version at a time", "it has Kubernetes %s, and is to get %s", h.runs.Kubernetes, h.wants.Kubernetes)))
 		} else if server := f.skewedServer(h); server != nil {
 			err = errors.Join(err, t.fail(faultf("give all hosts one release, by the key binary and without --limit",
@@ -193,19 +191,16 @@ func (h *host) willRun() build {
 	return h.runs
 }
 
-// skewedServer goes by upstream's policy: a kubelet may be three minor versions behind and never ahead, and servers one apart.
+// skewedServer returns a server whose version does not go with the version that h is to get, or nil.
+// A server that is already a member is exempt, since servers differ during an upgrade.
 func (f *Fleet) skewedServer(h *host) *host {
+	if isServer(h) && isMember(h) {
+		return nil
+	}
 	for _, server := range f.where(isServer, func(s *host) bool { return !s.Reset && s.willRun().Build != "" && (isMember(s) || isKept(s)) }) {
-		behind := clusterinfo.Minor(server.willRun().Kubernetes) - clusterinfo.Minor(h.wants.Kubernetes)
-		if isAgent(h) && (behind < 0 || behind > 3) || isServer(h) && !isMember(h) && behind != 0 {
+		if !clusterinfo.MinorMayJoin(h.Role, clusterinfo.Minor(h.wants.Kubernetes), clusterinfo.Minor(server.willRun().Kubernetes), false) {
 			return server
 		}
 	}
 	return nil
-}
-
-func (h *host) goesBack() bool {
-	from, fromErr := utilversion.ParseSemantic(h.runs.Version)
-	to, toErr := utilversion.ParseSemantic(h.wants.Version)
-	return fromErr == nil && toErr == nil && to.LessThan(from)
 }

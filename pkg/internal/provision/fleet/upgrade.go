@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/provision/fleet/spec"
 )
@@ -79,7 +80,7 @@ func (f *Fleet) move(ctx context.Context, t *task, h *host) error {
 		return err
 	}
 	direction := "on"
-	if h.goesBack() && h.status.Build != h.wants.Build {
+	if clusterinfo.IsDowngrade(h.runs.Version, h.wants.Version) && h.status.Build != h.wants.Build {
 		direction = "back"
 	}
 	// Longer than the node takes to give a build up.

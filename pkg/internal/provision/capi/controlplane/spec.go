@@ -47,13 +47,11 @@ func (p *pass) checkSpec(ctx context.Context) error {
 	} else {
 		return unused
 	}
-	want, err := version.ParseSemantic(spec.Version)
-	if err != nil {
+	if _, err := version.ParseSemantic(spec.Version); err != nil {
 		return &userdata.Fault{Reason: "InvalidVersion", Message: "version: " + err.Error()}
 	}
 	for _, machine := range p.machines {
-		if have, err := version.ParseSemantic(machine.Spec.Version); err == nil && machine.Status.NodeRef.IsDefined() &&
-			(want.Minor() < have.Minor() || want.Minor() > have.Minor()+1 || want.Major() != have.Major()) {
+		if machine.Status.NodeRef.IsDefined() && !clusterinfo.MayReplace(machine.Spec.Version, spec.Version) {
 			return &userdata.Fault{Reason: "InvalidVersion", Message: machine.Name + " runs " + machine.Spec.Version +
 				", and Kubernetes can neither go back nor skip a minor version; correct version"}
 		}
