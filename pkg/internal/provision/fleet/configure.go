@@ -24,8 +24,8 @@ const (
 func (f *Fleet) render(h *host) {
 	// So that a kubeconfig works from where the fleet is run.
 	public := ""
-	if isServer(h) && h.conn.Host != h.address {
-		public = h.conn.Host
+	if isServer(h) && h.conn.Host() != h.address {
+		public = h.conn.Host()
 	}
 	h.config = append([]byte(written), h.Config.File(h.name, h.address, public, f.events.HoldsSecret)...)
 }

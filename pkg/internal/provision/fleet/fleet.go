@@ -41,7 +41,7 @@ type Fleet struct {
 	Options
 	file   *spec.File
 	events *event.Stream
-	dialer *remote.Dialer
+	dialer dialer
 	hosts  []*host
 
 	// phase is the one under way, and worked says whether it has had a task.
@@ -67,7 +67,7 @@ var ErrReported = errors.New("a task has failed")
 
 // New prepares a run, which serves one command.
 func New(file *spec.File, options Options, events *event.Stream) (*Fleet, error) {
-	f := &Fleet{Options: options, file: file, events: events, dialer: &remote.Dialer{AcceptNew: options.AcceptNewHostKeys, Passphrase: options.Passphrase}}
+	f := &Fleet{Options: options, file: file, events: events, dialer: sshDialer{&remote.Dialer{AcceptNew: options.AcceptNewHostKeys, Passphrase: options.Passphrase}}}
 	unmatched := slices.Clone(options.Limit)
 	for _, described := range file.Hosts {
 		names := func(name string) bool { return name == described.Label() || name == described.SSH.Address }

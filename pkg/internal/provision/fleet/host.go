@@ -14,13 +14,35 @@ import (
 	"keelson.dev/keelson/pkg/internal/provision/fleet/spec"
 )
 
+// connection runs scripts on one host. It is a [*remote.Conn], except in tests.
+type connection interface {
+	Run(ctx context.Context, script remote.Script) error
+	Host() string
+}
+
+// dialer opens connections, and closes them all at the end of a run.
+type dialer interface {
+	Dial(ctx context.Context, target remote.Target) (connection, error)
+	Close()
+}
+
+type sshDialer struct{ *remote.Dialer }
+
+func (d sshDialer) Dial(ctx context.Context, target remote.Target) (connection, error) {
+	conn, err := d.Dialer.Dial(ctx, target)
+	if err != nil {
+		return nil, err // a nil *remote.Conn would make a connection that is not nil
+	}
+	return conn, nil
+}
+
 // host is one of the description's, with what this run knows of it. Only one goroutine works on it at a time.
 type host struct {
 	spec.Host
 	label    string
 	selected bool
 	// conn is nil if there is none, and lost then says why.
-	conn *remote.Conn
+	conn connection
 	lost error
 	// foreign is set if it has turned out to be of another fleet or cluster.
 	foreign bool

@@ -142,7 +142,7 @@ func (f *Fleet) Kubeconfig(ctx context.Context, user string, groups []string, tt
 		}
 		server := f.via()
 		if api == "" && server.Config.Spec().VIP.Address == "" && server.notes.Loaded != "" {
-			api = "https://" + net.JoinHostPort(server.conn.Host, strconv.Itoa(layout.APIPort))
+			api = "https://" + net.JoinHostPort(server.conn.Host(), strconv.Itoa(layout.APIPort))
 		}
 		words := []string{"keelson", "kubeconfig", "--ttl=" + ttl, "--api=" + api}
 		for _, group := range groups {

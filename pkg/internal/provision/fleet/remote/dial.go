@@ -66,7 +66,7 @@ func (d *Dialer) Dial(ctx context.Context, t Target) (*Conn, error) {
 		return nil, err
 	}
 	c := &Conn{
-		Host: r.host, sudo: !t.NoSudo && r.user != "root", password: t.SudoPassword,
+		host: r.host, sudo: !t.NoSudo && r.user != "root", password: t.SudoPassword,
 		clients: []*ssh.Client{client}, dial: func(ctx context.Context) (*ssh.Client, error) { return d.dial(ctx, r) },
 	}
 	if c.sudo {

@@ -23,9 +23,7 @@ const (
 
 // Conn is a connection to a host.
 type Conn struct {
-	// Host is the name or address that was dialled.
-	Host string
-
+	host     string
 	sudo     bool
 	password string
 
@@ -34,6 +32,9 @@ type Conn struct {
 	clients []*ssh.Client
 	dial    func(context.Context) (*ssh.Client, error)
 }
+
+// Host returns the name or address that was dialled.
+func (c *Conn) Host() string { return c.host }
 
 func lost(cause error) error { return fmt.Errorf("%w any more: %w", ErrUnreachable, cause) }
 

@@ -45,7 +45,7 @@ func (d *Dialer) checkSudo(ctx context.Context, c *Conn, user string) error {
 	})
 	if locked {
 		if v.accepted = err == nil; err != nil && untried == "" {
-			v.refusedBy = c.Host
+			v.refusedBy = c.host
 		}
 		v.Unlock()
 	}
