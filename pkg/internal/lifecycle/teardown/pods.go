@@ -122,7 +122,7 @@ func (n *Node) unmountVolumes(ended func(uid string) bool) error {
 	if err != nil {
 		return nil // there is none
 	}
-	return unmount(func(point string) bool {
+	return n.unmount(func(point string) bool {
 		rest, ofPod := strings.CutPrefix(point, dir+"/pods/")
 		uid, _, _ := strings.Cut(rest, "/")
 		return ofPod && ended(uid) || strings.HasPrefix(point, dir+"/plugins/kubernetes.io/")

@@ -13,11 +13,9 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/host/facts"
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
-	"keelson.dev/keelson/pkg/internal/host/systemd"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/config"
 	"keelson.dev/keelson/pkg/internal/model/layout"
-	"keelson.dev/keelson/pkg/internal/network/hostnet"
 )
 
 // Each of these can be run again if it is cut short.
@@ -41,24 +39,24 @@ func (n *Node) clear(ctx context.Context) error {
 		return nil
 	}
 	if dir, err := filepath.EvalSymlinks(l.KubeletDir); err == nil {
-		if err := unmountBelow(dir); err != nil {
+		if err := n.unmountBelow(dir); err != nil {
 			return err
 		}
 	}
-	if err := hostnet.Remove(record.PodCIDR); err != nil {
+	if err := n.machine.removeNetwork(record.PodCIDR); err != nil {
 		return fmt.Errorf("remove the node's network: %w", err)
 	}
 	if record.OtherCNI == clusterinfo.Cilium {
-		if err := hostnet.RemoveCilium(); err != nil {
+		if err := n.machine.removeCilium(); err != nil {
 			return fmt.Errorf("remove what Cilium has left: %w", err)
-		} else if err := n.delete("/run/cilium"); err != nil {
+		} else if err := n.delete(filepath.Join(filepath.Dir(l.RunDir), "cilium")); err != nil {
 			return err
 		}
 	}
 	if record.CgroupDriver != facts.SystemdDriver {
 		return nil
 	}
-	return systemd.With(ctx, func(s systemd.Systemd) error { return s.Stop(ctx, "kubepods.slice") })
+	return n.machine.stopUnit(ctx, "kubepods.slice")
 }
 
 // SetAsideImages stops the node, and gives containerd an empty directory. Volumes stay.
@@ -128,13 +126,17 @@ func (n *Node) Reset(ctx context.Context, purge bool) error {
 // Uninstall resets the node, if there is one, and deletes the rest of what the engine and the install script have
 // written. With purge that takes in the config, and what an earlier reset has kept.
 func (n *Node) Uninstall(ctx context.Context, purge bool) error {
+	return n.uninstall(ctx, purge, n.layout.DataDir == config.DefaultDataDir)
+}
+
+func (n *Node) uninstall(ctx context.Context, purge, dataDirIsDefault bool) error {
 	l := n.layout
 	switch {
 	case nodestate.HasNode(l):
 		if err := n.Reset(ctx, purge); err != nil {
 			return err
 		}
-	case purge && l.DataDir == config.DefaultDataDir:
+	case purge && dataDirIsDefault:
 		if err := n.purge(n.kept()...); err != nil {
 			return err
 		}

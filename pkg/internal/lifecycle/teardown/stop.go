@@ -29,8 +29,9 @@ type Node struct {
 	// Within is how long a stop may take, if that is limited.
 	Within time.Duration
 
-	layout layout.Layout
-	logf   func(format string, args ...any)
+	layout  layout.Layout
+	machine machine
+	logf    func(format string, args ...any)
 }
 
 // Hold ends the supervisor, if one is running, and calls do with its lock held.
@@ -61,7 +62,7 @@ func Hold(ctx context.Context, l layout.Layout, logf func(format string, args ..
 
 // Held returns the node of a caller that has its lock already.
 func Held(l layout.Layout, logf func(format string, args ...any)) *Node {
-	return &Node{layout: l, logf: logf}
+	return &Node{layout: l, machine: thisMachine{}, logf: logf}
 }
 
 // signalAndWait ends a process. With no grace, it kills it outright.
@@ -89,7 +90,7 @@ func (n *Node) Stop(ctx context.Context, graceful bool) error {
 		err = errors.Join(err, n.unmountVolumes(func(string) bool { return true }))
 	}
 	if dir, missing := filepath.EvalSymlinks(n.layout.ContainerdState); missing == nil {
-		err = errors.Join(err, unmountBelow(dir))
+		err = errors.Join(err, n.unmountBelow(dir))
 	}
 	return err
 }
