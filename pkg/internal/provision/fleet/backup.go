@@ -2,12 +2,11 @@ package fleet
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 
+	"keelson.dev/keelson/pkg/internal/provision/fleet/localfile"
 	"keelson.dev/keelson/pkg/internal/provision/fleet/spec"
 )
 
@@ -67,13 +66,5 @@ func save(path string, write func(io.Writer) error) error {
 	if _, err := os.Lstat(path); err == nil {
 		return faultf("name a new file", "%s exists", path)
 	}
-	partial, err := os.CreateTemp(filepath.Dir(path), ".keelson-partial-*")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.Remove(partial.Name()) }() // it is gone if all went well
-	if err := errors.Join(write(partial), partial.Sync(), partial.Close()); err != nil {
-		return err
-	}
-	return os.Rename(partial.Name(), path)
+	return localfile.Replace(path, write)
 }

@@ -40,6 +40,7 @@ func (h *host) gather(ctx context.Context) (err error) {
 
 func (h *host) readFacts() error {
 	h.record, h.notes, h.status = nil, notes{}, health.Status{Phase: health.Stopped}
+	h.stagedSizes = parseStagedSizes(h.found["staged"])
 	// A file that does not run says nothing, and is then replaced.
 	_ = json.Unmarshal([]byte(h.found["version"]), &h.runs)
 	_ = json.Unmarshal([]byte(h.found["status"]), &h.status)

@@ -83,25 +83,30 @@ const (
 
 var pathInText = regexp.MustCompile(`/[^\s"',:=\]}]+`)
 
-func (h *host) useOf(u *upload) use {
-	within := func(dir string) bool { return strings.HasPrefix(u.Target, strings.ReplaceAll(dir, `\`, "/")+"/") }
+// uses returns a function that tells what each of the host's files is to its node. It reads the host's configs once.
+func (h *host) uses() func(*upload) use {
 	l, configs := layout.New(h.dataDir()), string(h.config)+h.found["configs"]
-	switch extension := path.Ext(u.Target); {
-	case within(l.ManifestsDir):
-		return manifest
-	case within(l.ImagesDir):
-		return image
-	case within("/etc/keelson") && (extension == ".yaml" || extension == ".yml"), strings.Contains(configs, u.Target):
-		return setting
-	case slices.ContainsFunc(pathInText.FindAllString(configs, -1), func(named string) bool { return named != h.dataDir() && within(path.Clean(named)) }):
-		return setting
+	namedPaths := slices.DeleteFunc(pathInText.FindAllString(configs, -1), func(named string) bool { return named == h.dataDir() })
+	return func(u *upload) use {
+		within := func(dir string) bool { return strings.HasPrefix(u.Target, strings.ReplaceAll(dir, `\`, "/")+"/") }
+		switch extension := path.Ext(u.Target); {
+		case within(l.ManifestsDir):
+			return manifest
+		case within(l.ImagesDir):
+			return image
+		case within("/etc/keelson") && (extension == ".yaml" || extension == ".yml"), strings.Contains(configs, u.Target):
+			return setting
+		case slices.ContainsFunc(namedPaths, func(named string) bool { return within(path.Clean(named)) }):
+			return setting
+		}
+		return unread
 	}
-	return unread
 }
 
 // changed returns the files of these uses that differ on the host.
 func (h *host) changed(uses ...use) []*upload {
-	return slices.DeleteFunc(h.changedUploads(), func(u *upload) bool { return !slices.Contains(uses, h.useOf(u)) })
+	useOf := h.uses()
+	return slices.DeleteFunc(h.changedUploads(), func(u *upload) bool { return !slices.Contains(uses, useOf(u)) })
 }
 
 // stageFiles sends all hosts their files at once. Each host's are put in place when its turn comes.
@@ -134,11 +139,11 @@ func (f *Fleet) upload(ctx context.Context, h *host, files []*upload, early bool
 
 // install puts files in place. What they replace on a node is kept, until keep or takeBack.
 func (f *Fleet) install(ctx context.Context, h *host, files []*upload) error {
-	words := []string{"install_staged"}
+	words, useOf := []string{"install_staged"}, h.uses()
 	for _, file := range files {
 		// Taking a manifest back would delete objects, and maybe their data.
 		backup := ""
-		if isMember(h) && h.useOf(file) != manifest {
+		if isMember(h) && useOf(file) != manifest {
 			backup = fmt.Sprintf(".keelson-replaced-%.16s", digest([]byte(file.Target)))
 		}
 		words = append(words, file.stagedPath(), file.Target, backup)
@@ -192,7 +197,7 @@ func (f *Fleet) takeBack(ctx context.Context, h *host, wasHealthy bool, cause er
 
 // unwantedFiles names those that an earlier run has staged, and that the description no longer has.
 func (h *host) unwantedFiles() []string {
-	left := h.stagedSizes()
+	left := maps.Clone(h.stagedSizes)
 	for _, file := range h.changedUploads() {
 		delete(left, file.stagedName())
 	}

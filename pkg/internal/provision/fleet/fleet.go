@@ -100,6 +100,11 @@ func (f *Fleet) where(conditions ...func(*host) bool) []*host {
 	})
 }
 
+// silentHosts returns the hosts that are not connected.
+func (f *Fleet) silentHosts() []*host {
+	return slices.DeleteFunc(slices.Clone(f.hosts), func(h *host) bool { return h.conn != nil })
+}
+
 type phase struct {
 	name string
 	run  func(context.Context) error

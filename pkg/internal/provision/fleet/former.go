@@ -16,10 +16,7 @@ func (f *Fleet) nodeNames() map[string]string {
 		names[h.key()] = h.name
 	}
 	taken := slices.Collect(maps.Values(names))
-	for _, h := range f.hosts {
-		if h.conn != nil {
-			continue
-		}
+	for _, h := range f.silentHosts() {
 		if name := f.notedName(h); name != "" && !slices.Contains(taken, name) {
 			names[h.key()] = name
 		}
@@ -66,7 +63,7 @@ func (f *Fleet) hostOf(m member) *host {
 
 // removeFormer deals with the nodes that none of the hosts says that it is.
 func (f *Fleet) removeFormer(ctx context.Context, server *host) error {
-	silent := slices.DeleteFunc(slices.Clone(f.hosts), func(h *host) bool { return h.conn != nil })
+	silent := f.silentHosts()
 	_ = f.each(silent, func(h *host) error { h.resolved = h.SSH.Addresses(ctx); return nil })
 	var strangers []string
 	for _, m := range f.members {

@@ -64,6 +64,8 @@ type host struct {
 
 	config  []byte
 	uploads []*upload
+	// stagedSizes holds, by name, how much of each staged file an earlier run has left.
+	stagedSizes map[string]int64
 	// installed has the targets that this run has put in place.
 	installed map[string]bool
 	packages  []string

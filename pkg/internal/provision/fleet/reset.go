@@ -13,7 +13,7 @@ import (
 // Reset deletes the cluster, and takes Keelson off its hosts.
 func (f *Fleet) Reset(ctx context.Context) error {
 	return f.run(ctx, func() string {
-		if silent := slices.DeleteFunc(slices.Clone(f.hosts), func(h *host) bool { return h.conn != nil }); f.DryRun {
+		if silent := f.silentHosts(); f.DryRun {
 			return dryRun
 		} else if len(silent) > 0 {
 			return fmt.Sprintf("The fleet %s is reset, but for the hosts that did not answer: %s.", f.file.Name, strings.Join(labels(silent), ", "))

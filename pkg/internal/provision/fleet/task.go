@@ -55,16 +55,17 @@ func (t *task) emit(state event.State) {
 func (t *task) retry(why string) {
 	if why != t.waitingFor {
 		t.waitingFor = why
-		again := *t
-		again.Message = why
-		again.emit(event.Retry)
+		t.tell(event.Retry, why)
 	}
 }
 
-func (t *task) progress(howFar string) {
-	now := *t
-	now.Message = howFar
-	now.emit(event.Progress)
+func (t *task) progress(howFar string) { t.tell(event.Progress, howFar) }
+
+// tell emits a message while the task runs. The task's final event does not repeat it.
+func (t *task) tell(state event.State, message string) {
+	interim := *t
+	interim.Message = message
+	interim.emit(state)
 }
 
 func (t *task) describe(err error) event.State {

@@ -27,10 +27,10 @@ const (
 	unknownOwner, wrongContent = 3, 4
 )
 
-// stagedSizes has, by name, how much an earlier run has left of each staged file.
-func (h *host) stagedSizes() map[string]int64 {
+// parseStagedSizes reads the fact "staged", which has a name and a size on each line.
+func parseStagedSizes(text string) map[string]int64 {
 	sizes := map[string]int64{}
-	for line := range strings.Lines(h.found["staged"]) {
+	for line := range strings.Lines(text) {
 		name, size, _ := strings.Cut(strings.TrimSpace(line), " ")
 		sizes[name], _ = strconv.ParseInt(size, 10, 64) // 0 if the file has gone
 	}
@@ -43,7 +43,7 @@ func (f *Fleet) stage(ctx context.Context, t *task, h *host, u *upload) (err err
 		u.staged, err = f.order(h, "stage", "", u.checksum, u.Mode, u.Owner, u.stagedPath(), "0", "download", forCurl(u.URL)).with(h.proxies()).text(ctx)
 	} else {
 		err = f.sources.open(u, func(content *io.SectionReader) error {
-			begun := h.stagedSizes()[u.stagedName()]
+			begun := h.stagedSizes[u.stagedName()]
 			if begun > 0 && begun <= content.Size() {
 				t.progress(fmt.Sprintf("going on from %d of %d MiB", begun>>20, content.Size()>>20))
 				if err := f.send(ctx, t, h, u, content, begun); exitCode(err) != wrongContent {

@@ -126,7 +126,7 @@ func (f *Fleet) checkClocks() (err error) {
 // checkCluster is what keeps a second cluster from being started. No flag overrides it.
 func (f *Fleet) checkCluster() error {
 	t, servers := f.task(nil, "find the cluster"), f.where(isMember, isServer)
-	silent := slices.DeleteFunc(slices.Clone(f.hosts), func(h *host) bool { return h.conn != nil || !isServer(h) })
+	silent := slices.DeleteFunc(f.silentHosts(), not(isServer))
 	if len(servers) > 0 {
 		return f.checkExisting(t, servers, len(silent))
 	}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"keelson.dev/keelson/pkg/internal/platform/textfile"
+	"keelson.dev/keelson/pkg/internal/provision/fleet/localfile"
 )
 
 // File is a kubeconfig. What this package has no use for passes through unchanged.
@@ -116,14 +118,5 @@ func replace(path string, content []byte) error {
 	if resolved, err := filepath.EvalSymlinks(path); err == nil {
 		path = resolved
 	}
-	partial, err := os.CreateTemp(filepath.Dir(path), ".keelson-partial-*")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.Remove(partial.Name()) }() // it is gone if all went well
-	_, err = partial.Write(content)
-	if err := errors.Join(err, partial.Sync(), partial.Close()); err != nil {
-		return err
-	}
-	return os.Rename(partial.Name(), path)
+	return localfile.Replace(path, func(out io.Writer) error { _, err := out.Write(content); return err })
 }

@@ -28,15 +28,16 @@ type loader struct {
 // Load reads a file, with the variables that lookup gives. Its error is a [*config.Error], which may hold what the result has in Secrets.
 func Load(path string, lookup func(name string) (string, bool)) (*File, error) {
 	l := newLoader(filepath.Dir(path), lookup)
-	err := l.Read(path, l.read)
-	l.File.Warnings = l.Document.Warnings()
-	return &l.File, err
+	return l.result(l.Read(path, l.read))
 }
 
 // Parse is Load for a file's content. Its paths start at the working directory.
 func Parse(name string, content []byte, lookup func(name string) (string, bool)) (*File, error) {
 	l := newLoader(".", lookup)
-	err := l.Parse(name, content, l.read)
+	return l.result(l.Parse(name, content, l.read))
+}
+
+func (l *loader) result(err error) (*File, error) {
 	l.File.Warnings = l.Document.Warnings()
 	return &l.File, err
 }
