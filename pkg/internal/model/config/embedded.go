@@ -27,17 +27,21 @@ func (d *Document) Embed(shared, ofRole, own Value, agent bool, reserved map[str
 			}
 		}
 	}
-	load := func(sections ...Value) *loader {
+	load := func(section Value) *loader {
 		l := newLoader(Sources{Names: Names{Any: true}, Agent: agent})
 		l.applyDefaults()
-		apply(l, sections...)
+		apply(l, section)
 		return l
 	}
-	l, ofSome, ofSeveral := load(shared), load(ofRole, own), load(shared, ofRole)
+	l, ofSome := load(shared), load(ofRole)
+	// ofSeveral holds where the keys are set that more than one host gets.
+	ofSeveral := maps.Clone(l.origins)
+	maps.Copy(ofSeveral, ofSome.origins)
+	apply(ofSome, own)
 	for _, k := range l.keys {
 		if at, set := ofSome.origins[k.name]; set && (k.scope == ofCluster || k.scope == fixed) {
 			l.fail(at, "%s is the same on every node; move it to the config that all hosts share", k.name)
-		} else if at, set := ofSeveral.origins[k.name]; set && slices.Contains([]string{"nodeIP", "externalIP", "bindAddress", "advertiseAddress"}, k.name) {
+		} else if at, set := ofSeveral[k.name]; set && slices.Contains([]string{"nodeIP", "externalIP", "bindAddress", "advertiseAddress"}, k.name) {
 			l.fail(at, "%s differs from host to host; move it to each host's config", k.name)
 		}
 		if agent && k.scope != ofNode {

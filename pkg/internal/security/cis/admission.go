@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -22,8 +23,9 @@ const enforceLabel = "pod-security.kubernetes.io/enforce"
 
 func podSecurity() []audit.Check {
 	const fix = useProfile + "; under it, take the label " + enforceLabel + " off those namespaces, and leave the admission config to the profile"
+	namespaces := new(sharedNamespaces)
 	refuses := func(id, what string, change func(*corev1.PodSpec, *corev1.SecurityContext)) audit.Check {
-		return control(id, "Pods are refused that "+what, fix, refusesPod(change))
+		return control(id, "Pods are refused that "+what, fix, refusesPod(namespaces, change))
 	}
 	return []audit.Check{
 		refuses("5.2.1", "say nothing of their security", func(_ *corev1.PodSpec, c *corev1.SecurityContext) { *c = corev1.SecurityContext{} }),
@@ -84,8 +86,39 @@ func (r running) podSecurityConfig() (config podSecurityConfig, err error) {
 	return config, err
 }
 
+// sharedNamespaces lists the namespaces once for all controls that run at the same time. It keeps nothing after the last of
+// them has ended, because a server audits itself again and again with the same checks.
+type sharedNamespaces struct {
+	mu    sync.Mutex
+	users int
+	list  []corev1.Namespace
+}
+
+// acquire returns a copy of the list. Unless it fails, the caller must call release.
+func (s *sharedNamespaces) acquire(ctx context.Context, env audit.Env) ([]corev1.Namespace, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.users == 0 {
+		list, err := env.Clientset.CoreV1().Namespaces().List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return nil, err
+		}
+		s.list = list.Items
+	}
+	s.users++
+	return slices.Clone(s.list), nil
+}
+
+func (s *sharedNamespaces) release() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.users--; s.users == 0 {
+		s.list = nil
+	}
+}
+
 // refusesPod submits, as dry runs, a pod that is restricted but for one change.
-func refusesPod(change func(*corev1.PodSpec, *corev1.SecurityContext)) look {
+func refusesPod(shared *sharedNamespaces, change func(*corev1.PodSpec, *corev1.SecurityContext)) look {
 	security := &corev1.SecurityContext{
 		RunAsNonRoot: new(true), AllowPrivilegeEscalation: new(false), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
 		SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
@@ -101,11 +134,12 @@ func refusesPod(change func(*corev1.PodSpec, *corev1.SecurityContext)) look {
 			if err != nil {
 				return unseen(err)
 			}
-			list, err := env.Clientset.CoreV1().Namespaces().List(ctx, metav1.ListOptions{})
+			namespaces, err := shared.acquire(ctx, env)
 			if err != nil {
 				return unseen(err)
 			}
-			return judgeAdmission(config, list.Items, func(namespace string) (answer, error) {
+			defer shared.release()
+			return judgeAdmission(config, namespaces, func(namespace string) (answer, error) {
 				_, refusal := env.Clientset.CoreV1().Pods(namespace).Create(ctx, pod.DeepCopy(), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 				return answerOf(refusal)
 			})

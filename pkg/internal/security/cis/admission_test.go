@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/audit/policy"
+	"k8s.io/client-go/kubernetes/fake"
 	"sigs.k8s.io/yaml"
 
 	"keelson.dev/keelson/manifests"
@@ -53,6 +54,26 @@ func TestAPodMustBeRefusedEverywhere(t *testing.T) {
 		})
 		if got.Result != test.want {
 			t.Errorf("%s: %+v, want %d", name, got, test.want)
+		}
+	}
+}
+
+func TestNamespacesAreListedOnceForEachAudit(t *testing.T) {
+	client, shared := fake.NewSimpleClientset(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "default"}}), new(sharedNamespaces)
+	const controls = 3
+	for audits := 1; audits <= 2; audits++ {
+		for range controls {
+			list, err := shared.acquire(t.Context(), audit.Env{Clientset: client})
+			if err != nil || len(list) != 1 || list[0].Name != "default" {
+				t.Fatalf("got %v, %v", list, err)
+			}
+			clear(list) // a control may change its copy
+		}
+		for range controls {
+			shared.release()
+		}
+		if requests := len(client.Actions()); requests != audits {
+			t.Errorf("%d audits have made %d requests", audits, requests)
 		}
 	}
 }

@@ -64,11 +64,12 @@ func gapsIn(rules *auditinternal.Policy) (gaps []string) {
 		}
 		namespaces = append(namespaces, rule.Namespaces...)
 	}
+	namespaces = slices.Compact(slices.Sorted(slices.Values(namespaces)))
 	evaluator := policy.NewPolicyRuleEvaluator(rules)
 	for _, request := range sensitiveRequests() {
 		hasSecrets := slices.Contains([]string{"secrets", "configmaps", "tokenreviews"}, request.Resource)
 		for _, caller := range callers {
-			for _, request.Namespace = range slices.Compact(slices.Sorted(slices.Values(namespaces))) {
+			for _, request.Namespace = range namespaces {
 				for _, request.Name = range names {
 					request.User = caller
 					found := evaluator.EvaluatePolicyRule(request)
