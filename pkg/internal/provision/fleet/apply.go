@@ -141,10 +141,7 @@ func (f *Fleet) smokeTest(ctx context.Context) error {
 	server := f.via()
 	return f.task(server, "try pods, DNS and Services").look(func(t *task) (err error) {
 		t.Message, err = f.order(server, append([]string{"keelson", "__smoke-test", "--timeout", f.Timeout.String()}, names...)...).text(ctx)
-		if isUnknown(err) {
-			f.task(server, t.Task).warn(faultf("upgrade it, or set smokeTest to false", "its build has no smoke test"))
-			return nil
-		} else if hasFailed(err) {
+		if hasFailed(err) {
 			return &fault{"it has failed", outputOf(err), "see that the hosts reach each other at the pod network's port, which is 8472/udp by default; `keelson fleet diagnose` may say more"}
 		}
 		return err

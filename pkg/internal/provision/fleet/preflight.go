@@ -78,10 +78,7 @@ func (f *Fleet) checkPorts(ctx context.Context, blank []*host) error {
 	for _, release := range releases {
 		defer release()
 	}
-	if isUnknown(err) {
-		f.task(nil, "try the ports").skip("the build is too old for that")
-		return nil
-	} else if err != nil {
+	if err != nil {
 		return f.task(nil, "open the ports").fail(err)
 	}
 	hosts := slices.Concat(blank, f.where(isMember, isServer, isHealthy))
@@ -109,10 +106,7 @@ func (f *Fleet) reach(ctx context.Context, h *host, wanted []string) error {
 	}
 	var closed map[string]string
 	err := f.task(h, "try the other hosts' ports").look(func(*task) error {
-		if err := h.ask(append([]string{"coming", "__ports", "reach"}, wanted...)...).decode(ctx, &closed); !isUnknown(err) {
-			return err
-		}
-		return nil
+		return h.ask(append([]string{"coming", "__ports", "reach"}, wanted...)...).decode(ctx, &closed)
 	})
 	if err != nil || len(closed) == 0 {
 		return err

@@ -164,11 +164,6 @@ func (t *task) persist(ctx context.Context, tries int, transient func(error) boo
 // hasFailed is true of a node's command that has failed, and false of one that was called wrongly.
 func hasFailed(err error) bool { return exitCode(err) == 1 }
 
-// isUnknown is true of a command that an earlier build does not have.
-func isUnknown(err error) bool {
-	return exitCode(err) == 2 && strings.Contains(outputOf(err), "unknown command")
-}
-
 func exitCode(err error) int {
 	exit := new(remote.Exit)
 	errors.As(err, &exit)
