@@ -75,7 +75,10 @@ func signalAndWait(ctx context.Context, id process.ID, grace time.Duration) erro
 	if grace > 0 {
 		return handle.Terminate(ctx, grace)
 	}
-	return errors.Join(handle.Signal(syscall.SIGKILL), handle.Wait(ctx))
+	if err := handle.Signal(syscall.SIGKILL); err != nil {
+		return err
+	}
+	return handle.Wait(ctx)
 }
 
 // Stop ends every pod and child, releases the floating addresses, and leaves none of the pods' mounts. With graceful set, pods
@@ -116,7 +119,11 @@ func (n *Node) stopProcesses(ctx context.Context, graceful bool) error {
 	if containerd, ok := recorded[component.Containerd]; ok {
 		n.logf("stopping pods")
 		// Only containerd can stop a pod in good order, so a dead one is brought back for that.
-		if err := errors.Join(children.Ensure(ctx, containerd.Spec), n.stopPods(ctx, graceful)); err != nil {
+		err := children.Ensure(ctx, containerd.Spec)
+		if err == nil {
+			err = n.stopPods(ctx, graceful)
+		}
+		if err != nil {
 			n.logf("warning: %v; killing what is left", err)
 		}
 	} else if socket, err := os.Readlink(n.layout.ContainerdSocket); err == nil {
@@ -158,7 +165,11 @@ func (n *Node) StopControlPlane(ctx context.Context) error {
 		// What they remember is of the old data, and they have nothing to save.
 		if err := n.withRuntime(ctx, 0, func(ctx context.Context, runtime *cri.Runtime) (err error) {
 			for _, name := range append(render.ControlPlane(), component.KubeVIP) {
-				err = errors.Join(err, runtime.StopStatic(ctx, name, 0), runtime.SkipBackOff(ctx, name))
+				failure := runtime.StopStatic(ctx, name, 0)
+				if failure == nil {
+					failure = runtime.SkipBackOff(ctx, name)
+				}
+				err = errors.Join(err, failure)
 			}
 			return err
 		}); err != nil {

@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 
@@ -103,7 +102,10 @@ func (f *Fleet) join(role clusterinfo.Role) func(context.Context) error {
 		join := func(h *host) error {
 			h.found["pointer"] = ""
 			return f.enter(ctx, h, "join", isServer(h) || !f.NoWait, func() error {
-				return errors.Join(f.order(h, "put_token").of([]byte(token+"\n")).run(ctx), f.order(h, "put_pointer").of(pointer(server, true)).run(ctx))
+				if err := f.order(h, "put_token").of([]byte(token + "\n")).run(ctx); err != nil {
+					return err
+				}
+				return f.order(h, "put_pointer").of(pointer(server, true)).run(ctx)
 			})
 		}
 		if role == clusterinfo.Server {

@@ -81,7 +81,10 @@ func (r running) podSecurityConfig() (config podSecurityConfig, err error) {
 			plugin.Path = filepath.Join(filepath.Dir(path), plugin.Path)
 		}
 		content, err := r.read(plugin.Path)
-		return config, cmp.Or(err, yaml.Unmarshal(content, &config))
+		if err == nil {
+			err = yaml.Unmarshal(content, &config)
+		}
+		return config, err
 	}
 	return config, err
 }

@@ -183,9 +183,11 @@ func (p *pass) tearDown(ctx context.Context) (again time.Duration, err error) {
 	p.conditions.Set(clusterv1.AvailableCondition, false, "Deleting", "")
 	for i := range p.machines {
 		machine := &p.machines[i]
-		if err = errors.Join(err, p.unhook(ctx, machine)); machine.DeletionTimestamp.IsZero() {
-			err = errors.Join(err, client.IgnoreNotFound(p.Client.Delete(ctx, machine)))
+		failure := p.unhook(ctx, machine)
+		if failure == nil && machine.DeletionTimestamp.IsZero() {
+			failure = client.IgnoreNotFound(p.Client.Delete(ctx, machine))
 		}
+		err = errors.Join(err, failure)
 	}
 	if len(p.machines) > 0 {
 		return soon, err

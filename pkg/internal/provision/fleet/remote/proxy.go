@@ -43,7 +43,11 @@ func startProxy(ctx context.Context, line string) (*proxy, error) {
 	command.Stderr, command.WaitDelay = &p.said, time.Second
 	in, inErr := command.StdinPipe()
 	out, outErr := command.StdoutPipe()
-	if err := cmp.Or(errors.Join(inErr, outErr), command.Start()); err != nil {
+	err := errors.Join(inErr, outErr)
+	if err == nil {
+		err = command.Start()
+	}
+	if err != nil {
 		stop()
 		return nil, fmt.Errorf("its ProxyCommand: %w", err)
 	}

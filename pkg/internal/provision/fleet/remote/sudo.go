@@ -78,7 +78,10 @@ func (c *Conn) trySudo(ctx context.Context, mayAnswer func() bool) (said string,
 	}
 	input, inputErr := session.StdinPipe()
 	output, outputErr := session.StderrPipe()
-	if err := errors.Join(inputErr, outputErr, session.Start(`sh -c 'echo keelson-fleet-sudo $$ >&2; exec env LC_ALL=C sudo `+flags+` sh -c :'`)); err != nil {
+	if err := errors.Join(inputErr, outputErr); err != nil {
+		return "", 0, lost(err)
+	}
+	if err := session.Start(`sh -c 'echo keelson-fleet-sudo $$ >&2; exec env LC_ALL=C sudo `+flags+` sh -c :'`); err != nil {
 		return "", 0, lost(err)
 	}
 	output = io.LimitReader(output, 1<<20)

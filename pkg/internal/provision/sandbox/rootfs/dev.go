@@ -15,8 +15,10 @@ import (
 
 // mountDev gives the host a /dev of its own, so that nothing made there lands on the machine.
 func mountDev(protocol.Host) error {
+	if err := mountNew("tmpfs", "/dev", unix.MS_NOSUID, "mode=755"); err != nil {
+		return err
+	}
 	err := errors.Join(
-		mountNew("tmpfs", "/dev", unix.MS_NOSUID, "mode=755"),
 		mountNew("devpts", "/dev/pts", unix.MS_NOSUID|unix.MS_NOEXEC, "newinstance,ptmxmode=0666,mode=0620,gid=5"),
 		mountNew("tmpfs", "/dev/shm", unix.MS_NOSUID|unix.MS_NODEV, "mode=1777"),
 	)
@@ -68,7 +70,13 @@ func nameBtrfsDevice() error {
 }
 
 func makeDevice(path string, kind, mode uint32, number uint64) error {
-	err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), unix.Mknod(path, kind, int(number)), unix.Chmod(path, mode))
+	err := os.MkdirAll(filepath.Dir(path), 0o755)
+	if err == nil {
+		err = unix.Mknod(path, kind, int(number))
+	}
+	if err == nil {
+		err = unix.Chmod(path, mode)
+	}
 	if err != nil {
 		return fmt.Errorf("create %s: %w", path, err)
 	}

@@ -26,10 +26,14 @@ func writeIdentity(host protocol.Host) error {
 			_, _ = rand.Read(id)
 			files["/etc/machine-id"] = fmt.Sprintf("%x\n", id)
 		}
-		err := errors.Join(os.MkdirAll("/etc", 0o755), os.MkdirAll("/root", 0o700))
-		for path, content := range files {
-			err = errors.Join(err, os.WriteFile(path, []byte(content), 0o644))
+		if err := errors.Join(os.MkdirAll("/etc", 0o755), os.MkdirAll("/root", 0o700)); err != nil {
+			return err
 		}
-		return err
+		for path, content := range files {
+			if err := os.WriteFile(path, []byte(content), 0o644); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 }

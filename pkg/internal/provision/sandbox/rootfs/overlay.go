@@ -139,8 +139,10 @@ func whiteOut(lower, upper, path string) error {
 		if err := unix.Stat(lower, &stat); err != nil {
 			return err
 		}
-		err := errors.Join(os.MkdirAll(upper, 0o700), os.Chown(upper, int(stat.Uid), int(stat.Gid)), unix.Chmod(upper, stat.Mode&0o7777))
-		if err != nil {
+		if err := os.MkdirAll(upper, 0o700); err != nil {
+			return err
+		}
+		if err := errors.Join(os.Chown(upper, int(stat.Uid), int(stat.Gid)), unix.Chmod(upper, stat.Mode&0o7777)); err != nil {
 			return err
 		}
 	}

@@ -49,7 +49,11 @@ func Enter(host protocol.Host) error {
 			return err
 		}
 	}
-	if err := errors.Join(unix.Unmount(machineRoot, unix.MNT_DETACH), unix.Rmdir(machineRoot)); err != nil {
+	err := unix.Unmount(machineRoot, unix.MNT_DETACH)
+	if err == nil {
+		err = unix.Rmdir(machineRoot)
+	}
+	if err != nil {
 		return fmt.Errorf("let go of the machine's root: %w", err)
 	}
 	// Volumes with mount propagation need this. The peer groups are new, so the machine is in none.
@@ -75,7 +79,10 @@ func volumes() map[string]fs.FileMode {
 func mountVolumes(host protocol.Host) error {
 	for path, mode := range volumes() {
 		source := filepath.Join(machineRoot, host.Disk, "volumes", path)
-		if err := errors.Join(os.MkdirAll(source, 0o755), os.Chmod(source, mode), os.MkdirAll(path, 0o755)); err != nil {
+		if err := errors.Join(os.MkdirAll(source, 0o755), os.MkdirAll(path, 0o755)); err != nil {
+			return err
+		}
+		if err := os.Chmod(source, mode); err != nil {
 			return err
 		}
 		if err := bindDisk(source, path); err != nil {
