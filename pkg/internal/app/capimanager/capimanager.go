@@ -66,7 +66,7 @@ func flags() []cli.Flag {
 	}
 }
 
-// workers is how many objects are reconciled at once. Most of a pass is spent waiting for a workload cluster.
+// workers is how many objects are reconciled at once. A reconciliation mostly waits for a workload cluster.
 const workers = 10
 
 func run(ctx context.Context, c *cli.Context, register func(ctrl.Manager, client.Client) error) error {

@@ -1,4 +1,4 @@
-// Package fleetcmd is a fleet's command line, for the keelson file and for the tool that has nothing else.
+// Package fleetcmd is the fleet's command line. Both the keelson binary and the stand-alone fleet tool use it.
 package fleetcmd
 
 import (
@@ -23,7 +23,7 @@ type program struct {
 	self string
 }
 
-// All returns the commands. Self is the path of a keelson file for blank hosts, or empty.
+// All returns the commands. self is the path of a keelson binary for blank hosts, or empty.
 func All(terminal cmdutil.Terminal, self string) []*cli.Command {
 	p := program{terminal, self}
 	keyFile := func(usage string) cli.Flag {

@@ -46,13 +46,13 @@ func (l *lines) Aside(do func()) {
 
 func (*lines) Close() {}
 
-// following is for a command whose events are its output.
+// following wraps a command whose output is its events.
 func (p program) following(do action) cli.ActionFunc {
 	return p.withFleet(do, func(c *cli.Context, f *fleet.Fleet) view {
 		if c.String("output") == "json" {
 			return &lines{show: event.JSON(p.Out)}
 		}
-		// Windows' older console would print the escapes.
+		// The older Windows console would print the escape sequences as text.
 		out, _ := p.Out.(*os.File)
 		if out == nil || !term.IsTerminal(int(out.Fd())) || os.Getenv("TERM") == "dumb" || runtime.GOOS == "windows" && os.Getenv("WT_SESSION") == "" {
 			return &lines{show: event.Log(p.Out)}
@@ -66,7 +66,7 @@ func (p program) following(do action) cli.ActionFunc {
 	})
 }
 
-// asking is for a command that prints a result of its own.
+// asking wraps a command that prints its own result.
 func (p program) asking(do action) cli.ActionFunc {
 	return p.withFleet(do, func(*cli.Context, *fleet.Fleet) view { return &lines{show: event.Troubles(p.Err)} })
 }

@@ -53,7 +53,7 @@ func (p program) initCommand() *cli.Command {
 	}
 }
 
-// absolute keeps a path right, since one in the file starts at the file's directory.
+// absolute makes a path absolute, since a relative path in the description would start at the description's directory.
 func absolute(path string) string {
 	if whole, err := filepath.Abs(path); err == nil && path != "" && !strings.HasPrefix(path, "~") {
 		return whole

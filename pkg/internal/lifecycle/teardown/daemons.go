@@ -14,7 +14,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/process"
 )
 
-// Daemons lists the processes that run one of the node's installed daemons or shims, whether or not it has a record of them.
+// Daemons lists the processes that run one of the node's installed daemons or shims, even if the node has no record of them.
 func Daemons(l layout.Layout) ([]process.Info, error) {
 	all, err := thisMachine{}.processes()
 	return daemonsAmong(thisMachine{}, all, l), err
@@ -37,7 +37,7 @@ func daemonsAmong(m machine, all []process.Info, l layout.Layout) []process.Info
 	})
 }
 
-// killLeftovers kills whatever is left of the node's daemons, with all below them.
+// killLeftovers kills the node's remaining daemons and all their descendants.
 func (n *Node) killLeftovers(ctx context.Context) error {
 	all, err := n.machine.processes()
 	if err != nil {
@@ -51,7 +51,7 @@ func (n *Node) killLeftovers(ctx context.Context) error {
 			}
 		}
 	}
-	// Children first, so that their shim is still there to collect them.
+	// Kill children first, so that their shim is still there to reap them.
 	for _, p := range slices.Backward(doomed) {
 		limited, cancel := context.WithTimeout(ctx, supervisorGrace)
 		err := n.machine.kill(limited, p.ID)

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// delete deletes trees of the node's own.
+// delete deletes trees that the node owns. It unmounts whatever is mounted inside them.
 func (n *Node) delete(paths ...string) error {
 	for _, path := range paths {
 		n.mentionLink(path)
@@ -23,10 +23,10 @@ func (n *Node) delete(paths ...string) error {
 	return nil
 }
 
-// purge deletes trees of the operator's. A mount in one is theirs too, so such a tree is not touched.
+// purge deletes trees that the operator owns. A mount in such a tree is the operator's too, so a tree with a mount is kept whole.
 func (n *Node) purge(paths ...string) error {
 	for _, path := range paths {
-		// Not the last part, which may be a mount that does not answer.
+		// Resolve only the parent. The path itself may be a mount that does not answer.
 		parent, err := filepath.EvalSymlinks(filepath.Dir(path))
 		if err != nil {
 			continue
@@ -52,8 +52,8 @@ func (n *Node) mentionLink(path string) {
 	}
 }
 
-// remove deletes a tree without reaching into anything that is mounted in it or linked from it. If the
-// tree is itself a mount, the operator has placed it there: it is emptied and stays.
+// remove deletes a tree, but nothing that is mounted in it or linked from it. If the tree is itself a mount, the operator has
+// put it there, so it is emptied and stays mounted.
 func (n *Node) remove(path string) error {
 	info, err := os.Lstat(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -86,12 +86,12 @@ func (n *Node) remove(path string) error {
 	return nil
 }
 
-// unmountBelow returns nil only when nothing is mounted below dir any more.
+// unmountBelow unmounts everything below dir. It returns nil only if no such mount is left.
 func (n *Node) unmountBelow(dir string) error {
 	return n.unmount(func(point string) bool { return isBelow(point, dir) })
 }
 
-// unmount returns nil only when there is no such mount any more.
+// unmount unmounts the mount points that doomed selects. It returns nil only if none of them is left.
 func (n *Node) unmount(doomed func(point string) bool) error {
 	for before := -1; ; {
 		mounts, err := n.mountsWhere(doomed)
@@ -104,7 +104,7 @@ func (n *Node) unmount(doomed func(point string) bool) error {
 		before = len(mounts)
 		var points []string
 		for _, mount := range mounts {
-			// One takes those below it along, with no path to look up through it.
+			// Detach only the topmost mounts. Each takes those below it along, so no path is looked up through a dead mount.
 			if !slices.ContainsFunc(mounts, func(other string) bool { return isBelow(mount, other) }) {
 				points = append(points, mount)
 			}

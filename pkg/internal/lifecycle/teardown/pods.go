@@ -18,15 +18,15 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/config"
 )
 
-// The order in which a node's pods end, and the time that they get.
+// This file decides in which order a node's pods stop, and how much time they get.
 
 const (
 	// DefaultGrace is the default of the key maxGracePeriod.
 	DefaultGrace = 3 * time.Minute
-	// Overhead is the most that a stop takes beyond that.
+	// Overhead is the longest that a stop takes beyond the grace period.
 	Overhead = 90 * time.Second
 
-	// All waves before the control plane's share the bound and laterWaves. One that comes too late for that gets leastLimit.
+	// The waves before the control plane's share the grace period plus laterWaves. A wave that starts after that time gets leastLimit.
 	laterWaves = 25 * time.Second
 	leastLimit = 5 * time.Second
 )
@@ -38,7 +38,7 @@ const (
 	workloads wave = iota
 	// daemonsOnVolumes still need the storage pods.
 	daemonsOnVolumes
-	// daemons are the DaemonSets, the storage pods and the cluster's add-ons, which the others may need to the last.
+	// daemons are the DaemonSets, the storage pods and the cluster's add-ons. The other pods may need them until they have stopped.
 	daemons
 	controlPlane
 )
@@ -58,7 +58,7 @@ func waveOf(pod cri.Pod) wave {
 	return workloads
 }
 
-// limitOf is the longest grace period in a wave that begins so long after the first.
+// limitOf returns the longest grace period for a wave that starts when elapsed has passed since the first wave began.
 func limitOf(w wave, bound, elapsed time.Duration) time.Duration {
 	if w == controlPlane {
 		return min(bound, cri.MaxGrace*time.Second)
@@ -66,7 +66,7 @@ func limitOf(w wave, bound, elapsed time.Duration) time.Duration {
 	return min(bound, max(bound+laterWaves-elapsed, leastLimit))
 }
 
-// bound is the key maxGracePeriod, as far as the caller has the time for it.
+// bound returns the key maxGracePeriod, cut down to fit into Within.
 func (n *Node) bound() time.Duration {
 	upkeep, _ := nodestate.LoadUpkeep(n.layout) // damage to it must not hold up a stop
 	bound := cmp.Or(config.Duration(upkeep.MaxGracePeriod), DefaultGrace)
@@ -83,7 +83,7 @@ func (n *Node) stopPods(ctx context.Context, graceful bool) error {
 		bound = n.bound()
 	}
 	return n.withRuntime(ctx, bound, func(ctx context.Context, runtime *cri.Runtime) error {
-		// While its API server runs, kube-vip can resign, and the next holder need not wait for the lease to run out.
+		// kube-vip stops first, while its API server runs. It can then resign, and the next holder need not wait for the lease to expire.
 		errs := []error{runtime.StopStatic(ctx, component.KubeVIP, cri.MaxGrace)}
 		pods, err := runtime.Pods(ctx)
 		if err != nil {
@@ -91,13 +91,13 @@ func (n *Node) stopPods(ctx context.Context, graceful bool) error {
 		}
 		var services *services
 		if graceful {
-			services = n.lookAtServices(ctx, pods)
+			services = n.readServices(ctx, pods)
 		}
 		began := time.Now()
 		for w := workloads; w <= controlPlane; w++ {
 			group := slices.DeleteFunc(slices.Clone(pods), func(pod cri.Pod) bool { return waveOf(pod) != w })
 			if w == daemons && graceful {
-				// What the others have written must reach the storage pods while those still run.
+				// Unmount now, so that the stopped pods' writes reach the storage pods while those still run.
 				errs = append(errs, n.unmountVolumes(func(uid string) bool {
 					return !slices.ContainsFunc(pods, func(pod cri.Pod) bool { return pod.UID == uid && waveOf(pod) >= daemons })
 				}))
@@ -115,8 +115,8 @@ func (n *Node) stopPods(ctx context.Context, graceful bool) error {
 	})
 }
 
-// unmountVolumes detaches the volumes of pods that have ended, and what drivers have mounted for the node as a whole. The kubelet
-// mounts them again at its start, as it does after a boot.
+// unmountVolumes detaches the volumes of pods that have ended, and the drivers' node-wide mounts. The kubelet mounts them again
+// when it starts, as it does after a boot.
 func (n *Node) unmountVolumes(ended func(uid string) bool) error {
 	dir, err := filepath.EvalSymlinks(n.layout.KubeletDir)
 	if err != nil {

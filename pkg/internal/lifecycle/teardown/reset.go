@@ -18,7 +18,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
-// Each of these can be run again if it is cut short.
+// Each command in this file can be run again if it is interrupted.
 
 // Clear stops the node, and leaves the host as a reboot would: without its mounts, links and rules, and with all its data.
 func (n *Node) Clear(ctx context.Context) error {
@@ -83,7 +83,7 @@ func (n *Node) Reset(ctx context.Context, purge bool) error {
 		return err
 	}
 	doomed := []string{l.LogDir, l.SysctlDropIn}
-	// Without its record, what is in the data directory may be somebody else's.
+	// Without the node's record, the files in the data directory may be somebody else's.
 	if nodestate.HasData(l) {
 		doomed = slices.Concat(doomed, []string{l.WorkDir, l.OrderDir}, l.Owned())
 		if nodestate.KeyIsUnused(l) {
@@ -113,7 +113,7 @@ func (n *Node) Reset(ctx context.Context, purge bool) error {
 	if err := n.delete(doomed...); err != nil {
 		return err
 	}
-	// These go only if nothing of the operator's is in them.
+	// These directories are removed only if they are empty.
 	if errors.Is(unix.Rmdir(l.VolumesDir), unix.ENOTEMPTY) && !purge {
 		n.logf("the volumes in %s are kept", l.VolumesDir)
 	}
@@ -123,8 +123,8 @@ func (n *Node) Reset(ctx context.Context, purge bool) error {
 	return nil
 }
 
-// Uninstall resets the node, if there is one, and deletes the rest of what the engine and the install script have
-// written. With purge that takes in the config, and what an earlier reset has kept.
+// Uninstall resets the node, if there is one, and deletes the rest of what the engine and the install script have written. With
+// purge it also deletes the config, and whatever an earlier reset has kept.
 func (n *Node) Uninstall(ctx context.Context, purge bool) error {
 	return n.uninstall(ctx, purge, n.layout.DataDir == config.DefaultDataDir)
 }
@@ -158,7 +158,7 @@ func (n *Node) kept() []string {
 	return append([]string{l.VolumesDir, l.ImagesDir, l.ManifestsDir, l.SnapshotsDir}, nodestate.RecoveryKeys(l)...)
 }
 
-// unlink removes links of the node's own, and not what is mounted where they lead.
+// unlink removes the node's own symlinks. Unlike delete, it unmounts nothing below their targets.
 func (n *Node) unlink(paths ...string) {
 	for _, path := range paths {
 		_ = unix.Unlink(path)

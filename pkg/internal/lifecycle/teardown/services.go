@@ -25,20 +25,20 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
-// withdrawPatience bounds all that a stop asks of the API.
-const withdrawPatience = 5 * time.Second
+// withdrawTimeout limits the total time that a stop spends on the API.
+const withdrawTimeout = 5 * time.Second
 
-// services takes a stopping node's pods out of their Services. It marks them as not ready, as their kubelet could, so nothing is
-// evicted or cordoned. A nil one does nothing.
+// services takes a stopping node's pods out of their Services. It marks the pods as not ready, as their kubelet could, so
+// nothing is evicted or cordoned. A nil *services does nothing.
 type services struct {
 	kubelet, proxy kubernetes.Interface
 	ready          map[string]bool // by UID
-	// left is how much of withdrawPatience is.
+	// left is what remains of withdrawTimeout.
 	left time.Duration
 	logf func(format string, args ...any)
 }
 
-// clientOf speaks as one of the node's components, so that it works on an agent too.
+// clientOf returns a client with a component's credentials, so that a stop works on an agent too.
 func clientOf(l layout.Layout, component string) (kubernetes.Interface, error) {
 	config, err := clientcmd.BuildConfigFromFlags("", l.Kubeconfig(component))
 	if err != nil {
@@ -56,9 +56,10 @@ func podsOn(ctx context.Context, api kubernetes.Interface, node string) ([]corev
 	return list.Items, nil
 }
 
-// lookAtServices also adds to the pods what only the API knows of them.
-func (n *Node) lookAtServices(ctx context.Context, pods []cri.Pod) *services {
-	s := &services{ready: map[string]bool{}, left: withdrawPatience, logf: n.logf}
+// readServices asks the API which pods are ready. It also adds to pods what only the API knows of them. It returns nil if the
+// API does not answer.
+func (n *Node) readServices(ctx context.Context, pods []cri.Pod) *services {
+	s := &services{ready: map[string]bool{}, left: withdrawTimeout, logf: n.logf}
 	err := s.spend(ctx, func(ctx context.Context) (err error) {
 		if s.kubelet, err = clientOf(n.layout, component.Kubelet); err != nil {
 			return err
@@ -130,7 +131,7 @@ func (s *services) withdraw(ctx context.Context, pods []cri.Pod) {
 		}); err != nil {
 			return err
 		}
-		// No node says when its proxy has caught up.
+		// No node reports when its proxy has caught up, so wait a moment.
 		select {
 		case <-ctx.Done():
 		case <-time.After(time.Second):
@@ -149,7 +150,7 @@ func (s *services) serves(ctx context.Context, pods []cri.Pod) (bool, error) {
 	}
 	for _, slice := range list.Items {
 		for _, endpoint := range slice.Endpoints {
-			// Not Ready, which stays set in a Service that publishes all its addresses.
+			// Check Serving. Ready stays set in a Service that publishes addresses that are not ready.
 			if serving := endpoint.Conditions.Serving; (serving == nil || *serving) && endpoint.TargetRef != nil &&
 				slices.ContainsFunc(pods, func(pod cri.Pod) bool { return pod.UID == string(endpoint.TargetRef.UID) }) {
 				return true, nil

@@ -24,9 +24,9 @@ import (
 
 const supervisorGrace = 30 * time.Second
 
-// Node is a node that is held still: nothing can start it while its lock is held.
+// Node is a node whose supervisor lock is held, so that nothing can start it.
 type Node struct {
-	// Within is how long a stop may take, if that is limited.
+	// Within limits how long a stop may take. Zero means no limit.
 	Within time.Duration
 
 	layout  layout.Layout
@@ -48,7 +48,7 @@ func Hold(ctx context.Context, l layout.Layout, logf func(format string, args ..
 			return errors.New("keelson runs in another process namespace; stop it from there")
 		}
 		id, err := process.Identify(held.PID)
-		// Signalled only once it is seen to hold the lock after it was identified, in case its id changed hands.
+		// Signal a process only if it still holds the lock after it was identified, in case its id was reused.
 		if err == nil && id == holder {
 			logf("stopping the supervisor, process %d", held.PID)
 			err = signalAndWait(ctx, id, supervisorGrace)
@@ -60,12 +60,12 @@ func Hold(ctx context.Context, l layout.Layout, logf func(format string, args ..
 	}
 }
 
-// Held returns the node of a caller that has its lock already.
+// Held returns the Node for a caller that already holds the lock.
 func Held(l layout.Layout, logf func(format string, args ...any)) *Node {
 	return &Node{layout: l, machine: thisMachine{}, logf: logf}
 }
 
-// signalAndWait ends a process. With no grace, it kills it outright.
+// signalAndWait ends a process and waits for it. If grace is zero, it sends SIGKILL at once.
 func signalAndWait(ctx context.Context, id process.ID, grace time.Duration) error {
 	handle, err := id.Open()
 	if err != nil {
@@ -81,14 +81,14 @@ func signalAndWait(ctx context.Context, id process.ID, grace time.Duration) erro
 	return handle.Wait(ctx)
 }
 
-// Stop ends every pod and child, releases the floating addresses, and leaves none of the pods' mounts. With graceful set, pods
-// leave their Services first, and get their hooks and their grace period.
+// Stop ends every pod and child process, releases the floating addresses, and unmounts the pods' mounts. If graceful is set,
+// pods first leave their Services, and get their hooks and their grace period.
 func (n *Node) Stop(ctx context.Context, graceful bool) error {
 	if err := n.stopProcesses(ctx, graceful); err != nil {
 		return err
 	}
 	err := vipguard.Release(n.layout.VIPClaims, n.logf)
-	// Another distribution's kubelet has the same directory.
+	// Another distribution's kubelet would use the same directory.
 	if nodestate.HasNode(n.layout) && len(nodestate.ForeignKubernetes(n.layout)) == 0 {
 		err = errors.Join(err, n.unmountVolumes(func(string) bool { return true }))
 	}
@@ -112,13 +112,13 @@ func (n *Node) stopProcesses(ctx context.Context, graceful bool) error {
 	}
 	defer children.Close()
 
-	// First the kubelet, which would start the pods again.
+	// Stop the kubelet first, or it would start the pods again.
 	if err := children.Stop(ctx, component.Kubelet); err != nil {
 		return err
 	}
 	if containerd, ok := recorded[component.Containerd]; ok {
 		n.logf("stopping pods")
-		// Only containerd can stop a pod in good order, so a dead one is brought back for that.
+		// Only containerd can stop a pod gracefully, so a dead containerd is started again for that.
 		err := children.Ensure(ctx, containerd.Spec)
 		if err == nil {
 			err = n.stopPods(ctx, graceful)
@@ -162,7 +162,7 @@ func (n *Node) StopControlPlane(ctx context.Context) error {
 		}
 	}
 	if _, err := os.Lstat(n.layout.ContainerdSocket); err == nil || recorded[component.Containerd].Spec.Name != "" {
-		// What they remember is of the old data, and they have nothing to save.
+		// The static pods get no grace period: their caches hold the old data, and they have nothing to save.
 		if err := n.withRuntime(ctx, 0, func(ctx context.Context, runtime *cri.Runtime) (err error) {
 			for _, name := range append(render.ControlPlane(), component.KubeVIP) {
 				failure := runtime.StopStatic(ctx, name, 0)

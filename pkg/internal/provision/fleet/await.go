@@ -12,13 +12,13 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/retry"
 )
 
-// await asks a node until its status is good enough, and fails at once if its supervisor has ended.
+// await polls a node until good accepts its status. It fails at once if the node's supervisor has exited.
 func (f *Fleet) await(ctx context.Context, t *task, h *host, good func(health.Status) bool) error {
 	began := time.Now()
-	// Each question starts the large file and ends with a look at everything, which a slow host feels.
+	// Each poll starts the large binary and runs every health check. That burdens a slow host, so the polls get longer.
 	for span := time.Duration(0); ; span = min(3*time.Second+time.Since(began)/2, 30*time.Second, f.Timeout-time.Since(began)) {
 		asked := time.Now()
-		found, err := h.ask("health", strconv.Itoa(int(max(span, 0).Seconds()))).facts(ctx)
+		found, err := h.query("health", strconv.Itoa(int(max(span, 0).Seconds()))).facts(ctx)
 		if err != nil {
 			return err
 		}
@@ -68,20 +68,21 @@ func troubles(s health.Status) (lines []string) {
 	return lines
 }
 
-// awaitHealth is a task for a node that this run has not changed just now.
+// awaitHealth waits for a node that this run has not just changed.
 func (f *Fleet) awaitHealth(ctx context.Context, h *host) error {
 	if isHealthy(h) || f.DryRun || f.NoWait && isAgent(h) {
 		return nil
 	}
-	return f.task(h, "wait until it is healthy").look(func(t *task) error { return f.await(ctx, t, h, healthy) })
+	return f.task(h, "wait until it is healthy").run(func(t *task) error { return f.await(ctx, t, h, healthy) })
 }
 
-// awaitSpare waits until the cluster can do without a server for a while. One of one or two servers never can, and is not asked to.
-func (f *Fleet) awaitSpare(ctx context.Context, h *host) error {
+// awaitRedundancy waits until the cluster can lose the server h for a while. A cluster of one or two servers never can, so there
+// it is enough that any other server is healthy.
+func (f *Fleet) awaitRedundancy(ctx context.Context, h *host) error {
 	if f.DryRun || f.Force || !isServer(h) {
 		return nil
 	}
-	return f.task(h, "wait for the other servers").look(func(t *task) error {
+	return f.task(h, "wait for the other servers").run(func(t *task) error {
 		return f.await(ctx, t, h, func(s health.Status) bool {
 			if s.Etcd == nil {
 				return false

@@ -24,14 +24,14 @@ func (f *Fleet) Backup(ctx context.Context, path string) error {
 		}},
 		f.hookPhase(spec.Before(spec.Backup), isMember),
 		phase{"backup", func(ctx context.Context) error {
-			server := f.via()
-			return f.task(server, "save a snapshot").look(func(*task) error {
-				key, err := server.ask("cat", server.dataDir()+"/recovery-key").text(ctx)
+			server := f.commandServer()
+			return f.task(server, "save a snapshot").run(func(*task) error {
+				key, err := server.query("cat", server.dataDir()+"/recovery-key").text(ctx)
 				if f.events.Hide(key); err != nil {
 					return err
 				}
 				return steps(func() error { return saveKey(f.RecoveryKeyFile, key+"\n") }, func() error {
-					return save(path, func(out io.Writer) error { return f.order(server, "save_snapshot").to(ctx, out) })
+					return save(path, func(out io.Writer) error { return f.mutate(server, "save_snapshot").stream(ctx, out) })
 				})
 			})
 		}},
@@ -47,7 +47,7 @@ func (f *Fleet) Backup(ctx context.Context, path string) error {
 }
 
 func (f *Fleet) needServer() error {
-	if f.via() == nil {
+	if f.commandServer() == nil {
 		return f.task(nil, "find a server").fail(faultf("see `keelson fleet status`", "no host that answers is a server of a cluster"))
 	}
 	return nil
@@ -61,7 +61,7 @@ func saveKey(path, key string) error {
 	return save(path, func(out io.Writer) error { _, err := io.WriteString(out, key); return err })
 }
 
-// save makes a new local file that only its owner reads, whole or not at all.
+// save writes a new local file atomically. It refuses to replace an existing file.
 func save(path string, write func(io.Writer) error) error {
 	if _, err := os.Lstat(path); err == nil {
 		return faultf("name a new file", "%s exists", path)

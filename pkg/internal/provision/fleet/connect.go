@@ -19,7 +19,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/provision/fleet/remote"
 )
 
-// connect returns the phase. Only a host that is needed fails it by not answering; any host does by a refusal, if the command changes something.
+// connect returns the phase that logs in to all hosts. The phase fails if a needed host cannot be reached. If changes is set, it
+// also fails if any selected host refuses the login.
 func (f *Fleet) connect(needed func(*host) bool, changes bool) phase {
 	return phase{"connect", func(ctx context.Context) error {
 		f.worked.Store(true)
@@ -29,7 +30,7 @@ func (f *Fleet) connect(needed func(*host) bool, changes bool) phase {
 				tries = 3
 			}
 			t.emit(event.Start)
-			h.lost = t.persist(ctx, tries, isUnreachable, func() (err error) { h.conn, err = f.dialer.Dial(ctx, h.SSH); return err })
+			h.lost = t.withRetries(ctx, tries, isUnreachable, func() (err error) { h.conn, err = f.dialer.Dial(ctx, h.SSH); return err })
 			switch {
 			case h.lost == nil:
 				t.emit(event.OK)
@@ -53,11 +54,11 @@ func (f *Fleet) disconnect(context.Context) error {
 	return nil
 }
 
-// onEach works on each host that is connected. A command that only looks goes on without a host on which that fails.
+// onEach works on each connected host. A read-only command drops a host on which the work fails, and goes on.
 func (f *Fleet) onEach(work func(*host) error) error {
 	return f.each(f.where(), func(h *host) error {
 		err := work(h)
-		if err != nil && f.surveying {
+		if err != nil && f.readOnly {
 			h.conn, h.lost, err = nil, err, nil
 		}
 		return err
@@ -66,8 +67,8 @@ func (f *Fleet) onEach(work func(*host) error) error {
 
 func (f *Fleet) detect(ctx context.Context) error {
 	return f.onEach(func(h *host) error {
-		return f.task(h, "detect the system").look(func(t *task) error {
-			login := h.ask("login")
+		return f.task(h, "detect the system").run(func(t *task) error {
+			login := h.query("login")
 			login.asUser = true // sudo forgets the connection
 			session, err := login.facts(ctx)
 			if err != nil {
@@ -76,7 +77,7 @@ func (f *Fleet) detect(ctx context.Context) error {
 				h.reachedAt = ends[2]
 			}
 			asked := time.Now()
-			found, err := h.ask("detect").facts(ctx)
+			found, err := h.query("detect").facts(ctx)
 			seconds, _ := strconv.ParseInt(found["time"], 10, 64)
 			_ = json.Unmarshal([]byte(found["notes"]), &h.notes) // for the stamps of large files; the facts have the rest
 			h.ahead = time.Unix(seconds, 0).Sub(asked.Add(time.Since(asked) / 2))
@@ -97,7 +98,7 @@ func (f *Fleet) detect(ctx context.Context) error {
 	})
 }
 
-// lock takes every server, whichever hosts are selected, since they hold the cluster.
+// lock locks the selected hosts and every server, since the servers hold the cluster.
 func (f *Fleet) lock(ctx context.Context) error {
 	hosts := f.where(func(h *host) bool { return h.selected || isServer(h) })
 	if f.DryRun || len(hosts) == 0 {
@@ -111,9 +112,9 @@ func (f *Fleet) lock(ctx context.Context) error {
 	here, _ := os.Hostname() // it is only for a message
 	owner = fmt.Sprintf("%s on %s, process %d, since %s", owner, here, os.Getpid(), time.Now().UTC().Format(time.RFC3339))
 	take := func(h *host) error {
-		return f.task(h, "take the lock").look(func(t *task) error { return f.lockHost(ctx, t, h, owner) })
+		return f.task(h, "take the lock").run(func(t *task) error { return f.lockHost(ctx, t, h, owner) })
 	}
-	// Of two runs that start together, the one that gets this server goes on.
+	// If two runs start together, both try the same server first. The run that locks it goes on.
 	slices.SortStableFunc(hosts, func(a, b *host) int {
 		return cmp.Or(cmp.Compare(b.Role, a.Role), cmp.Compare(a.reachedAt, b.reachedAt))
 	})
@@ -125,7 +126,7 @@ func (f *Fleet) lock(ctx context.Context) error {
 
 func (f *Fleet) lockHost(ctx context.Context, t *task, h *host, owner string) error {
 	for {
-		line, release, err := h.ask("lock", f.lockID, owner).hold(ctx)
+		line, release, err := h.query("lock", f.lockID, owner).hold(ctx)
 		if err == nil && line == "locked" {
 			h.unlock = release
 			return nil
@@ -136,7 +137,7 @@ func (f *Fleet) lockHost(ctx context.Context, t *task, h *host, owner string) er
 			return err
 		case outcome == "held" && who == owner:
 			return faultf("list each host once", "it is the same machine as another host of the file")
-		// The lock of a run that was just killed takes a moment to go.
+		// The lock of a run that was just killed takes a moment to be released.
 		case outcome == "held" && time.Since(t.began) > time.Second:
 			return faultf("wait until that has ended. The lock of a run that has died expires within 30 s", "another run has it: %s", who)
 		case outcome != "held" && time.Since(t.began) > f.Timeout:
@@ -152,6 +153,6 @@ func (f *Fleet) lockHost(ctx context.Context, t *task, h *host, owner string) er
 
 func (f *Fleet) unlock(context.Context) error {
 	return f.each(f.where(func(h *host) bool { return h.unlock != nil }), func(h *host) error {
-		return f.task(h, "release the lock").look(func(*task) error { h.unlock(); return nil })
+		return f.task(h, "release the lock").run(func(*task) error { h.unlock(); return nil })
 	})
 }

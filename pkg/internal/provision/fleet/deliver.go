@@ -15,16 +15,16 @@ import (
 	"keelson.dev/keelson/pkg/internal/provision/fleet/spec"
 )
 
-// findBuild learns the checksums of the file that a host is to have, and of the one that it has.
+// findBuild finds the checksums of the binary that the host has, and of the binary that it should have.
 func (f *Fleet) findBuild(ctx context.Context, h *host) (err error) {
-	binary, source := f.file.Binary, f.file.Source(h.arch)
+	binary, source := f.spec.Binary, f.spec.Source(h.arch)
 	switch {
 	case binary.URL != "":
 		h.wants.checksum, err = f.publishedChecksum(ctx, h, source)
 	case binary.File != "":
 		h.wants.path = source
 		h.wants.checksum, err = f.localChecksum(source, binary.SHA256[h.arch])
-	case hasFile(h):
+	case hasBinary(h):
 		h.wants = h.runs
 		return nil
 	case f.Self != "" && h.arch == runtime.GOARCH:
@@ -33,10 +33,10 @@ func (f *Fleet) findBuild(ctx context.Context, h *host) (err error) {
 	default:
 		return faultf("say under binary where the file for "+h.arch+" comes from", "it has no keelson file")
 	}
-	if err != nil || !hasFile(h) {
+	if err != nil || !hasBinary(h) {
 		return err
 	} else if h.runs.checksum = h.notes.Checksum; h.notes.Build != h.runs.Build || h.notes.Checksum == "" {
-		h.runs.checksum, err = h.ask("checksum", h.found["file"]).text(ctx)
+		h.runs.checksum, err = h.query("checksum", h.facts["file"]).text(ctx)
 	}
 	if h.runs.checksum == h.wants.checksum {
 		h.wants = h.runs
@@ -51,7 +51,7 @@ func firstChecksum(text string) string {
 func (f *Fleet) localChecksum(path, want string) (string, error) {
 	sum, err := f.sources.checksum(path)
 	if err != nil {
-		return "", faultf("correct binary.file, which starts at the description's directory", "%s: %v", f.file.Binary.At, err)
+		return "", faultf("correct binary.file, which starts at the description's directory", "%s: %v", f.spec.Binary.At, err)
 	}
 	beside, _ := config.ReadText(path + ".sha256") // it need not be there
 	if want = cmp.Or(want, firstChecksum(beside), sum); want != sum {
@@ -61,7 +61,7 @@ func (f *Fleet) localChecksum(path, want string) (string, error) {
 }
 
 func (f *Fleet) publishedChecksum(ctx context.Context, h *host, address string) (string, error) {
-	if sum := f.file.Binary.SHA256[h.arch]; sum != "" {
+	if sum := f.spec.Binary.SHA256[h.arch]; sum != "" {
 		return sum, nil
 	}
 	if strings.HasPrefix(address, "http://") {
@@ -69,7 +69,7 @@ func (f *Fleet) publishedChecksum(ctx context.Context, h *host, address string) 
 	}
 	const fix = "give binary.sha256, or see that the host has curl and reaches the address"
 	address, query, _ := strings.Cut(address, "?")
-	text, err := h.ask("download", forCurl(strings.TrimSuffix(address+".sha256?"+query, "?"))).with(h.proxies()).text(ctx)
+	text, err := h.query("download", forCurl(strings.TrimSuffix(address+".sha256?"+query, "?"))).withEnv(h.proxies()).text(ctx)
 	if exitCode(err) != 0 {
 		return "", &fault{"the .sha256 file beside binary.url cannot be downloaded", outputOf(err), fix}
 	} else if err == nil && firstChecksum(text) == "" {
@@ -78,20 +78,21 @@ func (f *Fleet) publishedChecksum(ctx context.Context, h *host, address string) 
 	return firstChecksum(text), err
 }
 
-// forCurl makes text fit between the double quotes of curl's config.
+// forCurl escapes text for a double-quoted value in curl's config.
 func forCurl(text string) string {
 	return strings.NewReplacer(`\`, `\\`, `"`, `\"`, " ", "%20").Replace(text)
 }
 
 func lacksBuild(h *host) bool { return h.wants.checksum != h.runs.checksum }
 
-// hasUnwantedFile is true if the host is to keep its build, and an earlier apply has delivered another. The next upgrade or start would install it.
-func hasUnwantedFile(h *host) bool {
-	waiting := h.found["delivered"]
+// hasUnwantedBinary reports whether an earlier apply has delivered a binary to a host that should keep its current build. The
+// next upgrade or start would install that binary.
+func hasUnwantedBinary(h *host) bool {
+	waiting := h.facts["delivered"]
 	return !lacksBuild(h) && waiting != "" && waiting != h.wants.checksum
 }
 
-// binary is the upload of the keelson file, which comes from a URL unless it is here.
+// binary returns the upload of the keelson binary. The host downloads it from url, unless there is a local copy.
 func (h *host) binary(url string) *upload {
 	file := &upload{Upload: spec.Upload{Target: "/usr/local/bin/keelson", Source: h.wants.path, Mode: "755", Owner: "0:0"}, checksum: h.wants.checksum}
 	if file.Source == "" {
@@ -100,9 +101,10 @@ func (h *host) binary(url string) *upload {
 	return file
 }
 
-// peekAtBuilds is for a run that delivers nothing. If the description names a version, one host of each architecture runs the file once.
+// peekAtBuilds checks the description's version in a run that delivers nothing. One host of each architecture runs the binary
+// once, and does not keep it.
 func (f *Fleet) peekAtBuilds(ctx context.Context) error {
-	hosts := f.where(isKept, func(h *host) bool { return h.wants.Build == "" && f.file.Version != "" })
+	hosts := f.where(isKept, func(h *host) bool { return h.wants.Build == "" && f.spec.Version != "" })
 	slices.SortStableFunc(hosts, func(a, b *host) int { return cmp.Compare(a.arch, b.arch) })
 	return f.each(slices.CompactFunc(hosts, func(a, b *host) bool { return a.arch == b.arch }), func(h *host) error {
 		t, found := f.task(h, "compare versions"), build{}
@@ -110,12 +112,12 @@ func (f *Fleet) peekAtBuilds(ctx context.Context) error {
 			t.skip("that takes curl")
 			return nil
 		}
-		return t.look(func(*task) (err error) {
-			if file := h.binary(f.file.Source(h.arch)); file.URL != "" {
-				err = h.ask("version_of", "download", forCurl(file.URL)).with(h.proxies()).decode(ctx, &found)
+		return t.run(func(*task) (err error) {
+			if file := h.binary(f.spec.Source(h.arch)); file.URL != "" {
+				err = h.query("version_of", "download", forCurl(file.URL)).withEnv(h.proxies()).decode(ctx, &found)
 			} else {
 				err = f.sources.open(file, func(content *io.SectionReader) error {
-					return h.ask("version_of", "cat").from(content).decode(ctx, &found)
+					return h.query("version_of", "cat").withInput(content).decode(ctx, &found)
 				})
 			}
 			if err != nil {
@@ -127,7 +129,7 @@ func (f *Fleet) peekAtBuilds(ctx context.Context) error {
 }
 
 func (f *Fleet) checkVersion(file build) error {
-	if want := cmp.Or(f.file.Version, file.Version); want != file.Version {
+	if want := cmp.Or(f.spec.Version, file.Version); want != file.Version {
 		return faultf("correct version or binary", "its file is %s, and the description asks for %s", file.Version, want)
 	}
 	return nil
@@ -136,12 +138,12 @@ func (f *Fleet) checkVersion(file build) error {
 func (f *Fleet) deliver(ctx context.Context) error {
 	return f.each(f.where(isKept), func(h *host) error {
 		if names := h.unwantedFiles(); len(names) > 0 {
-			if err := f.task(h, "discard the uploads of an earlier apply").change(func(*task) error { return f.order(h, append([]string{"unstage"}, names...)...).run(ctx) }); err != nil {
+			if err := f.task(h, "discard the uploads of an earlier apply").change(func(*task) error { return f.mutate(h, append([]string{"unstage"}, names...)...).run(ctx) }); err != nil {
 				return err
 			}
 		}
-		if hasUnwantedFile(h) {
-			return f.task(h, "discard the keelson file of an earlier apply").change(func(*task) error { return f.order(h, "discard").run(ctx) })
+		if hasUnwantedBinary(h) {
+			return f.task(h, "discard the keelson file of an earlier apply").change(func(*task) error { return f.mutate(h, "discard").run(ctx) })
 		}
 		t := f.task(h, "deliver keelson")
 		if !lacksBuild(h) {
@@ -149,12 +151,12 @@ func (f *Fleet) deliver(ctx context.Context) error {
 			return nil
 		}
 		return t.change(func(t *task) error {
-			if file := h.binary(f.file.Source(h.arch)); h.found["delivered"] != h.wants.checksum {
-				if err := steps(func() error { return f.stage(ctx, t, h, file) }, func() error { return f.order(h, "deliver", file.stagedPath(), file.checksum).run(ctx) }); err != nil {
+			if file := h.binary(f.spec.Source(h.arch)); h.facts["delivered"] != h.wants.checksum {
+				if err := steps(func() error { return f.stage(ctx, t, h, file) }, func() error { return f.mutate(h, "deliver", file.stagedPath(), file.checksum).run(ctx) }); err != nil {
 					return err
 				}
 			}
-			if err := h.ask("coming", "version", "-o", "json").decode(ctx, &h.wants); isUnreachable(err) {
+			if err := h.query("coming", "version", "-o", "json").decode(ctx, &h.wants); isUnreachable(err) {
 				return err
 			} else if err != nil || h.wants.Build == "" {
 				return &fault{"the file does not run a node there", outputOf(err), "give a released keelson file for " + h.arch + ", and see that /usr/local/bin is not mounted noexec"}
@@ -165,16 +167,16 @@ func (f *Fleet) deliver(ctx context.Context) error {
 	})
 }
 
-// checkVersions judges the builds that are known. A node judges its own upgrade once more.
+// checkVersions refuses wrong versions and version skew, among the builds that are known. Each node checks its own upgrade again.
 func (f *Fleet) checkVersions() (err error) {
 	known := f.where(isKept, func(h *host) bool { return h.wants.Build != "" })
 	for _, h := range known {
 		t, to := f.task(h, "compare versions"), clusterinfo.Minor(h.wants.Kubernetes)
 		if wrong := f.checkVersion(h.wants); wrong != nil {
 			err = errors.Join(err, t.fail(wrong))
-		} else if first := known[0]; f.file.Source("") != "" && first.wants.Version != h.wants.Version {
+		} else if first := known[0]; f.spec.Source("") != "" && first.wants.Version != h.wants.Version {
 			err = errors.Join(err, t.fail(faultf("take the files of all architectures from one release", "its file is %s, and that of %s is %s", h.wants.Version, first.label, first.wants.Version)))
-		} else if from := clusterinfo.Minor(h.runs.Kubernetes); isMember(h) && isServer(h) && hasFile(h) && clusterinfo.SkipsMinor(from, to) {
+		} else if from := clusterinfo.Minor(h.runs.Kubernetes); isMember(h) && isServer(h) && hasBinary(h) && clusterinfo.SkipsMinor(from, to) {
 			err = errors.Join(err, t.fail(faultf("upgrade by one minor version at a time", "it has Kubernetes %s, and is to get %s", h.runs.Kubernetes, h.wants.Kubernetes)))
 		} else if server := f.skewedServer(h); server != nil {
 			err = errors.Join(err, t.fail(faultf("give all hosts one release, by the key binary and without --limit",

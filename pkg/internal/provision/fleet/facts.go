@@ -16,7 +16,7 @@ const factsTimeout = 10 * time.Minute
 
 func (f *Fleet) gather(ctx context.Context) error {
 	return f.onEach(func(h *host) error {
-		return f.task(h, "gather facts").look(func(t *task) error {
+		return f.task(h, "gather facts").run(func(t *task) error {
 			err := h.gather(ctx)
 			t.Message = h.state()
 			return err
@@ -32,7 +32,7 @@ func (h *host) gather(ctx context.Context) (err error) {
 		words = append(words, file.Target, h.notes.Files[file.Target])
 	}
 	clear(h.installed)
-	if h.found, err = h.ask(words...).facts(ctx); err != nil {
+	if h.facts, err = h.query(words...).facts(ctx); err != nil {
 		return err
 	}
 	return h.readFacts()
@@ -40,21 +40,21 @@ func (h *host) gather(ctx context.Context) (err error) {
 
 func (h *host) readFacts() error {
 	h.record, h.notes, h.status = nil, notes{}, health.Status{Phase: health.Stopped}
-	h.stagedSizes = parseStagedSizes(h.found["staged"])
-	// A file that does not run says nothing, and is then replaced.
-	_ = json.Unmarshal([]byte(h.found["version"]), &h.runs)
-	_ = json.Unmarshal([]byte(h.found["status"]), &h.status)
-	if text := h.found["notes"]; text != "" && json.Unmarshal([]byte(text), &h.notes) != nil {
+	h.stagedSizes = parseStagedSizes(h.facts["staged"])
+	// A binary that does not run prints no version, and is then replaced.
+	_ = json.Unmarshal([]byte(h.facts["version"]), &h.runs)
+	_ = json.Unmarshal([]byte(h.facts["status"]), &h.status)
+	if text := h.facts["notes"]; text != "" && json.Unmarshal([]byte(text), &h.notes) != nil {
 		h.notes = notes{} // they only save work
 	} else if h.notes.Version > notesVersion {
 		return faultf("use a newer keelson here", "a newer fleet tool has left its notes on the host, in version %d", h.notes.Version)
 	}
-	if text := h.found["record"]; text != "" {
+	if text := h.facts["record"]; text != "" {
 		if err := json.Unmarshal([]byte(text), &h.record); err != nil {
 			return faultf("run `keelson diagnose` there", "the node's record in %s is damaged: %v", h.dataDir(), err)
 		}
 	}
-	h.name, h.address = cmp.Or(h.Name, strings.ToLower(h.found["hostname"])), cmp.Or(h.InternalAddress, h.reachedAt)
+	h.name, h.address = cmp.Or(h.Name, strings.ToLower(h.facts["hostname"])), cmp.Or(h.InternalAddress, h.reachedAt)
 	if isMember(h) {
 		if h.name = h.record.NodeName; h.InternalAddress == "" && h.has(h.record.Address) {
 			h.address = h.record.Address
@@ -71,10 +71,10 @@ func (h *host) has(text string) bool {
 	} else if address.Is6() {
 		text = hex.EncodeToString(address.AsSlice())
 	}
-	return strings.Contains("\n"+h.found["ipv4"]+"\n"+h.found["ipv6"]+"\n", "\n"+text+"\n")
+	return strings.Contains("\n"+h.facts["ipv4"]+"\n"+h.facts["ipv6"]+"\n", "\n"+text+"\n")
 }
 
-// state is a word of `fleet status`.
+// state returns the host's state as `fleet status` prints it.
 func (h *host) state() string {
 	switch {
 	case h.foreign:
@@ -93,12 +93,12 @@ func (h *host) state() string {
 	return string(h.status.Phase)
 }
 
-// sharesCA reports whether two nodes may be of one cluster. While a CA is replaced, a node trusts two.
+// sharesCA reports whether two nodes may belong to the same cluster. During a CA rotation a node trusts two CAs.
 func sharesCA(a, b *host) bool {
-	for certificate := range strings.SplitSeq(a.found["ca"], "-----END CERTIFICATE-----") {
-		if certificate = strings.TrimSpace(certificate); certificate != "" && strings.Contains(b.found["ca"], certificate) {
+	for certificate := range strings.SplitSeq(a.facts["ca"], "-----END CERTIFICATE-----") {
+		if certificate = strings.TrimSpace(certificate); certificate != "" && strings.Contains(b.facts["ca"], certificate) {
 			return true
 		}
 	}
-	return a.found["ca"] == "" || b.found["ca"] == ""
+	return a.facts["ca"] == "" || b.facts["ca"] == ""
 }

@@ -15,13 +15,13 @@ import (
 	"keelson.dev/keelson/pkg/internal/provision/fleet/spec"
 )
 
-// When a host's files are staged, put in place, and taken back.
+// This file decides when a host's files are staged, put in place and taken back.
 
 // upload is one file for a host.
 type upload struct {
 	spec.Upload
 	checksum string
-	// staged is the stamp of its copy on the host, once this run has sent that.
+	// staged is the stamp of the copy on the host, once this run has sent it. A stamp holds mode, owner, size, inode and time.
 	staged string
 }
 
@@ -31,9 +31,9 @@ func (u *upload) stagedName() string {
 
 func (u *upload) stagedPath() string { return path.Join(path.Dir(u.Target), u.stagedName()) }
 
-// differs says how the host's file does, if it does. Its content is never shown, since it may be a secret.
+// differs describes how the host's file differs from the upload, or returns "". It never shows content, which may be secret.
 func (u *upload) differs(h *host) string {
-	attributes, _, _ := strings.Cut(h.found[u.Target], "|")
+	attributes, _, _ := strings.Cut(h.facts[u.Target], "|")
 	has := strings.Fields(attributes)
 	user, group, _ := strings.Cut(u.Owner, ":")
 	switch {
@@ -54,10 +54,10 @@ func (h *host) changedUploads() []*upload {
 	return slices.DeleteFunc(slices.Clone(h.uploads), func(u *upload) bool { return u.differs(h) == "" })
 }
 
-// largeFiles has the checksum and stamp of each large file that is in place, which saves the next run from reading it.
+// largeFiles returns the checksum and stamp of each large file that is in place, so that the next run need not read those files.
 func (h *host) largeFiles() (known map[string]string) {
 	for _, u := range h.uploads {
-		_, stamp, _ := strings.Cut(h.found[u.Target], "|")
+		_, stamp, _ := strings.Cut(h.facts[u.Target], "|")
 		first, _, _ := strings.Cut(stamp, " ")
 		if size, _ := strconv.Atoi(first); size >= 1<<20 && u.differs(h) == "" {
 			if known == nil {
@@ -73,10 +73,10 @@ func (h *host) largeFiles() (known map[string]string) {
 type use int
 
 const (
-	// unread is a file that the node knows nothing of.
+	// unread is a file that the node does not read.
 	unread use = iota
 	image
-	// setting is a file of the config, or one that the config names.
+	// setting is a config file, or a file that the config names.
 	setting
 	manifest
 )
@@ -85,7 +85,7 @@ var pathInText = regexp.MustCompile(`/[^\s"',:=\]}]+`)
 
 // uses returns a function that tells what each of the host's files is to its node. It reads the host's configs once.
 func (h *host) uses() func(*upload) use {
-	l, configs := layout.New(h.dataDir()), string(h.config)+h.found["configs"]
+	l, configs := layout.New(h.dataDir()), string(h.config)+h.facts["configs"]
 	namedPaths := slices.DeleteFunc(pathInText.FindAllString(configs, -1), func(named string) bool { return named == h.dataDir() })
 	return func(u *upload) use {
 		within := func(dir string) bool { return strings.HasPrefix(u.Target, strings.ReplaceAll(dir, `\`, "/")+"/") }
@@ -103,18 +103,18 @@ func (h *host) uses() func(*upload) use {
 	}
 }
 
-// changed returns the files of these uses that differ on the host.
+// changed returns the uploads that have one of these uses and differ on the host.
 func (h *host) changed(uses ...use) []*upload {
 	useOf := h.uses()
 	return slices.DeleteFunc(h.changedUploads(), func(u *upload) bool { return !slices.Contains(uses, useOf(u)) })
 }
 
-// stageFiles sends all hosts their files at once. Each host's are put in place when its turn comes.
+// stageFiles uploads the files of all hosts in parallel. Later phases put them in place, host by host.
 func (f *Fleet) stageFiles(ctx context.Context) error {
-	return f.each(f.where(isOwed), func(h *host) error { return f.upload(ctx, h, h.changedUploads(), false) })
+	return f.each(f.where(hasWork), func(h *host) error { return f.upload(ctx, h, h.changedUploads(), false) })
 }
 
-// upload stages files. If early is set, one whose owner the host does not have yet is left for later.
+// upload stages files. If early is set, it leaves a file for later whose owner does not exist on the host yet.
 func (f *Fleet) upload(ctx context.Context, h *host, files []*upload, early bool) error {
 	for _, file := range files {
 		if file.staged != "" {
@@ -137,19 +137,19 @@ func (f *Fleet) upload(ctx context.Context, h *host, files []*upload, early bool
 	return nil
 }
 
-// install puts files in place. What they replace on a node is kept, until keep or takeBack.
+// install puts staged files in place. On a node it backs up the replaced files, until confirmChange or takeBack.
 func (f *Fleet) install(ctx context.Context, h *host, files []*upload) error {
 	words, useOf := []string{"install_staged"}, h.uses()
 	for _, file := range files {
-		// Taking a manifest back would delete objects, and maybe their data.
+		// Manifests get no backup: taking one back would delete objects, and maybe their data.
 		backup := ""
 		if isMember(h) && useOf(file) != manifest {
 			backup = fmt.Sprintf(".keelson-replaced-%.16s", digest([]byte(file.Target)))
 		}
 		words = append(words, file.stagedPath(), file.Target, backup)
-		h.installed[file.Target], h.found[file.Target] = true, file.checksum+" "+file.staged
+		h.installed[file.Target], h.facts[file.Target] = true, file.checksum+" "+file.staged
 	}
-	return f.order(h, words...).run(ctx)
+	return f.mutate(h, words...).run(ctx)
 }
 
 // place stages files and puts them in place, ahead of the config.
@@ -162,20 +162,20 @@ func (f *Fleet) place(ctx context.Context, h *host, files []*upload, early bool)
 	return f.task(h, "put its files in place").change(func(*task) error { return f.install(ctx, h, files) })
 }
 
-// keep notes that the node works with its config and files, and deletes what those have replaced.
-func (f *Fleet) keep(ctx context.Context, h *host) error {
-	if err := f.order(h, "drop_backups").run(ctx); err != nil {
+// confirmChange records that the node works with its config and files, and deletes the backups.
+func (f *Fleet) confirmChange(ctx context.Context, h *host) error {
+	if err := f.mutate(h, "drop_backups").run(ctx); err != nil {
 		return err
 	}
-	return f.note(ctx, h, func(n *notes) { n.Loaded, n.Files = h.inputs(), h.largeFiles() })
+	return f.note(ctx, h, func(n *notes) { n.Loaded, n.Files = h.inputsDigest(), h.largeFiles() })
 }
 
-// takeBack returns a host to the config and files that it last worked with, after a change has failed there.
+// takeBack restores the config and files that a host last worked with, if cause says that a change has failed. It returns cause.
 func (f *Fleet) takeBack(ctx context.Context, h *host, wasHealthy bool, cause error) error {
 	if cause == nil || ctx.Err() != nil || isUnreachable(cause) {
 		return cause
 	}
-	restored, err := f.order(h, "take_back").text(ctx)
+	restored, err := f.mutate(h, "take_back").text(ctx)
 	if err == nil && restored == "" {
 		return cause
 	}
@@ -190,12 +190,12 @@ func (f *Fleet) takeBack(ctx context.Context, h *host, wasHealthy bool, cause er
 		recovered := func(s health.Status) bool {
 			return s.Phase != health.Stopped && (s.Healthy || !wasHealthy) && !slices.ContainsFunc(s.Problems, isRefusal)
 		}
-		return steps(func() error { return f.order(h, words...).run(ctx) }, func() error { return f.await(ctx, t, h, recovered) })
+		return steps(func() error { return f.mutate(h, words...).run(ctx) }, func() error { return f.await(ctx, t, h, recovered) })
 	})
 	return cause
 }
 
-// unwantedFiles names those that an earlier run has staged, and that the description no longer has.
+// unwantedFiles names the files that an earlier run has staged and that the description no longer has.
 func (h *host) unwantedFiles() []string {
 	left := maps.Clone(h.stagedSizes)
 	for _, file := range h.changedUploads() {

@@ -1,5 +1,6 @@
-// Package fleet makes hosts that it reaches by SSH what a description says, by running the node's own commands on them. It keeps
-// nothing on this side: every run starts from what the hosts say, so the next one finishes one that was cut short. It builds for any system.
+// Package fleet reconciles hosts with a description over SSH, by running the node's own commands on them. It stores nothing on
+// the user's computer. Every run starts from what the hosts report, so the next run finishes an interrupted one. The package
+// builds for any operating system.
 package fleet
 
 import (
@@ -17,7 +18,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/provision/fleet/spec"
 )
 
-// Options are those of every command. One that a command has no flag for is zero.
+// Options holds the flags of all commands. A field is zero if the command has no flag for it.
 type Options struct {
 	// Limit names the only hosts to work on.
 	Limit                        []string
@@ -30,21 +31,21 @@ type Options struct {
 	FormerName string
 	// Timeout bounds each wait for a node, and each hook.
 	Timeout time.Duration
-	// Passphrase asks for that of an SSH key, if there is somebody to ask.
+	// Passphrase prompts for the passphrase of an SSH key. It is nil if nobody can be asked.
 	Passphrase func(ctx context.Context, prompt string) (string, error)
-	// Self is a keelson file for this side's architecture, if there is one.
+	// Self is the path of a keelson binary for this computer's architecture, or empty.
 	Self string
 }
 
-// Fleet is one command's run.
+// Fleet holds the state of one run of one command.
 type Fleet struct {
 	Options
-	file   *spec.File
+	spec   *spec.File
 	events *event.Stream
 	dialer dialer
 	hosts  []*host
 
-	// phase is the one under way, and worked says whether it has had a task.
+	// phase names the current phase, and worked says whether that phase has run a task.
 	phase           string
 	worked, changed atomic.Bool
 	// failures names each task that has failed.
@@ -53,21 +54,21 @@ type Fleet struct {
 		names []string
 	}
 
-	// surveying is set for a command that only looks.
-	surveying bool
+	// readOnly is set for a command that changes nothing.
+	readOnly bool
 
 	lockID  string
 	sources sourceFiles
-	// members is the cluster's own list, once it has been read.
+	// members is the cluster's list of nodes, once it has been read.
 	members []member
 }
 
-// ErrReported is a failure that the events have told all about.
+// ErrReported is returned for a failure that the events have already described.
 var ErrReported = errors.New("a task has failed")
 
-// New prepares a run, which serves one command.
+// New prepares a run. Call only one command on the result.
 func New(file *spec.File, options Options, events *event.Stream) (*Fleet, error) {
-	f := &Fleet{Options: options, file: file, events: events, dialer: sshDialer{&remote.Dialer{AcceptNew: options.AcceptNewHostKeys, Passphrase: options.Passphrase}}}
+	f := &Fleet{Options: options, spec: file, events: events, dialer: sshDialer{&remote.Dialer{AcceptNew: options.AcceptNewHostKeys, Passphrase: options.Passphrase}}}
 	unmatched := slices.Clone(options.Limit)
 	for _, described := range file.Hosts {
 		names := func(name string) bool { return name == described.Label() || name == described.SSH.Address }
@@ -83,7 +84,7 @@ func New(file *spec.File, options Options, events *event.Stream) (*Fleet, error)
 	return f, nil
 }
 
-// Labels are what events call the hosts.
+// Labels returns the names by which events refer to the hosts.
 func (f *Fleet) Labels() []string { return labels(f.hosts) }
 
 func labels(hosts []*host) (names []string) {
@@ -110,7 +111,7 @@ type phase struct {
 	run  func(context.Context) error
 }
 
-// run goes through phases until one fails, and then unlocks and disconnects. The result is what done says.
+// run runs phases until one fails, and then unlocks and disconnects. If all succeed, done gives the result's message.
 func (f *Fleet) run(ctx context.Context, done func() string, phases ...phase) (err error) {
 	began := time.Now()
 	for _, p := range phases {
@@ -156,9 +157,9 @@ func (f *Fleet) runPhase(ctx context.Context, p phase) error {
 	return err
 }
 
-// each works on hosts in parallel. One's failure does not stop the others.
+// each works on hosts in parallel. A failure on one host does not stop the others.
 func (f *Fleet) each(hosts []*host, work func(*host) error) error {
-	return together(hosts, f.file.Concurrency, work)
+	return together(hosts, f.spec.Concurrency, work)
 }
 
 func together(hosts []*host, limit int, work func(*host) error) error {
@@ -172,7 +173,7 @@ func together(hosts []*host, limit int, work func(*host) error) error {
 	return errors.Join(errs...)
 }
 
-// inBatches stops after a batch in which a host has failed.
+// inBatches works on size hosts at a time. It stops after a batch in which a host has failed.
 func inBatches(hosts []*host, size int, work func(*host) error) error {
 	for batch := range slices.Chunk(hosts, size) {
 		if err := together(batch, size, work); err != nil {
@@ -182,13 +183,13 @@ func inBatches(hosts []*host, size int, work func(*host) error) error {
 	return nil
 }
 
-// firstAlone is inBatches for a change, which has to work on one host before any other gets it.
+// firstAlone is like inBatches, but the work must succeed on the first host before any other host gets it.
 func firstAlone(hosts []*host, size int, work func(*host) error) error {
 	first := min(1, len(hosts))
 	return steps(func() error { return inBatches(hosts[:first], 1, work) }, func() error { return inBatches(hosts[first:], size, work) })
 }
 
-// steps runs one host's tasks, until one fails.
+// steps runs tasks in order, and stops at the first error.
 func steps(tasks ...func() error) error {
 	for _, task := range tasks {
 		if err := task(); err != nil {

@@ -7,9 +7,9 @@ import (
 	"strings"
 )
 
-// Which host a node was on, when that host is wiped or does not answer.
+// This file finds the host of a node when that host has been wiped or does not answer.
 
-// nodeNames is what servers note: by each host's address in the description, the name of its node.
+// nodeNames returns the name of each host's node, by the host's key. The servers keep this map in their notes.
 func (f *Fleet) nodeNames() map[string]string {
 	names := map[string]string{}
 	for _, h := range f.where(isMember) {
@@ -47,7 +47,7 @@ func (f *Fleet) isOn(m member, h *host) bool {
 	return slices.ContainsFunc(h.resolved, func(address string) bool { return slices.Contains(m.Addresses, address) })
 }
 
-// hostOf finds a node's. If two hosts could be, one that is to stay comes first.
+// hostOf finds the host of a node, or returns nil. If two hosts match, it prefers the host that stays in the fleet.
 func (f *Fleet) hostOf(m member) *host {
 	for _, matches := range []func(*host) bool{
 		func(h *host) bool { return f.isOn(m, h) && (h.conn != nil || !h.Reset) },
@@ -61,7 +61,8 @@ func (f *Fleet) hostOf(m member) *host {
 	return nil
 }
 
-// removeFormer deals with the nodes that none of the hosts says that it is.
+// removeFormer handles the cluster's nodes that no host has a record of. It removes a node whose host was wiped or given up, and
+// warns of the others.
 func (f *Fleet) removeFormer(ctx context.Context, server *host) error {
 	silent := f.silentHosts()
 	_ = f.each(silent, func(h *host) error { h.resolved = h.SSH.Addresses(ctx); return nil })
@@ -95,7 +96,7 @@ func (f *Fleet) removeIfGone(ctx context.Context, server, h *host, m member) err
 	case !h.selected || h.conn == nil && !h.Reset:
 		return nil
 	case h.conn == nil:
-		// Only its sshd may be down. Such a node is drained like any other, when its turn comes.
+		// The node may still run, with only sshd down. resetMarkedHosts then drains it like any other node.
 		if h.name, h.stillRuns = m.Name, m.Status == "Ready" || m.Status == "Unknown"; h.stillRuns {
 			return nil
 		}
@@ -106,8 +107,9 @@ func (f *Fleet) removeIfGone(ctx context.Context, server, h *host, m member) err
 			return err
 		}
 	case h.record == nil:
-		// A node writes its record before it enrols, so one without it now was not on its way in when the list was made.
-		if text, err := h.ask("content", h.dataDir()+"/node.json").text(ctx); err != nil {
+		// A node writes its record before it enrols. If there is still no record, the listed node is not a join that began after
+		// the facts were gathered.
+		if text, err := h.query("content", h.dataDir()+"/node.json").text(ctx); err != nil {
 			return t.fail(err)
 		} else if text != "" {
 			return nil

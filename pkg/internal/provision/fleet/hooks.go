@@ -10,15 +10,15 @@ import (
 
 func (f *Fleet) hooks(ctx context.Context, h *host, moment spec.Moment) error {
 	env := h.proxies()
-	maps.Copy(env, map[string]string{"FLEET_NAME": f.file.Name, "FLEET_NODE": h.name, "FLEET_ROLE": string(h.Role), "FLEET_ADDRESS": h.address})
+	maps.Copy(env, map[string]string{"FLEET_NAME": f.spec.Name, "FLEET_NODE": h.name, "FLEET_ROLE": string(h.Role), "FLEET_ADDRESS": h.address})
 	maps.Copy(env, h.Environment)
 	for i, command := range h.Hooks[moment] {
-		// By its number, since its text may hold a secret.
+		// The task has the hook's number, since the hook's text may hold a secret.
 		if err := f.task(h, fmt.Sprintf("hook %d %s", i+1, moment)).change(func(t *task) error {
 			ctx, cancel := context.WithTimeoutCause(ctx, f.Timeout, faultf("end it on the host, or pass a longer --timeout", "it has not ended in %s", f.Timeout))
 			defer cancel()
-			hook := f.order(h, "hook", exports(env)+command)
-			hook.said = &t.Output
+			hook := f.mutate(h, "hook", exports(env)+command)
+			hook.stderr = &t.Output
 			return hook.run(ctx)
 		}); err != nil {
 			return err
@@ -36,18 +36,18 @@ func (f *Fleet) hookPhase(moment spec.Moment, conditions ...func(*host) bool) ph
 
 func hasEarlyHooks(h *host) bool { return len(h.Hooks[spec.Before(spec.Apply)]) > 0 }
 
-// isUnsettled is true of a new host whose hooks may still change its name, address or machine id.
+// isUnsettled reports whether the host is new, and has hooks that may still change its name, address or machine id.
 func isUnsettled(h *host) bool { return isKept(h) && !isMember(h) && hasEarlyHooks(h) && !h.hooked }
 
-// beforeApply gives hosts the files that their hooks may use, runs the hooks, and looks at those hosts again.
+// beforeApply uploads the files that hooks may use, runs the hooks, and then gathers, validates and plans again.
 func (f *Fleet) beforeApply(ctx context.Context) error {
-	hosts := f.where(isOwed, hasEarlyHooks)
+	hosts := f.where(hasWork, hasEarlyHooks)
 	if err := f.each(hosts, func(h *host) error {
 		return steps(func() error { return f.place(ctx, h, h.changed(unread), true) }, func() error { return f.hooks(ctx, h, spec.Before(spec.Apply)) }, func() error {
 			if h.hooked = !f.DryRun; f.DryRun {
 				return nil
 			}
-			return f.task(h, "gather facts again").look(func(*task) error { return h.gather(ctx) })
+			return f.task(h, "gather facts again").run(func(*task) error { return h.gather(ctx) })
 		})
 	}); err != nil || len(hosts) == 0 || f.DryRun {
 		return err

@@ -15,10 +15,10 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
-// Report is what Status and Diagnose find. Its JSON is a promise to users.
+// Report is the result of Status and Diagnose. Users rely on its JSON form.
 type Report struct {
 	Name string `json:"name"`
-	// Healthy is set if every host that is to stay is.
+	// Healthy is set if all hosts are healthy, except those marked for reset.
 	Healthy bool         `json:"healthy"`
 	Hosts   []HostReport `json:"hosts"`
 }
@@ -34,19 +34,19 @@ type HostReport struct {
 	Address string `json:"address,omitempty"`
 	Version string `json:"version,omitempty"`
 	Build   string `json:"build,omitempty"`
-	// Unfinished is set if an apply has begun work on it, and not ended.
+	// Unfinished is set if an apply has begun work on the host and has not finished.
 	Unfinished bool            `json:"unfinished,omitempty"`
 	Problems   health.Problems `json:"problems"`
 	Etcd       *health.Quorum  `json:"etcd,omitempty"`
 }
 
-// survey asks the hosts that answer, and goes on without the others.
-func (f *Fleet) survey(ctx context.Context, more ...phase) error {
-	f.surveying = true
+// inspect gathers facts from the hosts that answer, and then runs more phases. It goes on without the other hosts.
+func (f *Fleet) inspect(ctx context.Context, more ...phase) error {
+	f.readOnly = true
 	return f.run(ctx, func() string { return "" }, append([]phase{f.connect(never, false), {"detect", f.detect}, {"gather facts", f.gather}}, more...)...)
 }
 
-// dropForeign leaves the hosts of other fleets alone from here on, and has the report say so.
+// dropForeign excludes the hosts of other fleets from the later phases. The report shows them as foreign.
 func (f *Fleet) dropForeign(context.Context) error {
 	hosts := f.where()
 	for _, h := range hosts {
@@ -62,12 +62,12 @@ func (f *Fleet) dropForeign(context.Context) error {
 
 // Status reports each node's health.
 func (f *Fleet) Status(ctx context.Context) (Report, error) {
-	err := f.survey(ctx, phase{"validate", f.dropForeign})
+	err := f.inspect(ctx, phase{"validate", f.dropForeign})
 	return f.report(), err
 }
 
 func (f *Fleet) report() Report {
-	report := Report{Name: f.file.Name, Healthy: true}
+	report := Report{Name: f.spec.Name, Healthy: true}
 	for _, h := range f.hosts {
 		if !h.selected {
 			continue
@@ -96,13 +96,13 @@ func (f *Fleet) report() Report {
 	return report
 }
 
-// Diagnose reports what each node's own diagnosis finds. With a directory, it also fetches their support archives into that.
+// Diagnose runs `keelson diagnose` on each node. If dir is set, it also downloads their support archives into dir.
 func (f *Fleet) Diagnose(ctx context.Context, dir string) (Report, error) {
-	err := f.survey(ctx, phase{"validate", f.dropForeign}, phase{"diagnose", func(ctx context.Context) error {
-		return f.each(f.where(isSelected, hasFile), func(h *host) error {
-			if err := f.task(h, "diagnose").look(func(*task) error {
+	err := f.inspect(ctx, phase{"validate", f.dropForeign}, phase{"diagnose", func(ctx context.Context) error {
+		return f.each(f.where(isSelected, hasBinary), func(h *host) error {
+			if err := f.task(h, "diagnose").run(func(*task) error {
 				var found struct{ Problems health.Problems }
-				if err := h.ask("keelson", "diagnose", "-o", "json").decode(ctx, &found); err != nil {
+				if err := h.query("keelson", "diagnose", "-o", "json").decode(ctx, &found); err != nil {
 					return err
 				}
 				h.status.Problems, h.status.Components = found.Problems, nil
@@ -113,7 +113,7 @@ func (f *Fleet) Diagnose(ctx context.Context, dir string) (Report, error) {
 				}
 				return h.fetchArchive(ctx, filepath.Join(dir, strings.ReplaceAll(h.label, ":", "_")))
 			}); err != nil {
-				// The report has the other hosts all the same.
+				// The report still covers the other hosts.
 				h.status.Healthy = false
 				h.status.Problems = append(h.status.Problems, health.Problem{Code: "diagnose", Severity: health.Error, Message: err.Error()})
 			}
@@ -123,7 +123,7 @@ func (f *Fleet) Diagnose(ctx context.Context, dir string) (Report, error) {
 	return f.report(), err
 }
 
-// fetchArchive keeps an earlier one, under a name with its time.
+// fetchArchive downloads a support archive. It keeps an earlier archive, with its time added to its name.
 func (h *host) fetchArchive(ctx context.Context, stem string) error {
 	const extension = ".tar.gz"
 	if earlier, err := os.Stat(stem + extension); err == nil {
@@ -131,16 +131,17 @@ func (h *host) fetchArchive(ctx context.Context, stem string) error {
 			return err
 		}
 	}
-	return save(stem+extension, func(out io.Writer) error { return h.ask("archive").to(ctx, out) })
+	return save(stem+extension, func(out io.Writer) error { return h.query("archive").stream(ctx, out) })
 }
 
-// Kubeconfig returns one that a server has signed. Without api it names the floating address, or that server as this side reaches it.
+// Kubeconfig returns a kubeconfig that a server has signed. If api is empty, the kubeconfig names the floating address, or else
+// the address at which this computer reaches that server.
 func (f *Fleet) Kubeconfig(ctx context.Context, user string, groups []string, ttl, api string) (content string, err error) {
-	err = f.survey(ctx, phase{"validate", f.checkOwners}, phase{"kubeconfig", func(ctx context.Context) error {
+	err = f.inspect(ctx, phase{"validate", f.checkOwners}, phase{"kubeconfig", func(ctx context.Context) error {
 		if err := f.needServer(); err != nil {
 			return err
 		}
-		server := f.via()
+		server := f.commandServer()
 		if api == "" && server.Config.Spec().VIP.Address == "" && server.notes.Loaded != "" {
 			api = "https://" + net.JoinHostPort(server.conn.Host(), strconv.Itoa(layout.APIPort))
 		}
@@ -148,15 +149,15 @@ func (f *Fleet) Kubeconfig(ctx context.Context, user string, groups []string, tt
 		for _, group := range groups {
 			words = append(words, "--group="+group)
 		}
-		return f.task(server, "sign a kubeconfig").look(func(*task) (err error) {
-			content, err = server.ask(append(words, "--", user)...).text(ctx)
+		return f.task(server, "sign a kubeconfig").run(func(*task) (err error) {
+			content, err = server.query(append(words, "--", user)...).text(ctx)
 			return err
 		})
 	}})
 	return content, err
 }
 
-// Supervisor is a component for Restart.
+// Supervisor is the component name by which Restart restarts a node's supervisor.
 const Supervisor = "supervisor"
 
 // Restart restarts a component on each node that runs it, one node at a time.
@@ -189,12 +190,12 @@ func (f *Fleet) Restart(ctx context.Context, component string) error {
 				return f.task(nil, "find the component").fail(faultf("name supervisor, or one that `keelson status` lists on a host", "none of these hosts runs %q", component))
 			}
 			return inBatches(hosts, 1, func(h *host) error {
-				return steps(func() error { return f.awaitSpare(ctx, h) }, func() error {
+				return steps(func() error { return f.awaitRedundancy(ctx, h) }, func() error {
 					return f.task(h, "restart "+component).change(func(t *task) error {
 						if component != Supervisor {
-							return f.order(h, "keelson", "__restart", component, "--timeout", f.Timeout.String()).run(ctx)
+							return f.mutate(h, "keelson", "__restart", component, "--timeout", f.Timeout.String()).run(ctx)
 						}
-						return steps(func() error { return f.order(h, "start_again", string(h.Role)).run(ctx) }, func() error { return f.await(ctx, t, h, healthy) })
+						return steps(func() error { return f.mutate(h, "start_again", string(h.Role)).run(ctx) }, func() error { return f.await(ctx, t, h, healthy) })
 					})
 				})
 			})

@@ -8,7 +8,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 )
 
-// tokenDescription marks the tokens that are a fleet's to revoke.
+// tokenDescription marks the tokens that the fleet creates, and may therefore revoke.
 const tokenDescription = "keelson fleet apply"
 
 // member is an entry of `keelson node list`.
@@ -26,8 +26,8 @@ func (f *Fleet) member(name string) (member, bool) {
 	return member{}, false
 }
 
-// via returns the server on which the cluster's commands are run: a healthy one that stays, if there is one.
-func (f *Fleet) via() *host {
+// commandServer returns the server on which to run commands for the whole cluster, or nil. It prefers a healthy server that stays.
+func (f *Fleet) commandServer() *host {
 	stays := func(h *host) bool { return !h.Reset }
 	if servers := slices.Concat(f.where(isMember, isServer, isHealthy, stays), f.where(isMember, isServer, isHealthy),
 		f.where(isMember, isServer, isRunning), f.where(isMember, isServer)); len(servers) > 0 {
@@ -36,33 +36,34 @@ func (f *Fleet) via() *host {
 	return nil
 }
 
-// onCluster runs a command that may be repeated, on a server.
+// onCluster runs a keelson command on a server, with retries. The command must be safe to repeat.
 func (f *Fleet) onCluster(ctx context.Context, t *task, server *host, words ...string) (text string, err error) {
-	err = t.persist(ctx, 10, hasFailed, func() (err error) {
-		text, err = f.order(server, append([]string{"keelson"}, words...)...).text(ctx)
+	err = t.withRetries(ctx, 10, hasFailed, func() (err error) {
+		text, err = f.mutate(server, append([]string{"keelson"}, words...)...).text(ctx)
 		return err
 	})
 	return text, err
 }
 
 func (f *Fleet) listMembers(ctx context.Context, server *host) error {
-	return f.task(server, "list the nodes").look(func(t *task) error {
-		return t.persist(ctx, 10, hasFailed, func() error { return server.ask("keelson", "node", "list", "-o", "json").decode(ctx, &f.members) })
+	return f.task(server, "list the nodes").run(func(t *task) error {
+		return t.withRetries(ctx, 10, hasFailed, func() error { return server.query("keelson", "node", "list", "-o", "json").decode(ctx, &f.members) })
 	})
 }
 
-// reconcileMembers takes out of the cluster the nodes whose hosts are wiped or given up, and marks for joining the hosts that it does not know.
+// reconcileMembers removes the nodes whose hosts were wiped or given up. It marks a host for joining if the cluster does not
+// know its node.
 func (f *Fleet) reconcileMembers(ctx context.Context) error {
-	server := f.via()
+	server := f.commandServer()
 	if f.DryRun && !isRunning(server) {
 		return nil
 	} else if err := steps(func() error { return f.listMembers(ctx, server) }, func() error { return f.removeFormer(ctx, server) }); err != nil {
 		return err
 	}
 	for _, h := range f.where(isKept, isMember) {
-		// It was removed while it was off, or joined after the snapshot.
+		// The node was removed while its host was off, or it joined after the restored snapshot was taken.
 		if _, known := f.member(h.name); !known {
-			h.record.Removed, h.owed = true, true
+			h.record.Removed, h.workPending = true, true
 			if err := f.writeConfig(ctx, h); err != nil {
 				return err
 			}
@@ -73,11 +74,11 @@ func (f *Fleet) reconcileMembers(ctx context.Context) error {
 
 func (f *Fleet) remove(ctx context.Context, t *task, server *host, name string, flags ...string) error {
 	gone := func(err error) bool { return strings.Contains(outputOf(err), "has no node named") }
-	// A drain that has failed has had its time.
-	err := t.persist(ctx, 10, func(err error) bool {
+	// A failed drain is not retried, since it has already waited for its whole timeout.
+	err := t.withRetries(ctx, 10, func(err error) bool {
 		return hasFailed(err) && !gone(err) && !strings.Contains(outputOf(err), "error: drain ") && !strings.Contains(outputOf(err), "the data of these claims")
 	}, func() error {
-		return f.order(server, slices.Concat([]string{"keelson", "node", "remove", name, "--yes"}, flags)...).run(ctx)
+		return f.mutate(server, slices.Concat([]string{"keelson", "node", "remove", name, "--yes"}, flags)...).run(ctx)
 	})
 	if gone(err) {
 		return nil
@@ -85,14 +86,14 @@ func (f *Fleet) remove(ctx context.Context, t *task, server *host, name string, 
 	return err
 }
 
-// join takes servers one at a time, as etcd does, and agents all together.
+// join returns the phase that joins new hosts of one role. Servers join one at a time, as etcd requires. Agents join in parallel.
 func (f *Fleet) join(role clusterinfo.Role) func(context.Context) error {
 	return func(ctx context.Context) error {
 		hosts := f.where(isKept, not(isMember), func(h *host) bool { return h.Role == role })
 		if len(hosts) == 0 {
 			return nil
 		}
-		server, token := f.via(), ""
+		server, token := f.commandServer(), ""
 		makeToken := func() error {
 			return f.task(server, "make a token").change(func(t *task) (err error) {
 				token, err = f.onCluster(ctx, t, server, "token", "create", "--role", string(role), "--ttl", "2h", "--description", tokenDescription)
@@ -100,28 +101,28 @@ func (f *Fleet) join(role clusterinfo.Role) func(context.Context) error {
 			})
 		}
 		join := func(h *host) error {
-			h.found["pointer"] = ""
-			return f.enter(ctx, h, "join", isServer(h) || !f.NoWait, func() error {
-				if err := f.order(h, "put_token").of([]byte(token + "\n")).run(ctx); err != nil {
+			h.facts["pointer"] = ""
+			return f.startNewNode(ctx, h, "join", isServer(h) || !f.NoWait, func() error {
+				if err := f.mutate(h, "put_token").withContent([]byte(token + "\n")).run(ctx); err != nil {
 					return err
 				}
-				return f.order(h, "put_pointer").of(pointer(server, true)).run(ctx)
+				return f.mutate(h, "put_pointer").withContent(joinConfig(server, true)).run(ctx)
 			})
 		}
 		if role == clusterinfo.Server {
-			// A server's token admits one.
+			// A server's token can be used only once.
 			return inBatches(hosts, 1, func(h *host) error { return steps(makeToken, func() error { return join(h) }) })
 		}
 		return steps(makeToken, func() error { return f.each(hosts, join) })
 	}
 }
 
-// revokeTokens finds those of runs that were cut short too.
+// revokeTokens revokes the fleet's tokens, including those of interrupted runs.
 func (f *Fleet) revokeTokens(ctx context.Context) error {
-	server := f.via()
+	server := f.commandServer()
 	var tokens []struct{ ID, State, Description string }
-	if err := f.task(server, "list the tokens").look(func(t *task) error {
-		return t.persist(ctx, 10, hasFailed, func() error { return server.ask("keelson", "token", "list", "-o", "json").decode(ctx, &tokens) })
+	if err := f.task(server, "list the tokens").run(func(t *task) error {
+		return t.withRetries(ctx, 10, hasFailed, func() error { return server.query("keelson", "token", "list", "-o", "json").decode(ctx, &tokens) })
 	}); err != nil {
 		return err
 	}

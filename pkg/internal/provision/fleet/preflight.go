@@ -11,10 +11,10 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
-// preflight is what takes the host's own build to check. Where that has not been delivered, as in a dry run, it is skipped.
+// preflight runs the checks that need the host's binary. It skips a host whose binary has not been delivered, as in a dry run.
 func (f *Fleet) preflight(ctx context.Context) error {
-	hosts := f.where(isOwed, func(h *host) bool { return h.wants.Build != "" })
-	for _, h := range f.where(isOwed, func(h *host) bool { return !slices.Contains(hosts, h) }) {
+	hosts := f.where(hasWork, func(h *host) bool { return h.wants.Build != "" })
+	for _, h := range f.where(hasWork, func(h *host) bool { return !slices.Contains(hosts, h) }) {
 		f.task(h, "check the host").skip("that takes its keelson file")
 	}
 	if err := steps(func() error { return f.peekAtBuilds(ctx) }, f.checkVersions); err != nil {
@@ -24,8 +24,8 @@ func (f *Fleet) preflight(ctx context.Context) error {
 		if isMember(h) && !needsReload(h) && !f.Force || !isMember(h) && (h.record != nil || isRunning(h)) {
 			return nil
 		}
-		return f.task(h, "check the host").look(func(*task) error {
-			problems, err := f.try(ctx, h, "coming")
+		return f.task(h, "check the host").run(func(*task) error {
+			problems, err := f.tryConfig(ctx, h, "coming")
 			for _, warning := range problems.Only(health.Warning) {
 				f.task(h, "check the host").warn(&fault{message: warning.Message, fix: warning.Fix})
 			}
@@ -40,7 +40,7 @@ func (f *Fleet) preflight(ctx context.Context) error {
 	return f.checkPorts(ctx, slices.DeleteFunc(hosts, func(h *host) bool { return h.record != nil || isRunning(h) }))
 }
 
-// ports lists those of one host that another needs.
+// ports lists the TCP endpoints on the first host that the second host must be able to reach.
 func ports(of, from *host) (list []string) {
 	var numbers []uint16
 	if isServer(of) {
@@ -58,8 +58,9 @@ func ports(of, from *host) (list []string) {
 	return list
 }
 
-// checkPorts has blank hosts answer at a node's ports, and tries those from each other and from the servers. On a node the kernel has VXLAN's
-// port, so that is tried only towards blank hosts: from each one's neighbour in a ring of them, and from the servers.
+// checkPorts makes blank hosts listen on a node's ports, and connects to those ports from the other blank hosts and from the
+// servers. On a running node the kernel owns the VXLAN port, so that port is tried only on blank hosts: from every server, and
+// from one other blank host.
 func (f *Fleet) checkPorts(ctx context.Context, blank []*host) error {
 	if len(blank) == 0 {
 		return nil
@@ -72,7 +73,7 @@ func (f *Fleet) checkPorts(ctx context.Context, blank []*host) error {
 	}
 	releases := make([]func(), len(blank))
 	err := f.each(blank, func(h *host) (err error) {
-		_, releases[slices.Index(blank, h)], err = h.ask(slices.Concat([]string{"answer_ports"}, ports(h, f.where(isServer)[0]), overlay(h))...).hold(ctx)
+		_, releases[slices.Index(blank, h)], err = h.query(slices.Concat([]string{"answer_ports"}, ports(h, f.where(isServer)[0]), overlay(h))...).hold(ctx)
 		return err
 	})
 	for _, release := range releases {
@@ -105,8 +106,8 @@ func (f *Fleet) reach(ctx context.Context, h *host, wanted []string) error {
 		return nil
 	}
 	var closed map[string]string
-	err := f.task(h, "try the other hosts' ports").look(func(*task) error {
-		return h.ask(append([]string{"coming", "__ports", "reach"}, wanted...)...).decode(ctx, &closed)
+	err := f.task(h, "try the other hosts' ports").run(func(*task) error {
+		return h.query(append([]string{"coming", "__ports", "reach"}, wanted...)...).decode(ctx, &closed)
 	})
 	if err != nil || len(closed) == 0 {
 		return err

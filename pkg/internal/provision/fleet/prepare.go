@@ -11,29 +11,29 @@ const hostsBegin, hostsEnd = "# BEGIN keelson fleet", "# END keelson fleet"
 
 func (f *Fleet) findPackages(ctx context.Context, h *host) error {
 	wanted := append([]string{"missing", "nft=nftables", "mount=mount"}, h.Packages...)
-	if f.file.Binary.URL != "" || slices.ContainsFunc(h.uploads, func(u *upload) bool { return u.URL != "" }) {
+	if f.spec.Binary.URL != "" || slices.ContainsFunc(h.uploads, func(u *upload) bool { return u.URL != "" }) {
 		wanted = append(wanted, "curl=curl")
 	}
-	text, err := h.ask(wanted...).text(ctx)
-	if h.packages = strings.Fields(text); err == nil && len(h.packages) > 0 && f.file.Offline {
+	text, err := h.query(wanted...).text(ctx)
+	if h.packages = strings.Fields(text); err == nil && len(h.packages) > 0 && f.spec.Offline {
 		return faultf("install them yourself, or remove `offline: true`", "it lacks these packages: %s", strings.Join(h.packages, ", "))
 	}
 	return err
 }
 
 func (f *Fleet) prepare(ctx context.Context) error {
-	return f.each(f.where(isOwed), func(h *host) error {
-		// The names may be those of a package mirror.
+	return f.each(f.where(hasWork), func(h *host) error {
+		// /etc/hosts comes first, since it may name a package mirror.
 		if err := f.writeHosts(ctx, h, f.hostsBlock(h)); err != nil || len(h.packages) == 0 {
 			return err
 		}
 		return f.task(h, "install "+strings.Join(h.packages, ", ")).change(func(*task) error {
-			return f.order(h, append([]string{"packages"}, h.packages...)...).with(h.proxies()).run(ctx)
+			return f.mutate(h, append([]string{"packages"}, h.packages...)...).withEnv(h.proxies()).run(ctx)
 		})
 	})
 }
 
-// proxies are the node's, for what else the host fetches.
+// proxies returns the node's proxy settings as environment variables, for the host's other downloads.
 func (h *host) proxies() map[string]string {
 	proxy, env := h.Config.Spec().Proxy, map[string]string{}
 	for name, value := range map[string]string{"http_proxy": proxy.HTTP, "https_proxy": proxy.HTTPS, "no_proxy": strings.Join(proxy.NoProxy, ",")} {
@@ -44,18 +44,18 @@ func (h *host) proxies() map[string]string {
 	return env
 }
 
-// hostsBlock is the fleet's lines of a host's /etc/hosts. Those of a host that does not answer stay.
+// hostsBlock returns the fleet's lines for a host's /etc/hosts. It keeps the existing lines of hosts that do not answer.
 func (f *Fleet) hostsBlock(h *host) (block string) {
-	for _, name := range slices.Sorted(maps.Keys(f.file.EtcHosts.Entries)) {
-		block += f.file.EtcHosts.Entries[name] + " " + name + "\n"
+	for _, name := range slices.Sorted(maps.Keys(f.spec.EtcHosts.Entries)) {
+		block += f.spec.EtcHosts.Entries[name] + " " + name + "\n"
 	}
 	for _, other := range f.hosts {
 		switch mark := " # " + other.label + "\n"; {
-		case !f.file.EtcHosts.Nodes || other.Reset:
+		case !f.spec.EtcHosts.Nodes || other.Reset:
 		case other.conn != nil:
 			block += other.address + " " + other.name + mark
 		default:
-			for line := range strings.Lines(h.found["hosts"]) {
+			for line := range strings.Lines(h.facts["hosts"]) {
 				if strings.HasSuffix(line, mark) {
 					block += line
 				}
@@ -65,7 +65,7 @@ func (f *Fleet) hostsBlock(h *host) (block string) {
 	return block
 }
 
-// withBlock returns /etc/hosts with a block in place of the earlier one. A first line without a last one takes nothing with it.
+// withBlock returns /etc/hosts with block in place of the fleet's earlier block. A begin marker without an end marker removes no lines.
 func withBlock(hosts, block string) string {
 	if block != "" {
 		block = hostsBegin + "\n" + block + hostsEnd + "\n"
@@ -77,7 +77,7 @@ func withBlock(hosts, block string) string {
 	return before + after + block
 }
 
-// endLine gives back the end of a file's last line, which the shell drops.
+// endLine restores a file's final newline, which the shell drops.
 func endLine(text string) string {
 	if text == "" || strings.HasSuffix(text, "\n") {
 		return text
@@ -86,18 +86,18 @@ func endLine(text string) string {
 }
 
 func (f *Fleet) writeHosts(ctx context.Context, h *host, block string) error {
-	has := endLine(h.found["hosts"])
+	has := endLine(h.facts["hosts"])
 	if withBlock(has, block) == has {
 		return nil
 	}
 	t := f.task(h, "write /etc/hosts")
 	t.Diff = diff(has, withBlock(has, block))
 	return t.change(func(*task) error {
-		// A hook may have changed it.
-		has, err := h.ask("content", "/etc/hosts").text(ctx)
+		// A hook may have changed /etc/hosts since the facts were gathered.
+		has, err := h.query("content", "/etc/hosts").text(ctx)
 		if err != nil {
 			return err
 		}
-		return f.order(h, "put_hosts").of([]byte(withBlock(has, block))).run(ctx)
+		return f.mutate(h, "put_hosts").withContent([]byte(withBlock(has, block))).run(ctx)
 	})
 }

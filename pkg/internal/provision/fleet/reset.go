@@ -16,16 +16,16 @@ func (f *Fleet) Reset(ctx context.Context) error {
 		if silent := f.silentHosts(); f.DryRun {
 			return dryRun
 		} else if len(silent) > 0 {
-			return fmt.Sprintf("The fleet %s is reset, but for the hosts that did not answer: %s.", f.file.Name, strings.Join(labels(silent), ", "))
+			return fmt.Sprintf("The fleet %s is reset, but for the hosts that did not answer: %s.", f.spec.Name, strings.Join(labels(silent), ", "))
 		}
-		return fmt.Sprintf("The fleet %s is reset.", f.file.Name)
+		return fmt.Sprintf("The fleet %s is reset.", f.spec.Name)
 	},
 		f.connect(func(h *host) bool { return !f.Force && !h.Reset }, true),
 		phase{"detect", f.detect},
 		phase{"lock", f.lock},
 		phase{"gather facts", f.gather},
 		phase{"validate", f.checkOwners},
-		// While the whole cluster is still there.
+		// These hooks run while the whole cluster still exists.
 		f.hookPhase(spec.Before(spec.Reset), isUsed),
 		phase{"reset", func(ctx context.Context) error {
 			wipe := func(h *host) error { return f.wipe(ctx, h) }
@@ -33,13 +33,13 @@ func (f *Fleet) Reset(ctx context.Context) error {
 		}})
 }
 
-// isUsed is true of a host that has a node, or something that a fleet has left.
+// isUsed reports whether the host has a node, or anything that a fleet has left.
 func isUsed(h *host) bool {
-	return h.record != nil || h.found["copy"] != "" || isRunning(h) || h.notes.Version != 0
+	return h.record != nil || h.facts["copy"] != "" || isRunning(h) || h.notes.Version != 0
 }
 
-// retire resets the hosts that are marked for it, one at a time, so that each drain has the others to go to.
-func (f *Fleet) retire(ctx context.Context) error {
+// resetMarkedHosts resets the hosts that have `reset: true`. It takes one at a time, so that drained pods have somewhere to go.
+func (f *Fleet) resetMarkedHosts(ctx context.Context) error {
 	hosts := slices.DeleteFunc(slices.Clone(f.hosts), func(h *host) bool { return !isLeaving(h) || !h.stillRuns && (h.conn == nil || !isUsed(h)) })
 	slices.SortStableFunc(hosts, func(a, b *host) int { return cmp.Compare(a.Role, b.Role) }) // agents first
 	return inBatches(hosts, 1, func(h *host) error {
@@ -58,11 +58,11 @@ func (f *Fleet) leave(ctx context.Context, h *host) error {
 	if _, known := f.member(h.name); !h.stillRuns && (!isMember(h) || !known && f.members != nil) {
 		return nil
 	}
-	flags := []string{"--timeout", f.file.Upgrade.DrainTimeout.String()}
+	flags := []string{"--timeout", f.spec.Upgrade.DrainTimeout.String()}
 	if f.Force {
 		flags = append(flags, "--force")
 	}
-	server := f.via()
+	server := f.commandServer()
 	err := f.task(h, "drain, and leave the cluster").change(func(t *task) error {
 		return steps(func() error { return f.noteCordon(ctx, h) }, func() error { return f.remove(ctx, t, server, h.name, flags...) })
 	})
@@ -82,10 +82,10 @@ func (f *Fleet) wipe(ctx context.Context, h *host) error {
 	defer func() { h.record = nil }()
 	return steps(func() error {
 		return f.task(h, "uninstall").change(func(*task) error {
-			// The notes go last, so that a run which ends before them is finished by the next.
-			return steps(func() error { return f.note(ctx, h, func(n *notes) { n.Finished = "" }) }, func() error { return f.order(h, words...).run(ctx) })
+			// The notes are deleted last, so that the next run finishes an interrupted reset.
+			return steps(func() error { return f.note(ctx, h, func(n *notes) { n.Finished = "" }) }, func() error { return f.mutate(h, words...).run(ctx) })
 		})
 	}, func() error { return f.writeHosts(ctx, h, "") }, func() error { return f.hooks(ctx, h, spec.After(spec.Reset)) }, func() error {
-		return f.task(h, "delete the fleet's notes").change(func(*task) error { return f.order(h, "forget").run(ctx) })
+		return f.task(h, "delete the fleet's notes").change(func(*task) error { return f.mutate(h, "forget").run(ctx) })
 	})
 }

@@ -32,33 +32,33 @@ const (
 	beatEvery = 5 * time.Second
 )
 
-// call is one of a function of host.sh or files.sh.
+// call is a remote call of a shell function in host.sh or files.sh.
 type call struct {
 	host   *host
 	words  []string
 	env    map[string]string
 	input  io.Reader
 	asUser bool
-	// said, if it is set, gets the end of the function's standard error.
-	said *string
+	// stderr, if set, receives the end of the function's standard error.
+	stderr *string
 }
 
-// ask is for a function that changes nothing.
-func (h *host) ask(words ...string) call { return call{host: h, words: words} }
+// query builds a remote call that changes nothing on the host.
+func (h *host) query(words ...string) call { return call{host: h, words: words} }
 
-// order is for one that does, and needs the lock.
-func (f *Fleet) order(h *host, words ...string) call {
-	return h.ask(append([]string{"locked", f.lockID}, words...)...)
+// mutate builds a remote call that changes the host. The caller must hold the lock.
+func (f *Fleet) mutate(h *host, words ...string) call {
+	return h.query(append([]string{"locked", f.lockID}, words...)...)
 }
 
-func (c call) with(env map[string]string) call { c.env = env; return c }
+func (c call) withEnv(env map[string]string) call { c.env = env; return c }
 
-func (c call) from(input io.Reader) call { c.input = input; return c }
+func (c call) withInput(input io.Reader) call { c.input = input; return c }
 
-// of gives it content, whose checksum is its last argument.
-func (c call) of(content []byte) call {
+// withContent sends content on standard input, and adds its checksum as the last argument.
+func (c call) withContent(content []byte) call {
 	c.words = append(slices.Clip(c.words), digest(content))
-	return c.from(bytes.NewReader(content))
+	return c.withInput(bytes.NewReader(content))
 }
 
 func digest(content []byte) string { return fmt.Sprintf("%x", sha256.Sum256(content)) }
@@ -70,24 +70,25 @@ func exports(env map[string]string) (text string) {
 	return text
 }
 
-func (c call) to(ctx context.Context, output io.Writer) error {
+func (c call) stream(ctx context.Context, output io.Writer) error {
 	var text strings.Builder
 	text.WriteString(hostFunctions + fileFunctions + exports(c.env))
 	for _, word := range c.words {
 		text.WriteString(remote.Quote(word) + " ")
 	}
-	return c.host.conn.Run(ctx, remote.Script{Text: text.String(), Input: c.input, Output: output, Said: c.said, AsUser: c.asUser})
+	return c.host.conn.Run(ctx, remote.Script{Text: text.String(), Input: c.input, Output: output, Stderr: c.stderr, AsUser: c.asUser})
 }
 
-func (c call) run(ctx context.Context) error { return c.to(ctx, nil) }
+func (c call) run(ctx context.Context) error { return c.stream(ctx, nil) }
 
 func (c call) text(ctx context.Context) (string, error) {
 	var answer bounded
-	err := c.to(ctx, &answer)
+	err := c.stream(ctx, &answer)
 	return strings.TrimSpace(string(answer)), err
 }
 
-// decode reads JSON, which a node's command also prints when it ends with a code for what it has found.
+// decode runs the call and parses its output as JSON. It ignores the exit code if the output parses, because some commands print
+// their findings and then exit with an error.
 func (c call) decode(ctx context.Context, into any) error {
 	text, err := c.text(ctx)
 	if bad := json.Unmarshal([]byte(text), into); bad == nil {
@@ -98,7 +99,7 @@ func (c call) decode(ctx context.Context, into any) error {
 	return err
 }
 
-// facts reads what the function fact prints.
+// facts runs the call and parses the pairs that the shell function fact prints.
 func (c call) facts(ctx context.Context) (map[string]string, error) {
 	text, err := c.text(ctx)
 	found := map[string]string{}
@@ -108,7 +109,8 @@ func (c call) facts(ctx context.Context) (map[string]string, error) {
 	return found, err
 }
 
-// hold returns the first line of a function that then runs until release is called, or until this side falls silent.
+// hold starts the call and returns its first line of output. The call keeps running until release is called, or until the host
+// gets no more heartbeats.
 func (c call) hold(ctx context.Context) (line string, release func(), err error) {
 	var (
 		running        sync.WaitGroup
@@ -117,7 +119,7 @@ func (c call) hold(ctx context.Context) (line string, release func(), err error)
 		ended, end     = context.WithCancel(context.Background())
 	)
 	running.Go(func() {
-		prints.CloseWithError(c.from(beats).to(ctx, prints))
+		prints.CloseWithError(c.withInput(beats).stream(ctx, prints))
 		beats.Close()
 	})
 	running.Go(func() {

@@ -19,14 +19,14 @@ import (
 	"keelson.dev/keelson/pkg/internal/provision/fleet/spec"
 )
 
-// Where the content of a host's files comes from.
+// This file finds and reads the sources of a host's files.
 
 const maxUploads = 1000
 
 // sourceFiles reads each source once, however many hosts get it.
 type sourceFiles struct{ local, remote sync.Map }
 
-// localFile is one as it was when it was read.
+// localFile describes a local file at the time when it was read.
 type localFile struct {
 	fs.FileInfo
 	checksum string
@@ -57,7 +57,7 @@ func (s *sourceFiles) checksum(path string) (string, error) {
 	return file.checksum, err
 }
 
-// open gives an upload's content to use, and then checks that this was the content that its checksum is of.
+// open passes an upload's content to use. It then checks that the source has not changed since its checksum was computed.
 func (s *sourceFiles) open(u *upload, use func(*io.SectionReader) error) error {
 	if u.Source == "" {
 		return use(io.NewSectionReader(strings.NewReader(u.Content), 0, int64(len(u.Content))))
@@ -78,7 +78,7 @@ func (s *sourceFiles) open(u *upload, use func(*io.SectionReader) error) error {
 	return err
 }
 
-// readSources finds what is wrong on this side before any host is asked.
+// readSources finds faults in the local files before any host is contacted.
 func (f *Fleet) readSources(context.Context) error {
 	for _, path := range []string{f.RestoreFrom, f.RecoveryKeyFile} {
 		if _, err := f.sources.checksum(path); err != nil && path != "" {
@@ -160,7 +160,7 @@ func (f *Fleet) addUpload(h *host, given spec.Upload) error {
 		} else if file.checksum = local.checksum; cmp.Or(given.SHA256, local.checksum) != local.checksum {
 			return fmt.Errorf("%s has the checksum %s, not %s", given.Source, local.checksum, given.SHA256)
 		}
-		// Whatever the umask on this side, only its owner may change a file on a host.
+		// Whatever the local umask is, only a file's owner may write to it on a host.
 		file.Mode = cmp.Or(file.Mode, strconv.FormatUint(uint64(local.Mode().Perm()&^0o022), 8))
 	case given.URL == "":
 		file.checksum = digest([]byte(file.Content))
@@ -171,14 +171,15 @@ func (f *Fleet) addUpload(h *host, given spec.Upload) error {
 	return nil
 }
 
-// findDownloads learns the checksum of each URL that was given none. One host downloads it for that, and all must then get the same.
+// findDownloads finds the checksum of each URL for which the description gives none. One host downloads the file for that, and
+// all hosts must then get the same content.
 func (f *Fleet) findDownloads(ctx context.Context, h *host) (err error) {
 	for _, file := range h.uploads {
 		if file.checksum != "" {
 			continue
 		}
 		once, _ := f.sources.remote.LoadOrStore(file.URL, sync.OnceValues(func() (string, error) {
-			return h.ask("checksum_at", forCurl(file.URL)).with(h.proxies()).text(ctx)
+			return h.query("checksum_at", forCurl(file.URL)).withEnv(h.proxies()).text(ctx)
 		}))
 		if file.checksum, err = once.(func() (string, error))(); exitCode(err) != 0 {
 			return &fault{file.At + ": its source cannot be downloaded", outputOf(err), "give its sha256, or see that the host has curl and reaches the address"}
@@ -194,5 +195,5 @@ func (c call) fromFile(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(c.from(file).run(ctx), file.Close())
+	return errors.Join(c.withInput(file).run(ctx), file.Close())
 }

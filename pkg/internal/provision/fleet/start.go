@@ -8,17 +8,18 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/health"
 )
 
-// initialize leaves the cluster with servers that work: it starts a cluster, or all the servers of one together, since none gets far alone.
+// initialize brings the servers up. It starts a new cluster, or recovers all unhealthy servers of an existing cluster in
+// parallel, since they need each other for a quorum.
 func (f *Fleet) initialize(ctx context.Context) error {
 	if founder := f.founder(); founder != nil {
-		return f.found(ctx, founder)
+		return f.startCluster(ctx, founder)
 	}
 	servers := f.where(isMember, isServer, isSelected, not(isHealthy))
-	return together(servers, len(servers), func(h *host) error { return f.revive(ctx, h, false) })
+	return together(servers, len(servers), func(h *host) error { return f.recoverNode(ctx, h, false) })
 }
 
-// revive starts a member that is stopped, and gives one that is unwell its config at once, since that may be the cure.
-func (f *Fleet) revive(ctx context.Context, h *host, repointed bool) error {
+// recoverNode starts a stopped member. An unhealthy member gets its config at once, since the new config may be the cure.
+func (f *Fleet) recoverNode(ctx context.Context, h *host, repointed bool) error {
 	wait := !h.Reset && (isServer(h) || !f.NoWait)
 	switch {
 	case !isRunning(h):
@@ -37,13 +38,13 @@ func (f *Fleet) revive(ctx context.Context, h *host, repointed bool) error {
 
 func (f *Fleet) start(ctx context.Context, h *host, name string, wait bool, first func() error) error {
 	defer func() {
-		// A dry run goes on as if it had.
+		// A dry run goes on as if the node had started.
 		if f.DryRun && !lacksInputs(h) {
-			h.notes.Loaded = h.inputs()
+			h.notes.Loaded = h.inputsDigest()
 		}
 	}()
 	return f.task(h, name).change(func(t *task) error {
-		return steps(first, func() error { return f.order(h, "start", string(h.Role)).run(ctx) }, func() error {
+		return steps(first, func() error { return f.mutate(h, "start", string(h.Role)).run(ctx) }, func() error {
 			if !wait {
 				return nil
 			}
@@ -52,20 +53,20 @@ func (f *Fleet) start(ctx context.Context, h *host, name string, wait bool, firs
 			if h.Reset || lacksInputs(h) {
 				return nil
 			}
-			return f.keep(ctx, h)
+			return f.confirmChange(ctx, h)
 		})
 	})
 }
 
-// enter starts a host that is no member. What it has of an earlier node goes, unless that is only a join that was cut short.
-func (f *Fleet) enter(ctx context.Context, h *host, name string, wait bool, prepare func() error) error {
+// startNewNode starts a host that is not a member. It first resets what is left of an earlier node, but resumes an interrupted join.
+func (f *Fleet) startNewNode(ctx context.Context, h *host, name string, wait bool, prepare func() error) error {
 	err := f.start(ctx, h, name, wait, func() error {
 		if h.record != nil && (h.record.Removed || h == f.founder()) {
-			if err := f.order(h, "keelson", "reset", "--yes").run(ctx); err != nil {
+			if err := f.mutate(h, "keelson", "reset", "--yes").run(ctx); err != nil {
 				return err
 			}
 		}
-		return steps(func() error { return f.order(h, "clear_for_start").run(ctx) }, prepare)
+		return steps(func() error { return f.mutate(h, "clear_for_start").run(ctx) }, prepare)
 	})
 	if err == nil {
 		h.record, h.runs = &record{Role: h.Role, NodeName: h.name}, h.wants
@@ -73,13 +74,13 @@ func (f *Fleet) enter(ctx context.Context, h *host, name string, wait bool, prep
 	return err
 }
 
-func (f *Fleet) found(ctx context.Context, h *host) error {
+func (f *Fleet) startCluster(ctx context.Context, h *host) error {
 	name := "start the cluster"
 	if f.RestoreFrom != "" {
 		name = "restore the cluster"
 	}
-	return f.enter(ctx, h, name, true, func() error {
-		if err := f.order(h, "forget_cluster").run(ctx); err != nil || f.RestoreFrom == "" {
+	return f.startNewNode(ctx, h, name, true, func() error {
+		if err := f.mutate(h, "forget_cluster").run(ctx); err != nil || f.RestoreFrom == "" {
 			return err
 		}
 		sum, sumErr := f.sources.checksum(f.RestoreFrom)
@@ -89,17 +90,17 @@ func (f *Fleet) found(ctx context.Context, h *host) error {
 		} else if err := f.note(ctx, h, func(n *notes) { n.Restored = sum }); err != nil {
 			return err
 		}
-		return f.order(h, "restore", key).fromFile(ctx, f.RestoreFrom)
+		return f.mutate(h, "restore", key).fromFile(ctx, f.RestoreFrom)
 	})
 }
 
 func (f *Fleet) startAgents(ctx context.Context) error {
 	return f.each(f.where(isMember, isAgent, isKept, not(isHealthy)), func(h *host) error {
-		// It may know of none of the servers that there are now.
-		repointed, err := f.point(ctx, h)
+		// All servers that the agent knows may be gone.
+		repointed, err := f.updateJoinServer(ctx, h)
 		if err != nil {
 			return err
 		}
-		return f.revive(ctx, h, repointed)
+		return f.recoverNode(ctx, h, repointed)
 	})
 }

@@ -10,17 +10,18 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 )
 
-// mayNeedTaints is true of an agent whose taints may not be those of its config. Kubernetes does not let an agent change its own.
+// mayNeedTaints reports whether an agent's taints may differ from its config. Kubernetes does not let an agent change its own taints.
 func mayNeedTaints(h *host) bool {
-	return isAgent(h) && isMember(h) && (hasProblem(h, "taints") || configDiffers(h) && strings.Contains(string(h.config)+h.found["config"], "nodeTaints"))
+	return isAgent(h) && isMember(h) && (hasProblem(h, "taints") || configDiffers(h) && strings.Contains(string(h.config)+h.facts["config"], "nodeTaints"))
 }
 
-// setTaints has a server make the change. The agent then notes which taints are its config's, so that others' are never removed.
+// setTaints changes agents' taints through a server. Each agent then records which taints came from its config, so that other
+// taints are never removed.
 func (f *Fleet) setTaints(ctx context.Context) error {
-	server := f.via()
+	server := f.commandServer()
 	return f.each(f.where(isKept, isMember, func(h *host) bool { return h.retaint && !f.DryRun }), func(h *host) error {
 		var changes []string
-		if err := f.task(h, "compare its taints").look(func(*task) (err error) {
+		if err := f.task(h, "compare its taints").run(func(*task) (err error) {
 			changes, err = taintChanges(ctx, h, server)
 			return err
 		}); err != nil || len(changes) == 0 && !hasProblem(h, "taints") {
@@ -32,7 +33,7 @@ func (f *Fleet) setTaints(ctx context.Context) error {
 					return err
 				}
 			}
-			return steps(func() error { return f.order(h, "reload").run(ctx) }, func() error { return f.await(ctx, t, h, healthy) })
+			return steps(func() error { return f.mutate(h, "reload").run(ctx) }, func() error { return f.await(ctx, t, h, healthy) })
 		})
 	})
 }
@@ -40,16 +41,16 @@ func (f *Fleet) setTaints(ctx context.Context) error {
 func taintChanges(ctx context.Context, h, server *host) ([]string, error) {
 	var (
 		node corev1.Node
-		// The host is asked, since its other config files count too.
+		// The taints come from the host, since its other config files count too.
 		settings []struct {
 			Key   string
 			Value any
 		}
 		wanted []string
 	)
-	if err := steps(func() error { return h.ask("keelson", "config", "show", "-o", "json").decode(ctx, &settings) },
+	if err := steps(func() error { return h.query("keelson", "config", "show", "-o", "json").decode(ctx, &settings) },
 		func() error {
-			return server.ask("keelson", "kubectl", "get", "node", h.name, "-o", "json").decode(ctx, &node)
+			return server.query("keelson", "kubectl", "get", "node", h.name, "-o", "json").decode(ctx, &node)
 		}); err != nil {
 		return nil, err
 	}

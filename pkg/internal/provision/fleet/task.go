@@ -15,7 +15,7 @@ import (
 
 const tryAgain = "remove the cause, and run this again; it goes on from here"
 
-// fault is a failure that knows what to do about it.
+// fault is an error with the host's output and advice for the user.
 type fault struct {
 	message, output, fix string
 }
@@ -30,7 +30,7 @@ func faultf(fix, format string, args ...any) error {
 type task struct {
 	f     *Fleet
 	began time.Time
-	// What it leaves in Message and Output goes with the event that ends it.
+	// The Message and Output that the work sets go into the task's final event.
 	event.Event
 	waitingFor string
 }
@@ -51,7 +51,7 @@ func (t *task) emit(state event.State) {
 	t.f.events.Emit(e)
 }
 
-// retry says why the task is not done yet, if that is news.
+// retry tells the user why the task is still waiting, unless it has just said the same.
 func (t *task) retry(why string) {
 	if why != t.waitingFor {
 		t.waitingFor = why
@@ -115,8 +115,8 @@ func (t *task) skip(why string) {
 	t.emit(event.Skipped)
 }
 
-// look runs a task that changes nothing.
-func (t *task) look(work func(*task) error) error {
+// run runs a task and emits its events. The task does not count as a change, and runs in a dry run too.
+func (t *task) run(work func(*task) error) error {
 	t.f.worked.Store(true)
 	t.emit(event.Start)
 	if err := work(t); err != nil {
@@ -135,7 +135,7 @@ func (t *task) change(work func(*task) error) error {
 		return nil
 	}
 	t.Changed, t.Diff = true, ""
-	return t.look(work)
+	return t.run(work)
 }
 
 // refuse fails a task, unless --force makes that a warning.
@@ -147,8 +147,8 @@ func (t *task) refuse(fix, format string, args ...any) error {
 	return t.fail(faultf(fix+"; or pass --force", format, args...))
 }
 
-// persist tries several times, for what fails while a server restarts or a host boots.
-func (t *task) persist(ctx context.Context, tries int, transient func(error) bool, work func() error) error {
+// withRetries repeats work after a transient error, such as when a server restarts or a host boots.
+func (t *task) withRetries(ctx context.Context, tries int, transient func(error) bool, work func() error) error {
 	for {
 		err := work()
 		if tries--; err == nil || tries == 0 || !transient(err) {
@@ -161,7 +161,7 @@ func (t *task) persist(ctx context.Context, tries int, transient func(error) boo
 	}
 }
 
-// hasFailed is true of a node's command that has failed, and false of one that was called wrongly.
+// hasFailed reports whether a node's command has failed. It is false for a usage error.
 func hasFailed(err error) bool { return exitCode(err) == 1 }
 
 func exitCode(err error) int {

@@ -13,17 +13,18 @@ import (
 	"github.com/klauspost/compress/gzip"
 )
 
-// How a file's bytes get to its staging place on a host.
+// This file sends a file's content to its staging path on a host.
 
 const (
-	// A file that shrinks is sent in growing parts, from this size on, until one shows that the link is slow. The rest is compressed.
+	// A compressible file is sent in parts that double from this size, until a part shows that the link is slow. The rest is
+	// then compressed.
 	sampleSize = 8 << 20
-	// slowLink is in bytes a second. Above it, unpacking takes longer than it saves.
+	// slowLink is in bytes per second. On a faster link, decompressing takes more time than it saves.
 	slowLink = 20 << 20
 
 	progressEvery = 2 * time.Second
 
-	// The exit codes of the function stage.
+	// The exit codes of the shell function stage.
 	unknownOwner, wrongContent = 3, 4
 )
 
@@ -37,10 +38,10 @@ func parseStagedSizes(text string) map[string]int64 {
 	return sizes
 }
 
-// stage sends a file, or the rest of one that an earlier run has begun. It replaces nothing.
+// stage sends a file, or resumes the upload of an earlier run. It replaces no file on the host.
 func (f *Fleet) stage(ctx context.Context, t *task, h *host, u *upload) (err error) {
 	if u.URL != "" {
-		u.staged, err = f.order(h, "stage", "", u.checksum, u.Mode, u.Owner, u.stagedPath(), "0", "download", forCurl(u.URL)).with(h.proxies()).text(ctx)
+		u.staged, err = f.mutate(h, "stage", "", u.checksum, u.Mode, u.Owner, u.stagedPath(), "0", "download", forCurl(u.URL)).withEnv(h.proxies()).text(ctx)
 	} else {
 		err = f.sources.open(u, func(content *io.SectionReader) error {
 			begun := h.stagedSizes[u.stagedName()]
@@ -60,17 +61,17 @@ func (f *Fleet) stage(ctx context.Context, t *task, h *host, u *upload) (err err
 }
 
 func (f *Fleet) send(ctx context.Context, t *task, h *host, u *upload, content *io.SectionReader, offset int64) (err error) {
-	// SSH vouches for what this run sends. What lay on the host may have been through a power cut.
+	// SSH protects what this run sends. A part from an earlier run may have been damaged by a power cut, so a resumed file is verified.
 	verify, size, unpack := "", content.Size(), []string{"cat"}
 	if offset > 0 {
 		verify = u.checksum
 	}
 	sent := &meter{task: t, done: offset, size: size, shown: time.Now()}
 	part := func(length int64) io.Reader { return io.TeeReader(io.NewSectionReader(content, offset, length), sent) }
-	compress, worthIt := false, size-offset > 2*sampleSize && h.found["gzip"] != "" && shrinks(io.NewSectionReader(content, (offset+size)/2, sampleSize/8))
+	compress, worthIt := false, size-offset > 2*sampleSize && h.facts["gzip"] != "" && shrinks(io.NewSectionReader(content, (offset+size)/2, sampleSize/8))
 	for length := int64(sampleSize); worthIt && !compress && size-offset > 2*length; length *= 2 {
 		began := time.Now()
-		if err := f.order(h, "append", u.stagedPath(), fmt.Sprint(offset), "cat").from(part(length)).run(ctx); err != nil {
+		if err := f.mutate(h, "append", u.stagedPath(), fmt.Sprint(offset), "cat").withInput(part(length)).run(ctx); err != nil {
 			return err
 		}
 		offset, compress = offset+length, float64(length)/time.Since(began).Seconds() < slowLink
@@ -86,7 +87,7 @@ func (f *Fleet) send(ctx context.Context, t *task, h *host, u *upload, content *
 		rest, unpack, t.Message = packed, []string{"gzip", "-d"}, strings.TrimPrefix(t.Message+", compressed", ", ")
 	}
 	words := append([]string{"stage", fmt.Sprint(size), verify, u.Mode, u.Owner, u.stagedPath(), fmt.Sprint(offset)}, unpack...)
-	u.staged, err = f.order(h, words...).from(rest).text(ctx)
+	u.staged, err = f.mutate(h, words...).withInput(rest).text(ctx)
 	return err
 }
 

@@ -18,14 +18,15 @@ var trialScript string
 const (
 	// codeJoin is the problem of a node that lacks a server or a token.
 	codeJoin = "join-settings"
-	// codeOldCluster is that of a wiped server which would start a second cluster.
+	// codeOldCluster is the problem of a wiped server that would start a second cluster.
 	codeOldCluster = "old-cluster"
-	// codeSource starts those of manifests and charts.
+	// codeSource is the prefix of the problems of manifests and charts.
 	codeSource = "source-"
 )
 
-// try has a build on the host, "keelson" or "coming", judge the host together with all that the node is to read. No file is replaced.
-func (f *Fleet) try(ctx context.Context, h *host, build string) (health.Problems, error) {
+// tryConfig runs `keelson check` on the host as if the new config and files were in place. It replaces no file. build is
+// "keelson" for the installed binary, or "coming" for the delivered binary.
+func (f *Fleet) tryConfig(ctx context.Context, h *host, build string) (health.Problems, error) {
 	server := ""
 	if others := f.where(isServer, func(other *host) bool { return other != h }); !isMember(h) && h != f.founder() && len(others) > 0 {
 		server = nodeAPI(others[0])
@@ -42,16 +43,16 @@ func (f *Fleet) try(ctx context.Context, h *host, build string) (health.Problems
 		}
 	}
 	var result struct{ Problems health.Problems }
-	err := h.ask(words...).with(h.proxies()).from(&contents).decode(ctx, &result)
+	err := h.query(words...).withEnv(h.proxies()).withInput(&contents).decode(ctx, &result)
 	if exitCode(err) == 2 {
 		return nil, &fault{"its build refuses the config", outputOf(err), "correct config or files in the description"}
 	}
-	// A node starts without a manifest that it cannot read. But none that is faulty is handed to it.
+	// For a node, a faulty manifest is only a warning. The fleet still refuses to upload one.
 	for i, p := range result.Problems {
 		if strings.HasPrefix(p.Code, codeSource) && slices.ContainsFunc(files, func(u *upload) bool { return strings.Contains(p.Message, u.Target) }) {
 			result.Problems[i].Severity = health.Error
 		}
 	}
-	// The token is made when the host's turn comes, and without one the node takes itself for a founder.
+	// The host gets its token only just before it joins. Until then the check assumes that the host would start a cluster.
 	return slices.DeleteFunc(result.Problems, func(p health.Problem) bool { return p.Code == codeJoin || p.Code == codeOldCluster && server != "" }), err
 }

@@ -24,10 +24,11 @@ func (f *Fleet) upgradeServers(ctx context.Context) error {
 	return nil
 }
 
-// isUncommitted is true of a server that has taken only the first step of a minor upgrade.
+// isUncommitted reports whether a server has taken only the first step of a minor upgrade.
 func isUncommitted(h *host) bool { return hasProblem(h, "upgrade-uncommitted") }
 
-// awaitCommit leaves the hosts for a later apply that cannot have the new version until the servers are committed.
+// awaitCommit deselects the agents and new hosts that cannot get the new version until the servers are committed. A later apply
+// handles them.
 func (f *Fleet) awaitCommit() {
 	held := f.where(isUncommitted)
 	if len(held) == 0 {
@@ -36,26 +37,26 @@ func (f *Fleet) awaitCommit() {
 	f.task(nil, "commit the upgrade").warn(faultf("when all is well, apply with --commit; until then, the earlier version in the file takes the servers back",
 		"only the control plane runs Kubernetes %s", held[0].runs.Kubernetes))
 	for _, h := range f.where(isKept, func(h *host) bool { return !isMember(h) || isAgent(h) && lacksBuild(h) }) {
-		h.selected, h.owed = false, false
+		h.selected, h.workPending = false, false
 	}
 }
 
 func (f *Fleet) upgradeAgents(ctx context.Context) error {
-	server := f.via()
-	return firstAlone(f.where(needsUpgrade, isAgent), f.file.Upgrade.Batch, func(h *host) error { return f.upgrade(ctx, h, server) })
+	server := f.commandServer()
+	return firstAlone(f.where(needsUpgrade, isAgent), f.spec.Upgrade.Batch, func(h *host) error { return f.upgrade(ctx, h, server) })
 }
 
-// upgrade drains the host through a server, if it is given one.
+// upgrade upgrades one host. If server is not nil, it drains the host through that server.
 func (f *Fleet) upgrade(ctx context.Context, h, server *host) error {
 	return steps(
-		func() error { return f.awaitSpare(ctx, h) },
+		func() error { return f.awaitRedundancy(ctx, h) },
 		func() error { return f.noteUpgrade(ctx, h, true) },
-		// The hooks and the new build may need these. The rest waits for the reload, since the old build may not understand it.
+		// The hooks and the new build may need these files. The others wait for the reload, since the old build may not understand them.
 		func() error { return f.place(ctx, h, h.changed(unread, image), false) },
 		func() error { return f.hooks(ctx, h, spec.Before(spec.Upgrading)) },
 		func() error { return f.drain(ctx, h, server) },
 		func() error {
-			return f.takeBack(ctx, h, false, f.task(h, "upgrade").change(func(t *task) error { return f.move(ctx, t, h) }))
+			return f.takeBack(ctx, h, false, f.task(h, "upgrade").change(func(t *task) error { return f.switchBuild(ctx, t, h) }))
 		},
 		func() error { return f.uncordon(ctx, h, server) },
 		func() error { return f.hooks(ctx, h, spec.After(spec.Upgrading)) },
@@ -71,11 +72,11 @@ func (f *Fleet) noteUpgrade(ctx context.Context, h *host, underWay bool) error {
 	if f.DryRun {
 		return nil
 	}
-	return f.task(h, "note the upgrade").look(func(*task) error { return f.note(ctx, h, func(n *notes) { n.Upgrading = underWay }) })
+	return f.task(h, "note the upgrade").run(func(*task) error { return f.note(ctx, h, func(n *notes) { n.Upgrading = underWay }) })
 }
 
-func (f *Fleet) move(ctx context.Context, t *task, h *host) error {
-	// A build that an earlier run has left on trial is seen to its end first.
+func (f *Fleet) switchBuild(ctx context.Context, t *task, h *host) error {
+	// If an earlier run has left a build on trial, wait for the end of that trial first.
 	if err := f.await(ctx, t, h, func(s health.Status) bool { return s.Phase == health.Running }); err != nil {
 		return err
 	}
@@ -83,8 +84,8 @@ func (f *Fleet) move(ctx context.Context, t *task, h *host) error {
 	if clusterinfo.IsDowngrade(h.runs.Version, h.wants.Version) && h.status.Build != h.wants.Build {
 		direction = "back"
 	}
-	// Longer than the node takes to give a build up.
-	if err := f.order(h, "upgrade", h.dataDir(), h.wants.Build, direction, (3 * f.Timeout).String()).run(ctx); err != nil {
+	// The timeout is longer than the node needs to give up a bad build.
+	if err := f.mutate(h, "upgrade", h.dataDir(), h.wants.Build, direction, (3 * f.Timeout).String()).run(ctx); err != nil {
 		return err
 	} else if err := f.await(ctx, t, h, healthy); err != nil {
 		return err
@@ -95,7 +96,7 @@ func (f *Fleet) move(ctx context.Context, t *task, h *host) error {
 	return nil
 }
 
-// noteCordon comes before a drain. A node that somebody else has cordoned stays so afterwards.
+// noteCordon records, before a drain, that the fleet must uncordon the node. A node that somebody else has cordoned stays cordoned.
 func (f *Fleet) noteCordon(ctx context.Context, h *host) error {
 	if m, _ := f.member(h.name); m.Cordoned {
 		return nil
@@ -104,7 +105,7 @@ func (f *Fleet) noteCordon(ctx context.Context, h *host) error {
 }
 
 func (f *Fleet) drain(ctx context.Context, h, server *host) error {
-	if server == nil || !f.file.Upgrade.Drain || !lacksBuild(h) {
+	if server == nil || !f.spec.Upgrade.Drain || !lacksBuild(h) {
 		return nil
 	}
 	blocked := false
@@ -112,14 +113,14 @@ func (f *Fleet) drain(ctx context.Context, h, server *host) error {
 		if err := f.noteCordon(ctx, h); err != nil {
 			return err
 		}
-		words := []string{"keelson", "node", "drain", h.name, "--yes", "--timeout", f.file.Upgrade.DrainTimeout.String()}
-		if f.file.Upgrade.DeleteEmptyDirData {
+		words := []string{"keelson", "node", "drain", h.name, "--yes", "--timeout", f.spec.Upgrade.DrainTimeout.String()}
+		if f.spec.Upgrade.DeleteEmptyDirData {
 			words = append(words, "--delete-empty-dir-data")
 		}
 		if f.Force {
 			words = append(words, "--force")
 		}
-		err := f.order(server, words...).run(ctx)
+		err := f.mutate(server, words...).run(ctx)
 		if hasFailed(err) && f.Force {
 			f.task(h, "drain").warn(err)
 			return nil
@@ -148,7 +149,7 @@ func (f *Fleet) uncordon(ctx context.Context, h, server *host) error {
 
 // commit takes the second step of a minor upgrade, once every server has taken the first.
 func (f *Fleet) commit(ctx context.Context) error {
-	server, servers := f.via(), f.where(isOwed, isMember, isServer)
+	server, servers := f.commandServer(), f.where(hasWork, isMember, isServer)
 	if len(servers) == 0 || f.DryRun {
 		return nil
 	}
@@ -158,10 +159,10 @@ func (f *Fleet) commit(ctx context.Context) error {
 			Runs       struct{ ID, Kubernetes, Held string }
 		}
 	}
-	if err := f.task(server, "list the builds").look(func(t *task) error {
+	if err := f.task(server, "list the builds").run(func(t *task) error {
 		// A server tells the cluster of its build a moment after it is healthy.
-		return t.persist(ctx, 15, func(err error) bool { return !isUnreachable(err) }, func() error {
-			err := server.ask("keelson", "upgrade", "status", "-o", "json").decode(ctx, &progress)
+		return t.withRetries(ctx, 15, func(err error) bool { return !isUnreachable(err) }, func() error {
+			err := server.query("keelson", "upgrade", "status", "-o", "json").decode(ctx, &progress)
 			for _, n := range progress.Nodes {
 				if slices.ContainsFunc(servers, func(h *host) bool { return h.name == n.Name && h.runs.Build != n.Runs.ID }) {
 					return faultf("", "the cluster has not heard of the build of %s", n.Name)
@@ -184,7 +185,7 @@ func (f *Fleet) commit(ctx context.Context) error {
 		return f.task(nil, "commit the upgrade").fail(faultf("apply without --limit", "these servers do not have the new build yet: %s", strings.Join(behind, ", ")))
 	}
 	return inBatches(f.where(isKept, func(h *host) bool { return slices.Contains(held, h.name) }), 1, func(h *host) error {
-		return steps(func() error { return f.awaitSpare(ctx, h) }, func() error {
+		return steps(func() error { return f.awaitRedundancy(ctx, h) }, func() error {
 			return f.task(h, "commit the upgrade").change(func(t *task) error {
 				_, err := f.onCluster(ctx, t, h, "upgrade", "commit", "--yes", "--timeout", f.Timeout.String())
 				return err

@@ -17,7 +17,7 @@ const (
 	resetFirst   = "mark it `reset: true` and apply, and then describe it anew"
 )
 
-// validate looks only at facts, so all that it refuses is refused before any change.
+// validate checks the gathered facts. It runs before anything is changed.
 func (f *Fleet) validate(context.Context) error {
 	f.worked.Store(true)
 	var errs []error
@@ -36,7 +36,7 @@ func (f *Fleet) validate(context.Context) error {
 	return errors.Join(f.checkClocks(), f.checkCluster())
 }
 
-// checkOwners is part of every command. No flag overrides it.
+// checkOwners refuses hosts of another fleet or cluster. No flag overrides it.
 func (f *Fleet) checkOwners(context.Context) (err error) {
 	f.worked.Store(true)
 	for _, h := range f.where() {
@@ -46,30 +46,30 @@ func (f *Fleet) checkOwners(context.Context) (err error) {
 }
 
 func (f *Fleet) checkOwner(h *host) error {
-	if err := f.foreignness(h); err != nil {
+	if err := f.ownershipError(h); err != nil {
 		return f.task(h, "check its cluster").fail(err)
 	}
 	return nil
 }
 
-// foreignness says why a host is not this fleet's, if it is not.
-func (f *Fleet) foreignness(h *host) error {
-	isNamedOurs := func(h *host) bool { return slices.Contains([]string{"", f.file.Name, f.FormerName}, h.notes.Cluster) }
+// ownershipError says why a host does not belong to this fleet, or returns nil.
+func (f *Fleet) ownershipError(h *host) error {
+	isNamedOurs := func(h *host) bool { return slices.Contains([]string{"", f.spec.Name, f.FormerName}, h.notes.Cluster) }
 	if !isMember(h) {
 		return nil
 	} else if !isNamedOurs(h) {
 		return faultf("see that this is the right file; to rename a fleet, apply with --former-name "+h.notes.Cluster,
-			"it belongs to the fleet %q, and this file describes %q", h.notes.Cluster, f.file.Name)
+			"it belongs to the fleet %q, and this file describes %q", h.notes.Cluster, f.spec.Name)
 	} else if first := slices.Concat(f.where(isMember, isServer, isNamedOurs), f.where(isMember, isNamedOurs))[0]; !sharesCA(h, first) {
 		return faultf("take one of them out of the file, or run `keelson reset` on it", "it is a node of another cluster than %s is", first.label)
 	}
 	return nil
 }
 
-// checkData keeps a node whose disk is only unmounted from being taken for a blank host.
+// checkData refuses a node whose data directory is missing. Its disk may only be unmounted, so it must not pass for a blank host.
 func (f *Fleet) checkData(h *host) error {
 	var copied record
-	if h.record != nil || json.Unmarshal([]byte(h.found["copy"]), &copied) != nil {
+	if h.record != nil || json.Unmarshal([]byte(h.facts["copy"]), &copied) != nil {
 		return nil
 	}
 	return f.task(h, "check its cluster").fail(faultf("mount that, or give it as dataDir; if it is lost, run `keelson reset` there",
@@ -86,7 +86,7 @@ func (f *Fleet) checkDistinct(h *host) error {
 			return t.fail(faultf("give one of them the key name", "its node's name, %s, is also that of %s", h.name, other.label))
 		case other.address == h.address:
 			return t.fail(faultf("give each the key internalAddress", "its address, %s, is also that of %s", h.address, other.label))
-		case other.found["id"] == h.found["id"] && h.found["id"] != "":
+		case other.facts["id"] == h.facts["id"] && h.facts["id"] != "":
 			return t.refuse("on one of them delete /etc/machine-id, and run systemd-machine-id-setup", "its machine id is also that of %s", other.label)
 		}
 	}
@@ -110,7 +110,7 @@ func (f *Fleet) checkHost(h *host) error {
 	return nil
 }
 
-// checkClocks holds each against the middle one, since this side's clock does not matter.
+// checkClocks compares each host's clock with the median of all hosts. This computer's clock does not matter.
 func (f *Fleet) checkClocks() (err error) {
 	hosts := f.where()
 	slices.SortFunc(hosts, func(a, b *host) int { return cmp.Compare(a.ahead, b.ahead) })
@@ -123,7 +123,7 @@ func (f *Fleet) checkClocks() (err error) {
 	return err
 }
 
-// checkCluster is what keeps a second cluster from being started. No flag overrides it.
+// checkCluster keeps a second cluster from being started. No flag overrides it.
 func (f *Fleet) checkCluster() error {
 	t, servers := f.task(nil, "find the cluster"), f.where(isMember, isServer)
 	silent := slices.DeleteFunc(f.silentHosts(), not(isServer))
@@ -164,7 +164,7 @@ func (f *Fleet) checkExisting(t *task, servers []*host, silent int) error {
 	return nil
 }
 
-// founder is the server that starts the cluster if there is none.
+// founder returns the server that is to start the cluster, or nil if a cluster exists.
 func (f *Fleet) founder() *host {
 	if servers := f.where(isKept, isServer); len(servers) > 0 && len(f.where(isMember, isServer)) == 0 {
 		return servers[0]

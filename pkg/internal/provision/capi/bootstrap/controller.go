@@ -1,5 +1,5 @@
-// Package bootstrap is the controller of KeelsonConfigs. It writes each one's Secret, keeps its token alive until it is
-// used, and takes the node out of its cluster when the machine has gone.
+// Package bootstrap is the controller of KeelsonConfigs. It writes each config's Secret, renews its token until the machine has
+// joined, and removes the node from its cluster when the machine is deleted.
 package bootstrap
 
 import (
@@ -29,19 +29,19 @@ import (
 
 const (
 	kind = "KeelsonConfig"
-	// soon is when to look again at what no watch tells of: a Secret, or the workload cluster.
+	// soon is the polling interval for what the controller does not watch: Secrets, and the workload cluster.
 	soon = 5 * time.Second
 )
 
 // Controller reconciles KeelsonConfigs.
 type Controller struct {
-	// Client must not read from a cache: what is written depends on what is not there.
+	// Client must not read from a cache, because the controller creates what it finds missing.
 	Client      client.Client
 	WatchFilter string
 	TokenTTL    time.Duration
 }
 
-// Register has a manager run it.
+// Register adds the controller to a manager.
 func (c *Controller) Register(manager ctrl.Manager) error {
 	return ctrl.NewControllerManagedBy(manager).For(new(bootstrapv1.KeelsonConfig)).
 		Watches(new(clusterv1.Machine), handler.EnqueueRequestsFromMapFunc(func(_ context.Context, machine client.Object) []ctrl.Request {
@@ -65,8 +65,8 @@ func configOf(machine *clusterv1.Machine) []ctrl.Request {
 	return nil
 }
 
-// pass is one look at one config.
-type pass struct {
+// reconcileRun holds the state of one reconciliation of one config.
+type reconcileRun struct {
 	*Controller
 	config     *bootstrapv1.KeelsonConfig
 	machine    *clusterv1.Machine
@@ -76,55 +76,55 @@ type pass struct {
 
 // Reconcile implements reconcile.Reconciler.
 func (c *Controller) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
-	p := &pass{Controller: c, config: new(bootstrapv1.KeelsonConfig), machine: new(clusterv1.Machine), cluster: new(clusterv1.Cluster)}
-	if err := c.Client.Get(ctx, request.NamespacedName, p.config); err != nil || !contract.Watched(p.config, c.WatchFilter) {
+	r := &reconcileRun{Controller: c, config: new(bootstrapv1.KeelsonConfig), machine: new(clusterv1.Machine), cluster: new(clusterv1.Cluster)}
+	if err := c.Client.Get(ctx, request.NamespacedName, r.config); err != nil || !contract.Watched(r.config, c.WatchFilter) {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
-	before := p.config.DeepCopy()
-	p.conditions = contract.Conditions{List: &p.config.Status.Conditions, Generation: p.config.Generation}
-	again, err := p.run(ctx)
-	if p.config.Status.ObservedGeneration = p.config.Generation; !equality.Semantic.DeepEqual(before.Status, p.config.Status) {
-		err = errors.Join(err, client.IgnoreNotFound(c.Client.Status().Patch(ctx, p.config, client.MergeFrom(before))))
+	before := r.config.DeepCopy()
+	r.conditions = contract.Conditions{List: &r.config.Status.Conditions, Generation: r.config.Generation}
+	again, err := r.run(ctx)
+	if r.config.Status.ObservedGeneration = r.config.Generation; !equality.Semantic.DeepEqual(before.Status, r.config.Status) {
+		err = errors.Join(err, client.IgnoreNotFound(c.Client.Status().Patch(ctx, r.config, client.MergeFrom(before))))
 	}
 	return contract.Result(again, err)
 }
 
-func (p *pass) run(ctx context.Context) (again time.Duration, err error) {
+func (r *reconcileRun) run(ctx context.Context) (again time.Duration, err error) {
 	get := func(name string, into client.Object) (bool, error) {
 		if name == "" {
 			return false, nil
 		}
-		err := p.Client.Get(ctx, client.ObjectKey{Namespace: p.config.Namespace, Name: name}, into)
+		err := r.Client.Get(ctx, client.ObjectKey{Namespace: r.config.Namespace, Name: name}, into)
 		return !apierrors.IsNotFound(err), client.IgnoreNotFound(err)
 	}
-	hasMachine, err := get(contract.Owner(p.config, "Machine"), p.machine)
+	hasMachine, err := get(contract.Owner(r.config, "Machine"), r.machine)
 	if err != nil {
 		return 0, err
 	}
-	hasCluster, err := get(cmp.Or(p.machine.Spec.ClusterName, p.config.Labels[clusterv1.ClusterNameLabel]), p.cluster)
+	hasCluster, err := get(cmp.Or(r.machine.Spec.ClusterName, r.config.Labels[clusterv1.ClusterNameLabel]), r.cluster)
 	if err != nil {
 		return 0, err
 	}
-	paused := contract.Paused(p.cluster, p.config)
-	switch p.conditions.Flag(clusterv1.PausedCondition, paused, ""); {
+	paused := contract.Paused(r.cluster, r.config)
+	switch r.conditions.Flag(clusterv1.PausedCondition, paused, ""); {
 	case paused:
 		return 0, nil
-	case !p.config.DeletionTimestamp.IsZero():
-		return p.leave(ctx, hasCluster)
-	case contract.Owner(p.config, "MachinePool") != "":
-		p.fail("MachinePoolUnsupported", "each machine has a token of its own, which a pool's machines cannot; use a MachineDeployment")
+	case !r.config.DeletionTimestamp.IsZero():
+		return r.leave(ctx, hasCluster)
+	case contract.Owner(r.config, "MachinePool") != "":
+		r.fail("MachinePoolUnsupported", "each machine has a token of its own, which a pool's machines cannot; use a MachineDeployment")
 		return 0, nil
 	case !hasMachine:
-		p.conditions.Set(clusterv1.ReadyCondition, false, "WaitingForMachine", "no Machine owns it yet")
+		r.conditions.Set(clusterv1.ReadyCondition, false, "WaitingForMachine", "no Machine owns it yet")
 		return 0, nil
 	case !hasCluster:
-		p.conditions.Set(clusterv1.ReadyCondition, false, "WaitingForCluster", fmt.Sprintf("there is no Cluster %q", p.machine.Spec.ClusterName))
+		r.conditions.Set(clusterv1.ReadyCondition, false, "WaitingForCluster", fmt.Sprintf("there is no Cluster %q", r.machine.Spec.ClusterName))
 		return 0, nil
 	}
-	return p.provide(ctx)
+	return r.provide(ctx)
 }
 
-func (p *pass) fail(reason, message string) {
-	p.conditions.Set(clusterv1.ReadyCondition, false, reason, message)
-	p.config.Status.FailureReason, p.config.Status.FailureMessage = reason, message
+func (r *reconcileRun) fail(reason, message string) {
+	r.conditions.Set(clusterv1.ReadyCondition, false, reason, message)
+	r.config.Status.FailureReason, r.config.Status.FailureMessage = reason, message
 }

@@ -1,6 +1,6 @@
-// Package contract holds what Cluster API's contract v1beta2 asks of every provider: names, owners, pausing and conditions.
-//
-// It needs only Cluster API's types. The module that has its helpers would choose versions of libraries for the node's file too.
+// Package contract holds what Cluster API's contract v1beta2 asks of every provider: names, owners, pausing and conditions. It
+// imports only Cluster API's types. The module with Cluster API's helpers would also dictate library versions for the node's
+// binary.
 package contract
 
 import (
@@ -17,10 +17,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 )
 
-// ValueKey is where a Secret has a kubeconfig, or bootstrap data.
+// ValueKey is the key under which a Secret holds a kubeconfig or bootstrap data.
 const ValueKey = "value"
 
-// Meta is that of an object that belongs to a cluster.
+// Meta returns the metadata of an object that belongs to a cluster.
 func Meta(cluster *clusterv1.Cluster, name string, owner metav1.OwnerReference) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
 		Namespace: cluster.Namespace, Name: name,
@@ -28,19 +28,20 @@ func Meta(cluster *clusterv1.Cluster, name string, owner metav1.OwnerReference) 
 	}
 }
 
-// OwnerRef is for what goes with its Cluster.
+// OwnerRef returns the owner reference of an object that is deleted with its Cluster.
 func OwnerRef(cluster *clusterv1.Cluster) metav1.OwnerReference {
 	return metav1.OwnerReference{APIVersion: clusterv1.GroupVersion.String(), Kind: clusterv1.ClusterKind, Name: cluster.Name, UID: cluster.UID}
 }
 
-// ControllerRef does not block its owner's deletion, which would take the right to change the owner's finalizers.
+// ControllerRef returns a controller reference that does not block the owner's deletion. Blocking would need the right to change
+// the owner's finalizers.
 func ControllerRef(owner metav1.Object, kind schema.GroupVersionKind) metav1.OwnerReference {
 	ref := *metav1.NewControllerRef(owner, kind)
 	ref.BlockOwnerDeletion = nil
 	return ref
 }
 
-// Owner returns the name of an object's owner of one of Cluster API's own kinds, or "".
+// Owner returns the name of the object's owner of a core Cluster API kind, or "".
 func Owner(object metav1.Object, kind string) string {
 	for _, ref := range object.GetOwnerReferences() {
 		if ref.Kind == kind && strings.HasPrefix(ref.APIVersion, clusterv1.GroupVersion.Group+"/") {
@@ -63,7 +64,7 @@ func Adopt(ctx context.Context, management client.Client, object client.Object, 
 	return management.Patch(ctx, object, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
 }
 
-// Paused reports whether an object or its cluster is.
+// Paused reports whether the object or its cluster is paused.
 func Paused(cluster *clusterv1.Cluster, object metav1.Object) bool {
 	_, annotated := object.GetAnnotations()[clusterv1.PausedAnnotation]
 	return annotated || cluster.Spec.Paused != nil && *cluster.Spec.Paused
@@ -80,7 +81,7 @@ func Watched(object metav1.Object, filter string) bool {
 	return filter == "" || object.GetLabels()[clusterv1.WatchLabel] == filter
 }
 
-// Secrets returns the function by which bootstrap data reads a namespace's.
+// Secrets returns a function that reads the Secrets of one namespace. That function returns nil for a missing Secret.
 func Secrets(ctx context.Context, management client.Reader, namespace string) func(string) (map[string][]byte, error) {
 	return func(name string) (map[string][]byte, error) {
 		var secret corev1.Secret
@@ -93,7 +94,7 @@ func Secrets(ctx context.Context, management client.Reader, namespace string) fu
 	}
 }
 
-// SetFinalizer adds or removes one, and changes nothing else of the object.
+// SetFinalizer adds or removes a finalizer, and changes nothing else of the object.
 func SetFinalizer(ctx context.Context, management client.Client, object client.Object, name string, on bool) error {
 	changed, change := object.DeepCopyObject().(client.Object), controllerutil.RemoveFinalizer
 	if on {
@@ -105,13 +106,13 @@ func SetFinalizer(ctx context.Context, management client.Client, object client.O
 	return client.IgnoreNotFound(management.Patch(ctx, changed, client.MergeFromWithOptions(object, client.MergeFromWithOptimisticLock{})))
 }
 
-// Conditions are an object's, at one generation.
+// Conditions sets an object's conditions for one generation.
 type Conditions struct {
 	List       *[]metav1.Condition
 	Generation int64
 }
 
-// Set reports whether it has changed anything.
+// Set sets a condition, and reports whether that has changed anything.
 func (c Conditions) Set(name string, holds bool, reason, message string) bool {
 	const longest = 4096
 	status := metav1.ConditionFalse
@@ -123,7 +124,7 @@ func (c Conditions) Set(name string, holds bool, reason, message string) bool {
 	})
 }
 
-// Flag sets a condition whose reason is its own name, or that after "Not".
+// Flag sets a condition whose reason is the condition's name, with "Not" in front if it does not hold.
 func (c Conditions) Flag(name string, holds bool, message string) bool {
 	if holds {
 		return c.Set(name, true, name, message)

@@ -11,7 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
-// ClusterChanges passes those that a provider acts on. The rest of a Cluster's status changes with every one of its machines.
+// ClusterChanges lets through the changes of a Cluster that a provider acts on. The rest of a Cluster's status changes with each
+// of its machines.
 func ClusterChanges() predicate.Predicate {
 	return predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 		was, now := e.ObjectOld.(*clusterv1.Cluster), e.ObjectNew.(*clusterv1.Cluster)
@@ -19,7 +20,7 @@ func ClusterChanges() predicate.Predicate {
 	}}
 }
 
-// Result is that of a pass. Losing a race with another writer is no failure.
+// Result turns the outcome of a reconciliation into its result. A conflict with another writer is retried, and is not an error.
 func Result(again time.Duration, err error) (reconcile.Result, error) {
 	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
 		return reconcile.Result{RequeueAfter: time.Second}, nil

@@ -1,5 +1,5 @@
-// Package controlplane is the controller of KeelsonControlPlanes. It makes and deletes their Machines one at a time, and takes
-// each server out of etcd before its host goes. It remembers nothing between two passes.
+// Package controlplane is the controller of KeelsonControlPlanes. It creates and deletes their Machines one at a time, and
+// removes each server from etcd before its host is deleted. It keeps no state between reconciliations.
 package controlplane
 
 import (
@@ -41,18 +41,18 @@ import (
 const (
 	kind      = "KeelsonControlPlane"
 	finalizer = "keelson.dev/control-plane"
-	// No watch tells of the workload cluster, or of Secrets.
+	// The controller watches neither the workload cluster nor Secrets, so it polls at these intervals.
 	soon, later = 3 * time.Second, 30 * time.Second
 )
 
 // Controller reconciles KeelsonControlPlanes.
 type Controller struct {
-	// Client must not read from a cache, or a Machine that was just made would be made again.
+	// Client must not read from a cache, or a Machine that was just created would be created again.
 	Client      client.Client
 	WatchFilter string
 }
 
-// Register has a manager run it.
+// Register adds the controller to a manager.
 func (c *Controller) Register(manager ctrl.Manager) error {
 	return ctrl.NewControllerManagedBy(manager).
 		For(new(controlplanev1.KeelsonControlPlane), builder.WithPredicates(beyondStatus())).Owns(new(clusterv1.Machine)).
@@ -65,7 +65,7 @@ func (c *Controller) Register(manager ctrl.Manager) error {
 		Complete(c)
 }
 
-// beyondStatus keeps a message that differs from pass to pass from causing the next.
+// beyondStatus ignores changes of the status. Otherwise a message that differs each time would trigger the next reconciliation.
 func beyondStatus() predicate.Predicate {
 	return predicate.Or[client.Object](predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{}, predicate.LabelChangedPredicate{},
 		predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
@@ -73,8 +73,8 @@ func beyondStatus() predicate.Predicate {
 		}})
 }
 
-// pass is one look at one control plane.
-type pass struct {
+// reconcileRun holds the state of one reconciliation of one control plane.
+type reconcileRun struct {
 	*Controller
 	plane      *controlplanev1.KeelsonControlPlane
 	cluster    *clusterv1.Cluster
@@ -82,77 +82,77 @@ type pass struct {
 
 	// machines are in the order of the state's members.
 	machines []clusterv1.Machine
-	// draft is what a new machine would get, if the spec is sound.
+	// draft is the bootstrap data that a new machine would get, if the spec is valid.
 	draft    *userdata.Draft
 	state    state
 	workload *workload.Cluster
 	claim    workload.Claim
 	census   adminapi.Census
-	// silence is why the cluster does not answer.
-	silence error
+	// unreachable says why the workload cluster does not answer, or is nil.
+	unreachable error
 }
 
 // Reconcile implements reconcile.Reconciler.
 func (c *Controller) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
-	p := &pass{Controller: c, plane: new(controlplanev1.KeelsonControlPlane), cluster: new(clusterv1.Cluster)}
-	if err := c.Client.Get(ctx, request.NamespacedName, p.plane); err != nil || !contract.Watched(p.plane, c.WatchFilter) {
+	r := &reconcileRun{Controller: c, plane: new(controlplanev1.KeelsonControlPlane), cluster: new(clusterv1.Cluster)}
+	if err := c.Client.Get(ctx, request.NamespacedName, r.plane); err != nil || !contract.Watched(r.plane, c.WatchFilter) {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
-	before := p.plane.DeepCopy()
-	p.conditions = contract.Conditions{List: &p.plane.Status.Conditions, Generation: p.plane.Generation}
-	again, err := p.run(ctx)
-	if !equality.Semantic.DeepEqual(before.Status, p.plane.Status) {
-		err = errors.Join(err, client.IgnoreNotFound(c.Client.Status().Patch(ctx, p.plane, client.MergeFrom(before))))
+	before := r.plane.DeepCopy()
+	r.conditions = contract.Conditions{List: &r.plane.Status.Conditions, Generation: r.plane.Generation}
+	again, err := r.run(ctx)
+	if !equality.Semantic.DeepEqual(before.Status, r.plane.Status) {
+		err = errors.Join(err, client.IgnoreNotFound(c.Client.Status().Patch(ctx, r.plane, client.MergeFrom(before))))
 	}
 	return contract.Result(again, err)
 }
 
-func (p *pass) run(ctx context.Context) (again time.Duration, err error) {
-	if name := contract.Owner(p.plane, clusterv1.ClusterKind); name != "" {
-		if err := p.Client.Get(ctx, client.ObjectKey{Namespace: p.plane.Namespace, Name: name}, p.cluster); err != nil && !apierrors.IsNotFound(err) {
+func (r *reconcileRun) run(ctx context.Context) (again time.Duration, err error) {
+	if name := contract.Owner(r.plane, clusterv1.ClusterKind); name != "" {
+		if err := r.Client.Get(ctx, client.ObjectKey{Namespace: r.plane.Namespace, Name: name}, r.cluster); err != nil && !apierrors.IsNotFound(err) {
 			return 0, err
 		}
 	}
-	paused, deleting := contract.Paused(p.cluster, p.plane), !p.plane.DeletionTimestamp.IsZero()
-	if p.conditions.Flag(clusterv1.PausedCondition, paused, ""); paused {
+	paused, deleting := contract.Paused(r.cluster, r.plane), !r.plane.DeletionTimestamp.IsZero()
+	if r.conditions.Flag(clusterv1.PausedCondition, paused, ""); paused {
 		return 0, nil
-	} else if err := p.listMachines(ctx); err != nil {
+	} else if err := r.listMachines(ctx); err != nil {
 		return 0, err
 	}
-	switch p.conditions.Flag(clusterv1.DeletingCondition, deleting, ""); {
+	switch r.conditions.Flag(clusterv1.DeletingCondition, deleting, ""); {
 	case deleting:
-		return p.tearDown(ctx)
-	case p.cluster.Name == "":
-		p.conditions.Set(clusterv1.AvailableCondition, false, "WaitingForCluster", "no Cluster has it as its controlPlaneRef yet")
+		return r.tearDown(ctx)
+	case r.cluster.Name == "":
+		r.conditions.Set(clusterv1.AvailableCondition, false, "WaitingForCluster", "no Cluster has it as its controlPlaneRef yet")
 		return 0, nil
 	}
-	if err := contract.SetFinalizer(ctx, p.Client, p.plane, finalizer, true); err != nil {
+	if err := contract.SetFinalizer(ctx, r.Client, r.plane, finalizer, true); err != nil {
 		return 0, err
-	} else if err := p.look(ctx); err != nil {
+	} else if err := r.observe(ctx); err != nil {
 		return 0, err
 	}
-	next := p.state.decide()
-	p.take(ctx, &next)
-	p.report(next)
-	if err = p.reportOnMachines(ctx); next.verb == rest && p.state.unfit == "" && p.state.unsound("") == "" {
+	next := r.state.decide()
+	r.carryOut(ctx, &next)
+	r.report(next)
+	if err = r.reportOnMachines(ctx); next.verb == rest && r.state.specFault == "" && r.state.notServing("") == "" {
 		return later, err
 	}
 	return soon, err
 }
 
-// take carries out a step. A failure goes into the step, for the conditions to show, and the next pass tries again.
-func (p *pass) take(ctx context.Context, next *step) {
+// carryOut carries out a step. It adds a failure to the step's text, which the conditions show. The next reconciliation tries again.
+func (r *reconcileRun) carryOut(ctx context.Context, next *step) {
 	var err error
-	switch stray, found := p.stray(); {
-	case found && next.verb != release && len(p.state.unclaimed) == 0:
+	switch stray, found := r.stray(); {
+	case found && next.verb != release && len(r.state.unclaimed) == 0:
 		*next = step{release, "", "taking " + stray.Name + " out of etcd, since it is down and has no machine"}
-		err = p.workload.Remove(ctx, adminapi.Removal{Token: stray.Token, Name: stray.Name})
+		err = r.workload.Remove(ctx, adminapi.Removal{Token: stray.Token, Name: stray.Name})
 	case next.verb == create:
-		err = p.create(ctx, next.on)
+		err = r.create(ctx, next.on)
 	case next.verb == remove:
-		err = client.IgnoreNotFound(p.Client.Delete(ctx, p.machine(next.on)))
+		err = client.IgnoreNotFound(r.Client.Delete(ctx, r.machine(next.on)))
 	case next.verb == release:
-		err = p.release(ctx, p.machine(next.on))
+		err = r.release(ctx, r.machine(next.on))
 	default:
 		return
 	}
@@ -162,35 +162,35 @@ func (p *pass) take(ctx context.Context, next *step) {
 	ctrl.LoggerFrom(ctx).Info(next.why)
 }
 
-// tearDown leaves etcd alone, since all of it goes. That waits until the cluster has no other machine.
-func (p *pass) tearDown(ctx context.Context) (again time.Duration, err error) {
-	p.countMachines()
-	if controllerutil.ContainsFinalizer(p.plane, metav1.FinalizerOrphanDependents) {
+// tearDown deletes all servers, once the cluster has no other machines. It removes no etcd members, since all of etcd is deleted.
+func (r *reconcileRun) tearDown(ctx context.Context) (again time.Duration, err error) {
+	r.countMachines()
+	if controllerutil.ContainsFinalizer(r.plane, metav1.FinalizerOrphanDependents) {
 		return soon, nil // its machines are to stay, and are about to lose their owner
 	}
-	if len(p.machines) > 0 {
+	if len(r.machines) > 0 {
 		var all clusterv1.MachineList
-		if err := p.Client.List(ctx, &all, client.InNamespace(p.plane.Namespace), client.MatchingLabels{clusterv1.ClusterNameLabel: p.machines[0].Spec.ClusterName}); err != nil {
+		if err := r.Client.List(ctx, &all, client.InNamespace(r.plane.Namespace), client.MatchingLabels{clusterv1.ClusterNameLabel: r.machines[0].Spec.ClusterName}); err != nil {
 			return 0, err
 		}
 		if workers := slices.DeleteFunc(all.Items, func(m clusterv1.Machine) bool {
 			return metav1.HasLabel(m.ObjectMeta, clusterv1.MachineControlPlaneLabel)
 		}); len(workers) > 0 {
-			p.conditions.Set(clusterv1.DeletingCondition, true, "WaitingForWorkers", fmt.Sprintf("the servers stay until the cluster's other Machines are deleted; there are %d", len(workers)))
+			r.conditions.Set(clusterv1.DeletingCondition, true, "WaitingForWorkers", fmt.Sprintf("the servers stay until the cluster's other Machines are deleted; there are %d", len(workers)))
 			return soon, nil
 		}
 	}
-	p.conditions.Set(clusterv1.AvailableCondition, false, "Deleting", "")
-	for i := range p.machines {
-		machine := &p.machines[i]
-		failure := p.unhook(ctx, machine)
+	r.conditions.Set(clusterv1.AvailableCondition, false, "Deleting", "")
+	for i := range r.machines {
+		machine := &r.machines[i]
+		failure := r.unhook(ctx, machine)
 		if failure == nil && machine.DeletionTimestamp.IsZero() {
-			failure = client.IgnoreNotFound(p.Client.Delete(ctx, machine))
+			failure = client.IgnoreNotFound(r.Client.Delete(ctx, machine))
 		}
 		err = errors.Join(err, failure)
 	}
-	if len(p.machines) > 0 {
+	if len(r.machines) > 0 {
 		return soon, err
 	}
-	return 0, contract.SetFinalizer(ctx, p.Client, p.plane, finalizer, false)
+	return 0, contract.SetFinalizer(ctx, r.Client, r.plane, finalizer, false)
 }

@@ -9,36 +9,37 @@ import (
 	"keelson.dev/keelson/pkg/internal/cluster/etcd"
 )
 
-// The rules, as a pure function. Each pass takes one step, and needs nothing of the pass before.
+// This file holds the control plane's rules, as a pure function. Each reconciliation takes one step, from the observed state alone.
 
 // member is a machine, and its server.
 type member struct {
 	name, domain string
-	// votes and up are about its member of etcd. It is sound if its API server is ready too, and the Machine knows its Node.
-	votes, up, sound bool
-	// outdated says why it is.
+	// votes and up describe the server's etcd member. serving is set if the API server is ready too, and the Machine has its Node.
+	votes, up, serving bool
+	// outdated says why the machine must be replaced, or is empty.
 	outdated string
-	// failed is a MachineHealthCheck's verdict, and marked the user's wish that it goes first.
+	// failed is set if a MachineHealthCheck asks for remediation. marked is set if the user wants this machine deleted first.
 	failed, marked bool
-	// deleting is set from its deletion on. It is held until it has left etcd, and drained when only that is left to do.
+	// deleting is set once the Machine's deletion has begun. held is set while our hook holds it, until the server has left
+	// etcd. drained is set when only that hook is left.
 	deleting, held, drained bool
 }
 
 type state struct {
-	// members are the oldest first.
+	// members is sorted by age, oldest first.
 	members []member
 	// voters and healthy count etcd's members, also those that have no machine.
 	voters, healthy int
 	// unclaimed names the healthy servers that have no machine, as while a management cluster is being restored.
 	unclaimed []string
-	// founded is set once the cluster has ever answered, and answers if it does now.
+	// founded is set if the cluster has ever answered. answers is set if it answers now.
 	founded, answers bool
 
 	replicas, surge int
 	rolling         bool
 	domains         []string
-	// unfit says why no machine can be made. None is then given up in the hope of another.
-	unfit string
+	// specFault says why no machine can be created. While it is set, no machine is deleted to be replaced.
+	specFault string
 }
 
 type verb int
@@ -47,14 +48,14 @@ const (
 	rest verb = iota
 	wait
 	create
-	// remove deletes a Machine, and release lets its deletion go on, once it is out of etcd.
+	// remove deletes a Machine. release removes its server from etcd, and lets the deletion go on.
 	remove
 	release
 )
 
 type step struct {
 	verb verb
-	// on is a machine's name, or the failure domain of a new one.
+	// on is the name of a machine, or the failure domain for a new machine.
 	on, why string
 }
 
@@ -64,7 +65,7 @@ func waitFor(format string, args ...any) step {
 
 func (s state) decide() step {
 	if going := s.those(func(m member) bool { return m.deleting }); len(going) > 0 {
-		return s.seeOff(going)
+		return s.finishDeletions(going)
 	}
 	outdated := s.those(func(m member) bool { return m.outdated != "" })
 	failed := s.those(func(m member) bool { return m.failed })
@@ -76,23 +77,23 @@ func (s state) decide() step {
 		return step{wait, "", "every server is gone, and a new one would start an empty cluster; restore a snapshot, or make a new Cluster"}
 	case count == 0:
 		return s.grow("starting the cluster")
-	case !s.founded && len(failed) > 0 && s.unfit == "":
+	case !s.founded && len(failed) > 0 && s.specFault == "":
 		return step{remove, failed[0].name, "replacing " + failed[0].name + ", which has failed to start the cluster"}
 	case !s.answers:
 		return waitFor("the cluster to answer")
 	case len(failed) > 0:
 		return s.remedy(failed)
 	case rolling && count < s.replicas+s.surge && count-len(outdated) < s.replicas, count < s.replicas:
-		if unsound := s.unsound(""); unsound != "" {
-			return waitFor("%s to be healthy", unsound)
+		if notServing := s.notServing(""); notServing != "" {
+			return waitFor("%s to be healthy", notServing)
 		}
 		return s.grow("adding a machine")
-	case rolling && count == s.replicas && s.unfit != "":
-		return waitFor("a spec that machines can be made from: %s", s.unfit)
+	case rolling && count == s.replicas && s.specFault != "":
+		return waitFor("a spec that machines can be made from: %s", s.specFault)
 	case rolling || count > s.replicas:
-		going := s.spare()
-		if unsound := s.unsound(going.name); unsound != "" {
-			return waitFor("%s to be healthy", unsound)
+		going := s.chooseToRemove()
+		if notServing := s.notServing(going.name); notServing != "" {
+			return waitFor("%s to be healthy", notServing)
 		} else if !s.canLose(going) {
 			return waitFor("etcd to be able to do without %s", going.name)
 		}
@@ -105,10 +106,10 @@ func (s state) those(are func(member) bool) []member {
 	return slices.DeleteFunc(slices.Clone(s.members), func(m member) bool { return !are(m) })
 }
 
-// unsound names the machines that are, but for one.
-func (s state) unsound(except string) string {
+// notServing names the machines that are not serving, other than except.
+func (s state) notServing(except string) string {
 	var names []string
-	for _, m := range s.those(func(m member) bool { return !m.sound && m.name != except }) {
+	for _, m := range s.those(func(m member) bool { return !m.serving && m.name != except }) {
 		names = append(names, m.name)
 	}
 	if names == nil && s.healthy < s.voters && !slices.ContainsFunc(s.members, func(m member) bool { return m.votes && !m.up }) {
@@ -117,7 +118,7 @@ func (s state) unsound(except string) string {
 	return strings.Join(names, ", ")
 }
 
-// canLose reports whether etcd has a quorum, and keeps it without a member.
+// canLose reports whether etcd has a quorum, and would keep it without m.
 func (s state) canLose(m member) bool {
 	voters, healthy := s.voters, s.healthy
 	if m.votes {
@@ -128,8 +129,8 @@ func (s state) canLose(m member) bool {
 	return s.answers && s.healthy >= etcd.Majority(s.voters) && healthy >= etcd.Majority(voters)
 }
 
-func (s state) seeOff(going []member) step {
-	// One that is down goes first, since that leaves more room.
+func (s state) finishDeletions(going []member) step {
+	// A member that is down goes first, since that leaves etcd more margin.
 	for _, up := range []bool{false, true} {
 		for _, m := range going {
 			if m.held && m.drained && m.up == up && (!s.founded || s.canLose(m) && s.othersServe(m)) {
@@ -144,26 +145,29 @@ func (s state) seeOff(going []member) step {
 	case len(going) == len(s.members) && s.answers && s.voters == 1:
 		return s.grow("adding a machine, so that the only server can go")
 	}
-	// What stands in its way may have failed for good.
+	// A failed machine may be what blocks the removal, so replace that machine first.
 	if failed := s.those(func(m member) bool { return m.failed && !m.deleting && s.canLose(m) }); len(failed) > 0 {
 		return s.remedy(failed)
 	}
 	return waitFor("etcd to be able to do without %s", going[i].name)
 }
 
-// othersServe keeps the last server with a Node until its successor has one, since all that manages the cluster goes through Nodes.
+// othersServe reports whether another server can take over from m. The last server with a Node stays until its successor has a
+// Node, since the cluster is managed through its Nodes.
 func (s state) othersServe(m member) bool {
-	return !m.sound || slices.ContainsFunc(s.members, func(other member) bool { return other.name != m.name && other.sound && (!other.deleting || other.held) })
+	return !m.serving || slices.ContainsFunc(s.members, func(other member) bool {
+		return other.name != m.name && other.serving && (!other.deleting || other.held)
+	})
 }
 
 func (s state) remedy(failed []member) step {
-	if s.unfit != "" {
-		return waitFor("a spec that machines can be made from: %s", s.unfit)
+	if s.specFault != "" {
+		return waitFor("a spec that machines can be made from: %s", s.specFault)
 	}
 	for _, up := range []bool{false, true} {
 		for _, m := range failed {
-			// The loss of a working member is not risked until the last one has been made good.
-			if m.up == up && s.canLose(m) && (!up || len(s.members) >= s.replicas && len(s.those(func(m member) bool { return !m.sound && !m.failed })) == 0) {
+			// A working member is removed only after the previous loss has been made good.
+			if m.up == up && s.canLose(m) && (!up || len(s.members) >= s.replicas && len(s.those(func(m member) bool { return !m.serving && !m.failed })) == 0) {
 				return step{remove, m.name, "replacing " + m.name + ", which is unhealthy"}
 			}
 		}
@@ -174,10 +178,10 @@ func (s state) remedy(failed []member) step {
 	return waitFor("etcd to be able to do without %s, which is unhealthy", failed[0].name)
 }
 
-// grow chooses the failure domain with the fewest machines that stay, and then with the fewest of all.
+// grow adds a machine. It chooses the failure domain with the fewest machines that stay, and then with the fewest machines in all.
 func (s state) grow(why string) step {
-	if s.unfit != "" {
-		return waitFor("a spec that machines can be made from: %s", s.unfit)
+	if s.specFault != "" {
+		return waitFor("a spec that machines can be made from: %s", s.specFault)
 	} else if len(s.domains) == 0 {
 		return step{create, "", why}
 	}
@@ -195,8 +199,8 @@ func (s state) crowd(domain string) int {
 	return len(s.those(func(m member) bool { return m.domain == domain }))
 }
 
-// spare chooses the machine to do without.
-func (s state) spare() member {
+// chooseToRemove chooses the machine to delete in a rollout or a scale-down.
+func (s state) chooseToRemove() member {
 	first := func(a, b bool) int {
 		if a == b {
 			return 0
@@ -207,7 +211,7 @@ func (s state) spare() member {
 	}
 	astray := func(m member) bool { return len(s.domains) > 0 && !slices.Contains(s.domains, m.domain) }
 	return slices.MinFunc(s.members, func(a, b member) int {
-		return cmp.Or(first(a.marked, b.marked), first(a.outdated != "", b.outdated != ""), first(!a.sound, !b.sound),
+		return cmp.Or(first(a.marked, b.marked), first(a.outdated != "", b.outdated != ""), first(!a.serving, !b.serving),
 			first(astray(a), astray(b)), s.crowd(b.domain)-s.crowd(a.domain))
 	})
 }

@@ -16,7 +16,7 @@ func of(replicas, surge int, machines string) state {
 		is := func(trait string) bool { return slices.Contains(strings.Split(traits, ","), trait) }
 		m := member{name: name, domain: name, votes: !is("new"), failed: is("failed"), marked: is("marked"), held: true, drained: is("drained")}
 		m.up, m.deleting = m.votes && !is("down"), m.drained || is("draining")
-		if m.sound = m.up && !is("nodeless"); is("outdated") {
+		if m.serving = m.up && !is("nodeless"); is("outdated") {
 			m.outdated = "yes"
 		}
 		s.members = append(s.members, m)
@@ -33,7 +33,7 @@ func with(s state, change func(*state)) state { change(&s); return s }
 
 func TestDecide(t *testing.T) {
 	unfounded := func(s *state) { s.founded, s.answers = false, false }
-	unfit := func(s *state) { s.unfit = "a bad patch" }
+	specFault := func(s *state) { s.specFault = "a bad patch" }
 	for name, tc := range map[string]struct {
 		state state
 		verb  verb
@@ -49,7 +49,7 @@ func TestDecide(t *testing.T) {
 		"surge":                          {of(3, 1, "a:outdated b:outdated c"), create, ""},
 		"after the surge":                {of(3, 1, "a b:outdated c:outdated d"), remove, "b"},
 		"no surge":                       {of(3, 0, "a b:outdated c:outdated"), remove, "b"},
-		"not for a spec that is unfit":   {with(of(3, 0, "a:outdated b:outdated c:outdated"), unfit), wait, ""},
+		"not for a spec that is unfit":   {with(of(3, 0, "a:outdated b:outdated c:outdated"), specFault), wait, ""},
 		"not the only one":               {of(1, 0, "a:outdated"), wait, ""},
 		"on delete":                      {with(of(3, 1, "a:outdated b c"), func(s *state) { s.rolling = false }), rest, ""},
 		"the marked one first":           {of(1, 1, "a:outdated b:marked c"), remove, "b"},
@@ -97,13 +97,13 @@ func TestStepsKeepTheQuorumAndConverge(t *testing.T) {
 			case event == 2:
 				m.deleting = true
 			case event == 3 && (!m.up || s.healthy-1 > s.voters/2):
-				m.up, m.sound, m.failed = false, false, true
+				m.up, m.serving, m.failed = false, false, true
 			}
 			for i := range s.members {
 				if m := &s.members[i]; random.IntN(2) == 0 && m.deleting {
 					m.drained = true
 				} else if !m.votes && !m.failed && !m.deleting && random.IntN(2) == 0 {
-					m.votes, m.up, m.sound = true, true, true
+					m.votes, m.up, m.serving = true, true, true
 				}
 			}
 			s = s.counted()
@@ -119,7 +119,7 @@ func TestStepsKeepTheQuorumAndConverge(t *testing.T) {
 				t.Fatalf("seed %d, round %d: the quorum is lost: %+v", seed, round, s)
 			}
 		}
-		if good := s.those(func(m member) bool { return m.sound && m.outdated == "" && !m.deleting }); len(good) != s.replicas || len(s.members) != s.replicas {
+		if good := s.those(func(m member) bool { return m.serving && m.outdated == "" && !m.deleting }); len(good) != s.replicas || len(s.members) != s.replicas {
 			t.Fatalf("seed %d: it ends %q, as %+v", seed, s.decide().why, s)
 		}
 	}

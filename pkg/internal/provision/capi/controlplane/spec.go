@@ -20,47 +20,47 @@ import (
 	"keelson.dev/keelson/pkg/internal/provision/capi/workload"
 )
 
-// What the spec would make of a new machine, and of the cluster.
+// This file checks what the spec would do to a new machine and to the cluster.
 
-func (p *pass) prepare(ctx context.Context, spec bootstrapv1.KeelsonConfigSpec) (*userdata.Draft, error) {
+func (r *reconcileRun) prepare(ctx context.Context, spec bootstrapv1.KeelsonConfigSpec) (*userdata.Draft, error) {
 	return userdata.Prepare(userdata.Request{
-		Spec: spec, Cluster: p.cluster.Spec, Machine: p.plane.Name + "-xxxxx", Kubernetes: p.plane.Spec.Version, Role: clusterinfo.Server,
-		Secret: contract.Secrets(ctx, p.Client, p.plane.Namespace),
+		Spec: spec, Cluster: r.cluster.Spec, Machine: r.plane.Name + "-xxxxx", Kubernetes: r.plane.Spec.Version, Role: clusterinfo.Server,
+		Secret: contract.Secrets(ctx, r.Client, r.plane.Namespace),
 	})
 }
 
-// checkSpec tries what a new machine would need, so that a mistake replaces none.
-func (p *pass) checkSpec(ctx context.Context) error {
-	spec := p.plane.Spec
-	draft, err := p.prepare(ctx, spec.KeelsonConfigSpec)
+// checkSpec checks everything that a new machine would need, so that a mistake in the spec replaces no machine.
+func (r *reconcileRun) checkSpec(ctx context.Context) error {
+	spec := r.plane.Spec
+	draft, err := r.prepare(ctx, spec.KeelsonConfigSpec)
 	if err != nil {
 		return err
-	} else if err := checkKeys(draft.Vetted, p.census, p.cluster.Spec.ControlPlaneEndpoint.Host); err != nil {
+	} else if err := checkKeys(draft.Vetted, r.census, r.cluster.Spec.ControlPlaneEndpoint.Host); err != nil {
 		return err
 	}
-	p.draft = draft
-	// Once the cluster runs with keys of its own, refusing would only keep its machines from being replaced.
-	if unused := workload.CheckSupplied(ctx, p.Client, p.cluster); unused == nil {
-		p.conditions.Flag(secretsCondition, true, "")
-	} else if fault, is := errors.AsType[*userdata.Fault](unused); is && p.claim.Founded {
-		p.conditions.Set(secretsCondition, false, fault.Reason, fault.Message)
+	r.draft = draft
+	// Once the cluster runs with its own keys, a refusal would only keep its machines from being replaced.
+	if unused := workload.CheckSupplied(ctx, r.Client, r.cluster); unused == nil {
+		r.conditions.Flag(secretsCondition, true, "")
+	} else if fault, is := errors.AsType[*userdata.Fault](unused); is && r.claim.Founded {
+		r.conditions.Set(secretsCondition, false, fault.Reason, fault.Message)
 	} else {
 		return unused
 	}
 	if _, err := version.ParseSemantic(spec.Version); err != nil {
 		return &userdata.Fault{Reason: "InvalidVersion", Message: "version: " + err.Error()}
 	}
-	for _, machine := range p.machines {
+	for _, machine := range r.machines {
 		if machine.Status.NodeRef.IsDefined() && !clusterinfo.MayReplace(machine.Spec.Version, spec.Version) {
 			return &userdata.Fault{Reason: "InvalidVersion", Message: machine.Name + " runs " + machine.Spec.Version +
 				", and Kubernetes can neither go back nor skip a minor version; correct version"}
 		}
 	}
-	_, err = p.template(ctx, spec.MachineTemplate.Spec.InfrastructureRef)
+	_, err = r.template(ctx, spec.MachineTemplate.Spec.InfrastructureRef)
 	return err
 }
 
-// checkKeys refuses what a running cluster cannot take. The CRD does that too, but sees neither patches nor Secrets.
+// checkKeys refuses config changes that a running cluster cannot take. The CRD checks them too, but it sees neither patches nor Secrets.
 func checkKeys(wanted config.Vetted, running adminapi.Census, endpoint string) error {
 	for _, key := range slices.Sorted(maps.Keys(wanted.Fixed)) {
 		if has := running.Fixed[key]; has != "" && has != wanted.Fixed[key] {
@@ -74,19 +74,19 @@ func checkKeys(wanted config.Vetted, running adminapi.Census, endpoint string) e
 }
 
 // dropped names the cluster-wide keys that a machine was given, and that the spec no longer has. The cluster's endpoint is never given up.
-func (p *pass) dropped(ctx context.Context, machine *clusterv1.Machine) (keys []string, err error) {
+func (r *reconcileRun) dropped(ctx context.Context, machine *clusterv1.Machine) (keys []string, err error) {
 	var given bootstrapv1.KeelsonConfig
-	if err := p.Client.Get(ctx, client.ObjectKeyFromObject(machine), &given); err != nil || p.draft == nil {
+	if err := r.Client.Get(ctx, client.ObjectKeyFromObject(machine), &given); err != nil || r.draft == nil {
 		return nil, client.IgnoreNotFound(err)
 	}
-	former, err := p.prepare(ctx, given.Spec)
+	former, err := r.prepare(ctx, given.Spec)
 	if errors.As(err, new(*userdata.Fault)) {
 		return nil, nil // its Secret is gone, so its keys stay, as orphans
 	} else if err != nil {
 		return nil, err
 	}
 	for key, value := range former.Vetted.Declared {
-		if _, still := p.draft.Vetted.Declared[key]; !still && value != p.cluster.Spec.ControlPlaneEndpoint.Host {
+		if _, still := r.draft.Vetted.Declared[key]; !still && value != r.cluster.Spec.ControlPlaneEndpoint.Host {
 			keys = append(keys, key)
 		}
 	}

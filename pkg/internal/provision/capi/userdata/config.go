@@ -16,7 +16,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
-// keys returns those of the user's config, patched.
+// keys returns the user's config keys, with the patches applied.
 func (r Request) keys() (keys map[string]any, err error) {
 	content, err := json.Marshal(r.Spec.Config)
 	if file := r.Spec.ConfigFile; file != nil {
@@ -40,7 +40,7 @@ func (r Request) keys() (keys map[string]any, err error) {
 	return keys, nil
 }
 
-// settle adds what the Cluster and the Machine say, and checks the result.
+// settle adds the keys that follow from the Cluster and the Machine, and checks the result.
 func (d *Draft) settle() (err error) {
 	keys, network := d.config, d.Cluster.ClusterNetwork
 	if port := network.APIServerPort; port != 0 && port != layout.APIPort {
@@ -83,7 +83,7 @@ func (d *Draft) settle() (err error) {
 	return err
 }
 
-// addressCommands lists the keys that have one, each with its command.
+// addressCommands lists the keys whose value comes from a command on the machine, each with its command.
 func (r Request) addressCommands() [][2]string {
 	given := r.Spec.AddressCommands
 	return slices.DeleteFunc([][2]string{
@@ -107,7 +107,7 @@ func (r Request) vet(keys map[string]any) (config.Vetted, error) {
 	return spec, nil
 }
 
-// document is JSON, in which no value can be taken for another type.
+// document writes the config as JSON, in which no value can be mistaken for another type.
 func document(keys map[string]any) ([]byte, error) {
 	return json.MarshalIndent(map[string]any{"apiVersion": configv1.APIVersion, "kind": configv1.Kind, "spec": keys}, "", "  ")
 }

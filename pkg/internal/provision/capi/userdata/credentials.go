@@ -11,11 +11,11 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/config"
 )
 
-// The files that are made of the user's Secrets.
+// This file turns the user's Secrets into files on the machine.
 
 const registriesPath = "/etc/keelson/registries.yaml"
 
-// addFile returns the file's path.
+// addFile adds a file to the draft, and returns its path on the machine.
 func (d *Draft) addFile(name string, content []byte) string {
 	d.files = append(d.files, private(ownDir+name, content))
 	return ownDir + name
@@ -73,7 +73,7 @@ func (d *Draft) addRegistries() error {
 	return nil
 }
 
-// access is a registry's entry under configs.
+// access returns a registry's entry for the key configs of registries.yaml.
 func (d *Draft) access(i int) (map[string]any, error) {
 	field, registry := fmt.Sprintf("registries[%d]", i), d.Spec.Registries[i]
 	data, err := d.secret(field, registry.SecretName)
@@ -97,7 +97,7 @@ func (d *Draft) access(i int) (map[string]any, error) {
 	return entry, nil
 }
 
-// dockerLogin finds a host's in Docker's config file, whose keys may be URLs.
+// dockerLogin finds a host's credentials in a Docker config file, whose keys may be URLs.
 func dockerLogin(content []byte, host string) map[string]string {
 	var file struct {
 		Auths map[string]struct{ Username, Password, Auth string }

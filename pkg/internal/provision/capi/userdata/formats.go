@@ -9,7 +9,7 @@ import (
 
 type object = map[string]any
 
-// cloudConfig is no Jinja template, so that nothing in it is expanded.
+// cloudConfig renders cloud-init's format. The result is not a Jinja template, so nothing in it is expanded.
 func cloudConfig(hostname string, files []file) ([]byte, error) {
 	var written []object
 	for _, f := range files {
@@ -25,7 +25,7 @@ func cloudConfig(hostname string, files []file) ([]byte, error) {
 	return append([]byte("#cloud-config\n"), content...), err
 }
 
-// The script deletes itself when it has succeeded. A node that it has started is another unit's.
+// The script deletes itself when it has succeeded. The node that it starts runs in another unit.
 const unit = `[Unit]
 Description=Make this machine a Keelson node
 Wants=network-online.target

@@ -9,7 +9,7 @@ import (
 //go:embed bootstrap.sh
 var functions string
 
-// script is bootstrap.sh, and the calls for one machine.
+// script returns bootstrap.sh, followed by the calls for one machine.
 func (d *Draft) script(entry Entry) (script []byte, err error) {
 	script = []byte(functions + "\n")
 	call := func(function string, args ...string) {

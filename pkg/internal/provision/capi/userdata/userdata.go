@@ -15,7 +15,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/pki"
 )
 
-// The files of ours on a machine.
+// The paths of Keelson's files on a machine.
 const (
 	ownDir     = layout.ClusterAPIDir
 	scriptPath = ownDir + "bootstrap.sh"
@@ -25,7 +25,7 @@ const (
 	configPath = "/etc/keelson/config.yaml.d/20-cluster-api.yaml"
 )
 
-// maxSize is what a Secret holds, less room for its other key.
+// maxSize is the size limit of a Secret, less room for its other key.
 const maxSize = 1<<20 - 1<<10
 
 // The reasons of a Fault.
@@ -45,35 +45,35 @@ func fault(reason, format string, args ...any) error {
 	return &Fault{reason, fmt.Sprintf(format, args...)}
 }
 
-// Request is what is known of a machine before its way in is.
+// Request is what is known of a machine before it has an Entry.
 type Request struct {
 	Spec    bootstrapv1.KeelsonConfigSpec
 	Cluster clusterv1.ClusterSpec
-	// Machine is its name, and Kubernetes its version, if it has one.
+	// Machine is the machine's name. Kubernetes is its version, and may be empty.
 	Machine, Kubernetes string
 	Role                clusterinfo.Role
 	// Secret returns a Secret's data, or nil if there is none of that name.
 	Secret func(name string) (map[string][]byte, error)
 }
 
-// Entry is a machine's way in: the CA of the cluster that it starts, or else a token and the URLs of servers.
+// Entry is how a machine enters its cluster: with the CA if it starts the cluster, or else with a token and the URLs of servers.
 type Entry struct {
 	CA      pki.KeyPair
 	Token   string
 	Servers []string
 }
 
-// Draft is a Request that has been found sound.
+// Draft is a Request that has been validated.
 type Draft struct {
 	Request
-	// Vetted is the config, without the machine's way in.
+	// Vetted is the config, without the keys that come from the Entry.
 	Vetted config.Vetted
 
 	config map[string]any
 	files  []file
 }
 
-// Prepare returns a *Fault for what is wrong with a request, and otherwise only the errors of its Secret.
+// Prepare validates a request. It returns a *Fault for a mistake in the request. Any other error comes from the request's Secret function.
 func Prepare(r Request) (*Draft, error) {
 	d := &Draft{Request: r}
 	var err error
@@ -91,10 +91,10 @@ func Prepare(r Request) (*Draft, error) {
 	return d, nil
 }
 
-// Format is that of the data, by Cluster API's name for it.
+// Format returns Cluster API's name for the format of the data.
 func (d *Draft) Format() string { return cmp.Or(d.Spec.Format, "cloud-config") }
 
-// Render makes the data.
+// Render returns the bootstrap data.
 func (d *Draft) Render(entry Entry) ([]byte, error) {
 	config, err := withEntry(d.config, entry)
 	if err != nil {
@@ -124,7 +124,7 @@ func (d *Draft) Render(entry Entry) ([]byte, error) {
 	return data, err
 }
 
-// value returns what a field gives, or takes from a Secret.
+// value returns a field's inline value, or reads it from the Secret that the field names.
 func (r Request) value(field, given string, from *bootstrapv1.Source) ([]byte, error) {
 	if from == nil {
 		return []byte(given), nil
@@ -133,7 +133,7 @@ func (r Request) value(field, given string, from *bootstrapv1.Source) ([]byte, e
 	return data[from.Secret.Key], err
 }
 
-// secret returns the data of one that has these keys.
+// secret returns a Secret's data. The Secret must have these keys.
 func (r Request) secret(field, name string, keys ...string) (map[string][]byte, error) {
 	data, err := r.Secret(name)
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/provision/capi/contract"
 )
 
-// Claim says which machine starts a cluster. It is a ConfigMap, which `clusterctl move` takes along as it takes no status.
+// Claim says which machine starts a cluster. It is stored in a ConfigMap, because `clusterctl move` does not move an object's status.
 type Claim struct {
 	Machine string
 	// Founded is set for good once the cluster has answered.
@@ -21,7 +21,7 @@ type Claim struct {
 	stored *corev1.ConfigMap
 }
 
-// ReadClaim returns an empty one if there is none.
+// ReadClaim reads a cluster's claim. It returns an empty claim if none is stored.
 func ReadClaim(ctx context.Context, management client.Client, cluster *clusterv1.Cluster) (Claim, error) {
 	stored := &corev1.ConfigMap{ObjectMeta: contract.Meta(cluster, cluster.Name+"-keelson-founder", contract.OwnerRef(cluster))}
 	err := client.IgnoreNotFound(management.Get(ctx, client.ObjectKeyFromObject(stored), stored))
@@ -32,7 +32,7 @@ func ReadClaim(ctx context.Context, management client.Client, cluster *clusterv1
 	return Claim{Machine: stored.Data["machine"], Founded: stored.Data["founded"] == "true" || seen != nil && *seen, stored: stored}, err
 }
 
-// Store fails if another has stored one since it was read.
+// Store saves the claim. It fails if another writer has stored a claim since this one was read.
 func (c Claim) Store(ctx context.Context, management client.Client) error {
 	data := map[string]string{"version": "1", "machine": c.Machine, "founded": strconv.FormatBool(c.Founded)}
 	if maps.Equal(c.stored.Data, data) {

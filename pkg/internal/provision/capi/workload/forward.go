@@ -19,10 +19,10 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
-// A server that has died unnoticed is given up sooner than the API server would.
+// forwardTimeout gives up on a dead server sooner than the API server would.
 const forwardTimeout = 4 * time.Second
 
-// forward opens a connection to the node API of the host whose network a pod has, as `kubectl port-forward` would. It ends with ctx.
+// forward connects to the node API through a pod on the host's network, as `kubectl port-forward` would. The connection ends with ctx.
 func forward(ctx context.Context, tunnel *url.URL, config *tls.Config) (net.Conn, error) {
 	upgrader, err := streaming.NewRoundTripperWithProxy(config, http.ProxyFromEnvironment)
 	if err != nil {
@@ -64,7 +64,7 @@ func connect(session httpstream.Connection) (net.Conn, error) {
 		headers.Set(corev1.PortForwardRequestIDHeader, "0")
 		return session.CreateStream(headers)
 	}
-	// The other side waits for both. What the first would say shows as the end of the second.
+	// The kubelet waits for both streams. The error stream is not read, since an error also ends the data stream.
 	if _, err := stream(corev1.StreamTypeError); err != nil {
 		return nil, err
 	}
@@ -72,7 +72,7 @@ func connect(session httpstream.Connection) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A pipe has the deadlines that TLS wants, and a stream has not. Both copies end with the session.
+	// TLS needs deadlines, which a pipe has and a stream lacks. Both copies end with the session.
 	near, far := net.Pipe()
 	go func() { _, _ = io.Copy(data, far); data.Close() }()
 	go func() { _, _ = io.Copy(far, data); far.Close() }()

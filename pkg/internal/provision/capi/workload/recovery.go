@@ -16,13 +16,13 @@ import (
 
 const (
 	recoveryField = "recovery-key"
-	// clusterAnnotation has the uid of the Cluster whose key the Secret holds.
+	// clusterAnnotation holds the UID of the Cluster whose key is in the Secret.
 	clusterAnnotation = "keelson.dev/cluster-uid"
 	moveLabel         = "clusterctl.cluster.x-k8s.io/move"
 )
 
-// KeepRecoveryKey copies the key of the cluster's snapshots to the Secret CLUSTER-recovery-key, since a rollout replaces every disk that
-// has it. The Secret has no owner: snapshots outlive their Cluster, and so must their key.
+// KeepRecoveryKey copies the key of the cluster's snapshots to the Secret CLUSTER-recovery-key, since a rollout replaces every
+// disk that holds the key. The Secret has no owner: snapshots outlive their Cluster, and so must their key.
 func (c *Cluster) KeepRecoveryKey(ctx context.Context) error {
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: c.Name + "-recovery-key"}}
 	if err := c.management.Get(ctx, client.ObjectKeyFromObject(secret), secret); client.IgnoreNotFound(err) != nil {

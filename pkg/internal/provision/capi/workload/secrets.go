@@ -1,4 +1,4 @@
-// Package workload is the providers' hold on a cluster that they manage: its Secrets in the management cluster, and its servers.
+// Package workload gives the providers access to a cluster that they manage: to its Secrets in the management cluster, and to its servers.
 package workload
 
 import (
@@ -22,7 +22,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/provision/capi/userdata"
 )
 
-// Cluster is one whose CA is at hand.
+// Cluster is a workload cluster whose CA has been read.
 type Cluster struct {
 	*clusterv1.Cluster
 	CA *pki.Secrets
@@ -30,7 +30,7 @@ type Cluster struct {
 	management client.Client
 }
 
-// Open reads a cluster's CA. It makes one only for a cluster that has none and no machine has begun to start, if mayCreate is set.
+// Open reads a cluster's CA. If mayCreate is set, it creates a missing CA, unless a machine has already begun to start the cluster.
 func Open(ctx context.Context, management client.Client, cluster *clusterv1.Cluster, mayCreate bool) (*Cluster, error) {
 	secret := &corev1.Secret{ObjectMeta: contract.Meta(cluster, cluster.Name+"-ca", contract.OwnerRef(cluster)), Type: clusterv1.ClusterSecretType}
 	err := management.Get(ctx, client.ObjectKeyFromObject(secret), secret)
@@ -75,17 +75,17 @@ func CheckSupplied(ctx context.Context, management client.Reader, cluster *clust
 	return nil
 }
 
-// Pair is the CA, for the first server.
+// Pair returns the CA's certificate and key, for the first server.
 func (c *Cluster) Pair() pki.KeyPair {
 	return pki.KeyPair{Cert: c.CA.Files[pki.ClusterCA+".crt"], Key: c.CA.Files[pki.ClusterCA+".key"]}
 }
 
-// TokenID is that of a KeelsonConfig's token. It follows from names, so that it outlasts a crash and `clusterctl move`.
+// TokenID returns the id of a KeelsonConfig's token. It is derived from the config's name, so it survives a crash and `clusterctl move`.
 func TokenID(config string) string { return token.IDFor("cluster-api/" + config) }
 
 func (c *Cluster) url() string { return "https://" + c.Spec.ControlPlaneEndpoint.String() }
 
-// KeepKubeconfig writes the Secret CLUSTER-kubeconfig, and renews it. It leaves alone one that another has made.
+// KeepKubeconfig writes and renews the Secret CLUSTER-kubeconfig. It leaves the Secret alone if somebody else has created it.
 func (c *Cluster) KeepKubeconfig(ctx context.Context, owner metav1.OwnerReference) error {
 	secret := &corev1.Secret{ObjectMeta: contract.Meta(c.Cluster, c.Name+"-kubeconfig", owner), Type: clusterv1.ClusterSecretType}
 	if err := c.management.Get(ctx, client.ObjectKeyFromObject(secret), secret); client.IgnoreNotFound(err) != nil {

@@ -30,13 +30,13 @@ const (
 	maxAnswerSize  = 1 << 20
 )
 
-// Census asks how the servers are.
+// Census asks for the state of the servers and of etcd.
 func (c *Cluster) Census(ctx context.Context) (census adminapi.Census, err error) {
 	err = c.ask(ctx, requestTimeout, "", adminapi.CensusRoute, struct{}{}, &census)
 	return census, err
 }
 
-// Grant makes, prolongs or revokes a token.
+// Grant creates, renews or revokes a token.
 func (c *Cluster) Grant(ctx context.Context, grant adminapi.Grant) error {
 	return c.ask(ctx, requestTimeout, "", adminapi.GrantRoute, grant, new(struct{}))
 }
@@ -46,11 +46,12 @@ func (c *Cluster) Remove(ctx context.Context, removal adminapi.Removal) error {
 	return c.ask(ctx, adminapi.Timeout, removal.Name, adminapi.RemovalRoute, removal, new(struct{}))
 }
 
-// Refused reports whether an error is the cluster's answer, which asking again will not change.
+// Refused reports whether the cluster has refused a request, so that a retry would not help.
 func Refused(err error) bool { return errors.As(err, new(health.Problems)) }
 
-// ask tries the servers in turn. It reaches each through the API, so that only the cluster's endpoint need be open to the manager.
-func (c *Cluster) ask(ctx context.Context, patience time.Duration, except, route string, in, out any) error {
+// ask sends a request to each server in turn, until one answers. It tunnels through the Kubernetes API, so the manager needs to
+// reach only the cluster's endpoint.
+func (c *Cluster) ask(ctx context.Context, timeout time.Duration, except, route string, in, out any) error {
 	transport := &http.Transport{TLSClientConfig: c.CA.ClientTLS(pki.ClusterCA, user, adminapi.Group), Proxy: http.ProxyFromEnvironment}
 	defer transport.CloseIdleConnections()
 	api, err := corev1client.NewForConfig(&rest.Config{Host: c.url(), Transport: transport, Timeout: requestTimeout})
@@ -61,15 +62,15 @@ func (c *Cluster) ask(ctx context.Context, patience time.Duration, except, route
 	if err != nil {
 		return fmt.Errorf("the API does not answer: %w", err)
 	}
-	// Those that are likely to answer come first.
-	slices.SortStableFunc(pods.Items, func(a, b corev1.Pod) int { return doubt(a) - doubt(b) })
+	// Try the ready servers first.
+	slices.SortStableFunc(pods.Items, func(a, b corev1.Pod) int { return readyFirst(a) - readyFirst(b) })
 	failures := []error{errors.New("no server answers")}
 	for _, pod := range pods.Items {
 		if pod.Spec.NodeName == except {
 			continue
 		}
 		tunnel := api.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("portforward").URL()
-		err := c.post(ctx, patience, func(ctx context.Context) (net.Conn, error) { return forward(ctx, tunnel, transport.TLSClientConfig) }, route, in, out)
+		err := c.post(ctx, timeout, func(ctx context.Context) (net.Conn, error) { return forward(ctx, tunnel, transport.TLSClientConfig) }, route, in, out)
 		if err == nil || Refused(err) {
 			return err
 		}
@@ -78,15 +79,15 @@ func (c *Cluster) ask(ctx context.Context, patience time.Duration, except, route
 	return errors.Join(failures...)
 }
 
-func doubt(pod corev1.Pod) int {
+func readyFirst(pod corev1.Pod) int {
 	if slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue }) {
 		return 0
 	}
 	return 1
 }
 
-func (c *Cluster) post(ctx context.Context, patience time.Duration, dial func(context.Context) (net.Conn, error), route string, in, out any) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (c *Cluster) post(ctx context.Context, timeout time.Duration, dial func(context.Context) (net.Conn, error), route string, in, out any) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	body, err := json.Marshal(in)
 	if err != nil {

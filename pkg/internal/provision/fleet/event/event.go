@@ -1,4 +1,5 @@
-// Package event is the one stream in which a fleet's commands tell what they do, and the ways to show it. Its JSON is a promise to users.
+// Package event holds the stream in which the fleet's commands report their progress, and the views of that stream. Users rely
+// on its JSON form.
 package event
 
 import (
@@ -16,14 +17,14 @@ import (
 // Type is what an event is about.
 type Type string
 
-// The types. A task is one host's, and a Result ends the stream.
+// The types. A Task is a step on one host, and a Result ends the stream.
 const (
 	Phase  Type = "phase"
 	Task   Type = "task"
 	Result Type = "result"
 )
 
-// State is what has happened to it.
+// State is what has happened to a phase, a task or the run.
 type State string
 
 // The states. Planned takes the place of a change in a dry run, and after a Warning the run goes on.
@@ -51,16 +52,16 @@ type Event struct {
 	Changed bool    `json:"changed,omitempty"`
 	Seconds float64 `json:"seconds,omitempty"`
 	Message string  `json:"message,omitempty"`
-	// Output is the host's.
+	// Output is what the host has printed.
 	Output string `json:"output,omitempty"`
 	Fix    string `json:"fix,omitempty"`
 	Diff   string `json:"diff,omitempty"`
 }
 
-// Hidden stands for a secret.
+// Hidden is shown in place of a secret.
 const Hidden = "(hidden)"
 
-// leastPart is the length from which a part of a secret is hidden too.
+// leastPart is the length from which a fragment of a secret is hidden too.
 const leastPart = 8
 
 // Stream takes secrets and control characters out of events, and shows them one at a time.
@@ -91,18 +92,18 @@ func (s *Stream) Hide(secrets ...string) {
 			}
 		}
 	}
-	// One may hold another.
+	// Longest first, since one secret may contain another.
 	slices.SortFunc(s.secrets, func(a, b string) int { return len(b) - len(a) })
 }
 
-// HoldsSecret reports whether text does.
+// HoldsSecret reports whether text contains a secret.
 func (s *Stream) HoldsSecret(text string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.ContainsFunc(s.secrets, func(secret string) bool { return strings.Contains(text, secret) })
 }
 
-// Clean makes text fit to be shown.
+// Clean removes secrets and control characters from text.
 func (s *Stream) Clean(text string) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// Live is a view for a terminal: what is done or has gone wrong scrolls by, above a line for each host that is drawn again and again.
+// Live is a view for a terminal. It redraws one status line for each host. Finished and failed tasks scroll by above those lines.
 type Live struct {
 	out  io.Writer
 	size func() (width, height int)
@@ -41,7 +41,7 @@ func NewLive(out io.Writer, hosts []string, size func() (width, height int)) *Li
 	return l
 }
 
-// Close leaves only what has scrolled by.
+// Close erases the status lines.
 func (l *Live) Close() {
 	close(l.stop)
 	l.ticking.Wait()
@@ -64,7 +64,7 @@ func (l *Live) erase() (escapes string) {
 	return escapes
 }
 
-// Show is for a Stream.
+// Show displays an event. It serves as a Stream's Show.
 func (l *Live) Show(e Event) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -91,7 +91,7 @@ func (l *Live) Show(e Event) {
 	fmt.Fprint(l.out, screen.String())
 }
 
-// board must fit the terminal, or it could not be erased.
+// board returns the status lines. They must fit the terminal, or they could not be erased.
 func (l *Live) board() []string {
 	if l.phase == "" {
 		return nil

@@ -26,7 +26,7 @@ func Log(out io.Writer) func(Event) {
 	}
 }
 
-// Troubles shows only what has gone wrong, for a command that has a result of its own.
+// Troubles shows only what has gone wrong. It is for a command that prints its own result.
 func Troubles(out io.Writer) func(Event) {
 	return func(e Event) {
 		if e.Type == Task && e.isTrouble() {
@@ -39,7 +39,7 @@ func (e Event) isTrouble() bool {
 	return e.State == Failed || e.State == Unreachable || e.State == Warning
 }
 
-// describe is all of a task's event, in lines.
+// describe formats a task's event in full, on several lines.
 func (e Event) describe() string {
 	text := fmt.Sprintf("[%s] %s: %s: %s", e.Phase, cmp.Or(e.Host, "cluster"), e.Task, e.State)
 	if e.Seconds >= 1 {

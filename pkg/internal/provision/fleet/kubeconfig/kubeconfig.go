@@ -17,7 +17,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/provision/fleet/localfile"
 )
 
-// File is a kubeconfig. What this package has no use for passes through unchanged.
+// File is a kubeconfig. Fields that this package does not use pass through unchanged.
 type File struct {
 	Rest     map[string]any `yaml:",inline"`
 	Clusters []entry        `yaml:"clusters"`
@@ -113,7 +113,7 @@ func (f *File) add(other *File) error {
 	return nil
 }
 
-// replace writes a file whole or not at all, where a link leads.
+// replace writes a file atomically. If path is a symlink, it replaces the link's target.
 func replace(path string, content []byte) error {
 	if resolved, err := filepath.EvalSymlinks(path); err == nil {
 		path = resolved

@@ -19,7 +19,7 @@ const (
 	keepAliveTimeout = 30 * time.Second
 )
 
-// ErrUnreachable is in the error of a host that does not answer, or no longer does.
+// ErrUnreachable is wrapped in the error of a host that does not answer, or has stopped answering.
 var ErrUnreachable = errors.New("no connection")
 
 // Refusal is a failure that another try would not change.
@@ -30,11 +30,11 @@ type Refusal struct {
 
 func (r *Refusal) Error() string { return r.Cause.Error() }
 
-// Dialer makes connections, and owns them. Hosts behind one bastion share its connection.
+// Dialer opens connections and owns them. Hosts behind the same bastion share the connection to it.
 type Dialer struct {
-	// AcceptNew trusts and notes the key of a host that has none among the known ones.
+	// AcceptNew trusts and records the key of a host that is not among the known hosts.
 	AcceptNew bool
-	// Passphrase, if there is somebody to ask, shows a prompt and returns the answer.
+	// Passphrase shows a prompt and returns the answer. It is nil if nobody can be asked.
 	Passphrase func(ctx context.Context, prompt string) (string, error)
 
 	unlocked unlockedKeys
@@ -50,7 +50,7 @@ type Dialer struct {
 type bastion struct {
 	sync.Mutex
 	client *ssh.Client
-	// A failure stands for a moment, so that the hosts which wait do not each try in turn.
+	// A failure is remembered for a moment, so that the waiting hosts do not each dial the bastion again.
 	err    error
 	failed time.Time
 }
@@ -87,7 +87,7 @@ func (d *Dialer) Close() {
 	d.watching.Wait()
 }
 
-// dial asks for a passphrase only when no key that needs none will do.
+// dial asks for a passphrase only if no unencrypted key is accepted.
 func (d *Dialer) dial(ctx context.Context, r route) (*ssh.Client, error) {
 	for {
 		keys := r.keyring(&d.unlocked)

@@ -35,12 +35,12 @@ func openAgent(socket string) (io.ReadWriteCloser, error) {
 	return net.Dial("unix", socket)
 }
 
-// keyring has the keys to offer a host. They work until it is closed.
+// keyring holds the keys to offer a host. They work until the keyring is closed.
 type keyring struct {
 	signers []ssh.Signer
-	// locked are the files that need a passphrase.
+	// locked lists the key files that need a passphrase.
 	locked []string
-	// refused is the error if the host takes none. It says what became of each place where a key was looked for.
+	// refused is the error to return if the host accepts no key. It says what was found in each place that was searched.
 	refused error
 	close   func()
 }
@@ -86,7 +86,7 @@ func (r route) keyring(unlocked *unlockedKeys) keyring {
 	return k
 }
 
-// add offers a key with each of these certificates that is for it, and then alone.
+// add offers a key with each certificate that matches it, and then without a certificate.
 func (k *keyring) add(signer ssh.Signer, certificates []string) {
 	for _, path := range certificates {
 		if certificate, ok := readPublic(path).(*ssh.Certificate); ok {
@@ -98,7 +98,7 @@ func (k *keyring) add(signer ssh.Signer, certificates []string) {
 	k.signers = append(k.signers, signer)
 }
 
-// readKey takes the key from the agent if the file is encrypted, or only its public half.
+// readKey reads a private key. If the file is encrypted or holds only the public key, it uses the agent's copy.
 func readKey(path string, held []ssh.Signer) (ssh.Signer, error) {
 	text, err := config.ReadText(path)
 	if err != nil {

@@ -11,7 +11,7 @@ import (
 
 const passphraseTries = 3
 
-// unlockedKeys are the files whose passphrase was asked for. One that stayed locked has no signer.
+// unlockedKeys remembers the key files whose passphrase was asked for. A file that stayed locked has no signer.
 type unlockedKeys struct {
 	mu     sync.Mutex
 	byPath map[string]ssh.Signer

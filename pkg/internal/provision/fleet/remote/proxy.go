@@ -19,7 +19,7 @@ import (
 type proxy struct {
 	net.Conn
 	stop context.CancelFunc
-	// ended is closed when the command has. Then said holds the start of its standard error.
+	// ended is closed when the command has exited. said then holds the start of the command's standard error.
 	ended chan struct{}
 	said  firstBytes
 }
@@ -76,7 +76,7 @@ func (p *proxy) Close() error {
 	return err
 }
 
-// RemoteAddr is of the kind that the check of known hosts takes. That goes by the host's name.
+// RemoteAddr returns a dummy TCP address. The known-hosts check needs that type, but matches by the host's name.
 func (*proxy) RemoteAddr() net.Addr { return &net.TCPAddr{IP: net.IPv4zero} }
 
 // explain closes a connection that has failed, and adds what the command said.

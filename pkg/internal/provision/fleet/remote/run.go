@@ -13,9 +13,10 @@ import (
 )
 
 const (
-	// shell is all that the host's login shell sees, whichever that is. It skips the line that sudo had no use for.
+	// shell is the only command that the host's login shell sees, whichever shell that is. It skips the password line if sudo
+	// has not read it.
 	shell = `sh -c 'IFS= read -r s; case $s in ": fleet;"*) ;; *) IFS= read -r s;; esac; eval "$(printf %b "$s")"'`
-	// begun parts a script's output from what a login prints.
+	// begun separates what a login prints from the script's output.
 	begun = "keelson-fleet-output\n"
 
 	maxErrorOutput = 8 << 10
@@ -27,7 +28,7 @@ type Conn struct {
 	sudo     bool
 	password string
 
-	// sshd limits the sessions of one connection, so there may be several. dial makes another.
+	// sshd limits the sessions per connection, so there may be several clients. dial opens another.
 	mu      sync.Mutex
 	clients []*ssh.Client
 	dial    func(context.Context) (*ssh.Client, error)
@@ -67,24 +68,24 @@ func (c *Conn) close() {
 	}
 }
 
-// Script is one for a POSIX shell.
+// Script is a script for a POSIX shell.
 type Script struct {
 	Text string
 	// Input and Output may be nil.
 	Input  io.Reader
 	Output io.Writer
-	// Said, if it is set, gets the end of standard error.
-	Said *string
-	// AsUser runs it without sudo.
+	// Stderr, if set, receives the end of standard error.
+	Stderr *string
+	// AsUser runs the script without sudo.
 	AsUser bool
 }
 
 // Exit is a script's failure.
 type Exit struct {
 	Code int
-	// Output is the end of its standard error.
+	// Output is the end of the script's standard error.
 	Output string
-	// Began is false if the failure is that of sudo or of the login.
+	// Began is false if sudo or the login has failed, so that the script never ran.
 	Began bool
 }
 
@@ -106,7 +107,7 @@ func oneLine(script string) string {
 	return line.String()
 }
 
-// Run runs a script. If ctx ends first, so does the connection; the script may run on.
+// Run runs a script. If ctx ends first, Run closes the connection, and the script may keep running on the host.
 func (c *Conn) Run(ctx context.Context, script Script) error {
 	session, err := c.newSession(ctx)
 	if err != nil {
@@ -126,10 +127,10 @@ func (c *Conn) Run(ctx context.Context, script Script) error {
 	}
 	output, said := &afterLogin{to: script.Output, abort: c.close}, new(tail)
 	session.Stdout, session.Stderr = output, said
-	// A host lets go of a session only when its processes have ended.
+	// A host closes a session only when its processes have ended, so the whole connection is closed.
 	defer context.AfterFunc(ctx, c.close)()
-	if err = session.Run(command); script.Said != nil {
-		*script.Said = strings.TrimSpace(string(*said))
+	if err = session.Run(command); script.Stderr != nil {
+		*script.Stderr = strings.TrimSpace(string(*said))
 	}
 
 	exit := new(ssh.ExitError)
@@ -146,7 +147,7 @@ func (c *Conn) Run(ctx context.Context, script Script) error {
 	return lost(err)
 }
 
-// afterLogin passes on what follows begun.
+// afterLogin forwards the output that follows the marker begun.
 type afterLogin struct {
 	to    io.Writer
 	abort func()

@@ -32,7 +32,7 @@ type settings func(keyword string) []string
 
 func (s settings) get(keyword string) string { return cmp.Or(s(keyword)...) }
 
-// settings asks OpenSSH where that is installed, since only it knows all that a config can say.
+// settings asks OpenSSH if it is installed, since only OpenSSH understands every config.
 func (t Target) settings(ctx context.Context) (found settings, err error) {
 	if t.Config == NoConfig {
 		return func(string) []string { return nil }, nil
@@ -74,7 +74,7 @@ func (t Target) askOpenSSH(ctx context.Context, program, file, text string) (set
 	}
 	args, copied := []string{"-G"}, file
 	if t.Config != "" || home != Home("~/") {
-		// It gets the text, since it cannot read every encoding that an editor saves.
+		// OpenSSH gets a decoded copy, since it cannot read every encoding that an editor saves.
 		temporary, err := os.CreateTemp("", "keelson-ssh-")
 		if err != nil {
 			return nil, err
@@ -105,7 +105,7 @@ func (t Target) askOpenSSH(ctx context.Context, program, file, text string) (set
 	for line := range strings.Lines(string(out)) {
 		keyword, value, _ := strings.Cut(strings.TrimRight(line, "\r\n"), " ")
 		if keyword == "userknownhostsfile" {
-			// Spaces part its paths, and a home directory may have one too.
+			// OpenSSH separates paths by spaces, and a home directory may contain a space.
 			value = strings.ReplaceAll(value, strings.TrimSuffix(home, "/")+"/.ssh/", "~/.ssh/")
 		}
 		values[keyword] = append(values[keyword], value)

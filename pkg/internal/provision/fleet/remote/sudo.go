@@ -20,8 +20,9 @@ const (
 
 var sudoProcess = regexp.MustCompile(`keelson-fleet-sudo (\d+)\n`)
 
-// verdict is what hosts have made of one user's password. They may share their accounts, and lock one after a few wrong tries. So until
-// a host has accepted the password it is tried on one host at a time, and on no other once it was refused.
+// verdict records whether hosts have accepted one user's password. Hosts may share their accounts, and lock an account after a
+// few wrong tries. So the password is tried on one host at a time until a host accepts it, and on no more hosts once it is
+// refused.
 type verdict struct {
 	sync.Mutex
 	accepted  bool
@@ -64,7 +65,8 @@ func (d *Dialer) checkSudo(ctx context.Context, c *Conn, user string) error {
 	return &Refusal{fmt.Errorf("sudo does not make %s root: %s", user, said), givePassword}
 }
 
-// trySudo answers sudo's first prompt, if mayAnswer agrees. At any other it kills sudo, since closing its input would count as a wrong try too.
+// trySudo answers sudo's first prompt, if mayAnswer agrees. At any other prompt it kills sudo, since closing sudo's input would
+// count as a wrong try.
 func (c *Conn) trySudo(ctx context.Context, mayAnswer func() bool) (said string, prompts int, err error) {
 	session, err := c.newSession(ctx)
 	if err != nil {
@@ -81,7 +83,7 @@ func (c *Conn) trySudo(ctx context.Context, mayAnswer func() bool) (said string,
 	if err := errors.Join(inputErr, outputErr); err != nil {
 		return "", 0, lost(err)
 	}
-	if err := session.Start(`sh -c 'echo keelson-fleet-sudo $$ >&2; exec env LC_ALL=C sudo `+flags+` sh -c :'`); err != nil {
+	if err := session.Start(`sh -c 'echo keelson-fleet-sudo $$ >&2; exec env LC_ALL=C sudo ` + flags + ` sh -c :'`); err != nil {
 		return "", 0, lost(err)
 	}
 	output = io.LimitReader(output, 1<<20)

@@ -1,5 +1,5 @@
-// Package remote runs shell scripts as root on hosts that it reaches by SSH. A script travels on standard input, so
-// nothing of it is in a process list. It reads the user's SSH config, keys and known hosts, and writes only the last.
+// Package remote runs shell scripts as root on hosts over SSH. A script is sent on standard input, so it never shows in a
+// process list. The package reads the user's SSH config, keys and known hosts. It writes only to the known hosts.
 package remote
 
 import (
@@ -21,13 +21,13 @@ const NoConfig = "none"
 
 const maxJumps = 4
 
-// Target says how to reach a host. What it leaves empty comes from the SSH config, or has OpenSSH's default.
+// Target says how to reach a host. An empty field comes from the SSH config, or has OpenSSH's default.
 type Target struct {
 	Address, User string
 	Port          int
 	Key           string
 	NoAgent       bool
-	// HostKey, as in authorized_keys, takes the place of the known hosts.
+	// HostKey is a public key in the format of authorized_keys. If it is set, the known hosts are not used.
 	HostKey            string
 	Config, KnownHosts string
 	Bastion            *Target
@@ -64,11 +64,11 @@ func CheckAddress(text string) (string, error) {
 // route is a Target with nothing left to look up.
 type route struct {
 	host, port, user string
-	// keyName is the host and port under which its key is known.
+	// keyName is the host and port under which the known hosts list the host's key.
 	keyName, hostKey string
 	knownHosts       []string
 	acceptNew        bool
-	// keys are named by the user if onlyKeys is set, and otherwise may be missing.
+	// keys lists key files. If onlyKeys is set, the user has named them. Otherwise they may be missing.
 	keys         []string
 	onlyKeys     bool
 	certificates []string
@@ -157,7 +157,7 @@ func (t Target) resolve(ctx context.Context, jumps int) (route, error) {
 	return r, err
 }
 
-// jump returns the host through which this one is reached, if there is one.
+// jump returns the jump host through which the target is reached, or nil.
 func (t Target) jump(proxyJump string) (last *Target, err error) {
 	switch {
 	case t.Bastion != nil:
@@ -176,7 +176,7 @@ func (t Target) jump(proxyJump string) (last *Target, err error) {
 	return last, nil
 }
 
-// Addresses returns those that the host has by this side's SSH config and DNS, as far as they tell.
+// Addresses resolves the target through this computer's SSH config and DNS. It returns nothing if that fails.
 func (t Target) Addresses(ctx context.Context) []string {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()

@@ -13,13 +13,13 @@ import (
 
 type converter struct {
 	config.Remarks
-	// file is the result, and spec is that key of it.
+	// file is the converted description, and spec is its key "spec".
 	file, spec tree
 	// from and to are the directories of the source and of the result, where their local paths start.
 	from, to string
 }
 
-// placed is a value of the result, with the place that it came from.
+// placed is a value of the result, with its position in the source.
 type placed struct {
 	value any
 	at    yamltree.Place
@@ -27,7 +27,7 @@ type placed struct {
 
 func (p placed) MarshalYAML() (any, error) { return p.value, nil }
 
-// from is a value that stands for a part of the source.
+// from returns a value that carries the position of source.
 func from(source config.Value, value any) any {
 	if value == "" || value == 0 {
 		return value
@@ -35,10 +35,10 @@ func from(source config.Value, value any) any {
 	return placed{value, source.Place()}
 }
 
-// same is a value of the source as it is.
+// same copies a value of the source unchanged.
 func same(source config.Value) any { return from(source, source.Text()) }
 
-// Convert reads a k0sctl.yaml, and returns it as a file of ours for the directory to.
+// Convert translates a k0sctl.yaml into a fleet description that is to be saved in the directory to.
 func Convert(file, to string) (*config.Converted, error) {
 	c, found := &converter{from: filepath.Dir(file), to: to}, false
 	c.file, c.spec = newDraft("keelson")
@@ -85,10 +85,10 @@ func ourVariables(text string) (string, error) {
 	return text, err
 }
 
-// anyVariable stands for the environment of a later run.
+// anyVariable gives every variable a value, since the environment of a later run is unknown.
 func anyVariable(string) (string, bool) { return "x", true }
 
-// take returns a way to these keys of a mapping, and says what becomes of the others.
+// take returns a getter for these keys of a mapping, and reports what happens to the other keys.
 func (c *converter) take(v config.Value, keys ...string) func(string) config.Value {
 	needless := strings.Fields(`version versionChannel dynamicConfig telemetry konnectivity installConfig nodeLocalLoadBalancing peerAddress
 		uploadBinary k0sBinaryPath k0sDownloadURL k0sInstallPath useExistingK0s os wait uploads workerDisruptionPercent concurrencyLevel order timeout forceUpgrade`)

@@ -11,7 +11,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/yamltree"
 )
 
-// What k0s's ClusterConfig means here.
+// This file converts k0s's ClusterConfig.
 
 func (c *converter) clusterConfig(root config.Value) {
 	spec := c.take(root.Get("spec"), "api", "network", "controllerManager", "scheduler", "storage", "extensions", "images")
@@ -37,7 +37,7 @@ func (c *converter) clusterConfig(root config.Value) {
 	c.arguments("etcd", c.take(c.take(spec("storage"), "etcd")("etcd"), "extraArgs")("extraArgs"), false)
 }
 
-// arguments mounts the files that they name, since k0s runs every component on the host.
+// arguments converts a component's arguments. It mounts the files that they name, since k0s runs every component on the host.
 func (c *converter) arguments(section string, given config.Value, inPod bool) {
 	for _, entry := range given.Entries() {
 		name := "--" + strings.TrimLeft(entry.Name(), "-")
@@ -99,7 +99,7 @@ func (c *converter) disable(source config.Value, name string) {
 	}
 }
 
-// keepDefaults writes out what k0s does without being told, where Keelson would do something else.
+// keepDefaults writes out those defaults of k0s that differ from Keelson's.
 func (c *converter) keepDefaults(file yamltree.Place) {
 	shared := c.spec.under("config")
 	for name, usual := range peerRanges() {
@@ -153,7 +153,7 @@ func (c *converter) helm(v config.Value) {
 	}
 }
 
-// chartValues are a mapping, or the text of one.
+// chartValues reads a chart's values, which are a mapping or YAML text.
 func chartValues(v config.Value) (*yamltree.Node, *yamltree.Fault) {
 	if v.IsMapping() {
 		return v.Expanded(), nil

@@ -15,7 +15,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/provision/fleet/remote"
 )
 
-// What a host of k0sctl means here.
+// This file converts k0sctl's hosts.
 
 func (c *converter) host(v config.Value) {
 	given := c.take(v, "role", "noTaints", "ssh", "openSSH", "localhost", "winRM", "hostname", "privateAddress", "installFlags", "environment", "files", "hooks", "reset")
@@ -70,7 +70,7 @@ func (c *converter) login(v config.Value, host tree, path ...string) {
 	}
 }
 
-// local keeps a relative path right when the result is in another directory.
+// local adjusts a relative path to the directory of the result.
 func (c *converter) local(v config.Value) any {
 	name := v.Text()
 	source, _ := filepath.Abs(c.from) // it has been read
@@ -80,7 +80,7 @@ func (c *converter) local(v config.Value) any {
 	return from(v, name)
 }
 
-// installFlags returns those that say whether a controller takes pods.
+// installFlags converts a host's install flags. It returns the flags that say whether a controller runs pods.
 func (c *converter) installFlags(v config.Value, host tree) (switches map[string]bool) {
 	switches = map[string]bool{}
 	for _, item := range v.Items() {
@@ -173,7 +173,7 @@ func (c *converter) upload(item config.Value, host tree) {
 	case target == "" && source == "":
 		target = given("name").Text()
 	case target == "":
-		// What a directory holds goes straight into dstDir.
+		// The content of a directory goes straight into dstDir.
 		local := remote.Home(source)
 		if !filepath.IsAbs(local) {
 			local = filepath.Join(c.from, local)

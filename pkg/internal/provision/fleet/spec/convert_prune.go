@@ -13,7 +13,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/yamltree"
 )
 
-// prune leaves out what Load would refuse, and returns the rest. A value with a variable can be judged only when it is used.
+// prune drops the values that Load would refuse, and returns the rest. It cannot check a value that holds a variable.
 func (c *converter) prune(source string) ([]byte, error) {
 	const rounds = 20
 	for round := 0; ; round++ {
@@ -33,9 +33,9 @@ func (c *converter) prune(source string) ([]byte, error) {
 		}
 		written, tooLarge := yamltree.ParseOne(source, content, config.Limits())
 		faults = slices.CompactFunc(faults, func(a, b yamltree.Fault) bool { return a.At == b.At })
-		// From the end, so that the items of a list keep their numbers.
+		// Go backwards, so that the items of a list keep their indexes.
 		for _, f := range slices.Backward(faults) {
-			// The lines that a fault mentions are those of the result.
+			// Drop the line numbers from the message: they refer to the result, not to the source.
 			problem := regexp.MustCompile(` \(`+regexp.QuoteMeta(source)+`:\d+\)| at `+regexp.QuoteMeta(source)+`:\d+`).ReplaceAllString(f.Message, "")
 			gone := removal{at: yamltree.Place{Source: source}}
 			if tooLarge == nil {
@@ -94,7 +94,7 @@ func (r *removal) drop(value any, written *yamltree.Node, line int) (rest any, d
 	return value, false
 }
 
-// placeOf is the place of a value, or of the first part of it that has one.
+// placeOf returns the position of a value, or of its first part that has a position.
 func placeOf(value any) (at yamltree.Place) {
 	switch value := value.(type) {
 	case placed:

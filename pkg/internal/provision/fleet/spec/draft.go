@@ -15,7 +15,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/provision/fleet/remote"
 )
 
-// tree is a mapping of a file that is to be written. Its values are in the file's own notation, and a list is a []any.
+// tree is a mapping in a description that is being written. Its values use the description's notation, and a list is a []any.
 type tree map[string]any
 
 func newDraft(name string) (file, spec tree) {
@@ -48,7 +48,7 @@ func (t tree) add(value any, path ...string) {
 	parent[name] = append(items, value)
 }
 
-// MarshalYAML puts first the keys that say what a thing is.
+// MarshalYAML writes the identifying keys first.
 func (t tree) MarshalYAML() (any, error) {
 	rank := func(name string) int { return -slices.Index([]string{"target", "role", "address"}, name) }
 	mapping := &yaml.Node{Kind: yaml.MappingNode}
@@ -66,16 +66,17 @@ func (t tree) yaml() ([]byte, error) {
 	return yaml.Dump(t, yaml.WithIndent(2), yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1))
 }
 
-// Outline is what a first file is made from.
+// Outline holds the input for a new description.
 type Outline struct {
 	Name string
-	// Hosts and Bastion are [USER@]HOST[:PORT]. Servers counts the first hosts that are; 0 is three, or one of fewer.
+	// Hosts and Bastion have the form [USER@]HOST[:PORT]. The first Servers hosts become servers. If Servers is 0, three hosts
+	// do, or one if there are fewer than three.
 	Hosts                      []string
 	Servers                    int
 	User, Key, Bastion, Binary string
 }
 
-// YAML returns the file.
+// YAML returns the description.
 func (o Outline) YAML() ([]byte, error) {
 	servers := cmp.Or(o.Servers, 3)
 	if _, err := config.NodeName(o.Name); err != nil {

@@ -15,7 +15,7 @@ var (
 	pathName     = regexp.MustCompile(`(?i)_(FILE|PATH|DIR)$`)
 )
 
-// isSecret goes by a variable's name. A value so short would be found in every message.
+// isSecret decides by the variable's name. A very short value is never hidden, since it would match in every message.
 func isSecret(name, value string) bool {
 	return len(value) >= 4 && secretName.MatchString(name) && !pathName.MatchString(name)
 }

@@ -10,7 +10,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/config"
 )
 
-// readFiles adds to those of the levels above, or replaces one with the same target.
+// readFiles adds to the files of the outer levels. A file replaces an outer file with the same target.
 func (l *loader) readFiles(v config.Value, shared []Upload) (own []Upload) {
 	for _, item := range v.Items() {
 		given := item.Fields("target", "source", "content", "sha256", "owner", "mode")
@@ -66,7 +66,7 @@ func readChecksum(v config.Value) string {
 	return strings.ToLower(v.Checked(matching(`[0-9a-fA-F]{64}`, "is not a checksum; give the 64 digits that sha256sum prints")))
 }
 
-// readURL returns nil if there is none, and takes its password and query for secrets.
+// readURL parses a URL, and marks its password and query as secrets. It returns nil if there is no URL.
 func (l *loader) readURL(v config.Value) *url.URL {
 	address, err := url.Parse(v.Text())
 	if v.Text() == "" {

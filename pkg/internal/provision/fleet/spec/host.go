@@ -13,12 +13,12 @@ import (
 	"keelson.dev/keelson/pkg/internal/provision/fleet/remote"
 )
 
-// sharedKeys may stand under spec, under a role, and under a host. Each level adds to the one before, or wins.
+// sharedKeys lists the keys that are allowed under spec, under a role and under a host. An inner level adds to or overrides an outer one.
 func sharedKeys() []string {
 	return []string{"ssh", "config", "packages", "files", "hooks", "environment"}
 }
 
-// readHost notes in taken, by what must be unique, where it was first seen.
+// readHost reads one host. taken records where each value that must be unique was first seen.
 func (l *loader) readHost(v config.Value, all fields, roles map[clusterinfo.Role]fields, taken map[string]string) Host {
 	if !v.IsMapping() {
 		v.Fail(`has an item that is not a host; write "- address: ADDRESS", and "role: server" or "role: agent" under it`)
@@ -109,7 +109,7 @@ func (l *loader) readSSH(v config.Value, t *remote.Target) {
 	}
 }
 
-// readHooks expands nothing, since a value would then be code. The shell has the host's environment.
+// readHooks expands no variables, since their values would become code. The hook's shell gets the host's environment instead.
 func readHooks(v config.Value, hooks map[Moment][]string) {
 	actions := []string{Apply, Upgrading, Backup, Reset}
 	given := v.Fields(actions...)

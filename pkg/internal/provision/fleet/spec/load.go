@@ -25,13 +25,14 @@ type loader struct {
 	dir string
 }
 
-// Load reads a file, with the variables that lookup gives. Its error is a [*config.Error], which may hold what the result has in Secrets.
+// Load reads a description, and expands its variables with lookup. The error is a [*config.Error]. It may quote values that the
+// result lists in Secrets.
 func Load(path string, lookup func(name string) (string, bool)) (*File, error) {
 	l := newLoader(filepath.Dir(path), lookup)
 	return l.result(l.Read(path, l.read))
 }
 
-// Parse is Load for a file's content. Its paths start at the working directory.
+// Parse is like Load, but takes the description's content. Relative paths start at the working directory.
 func Parse(name string, content []byte, lookup func(name string) (string, bool)) (*File, error) {
 	l := newLoader(".", lookup)
 	return l.result(l.Parse(name, content, l.read))
@@ -107,7 +108,7 @@ func matching(pattern, otherwise string) func(string) (string, error) {
 	}
 }
 
-// local reads the path of a file on this side, from the directory of the description.
+// local reads a path on this computer. A relative path starts at the description's directory.
 func (l *loader) local(v config.Value) string {
 	path := remote.Home(v.Text())
 	if path == "" || filepath.IsAbs(path) {

@@ -1,4 +1,4 @@
-// Package spec owns the file that describes a fleet: it reads one, and writes one from addresses or from k0sctl's. It touches no host.
+// Package spec reads the description of a fleet. It also writes one, from addresses or from a k0sctl.yaml. It touches no host.
 package spec
 
 import (
@@ -11,7 +11,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/provision/fleet/remote"
 )
 
-// Kind is that of the file.
+// Kind is the value of the description's key "kind".
 const Kind = "Fleet"
 
 // File is a valid description.
@@ -30,10 +30,10 @@ type File struct {
 	Warnings []string
 }
 
-// Binary says where the keelson file comes from: File, URL or neither.
+// Binary says where the keelson binary comes from: File, URL or neither.
 type Binary struct {
 	At, File, URL string
-	// SHA256 is by architecture.
+	// SHA256 holds checksums by architecture.
 	SHA256 map[string]string
 }
 
@@ -56,9 +56,9 @@ type EtcHosts struct {
 	Entries map[string]string
 }
 
-// Host is one host, with all that it shares with the others.
+// Host is one host, with the shared settings merged in.
 type Host struct {
-	// At is its file and line.
+	// At is the host's file and line in the description.
 	At string
 	// Name and InternalAddress may be empty.
 	Name, InternalAddress string
@@ -72,21 +72,22 @@ type Host struct {
 	Environment           map[string]string
 }
 
-// Label is how a host is called in output.
+// Label is the host's name in output.
 func (h Host) Label() string { return cmp.Or(h.Name, h.SSH.Address) }
 
-// Upload is a file for a host, or a directory or pattern of them.
+// Upload is a file, a directory or a pattern of files to put on a host.
 type Upload struct {
 	At string
 	// Source is a local path, and URL an address that the host downloads from. With neither, the file has Content.
 	Source, URL, Content string
 	// SHA256 may be empty.
 	SHA256 string
-	// Target ends in a slash if a local file is to keep its name. Mode is in octal, without leading zeros; if it is empty, the source's applies.
+	// Target ends in a slash if a local file is to keep its name. Mode is octal, without leading zeros. If Mode is empty, the
+	// source's mode applies.
 	Target, Owner, Mode string
 }
 
-// IsPattern reports whether a source that does not exist may stand for others.
+// IsPattern reports whether a source is a glob pattern.
 func IsPattern(source string) bool { return strings.ContainsAny(source, "*?[") }
 
 // Moment is when a hook runs, such as "before apply".
