@@ -12,13 +12,13 @@ type Build struct {
 	Version    string `json:"version"`
 	Kubernetes string `json:"kubernetes"`
 	Platform   string `json:"platform"`
-	// Held is the Kubernetes of the earlier build that runs all but the control plane, until the upgrade is committed.
+	// Held is the Kubernetes version of the previous build, which runs everything but the control plane until the upgrade is committed.
 	Held string `json:"held,omitempty"`
 }
 
-// Skew is the oldest minor versions of Kubernetes in a cluster. One that is not known is 0.
+// Skew holds the oldest minor versions of Kubernetes in a cluster. An unknown version is 0.
 type Skew struct {
-	// API is the oldest that a server offers, and Installed the oldest that a server would offer once committed.
+	// API is the oldest version that a server offers. Installed is the oldest that a server would offer after a commit.
 	API       int `json:"api,omitempty"`
 	Installed int `json:"installed,omitempty"`
 	Kubelet   int `json:"kubelet,omitempty"`
@@ -38,7 +38,7 @@ func (s Skew) With(role Role, build Build) Skew {
 	return s
 }
 
-// Minor is 37 for v1.37.2, and 0 for what is no version.
+// Minor returns 37 for v1.37.2, and 0 for text that is not a version.
 func Minor(version string) int {
 	parsed, err := utilversion.ParseGeneric(version)
 	if err != nil {

@@ -5,20 +5,20 @@ import (
 	"time"
 )
 
-// Each restore gives a cluster a new epoch. This file has the rules by which a server follows one, or refuses to.
+// Each restore gives a cluster a new epoch. This file holds the rules by which a server follows a restore, or refuses to.
 
 const (
 	randomBits = 20
 	maxHistory = 32
 
-	// Two restores count as made at once if they were ordered within atOnce of each other. The lower one gives way, unless it has
-	// taken writes for longer than stillNew.
+	// Two restores count as simultaneous if they were requested within atOnce of each other. The restore with the lower epoch
+	// gives way, unless it has accepted writes for longer than stillNew.
 	atOnce   = 5 * time.Minute
 	stillNew = 10 * time.Minute
 )
 
-// NextEpoch is above those that are known. An epoch is a time in seconds and then a random id, so that of restores which
-// know nothing of each other exactly one is the highest.
+// NextEpoch returns an epoch above all known epochs. An epoch is a time in seconds followed by a random id, so exactly one of
+// several independent restores has the highest.
 func NextEpoch(now time.Time, random uint32, known ...int64) int64 {
 	return max(slices.Max(known)>>randomBits+1, now.Unix())<<randomBits | int64(random%(1<<randomBits))
 }
@@ -35,7 +35,7 @@ type Restore struct {
 	Ordered time.Time `json:"ordered"`
 	// Started is when the restored cluster took its first write.
 	Started time.Time `json:"started,omitzero"`
-	// Peers are the other servers at the time of the order. The snapshot may be too old to know them.
+	// Peers lists the other servers at the time when the restore was requested. The snapshot may be too old to know them.
 	Peers []Peer `json:"peers,omitempty"`
 }
 
@@ -44,7 +44,7 @@ type Lineage struct {
 	// Branch is the epoch in which the cluster was restored on a host that was no member, or 0. Clusters of different
 	// branches share their keys, and nothing else.
 	Branch int64 `json:"branch,omitempty"`
-	// Unconfirmed is set from then until a person says that the former cluster is gone.
+	// Unconfirmed is set after such a restore, until a person confirms that the former cluster is gone.
 	Unconfirmed bool `json:"unconfirmed,omitempty"`
 	// History has the latest restores, the oldest first.
 	History []Restore `json:"history,omitempty"`
@@ -110,7 +110,7 @@ const (
 	Refuse    Verdict = "refuse"
 )
 
-// Refuses reports whether a server has refused one of the restores that another has come by.
+// Refuses reports whether this server has refused one of the restores in the other server's history.
 func (s Standing) Refuses(theirs Standing) bool {
 	return slices.ContainsFunc(theirs.History, func(r Restore) bool { return slices.Contains(s.Refused, r.Epoch) && r.Epoch > s.Epoch })
 }
@@ -126,7 +126,7 @@ func Judge(own Standing, lastWrite time.Time, asked Peer, theirs Standing) Verdi
 	case own.Refuses(theirs):
 		return Refuse
 	}
-	// The restore by which they left this server's epoch. Later ones cannot make up for it.
+	// Find the restore by which the other server left this server's epoch. Later restores cannot make up for that one.
 	if i := slices.IndexFunc(theirs.History, func(r Restore) bool { return r.Parent == own.Epoch }); i >= 0 {
 		switch left := theirs.History[i]; {
 		case left.Epoch == own.Pending.Epoch, own.Now.Sub(lastWrite) > theirs.Now.Sub(left.Ordered):

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// Wholesale reports whether so many of a set have gone at once that an accident is likelier than a wish.
+// Wholesale reports whether so many members of a set have gone at once that an accident is more likely than intent.
 func Wholesale(gone, of int) bool { return gone >= 3 && 2*gone > of }
 
 // Declaration is what a server's config says of the cluster-wide keys.
@@ -37,8 +37,8 @@ func (v View) Declare(name string, d Declaration) Settings {
 	return settings
 }
 
-// Remembered is what the cluster keeps of a declaration. It keeps the missing keys too, so that an old value which comes back
-// with its file is not taken for a change.
+// Remembered returns what the cluster stores of a declaration. It keeps the missing keys too, so that an old value which returns
+// with its file does not count as a change.
 func (d Declaration) Remembered(before Settings) (declared Settings, missing []string) {
 	declared = Settings{}
 	maps.Copy(declared, d.Set)

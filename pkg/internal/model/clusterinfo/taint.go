@@ -21,7 +21,7 @@ func ParseTaint(text string) (corev1.Taint, error) {
 	return taint, nil
 }
 
-// Taints reads those of the texts that are taints. Of two with one key and effect, the later one counts.
+// Taints parses the texts, and skips those that are not taints. If two have the same key and effect, the later one wins.
 func Taints(texts []string) (taints []corev1.Taint) {
 	for _, text := range texts {
 		if taint, err := ParseTaint(text); err == nil {

@@ -13,32 +13,34 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 )
 
-// Some settings outlast their absence: the cluster-wide keys, each chart and each stack's values, the cloud's file, and the
-// keys of snapshots. This file tells one that a person has taken out from one whose file is empty, cut short or gone.
+// Some settings stay in force when they go missing: the cluster-wide keys, each chart, each stack's values, the cloud's config
+// file and the snapshot keys. This file tells a setting that a person has removed from a setting whose file is empty, truncated
+// or gone.
 
-// SnapshotKeys stands for all keys of snapshots together.
+// SnapshotKeys stands for all snapshot keys together.
 const SnapshotKeys = "snapshots"
 
-// fileStamp is a file as it was when it was read.
+// fileStamp identifies a file at the time when it was read.
 type fileStamp struct {
 	Path     string `json:"path"`
 	Modified int64  `json:"modified"`
 }
 
 type tracks struct {
-	// from has, for each such setting, the files that set it.
+	// from holds, for each tracked setting, the files that set it.
 	from map[string][]fileStamp
-	// withheld names those that have lost a file, and have only an overridden value from another that nobody has touched.
+	// withheld names the settings that have lost a file. All that is left of them is a value that was overridden, in a file that
+	// nobody has touched.
 	withheld []string
 	// intact holds the files that set anything.
 	intact map[string]bool
-	// texts has what each file said.
+	// texts holds the content of each file.
 	texts map[string][]byte
-	// dropped names those that were seen to leave an intact file.
+	// dropped names the settings that were seen to leave an intact file.
 	dropped []string
 }
 
-// trackedAs returns the setting that a key, or a part of one, belongs to, or "".
+// trackedAs returns the tracked setting that a key, or a part of a key, belongs to. It returns "" for other keys.
 func trackedAs(keys []key, name string) string {
 	section, rest, _ := strings.Cut(name, ".")
 	switch {
@@ -52,7 +54,7 @@ func trackedAs(keys []key, name string) string {
 	return ""
 }
 
-// noteFile comes after a file has been applied, and before the next one overrides it.
+// noteFile records what a file has set. Call it after the file is applied, and before the next file overrides it.
 func (l *loader) noteFile(path string, text []byte) {
 	stamp := fileStamp{Path: path}
 	if info, err := os.Stat(path); err == nil {
@@ -82,15 +84,15 @@ func (l *Loaded) gives(setting string) bool {
 	return false
 }
 
-// Has reports whether the config speaks for a key, a chart ("charts.NAME"), a stack's values ("stacks.NAME") or SnapshotKeys.
+// Has reports whether the config sets a key, a chart ("charts.NAME"), a stack's values ("stacks.NAME") or SnapshotKeys.
 func (l *Loaded) Has(setting string) bool {
 	return l.gives(setting) && !slices.Contains(l.tracks.withheld, setting)
 }
 
-// Dropped reports whether a running supervisor has seen a person take such a setting out.
+// Dropped reports whether a running supervisor has seen a person remove the setting.
 func (l *Loaded) Dropped(setting string) bool { return slices.Contains(l.tracks.dropped, setting) }
 
-// Succeed compares the config with the one before it. watched is set if the supervisor has run with that one until now.
+// Succeed compares the config with the previous config. watched is set if the supervisor has run with the previous config until now.
 func (l *Loaded) Succeed(before *Loaded, watched bool) {
 	var left []string
 	for _, setting := range slices.Sorted(maps.Keys(before.tracks.from)) {
@@ -112,7 +114,7 @@ func (l *Loaded) Succeed(before *Loaded, watched bool) {
 	l.tracks.dropped = slices.DeleteFunc(slices.Concat(before.tracks.dropped, left), l.gives)
 }
 
-// valueOf is a setting's or a key's value, as text to compare.
+// valueOf returns the value of a setting or key, as text that can be compared.
 func (l *Loaded) valueOf(name string) string {
 	var value any
 	keys := keyTable(Names{})
@@ -136,7 +138,7 @@ func jsonOf(value any) string {
 	return string(text)
 }
 
-// CheckWhole fails if a file is the start of what it was before, and ends within any line of that but the last.
+// CheckWhole fails if a file looks truncated: its text is a prefix of its earlier text, and ends inside any line but the last.
 func CheckWhole(path string, text, earlier []byte) error {
 	rest, isStart := bytes.CutPrefix(earlier, text)
 	line, more, _ := bytes.Cut(rest, []byte("\n"))
@@ -146,7 +148,7 @@ func CheckWhole(path string, text, earlier []byte) error {
 	return fmt.Errorf("%s:%d: the file is cut short in the middle of a line; write it again, or end that line", path, 1+bytes.Count(text, []byte("\n")))
 }
 
-// CheckWhole does that for each file of the config.
+// CheckWhole checks that no file of the config looks truncated.
 func (l *Loaded) CheckWhole(before *Loaded) (err error) {
 	for _, path := range slices.Sorted(maps.Keys(l.tracks.texts)) {
 		err = errors.Join(err, CheckWhole(path, l.tracks.texts[path], before.tracks.texts[path]))

@@ -11,13 +11,13 @@ import (
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
 )
 
-// The check of extraArgs against what the components take and what the node needs.
+// This file checks extraArgs against the flags that the components accept, and against those that the node relies on.
 
 // Components is what a build knows of its own components. With the zero value, only the flags that the node relies on are checked.
 type Components struct {
-	// Flags returns a program's flags, by their names without dashes. Each is true if it may stand without a value.
+	// Flags returns a program's flags, by their names without dashes. A flag maps to true if it needs no value.
 	Flags func(program string) map[string]bool
-	// Mounted returns the paths that a program's static pod has, under this config.
+	// Mounted returns the paths that are mounted in a program's static pod under this config.
 	Mounted func(program string, spec v1.Spec) []string
 }
 
@@ -28,7 +28,7 @@ func (c Components) flagsOf(program string) map[string]bool {
 	return c.Flags(program)
 }
 
-// ownFlags says, by program, what to do in place of each flag that the node relies on.
+// ownFlags lists, by program, the flags that the node relies on, each with advice on what to use instead.
 func ownFlags() map[string]map[string]string {
 	const remove, serviceCIDR = "remove it", "set serviceCIDR instead"
 	const moveData = "etcd's data belongs under dataDir. If it is elsewhere now, save a snapshot, remove the flag, and restore that snapshot"
@@ -68,7 +68,7 @@ func FilesOf(argument string) []string {
 	return nil
 }
 
-// checkArguments leaves out a component that the user has replaced with another build of it.
+// checkArguments checks every component's extraArgs. It skips a component that the user has replaced with another build.
 func (l *loader) checkArguments(known Components) {
 	for _, c := range sections() {
 		name, given := c.name+".extraArgs", c.of(&l.Spec)

@@ -25,8 +25,7 @@ const (
 	letters       = "abcdefghijklmnopqrstuvwxyz"
 )
 
-// check judges one value by itself and returns its canonical form. Its error continues a sentence that began
-// with the key and the value.
+// check validates a single value and returns its canonical form. Its error continues a sentence that began with the key and the value.
 type check func(text string) (string, error)
 
 func checkText(text string) error {
@@ -57,7 +56,7 @@ func checkFilePath(text string) (string, error) {
 	return file, err
 }
 
-// checkDataDir is strict because the whole directory is Keelson's to fill and to delete.
+// checkDataDir is strict because Keelson fills and deletes the whole directory.
 func checkDataDir(text string) (string, error) {
 	dir, err := checkAbsolute(text)
 	if err != nil {
@@ -140,7 +139,7 @@ func checkOneOf(noun string, names []string) check {
 	}
 }
 
-// checkBool takes what YAML's older readers do too.
+// checkBool also accepts the spellings of older YAML readers.
 func checkBool(text string) (string, error) {
 	switch strings.ToLower(text) {
 	case "true", "yes", "on", "1":
@@ -197,7 +196,7 @@ func checkLabel(name, value string) error {
 func checkArgument(text string) (string, error) {
 	rest, dashed := strings.CutPrefix(text, "--")
 	name, value, valued := strings.Cut(rest, "=")
-	// The components read '_' in a name as '-', so it must replace the same default.
+	// The components read '_' in a flag's name as '-', so both spellings must replace the same default.
 	name = strings.ReplaceAll(name, "_", "-")
 	if !only(name, letters+digits+"-.") || name[0] == '-' || (!dashed && !valued) {
 		return "", errors.New("is not an argument; write --name=value, name=value or --name, with the name in lower case")

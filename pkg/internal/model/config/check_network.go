@@ -14,7 +14,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
-// The checks of addresses, ranges and links.
+// This file checks addresses, ranges and links.
 
 func checkAddress(text string) (string, error) {
 	addr, err := netip.ParseAddr(text)

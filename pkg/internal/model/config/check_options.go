@@ -18,7 +18,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/override"
 )
 
-// The checks of what is handed on to a component.
+// This file checks the values that are passed on to a component.
 
 // checkVariable does not quote the value, which may be secret.
 func checkVariable(name, _ string) error {
@@ -44,7 +44,7 @@ func checkResource(name, value string) error {
 	if !regexp.MustCompile(`^(requests|limits)\.(cpu|memory)$`).MatchString(name) {
 		return errors.New("is not a resource; give cpu or memory under requests or limits")
 	}
-	// The pattern first: the library takes its time over a large exponent.
+	// Match the pattern first: the library is very slow on a large exponent.
 	if regexp.MustCompile(`^[\d.]{1,15}[a-zA-Z]{0,2}$`).MatchString(value) {
 		if quantity, err := resource.ParseQuantity(value); err == nil && quantity.Sign() > 0 {
 			if strings.HasSuffix(name, "memory") && quantity.Value() < 1<<20 {
@@ -93,7 +93,7 @@ func checkTaint(text string) (string, error) {
 	return taint.ToString(), err
 }
 
-// checkPort is for a port that the user chooses.
+// checkPort checks a port that the user chooses.
 func checkPort(text string) (string, error) {
 	port, err := strconv.ParseUint(text, 10, 16)
 	if err != nil || port == 0 {

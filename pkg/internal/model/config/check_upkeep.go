@@ -18,12 +18,12 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
-// The checks of upkeepKeys.
+// This file checks the keys that upkeepKeys lists.
 
 // ScheduleOff is the schedule that saves nothing.
 const ScheduleOff = "off"
 
-// ParseSchedule reads a cron schedule that comes due.
+// ParseSchedule reads a cron schedule. It refuses a schedule that never comes due.
 func ParseSchedule(text string) (cron.Schedule, error) {
 	// The library panics on a time zone with nothing after it.
 	if strings.Contains(text, "TZ=") && !strings.Contains(text, " ") {
@@ -47,7 +47,7 @@ func checkSchedule(text string) (string, error) {
 	return text, nil
 }
 
-// Duration reads a time such as 90s, 1h30m or 30d. What is none is 0.
+// Duration reads a time such as 90s, 1h30m or 30d. It returns 0 for any other text.
 func Duration(text string) time.Duration {
 	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil && strings.HasSuffix(text, "d") {
 		return time.Duration(days) * 24 * time.Hour
@@ -126,7 +126,7 @@ func checkListen(text string) (string, error) {
 	return net.JoinHostPort(address, port), err
 }
 
-// DashboardOff is the address of a dashboard that is not served.
+// DashboardOff is the address that turns the dashboard off.
 const DashboardOff = "off"
 
 func checkDashboardAddress(text string) (string, error) {

@@ -16,11 +16,11 @@ const (
 	RKE2 = "rke2"
 )
 
-// peerKey is a key of k3s or RKE2, after its drop-ins.
+// peerKey is a key of k3s or RKE2, with its drop-ins applied.
 type peerKey struct {
 	at    place
 	items []item
-	// nested is set if it holds more than values.
+	// nested is set if the key holds more than plain values.
 	nested bool
 }
 
@@ -28,18 +28,18 @@ type converter struct {
 	Remarks
 	src  Sources
 	keys []key
-	// from is K3s or RKE2. role is empty for a node that joins and may be of either kind.
+	// from is K3s or RKE2. role is empty for a joining node that may be a server or an agent.
 	from string
 	role clusterinfo.Role
-	// joins is set for a node that gets the cluster's settings from another.
+	// joins is set for a node that gets the cluster's settings from another node.
 	joins bool
 	given map[string]peerKey
-	// values are checked, and by our keys' names.
+	// values holds the checked values, by the names of Keelson's keys.
 	values map[string][]item
 }
 
-// Convert reads a k3s or RKE2 config.yaml and its drop-ins. It works out from and role if they are empty. Of src it
-// uses neither Env nor Flags. Its error is always an [*Error].
+// Convert reads a k3s or RKE2 config.yaml and its drop-ins. It works out from and role if they are empty. It ignores src.Env and
+// src.Flags. Its error is always an [*Error].
 func Convert(src Sources, from string, role clusterinfo.Role) (*Converted, error) {
 	l := newLoader(src)
 	c := &converter{src: src, keys: l.keys, from: from, role: role, given: map[string]peerKey{}, values: map[string][]item{}}
@@ -55,7 +55,7 @@ func Convert(src Sources, from string, role clusterinfo.Role) (*Converted, error
 		c.from = c.recognise()
 	}
 
-	// From here on a fault only costs one value.
+	// From here on, a fault drops one value and does not fail the conversion.
 	for _, name := range slices.Sorted(maps.Keys(c.given)) {
 		c.convert(name, c.given[name])
 	}
@@ -112,7 +112,7 @@ func (c *converter) key(name string) key {
 // has reports whether the source has a key.
 func (c *converter) has(name string) bool { return len(c.given[name].items) > 0 }
 
-// last is the value of a key of the source that takes only one.
+// last returns the value of a single-valued key of the source.
 func (c *converter) last(name string) string {
 	if items := c.given[name].items; len(items) > 0 {
 		return items[len(items)-1].text
@@ -120,7 +120,7 @@ func (c *converter) last(name string) string {
 	return ""
 }
 
-// value is that of one of our keys that takes only one.
+// value returns the value of a single-valued key of the result.
 func (c *converter) value(name string) string {
 	if items := c.values[name]; len(items) > 0 {
 		return items[0].text
@@ -134,10 +134,10 @@ func (c *converter) on(name string) bool {
 	return value == "true"
 }
 
-// at is the place of a key of the source, or else the file.
+// at returns the position of a key of the source, or just the file if the key is absent.
 func (c *converter) at(name string) place { return cmp.Or(c.given[name].at, place{Source: c.src.Path}) }
 
-// carry takes one value over, or says why not.
+// carry copies one value into the result, or records why it cannot.
 func (c *converter) carry(name string, it item) {
 	k := c.key(name)
 	var err error
@@ -159,7 +159,7 @@ func (c *converter) carry(name string, it item) {
 	}
 }
 
-// keepToRole leaves out what this kind of node does not take.
+// keepToRole drops the keys that a node of this role does not accept.
 func (c *converter) keepToRole() {
 	for _, k := range c.keys {
 		switch items := c.values[k.name]; {
@@ -178,7 +178,7 @@ func (c *converter) keepToRole() {
 	}
 }
 
-// load judges the values together, but for one key, as a node would.
+// load validates all values together, as a node would. It leaves out the key without.
 func (c *converter) load(without string) *loader {
 	l := newLoader(c.src)
 	l.agent = c.role != clusterinfo.Server

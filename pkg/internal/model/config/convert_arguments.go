@@ -8,13 +8,13 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/yamltree"
 )
 
-// What the components' arguments in a config of k3s or RKE2 mean here.
+// This file converts the components' arguments in a config of k3s or RKE2.
 
 const admissionFlag = "--admission-control-config-file"
 
 func (c *converter) convertArgument(s section, it item) {
 	name, value, valued := strings.Cut(strings.TrimLeft(it.text, "-"), "=")
-	// "name+=value" adds to the peer's own value, and "name-=value" puts it first.
+	// "name+=value" appends to the value that k3s or RKE2 sets, and "name-=value" prepends to it.
 	name, adds := strings.TrimRight(name, "+-"), strings.HasSuffix(name, "+") || strings.HasSuffix(name, "-")
 	if it.text = "--" + name; valued {
 		it.text += "=" + value
@@ -56,7 +56,7 @@ func (c *converter) argumentProblem(s section, argument string) string {
 	return problem
 }
 
-// convertKubeletFile takes the settings of a KubeletConfiguration, which k3s and RKE2 lay over their own.
+// convertKubeletFile converts a KubeletConfiguration, which k3s and RKE2 apply on top of their own.
 func (c *converter) convertKubeletFile(file string, at place) {
 	if _, err := readFile(file); err != nil {
 		c.Decide(at, "left out: the kubelet's config file cannot be read here; convert on the node that has it, or put its settings under kubelet.config")

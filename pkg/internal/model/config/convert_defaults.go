@@ -11,9 +11,9 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 )
 
-// What k3s and RKE2 do without being told, and the keys that change it.
+// This file converts the defaults of k3s and RKE2, and the keys that change those defaults.
 
-// recognise tells the two apart by the file's path or, failing that, by keys that only one of them has.
+// recognise tells k3s from RKE2 by the file's path or, failing that, by keys that only one of them has.
 func (c *converter) recognise() string {
 	whole, _ := filepath.Abs(c.src.Path) // it has been read
 	for _, name := range []string{filepath.Base(whole), filepath.Base(filepath.Dir(whole))} {
@@ -67,7 +67,7 @@ func (c *converter) keepDefaults() {
 	}
 }
 
-// supply sets a key that others need, and for which the peers have a default.
+// supply sets a key that other keys need, and for which k3s and RKE2 have a default.
 func (c *converter) supply(name, value string, neededBy ...string) {
 	for _, other := range neededBy {
 		if items := c.values[other]; items != nil && c.values[name] == nil {
@@ -77,7 +77,7 @@ func (c *converter) supply(name, value string, neededBy ...string) {
 	}
 }
 
-// decideOnce is for what the first server decides for the whole cluster.
+// decideOnce asks the user for a decision that the first server makes for the whole cluster.
 func (c *converter) decideOnce(at place, format string, args ...any) {
 	if !c.joins {
 		c.Decide(at, format, args...)

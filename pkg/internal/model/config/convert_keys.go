@@ -12,7 +12,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
-// What the keys of k3s and RKE2 mean here.
+// This file converts the keys of k3s and RKE2.
 
 // needless says why a key can be left out without a change in what the cluster does.
 func needless(name string) string {
@@ -33,7 +33,7 @@ func needless(name string) string {
 	return ""
 }
 
-// instead says what comes nearest to a key that has no counterpart.
+// instead names the nearest alternative to a key that has no counterpart.
 func instead(name string) string {
 	return cmp.Or(map[string]string{
 		"data-dir":               "Keelson needs a directory of its own. Set dataDir if " + DefaultDataDir + " will not do",
@@ -50,7 +50,7 @@ func instead(name string) string {
 	}[name], "see whether the cluster can do without it")
 }
 
-// convert carries one key over, or says why not.
+// convert converts one key, or records why it cannot.
 func (c *converter) convert(name string, given peerKey) {
 	switched := map[string][2]string{
 		"disable-network-policy":            {"disable", clusterinfo.NetworkPolicy},
@@ -110,7 +110,7 @@ func (c *converter) convertResources(kind string, items []item) {
 	}
 }
 
-// reshape gives a key the items that it takes. The peers take commas and lists alike.
+// reshape splits or joins items to suit a key's shape. k3s and RKE2 accept both commas and lists.
 func reshape(to shape, items []item) (shaped []item) {
 	var texts []string
 	for _, it := range items {
@@ -130,7 +130,7 @@ func reshape(to shape, items []item) (shaped []item) {
 	return shaped
 }
 
-// translate carries a value over as we write it.
+// translate rewrites a value in Keelson's notation, and copies it into the result.
 func (c *converter) translate(k key, it item) {
 	switch {
 	case k.shape == arguments:
@@ -145,7 +145,7 @@ func (c *converter) translate(k key, it item) {
 		return
 	case k.name == "server":
 		c.Note(it.at, "server must name a server of the new cluster, since Keelson cannot join one of k3s or RKE2")
-		// k3s takes joins on the API's port.
+		// k3s accepts joins on the API's port.
 		it.text = strings.TrimSuffix(strings.TrimSuffix(it.text, "/"), ":"+strconv.Itoa(layout.APIPort))
 	case k.name == "profile" && it.text == "etcd":
 		c.Decide(it.at, "left out: no profile only runs etcd as its own user; the profile cis does that and more")
@@ -175,7 +175,7 @@ func ofOldCluster(path string) bool {
 	return regexp.MustCompile(`^/var/lib/rancher/(k3s|rke2)/(agent/|server/(tls/|cred/|db/|[a-z-]*token$))`).MatchString(filepath.Clean(path))
 }
 
-// noteOldPaths looks for files that go when the old program is uninstalled.
+// noteOldPaths warns of files that are deleted when k3s or RKE2 is uninstalled.
 func (c *converter) noteOldPaths() {
 	old := regexp.MustCompile(`(^|[=,"])(/etc/rancher/(k3s|rke2)|/var/lib/rancher/(k3s|rke2))/`)
 	for _, k := range c.keys {

@@ -12,17 +12,17 @@ import (
 // Remarks are what a converter has to say about its source. They hold no secret.
 type Remarks struct{ notes, decisions []fault }
 
-// Note is for a difference that needs nothing done.
+// Note records a difference that needs no action.
 func (r *Remarks) Note(at yamltree.Place, format string, args ...any) {
 	r.notes = append(r.notes, *at.Faultf(format, args...))
 }
 
-// Decide is for a part of the source whose meaning the result does not keep.
+// Decide records a part of the source whose meaning the result does not keep. A person must decide on it.
 func (r *Remarks) Decide(at yamltree.Place, format string, args ...any) {
 	r.decisions = append(r.decisions, *at.Faultf(format, args...))
 }
 
-// Converted is another program's file in our form.
+// Converted is another program's config, translated into Keelson's format.
 type Converted struct {
 	// YAML is valid. It starts with the decisions as comments, and holds the secrets that were carried over.
 	YAML             []byte

@@ -10,18 +10,18 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/yamltree"
 )
 
-// Document reads a YAML file of another kind, by the same rules and within the same limits.
+// Document reads a YAML file that is not a node's config, by the same rules and within the same limits.
 type Document struct {
 	// Expand, if it is set, is applied to the text of each value after parsing, so it cannot change the structure.
 	// Its error continues a sentence that began with the key.
 	Expand func(text string) (string, error)
-	// Several lets the file hold more than one document. Read is given each.
+	// Several lets the file hold more than one document. Read then calls its function for each document.
 	Several bool
 
 	l *loader
 }
 
-// Read gives the top level of the file to read, and returns all faults as an [*Error].
+// Read parses a file and passes its top level to read. It returns all faults as an [*Error].
 func (d *Document) Read(path string, read func(root Value)) error {
 	data, err := readFile(path)
 	if err != nil {
@@ -30,7 +30,7 @@ func (d *Document) Read(path string, read func(root Value)) error {
 	return d.Parse(path, data, read)
 }
 
-// Parse is Read for a file's content.
+// Parse is like Read, but takes the file's content.
 func (d *Document) Parse(path string, data []byte, read func(root Value)) error {
 	d.l = newLoader(Sources{})
 	var (
@@ -52,11 +52,11 @@ func (d *Document) Parse(path string, data []byte, read func(root Value)) error 
 		return nil
 	}
 	sortByLine(d.l.faults)
-	// What hosts share is read once for each.
+	// A shared section is read once for each host, so its faults repeat.
 	return &Error{faults: distinct(d.l.faults)}
 }
 
-// Warnings are those of Read.
+// Warnings returns the warnings of the latest Read.
 func (d *Document) Warnings() []string { return distinct(d.l.Warnings) }
 
 func distinct[T comparable](all []T) []T {
@@ -68,7 +68,7 @@ func distinct[T comparable](all []T) []T {
 	})
 }
 
-// Value is a place in a Document. That of a key which is missing is unset, and stands where its mapping does.
+// Value is a value in a Document. The Value of a missing key is unset, and has the position of its mapping.
 type Value struct {
 	d    *Document
 	name string
@@ -76,22 +76,22 @@ type Value struct {
 	n    *node
 }
 
-// Name is the key that has the value.
+// Name returns the value's key.
 func (v Value) Name() string { return v.name }
 
-// At is the file and line.
+// At returns the value's file and line, as text.
 func (v Value) At() string { return v.at.String() }
 
-// Place is At as a value.
+// Place returns the value's file and line.
 func (v Value) Place() yamltree.Place { return v.at }
 
-// IsList reports whether it has items.
+// IsList reports whether the value is a list.
 func (v Value) IsList() bool { return v.n != nil && v.n.Kind == yamltree.List }
 
 // Unset reports whether the value is missing or empty.
 func (v Value) Unset() bool { return v.n == nil || v.n.Unset() }
 
-// IsMapping reports whether it has keys.
+// IsMapping reports whether the value is a mapping.
 func (v Value) IsMapping() bool { return v.n != nil && v.n.Kind == yamltree.Mapping }
 
 // Fail records a fault, in a sentence that begins with the key.
@@ -99,7 +99,7 @@ func (v Value) Fail(format string, args ...any) {
 	v.d.l.fail(v.at, "%s "+format, append([]any{cmp.Or(v.name, "the file")}, args...)...)
 }
 
-// Entries returns the values of a mapping of any keys.
+// Entries returns the values of a mapping whose keys are free.
 func (v Value) Entries() (entries []Value) {
 	if v.Unset() || v.n.Kind == yamltree.List && len(v.n.Items) == 0 {
 		return nil
@@ -133,7 +133,7 @@ func (v Value) Fields(keys ...string) map[string]Value {
 	return fields
 }
 
-// Get returns the value of one key of a mapping, whatever others it has.
+// Get returns the value of one key of a mapping, and ignores the other keys.
 func (v Value) Get(name string) Value {
 	for _, entry := range v.Entries() {
 		if entry.name == name {
@@ -143,7 +143,7 @@ func (v Value) Get(name string) Value {
 	return Value{d: v.d, name: name, at: v.at}
 }
 
-// Items returns those of a list. A single value is a list of one.
+// Items returns the items of a list. A single value counts as a list of one item.
 func (v Value) Items() (items []Value) {
 	switch {
 	case v.Unset():
@@ -197,7 +197,8 @@ func (v Value) Text() string {
 	return text
 }
 
-// Checked returns one line as check makes it, or nothing. The error of check continues a sentence that began with the key and value.
+// Checked returns one line in the form that check gives it, or "" if check refuses it. The error of check continues a sentence
+// that began with the key and value.
 func (v Value) Checked(check func(text string) (string, error)) string {
 	text := v.Text()
 	if text == "" {
@@ -211,7 +212,7 @@ func (v Value) Checked(check func(text string) (string, error)) string {
 	return value
 }
 
-// Required is Checked for a value that must be there.
+// Required is like Checked, but a missing value is a fault.
 func (v Value) Required(example string, check func(text string) (string, error)) string {
 	before := len(v.d.l.faults)
 	text := v.Checked(check)
@@ -237,20 +238,20 @@ func (v Value) Int(fallback, most int) int {
 	return cmp.Or(number, fallback)
 }
 
-// OneOf is a check for a Value.
+// OneOf returns a check that accepts only these names.
 func OneOf(noun string, names ...string) func(string) (string, error) { return checkOneOf(noun, names) }
 
-// TimeWithin is a check for a Value, whose result is for Duration.
+// TimeWithin returns a check for a time between two limits. [Duration] reads the checked text.
 func TimeWithin(least, most string) func(string) (string, error) { return checkDuration(least, most) }
 
-// NodeName is a check for a Value.
+// NodeName checks the name of a node.
 func NodeName(text string) (string, error) { return checkNodeName(text) }
 
-// Address is a check for a Value: an IP address that other nodes can reach.
+// Address checks an IP address that other nodes must be able to reach.
 func Address(text string) (string, error) { return checkAddress(text) }
 
-// FilePath is a check for a Value: the absolute path of a file on a node.
+// FilePath checks the absolute path of a file on a node.
 func FilePath(text string) (string, error) { return checkFilePath(text) }
 
-// Mode is a check for a Value: permissions, in octal.
+// Mode checks file permissions in octal.
 func Mode(text string) (string, error) { return checkMode(text) }

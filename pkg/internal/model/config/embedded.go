@@ -14,11 +14,12 @@ import (
 // SecretMark ends each line of [Embedded.File] that is not to be shown.
 const SecretMark = " # secret"
 
-// Embedded is one node's config, as a Document describes it among those of others.
+// Embedded is one node's config, read from a Document that describes several nodes.
 type Embedded struct{ l *loader }
 
-// Embed lays what is a node's own over what its role has, and that over what all share. An agent takes only its own kind of keys from the last, and inherits the
-// cluster's. The names of profiles and stacks are left to the build that will read them. Reserved says, by key, why it may not be given.
+// Embed builds a node's config from three layers: shared, then ofRole, then own. An agent takes only per-node keys from shared,
+// and inherits the cluster-wide keys from its cluster. The names of profiles and stacks are not checked, since only the build
+// that runs the node knows them. reserved maps each forbidden key to the reason.
 func (d *Document) Embed(shared, ofRole, own Value, agent bool, reserved map[string]string) Embedded {
 	apply := func(l *loader, sections ...Value) {
 		for _, section := range sections {
@@ -34,7 +35,7 @@ func (d *Document) Embed(shared, ofRole, own Value, agent bool, reserved map[str
 		return l
 	}
 	l, ofSome := load(shared), load(ofRole)
-	// ofSeveral holds where the keys are set that more than one host gets.
+	// ofSeveral holds the position of each key that applies to more than one host.
 	ofSeveral := maps.Clone(l.origins)
 	maps.Copy(ofSeveral, ofSome.origins)
 	apply(ofSome, own)
@@ -56,7 +57,7 @@ func (d *Document) Embed(shared, ofRole, own Value, agent bool, reserved map[str
 	}
 	l.checkArguments(Components{})
 	if agent {
-		// What it has left to the servers is judged with theirs.
+		// The keys that an agent inherits are checked with the servers' configs.
 		l.reconcileResources()
 		l.reconcileAgent()
 	} else {
@@ -87,10 +88,10 @@ func (v Value) Expanded() *yamltree.Node {
 	return &n
 }
 
-// Spec has the values, with defaults.
+// Spec returns the values, with defaults filled in.
 func (e Embedded) Spec() v1.Spec { return e.l.Spec }
 
-// Secrets returns the values of the keys that are secret, or the part of them that is.
+// Secrets returns the values of the secret keys. Of a URL it returns only the credentials.
 func (e Embedded) Secrets() (secrets []string) {
 	for _, k := range e.l.keys {
 		if !k.secret {
@@ -104,8 +105,8 @@ func (e Embedded) Secrets() (secrets []string) {
 	return secrets
 }
 
-// File is a configuration file of the keys that were given, with these three as well. Each value is on one line, which ends in SecretMark
-// if its key is secret, or may be, or if holdsSecret says so.
+// File renders a config file with the keys that were given, plus the node's name, its address and one more name for its
+// certificate. Each value is on one line. The line ends in SecretMark if the key is or may be secret, or if holdsSecret says so.
 func (e Embedded) File(nodeName, nodeIP, tlsSAN string, holdsSecret func(text string) bool) []byte {
 	l := Loaded{Spec: e.l.Spec, origins: maps.Clone(e.l.origins)}
 	l.Spec.NodeName, l.origins["nodeName"] = nodeName, place{}
@@ -118,7 +119,7 @@ func (e Embedded) File(nodeName, nodeIP, tlsSAN string, holdsSecret func(text st
 	return l.file(func(s Setting) bool { return l.Given(s.Key) }, holdsSecret)
 }
 
-// file is a configuration file of the wanted settings, with their secrets.
+// file renders a config file with the wanted settings, including their secrets.
 func (l *Loaded) file(wanted func(Setting) bool, holdsSecret func(text string) bool) []byte {
 	keys := keyTable(Names{})
 	settings := slices.DeleteFunc(l.Settings(), func(s Setting) bool { return !wanted(s) })

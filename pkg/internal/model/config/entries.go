@@ -2,7 +2,7 @@ package config
 
 import "keelson.dev/keelson/pkg/internal/platform/yamltree"
 
-// Keys whose value is a mapping of the user's names.
+// This file handles the keys whose value is a mapping with names that the user chooses.
 
 // setEntry adds one entry to those that earlier sources gave.
 func (l *loader) setEntry(k key, at place, name, value string) {

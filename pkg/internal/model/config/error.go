@@ -18,11 +18,11 @@ const (
 // holds the value of an extra argument or of an unknown variable, which may be secret.
 type Error struct {
 	faults []fault
-	// Rest is the config if nothing is wrong with it but its extraArgs.
+	// Rest holds the config if its only faults are in extraArgs.
 	Rest *Loaded
 }
 
-// Faults returns all of them.
+// Faults returns all faults.
 func (e *Error) Faults() []yamltree.Fault { return e.faults }
 
 // Error implements error.

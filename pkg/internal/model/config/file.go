@@ -9,7 +9,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/yamltree"
 )
 
-// applyFile gives a file's tree to apply, and keeps its faults in the order of their lines.
+// applyFile parses a file and passes its tree to apply. It sorts the file's faults by line.
 func (l *loader) applyFile(path string, apply func(root *node, text []byte)) {
 	at := place{Source: path}
 	data, err := readFile(path)
@@ -33,7 +33,7 @@ func sortByLine(faults []fault) {
 	})
 }
 
-// applyDocument applies a configuration file. Only the main one must say what it is.
+// applyDocument applies a config file. Only the main file must have apiVersion and kind.
 func (l *loader) applyDocument(root *node, isMain bool) {
 	if root.Unset() {
 		return

@@ -18,7 +18,7 @@ func (l *Loaded) Given(name string) bool {
 	return set
 }
 
-// text is a key's value as cluster.Settings holds it.
+// text returns a key's value in the form of clusterinfo.Settings.
 func (l *Loaded) text(k key) string {
 	switch field := k.field(&l.Spec).(type) {
 	case *string:
@@ -54,7 +54,7 @@ func (l *Loaded) Declared() clusterinfo.Settings {
 	return declared
 }
 
-// Declaration is Declared, with the keys that were taken out.
+// Declaration returns the keys of Declared, and the keys that were removed from the config.
 func (l *Loaded) Declaration() clusterinfo.Declaration {
 	return clusterinfo.Declaration{Set: l.Declared(), Dropped: l.tracks.dropped}
 }
@@ -70,7 +70,8 @@ func (c Conflict) String() string {
 	return fmt.Sprintf("%s is %s here (%s), and %s in the cluster", c.Key, cmp.Or(c.Own, "empty"), c.Origin, cmp.Or(c.Cluster, "not set"))
 }
 
-// Inherit returns Spec with the cluster's value for every cluster-wide key, and where the config says otherwise.
+// Inherit returns Spec with the cluster's value for every cluster-wide key. It also lists the keys in which the config
+// contradicts the cluster.
 func (l *Loaded) Inherit(decided clusterinfo.Fixed, current clusterinfo.Settings) (v1.Spec, []Conflict) {
 	spec := l.Spec
 	var conflicts []Conflict

@@ -32,7 +32,7 @@ const (
 	trees           // merged by name, and within each name mapping by mapping
 )
 
-// scope is whose setting a key is.
+// scope says whether a key belongs to one node or to the whole cluster.
 type scope int
 
 const (
@@ -55,7 +55,7 @@ type key struct {
 	usage    string
 	field    func(*v1.Spec) any
 	check    check // of each item
-	// checkEntry takes its place for labels and entries. Its error continues a sentence that began with the name.
+	// checkEntry replaces check for labels and entries. Its error continues a sentence that began with the name.
 	checkEntry func(name, value string) error
 	// nests lets a file give entries as a tree, in place of names with dots.
 	nests bool
@@ -396,7 +396,7 @@ func (k key) accept(text string) (string, error) {
 	if k.secret {
 		text = token.Trim(text)
 	}
-	// A token is a valid DNS name. As a server's, it would be sent to the resolver.
+	// A token is a valid DNS name. If it were given as a server's name, it would be sent to the resolver.
 	if token.Hide(text) != text && k.name != "token" && k.name != "agentToken" {
 		return "", errors.New("holds a token; give that as token, or in the file that tokenFile names")
 	}

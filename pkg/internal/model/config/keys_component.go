@@ -6,7 +6,7 @@ import (
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
 )
 
-// componentKeys lists the keys that adjust one component each. Those of a component stand together.
+// componentKeys lists the keys that adjust a single component, grouped by component.
 func componentKeys() []key {
 	all := sections()
 	apiServer, manager, scheduler, kubelet, proxy, etcd := all[0], all[1], all[2], all[3], all[4], all[5]
@@ -32,7 +32,7 @@ func componentKeys() []key {
 		}})
 }
 
-// section is the keys of one component.
+// section builds the keys of one component.
 type section struct {
 	name, flag, program string
 	scope               scope
@@ -66,7 +66,7 @@ func (c section) ofAny() []key {
 	}
 }
 
-// ofPod is for a component that runs as a static pod.
+// ofPod returns the keys of a component that runs as a static pod.
 func (c section) ofPod() []key {
 	return append(c.ofAny(),
 		key{

@@ -34,14 +34,14 @@ type Sources struct {
 	// Flags holds the values of the flags that were given, as typed, by [Flag.Name].
 	Flags map[string][]string
 	Names
-	// CheckStack, if it is set, says what a stack has against its values and patches.
+	// CheckStack, if set, lets a stack refuse its values and patches.
 	CheckStack func(name string, given v1.Stack) error
 	Components Components
-	// Agent makes the keys that only a server has faults.
+	// Agent makes it a fault to set a key that only servers have.
 	Agent bool
 }
 
-// Names are those of what a build carries.
+// Names holds the names of the profiles and stacks that a build carries.
 type Names struct {
 	Profiles, Stacks []string
 	// OptIn are the stacks that the key enable takes.
@@ -133,7 +133,7 @@ type loader struct {
 	keys   []key
 	agent  bool
 	faults []fault
-	// refused names the keys that were given a wrong value, whose consequences are not worth a second fault.
+	// refused names the keys that were given a wrong value. Faults that only follow from such a value are not reported.
 	refused map[string]bool
 	// given has the items of each key's value.
 	given map[string][]item
@@ -166,7 +166,7 @@ func (l *loader) set(k key, at place, items ...item) {
 			l.warn(it.at, "%s looks like several arguments but is passed as one; give each an item of its own",
 				k.subject(i, value))
 		}
-		// A component may want an argument twice; a name twice means nothing.
+		// An argument may be repeated on purpose. In other lists a duplicate is dropped.
 		if k.shape == arguments || !slices.Contains(values, value) {
 			values = append(values, value)
 		}

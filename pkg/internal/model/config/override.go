@@ -8,7 +8,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/yamltree"
 )
 
-// variables picks ours from the environment. An empty variable is not set.
+// variables picks Keelson's variables from the environment. An empty variable counts as not set.
 func variables(environ []string) map[string]string {
 	env := map[string]string{}
 	for _, entry := range environ {

@@ -37,7 +37,7 @@ func (l *loader) applyFiles(path string, optional bool, apply func(root *node, t
 	}
 }
 
-// isAbsent is for a file that need not be there. A link to nothing is not absent, but a fault.
+// isAbsent reports whether an optional file is missing. A dangling symlink does not count as missing: it is a fault.
 func (l *loader) isAbsent(path string) bool {
 	if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
 		return false
@@ -62,7 +62,7 @@ func IsLeftover(name string) bool {
 
 // readFile reads a regular file of bounded size, and never waits for a writer.
 func readFile(path string) ([]byte, error) {
-	// Look first: merely opening a device can act on it.
+	// Stat first: merely opening a device can act on it.
 	info, err := os.Stat(path)
 	switch {
 	case err != nil:
@@ -98,7 +98,7 @@ func explain(err error) string {
 	return err.Error()
 }
 
-// ReadText reads a small file of the user's, however it was saved, as UTF-8 with LF at the end of each line.
+// ReadText reads a small text file in any encoding that an editor saves. It returns UTF-8, with LF at the end of each line.
 func ReadText(path string) (string, error) {
 	content, err := readFile(path)
 	if err != nil {

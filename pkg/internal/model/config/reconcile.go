@@ -14,7 +14,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/override"
 )
 
-// reconcile applies the rules that span keys, which can be judged only when every source has had its say.
+// reconcile checks the rules that span several keys. It runs after all sources have been applied.
 func (l *loader) reconcile() {
 	l.reconcileNetworks()
 	l.reconcileKubeconfig()
@@ -84,7 +84,7 @@ func (l *loader) reconcileTokens() {
 			l.fail(at, "%s is set, and so is %[1]sFile (%s); remove one of them", name, l.Origin(name+"File"))
 		}
 	}
-	// Those in files are judged when they are read.
+	// Tokens in files are checked when they are read.
 	if forAgents, _ := l.readToken("agentToken", l.Spec.AgentToken, ""); forAgents != nil && !l.agent {
 		forAll, _ := l.readToken("token", l.Spec.Token, "")
 		if wrong := l.checkAgentToken(*forAgents, forAll); wrong != nil {
@@ -182,7 +182,7 @@ func (l *loader) reconcileKubeconfig() {
 	if !set {
 		kubeconfig.Mode = defaultKubeconfigMode
 	}
-	// A tool that rewrites 0640 as the decimal 416 ends here.
+	// This catches a tool that has rewritten 0640 as the decimal 416.
 	if kubeconfig.Mode&0o002 != 0 {
 		l.warn(at, "%s %04o lets every user write to the admin kubeconfig's copy; the digits are octal, as in 0640",
 			modeKey, uint32(kubeconfig.Mode))

@@ -41,7 +41,7 @@ func (l *loader) readRegistries(root *node) {
 	}
 }
 
-// entries returns those of a mapping, which may be absent or empty.
+// entries returns the entries of a mapping, which may be absent or empty.
 func (l *loader) entries(p pair) []pair {
 	switch {
 	case p.Value == nil, p.Value.Unset(), p.Value.Kind == yamltree.List && len(p.Value.Items) == 0:
@@ -53,7 +53,7 @@ func (l *loader) entries(p pair) []pair {
 	return l.pairs(p.Value)
 }
 
-// fields returns those that are set in a mapping with known keys.
+// fields returns the fields that are set in a mapping with known keys.
 func (l *loader) fields(p pair, known ...string) map[string]pair {
 	fields := map[string]pair{}
 	for _, field := range l.entries(p) {
@@ -66,7 +66,7 @@ func (l *loader) fields(p pair, known ...string) map[string]pair {
 		case near >= 0:
 			l.fail(field.At, "unknown key %s; did you mean %q?", quoteName(field.Name), known[near])
 		default:
-			// Not quoted: in { }, a password with a comma in it ends as a key.
+			// The key is not quoted: inside { }, the part of a password after a comma is parsed as a key.
 			l.fail(field.At, "unknown key; check its indentation: the keys of %s are %s", p.Name, strings.Join(known, ", "))
 		}
 	}
@@ -224,7 +224,7 @@ func (l *loader) readAccess(p pair) (access registries.Access) {
 	return access
 }
 
-// readAuth takes the first way to sign in that is given, in containerd's order.
+// readAuth uses the first kind of credentials that is given, in containerd's order.
 func (l *loader) readAuth(p pair) (user, secret string) {
 	fields := l.fields(p, "username", "password", "identity_token", "identitytoken", "auth")
 	use := func(name string, check check) string {
@@ -260,7 +260,7 @@ func (l *loader) readAuth(p pair) (user, secret string) {
 func decodeAuth(text string) (string, error) {
 	// The base64 program breaks long lines, and YAML joins them with a space.
 	decoded, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.Join(strings.Fields(text), ""), "="))
-	// A line break at the end is echo's.
+	// echo adds a line break at the end.
 	plain := strings.TrimRight(string(decoded), "\r\n")
 	if user, password, _ := strings.Cut(plain, ":"); err != nil || user == "" || password == "" || !utf8.ValidString(plain) {
 		return "", errors.New("is not USER:PASSWORD in base64; write that, or use username and password")

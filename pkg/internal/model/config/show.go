@@ -13,7 +13,7 @@ import (
 
 // Setting is one value and where it came from.
 type Setting struct {
-	// Key is the path under spec. An entry of a mapping is, for one, "nodeLabels.<name>".
+	// Key is the path under spec. An entry of a mapping has a key such as "nodeLabels.<name>".
 	Key string `json:"key"`
 	// Value is a string, a []string, a stack or a chart. A mapping's own key appears, with an empty map, only if it has no entries.
 	Value any `json:"value"`
@@ -22,7 +22,7 @@ type Setting struct {
 	// Hidden is set for a secret that has a value, which is then empty, and for a chart whose values are left out.
 	Hidden bool `json:"hidden,omitempty"`
 
-	// path is Key by its levels. The user's names may hold dots.
+	// path is Key, split into its levels. The user's names may contain dots.
 	path []string
 }
 

@@ -16,7 +16,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/yamltree"
 )
 
-// The keys stacks and charts, which hold a small document for each name.
+// This file handles the keys stacks and charts, which hold a small document for each name.
 
 func (l *loader) applyTrees(k key, p pair) {
 	if p.Value.Kind != yamltree.Mapping {
@@ -36,7 +36,7 @@ func (l *loader) overrideTree(k key, at place, name, text string) {
 	l.refuse(k, at, "%s has an item that is not a name, '=' and a YAML mapping; write NAME={key: value}", k.name)
 }
 
-// setTree lays one entry over what earlier sources gave for its name.
+// setTree merges one entry into what earlier sources gave for the same name.
 func (l *loader) setTree(k key, entry pair, located func(place) place) {
 	subject := k.subject(0, entry.Name)
 	if _, err := k.check(entry.Name); err != nil {

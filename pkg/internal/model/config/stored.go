@@ -16,7 +16,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/registries"
 )
 
-// A supervisor stores the last config that worked, so that it can go back to that.
+// A supervisor stores the last config that worked, so that it can return to that config.
 
 type stored struct {
 	Spec       v1.Spec                 `json:"spec"`
@@ -41,7 +41,7 @@ func (l *Loaded) MarshalJSON() ([]byte, error) {
 	return json.Marshal(s)
 }
 
-// UnmarshalJSON reads that.
+// UnmarshalJSON reads what MarshalJSON has written.
 func (l *Loaded) UnmarshalJSON(content []byte) error {
 	var s stored
 	if err := kubejson.UnmarshalCaseSensitivePreserveInts(content, &s); err != nil {
@@ -67,7 +67,7 @@ func (l *Loaded) Changes(other *Loaded) (keys []string) {
 	return keys
 }
 
-// startsNothing is true of the keys that no component runs with, and that so cannot have broken one.
+// startsNothing reports whether no component runs with a key. Such a key cannot have broken a component.
 func startsNothing(name string) bool {
 	section, _, _ := strings.Cut(name, ".")
 	return name == "cloudProvider.config" ||
@@ -91,8 +91,8 @@ func (l *Loaded) Fingerprint() string {
 	return hex.EncodeToString(sum.Sum(nil))
 }
 
-// TakenBackTo returns the config with the values of an earlier one for all keys that could have broken a component. The others
-// stay: going back must not downgrade a chart or stop the backups.
+// TakenBackTo returns the config with good's values for all keys that could have broken a component. The other keys stay,
+// because taking a change back must not downgrade a chart or stop the backups.
 func (l *Loaded) TakenBackTo(good *Loaded) *Loaded {
 	back := &Loaded{Spec: good.Spec, Registries: good.Registries, Warnings: l.Warnings, Path: l.Path, origins: map[string]place{}}
 	back.tracks = tracks{from: map[string][]fileStamp{}, intact: l.tracks.intact}
@@ -135,7 +135,7 @@ func (l *Loaded) WithoutJoinToken(chosenCounts bool) *Loaded {
 	return &without
 }
 
-// DropIn is a file with the keys that came from flags and variables, and that another config does not have so. It is nil if there are none.
+// DropIn renders a drop-in with the keys that came from flags and variables, and in which other differs. It returns nil if there are none.
 func (l *Loaded) DropIn(other *Loaded) (content []byte, keys []string) {
 	differing := l.Changes(other)
 	content = l.file(func(s Setting) bool {

@@ -9,8 +9,7 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// distance counts the edits between two names, apart from case and punctuation, and says whether they are few
-// enough for a slip of the hand.
+// distance counts the edits between two names, ignoring case and punctuation. near says whether they are few enough for a typo.
 func distance(typed, known string) (edits int, near bool) {
 	if len(typed) > 4*maxQuoted {
 		return 0, false
@@ -34,7 +33,7 @@ func distance(typed, known string) (edits int, near bool) {
 	return edits, edits < most || (edits == most && (len(known) > 5 || slices.Equal(sorted(typed), sorted(known))))
 }
 
-// nearestVariable returns the variable that an unknown one is a near miss of, if any.
+// nearestVariable returns the known variable for which name may be a typo, or "".
 func nearestVariable(keys []key, name string) string {
 	best, fewest := "", math.MaxInt
 	try := func(variable string, spellings ...string) {
@@ -128,7 +127,7 @@ func describeParent(parent string) string {
 	return fmt.Sprintf("under %q", parent)
 }
 
-// nearest returns the name that a typed one is a slip for, if there is one.
+// nearest returns the name for which typed may be a typo, or "".
 func nearest(typed string, names []string) (best string) {
 	fewest := math.MaxInt
 	for _, name := range names {

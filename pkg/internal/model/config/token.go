@@ -17,7 +17,7 @@ func (l *Loaded) Token() (*token.Token, error) {
 	return l.readToken("token", l.Spec.Token, l.Spec.TokenFile)
 }
 
-// AgentToken is Token for the keys agentToken and agentTokenFile.
+// AgentToken is like Token, for the keys agentToken and agentTokenFile.
 func (l *Loaded) AgentToken() (*token.Token, error) {
 	forAgents, err := l.readToken("agentToken", l.Spec.AgentToken, l.Spec.AgentTokenFile)
 	if forAgents == nil {
@@ -63,7 +63,7 @@ func (l *Loaded) readToken(name, text, path string) (*token.Token, error) {
 	return &parsed, nil
 }
 
-// CredentialFiles lists the files that the config names for secrets, and those of its own files that hold one.
+// CredentialFiles lists the secret files that the config names, and the config files that hold a secret.
 func (l *Loaded) CredentialFiles() []string {
 	s := l.Spec
 	paths := []string{s.TokenFile, s.AgentTokenFile, s.Snapshots.S3.CredentialsFile, s.Certificates.CAKeyFile, s.Dashboard.KeyFile, s.CloudProvider.Config}

@@ -13,12 +13,12 @@ import (
 // Vetted is a valid configuration file for another host.
 type Vetted struct {
 	Spec v1.Spec
-	// Declared has the cluster-wide keys that it sets and that can change, and Fixed those that cannot.
+	// Declared holds the config's cluster-wide keys that can change, and Fixed holds those that cannot.
 	Declared, Fixed clusterinfo.Settings
 }
 
-// Vet checks a configuration file that a program has made for another host. Nobody has seen the
-// file's lines, so the faults name only keys. The names of profiles and stacks are left to the build that will read them.
+// Vet checks a config that a program has generated for another host. No person has seen its lines, so the faults name only keys.
+// The names of profiles and stacks are not checked, since only the build that runs the node knows them.
 func Vet(content []byte, agent bool) (Vetted, error) {
 	if len(content) > maxFileSize {
 		return Vetted{}, fmt.Errorf("it is larger than %d MiB; move what is large into files", maxFileSize>>20)
@@ -44,7 +44,7 @@ func Vet(content []byte, agent bool) (Vetted, error) {
 	return vetted, nil
 }
 
-// VetRegistries is Vet for a registries.yaml.
+// VetRegistries is like Vet, for a registries.yaml.
 func VetRegistries(content []byte) error {
 	root, wrong := parse(content, place{Source: registriesFile})
 	if wrong != nil {

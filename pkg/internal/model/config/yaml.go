@@ -15,7 +15,7 @@ const (
 	maxValues   = 20_000
 )
 
-// Limits are those of a config file.
+// Limits returns the size limits of a config file.
 func Limits() yamltree.Options { return yamltree.Options{MaxSize: maxFileSize, MaxValues: maxValues} }
 
 // parse reads the one document of a file or of a variable.

@@ -21,7 +21,8 @@ const (
 
 func (s *Sandbox) path(name string) string { return filepath.Join(s.dir, name) }
 
-// fill writes the state first, so that an interrupted Create leaves something that Open and Remove know.
+// fill populates a new sandbox's directory. It writes the state first, so that Open and Remove recognise what an interrupted
+// Create leaves.
 func (s *Sandbox) fill(st *state, options Options) error {
 	if err := st.write(s.dir); err != nil {
 		return err
@@ -48,7 +49,7 @@ func linkOrCopy(source, target string) error {
 		return err
 	}
 	defer file.Close()
-	// A hard link to a symbolic link would be only that.
+	// Resolve first: a hard link to a symlink would only be another symlink.
 	if resolved, err := filepath.EvalSymlinks(source); err == nil && os.Link(resolved, target) == nil {
 		return nil
 	}

@@ -25,7 +25,7 @@ func (h *Host) String() string { return fmt.Sprintf("%s of sandbox %q", h.Name()
 // Address is the address of the host's eth0.
 func (h *Host) Address() netip.Addr { return lan.HostAddress(h.number) }
 
-// PID is that of the host's init as the machine sees it, or 0 when the host is off.
+// PID returns the pid of the host's init as the machine sees it, or 0 when the host is off.
 func (h *Host) PID() int {
 	st, err := h.sandbox.read()
 	if err != nil || !st.running(h.Name()) {

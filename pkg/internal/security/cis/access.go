@@ -46,7 +46,7 @@ func access() []audit.Check {
 	}
 }
 
-// allBindings gives those of the whole cluster as RoleBindings without a namespace.
+// allBindings lists all role bindings. It returns ClusterRoleBindings as RoleBindings without a namespace.
 func allBindings(ctx context.Context, env audit.Env) ([]rbacv1.RoleBinding, error) {
 	bindings, err := env.Clientset.RbacV1().RoleBindings("").List(ctx, metav1.ListOptions{})
 	if err != nil {
@@ -62,7 +62,8 @@ func allBindings(ctx context.Context, env audit.Env) ([]rbacv1.RoleBinding, erro
 	return bindings.Items, nil
 }
 
-// isKubernetesOwn is true of a component in one of the bindings that the API server makes. Anybody can add others to those.
+// isKubernetesOwn reports whether a subject is a Kubernetes component in a binding that the API server creates. Anybody can add
+// other subjects to those bindings.
 func isKubernetesOwn(binding rbacv1.RoleBinding, subject rbacv1.Subject) bool {
 	isComponent := strings.HasPrefix(subject.Name, "system:kube-") || subject.Name == "system:masters" ||
 		subject.Namespace == metav1.NamespaceSystem && strings.HasSuffix(binding.Name, ":"+subject.Name)

@@ -150,7 +150,7 @@ func refusesPod(shared *sharedNamespaces, change func(*corev1.PodSpec, *corev1.S
 	}
 }
 
-// answer is a namespace's to a pod.
+// answer is how a namespace has responded to a pod.
 type answer int
 
 const (
@@ -169,15 +169,15 @@ func answerOf(refusal error) (answer, error) {
 		return byPodSecurity, nil
 	case strings.Contains(reason, "denied"):
 		return byPolicy, nil
-	// Quotas are asked last, so every policy has let it through.
+	// Quotas are checked last, so every policy has admitted the pod.
 	case strings.Contains(reason, " quota: "):
 		return admitted, nil
 	}
 	return admitted, refusal
 }
 
-// judgeAdmission asks every namespace but kube-system, whose pods run the node's own parts. Pod Security answers alike for
-// namespaces with the same labels, so of those only the first is asked.
+// judgeAdmission tries the pod in every namespace but kube-system, which runs the node's own pods. Pod Security treats
+// namespaces with the same labels alike, so only the first of those is tried.
 func judgeAdmission(config podSecurityConfig, namespaces []corev1.Namespace, ask func(namespace string) (answer, error)) audit.Verdict {
 	var (
 		open, opened, doubts []string

@@ -85,7 +85,7 @@ func refusesAnonymous(ctx context.Context, address, path string) audit.Verdict {
 	if err != nil {
 		return unseen(err)
 	}
-	// It has nothing to give away.
+	// The request carries no secret, so the certificate need not be verified.
 	response, err := (&http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, DisableKeepAlives: true}).RoundTrip(request)
 	if err != nil {
 		return unseen(err)

@@ -14,7 +14,7 @@ import (
 
 const rotationGate = "RotateKubeletServerCertificate"
 
-// gateIsOn is for a feature gate that is on by default.
+// gateIsOn reports the state of a feature gate that is on by default.
 func gateIsOn(r running, gate string) bool {
 	for _, item := range slices.Backward(r.items("feature-gates")) {
 		if value, found := strings.CutPrefix(item, gate+"="); found {

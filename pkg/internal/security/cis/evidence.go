@@ -19,7 +19,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/security/audit"
 )
 
-// The kinds of looks that controls are made of. What cannot be seen fails.
+// This file holds the building blocks of the controls. A control fails if its evidence cannot be read.
 
 type look = func(context.Context, audit.Env) audit.Verdict
 
@@ -38,7 +38,7 @@ func holds(ok bool, format string, args ...any) audit.Verdict {
 
 func unseen(err error) audit.Verdict { return verdict(audit.Fail, "%v", err) }
 
-// all passes if each does, and otherwise gives the first other verdict.
+// all passes if every part passes. Otherwise it returns the first verdict that is not a pass.
 func all(looks ...look) look {
 	return func(ctx context.Context, env audit.Env) audit.Verdict {
 		var details []string
@@ -70,7 +70,7 @@ func control(id, title, fix string, run look) audit.Check {
 	return audit.Check{ID: id, Title: title, Fix: fix, Run: run}
 }
 
-// judgement is a control that only the cluster's owner can decide. The evidence is what there is to decide on.
+// judgement builds a control that only the cluster's owner can decide. It shows the evidence for that decision.
 func judgement(id, title, fix string, evidence look) audit.Check {
 	return control(id, title, fix, func(ctx context.Context, env audit.Env) audit.Verdict {
 		return verdict(audit.Manual, "%s", evidence(ctx, env).Detail)
@@ -81,7 +81,7 @@ func judgement(id, title, fix string, evidence look) audit.Check {
 type running struct {
 	audit.Process
 	name string
-	// environment is etcd's, which takes each of its flags from there too.
+	// environment is set for etcd, which also reads each of its flags from a variable.
 	environment []string
 }
 
@@ -111,7 +111,7 @@ func of(program string, judge func(context.Context, running) audit.Verdict) look
 	}
 }
 
-// values returns each that a flag is given, in any spelling that the components take.
+// values returns every value that is given for a flag, in any spelling that the components accept.
 func (r running) values(flag string) (found []string) {
 	for i, arg := range r.Args {
 		name, value, valued := strings.Cut(strings.TrimLeft(arg, "-"), "=")
@@ -128,7 +128,7 @@ func (r running) values(flag string) (found []string) {
 	return found
 }
 
-// flag returns the value that counts, or the component's own default, and the evidence for it.
+// flag returns a flag's effective value, or else the component's default, and the evidence for it.
 func (r running) flag(name, fallback string) (value, evidence string) {
 	if given := r.values(name); len(given) > 0 {
 		return given[len(given)-1], fmt.Sprintf("%s runs with --%s=%s", r.name, name, given[len(given)-1])
@@ -145,12 +145,12 @@ func (r running) flag(name, fallback string) (value, evidence string) {
 	return "", fmt.Sprintf("%s runs without --%s", r.name, name)
 }
 
-// items returns a flag whose values add up.
+// items returns all values of a flag that accumulates.
 func (r running) items(name string) []string {
 	return strings.FieldsFunc(strings.Join(r.values(name), ","), func(c rune) bool { return c == ',' || c == ' ' })
 }
 
-// inside is the way to a file as the process sees it.
+// inside returns the path of a file as the process sees it.
 func (r running) inside(path string) string {
 	return filepath.Join("/proc", strconv.Itoa(r.PID), "root", path)
 }
@@ -182,7 +182,7 @@ func flagIs(program, name, fallback string, good func(string) bool) look {
 	})
 }
 
-// configuredAs is flagIs for a component that ignores the flag when it is given --config, and goes by a key of that file.
+// configuredAs is like flagIs, for a component that ignores the flag when it has --config, and uses a key of that file instead.
 func configuredAs(program, flag, key, fallback string, good func(string) bool) look {
 	return of(program, func(_ context.Context, r running) audit.Verdict {
 		value, evidence := r.flag(flag, fallback)
@@ -247,7 +247,7 @@ func handshake(ctx context.Context, address string, config *tls.Config) (tls.Con
 	return conn.(*tls.Conn).ConnectionState(), nil
 }
 
-// onlyStrongCiphers offers a port all the others.
+// onlyStrongCiphers offers a port only the weak ciphers, and passes if the port refuses them.
 func onlyStrongCiphers(ctx context.Context, address string) audit.Verdict {
 	if _, err := handshake(ctx, address, new(tls.Config)); err != nil {
 		return unseen(err)
@@ -264,7 +264,7 @@ func onlyStrongCiphers(ctx context.Context, address string) audit.Verdict {
 	return verdict(audit.Pass, "%s refuses a client that offers only weaker ciphers", address)
 }
 
-// few lists the first of some names.
+// few formats a list of names, and shortens it if it is long.
 func few(names []string) string {
 	const shown = 8
 	names = slices.Compact(slices.Sorted(slices.Values(names)))

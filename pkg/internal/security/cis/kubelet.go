@@ -22,7 +22,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/security/audit"
 )
 
-// setting judges a value of the running kubelet: that of its flag, or else of its config file, or else its default.
+// setting checks a value of the running kubelet. The value comes from its flag, or else from its config file, or else from the default.
 func setting(flag, key, fallback string, judge func(r running, value, evidence string) audit.Verdict) look {
 	return func(ctx context.Context, env audit.Env) audit.Verdict {
 		return of(component.Kubelet, func(_ context.Context, r running) audit.Verdict {
@@ -49,7 +49,7 @@ func setting(flag, key, fallback string, judge func(r running, value, evidence s
 	}
 }
 
-// doubtOf says why a kubelet may not go by what its file now holds.
+// doubtOf says why the running kubelet may not be using what its config file now holds.
 func doubtOf(r running, config string, env audit.Env) string {
 	file, fileErr := os.Stat(config)
 	start, startErr := os.Stat(supervise.RecordPath(layout.New(env.Layout.DataDir).ChildrenDir, component.Kubelet))

@@ -84,7 +84,7 @@ func enforcesPolicies(ctx context.Context, env audit.Env) audit.Verdict {
 	return verdict(audit.Manual, "the pod network is one that you have installed")
 }
 
-// havePolicies leaves the users' namespaces to their judgement, since no profile can know their traffic.
+// havePolicies leaves the users' namespaces for the users to judge, since no profile can know their traffic.
 func havePolicies(ctx context.Context, env audit.Env) audit.Verdict {
 	namespaces, err := env.Clientset.CoreV1().Namespaces().List(ctx, metav1.ListOptions{})
 	if err != nil {

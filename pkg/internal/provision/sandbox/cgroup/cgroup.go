@@ -19,7 +19,7 @@ import (
 // Root is where cgroups are mounted, on the machine and on a host.
 const Root = "/sys/fs/cgroup"
 
-// leaf holds a group's own processes on cgroup v2, where a group that hands controllers down may hold none.
+// leaf holds a group's own processes on cgroup v2, where a group that delegates controllers may hold no processes.
 const leaf = "init"
 
 type hierarchy struct {

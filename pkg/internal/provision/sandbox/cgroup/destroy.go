@@ -18,7 +18,7 @@ import (
 // Destroy kills every process in the group and below it, and removes it. A missing group is no error.
 func (g Group) Destroy(ctx context.Context) error {
 	for {
-		// Each pass visits every hierarchy: a process that keeps one busy may be frozen in another.
+		// Each round visits every hierarchy: a process that keeps one hierarchy busy may be frozen in another.
 		var busy error
 		for _, h := range g.hierarchies {
 			if err := sweep(g.dir(h)); errors.Is(err, syscall.EBUSY) {
@@ -68,7 +68,7 @@ func sweep(dir string) error {
 func killMembers(dir string) error {
 	for _, pid := range members(dir) {
 		id, err := process.Identify(pid)
-		// Listed again after it was identified, so the number has not passed to a stranger.
+		// List the members again after identifying the process, in case its pid was reused.
 		if err != nil || !slices.Contains(members(dir), pid) {
 			continue
 		}
@@ -79,7 +79,7 @@ func killMembers(dir string) error {
 	return nil
 }
 
-// Kill sends SIGKILL without waiting. That the process is gone already is no error.
+// Kill sends SIGKILL without waiting. It returns nil if the process is already gone.
 func Kill(id process.ID) error {
 	handle, err := id.Open()
 	if errors.Is(err, process.ErrGone) {
@@ -91,7 +91,7 @@ func Kill(id process.ID) error {
 	return handle.Signal(syscall.SIGKILL)
 }
 
-// members lists the processes of one cgroup. One that vanished or is threaded has none of its own to list.
+// members lists the processes of one cgroup. It returns none for a cgroup that has vanished or is threaded.
 func members(dir string) []int {
 	fields, _ := words(dir, "cgroup.procs")
 	var pids []int

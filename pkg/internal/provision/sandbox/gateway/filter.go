@@ -13,7 +13,7 @@ import (
 
 const dnsPort = 53
 
-// filteredTap is a tap as the net.Conn that the stack wants, less the frames that the stack must not see.
+// filteredTap wraps a tap as the net.Conn that the stack needs. It drops the frames that the stack must not see.
 type filteredTap struct {
 	*os.File
 }
@@ -71,7 +71,7 @@ func admitLocal(packet header.IPv4) bool {
 	case header.UDPProtocolNumber:
 		return len(payload) >= header.UDPMinimumSize && header.UDP(payload).DestinationPort() == dnsPort
 	case header.TCPProtocolNumber:
-		// A segment with ACK opens nothing; the API server's answers are such.
+		// A segment with ACK opens no connection. The API server's answers are such segments.
 		segment := header.TCP(payload)
 		return len(payload) >= header.TCPMinimumSize &&
 			(segment.DestinationPort() == dnsPort || segment.Flags().Intersects(header.TCPFlagAck|header.TCPFlagRst))

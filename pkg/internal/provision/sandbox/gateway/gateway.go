@@ -76,7 +76,7 @@ func (g *Gateway) Serve() error {
 			case errors.Is(err, net.ErrClosed):
 				return
 			default:
-				// Most likely out of descriptors, which passes.
+				// The process is probably out of file descriptors, which is temporary.
 				log.Printf("accept on the API port: %v", err)
 				time.Sleep(time.Second)
 			}
@@ -90,7 +90,7 @@ func (g *Gateway) Serve() error {
 	return err
 }
 
-// forward joins a client on the machine to the API server. While there is none, the client is hung up on.
+// forward connects a client on the machine to the API server. If no API server answers, it closes the client's connection.
 func (g *Gateway) forward(ctx context.Context, client *net.TCPConn) {
 	defer client.Close()
 	dialing, cancel := context.WithTimeout(ctx, 10*time.Second)

@@ -13,7 +13,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/provision/sandbox/cgroup"
 )
 
-// ownSysctls are the beginnings of the names of those that a namespace has for itself. All others are the machine's.
+// ownSysctls lists the prefixes of the sysctls that each namespace has for itself. All other sysctls belong to the machine.
 func ownSysctls() []string {
 	return []string{"net/", "fs/mqueue/", "kernel/shm", "kernel/msg", "kernel/sem", "kernel/hostname", "kernel/domainname", "kernel/ns_last_pid"}
 }

@@ -46,7 +46,7 @@ func prepare() (serve func() error, ready report, err error) {
 }
 
 func boot(host protocol.Host) error {
-	// Anywhere else, what follows would rename the machine and replace its root.
+	// Outside a new pid namespace, the following steps would rename the machine and replace its root.
 	if os.Getpid() != 1 {
 		return errors.New("a host's init must be the first process of new namespaces")
 	}

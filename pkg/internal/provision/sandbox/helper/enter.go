@@ -19,8 +19,8 @@ import (
 // innerNamespaces are those that the second stage enters for itself, in the order it inherits them.
 func innerNamespaces() []string { return []string{"cgroup", "ipc", "uts", "net", "mnt"} }
 
-// enter is the first stage of running a command on a host, and stands in for it on the machine. A pid
-// namespace is entered only by being born in it, so this stage forks the second there and stays outside.
+// enter is the first stage of running a command on a host, and represents the command on the machine. A process can only be born
+// into a pid namespace, so this stage forks the second stage there and stays outside.
 func enter(encoded string, args []string) (int, error) {
 	var request protocol.Enter
 	if err := json.Unmarshal([]byte(encoded), &request); err != nil {
@@ -51,7 +51,7 @@ func enter(encoded string, args []string) (int, error) {
 	for {
 		select {
 		case received := <-signals:
-			// The terminal sent these to the command too, and many programs take a second as "stop at once".
+			// The terminal has sent these signals to the command too, and many programs take a second signal as "stop at once".
 			if typed := received == unix.SIGINT || received == unix.SIGQUIT; !typed || !inForeground() {
 				_ = cmd.Process.Signal(received)
 			}
@@ -68,7 +68,7 @@ func enter(encoded string, args []string) (int, error) {
 }
 
 func startInside(request protocol.Enter, cmd *exec.Cmd) error {
-	// This stage must not keep the host's mounts and links in being after a power cut.
+	// This stage must not keep the host's mounts and links alive after a power cut.
 	defer func() {
 		for _, file := range cmd.ExtraFiles {
 			file.Close()
@@ -102,8 +102,8 @@ func inForeground() bool {
 	return err == nil && int(group) == unix.Getpgrp()
 }
 
-// reclaimTerminal undoes what an interactive shell on the host cannot: it takes the terminal for its jobs,
-// and has no number for a process group outside its pid namespace to give it back to.
+// reclaimTerminal takes the terminal back from an interactive shell on the host. Such a shell cannot return it, because it has
+// no number for a process group outside its pid namespace.
 func reclaimTerminal() {
 	group, err := unix.IoctlGetUint32(unix.Stdin, unix.TIOCGPGRP)
 	// A group that still exists has the terminal by right, as after this job was put in the background.

@@ -18,8 +18,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/provision/sandbox/protocol"
 )
 
-// inside is the second stage of running a command on a host. It takes one thread the rest of the way in,
-// and that thread becomes the command or forks it.
+// inside is the second stage of running a command on a host. It moves one thread into the remaining namespaces, and that thread
+// executes or forks the command.
 func inside(encoded string, args []string) (int, error) {
 	var request protocol.Enter
 	if err := json.Unmarshal([]byte(encoded), &request); err != nil {
@@ -51,8 +51,8 @@ func inside(encoded string, args []string) (int, error) {
 	return 0, nil
 }
 
-// dieWithParent stands in for SysProcAttr.Pdeathsig, which takes a parent outside the pid namespace for dead.
-// The parent holds the other end of the lifeline.
+// dieWithParent replaces SysProcAttr.Pdeathsig, which mistakes a parent outside the pid namespace for a dead one. The parent
+// holds the other end of lifeline.
 func dieWithParent(lifeline *os.File) error {
 	defer lifeline.Close()
 	if err := unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0); err != nil {
@@ -65,11 +65,11 @@ func dieWithParent(lifeline *os.File) error {
 }
 
 func join(request protocol.Enter) error {
-	// First, as nsdelegate forbids a move from a cgroup that the mover's namespace does not contain.
+	// Join the cgroups first, since nsdelegate forbids a move from a cgroup that is outside the mover's namespace.
 	if err := cgroup.Join(request.Cgroups, 0); err != nil {
 		return err
 	}
-	// No namespace has a clock of its own. Nothing that the command starts can get this back.
+	// All namespaces share the machine's clock, so drop the right to set it. No process of the command can regain that right.
 	if err := unix.Prctl(unix.PR_CAPBSET_DROP, unix.CAP_SYS_TIME, 0, 0, 0); err != nil {
 		return fmt.Errorf("give up the right to set the clock: %w", err)
 	}

@@ -22,8 +22,7 @@ type report struct {
 	APIPort int    `json:"apiPort,omitempty"`
 }
 
-// launch starts a daemon, waits until it is ready and leaves it an orphan, so that it is no child of the
-// program that wanted it.
+// launch starts a daemon and waits until it is ready. It orphans the daemon, so that the daemon is not a child of the calling program.
 func launch() error {
 	input, err := io.ReadAll(os.Stdin)
 	if err != nil {
@@ -33,7 +32,7 @@ func launch() error {
 	if err := json.Unmarshal(input, &request); err != nil {
 		return fmt.Errorf("read the request: %w", err)
 	}
-	// Before the fork, as a new cgroup namespace is rooted where its parent is.
+	// Join before the fork, since a new cgroup namespace is rooted at the cgroup of its parent.
 	if err := cgroup.Join(request.Cgroups, 0); err != nil {
 		return err
 	}

@@ -8,11 +8,11 @@ import (
 const (
 	// MaxHosts is how many host addresses the subnet has.
 	MaxHosts = 244
-	// MTU is that of every link.
+	// MTU is the MTU of every link.
 	MTU = 1500
 )
 
-// Subnet is the network of every sandbox. They can all use the same, as none is routed to from outside.
+// Subnet returns the network of every sandbox. They can all use the same network, since no route leads to it from outside.
 func Subnet() netip.Prefix { return netip.PrefixFrom(address(0), 24) }
 
 // GatewayAddress is the router and name server of a sandbox that is not isolated.

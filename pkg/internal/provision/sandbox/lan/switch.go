@@ -47,7 +47,7 @@ func openNetwork(holder process.ID) (network, error) {
 	return network{file: file, links: links}, nil
 }
 
-// Close lets go of the namespace and changes nothing in it.
+// Close releases the namespace and changes nothing in it.
 func (n network) Close() error {
 	n.links.Close()
 	return n.file.Close()

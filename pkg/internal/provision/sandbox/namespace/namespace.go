@@ -15,7 +15,7 @@ import (
 // Open returns one namespace of a process, by its name in /proc/PID/ns, or process.ErrGone.
 func Open(id process.ID, kind string) (*os.File, error) {
 	file, err := os.Open(fmt.Sprintf("/proc/%d/ns/%s", id.PID, kind))
-	// Checked after opening: a stranger with the same pid would be in the machine's own namespace.
+	// Check after opening: another process that has reused the pid would be in the machine's own namespace.
 	if now, idErr := process.Identify(id.PID); idErr != nil || now != id {
 		if err == nil {
 			file.Close()

@@ -20,7 +20,7 @@ const (
 // Path is where programs are looked for on a host.
 const Path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-// Launch asks for a daemon: a host's init, a gateway or, with neither, the holder of a switch's namespace.
+// Launch asks for a daemon: a host's init or a gateway. If it names neither, the daemon only holds a switch's namespace open.
 type Launch struct {
 	Cgroups []string `json:"cgroups"` // directories
 	Log     string   `json:"log"`

@@ -35,7 +35,7 @@ func maskedSysctls() []string {
 }
 
 func mountProc(protocol.Host) error {
-	// The kernel lets a pod with a user namespace mount proc only if one with nothing masked is in sight.
+	// The kernel lets a pod with a user namespace mount proc only if a proc without masked paths is visible.
 	for _, target := range []string{"/proc", privateDir + "/proc"} {
 		if err := mountNew("proc", target, kernelFlags, ""); err != nil {
 			return err
@@ -49,7 +49,7 @@ func mountProc(protocol.Host) error {
 			}
 		}
 	}
-	// This one is that of the host's own process ids.
+	// This sysctl belongs to the host's own pid namespace.
 	const lastPID = "/proc/sys/kernel/ns_last_pid"
 	if err := bind(privateDir+lastPID, lastPID); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err

@@ -84,7 +84,7 @@ func addWithLibraries(files map[string]bool, path string) error {
 	return nil
 }
 
-// findLibrary looks where a loader does when it has no cache, as the host's will not.
+// findLibrary searches where a loader without a cache would. The host's loader has no cache.
 func findLibrary(name string, user *elf.File, origin string) (string, error) {
 	var dirs []string
 	for _, tag := range []elf.DynTag{elf.DT_RUNPATH, elf.DT_RPATH} {
