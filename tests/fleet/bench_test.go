@@ -18,15 +18,20 @@ func TestBenchmark(t *testing.T) {
 	}
 	const concurrency = 16
 	s := newSite(t, count)
-	describe := func(more string) {
+	// describe gives the first few hosts a file to upload.
+	describe := func(more string, uploads int) {
 		text := "apiVersion: keelson.dev/v1\nkind: Fleet\nspec:\n  binary: {file: keelson-now}\n  smokeTest: false\n  config: {disable: [metrics-server]}\n  " + more + "\n  hosts:\n"
 		for i, h := range s.hosts {
-			text += fmt.Sprintf("    - {address: %s, role: %s}\n", h.Address, []string{"server", "agent"}[min(i, 1)])
+			files := ""
+			if i < uploads {
+				files = ", files: [{source: large, target: /var/lib/large}]"
+			}
+			text += fmt.Sprintf("    - {address: %s, role: %s%s}\n", h.Address, []string{"server", "agent"}[min(i, 1)], files)
 		}
 		s.write(file, text)
 	}
-	onAll := func(command string) []string {
-		return []string{"sh", "-c", fmt.Sprintf("printf '%%s\n' %s | xargs -P %d -I HOST %s", strings.Join(s.addresses(count), " "), concurrency, command)}
+	on := func(hosts int, command string) []string {
+		return []string{"sh", "-c", fmt.Sprintf("printf '%%s\n' %s | xargs -P %d -I HOST %s", strings.Join(s.addresses(hosts), " "), concurrency, command)}
 	}
 	timed := func(command ...string) float64 {
 		began := time.Now()
@@ -40,30 +45,39 @@ func TestBenchmark(t *testing.T) {
 			names = append(names, name)
 		}
 	}
-	describe("concurrency: 3")
+	describe("concurrency: 3", 0)
 	s.apply("--accept-new-host-keys")
-	describe("")
-	for range 5 {
-		note("an apply with nothing to do", timed(tool, "apply", "-f", file))
-		note("`ssh HOST keelson status`", timed(onAll("ssh -n HOST keelson status")...))
-	}
+	describe("", 0)
+	t.Run("idle", func(*testing.T) {
+		for range 5 {
+			note("an apply with nothing to do", timed(tool, "apply", "-f", file))
+			note("`ssh HOST keelson status`", timed(on(count, "ssh -n HOST keelson status")...))
+		}
+	})
 
 	s.Sh("head -c 500000000 /dev/urandom >" + desk + "large")
-	clean := func() { s.Run(onAll("ssh -n HOST rm -f /var/lib/large")...); s.Run("sync") }
-	describe("files: [{source: large, target: /var/lib/large}]")
-	for range 3 {
-		clean()
-		note("scp of 500 MB", timed(onAll("scp -q "+desk+"large HOST:/var/lib/large")...))
-		note("that, until it is on the disks", seconds["scp of 500 MB"][len(seconds["scp of 500 MB"])-1]+timed("sync"))
-		clean()
-		for _, e := range s.apply() {
-			if e.Type == "phase" && e.Phase == "files" && e.State == "ok" {
-				note("the upload of 500 MB", e.Seconds)
-			} else if e.Type == "result" {
-				note("the whole apply of that, with its reloads", e.Seconds)
+	// The nodes share this machine's cores, also when idle. Three hosts beside all the others show what an upload costs under that load.
+	for _, hosts := range slices.Compact([]int{min(3, count), count}) {
+		t.Run(fmt.Sprint("upload-to-", hosts), func(*testing.T) {
+			to := fmt.Sprintf(" (to %d)", hosts)
+			clean := func() { s.Run(on(hosts, "ssh -n HOST rm -f /var/lib/large")...); s.Run("sync") }
+			describe("", hosts)
+			for range 3 {
+				clean()
+				copied := timed(on(hosts, "scp -q "+desk+"large HOST:/var/lib/large")...)
+				note("scp of 500 MB"+to, copied)
+				note("that, until it is on the disks"+to, copied+timed("sync"))
+				clean()
+				for _, e := range s.apply() {
+					if e.Type == "phase" && e.Phase == "files" && e.State == "ok" {
+						note("the upload of 500 MB"+to, e.Seconds)
+					} else if e.Type == "result" {
+						note("the whole apply of that, with its reloads"+to, e.Seconds)
+					}
+				}
+				note("an apply with nothing to do, with that file"+to, timed(tool, "apply", "-f", file))
 			}
-		}
-		note("an apply with nothing to do, with that file", timed(tool, "apply", "-f", file))
+		})
 	}
 	for _, name := range names {
 		all := slices.Sorted(slices.Values(seconds[name]))
