@@ -1,39 +1,43 @@
-// Package controller runs a controller: a function that looks at everything, whenever something that it watches changes.
+// Package controller is the one way to run background work. A Loop is a function that looks at everything in its care. It runs
+// once at the start, then whenever something that it watches changes, and on a timer only for what cannot be watched.
 package controller
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"sync"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/tools/cache"
+	"keelson.dev/keelson/pkg/internal/platform/retry"
 )
 
 const (
-	retryAfter = 3 * time.Second
+	defaultRetry   = 3 * time.Second
+	defaultTimeout = 2 * time.Minute
 	// rest bounds the work that a stream of changes can cause.
-	rest    = 200 * time.Millisecond
-	timeout = 2 * time.Minute
+	rest = 200 * time.Millisecond
 )
+
+// NoTimeout is the Timeout of a Loop that sets time limits of its own.
+const NoTimeout = time.Duration(-1)
+
+// ErrPending is returned by a round in which nothing failed, but which must be repeated soon.
+var ErrPending = errors.New("there is more to do")
 
 // Loop is one controller. Each round of Sync looks at everything, so a missed event costs nothing.
 type Loop struct {
-	Name    string
+	Name string
+	// Sources and Signals start a round when they change.
 	Sources []Source
-	// Every, if it is set, starts a round this long after the last, for what cannot be watched.
+	Signals []*Signal
+	// Every, if it is set, starts a round this long after the last.
 	Every time.Duration
-	Sync  func(context.Context) error
-}
-
-// Source is what starts a round when it changes.
-type Source struct {
-	Client   cache.Getter
-	Resource string
-	Example  runtime.Object
-	// Labels and Fields are selectors.
-	Labels, Fields string
+	// Retry is the pause after a round that failed or is pending. The default is three seconds.
+	Retry time.Duration
+	// Timeout bounds a round. The default is two minutes.
+	Timeout time.Duration
+	Sync    func(context.Context) error
 }
 
 // Run runs loops side by side until ctx ends, and tells report how each round has gone.
@@ -44,49 +48,51 @@ func Run(ctx context.Context, report func(name string, err error), loops ...Loop
 		for _, s := range l.Sources {
 			running.Go(func() { s.watch(ctx, changed) })
 		}
+		for _, s := range l.Signals {
+			defer s.subscribe(changed)()
+		}
 		running.Go(func() { l.repeat(ctx, changed, report) })
 	}
 	running.Wait()
 }
 
 func (l Loop) repeat(ctx context.Context, changed <-chan struct{}, report func(string, error)) {
-	defer report(l.Name, nil) // its failures are the next leader's
+	defer report(l.Name, nil) // a loop that has ended has no failure to show
 	for ctx.Err() == nil {
-		round, cancel := context.WithTimeout(ctx, timeout)
-		err := l.Sync(round)
-		cancel()
+		err := l.round(ctx)
 		if ctx.Err() != nil {
 			return
+		} else if errors.Is(err, ErrPending) {
+			report(l.Name, nil)
+		} else {
+			report(l.Name, err)
 		}
-		report(l.Name, err)
-		var retry <-chan time.Time
+		var due <-chan time.Time
 		if err != nil {
-			retry = time.After(retryAfter)
+			due = time.After(cmp.Or(l.Retry, defaultRetry))
 		} else if l.Every > 0 {
-			retry = time.After(l.Every)
+			due = time.After(l.Every)
 		}
 		select {
 		case <-ctx.Done():
-		case <-retry:
+		case <-due:
 		case <-changed:
-			time.Sleep(rest)
+			retry.Pause(ctx, rest)
 		}
 	}
 }
 
-func (s Source) watch(ctx context.Context, changed chan<- struct{}) {
-	notify := func(any) {
-		select {
-		case changed <- struct{}{}:
-		default:
-		}
+func (l Loop) round(ctx context.Context) error {
+	if l.Timeout == NoTimeout {
+		return l.Sync(ctx)
 	}
-	_, controller := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewFilteredListWatchFromClient(s.Client, s.Resource, metav1.NamespaceAll, func(o *metav1.ListOptions) {
-			o.LabelSelector, o.FieldSelector = s.Labels, s.Fields
-		}),
-		ObjectType: s.Example,
-		Handler:    cache.ResourceEventHandlerFuncs{AddFunc: notify, DeleteFunc: notify, UpdateFunc: func(_, now any) { notify(now) }},
-	})
-	controller.RunWithContext(ctx)
+	return retry.Within(cmp.Or(l.Timeout, defaultTimeout), l.Sync)(ctx)
+}
+
+// wake never blocks: one pending wake-up stands for any number.
+func wake(changed chan<- struct{}) {
+	select {
+	case changed <- struct{}{}:
+	default:
+	}
 }

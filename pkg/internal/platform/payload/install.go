@@ -28,6 +28,14 @@ func (f *File) Install(dir string) error {
 	return group.Wait()
 }
 
+// InstallSelf makes dir hold an intact copy of the binary alone.
+func (f *File) InstallSelf(dir string) error {
+	if err := atomicfile.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	return f.installSelf(filepath.Join(dir, Executable))
+}
+
 // InstallProgram makes dir hold one intact program of the payload.
 func (f *File) InstallProgram(name, dir string) error {
 	path := filepath.Join(dir, name)

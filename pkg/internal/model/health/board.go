@@ -1,0 +1,68 @@
+package health
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"unicode"
+)
+
+// Board holds the problems of background work. Each stands until the same work next succeeds. It is safe for concurrent use.
+type Board struct {
+	// OnNew, if it is set, is told of each problem that is new or has changed.
+	OnNew func(Problem)
+
+	mu       sync.Mutex
+	standing map[string]Problem
+}
+
+// Note records how some work has gone. A nil err clears the problem's code. Otherwise the message is what, and then err.
+// Without what, an err of type Problems gives the severity, the message and the fix.
+func (b *Board) Note(problem Problem, what string, err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if err == nil {
+		delete(b.standing, problem.Code)
+		return
+	}
+	problem.Message = strings.TrimPrefix(what+": ", ": ") + err.Error()
+	if whole := (Problems{}); what == "" && errors.As(err, &whole) {
+		problem.Severity, problem.Message, problem.Fix = whole[0].Severity, whole[0].Message, whole[0].Fix
+	}
+	// A figure that moves, or the name of a temporary file, is no news.
+	was, stood := b.standing[problem.Code]
+	if b.OnNew != nil && (!stood || was.Severity != problem.Severity || withoutNumbers(was.Message) != withoutNumbers(problem.Message)) {
+		b.OnNew(problem)
+	}
+	if b.standing == nil {
+		b.standing = map[string]Problem{}
+	}
+	b.standing[problem.Code] = problem
+}
+
+// Clear takes a problem off the board.
+func (b *Board) Clear(code string) { b.Note(Problem{Code: code}, "", nil) }
+
+// Stands reports whether the board has a problem.
+func (b *Board) Stands(code string) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	_, stands := b.standing[code]
+	return stands
+}
+
+// List returns the problems in the order of their codes.
+func (b *Board) List() (problems Problems) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, code := range slices.Sorted(maps.Keys(b.standing)) {
+		problems = append(problems, b.standing[code])
+	}
+	return problems
+}
+
+func withoutNumbers(text string) string {
+	return strings.Join(strings.FieldsFunc(text, unicode.IsDigit), "")
+}

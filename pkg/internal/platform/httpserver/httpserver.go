@@ -1,0 +1,61 @@
+// Package httpserver makes HTTP servers that have limits, and that end with a context.
+package httpserver
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"time"
+)
+
+// Options are what a server may need beyond the defaults.
+type Options struct {
+	// TLS makes it serve HTTPS.
+	TLS *tls.Config
+	// ReadTimeout and WriteTimeout bound a whole request and a whole answer. Leave them out for routes that stream.
+	ReadTimeout, WriteTimeout time.Duration
+	// IdleTimeout closes a connection that is not in use. The default is a minute.
+	IdleTimeout time.Duration
+	// MaxHeaderBytes is 64 KiB by default.
+	MaxHeaderBytes int
+	// Errors takes the failures of single connections. By default they are dropped, since any stranger can cause them.
+	Errors *log.Logger
+}
+
+const headerTimeout = 10 * time.Second
+
+// Serve answers on the listener until ctx ends, and then closes it and returns nil. Requests' contexts end with ctx.
+func Serve(ctx context.Context, listener net.Listener, handler http.Handler, o Options) error {
+	server := &http.Server{
+		Handler: handler, TLSConfig: o.TLS, BaseContext: func(net.Listener) context.Context { return ctx },
+		ReadHeaderTimeout: min(headerTimeout, cmp.Or(o.ReadTimeout, headerTimeout)), ReadTimeout: o.ReadTimeout, WriteTimeout: o.WriteTimeout,
+		IdleTimeout: cmp.Or(o.IdleTimeout, time.Minute), MaxHeaderBytes: cmp.Or(o.MaxHeaderBytes, 64<<10),
+		ErrorLog: cmp.Or(o.Errors, log.New(io.Discard, "", 0)),
+	}
+	defer listener.Close()
+	defer context.AfterFunc(ctx, func() { server.Close() })()
+	var err error
+	if o.TLS != nil {
+		err = server.ServeTLS(listener, "", "")
+	} else {
+		err = server.Serve(listener)
+	}
+	if errors.Is(err, http.ErrServerClosed) {
+		return nil
+	}
+	return err
+}
+
+// ListenAndServe is Serve on a TCP address.
+func ListenAndServe(ctx context.Context, address string, handler http.Handler, o Options) error {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		return err
+	}
+	return Serve(ctx, listener, handler, o)
+}
