@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,12 +17,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
-	"keelson.dev/keelson/pkg/internal/app/node"
+	"keelson.dev/keelson/pkg/internal/app/node/inputs"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/ops/nodeshell"
 	"keelson.dev/keelson/pkg/internal/ops/operation"
 	"keelson.dev/keelson/pkg/internal/ops/smoke"
+	"keelson.dev/keelson/pkg/internal/platform/logtext"
 	"keelson.dev/keelson/pkg/internal/platform/payload"
 	"keelson.dev/keelson/pkg/internal/platform/version"
 	"keelson.dev/keelson/pkg/internal/stacks/storage"
@@ -74,7 +76,7 @@ func (a *app) root() *cli.App {
 		category("Look", a.statusCommand(), a.dashboardCommand(), a.logsCommand(), a.planCommand(), forScripts(a.planCommand()), a.checkCommand(),
 			a.smokeCommand(), forScripts(a.smokeCommand()), a.portsCommand(), a.diagnoseCommand(), a.auditCommand(), a.profileCommand(), a.versionCommand()),
 		category("Manage", a.tokenCommand(), a.nodeCommand(), a.secretsCommand(), a.certCommand(), a.kubeconfigCommand(),
-			a.snapshotCommand(), a.repairCommand(), a.upgradeCommand(), a.rollbackCommand(), a.configCommand(), a.stackCommand(), a.imageCommand(), a.mcpCommand(),
+			a.snapshotCommand(), a.repairCommand(), a.upgradeCommand(), a.rollbackCommand(), a.configCommand(), a.stackCommand(), a.imageCommand(), a.mcpCommand(), a.hostOperationCommand(),
 			a.completionCommand(), a.completeCommand(), a.manualCommand()),
 		category("Build", a.bundleCommand(), a.scaffoldCommand()),
 		category("Tools, pointed at this node", a.toolCommands()...),
@@ -94,14 +96,26 @@ func category(name string, commands ...*cli.Command) []*cli.Command {
 	return commands
 }
 
-// build opens the running executable. The caller closes its Payload.
-func (a *app) build() (node.Build, error) {
+// build opens the running binary. The caller closes its Payload.
+func (a *app) build() (inputs.Build, error) {
 	file, err := payload.OpenSelf()
 	if err != nil {
-		return node.Build{}, err
+		return inputs.Build{}, err
 	}
-	return node.Build{Info: version.Of(a.Version, file), Payload: file, Stacks: a.Stacks, Profiles: a.Profiles, Operations: a.operations, Checks: a.Checks, Name: a.Name}, nil
+	return inputs.Build{Info: version.Of(a.Version, file), Payload: file, Stacks: a.Stacks, Profiles: a.Profiles}, nil
 }
+
+// self describes the running binary, also if it has no payload.
+func (a *app) self() version.Info {
+	file, err := payload.OpenSelf()
+	if err == nil {
+		defer file.Close()
+	}
+	return version.Of(a.Version, file)
+}
+
+// log prints a procedure's progress.
+func (a *app) log() *slog.Logger { return logtext.To(a.stderr) }
 
 func (a *app) progressf(format string, args ...any) { fmt.Fprintf(a.stderr, format+"\n", args...) }
 

@@ -10,7 +10,6 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
-	"keelson.dev/keelson/pkg/internal/app/node"
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/model/health"
 )
@@ -56,12 +55,12 @@ func (a *app) checkCertificates(_ context.Context, c *cli.Context, on local) err
 
 func (a *app) rotateCertificates(ctx context.Context, c *cli.Context, on local) error {
 	l, before := on.layout, nodestate.Certificates(on.layout)
-	order := func() error { return nodestate.OrderRotation(l) }
-	if !node.Supervised(l) {
+	caller := a.caller(c, l)
+	if !caller.Supervised() {
 		a.progressf("The supervisor is not running. Its next start replaces the certificates.")
-		return order()
+		return caller.RotateCertificates(ctx)
 	}
-	if err := a.follow(ctx, c, l, order, func() bool { return !nodestate.RotationOrdered(l) }); err != nil {
+	if err := caller.Await(ctx, caller.RotateCertificates, func() bool { return !nodestate.RotationOrdered(l) }); err != nil {
 		return err
 	}
 	replaced := slices.DeleteFunc(nodestate.Certificates(l), func(now nodestate.Certificate) bool { return slices.Contains(before, now) })

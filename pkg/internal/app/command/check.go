@@ -6,7 +6,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
-	"keelson.dev/keelson/pkg/internal/app/node"
+	"keelson.dev/keelson/pkg/internal/app/node/inputs"
 	"keelson.dev/keelson/pkg/internal/model/config"
 	"keelson.dev/keelson/pkg/internal/model/health"
 )
@@ -14,8 +14,8 @@ import (
 func (a *app) checkCommand() *cli.Command {
 	return &cli.Command{
 		Name: "check", Usage: "check that this host can run a node with this config", Flags: append(configFlags(), cmdutil.OutputFlag()),
-		Action: a.withSurvey(func(c *cli.Context, survey *node.Survey) error {
-			problems := append(append(health.Problems{}, survey.Preflight(c.Context)...), survey.CheckSources(c.Context)...)
+		Action: a.withInputs(func(c *cli.Context, gathered *inputs.Inputs) error {
+			problems := append(append(health.Problems{}, gathered.Preflight(c.Context)...), gathered.CheckSources(c.Context)...)
 			code := problemsCode(problems)
 			result := struct {
 				Passed   bool            `json:"passed"`
@@ -36,8 +36,8 @@ func (a *app) checkCommand() *cli.Command {
 	}
 }
 
-// withSurvey gives an action the view that the node would have with the same flags.
-func (a *app) withSurvey(action func(*cli.Context, *node.Survey) error) cli.ActionFunc {
+// withInputs gives an action the view that the node would have with the same flags.
+func (a *app) withInputs(action func(*cli.Context, *inputs.Inputs) error) cli.ActionFunc {
 	return func(c *cli.Context) error {
 		loaded, err := config.Load(a.sources(c, roleOf(c)))
 		if err != nil {
@@ -48,10 +48,10 @@ func (a *app) withSurvey(action func(*cli.Context, *node.Survey) error) cli.Acti
 			return err
 		}
 		defer build.Payload.Close()
-		survey, err := node.NewSurvey(build, roleOf(c), loaded)
+		gathered, err := inputs.Preview(build, roleOf(c), loaded)
 		if err != nil {
 			return err
 		}
-		return action(c, survey)
+		return action(c, gathered)
 	}
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
-	"keelson.dev/keelson/pkg/internal/app/node"
 	"keelson.dev/keelson/pkg/internal/cluster/store"
+	"keelson.dev/keelson/pkg/internal/lifecycle/control"
 	"keelson.dev/keelson/pkg/internal/model/config"
 	"keelson.dev/keelson/pkg/internal/model/pki"
 	"keelson.dev/keelson/pkg/internal/ops/dashboard"
@@ -75,7 +75,7 @@ func (a *app) printLink(c *cli.Context, on admin) error {
 		made store.SignIn
 		link string
 	)
-	if err := on.update(c.Context, func(contents *store.Contents) (err error) {
+	if err := on.Update(c.Context, func(contents *store.Contents) (err error) {
 		made, link, err = contents.Invite(user, groups, time.Now(), lifetime)
 		return err
 	}); err != nil {
@@ -99,7 +99,7 @@ func dashboardAt(c *cli.Context, on admin) (base, fingerprint string, err error)
 		}
 		return "https://" + given.Host, "", nil
 	}
-	status, err := node.Status(c.Context, on.layout)
+	status, err := control.At(on.Layout).Status(c.Context)
 	if err != nil {
 		return "", "", err
 	} else if status.Dashboard == nil {
@@ -145,7 +145,7 @@ func (a *app) revokeSignIns(c *cli.Context, on admin) error {
 		return cmdutil.Usagef(c, "give one sign-in's id, or --all")
 	}
 	ids := c.Args().Slice()
-	if err := on.update(c.Context, func(contents *store.Contents) (err error) {
+	if err := on.Update(c.Context, func(contents *store.Contents) (err error) {
 		if c.Bool("all") {
 			ids = slices.Collect(maps.Keys(contents.SignIns))
 		}

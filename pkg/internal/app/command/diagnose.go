@@ -14,9 +14,10 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
-	"keelson.dev/keelson/pkg/internal/app/node"
+	"keelson.dev/keelson/pkg/internal/app/node/inputs"
 	"keelson.dev/keelson/pkg/internal/host/facts"
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
+	"keelson.dev/keelson/pkg/internal/lifecycle/control"
 	"keelson.dev/keelson/pkg/internal/lifecycle/launcher"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/config"
@@ -39,7 +40,7 @@ func (a *app) diagnose(ctx context.Context, c *cli.Context) error {
 	if err := cmp.Or(err, needRoot("a diagnosis")); err != nil {
 		return err
 	}
-	status, err := node.Status(ctx, l)
+	status, err := control.At(l).Status(ctx)
 	if err != nil {
 		return err
 	}
@@ -93,11 +94,11 @@ func (a *app) preflight(ctx context.Context, role clusterinfo.Role, loaded *conf
 		return nil, err
 	}
 	defer build.Payload.Close()
-	survey, err := node.NewSurvey(build, role, loaded)
+	gathered, err := inputs.Preview(build, role, loaded)
 	if err != nil {
 		return nil, err
 	}
-	return survey.Preflight(ctx), nil
+	return gathered.Preflight(ctx), nil
 }
 
 func gather(ctx context.Context, l layout.Layout) *diagnose.Archive {

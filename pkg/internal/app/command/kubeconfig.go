@@ -41,15 +41,15 @@ func (a *app) printKubeconfig(c *cli.Context, on admin) error {
 	if lifetime < time.Minute || lifetime > config.Duration("30d") {
 		return cmdutil.Usagef(c, "--ttl must be a time from 1m to 30d")
 	}
-	address, err := netip.ParseAddr(nodestate.LoadView(on.layout).Settings["vip.address"])
+	address, err := netip.ParseAddr(nodestate.LoadView(on.Layout).Settings["vip.address"])
 	if err != nil {
-		address = on.record.Address
+		address = on.Record.Address
 	}
 	server := cmp.Or(c.String("api"), layout.URL(address, layout.APIPort))
 	if parsed, err := url.Parse(server); err != nil || parsed.Scheme != "https" || parsed.Host == "" {
 		return cmdutil.Usagef(c, "--api must be a URL such as https://api.example.com:6443")
 	}
-	content, err := pki.EnsureKubeconfig(on.secrets.On(pki.Terms{Lifetime: lifetime}), user, server, nil, time.Now())
+	content, err := pki.EnsureKubeconfig(on.Secrets.On(pki.Terms{Lifetime: lifetime}), user, server, nil, time.Now())
 	if err == nil {
 		_, err = a.stdout.Write(content)
 	}

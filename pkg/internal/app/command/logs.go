@@ -10,18 +10,18 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
 	"keelson.dev/keelson/pkg/internal/host/logs"
+	"keelson.dev/keelson/pkg/internal/lifecycle/components"
 	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/stacks/coredns"
 )
 
 func childLogs() []string {
-	return append([]string{layout.OwnLog}, render.Children()...)
+	return append([]string{layout.OwnLog}, components.Children()...)
 }
 
 func logNames() []string {
-	return slices.Concat(childLogs(), render.ControlPlane(), []string{component.KubeVIP, coredns.Name, component.MetricsServer})
+	return slices.Concat(childLogs(), components.StaticPods(), []string{component.KubeVIP, coredns.Name, component.MetricsServer})
 }
 
 func logOf(l layout.Layout, name string) logs.Source {

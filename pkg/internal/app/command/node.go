@@ -1,15 +1,12 @@
 package command
 
 import (
-	"fmt"
 	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
-	"keelson.dev/keelson/pkg/internal/cluster/members"
-	"keelson.dev/keelson/pkg/internal/cluster/store"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 )
 
@@ -52,21 +49,5 @@ func (a *app) removeNode(c *cli.Context, on admin) error {
 	if c.Duration("timeout") <= 0 {
 		return cmdutil.Usagef(c, "--timeout must be a time such as 2m")
 	}
-	var removed store.Node
-	if err := on.Remove(c.Context, members.Removal{
-		Name: c.Args().First(), DrainTimeout: c.Duration("timeout"), Force: c.Bool("force"), Strand: c.Bool("force"), Logf: a.progressf,
-		Confirm: func(node store.Node, stranded []string) error {
-			if removed = node; len(stranded) > 0 {
-				a.progressf("warning: the data of these claims stays on %s, and their pods can run nowhere else: %s", node.Name, strings.Join(stranded, ", "))
-			}
-			return a.confirm(c, fmt.Sprintf("removes the %s %s for good, and deletes its pods and their emptyDir volumes", node.Role, node.Name))
-		},
-	}); err != nil {
-		return err
-	}
-	a.progressf("%s is removed. To use its host again, run `keelson reset` there.", removed.Name)
-	if removed.Role == clusterinfo.Server {
-		a.progressf("Its admin.conf and super-admin.conf, and every copy of them, no longer work. Until the reset, its disk holds the cluster's CA keys and snapshots.")
-	}
-	return nil
+	return on.RemoveNode(c.Context, a.caller(c, on.Layout), c.Args().First(), c.Duration("timeout"), c.Bool("force"))
 }

@@ -18,6 +18,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
+	"keelson.dev/keelson/pkg/internal/host/nodestate"
+	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/ops/operation"
 )
 
@@ -58,7 +60,10 @@ func (a *app) operationCommand(op operation.Operation) *cli.Command {
 	for _, field := range op.Fields {
 		command.Flags = append(command.Flags, flagOf(field))
 	}
-	if command.Flags = append(command.Flags, kubeconfigFlag(), cmdutil.OutputFlag()); op.Tier == operation.Destructive {
+	if !op.OnHost {
+		command.Flags = append(command.Flags, kubeconfigFlag())
+	}
+	if command.Flags = append(command.Flags, cmdutil.OutputFlag()); op.Tier == operation.Destructive {
 		command.Flags = append(command.Flags, cmdutil.YesFlag())
 	}
 	// The one thing that it must be told can do without its flag.
@@ -75,7 +80,12 @@ func (a *app) operationCommand(op operation.Operation) *cli.Command {
 		if err != nil {
 			return cmdutil.Usagef(c, "%v", err)
 		}
-		api, err := connect(c.String("kubeconfig"))
+		var api kubernetes.Interface
+		if op.OnHost {
+			ctx, err = operation.WithHost(ctx, installed().NodeLayout), needRoot("`"+c.Command.HelpName+"`")
+		} else {
+			api, err = connect(c.String("kubeconfig"))
+		}
 		if err == nil && op.Tier == operation.Destructive {
 			err = a.confirm(c, fmt.Sprintf("will %s (%s)", op.Description, input))
 		}
@@ -135,11 +145,22 @@ func (a *app) mcpCommand() *cli.Command {
 			if i < 0 {
 				return cmdutil.Usagef(c, "unknown tier %q; use one of: %s", c.String("allow"), strings.Join(tiers, ", "))
 			}
-			api, err := connect(c.String("kubeconfig"))
+			offered, err := a.allOperations()
 			if err != nil {
 				return err
 			}
-			if err := operation.NewServer(a.Name, a.Version, a.operations, operation.Read+operation.Tier(i), api).Run(ctx, new(mcp.StdioTransport)); ctx.Err() == nil {
+			// A kubeconfig limits what the client may do, and an operation on the host would go round it.
+			here := nodestate.Installed(installed())
+			onHost := c.String("kubeconfig") == "" && os.Getenv("KUBECONFIG") == "" && os.Geteuid() == 0 && here.Role != ""
+			onAgent := onHost && here.Role == clusterinfo.Agent
+			offered = slices.DeleteFunc(offered, func(op operation.Operation) bool { return op.OnHost && !onHost || !op.OnHost && onAgent })
+			var api kubernetes.Interface
+			if !onAgent {
+				if api, err = connect(c.String("kubeconfig")); err != nil {
+					return err
+				}
+			}
+			if err := operation.NewServer(a.Name, a.Version, offered, operation.Read+operation.Tier(i), api, installed().NodeLayout).Run(ctx, new(mcp.StdioTransport)); ctx.Err() == nil {
 				return err
 			}
 			return nil

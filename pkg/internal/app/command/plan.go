@@ -6,7 +6,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
-	"keelson.dev/keelson/pkg/internal/app/node"
+	"keelson.dev/keelson/pkg/internal/app/node/inputs"
 	"keelson.dev/keelson/pkg/internal/host/supervise"
 	"keelson.dev/keelson/pkg/internal/plan/apply"
 	"keelson.dev/keelson/pkg/internal/plan/render"
@@ -18,12 +18,12 @@ func (a *app) planCommand() *cli.Command {
 		Description: "Give it the flags and environment that the server or agent gets. Secrets are never shown.",
 		Flags: append(configFlags(), cmdutil.OutputFlag(),
 			&cli.BoolFlag{Name: "diff", Usage: "print only how the host differs", DisableDefaultText: true}),
-		Action: a.withSurvey(func(c *cli.Context, survey *node.Survey) error {
-			desired, err := survey.Render()
+		Action: a.withInputs(func(c *cli.Context, gathered *inputs.Inputs) error {
+			desired, err := gathered.Render()
 			if err != nil {
 				return err
 			}
-			children, err := supervise.Children(survey.Layout.ChildrenDir)
+			children, err := supervise.Children(gathered.Layout.ChildrenDir)
 			if err != nil {
 				return err
 			}

@@ -8,9 +8,9 @@ import (
 	"slices"
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
-	"keelson.dev/keelson/pkg/internal/app/node"
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/lifecycle/backup"
+	"keelson.dev/keelson/pkg/internal/lifecycle/membership"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
@@ -26,7 +26,7 @@ type retirement struct {
 func retirementOf(ctx context.Context, l layout.Layout) (r retirement) {
 	record := nodestate.Installed(l)
 	secrets, err := nodestate.LoadSecrets(l, &record)
-	if err != nil || secrets == nil || record.Role != clusterinfo.Server || !record.Removed && !node.WasRemoved(ctx, l, record, secrets.CA()) {
+	if err != nil || secrets == nil || record.Role != clusterinfo.Server || !record.Removed && !membership.WasRemoved(ctx, l, record, secrets.CA()) {
 		return r
 	}
 	key, err := secrets.RecoveryKey()

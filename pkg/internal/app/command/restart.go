@@ -9,12 +9,11 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
-	"keelson.dev/keelson/pkg/internal/app/node"
-	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/lifecycle/components"
 )
 
 func (a *app) restartCommand() *cli.Command {
-	names := slices.Concat(render.Children(), render.ControlPlane())
+	names := slices.Concat(components.Children(), components.StaticPods())
 	return &cli.Command{
 		Name: "restart", Usage: "restart one component, and wait until the node is healthy", ArgsUsage: "COMPONENT",
 		Description: "Components: " + strings.Join(names, ", ") + ". Other containers run on.",
@@ -26,8 +25,8 @@ func (a *app) restartCommand() *cli.Command {
 			return nil
 		},
 		Action: a.onNode(func(ctx context.Context, c *cli.Context, on local) error {
-			name := c.Args().First()
-			err := a.follow(ctx, c, on.layout, func() error { return node.RestartComponent(ctx, on.layout, name) }, func() bool { return true })
+			name, caller := c.Args().First(), a.caller(c, on.layout)
+			err := caller.Await(ctx, func(ctx context.Context) error { return caller.RestartComponent(ctx, name) }, func() bool { return true })
 			if err == nil {
 				a.progressf("%s is restarted, and the node is healthy.", name)
 			}

@@ -14,8 +14,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
-	"keelson.dev/keelson/pkg/internal/app/node"
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
+	"keelson.dev/keelson/pkg/internal/lifecycle/control"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/config"
 	"keelson.dev/keelson/pkg/internal/model/health"
@@ -112,7 +112,7 @@ func (a *app) runSandboxNodes(ctx context.Context, nodes []*sandboxNode, deadlin
 }
 
 func (n *sandboxNode) start(ctx context.Context) error {
-	status, err := node.Status(ctx, n.layout)
+	status, err := control.At(n.layout).Status(ctx)
 	if err != nil {
 		return err
 	}
@@ -131,7 +131,7 @@ func (n *sandboxNode) start(ctx context.Context) error {
 
 func (n *sandboxNode) await(ctx context.Context, deadline time.Time, progress io.Writer) error {
 	var exited error
-	status, err := node.AwaitHealth(ctx, n.layout, func() bool {
+	status, err := control.At(n.layout).AwaitHealth(ctx, func() bool {
 		_, _ = io.Copy(progress, n.log)
 		_, exited = os.Stat(filepath.Join(n.host.Root(), fmt.Sprintf("proc/%d", n.pid)))
 		return exited != nil || time.Now().After(deadline)

@@ -25,16 +25,16 @@ func (a *app) secretsCommand() *cli.Command {
 	}}
 }
 
-func (on admin) sharing() secretsync.Server {
-	return secretsync.Server{Registry: on.Registry, Secrets: on.secrets}
+func sharing(on admin) secretsync.Server {
+	return secretsync.Server{Registry: on.Registry, Secrets: on.Secrets}
 }
 
-func (on admin) sharedStatus(ctx context.Context) (secretsync.Status, error) {
+func sharedStatus(ctx context.Context, on admin) (secretsync.Status, error) {
 	contents, err := on.Read(ctx)
 	if err != nil {
 		return secretsync.Status{}, err
 	}
-	return on.sharing().Status(contents)
+	return sharing(on).Status(contents)
 }
 
 func describeRotation(status secretsync.Status) string {
@@ -49,7 +49,7 @@ func describeRotation(status secretsync.Status) string {
 }
 
 func (a *app) showSecrets(c *cli.Context, on admin) error {
-	status, err := on.sharedStatus(c.Context)
+	status, err := sharedStatus(c.Context, on)
 	if err != nil {
 		return err
 	}
@@ -78,13 +78,13 @@ func (a *app) rotateSecrets(c *cli.Context, on admin) error {
 	}
 	ctx, cancel := context.WithTimeout(c.Context, c.Duration("timeout"))
 	defer cancel()
-	if underWay, err := on.sharing().Rotate(ctx); err != nil {
+	if underWay, err := sharing(on).Rotate(ctx); err != nil {
 		return err
 	} else if underWay {
 		a.progressf("a rotation is under way; following that")
 	}
 	for said := ""; ; time.Sleep(time.Second) {
-		status, err := on.sharedStatus(ctx)
+		status, err := sharedStatus(ctx, on)
 		text := describeRotation(status)
 		switch {
 		case ctx.Err() != nil:
@@ -93,7 +93,7 @@ func (a *app) rotateSecrets(c *cli.Context, on admin) error {
 			text = err.Error()
 		case status.Rotation == "":
 			fmt.Fprintf(a.stdout, "The key is now %s, and every Secret has been rewritten.\n", status.Keys[0])
-			a.progressf("A copy of etcd's data from before needs the old key; one from now on needs a new backup of %s.", on.layout.SecretsDir)
+			a.progressf("A copy of etcd's data from before needs the old key; one from now on needs a new backup of %s.", on.Layout.SecretsDir)
 			return nil
 		}
 		if text != said {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -33,8 +34,8 @@ func (a *app) runCommand(role clusterinfo.Role, usage string) *cli.Command {
 			defer gctune.Collect()()
 			a.Flags = flagsFromChild(ctx)
 			err := node.ErrRestart
-			for errors.Is(err, node.ErrRestart) {
-				err = a.runNode(ctx, c, role, reload)
+			for start := resumedStart(); errors.Is(err, node.ErrRestart); start = (startOf{At: time.Now()}) {
+				err = a.runNode(ctx, c, role, start, reload)
 			}
 			// The installed file can repair the committed build.
 			if path := launcher.Installed(installed()); (errors.Is(err, payload.ErrDamaged) || errors.Is(err, payload.ErrMissing)) &&
@@ -47,7 +48,7 @@ func (a *app) runCommand(role clusterinfo.Role, usage string) *cli.Command {
 	}
 }
 
-func (a *app) runNode(ctx context.Context, c *cli.Context, role clusterinfo.Role, reload <-chan os.Signal) error {
+func (a *app) runNode(ctx context.Context, c *cli.Context, role clusterinfo.Role, start startOf, reload <-chan os.Signal) error {
 	build, err := a.build()
 	if err != nil {
 		return err
@@ -71,9 +72,16 @@ func (a *app) runNode(ctx context.Context, c *cli.Context, role clusterinfo.Role
 	if !onTrial && launcher.Owed(l, build.Info.Build) {
 		return becomeCommitted(l, append([]string{launcher.Command, l.DataDir}, os.Args[1:]...))
 	}
+	operations, err := a.dashboardOperations()
+	if err != nil {
+		return err
+	}
+	build.JustChecked = start.Checked
 	err = node.Run(ctx, node.Options{
-		Build: build, Role: role, OnTrial: onTrial, Reload: reload, Progress: a.stderr,
-		LoadConfig: func() (*config.Loaded, error) { return config.Load(sources) },
+		Build: node.Build{Build: build, Name: a.Name, Operations: operations, Checks: a.Checks},
+		Role:  role, OnTrial: onTrial, Started: start.At, Reload: reload, Progress: a.stderr,
+		RunInstalled: func(path string, checked bool) error { return resumeIn(ctx, path, startOf{start.At, checked}) },
+		LoadConfig:   func() (*config.Loaded, error) { return config.Load(sources) },
 	})
 	if staged := new(node.StagedError); errors.As(err, &staged) {
 		return becomeCommitted(staged.Layout, append([]string{launcher.Command, staged.Layout.DataDir}, os.Args[1:]...))

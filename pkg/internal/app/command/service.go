@@ -14,11 +14,11 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
-	"keelson.dev/keelson/pkg/internal/app/node"
 	"keelson.dev/keelson/pkg/internal/host/facts"
 	"keelson.dev/keelson/pkg/internal/host/logs"
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/host/systemd"
+	"keelson.dev/keelson/pkg/internal/lifecycle/backup"
 	"keelson.dev/keelson/pkg/internal/lifecycle/launcher"
 	"keelson.dev/keelson/pkg/internal/lifecycle/teardown"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
@@ -143,7 +143,7 @@ func (a *app) startService(ctx context.Context, s systemd.Systemd, l layout.Layo
 	switch err := s.Restart(waiting, a.progressf); {
 	case err == nil:
 		if a.progressf("The node is up."); first && nodestate.Installed(l).Role == clusterinfo.Server {
-			a.progressf("%s", node.KeepTheKey(installed()))
+			a.progressf("%s", backup.KeepTheKey(installed()))
 		}
 		return nil
 	case waiting.Err() != nil:

@@ -27,7 +27,7 @@ func (a *app) smokeCommand() *cli.Command {
 				if err != nil {
 					return err
 				}
-				test := smoke.Test{BinDir: on.layout.SharedBinDir, Domain: on.record.ClusterDomain, Timeout: c.Duration("timeout")}
+				test := smoke.Test{BinDir: on.Layout.SharedBinDir, Domain: on.Record.ClusterDomain, Timeout: c.Duration("timeout")}
 				for _, entry := range entries {
 					if c.NArg() == 0 || slices.Contains(c.Args().Slice(), entry.Name) {
 						test.Nodes = append(test.Nodes, entry.Name)

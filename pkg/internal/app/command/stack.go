@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
-	"keelson.dev/keelson/pkg/internal/app/node"
+	"keelson.dev/keelson/pkg/internal/app/node/inputs"
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/config"
@@ -62,7 +62,7 @@ func connectStacks(l layout.Layout) (*engine.Cluster, error) {
 
 // withWishes works out what a config asks for. On a server, and unless alone is set, the cluster's settings and the
 // other servers' sources count too; use then gets the cluster, and otherwise why it does not.
-func (a *app) withWishes(ctx context.Context, c *cli.Context, alone bool, use func(node.Wishes, *engine.Cluster, error) error) error {
+func (a *app) withWishes(ctx context.Context, c *cli.Context, alone bool, use func(inputs.Stacks, *engine.Cluster, error) error) error {
 	loaded, err := config.Load(a.sources(c, clusterinfo.Server))
 	if err != nil {
 		return err
@@ -75,7 +75,7 @@ func (a *app) withWishes(ctx context.Context, c *cli.Context, alone bool, use fu
 	defer build.Payload.Close()
 	live, away := connectStacks(layout.New(loaded.Spec.DataDir))
 	if alone || away != nil {
-		wishes, err := node.WishesOf(ctx, build, loaded)
+		wishes, err := inputs.StacksOf(ctx, build, loaded)
 		if err != nil {
 			return err
 		}
@@ -85,11 +85,11 @@ func (a *app) withWishes(ctx context.Context, c *cli.Context, alone bool, use fu
 	if away != nil {
 		a.progressf("warning: what other servers have is left out: %v", away)
 	}
-	survey, err := node.NewSurvey(build, clusterinfo.Server, loaded)
+	gathered, err := inputs.Preview(build, clusterinfo.Server, loaded)
 	if err != nil {
 		return err
 	}
-	wishes, err := survey.Wishes(ctx, stored)
+	wishes, err := gathered.Stacks(ctx, stored)
 	if err != nil {
 		return err
 	}
@@ -149,7 +149,7 @@ func (a *app) listStacks(c *cli.Context) error {
 }
 
 func (a *app) renderStacks(ctx context.Context, c *cli.Context) error {
-	return a.withWishes(ctx, c, false, func(wishes node.Wishes, _ *engine.Cluster, _ error) error {
+	return a.withWishes(ctx, c, false, func(wishes inputs.Stacks, _ *engine.Cluster, _ error) error {
 		chosen, err := choose(c, unitNames(wishes.Units))
 		if err != nil {
 			return cmp.Or(errors.Join(wishes.Faults...), err) // a file that cannot be read has no stack
@@ -171,7 +171,7 @@ func (a *app) renderStacks(ctx context.Context, c *cli.Context) error {
 }
 
 func (a *app) diffStacks(ctx context.Context, c *cli.Context) error {
-	return a.withWishes(ctx, c, false, func(wishes node.Wishes, live *engine.Cluster, away error) error {
+	return a.withWishes(ctx, c, false, func(wishes inputs.Stacks, live *engine.Cluster, away error) error {
 		if away != nil {
 			return away
 		}
@@ -207,7 +207,7 @@ func (a *app) diffStacks(ctx context.Context, c *cli.Context) error {
 
 // requiredImages goes by the config alone if one is named, since that may be another site's.
 func (a *app) requiredImages(c *cli.Context) (required []engine.Required, err error) {
-	err = a.withWishes(c.Context, c, c.IsSet("config"), func(wishes node.Wishes, _ *engine.Cluster, _ error) error {
+	err = a.withWishes(c.Context, c, c.IsSet("config"), func(wishes inputs.Stacks, _ *engine.Cluster, _ error) error {
 		required, err = engine.RequiredImages(c.Context, wishes.Input, wishes.Units)
 		return errors.Join(append(wishes.Faults, err)...)
 	})

@@ -70,7 +70,7 @@ func (a *app) removeStacks(c *cli.Context, on admin) error {
 	}
 	for _, record := range doomed {
 		if key, isKey := strings.CutPrefix(record.Name, orphanedKeys); isKey {
-			err = on.update(ctx, func(c *store.Contents) error { return c.RemoveOrphan(key) })
+			err = on.Update(ctx, func(c *store.Contents) error { return c.RemoveOrphan(key) })
 		} else if err = live.OrderRemoval(ctx, record.Name); ctx.Err() != nil {
 			err = fmt.Errorf("the removal of %s is not done yet, and goes on by itself; see `keelson stack list`", record.Name)
 		}
@@ -149,10 +149,10 @@ func (a *app) applyOwn(c *cli.Context, on admin) error {
 	if err != nil {
 		return err
 	}
-	brought, _ := nodestate.LoadNote[map[string]string](on.layout.Brought)
+	brought, _ := nodestate.LoadNote[map[string]string](on.Layout.Brought)
 	unused := slices.Collect(maps.Keys(brought))
 	for _, s := range sources {
-		if had, held := s.Holders[on.record.KeyID]; held && had != s.Digest {
+		if had, held := s.Holders[on.Record.KeyID]; held && had != s.Digest {
 			unused = append(unused, s.Name)
 		}
 	}
@@ -165,15 +165,15 @@ func (a *app) applyOwn(c *cli.Context, on admin) error {
 		return err
 	}
 	for _, name := range slices.DeleteFunc(unused, func(name string) bool { return !chosen(name) }) {
-		if err := live.Disown(c.Context, name, on.record.KeyID); err != nil {
+		if err := live.Disown(c.Context, name, on.Record.KeyID); err != nil {
 			return err
 		}
 		delete(brought, name)
 		a.progressf("This server's %s is applied within seconds.", name)
 	}
 	// The supervisor looks again when this file is written.
-	if err := nodestate.SaveNote(on.layout.Brought, brought); err != nil {
+	if err := nodestate.SaveNote(on.Layout.Brought, brought); err != nil {
 		return err
 	}
-	return os.Chtimes(on.layout.Brought, time.Now(), time.Now())
+	return os.Chtimes(on.Layout.Brought, time.Now(), time.Now())
 }

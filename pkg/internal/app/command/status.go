@@ -9,7 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
-	"keelson.dev/keelson/pkg/internal/app/node"
+	"keelson.dev/keelson/pkg/internal/lifecycle/control"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/profile"
 )
@@ -32,7 +32,7 @@ func (a *app) statusCommand() *cli.Command {
 			} else if c.IsSet("timeout") {
 				return cmdutil.Usagef(c, "--timeout needs --wait")
 			}
-			status, err := node.AwaitHealth(c.Context, l, func() bool { return !time.Now().Before(deadline) })
+			status, err := control.At(l).AwaitHealth(c.Context, func() bool { return !time.Now().Before(deadline) })
 			if err != nil {
 				return err
 			}

@@ -1,7 +1,6 @@
 package command
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -9,10 +8,9 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
-	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/host/systemd"
+	"keelson.dev/keelson/pkg/internal/lifecycle/control"
 	"keelson.dev/keelson/pkg/internal/lifecycle/teardown"
-	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
@@ -45,7 +43,7 @@ func (a *app) stopCommand() *cli.Command {
 			if err := a.holding(c.Context, l, func(held *teardown.Node) error { return held.Stop(c.Context, true) }); err != nil {
 				return err
 			}
-			a.progressf("The node is stopped. `%s` starts it again.", startCommand(l))
+			a.progressf("The node is stopped. `%s` starts it again.", control.At(l).StartCommand())
 			return nil
 		},
 	}
@@ -58,13 +56,6 @@ func (a *app) drainOwn(ctx context.Context, c *cli.Context, on local) error {
 		return fmt.Errorf("drain the node: %w\nIt still runs, and may be cordoned. Run this again; or stop it without --drain; or run `keelson node uncordon %s` on a server", err, on.record.NodeName)
 	}
 	return nil
-}
-
-func startCommand(l layout.Layout) string {
-	if systemd.Enabled() {
-		return "systemctl start keelson"
-	}
-	return "keelson " + string(cmp.Or(nodestate.Installed(l).Role, clusterinfo.Server))
 }
 
 // holding runs do while nothing can start the node. The unit goes first, since it would start the supervisor again.

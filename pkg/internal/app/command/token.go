@@ -15,10 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
-	"keelson.dev/keelson/pkg/internal/app/node"
 	"keelson.dev/keelson/pkg/internal/cluster/nodeapi"
 	"keelson.dev/keelson/pkg/internal/cluster/store"
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
+	"keelson.dev/keelson/pkg/internal/lifecycle/control"
 	"keelson.dev/keelson/pkg/internal/lifecycle/launcher"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/token"
@@ -63,14 +63,14 @@ func (a *app) tokenCommand() *cli.Command {
 			Name: "revoke", Usage: "make a token useless; nodes that joined with it stay", ArgsUsage: "ID", Flags: nodeFlags(), Before: oneArgument("the token's id"),
 			Action: a.asAdmin(func(c *cli.Context, on admin) error {
 				var revoked store.Token
-				if err := on.update(c.Context, func(contents *store.Contents) (err error) {
+				if err := on.Update(c.Context, func(contents *store.Contents) (err error) {
 					revoked, err = contents.Revoke(tokenID(c))
 					return err
 				}); err != nil {
 					return err
 				}
 				if revoked.Chosen() {
-					on.awaitRemembered(c.Context, revoked.ID)
+					awaitRemembered(c.Context, on, revoked.ID)
 				}
 				a.progressf("The token is revoked.")
 				return nil
@@ -93,9 +93,9 @@ func (a *app) tokenCommand() *cli.Command {
 }
 
 // awaitRemembered waits until the supervisor has the revocation on disk, where a restore that follows at once will find it.
-func (on admin) awaitRemembered(ctx context.Context, id string) {
+func awaitRemembered(ctx context.Context, on admin, id string) {
 	_ = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 10*time.Second, true, func(context.Context) (bool, error) {
-		return slices.Contains(nodestate.LoadView(on.layout).RevokedTokens, id) || !node.Supervised(on.layout), nil
+		return slices.Contains(nodestate.LoadView(on.Layout).RevokedTokens, id) || !control.At(on.Layout).Supervised(), nil
 	})
 }
 
@@ -121,20 +121,20 @@ func tokenID(c *cli.Context) string {
 func (a *app) issue(c *cli.Context, on admin, like func(*store.Contents) (store.Token, time.Duration, error)) error {
 	format := token.Token.Text
 	if c.Bool("print-install") {
-		key, keyErr := nodestate.LoadNodeKey(on.layout, on.record)
-		checksum, err := payload.Checksum(launcher.Path(on.layout, launcher.Base(on.layout).Build))
+		key, keyErr := nodestate.LoadNodeKey(on.Layout, on.Record)
+		checksum, err := payload.Checksum(launcher.Path(on.Layout, launcher.Base(on.Layout).Build))
 		if err := cmp.Or(keyErr, err); err != nil {
 			return err
 		}
-		format = func(t token.Token) string { return nodeapi.InstallLine(on.record.Address, key, checksum, t) }
+		format = func(t token.Token) string { return nodeapi.InstallLine(on.Record.Address, key, checksum, t) }
 	}
 	var made token.Token
-	if err := on.update(c.Context, func(contents *store.Contents) error {
+	if err := on.Update(c.Context, func(contents *store.Contents) error {
 		model, lifetime, err := like(contents)
 		if err != nil {
 			return err
 		}
-		made = token.New(model.Role, token.Pin(on.secrets.CA()))
+		made = token.New(model.Role, token.Pin(on.Secrets.CA()))
 		credential, err := made.Credential(made.Pin)
 		contents.Tokens[credential.ID] = store.NewToken(credential, model.Role, model.Description, time.Now(), lifetime)
 		return err

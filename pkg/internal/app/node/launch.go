@@ -7,22 +7,18 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/host/supervise"
+	"keelson.dev/keelson/pkg/internal/lifecycle/control"
 	"keelson.dev/keelson/pkg/internal/lifecycle/launcher"
+	"keelson.dev/keelson/pkg/internal/lifecycle/upgrade"
 	"keelson.dev/keelson/pkg/internal/model/config"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/layout"
+	"keelson.dev/keelson/pkg/internal/platform/logtext"
 )
-
-// StagedError is how Run says that another build is committed, and that this one is now its candidate.
-// The caller hands over to that build's launcher.
-type StagedError struct {
-	Layout layout.Layout
-}
-
-func (*StagedError) Error() string { return "this build has yet to be tried by the committed one" }
 
 // Launch tries the node's candidate, if it has one, holding the node's lock on its behalf.
 func Launch(ctx context.Context, l layout.Layout, args []string, reload <-chan os.Signal, progress io.Writer) error {
@@ -31,16 +27,21 @@ func Launch(ctx context.Context, l layout.Layout, args []string, reload <-chan o
 		return err
 	}
 	defer held.Close()
-	report := newReporter(progress)
+	report := newReporter(progress, time.Now())
 	defer report.close()
-	_ = report.open(l) // a full disk must not keep it from going back
+	// Neither a full disk nor a missing socket may keep the node from going back.
+	_ = report.open(l)
+	report.publishTo(control.EventsAt(l))
+	if stop, err := control.Serve(ctx, l, nil); err == nil {
+		defer stop()
+	}
 	upkeep, _ := nodestate.LoadUpkeep(l)
 	return launcher.Launcher{
-		Layout: l, Args: args, Reload: reload, Output: progress, Logf: report.logf, ConfigFiles: upkeep.ConfigFiles,
+		Layout: l, Args: args, Reload: reload, Output: progress, Logf: logtext.Printf(report.log), ConfigFiles: upkeep.ConfigFiles,
 		Patience: cmp.Or(config.Duration(upkeep.Upgrades.Timeout), launcher.DefaultPatience),
 		Prepare: func(ctx context.Context, candidate string, terms launcher.Terms) error {
 			defer report.keepAlive(ctx)()
-			return prepareTrial(ctx, l, candidate, terms, report.logf)
+			return upgrade.PrepareTrial(ctx, l, candidate, terms, report.log)
 		},
 	}.Settle(ctx)
 }

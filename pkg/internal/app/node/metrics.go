@@ -6,28 +6,24 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/host/supervise"
-	"keelson.dev/keelson/pkg/internal/lifecycle/backup"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/ops/metrics"
 )
 
-// serveMetrics does so for as long as the pass is the node's. The node works without them.
-func (p *pass) serveMetrics(ctx context.Context, _ *supervise.Progress) error {
+// serveMetrics serves them until the run is halted. The node works without them.
+func serveMetrics(ctx context.Context, r *run, _ *supervise.Progress) error {
 	var (
 		listener net.Listener
 		err      error
 	)
-	if address := p.spec.MetricsAddress; address != "" {
+	if address := r.in.Spec.MetricsAddress; address != "" {
 		listener, err = new(net.ListenConfig).Listen(ctx, "tcp", address)
 	}
-	p.note(health.Problem{Code: "metrics", Severity: health.Warning, Fix: "correct metricsAddress, and run `keelson reload`"}, "cannot serve metrics", err)
+	r.shared.board.Note(health.Problem{Code: "metrics", Severity: health.Warning, Fix: "correct metricsAddress, and run `keelson reload`"}, "cannot serve metrics", err)
 	if listener != nil {
-		p.lasting.Go(func() {
-			metrics.Serve(p.life, listener, func(ctx context.Context) metrics.Reading {
-				return metrics.Reading{
-					Status: p.look(ctx), Build: p.build.Info, Certificates: nodestate.Certificates(p.Layout),
-					Snapshot: backup.NewShelf(p.Layout, p.spec.Snapshots).Latest(p.record.NodeName, backup.Scheduled, backup.Manual, backup.Upgrade),
-				}
+		r.lasting.Go(func() {
+			metrics.Serve(r.life, listener, func(ctx context.Context) metrics.Reading {
+				return metrics.Reading{Status: r.shared.status(ctx), Build: r.in.Build.Info, Certificates: nodestate.Certificates(r.in.Layout), Snapshot: r.latestSnapshot()}
 			})
 		})
 	}

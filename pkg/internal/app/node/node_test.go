@@ -3,77 +3,80 @@ package node
 import (
 	"slices"
 	"testing"
+	"time"
 
-	"keelson.dev/keelson/pkg/internal/cluster/members"
+	"keelson.dev/keelson/pkg/internal/app/node/inputs"
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/host/supervise"
+	"keelson.dev/keelson/pkg/internal/lifecycle/runner"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/health"
+	"keelson.dev/keelson/pkg/internal/model/pki"
 	"keelson.dev/keelson/pkg/internal/plan/apply"
 	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/plan/render/rendertest"
 )
 
-func emptyPass(role clusterinfo.Role) *pass {
-	survey := &Survey{record: nodestate.Record{Role: role}, build: Build{Stacks: []render.NamedStack{{Name: dnsComponent}}}}
-	desired := &Desired{Target: &apply.Target{Processes: map[string]supervise.Spec{}}, input: render.Input{Stacks: survey.build.Stacks}}
-	for _, name := range append(render.ControlPlane(), component.Etcd, component.Kubelet, component.KubeProxy, component.Balancer, component.PodNetwork) {
-		desired.Target.Processes[name] = supervise.Spec{}
+// idleRun is a reconcile run that has not started, of a node with more components than the stock ones.
+func idleRun(t *testing.T, role clusterinfo.Role, more ...render.Component) (*run, error) {
+	input := rendertest.Server(t, t.TempDir())
+	input.Node.Role, input.Components = role, append(input.Components, more...)
+	r := &run{in: &inputs.Inputs{Record: nodestate.Record{Role: role}}, desired: &apply.Desired{Input: input}, shared: new(services)}
+	steps, err := startUpGraph(r)
+	if err == nil {
+		r.graph, err = supervise.NewGraph(steps, nil)
 	}
-	return &pass{prepared: &prepared{Desired: desired, Survey: survey}, services: &services{}, clients: &clients{roster: &members.Roster{}}}
+	return r, err
+}
+
+func hasStep(r *run, name string) bool {
+	return slices.ContainsFunc(r.graph.Steps(), func(s health.Step) bool { return s.Name == name })
 }
 
 func TestTheGraphsAreWellFormed(t *testing.T) {
 	for _, role := range []clusterinfo.Role{clusterinfo.Server, clusterinfo.Agent} {
-		steps := emptyPass(role).steps()
-		if _, err := supervise.NewGraph(steps, nil); err != nil {
+		r, err := idleRun(t, role)
+		if err != nil {
+			t.Fatalf("%s: %v", role, err)
+		} else if hasStep(r, component.Etcd) != (role == clusterinfo.Server) {
+			t.Errorf("%s: runs etcd: %t", role, hasStep(r, component.Etcd))
+		} else if _, err := newTasks(r.shared, nil).loops(r); err != nil {
 			t.Errorf("%s: %v", role, err)
 		}
-		has := func(name string) bool {
-			return slices.ContainsFunc(steps, func(s supervise.Step) bool { return s.Name == name })
-		}
-		if has(component.Etcd) != (role == clusterinfo.Server) {
-			t.Errorf("%s: runs etcd: %t", role, has(component.Etcd))
-		}
-		for _, chore := range (&supervisor{Options: Options{Role: role}}).chores() {
-			if chore.after != "" && !has(chore.after) {
-				t.Errorf("%s: the chore %s would wait for ever for the step %q", role, chore.code, chore.after)
-			}
-		}
 	}
 }
 
-func TestCheckSkew(t *testing.T) {
-	for own, want := range map[string][2]bool{"v1.36.0": {false, true}, "v1.38.0": {true, false}, "v1.39.0": {false, false}} {
-		if got := [2]bool{checkSkew(clusterinfo.Server, own, "v1.37.2", true) == nil, checkSkew(clusterinfo.Agent, own, "v1.37.2", true) == nil}; got != want {
-			t.Errorf("%s may join a managed cluster as a server and as an agent: %v, want %v", own, got, want)
-		}
+func TestADescriptorIsAllThatAComponentNeeds(t *testing.T) {
+	clock := render.Component{
+		Name: "clock", Start: render.BeforeKubelet, Program: render.Program{Main: func() int { return 0 }},
+		Process: func(in render.Input) render.Process { return in.Child("clock", map[string]string{"port": "123"}) },
+		Ports:   render.FixedPorts(render.Port{Number: 123}),
 	}
-	for own, want := range map[string][2]bool{ // whether a server and an agent may join
-		"v1.37.0+keelson1": {true, true}, "v1.37.9": {true, true}, "v1.36.2": {false, true}, "v1.34.0": {false, true},
-		"v1.33.9": {false, false}, "v1.38.0": {false, false}, "": {true, true},
+	r, err := idleRun(t, clusterinfo.Server, clock)
+	if err != nil {
+		t.Fatal(err)
+	}
+	input := r.desired.Input
+	desired, err := apply.Render(input, input.Secrets.On(pki.Terms{}), time.Now())
+	if err != nil {
+		t.Fatal(err)
+	}
+	steps, _ := startUpGraph(r)
+	process := desired.Target.Processes["clock"]
+	for what, has := range map[string]bool{
+		"a process":               slices.Equal(process.Args, []string{"--port=123"}),
+		"a link to the binary":    slices.Contains(desired.Plan.Links, render.Link{Path: process.Path, Target: "keelson"}),
+		"a port for preflight":    slices.Contains(input.Ports(), render.Port{Number: 123, User: "clock"}),
+		"a step before kubelet's": slices.ContainsFunc(steps, func(s supervise.Step) bool { return s.Name == component.Kubelet && slices.Contains(s.After, "clock") }),
+		"a row in the status":     slices.ContainsFunc((&runner.Runner{Desired: desired}).Checks(), func(c runner.Check) bool { return c.Name == "clock" }),
 	} {
-		if got := [2]bool{checkSkew(clusterinfo.Server, own, "v1.37.2", false) == nil, checkSkew(clusterinfo.Agent, own, "v1.37.2", false) == nil}; got != want {
-			t.Errorf("%q: got %v", own, got)
+		if !has {
+			t.Errorf("the component lacks %s", what)
 		}
 	}
-}
-
-func TestACauseHidesItsConsequences(t *testing.T) {
-	components := emptyPass(clusterinfo.Server).components()
-	healthy := []string{component.Containerd, component.Kubelet, component.Scheduler}
-	var found []health.Component
-	for _, c := range components {
-		found = append(found, health.Component{Name: c.name, Healthy: slices.Contains(healthy, c.name), Detail: "symptom"})
-	}
-	blame(components, found)
-	for _, c := range found {
-		cause, detail := component.Etcd, ""
-		if c.Healthy || c.Name == component.Etcd {
-			cause, detail = "", "symptom"
-		}
-		if c.Cause != cause || c.Detail != detail {
-			t.Errorf("%+v: want the cause %q", c, cause)
-		}
+	clock.Start = render.OwnStep
+	if _, err := idleRun(t, clusterinfo.Server, clock); err == nil {
+		t.Error("a component that no step starts is accepted")
 	}
 }

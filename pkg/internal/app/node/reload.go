@@ -6,38 +6,24 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
-	"unicode"
 
 	"keelson.dev/keelson/pkg/internal/cluster/nodeapi"
 	"keelson.dev/keelson/pkg/internal/cluster/store"
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
+	"keelson.dev/keelson/pkg/internal/lifecycle/control"
 	"keelson.dev/keelson/pkg/internal/lifecycle/launcher"
 	"keelson.dev/keelson/pkg/internal/lifecycle/trial"
 	"keelson.dev/keelson/pkg/internal/model/config"
 	"keelson.dev/keelson/pkg/internal/model/health"
 )
 
-// cause is a reason to plan again.
-type cause struct {
-	// code and doing are those of the problem if that fails.
-	code, doing string
-	// reread is set if the config is to be read again.
-	reread bool
-}
-
-func reloadAsked() cause { return cause{"reload-failed", "reloading the config", true} }
-
-// CodeApplyFailed is the problem of a node whose plan could not be carried out.
-const CodeApplyFailed = "apply-failed"
-
 // retries holds what has failed and is to be tried again. Only the main loop uses it.
 type retries struct {
 	owed map[string]cause
-	// failures counts in a row, and passFailures only those of the start-up graph.
-	failures, passFailures int
-	due                    <-chan time.Time
+	// failures counts failures in a row, and runFailures only those of the start-up graph.
+	failures, runFailures int
+	due                   <-chan time.Time
 }
 
 func (r *retries) owe(c cause) {
@@ -46,47 +32,55 @@ func (r *retries) owe(c cause) {
 	r.due = time.After(trial.RetryAfter(r.failures))
 }
 
-// reload runs the start-up graph again, on a new plan. If there is no good new plan, the old one stays.
-func (s *supervisor) reload(ctx context.Context, c cause) (answer Reloaded) {
-	running := s.pass.Config
-	_, before := s.current()
-	if before == health.Running {
-		s.setPhase(health.Reloading)
+func answerOf(changed []string, err error) control.Reloaded {
+	if err == nil {
+		return control.Reloaded{Changed: changed}
 	}
-	s.report.reloading(c.doing, before == health.Running)
+	problems, _ := errors.AsType[health.Problems](err)
+	return control.Reloaded{Failure: err.Error(), WrongConfig: errors.As(err, new(*config.Error)) || slices.ContainsFunc(problems, nodestate.IsOfConfig)}
+}
+
+// reload runs the start-up graph again, on a new plan. If there is no good new plan, the old one stays.
+func (s *supervisor) reload(ctx context.Context, c cause) control.Reloaded {
+	running, wasRunning := s.run.in.Config, s.phase == health.Running
+	if wasRunning {
+		s.set(func() { s.phase = health.Reloading })
+	}
+	s.report.reloading(c.doing, wasRunning)
 	err := s.attempt(ctx, c)
-	if err != nil && before == health.Running {
-		s.setPhase(health.Running)
+	if err != nil && wasRunning {
+		s.set(func() { s.phase = health.Running })
 		s.report.ready()
 	}
-	return answerOf(s.pass.Config.Changes(running), err)
+	return answerOf(s.run.in.Config.Changes(running), err)
 }
 
 // reloadAsAsked also tries a change again that was taken back.
-func (s *supervisor) reloadAsAsked(ctx context.Context) Reloaded {
-	s.retries.failures, s.retries.passFailures = 0, 0
+func (s *supervisor) reloadAsAsked(ctx context.Context) control.Reloaded {
+	s.retries.failures, s.retries.runFailures = 0, 0
 	return s.reload(ctx, reloadAsked())
 }
 
-// retry does without the log's line and the change of phase, since it may go on for long.
+// retry logs nothing and keeps the phase, since it may go on for long.
 func (s *supervisor) retry(ctx context.Context) {
 	s.retries.due = nil
 	for _, code := range slices.Sorted(maps.Keys(s.retries.owed)) {
 		if c, still := s.retries.owed[code]; still {
-			_ = s.attempt(ctx, c) // it is owed again
+			_ = s.attempt(ctx, c) // a failure is owed again
 		}
 	}
 }
 
 func (s *supervisor) attempt(ctx context.Context, c cause) error {
+	board := &s.shared.board
 	err := s.replan(ctx, c.reread)
 	if err == nil {
-		// One new plan makes up for all that did not need the files.
+		// A new plan settles all that was owed, except what needs the config to be read again.
 		for code, owed := range s.retries.owed {
 			if c.reread || !owed.reread {
 				delete(s.retries.owed, code)
-				if code != CodeApplyFailed { // which stands until a pass has succeeded
-					s.note(health.Problem{Code: code}, "", nil)
+				if code != control.CodeApplyFailed { // which stands until a run has succeeded
+					board.Clear(code)
 				}
 			}
 		}
@@ -99,30 +93,29 @@ func (s *supervisor) attempt(ctx context.Context, c cause) error {
 		err = problems.Only(health.Error) // the host's warnings are shown anyway
 	}
 	if i := slices.IndexFunc(problems, func(p health.Problem) bool { return p.Code == nodestate.CodeAddressLost }); i >= 0 {
-		s.note(problem, "", problems[i:i+1])
-	} else if c.code != CodeApplyFailed {
-		s.note(problem, c.doing+" failed, and the node runs on as it was", err)
+		board.Note(problem, "", problems[i:i+1])
+	} else if c.code != control.CodeApplyFailed {
+		board.Note(problem, c.doing+" failed, and the node runs on as it was", err)
 	}
 	return err
 }
 
 // reread loads the config of a running node.
 func (s *supervisor) reread() (*config.Loaded, error) {
-	loaded, err := s.LoadConfig()
+	loaded, err := s.options.LoadConfig()
 	if err != nil {
 		return nil, err
 	} else if now, was := loaded.Spec.DataDir, s.wanted.Spec.DataDir; now != was {
 		return nil, fmt.Errorf("%s: dataDir is %s, and cannot change from %s while the node runs; run `keelson stop`, move the directory, and start again",
 			loaded.Origin("dataDir"), now, was)
-	}
-	if err := loaded.CheckWhole(s.wanted); err != nil {
+	} else if err := loaded.CheckWhole(s.wanted); err != nil {
 		return nil, err
 	}
 	loaded.Succeed(s.wanted, true)
-	if s.pass != nil && loaded.Spec.BindAddress != s.pass.spec.BindAddress {
+	if s.run != nil && loaded.Spec.BindAddress != s.run.in.Spec.BindAddress {
 		return nil, fmt.Errorf("%s: bindAddress cannot change in a reload; restart the supervisor", loaded.Origin("bindAddress"))
 	} else if err := s.memory.Forgive(); err != nil {
-		s.logf("warning: %v", err)
+		s.report.log.Warn(err.Error())
 	}
 	return loaded, nil
 }
@@ -134,95 +127,68 @@ func (s *supervisor) replan(ctx context.Context, reread bool) (err error) {
 			return err
 		}
 	}
-	underWay := !s.pass.ended()
-	node, err := s.prepare(ctx, wanted)
+	underWay := !s.run.ended()
+	planned, err := s.plan(ctx, wanted)
 	if err != nil {
 		return err
-	} else if node.spec.BindAddress != s.pass.spec.BindAddress {
-		s.setWanted(wanted)
-		signal(s.restarting) // going back has changed it, and the node API must follow
+	} else if planned.Inputs.Spec.BindAddress != s.run.in.Spec.BindAddress {
+		s.set(func() { s.wanted = wanted })
+		s.shared.requests.restartSupervisor() // going back has changed the key, and the node API must follow
 		return nil
 	}
-	// While the old pass still runs the stacks, the operator and the dashboard: a full disk must not cost those.
+	// The files are written while the old run still has the stacks, the operator and the dashboard: a full disk must not cost those.
 	if !underWay {
-		if err := node.writeNeeded(ctx); err != nil {
+		if err := planned.WriteFiles(ctx); err != nil {
 			return err
 		}
 	}
-	tried := s.changeTo(ctx, node)
-	if _, phase := s.current(); phase == health.Running {
-		s.setPhase(health.Reloading)
+	tried := s.changeTo(ctx, planned)
+	if s.phase == health.Running {
+		s.set(func() { s.phase = health.Reloading })
 	}
-	s.pass.halt()
-	// The old pass may have stored keys or its record since they were read above.
+	s.run.halt()
+	// The old run may have stored keys or its record since they were read above.
 	if underWay {
-		if node, err = s.prepare(ctx, wanted); err != nil {
-			s.pass.err = err // the old pass cannot go on either, and this is why
+		if planned, err = s.plan(ctx, wanted); err != nil {
+			s.run.err = err // the old run cannot go on either, and this is why
 			return err
 		}
 	}
-	s.setWanted(wanted)
-	s.report.warn(node.warnings)
-	return s.switchTo(ctx, node, tried)
+	s.set(func() { s.wanted = wanted })
+	s.report.warn(planned.Warnings)
+	return s.switchTo(ctx, planned, tried)
 }
 
-// passEnded returns an error only if the host has never been a node, or a build is on trial. Otherwise staying is of more use.
-func (s *supervisor) passEnded(ctx context.Context) error {
-	p, phase := s.current()
+// runEnded returns an error only if the host has never been a node, or a build is on trial. Otherwise the supervisor stays and tries again.
+func (s *supervisor) runEnded(ctx context.Context) error {
+	r, starting := s.run, s.phase == health.Starting
 	switch {
 	case ctx.Err() != nil:
 		return nil
-	case p.err != nil && phase == health.Starting && (!p.record.Created || s.onTrial || nodeapi.Refused(p.err) == store.CodeRemoved):
-		return p.err
-	case s.onTrial:
+	case r.err != nil && starting && (!r.in.Record.Created || s.options.OnTrial || nodeapi.Refused(r.err) == store.CodeRemoved):
+		return r.err
+	case s.options.OnTrial:
 		// The node is still starting, until the launcher has committed this build and become it.
 		s.report.ready()
 		return nil
 	}
-	s.note(health.Problem{Code: CodeApplyFailed, Severity: health.Error, Fix: "remove the cause; it is tried again by itself"}, "the node is not as planned", p.err)
-	if p.err == nil {
-		s.retries.failures, s.retries.passFailures = 0, 0
-	} else if s.retries.passFailures++; trial.TakesBack(p.isTried() && p.origin.Committing != launcher.WithEtcd, s.retries.passFailures, p.err) {
-		s.takeBack(ctx, p, p.err.Error())
+	s.shared.board.Note(health.Problem{Code: control.CodeApplyFailed, Severity: health.Error, Fix: "remove the cause; it is tried again by itself"}, "the node is not as planned", r.err)
+	if r.err == nil {
+		s.retries.failures, s.retries.runFailures = 0, 0
+	} else if s.retries.runFailures++; trial.TakesBack(r.isTried() && r.in.Origin.Committing != launcher.WithEtcd, s.retries.runFailures, r.err) {
+		s.takeBack(ctx, r, r.err.Error())
 		return nil
-	} else if s.retries.owe(cause{code: CodeApplyFailed}); phase == health.Starting {
+	} else if s.retries.owe(cause{code: control.CodeApplyFailed}); starting {
 		return nil
 	}
-	s.setPhase(health.Running)
-	if phase == health.Starting {
-		s.report.up(p)
+	// A command that waits for the phase must find the last line among the events.
+	if !starting && r.err == nil {
+		s.report.log.Info(fmt.Sprintf("reloaded, in %.1fs", time.Since(r.started).Seconds()))
+	}
+	if s.set(func() { s.phase = health.Running }); starting {
+		s.report.up(r.in)
 	} else {
-		s.report.reloaded(p)
+		s.report.ready()
 	}
 	return nil
-}
-
-// note keeps a problem in the node's status for as long as err is not nil, and logs it when it is new.
-func (s *supervisor) note(problem health.Problem, what string, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err == nil {
-		delete(s.standing, problem.Code)
-		return
-	}
-	problem.Message = strings.TrimPrefix(what+": ", ": ") + err.Error()
-	if whole := (health.Problems{}); what == "" && errors.As(err, &whole) {
-		problem.Severity, problem.Message, problem.Fix = whole[0].Severity, whole[0].Message, whole[0].Fix
-	}
-	// A figure that moves, or the name of a temporary file, is no news.
-	if was, stood := s.standing[problem.Code]; !stood || was.Severity != problem.Severity || withoutNumbers(was.Message) != withoutNumbers(problem.Message) {
-		s.report.problem(problem)
-	}
-	s.standing[problem.Code] = problem
-}
-
-func withoutNumbers(text string) string {
-	return strings.Join(strings.FieldsFunc(text, unicode.IsDigit), "")
-}
-
-func (s *supervisor) stands(code string) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	_, stands := s.standing[code]
-	return stands
 }

@@ -2,292 +2,160 @@ package node
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io"
-	"net"
-	"net/netip"
-	"os"
+	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
-	"keelson.dev/keelson/pkg/internal/cluster/nodeapi"
+	"keelson.dev/keelson/pkg/internal/app/node/inputs"
 	"keelson.dev/keelson/pkg/internal/cluster/store"
-	"keelson.dev/keelson/pkg/internal/host/cri"
-	"keelson.dev/keelson/pkg/internal/host/images"
-	"keelson.dev/keelson/pkg/internal/host/logs"
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/host/supervise"
-	"keelson.dev/keelson/pkg/internal/lifecycle/teardown"
-	"keelson.dev/keelson/pkg/internal/lifecycle/trial"
+	"keelson.dev/keelson/pkg/internal/lifecycle/restore"
+	"keelson.dev/keelson/pkg/internal/lifecycle/runner"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/component"
-	"keelson.dev/keelson/pkg/internal/model/config"
 	"keelson.dev/keelson/pkg/internal/model/health"
-	"keelson.dev/keelson/pkg/internal/model/layout"
-	"keelson.dev/keelson/pkg/internal/network/hostnet"
-	"keelson.dev/keelson/pkg/internal/network/vipguard"
-	"keelson.dev/keelson/pkg/internal/ops/usage"
-	"keelson.dev/keelson/pkg/internal/plan/render"
-	"keelson.dev/keelson/pkg/internal/stacks/source"
+	"keelson.dev/keelson/pkg/internal/plan/apply"
+	"keelson.dev/keelson/pkg/internal/stacks/coredns"
 )
 
-// Options says how to run a node.
-type Options struct {
-	Build Build
-	Role  clusterinfo.Role
-	// OnTrial is set for a candidate, whose launcher holds the lock and decides whether to commit it.
-	OnTrial bool
-	// LoadConfig reads the config: at the start, and at each reload.
-	LoadConfig func() (*config.Loaded, error)
-	Reload     <-chan os.Signal
-	Progress   io.Writer
+// run is a reconcile run: one pass through the start-up graph, with one plan. It stays the node's picture of itself until the next.
+type run struct {
+	// in is what the plan was made from, and state is the node's record and view as they are now.
+	in      *inputs.Inputs
+	desired *apply.Desired
+	planned *inputs.Planned
+	state   *nodestate.Live
+
+	shared  *services
+	clients *clients
+	runner  *runner.Runner
+	graph   *supervise.Graph
+	started time.Time
+	// change is what the run has on trial.
+	change change
+	// earlier holds the steps that runs before this one have done.
+	earlier map[string]bool
+	// optionalWritten is set once the files that the node can do without are in place.
+	optionalWritten atomic.Bool
+	// dashboard is set while the dashboard is served.
+	dashboard atomic.Pointer[health.Dashboard]
+
+	// life ends when the run is halted. lasting holds what its steps have started for that long.
+	life    context.Context
+	lasting sync.WaitGroup
+	cancel  context.CancelFunc
+	// done is closed when the graph has ended, and err is then its result.
+	done chan struct{}
+	err  error
 }
 
-// ErrRestart is how Run asks to be run again, for an order or a candidate that waits for a start.
-var ErrRestart = errors.New("the supervisor is to start again")
-
-// services outlive a pass.
-type services struct {
-	children *supervise.Supervisor
-	runtime  *cri.Runtime
-	archives *images.Dropped
-	network  *hostnet.Keeper
-	guard    *vipguard.Guard
-	onTrial  bool
-	logf     func(format string, args ...any)
-	note     func(problem health.Problem, what string, err error)
-	look     func(context.Context) health.Status
-	// settingsChanged and committing ask the main loop to plan again, and broken to take a change back.
-	settingsChanged, committing chan struct{}
-	broken                      chan failure
-	publishers                  source.Publishers
-	usage                       usage.History
-	remap                       sync.Once
-}
-
-// supervisor runs a node.
-type supervisor struct {
-	Options
-	services
-	report *reporter
-	// journal is nil unless the supervisor's own output goes there.
-	journal *logs.Forwarder
-
-	// Chores tell the main loop through these.
-	hostChanged, removed, renewing, restarting chan struct{}
-	// reloads carries the requests of `keelson reload`, each with the way to answer it.
-	reloads chan chan<- Reloaded
-	retries retries
-	memory  *trial.Memory
-	// defragmenting keeps the server's turn.
-	defragmenting atomic.Bool
-
-	mu sync.Mutex
-	// entering is the wait before the first pass.
-	entering *supervise.Graph
-	pass     *pass
-	// wanted is the config as it was last loaded. The pass has another if that was taken back.
-	wanted *config.Loaded
-	phase  health.Phase
-	// standing holds, by code, the problems that last until the same thing next succeeds.
-	standing map[string]health.Problem
-}
-
-// Run supervises a node until ctx ends, and then leaves it running. A node that learns of its removal
-// from the cluster is stopped.
-func Run(ctx context.Context, options Options) error {
-	s := &supervisor{
-		Options: options, report: newReporter(options.Progress), phase: health.Starting, standing: map[string]health.Problem{},
-		hostChanged: make(chan struct{}, 1), removed: make(chan struct{}, 1), renewing: make(chan struct{}, 1), restarting: make(chan struct{}, 1),
-		reloads: make(chan chan<- Reloaded), retries: retries{owed: map[string]cause{}},
+// startRun follows the run before, which may be nil.
+func startRun(ctx context.Context, planned *inputs.Planned, shared *services, before *run, tried change, onStep func(health.Step)) (r *run, err error) {
+	in := planned.Inputs
+	r = &run{
+		in: in, desired: planned.Desired, planned: planned, state: nodestate.NewLive(in.Layout, in.Record), shared: shared,
+		change: tried, earlier: map[string]bool{}, started: time.Now(), done: make(chan struct{}),
 	}
-	s.services = services{
-		onTrial: options.OnTrial, logf: s.report.logf, note: s.note, look: s.status, publishers: source.NewPublishers(),
-		settingsChanged: make(chan struct{}, 1), committing: make(chan struct{}, 1), broken: make(chan failure),
+	if before != nil {
+		for _, step := range before.graph.Steps() {
+			r.earlier[step.Name] = before.earlier[step.Name] || step.State == health.StepDone
+		}
 	}
-	loaded, err := s.loadAtStart()
+	steps, err := startUpGraph(r)
 	if err != nil {
-		return err
+		return nil, err
+	} else if r.graph, err = supervise.NewGraph(steps, onStep); err != nil {
+		return nil, err
+	} else if r.clients, err = newClients(planned, shared.storeChanged.Notify); err != nil {
+		return nil, err
 	}
-	supervise.Reap()
-	syscall.Umask(0o022) // children inherit it, and pods' volumes depend on it
+	r.runner = r.newRunner()
+	r.life, r.cancel = context.WithCancel(ctx)
+	if r.isTried() {
+		r.lasting.Go(func() { watchChange(r) })
+	}
+	go func() {
+		defer close(r.done)
+		r.err = r.graph.Run(r.life)
+	}()
+	return r, nil
+}
 
-	l := layout.New(loaded.Spec.DataDir)
-	if !options.OnTrial {
-		held, err := lock(l)
-		if err != nil {
+// nodeCheck names the check of the Node object.
+const nodeCheck = "node"
+
+func (r *run) newRunner() *runner.Runner {
+	probe := runner.Probe{HTTP: r.clients.http, CRI: r.shared.runtime, View: r.state.View}
+	if r.in.IsServer() {
+		probe.Member = r.clients.roster.Etcd
+	}
+	all := &runner.Runner{Desired: r.desired, Children: r.shared.children, Runtime: r.shared.runtime, Probe: probe, More: []runner.Check{{
+		Name: nodeCheck, Run: r.node().Look,
+		Needs: []string{component.Kubelet, component.APIServer, component.Balancer, component.ControllerManager, component.PodNetwork},
+	}}}
+	if r.desired.Input.HasStack(coredns.Name) {
+		all.More = append(all.More, runner.Check{
+			Name: coredns.Name, Needs: []string{nodeCheck, component.Scheduler, component.KubeProxy},
+			Run: func(ctx context.Context) (health.Component, error) { return all.LookAtDNS(ctx, coredns.Labels()) },
+		})
+	}
+	return all
+}
+
+// halt ends the graph, and all that its steps have started.
+func (r *run) halt() {
+	r.cancel()
+	<-r.done
+	r.lasting.Wait()
+}
+
+func (r *run) ended() bool {
+	select {
+	case <-r.done:
+		return true
+	default:
+		return false
+	}
+}
+
+func (r *run) isDone(step string) bool {
+	return slices.ContainsFunc(r.graph.Steps(), func(s health.Step) bool { return s.Name == step && s.State == health.StepDone })
+}
+
+// reached is isDone, but if this run has failed it also holds for a step that an earlier run has done. So one failure does
+// not stop all that the node does in the background.
+func (r *run) reached(step string) bool {
+	failed := slices.ContainsFunc(r.graph.Steps(), func(s health.Step) bool { return s.State == health.StepFailed })
+	return r.isDone(step) || failed && r.earlier[step]
+}
+
+func (r *run) isTried() bool { return len(r.change.keys) > 0 || r.in.Origin.Committing != "" }
+
+// remember stores a view, and writes the files that follow from it.
+func (r *run) remember(ctx context.Context, view clusterinfo.View) error {
+	if !r.in.IsServer() {
+		if err := restore.LeaveAbandoned(ctx, r.in.Layout, view, r.shared.log); err != nil {
 			return err
 		}
-		defer held.Close()
 	}
-	defer s.report.close()
-	s.wanted, s.memory = loaded, trial.Open(l.LastGood)
-	if good, _ := s.memory.Recall(); good != nil {
-		loaded.Succeed(good.Config, false)
-	}
-	if err = s.carryOut(ctx, l, loaded); err == nil {
-		err = s.run(ctx, l)
-	}
-	if nodeapi.Refused(err) == store.CodeRemoved && !options.OnTrial {
-		return errors.Join(err, nodestate.MarkRemoved(l), teardown.Held(l, s.report.logf).Stop(ctx, true))
+	before := r.state.View()
+	err := r.state.SaveView(view, r.desired.WriteView)
+	if !reflect.DeepEqual(before, r.state.View()) {
+		r.shared.nodeChanged.Notify()
 	}
 	return err
 }
 
-func (s *supervisor) run(ctx context.Context, l layout.Layout) error {
-	control, err := listenControl(ctx, l)
-	if err != nil {
-		return err
-	}
-	var answering sync.WaitGroup
-	defer answering.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	answering.Go(func() { s.serveControl(ctx, control) })
-
-	node, err := s.enter(ctx)
-	if ctx.Err() != nil {
+// contents returns the cluster's store. It is nil on an agent, and without a quorum.
+func (r *run) contents(ctx context.Context) *store.Contents {
+	if !r.in.IsServer() {
 		return nil
-	} else if err != nil {
-		return err
 	}
-	if err := s.handOver(node); err != nil {
-		return err
-	}
-	if err := s.report.open(l); err != nil {
-		return err
-	}
-	s.report.begin(node)
-	if s.report.toJournal {
-		s.journal = logs.NewForwarder(ctx, l, render.Children(), func(component, line string) error { return logs.Send(component, line, nil) })
-		defer s.journal.Close()
-	}
-	s.claimForUnit(ctx, l)
-	if s.children, err = supervise.Open(l.ChildrenDir, l.LogDir, s.report.logf); err != nil {
-		return err
-	}
-	defer s.children.Close()
-	if s.runtime, err = cri.Connect(l.ContainerdSocket); err != nil {
-		return err
-	}
-	defer s.runtime.Close()
-	store, err := images.NewStore(s.runtime.Conn())
-	if err != nil {
-		return err
-	}
-	s.archives = &images.Dropped{Store: store, Dir: l.ImagesDir, Record: l.Imported, Bundle: s.Build.Payload, Logf: s.report.logf}
-	s.network = &hostnet.Keeper{Layout: l, Logf: s.report.logf, RestartProxy: func(ctx context.Context) error {
-		return s.children.Restart(ctx, component.KubeProxy)
-	}}
-	s.guard = &vipguard.Guard{Path: l.VIPClaims, Node: node.record.NodeName, Logf: s.report.logf}
-	return s.serve(ctx, node)
-}
-
-func (s *supervisor) serve(ctx context.Context, node *prepared) error {
-	if err := s.switchTo(ctx, node, s.changeTo(ctx, node)); err != nil {
-		return err
-	}
-	defer func() { s.pass.halt(); s.pass.clients.close() }()
-
-	var background sync.WaitGroup
-	defer background.Wait()
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithTimeout(ctx, glanceTimeout)
 	defer cancel()
-	if node.isServer() {
-		addresses := []string{fmt.Sprintf(":%d", layout.NodeAPIPort)}
-		if node.record.Bound {
-			// Cluster API's providers come by a port-forward, which ends at the loopback address.
-			addresses = []string{netip.AddrPortFrom(node.record.Address, layout.NodeAPIPort).String(), layout.Local(layout.NodeAPIPort)}
-		}
-		for _, address := range addresses {
-			listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-			if err != nil {
-				return fmt.Errorf("open the node API: %w", err)
-			}
-			background.Go(func() { s.serveNodeAPI(ctx, listener, node.Layout) })
-		}
-	}
-	for _, chore := range s.chores() {
-		background.Go(func() { s.repeat(ctx, chore) })
-	}
-
-	// The watchdog is fed from this loop, so that it bites when the loop is stuck.
-	tick := time.NewTicker(s.report.tickInterval())
-	defer tick.Stop()
-	for ended := (*pass)(nil); ; {
-		done := s.pass.done
-		if ended == s.pass {
-			done = nil
-		}
-		select {
-		case <-ctx.Done():
-			s.report.leaving()
-			return nil
-		case <-done:
-			ended = s.pass
-			if err := s.passEnded(ctx); err != nil {
-				return err
-			}
-		case <-s.Reload:
-			s.reloadAsAsked(ctx)
-		case answer := <-s.reloads:
-			answer <- s.reloadAsAsked(ctx)
-		case <-s.hostChanged:
-			s.reload(ctx, cause{code: "host-change-failed", doing: "following a change of the host's address or DNS servers"})
-		case <-s.settingsChanged:
-			s.reload(ctx, cause{code: "settings-change-failed", doing: "following a change of the cluster's settings"})
-		case <-s.renewing:
-			s.reload(ctx, cause{code: "renewal-failed", doing: "renewing the node's certificates"})
-		case <-s.committing:
-			s.reload(ctx, cause{code: "commit-failed", doing: "going on with the upgrade's commit"})
-		case <-s.retries.due:
-			s.retry(ctx)
-		case broken := <-s.broken:
-			s.takeBack(ctx, broken.pass, broken.why)
-		case <-s.restarting:
-			return ErrRestart
-		case <-s.removed:
-			problem := nodestate.Removal(node.record.NodeName)
-			s.report.logf("%s; stopping it", problem.Message)
-			return health.Problems{problem}
-		case <-tick.C:
-			s.report.tick(s.pass.graph.Steps(), ended != s.pass)
-		}
-	}
-}
-
-func (s *supervisor) current() (*pass, health.Phase) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.pass, s.phase
-}
-
-func (s *supervisor) setPhase(phase health.Phase) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.phase = phase
-}
-
-func (s *supervisor) setWanted(loaded *config.Loaded) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.wanted = loaded
-}
-
-// switchTo starts a pass. The one before must have ended.
-func (s *supervisor) switchTo(ctx context.Context, node *prepared, tried change) error {
-	next, err := startPass(ctx, node, &s.services, s.pass, tried, s.report.stepDone)
-	if err != nil {
-		return err
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.pass != nil {
-		s.pass.clients.close()
-	}
-	s.pass = next
-	return nil
+	contents, _ := r.clients.roster.Registry.Read(ctx)
+	return contents
 }

@@ -14,31 +14,22 @@ import (
 
 // How a server's manifests, charts and values reach the cluster.
 
-// noteBrought remembers the sources that a host has before it is a server of the cluster. They override nothing there.
-func (s *Survey) noteBrought() error {
-	brought := source.NewReader(s.Config).Digests()
-	if len(brought) == 0 {
-		return nil
-	}
-	return nodestate.SaveNote(s.Layout.Brought, brought)
-}
-
-func (p *pass) publish(ctx context.Context, kind string, atOnce bool) (unused, err error) {
-	from := source.Origin{Config: p.Config, API: p.clients.api, Identify: p.asSourceServer}
+func publish(ctx context.Context, r *run, kind string, atOnce bool) (unused, err error) {
+	from := source.Origin{Config: r.in.Config, API: r.clients.api, Identify: func(ctx context.Context) (source.Server, error) { return asSourceServer(ctx, r) }}
 	// `keelson stack apply` writes that file.
-	if info, err := os.Stat(p.Layout.Brought); err == nil {
+	if info, err := os.Stat(r.in.Layout.Brought); err == nil {
 		from.BroughtChanged = info.ModTime()
 	}
-	return p.publishers.Publish(ctx, kind, from, atOnce)
+	return r.shared.publishers.Publish(ctx, kind, from, atOnce)
 }
 
-func (p *pass) asSourceServer(ctx context.Context) (source.Server, error) {
-	server := source.Server{Name: p.record.NodeName, KeyID: p.key.ID}
-	contents, err := p.clients.roster.Registry.Read(ctx)
+func asSourceServer(ctx context.Context, r *run) (source.Server, error) {
+	server := source.Server{Name: r.in.Record.NodeName, KeyID: r.in.Key.ID}
+	contents, err := r.clients.roster.Registry.Read(ctx)
 	if err != nil {
 		return server, err
 	}
-	server.Brought, _ = nodestate.LoadNote[map[string]string](p.Layout.Brought)
+	server.Brought, _ = nodestate.LoadNote[map[string]string](r.in.Layout.Brought)
 	for _, node := range contents.Nodes {
 		if node.Role == clusterinfo.Server && !node.Former {
 			server.Members = append(server.Members, node.KeyID)
@@ -47,29 +38,21 @@ func (p *pass) asSourceServer(ctx context.Context) (source.Server, error) {
 	return server, nil
 }
 
-// publishing returns the chore for one kind of source.
-func publishing(kind string) chore {
-	noun := strings.TrimSuffix(kind, "/")
-	return chore{"source-" + noun, "not all of this server's " + noun + " are in use", health.Warning, "stacks", time.Second, func(ctx context.Context, p *pass) error {
-		unused, err := p.publish(ctx, kind, false)
-		// A failure of the API server shows as its own.
-		if err != nil && p.reachOwnAPI(ctx) == nil {
-			return err
-		}
-		return unused
-	}}
-}
-
-// CheckSources warns of the manifests and local charts that a server could not use. A start does not wait for this.
-func (s *Survey) CheckSources(ctx context.Context) (problems health.Problems) {
-	if !s.isServer() {
-		return nil
-	}
-	faults := source.NewReader(s.Config).Faults(ctx)
+// publishingTasks returns a task for each kind of source.
+func publishingTasks() (all []task) {
 	for _, kind := range source.Kinds() {
-		for _, fault := range faults[kind] {
-			problems = append(problems, health.Problem{Code: "source-" + strings.TrimSuffix(kind, "/"), Severity: health.Warning, Message: fault.Error()})
-		}
+		noun := strings.TrimSuffix(kind, "/")
+		all = append(all, task{
+			code: "source-" + noun, severity: health.Warning, failure: "not all of this server's " + noun + " are in use", after: stepStacks, every: time.Second,
+			sync: func(ctx context.Context, r *run) error {
+				unused, err := publish(ctx, r, kind, false)
+				// The API server's health check reports its own failure.
+				if err != nil && r.runner.ReachOwnAPI(ctx) == nil {
+					return err
+				}
+				return unused
+			},
+		})
 	}
-	return problems
+	return all
 }

@@ -8,9 +8,13 @@ import (
 	"sync"
 
 	"keelson.dev/keelson/pkg/internal/host/supervise"
+	"keelson.dev/keelson/pkg/internal/lifecycle/membership"
+	"keelson.dev/keelson/pkg/internal/lifecycle/registration"
+	"keelson.dev/keelson/pkg/internal/lifecycle/upgrade"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/platform/controller"
 	"keelson.dev/keelson/pkg/internal/platform/election"
+	"keelson.dev/keelson/pkg/internal/platform/logtext"
 	"keelson.dev/keelson/pkg/internal/stacks/addon"
 	"keelson.dev/keelson/pkg/internal/stacks/engine"
 	"keelson.dev/keelson/pkg/internal/stacks/source"
@@ -20,23 +24,23 @@ import (
 // A server's part in the stack engine.
 
 // applyStacks ends when this server has been through the stacks once, or sees that another leads.
-func (p *pass) applyStacks(ctx context.Context, progress *supervise.Progress) error {
+func applyStacks(ctx context.Context, r *run, progress *supervise.Progress) error {
 	if err := progress.Await(ctx, "the cluster to take the stacks' rights and values", bounded(func(ctx context.Context) error {
 		// The node cannot wait for these on a leader that may have died.
-		if err := p.clients.stacks.Apply(ctx, p.Plan.Stacks[0]); err != nil {
+		if err := r.clients.stacks.Apply(ctx, r.desired.Plan.Stacks[0]); err != nil {
 			return err
 		}
 		// Values cannot be half written once the config is loaded.
-		_, err := p.publish(ctx, source.Stacks, true)
+		_, err := publish(ctx, r, source.Stacks, true)
 		return err
 	})); err != nil {
 		return err
 	}
 	reached := make(chan struct{})
 	done := sync.OnceFunc(func() { close(reached) })
-	p.lasting.Go(func() {
-		lead := func(ctx context.Context) { p.leadStacks(ctx, done) }
-		election.Candidate{API: p.clients.api, Lease: engine.Lease, Node: p.record.NodeName, Lead: lead, Follow: done}.Run(p.life)
+	r.lasting.Go(func() {
+		lead := func(ctx context.Context) { leadStacks(ctx, r, done) }
+		election.Candidate{API: r.clients.api, Lease: engine.Lease, Node: r.in.Record.NodeName, Lead: lead, Follow: done}.Run(r.life)
 	})
 	return progress.Await(ctx, "the stacks to be applied", bounded(func(ctx context.Context) error {
 		select {
@@ -48,17 +52,22 @@ func (p *pass) applyStacks(ctx context.Context, progress *supervise.Progress) er
 	}))
 }
 
-func (p *pass) leadStacks(ctx context.Context, afterRound func()) {
+func leadStacks(ctx context.Context, r *run, afterRound func()) {
 	report := func(job string, err error) {
-		p.note(health.Problem{Code: strings.ReplaceAll(job, " ", "-"), Severity: health.Warning}, "cannot look after the cluster's "+job, err)
+		r.shared.board.Note(health.Problem{Code: strings.ReplaceAll(job, " ", "-"), Severity: health.Warning}, "cannot look after the cluster's "+job, err)
 	}
-	loops := append(storage.Loops(p.clients.api, p.input, p.logf), addon.Tend(p.clients.api, p.builds))
-	if p.spec.CloudProvider.Name == "" {
-		loops = append(loops, p.initializeNodes())
+	loops := append(storage.Loops(r.clients.api, r.desired.Input, logtext.Printf(r.shared.log)), addon.Tend(r.clients.api, func(ctx context.Context) string {
+		if contents := r.contents(ctx); contents != nil {
+			return upgrade.CommonBuilds(contents)
+		}
+		return ""
+	}))
+	if r.in.Spec.CloudProvider.Name == "" {
+		loops = append(loops, registration.Initializer(r.clients.api))
 	}
 	var running sync.WaitGroup
 	running.Go(func() { controller.Run(ctx, report, loops...) })
-	engine.Engine{Cluster: p.clients.stacks, Input: p.input, Logf: p.logf, Report: func(err error) {
+	engine.Engine{Cluster: r.clients.stacks, Input: r.desired.Input, Logf: logtext.Printf(r.shared.log), Report: func(err error) {
 		report("stacks", err)
 		afterRound()
 	}}.Lead(ctx)
@@ -66,17 +75,14 @@ func (p *pass) leadStacks(ctx context.Context, afterRound func()) {
 	running.Wait()
 }
 
-// CodeOrphaned is the problem of something that is kept though its source is missing.
-const CodeOrphaned = "orphaned"
-
 // stackProblems are the cluster's, so every server shows them. None is an error: the node works without them.
-func (p *pass) stackProblems(ctx context.Context) (problems health.Problems) {
-	if !p.isServer() || !p.reached("stacks") {
+func stackProblems(ctx context.Context, r *run) (problems health.Problems) {
+	if !r.in.IsServer() || !r.reached(stepStacks) {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, witnessTimeout)
+	ctx, cancel := context.WithTimeout(ctx, glanceTimeout)
 	defer cancel()
-	records, _ := p.clients.stacks.Records(ctx) // the API server's failure shows as its own
+	records, _ := r.clients.stacks.Records(ctx) // the API server's failure shows as its own
 	for _, record := range records {
 		if record.State == engine.Failed {
 			problems = append(problems, health.Problem{
@@ -86,7 +92,7 @@ func (p *pass) stackProblems(ctx context.Context) (problems health.Problems) {
 		}
 		if record.State == engine.Orphaned {
 			problems = append(problems, health.Problem{
-				Code: CodeOrphaned, Severity: health.Warning, Fix: "put it back; or delete it with `keelson stack remove " + record.Name + "`",
+				Code: membership.CodeOrphaned, Severity: health.Warning, Fix: "put it back; or delete it with `keelson stack remove " + record.Name + "`",
 				Message: fmt.Sprintf("%s is orphaned, and kept: %s", record.Name, strings.Join(record.Details, "\n")),
 			})
 		}

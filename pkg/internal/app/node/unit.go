@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"errors"
+	"log/slog"
 
 	"keelson.dev/keelson/pkg/internal/host/systemd"
 	"keelson.dev/keelson/pkg/internal/lifecycle/launcher"
@@ -11,18 +12,18 @@ import (
 )
 
 // claimForUnit leaves it to the unit alone to end the node's processes and pods. A failure is no reason for the node to stay down.
-func (s *supervisor) claimForUnit(ctx context.Context, l layout.Layout) {
+func claimForUnit(ctx context.Context, l layout.Layout, log *slog.Logger) {
 	if !launcher.InUnit() {
 		return
 	}
-	if err := systemd.With(ctx, func(systemd systemd.Systemd) error {
+	if err := systemd.With(ctx, func(manager systemd.Systemd) error {
 		daemons, err := teardown.Daemons(l)
 		var pids []int
 		for _, daemon := range daemons {
 			pids = append(pids, daemon.PID)
 		}
-		return errors.Join(err, systemd.Adopt(ctx, pids), systemd.SparePods(ctx))
+		return errors.Join(err, manager.Adopt(ctx, pids), manager.SparePods(ctx))
 	}); err != nil {
-		s.report.logf("warning: a shutdown may end the pods without their hooks and grace periods: %v", err)
+		log.Warn("a shutdown may end the pods without their hooks and grace periods", "error", err)
 	}
 }

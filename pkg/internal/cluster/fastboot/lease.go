@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"keelson.dev/keelson/pkg/internal/model/component"
 )
 
 const (
@@ -20,17 +22,21 @@ const (
 	forRelease = 2 * time.Second
 )
 
-// AwaitLease holds the controller manager or the scheduler back until its first attempt on its lease can succeed,
-// or for twenty seconds. After a refusal it would sleep for up to four, and its informers for longer.
-func AwaitLease(ctx context.Context, kubeconfig, name string) {
-	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
-	if err != nil {
-		return // the program will say so
+// AwaitOwnLease holds the controller manager or the scheduler, which args[0] names, back until its first attempt on its lease
+// can succeed, or for twenty seconds. After a refusal it would sleep for up to four, and its informers for longer. It never fails.
+func AwaitOwnLease(args []string) error {
+	kubeconfig := os.Getenv(component.LeaseVariable)
+	if kubeconfig == "" {
+		return nil
 	}
-	config.QPS = -1
-	if api, err := kubernetes.NewForConfig(config); err == nil {
-		awaitLease(ctx, api, name)
+	// The program itself reports a bad kubeconfig.
+	if config, err := clientcmd.BuildConfigFromFlags("", kubeconfig); err == nil {
+		config.QPS = -1
+		if api, err := kubernetes.NewForConfig(config); err == nil {
+			awaitLease(context.Background(), api, args[0])
+		}
 	}
+	return nil
 }
 
 func awaitLease(ctx context.Context, api kubernetes.Interface, name string) {

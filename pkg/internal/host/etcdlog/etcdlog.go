@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -147,4 +148,15 @@ func BeforeStart(dir string) error {
 func LastWrite(dir string) (time.Time, error) {
 	found, err := endOf(dir)
 	return found.Written, err
+}
+
+// CheckCommandLine is BeforeStart for the data directory that etcd's command line names.
+func CheckCommandLine(args []string) error {
+	var dir string
+	for _, arg := range args {
+		if value, found := strings.CutPrefix(arg, "--data-dir="); found {
+			dir = value
+		}
+	}
+	return BeforeStart(dir)
 }

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"os"
 	"slices"
@@ -65,7 +66,7 @@ type State struct {
 // Supervisor runs children. The caller must hold the Lock.
 type Supervisor struct {
 	recordDir, logDir string
-	logf              func(format string, args ...any)
+	log               *slog.Logger
 	stableAfter       time.Duration
 
 	mu       sync.Mutex
@@ -83,8 +84,8 @@ type child struct {
 }
 
 // Open adopts the children that an earlier supervisor left running.
-func Open(recordDir, logDir string, logf func(format string, args ...any)) (*Supervisor, error) {
-	s := &Supervisor{recordDir: recordDir, logDir: logDir, logf: logf, stableAfter: stableAfter, children: map[string]*child{}}
+func Open(recordDir, logDir string, log *slog.Logger) (*Supervisor, error) {
+	s := &Supervisor{recordDir: recordDir, logDir: logDir, log: log, stableAfter: stableAfter, children: map[string]*child{}}
 	if err := errors.Join(os.MkdirAll(recordDir, 0o700), os.MkdirAll(logDir, 0o700)); err != nil {
 		return nil, err
 	}
@@ -100,7 +101,7 @@ func Open(recordDir, logDir string, logf func(format string, args ...any)) (*Sup
 			s.Close()
 			return nil, fmt.Errorf("adopt %s: %w", record.Spec.Name, err)
 		}
-		logf("adopted %s, process %d", record.Spec.Name, record.Process.PID)
+		log.Debug(fmt.Sprintf("adopted %s, process %d", record.Spec.Name, record.Process.PID))
 		s.keep(s.child(record.Spec.Name), record.Spec, &running{handle: handle, pid: record.Process.PID})
 	}
 	return s, nil
@@ -139,7 +140,7 @@ func (s *Supervisor) Ensure(ctx context.Context, spec Spec) error {
 		return nil
 	}
 	if c.release != nil {
-		s.logf("restarting %s: its configuration changed", spec.Name)
+		s.log.Info(fmt.Sprintf("restarting %s: its configuration changed", spec.Name))
 	}
 	return s.replace(ctx, c, spec)
 }
@@ -229,7 +230,7 @@ func (s *Supervisor) watch(ctx context.Context, c *child, spec Spec, run *runnin
 			s.update(c, func(state *State) {
 				state.PID, state.LastExit, state.Unstable, state.lastLines = 0, exit, unstable, lines
 			})
-			s.logf("%s %s; starting it again in %s", spec.Name, exit, backoff)
+			s.log.Info(fmt.Sprintf("%s %s; starting it again in %s", spec.Name, exit, backoff))
 			select {
 			case <-ctx.Done():
 				return nil

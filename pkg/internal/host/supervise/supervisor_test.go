@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"keelson.dev/keelson/pkg/internal/platform/logtext"
 	"keelson.dev/keelson/pkg/internal/platform/process"
 	"keelson.dev/keelson/pkg/internal/platform/retry"
 )
@@ -70,7 +71,7 @@ type rig struct {
 func newRig(t *testing.T) rig { return rig{t, t.TempDir(), t.TempDir()} }
 
 func (r rig) open() *Supervisor {
-	s, err := Open(r.records, r.logs, r.Logf)
+	s, err := Open(r.records, r.logs, logtext.To(r.Output()))
 	must(r.T, err)
 	r.Cleanup(func() {
 		for _, name := range s.Names() {
@@ -337,7 +338,7 @@ func TestUnreadableRecords(t *testing.T) {
 	} {
 		r := newRig(t)
 		must(t, os.WriteFile(RecordPath(r.records, "child"), []byte(content), 0o600))
-		if _, err := Open(r.records, r.logs, t.Logf); strings.TrimPrefix(fmt.Sprint(err), r.records) != want {
+		if _, err := Open(r.records, r.logs, logtext.To(t.Output())); strings.TrimPrefix(fmt.Sprint(err), r.records) != want {
 			t.Errorf("%q: got %v", content, err)
 		}
 	}

@@ -32,7 +32,7 @@ func (s Server) setAside(but string) error {
 	}
 	aside, err := nodestate.SetAside(dir, but, filepath.Base(s.Layout.EtcdReserveDir))
 	if err == nil && aside != "" {
-		s.Logf("etcd's old data is set aside in %s; `keelson snapshot restore` with that path brings it back. Delete it when you no longer need it", aside)
+		s.Log.Info("etcd's old data is set aside in " + aside + "; `keelson snapshot restore` with that path brings it back. Delete it when you no longer need it")
 	}
 	return err
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"time"
@@ -30,7 +31,7 @@ type Server struct {
 	Record nodestate.Record
 	// Runs is the build whose etcd has the data, and whose API it is stored in.
 	Runs version.Info
-	Logf func(format string, args ...any)
+	Log  *slog.Logger
 }
 
 // describe returns all of the cluster but etcd's data.
@@ -84,7 +85,7 @@ func (s Server) read(ctx context.Context, secrets *pki.Secrets, work string, w i
 	} else if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	s.Logf("etcd is not running, or has no quorum; reading this server's own files")
+	s.Log.Info("etcd is not running, or has no quorum; reading this server's own files")
 	return s.replay(ctx, s.Layout.EtcdDataDir, work, w)
 }
 

@@ -9,7 +9,6 @@ import (
 
 	"github.com/google/nftables"
 
-	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/platform/process"
@@ -23,17 +22,13 @@ func checkFirewall(_ context.Context, s Subject) (problems health.Problems) {
 		return slices.ContainsFunc(processes, func(p process.Info) bool { return p.Name == name })
 	}
 
-	ports := []string{fmt.Sprintf("%d/tcp", layout.KubeletPort)}
-	if s.Record.Role == clusterinfo.Server {
-		for _, port := range []int{layout.APIPort, layout.NodeAPIPort, layout.EtcdClientPort, layout.EtcdPeerPort} {
-			ports = append(ports, fmt.Sprintf("%d/tcp", port))
+	var ports []string
+	for _, port := range s.Ports {
+		if port.FromNodes && port.UDP {
+			ports = append(ports, fmt.Sprintf("%d/udp", port.Number))
+		} else if port.FromNodes {
+			ports = append(ports, fmt.Sprintf("%d/tcp", port.Number))
 		}
-	}
-	if s.Record.FlannelBackend == clusterinfo.VXLAN {
-		ports = append(ports, fmt.Sprintf("%d/udp", layout.VXLANPort))
-	}
-	if s.Share {
-		ports = append(ports, fmt.Sprintf("%d/tcp", layout.SharePort))
 	}
 	const blocks = "blocks the traffic of nodes and pods unless it is allowed"
 

@@ -39,7 +39,7 @@ func checkPrograms(ctx context.Context, s Subject) (problems health.Problems) {
 		}
 	}
 	for _, program := range map[string][]string{"iptables": {"iptables"}, "ipvs": {"iptables", "ipset"}}[s.ProxyMode] {
-		if !s.NoProxy && facts.Find(s.Facts.Path, program) == "" {
+		if facts.Find(s.Facts.Path, program) == "" {
 			problems = append(problems, failure("program-missing", "install the package "+program+", or take --proxy-mode out of kubeProxy.extraArgs",
 				"the program %s is missing, which kube-proxy needs in %s mode", program, s.ProxyMode)...)
 		}

@@ -1,7 +1,6 @@
 package preflight
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -14,55 +13,31 @@ import (
 	"github.com/prometheus/procfs"
 
 	"keelson.dev/keelson/pkg/internal/host/supervise"
-	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
-	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
 func checkPorts(ctx context.Context, s Subject) (problems health.Problems) {
 	holders := sync.OnceValue(listeners)
-	type need struct {
-		port int
-		user string
-	}
-	needs := []need{
-		{layout.KubeletHealthPort, component.Kubelet}, {layout.KubeletPort, component.Kubelet},
-		{layout.ProxyMetricsPort, component.KubeProxy}, {layout.ProxyHealthPort, component.KubeProxy},
-		{cmp.Or(s.BalancerPort, layout.DefaultBalancerPort), component.Balancer}, {layout.PodNetworkHealthPort, component.PodNetwork},
-	}
-	if s.Record.Role == clusterinfo.Server {
-		needs = append(needs,
-			need{layout.EtcdClientPort, component.Etcd}, need{layout.EtcdPeerPort, component.Etcd}, need{layout.APIPort, component.APIServer},
-			need{layout.ControllerManagerPort, component.ControllerManager}, need{layout.SchedulerPort, component.Scheduler},
-			need{layout.NodeAPIPort, "the node API"})
-	}
-	if s.EtcdMetrics {
-		needs = append(needs, need{layout.EtcdMetricsPort, component.Etcd})
-	}
-	if s.Relay {
-		needs = append(needs, need{layout.RelayPort, component.RegistryRelay})
-	}
-	if s.Share {
-		needs = append(needs, need{layout.SharePort, component.ImageShare})
-	}
-	unused := map[string]bool{component.KubeProxy: s.NoProxy, component.Scheduler: s.NoScheduler, component.PodNetwork: !s.Record.HasFlannel()}
-	for _, need := range slices.DeleteFunc(needs, func(n need) bool { return unused[n.user] }) {
+	for _, need := range s.Ports {
+		if need.UDP {
+			continue
+		}
 		host := ""
-		if s.Record.Bound && slices.Contains([]int{layout.APIPort, layout.NodeAPIPort, layout.KubeletPort}, need.port) {
+		if s.Record.Bound && need.Bindable {
 			host = s.Record.Address.String()
 		}
-		probe, err := new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(host, strconv.Itoa(need.port)))
+		probe, err := new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(host, strconv.Itoa(need.Number)))
 		if err == nil {
-			if need.port == layout.EtcdPeerPort && !s.Record.Created && !s.Record.Joins() {
+			if need.Number == layout.EtcdPeerPort && !s.Record.Created && !s.Record.Joins() && !s.JustChecked {
 				problems = append(problems, checkOldPeers(probe)...)
 			}
 			probe.Close()
 			continue
 		}
 		// The kernel cuts names short. One of ours that was just exiting has no name at all.
-		holder, known := holders()[need.port]
-		if s.Started && strings.HasPrefix(need.user, holder.name) || slices.Contains(holder.files, supervise.LogPath(s.Layout.LogDir, layout.OwnLog)) {
+		holder, known := holders()[need.Number]
+		if s.Started && strings.HasPrefix(need.User, holder.name) || slices.Contains(holder.files, supervise.LogPath(s.Layout.LogDir, layout.OwnLog)) {
 			continue
 		}
 		who := "another program"
@@ -70,7 +45,7 @@ func checkPorts(ctx context.Context, s Subject) (problems health.Problems) {
 			who = fmt.Sprintf("%s (process %d)", holder.name, holder.pid)
 		}
 		problems = append(problems, failure("port-taken", "stop that program, or move it to another port",
-			"port %d, which %s needs, is taken by %s", need.port, need.user, who)...)
+			"port %d, which %s needs, is taken by %s", need.Number, need.User, who)...)
 	}
 	return problems
 }

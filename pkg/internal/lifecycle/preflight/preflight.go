@@ -19,6 +19,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/layout"
+	"keelson.dev/keelson/pkg/internal/plan/render"
 )
 
 // Subject is the node to be.
@@ -35,11 +36,12 @@ type Subject struct {
 	SELinux, EtcdUser bool
 	// NoOverlay is set when images are not kept on overlayfs in the data directory.
 	NoOverlay bool
-	// ProxyMode is the one that kube-proxy's arguments ask for, if they do.
+	// ProxyMode is the one that kube-proxy's arguments ask for, if they do and it runs.
 	ProxyMode string
-	// These say which ports the config asks for.
-	Relay, EtcdMetrics, Share, NoProxy, NoScheduler bool
-	BalancerPort                                    int
+	// JustChecked leaves out the check that has to wait, because it passed a moment ago.
+	JustChecked bool
+	// Ports are those that the node will listen on.
+	Ports []render.Port
 }
 
 // Check is one named look at the host.

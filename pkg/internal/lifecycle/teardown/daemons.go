@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"keelson.dev/keelson/pkg/internal/lifecycle/components"
 	"keelson.dev/keelson/pkg/internal/model/layout"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/platform/process"
 )
 
@@ -25,7 +25,7 @@ func daemonsAmong(m machine, all []process.Info, l layout.Layout) []process.Info
 	if err != nil {
 		return nil // nothing is installed
 	}
-	names := append(render.Children(), "containerd-shim")
+	names := append(components.Children(), "containerd-shim")
 	return slices.DeleteFunc(slices.Clone(all), func(p process.Info) bool {
 		if !slices.Contains(names, p.Name) {
 			return true

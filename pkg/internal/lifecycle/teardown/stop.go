@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -14,10 +15,10 @@ import (
 	"keelson.dev/keelson/pkg/internal/host/cri"
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/host/supervise"
+	"keelson.dev/keelson/pkg/internal/lifecycle/components"
 	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/network/vipguard"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/platform/process"
 	"keelson.dev/keelson/pkg/internal/platform/retry"
 )
@@ -106,7 +107,7 @@ func (n *Node) stopProcesses(ctx context.Context, graceful bool) error {
 	if len(recorded) == 0 {
 		return n.killLeftovers(ctx)
 	}
-	children, err := supervise.Open(n.layout.ChildrenDir, n.layout.LogDir, func(string, ...any) {})
+	children, err := supervise.Open(n.layout.ChildrenDir, n.layout.LogDir, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}
@@ -148,7 +149,7 @@ func (n *Node) StopControlPlane(ctx context.Context) error {
 	if err != nil || len(recorded) == 0 {
 		return err
 	}
-	children, err := supervise.Open(n.layout.ChildrenDir, n.layout.LogDir, func(string, ...any) {})
+	children, err := supervise.Open(n.layout.ChildrenDir, n.layout.LogDir, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}
@@ -164,7 +165,7 @@ func (n *Node) StopControlPlane(ctx context.Context) error {
 	if _, err := os.Lstat(n.layout.ContainerdSocket); err == nil || recorded[component.Containerd].Spec.Name != "" {
 		// The static pods get no grace period: their caches hold the old data, and they have nothing to save.
 		if err := n.withRuntime(ctx, 0, func(ctx context.Context, runtime *cri.Runtime) (err error) {
-			for _, name := range append(render.ControlPlane(), component.KubeVIP) {
+			for _, name := range append(components.StaticPods(), component.KubeVIP) {
 				failure := runtime.StopStatic(ctx, name, 0)
 				if failure == nil {
 					failure = runtime.SkipBackOff(ctx, name)

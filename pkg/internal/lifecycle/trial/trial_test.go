@@ -76,22 +76,3 @@ func TestWhatIsTakenBack(t *testing.T) {
 		}
 	}
 }
-
-func TestWhenAServerMayRestart(t *testing.T) {
-	for _, test := range []struct {
-		Restart
-		want string
-	}{
-		{Restart{}, ""},
-		{Restart{Holder: "b", HeldFor: 2 * time.Minute, Spare: true}, "it is the turn of b"},
-		{Restart{Holder: "b", HeldFor: time.Hour, Spare: true}, ""},
-		{Restart{Holder: "b", HeldFor: time.Hour, Unwell: []string{"b"}, Spare: true}, "b has not come back from its restart"},
-		{Restart{Unwell: []string{"c"}}, "the cluster would lose its quorum, since it is without c"},
-		{Restart{Unwell: []string{"c"}, Spare: true}, ""},
-		{Restart{Holder: "b", Unwell: []string{"b"}, Urgent: true}, ""},
-	} {
-		if got := test.WaitsFor(); got != test.want {
-			t.Errorf("%+v: got %q", test.Restart, got)
-		}
-	}
-}

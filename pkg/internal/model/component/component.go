@@ -11,7 +11,6 @@ const (
 	Balancer          = "balancer"
 	PodNetwork        = "pod-network"
 	RegistryRelay     = "registry-relay"
-	ImageShare        = "image-share"
 	APIServer         = "kube-apiserver"
 	ControllerManager = "kube-controller-manager"
 	Scheduler         = "kube-scheduler"
@@ -28,3 +27,6 @@ const (
 	NodeShell     = "node-shell"
 	SmokeTest     = "smoke-test"
 )
+
+// LeaseVariable names the kubeconfig with which the controller manager or the scheduler waits for its lease before it starts.
+const LeaseVariable = "_KEELSON_AWAIT_LEASE"

@@ -23,7 +23,6 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 
 	"keelson.dev/keelson/pkg/internal/host/cri"
-	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
@@ -35,7 +34,7 @@ type options struct {
 // Main runs the child until a signal ends it: it has nothing to put away. It returns an exit code if it cannot run.
 func Main() int {
 	var o options
-	flags := flag.NewFlagSet(component.ImageShare, flag.ContinueOnError)
+	flags := flag.NewFlagSet(name, flag.ContinueOnError)
 	flags.TextVar(&o.address, "address", netip.Addr{}, "the node's address")
 	flags.StringVar(&o.socket, "containerd", "", "containerd's socket")
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "a kubeconfig that may watch nodes")

@@ -2,7 +2,6 @@ package dashboard
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -10,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"keelson.dev/keelson/pkg/internal/lifecycle/upgrade"
 	"keelson.dev/keelson/pkg/internal/ops/operation"
 	"keelson.dev/keelson/pkg/internal/plan/render"
 )
@@ -22,6 +22,15 @@ func tierOf(op operation.Operation) string { return operation.TierNames()[op.Tie
 // rightTo is needed beside those for its requests, since an operation runs on the server and can do more than make those.
 func rightTo(op operation.Operation) right {
 	return right{Group: render.RightsGroup, Resource: render.OperateRight, Name: op.Tool(), Verb: tierOf(op)}
+}
+
+// rightsTo adds the rights of a cluster's administrator for a destructive operation on the host. Such an operation can run any
+// program as root, or replace all of the cluster's data.
+func rightsTo(op operation.Operation) []right {
+	if op.OnHost && op.Tier == operation.Destructive {
+		return []right{rightTo(op), {Group: "*", Resource: "*", Verb: "*"}}
+	}
+	return []right{rightTo(op)}
 }
 
 // operation finds the last of its name, which is a distribution's own.
@@ -43,7 +52,15 @@ type offer struct {
 }
 
 func (v *visit) offer(op operation.Operation) (offer, error) {
-	allowed, err := v.may(v.ctx, rightTo(op))
+	var (
+		allowed bool
+		err     error
+	)
+	for _, needed := range rightsTo(op) {
+		if allowed, err = v.may(v.ctx, needed); !allowed {
+			break
+		}
+	}
 	return offer{op, tierOf(op), map[operation.Tier]tone{operation.Operate: warn, operation.Destructive: bad}[op.Tier], allowed}, err
 }
 
@@ -136,33 +153,15 @@ func inputOf(op operation.Operation, form url.Values) ([]byte, error) {
 	return json.Marshal(input)
 }
 
-// progress is a line of the answer to a form. The last has End, and those before it Output, in base64.
-type progress struct {
-	Output []byte `json:"output,omitempty"`
-	End    *end   `json:"end,omitempty"`
-}
-
-type end struct {
-	operation.Result
-	Error string `json:"error,omitempty"`
-}
-
-type outputLines struct{ to *flusher }
-
-func (o outputLines) Write(content []byte) (int, error) {
-	if err := json.NewEncoder(o.to).Encode(progress{Output: content}); err != nil {
-		return 0, err
-	}
-	return len(content), nil
-}
-
 func (v *visit) runOperation() error {
 	op, err := v.operation(v.r.PathValue("set"), v.r.PathValue("name"))
-	if err == nil {
-		err = v.need(rightTo(op), "run "+op.Set+" "+op.Name)
-	}
 	if err != nil {
 		return err
+	}
+	for _, needed := range rightsTo(op) {
+		if err := v.need(needed, "run "+op.Set+" "+op.Name); err != nil {
+			return err
+		}
 	}
 	form, err := v.form()
 	if err != nil {
@@ -184,15 +183,11 @@ func (v *visit) runOperation() error {
 		return refusal{http.StatusBadRequest, "Nothing was done.", "To go on, type “" + want + "” in the last field."}
 	}
 	// The rest of its input may be secret.
-	if err := v.record("operation", strings.TrimSpace(op.Tool()+" "+target)); err != nil && op.Tier != operation.Read {
+	if err := v.record("operation", strings.TrimSpace(op.Tool()+" "+upgrade.WithoutSecrets(target))); err != nil && op.Tier != operation.Read {
 		return err
 	}
 	answer := v.stream("application/jsonl")
 	defer answer.end() // the operation may have left a goroutine behind
-	var last end
-	if last.Result, err = call.Guarded(v.ctx, operation.Env{Out: outputLines{answer}, Clientset: v.api}); err != nil {
-		last.Error = cmp.Or(context.Cause(v.ctx), err).Error()
-	}
-	_ = json.NewEncoder(answer).Encode(progress{End: &last}) // fails only if the browser has left
+	operation.Stream(v.ctx, call, v.api, answer)
 	return nil
 }

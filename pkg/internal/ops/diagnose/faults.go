@@ -14,13 +14,13 @@ import (
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/host/supervise"
 	"keelson.dev/keelson/pkg/internal/lifecycle/backup"
+	"keelson.dev/keelson/pkg/internal/lifecycle/components"
 	"keelson.dev/keelson/pkg/internal/lifecycle/launcher"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/config"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/layout"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 )
 
 // sign is a line of a log that has a known cause.
@@ -36,11 +36,11 @@ func signs() []sign {
 		{etcd, `slow fdatasync`, "slow-disk", "etcd waits too long for its disk", "put dataDir on an SSD that busy workloads do not share"},
 		{etcd, `high clock drift`, "clock-drift", "the servers' clocks differ", "run an NTP client on every node"},
 		{etcd, `cluster ID mismatch`, "other-cluster", "a server with the data of another epoch or cluster calls etcd", "see `keelson status` on that server, which must be able to reach port 9345 of this one"},
-		{render.Children(), `no space left on device`, "disk-was-full", "a write has failed on a full disk", "free some room; the components go on by themselves"},
+		{components.Children(), `no space left on device`, "disk-was-full", "a write has failed on a full disk", "free some room; the components go on by themselves"},
 		{runtime, `(?i)inotify.*(too many open files|no space left)`, "inotify-limit", "the host has run out of inotify instances or watches", "raise fs.inotify.max_user_instances and max_user_watches"},
 		{runtime, `failed to resolve (reference|image)|ErrImageNeverPull`, "image-missing", "an image could not be had", "run `keelson image check` with its name; offline, use `keelson image import`"},
 		{runtime, `no IP addresses available in range`, "pod-addresses", "the node has no pod address left", "run fewer pods on it; a node has 253"},
-		{render.Children(), `certificate has expired or is not yet valid`, "certificate-refused", "a certificate was refused for its dates", "check the clock, and run `keelson cert check` on each node"},
+		{components.Children(), `certificate has expired or is not yet valid`, "certificate-refused", "a certificate was refused for its dates", "check the clock, and run `keelson cert check` on each node"},
 	}
 }
 

@@ -9,6 +9,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"k8s.io/client-go/kubernetes"
+
+	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
 // MaxOutput is how much of an operation's output is kept, where it cannot be streamed.
@@ -50,8 +52,8 @@ func (l *limited) Write(text []byte) (int, error) {
 	return len(text), nil
 }
 
-// NewServer offers operations up to a tier as tools. The others are not there to be called.
-func NewServer(name, version string, operations []Operation, granted Tier, api kubernetes.Interface) *mcp.Server {
+// NewServer offers operations up to a tier as tools. The others are not there to be called. Those that act on the host get host.
+func NewServer(name, version string, operations []Operation, granted Tier, api kubernetes.Interface, host layout.NodeLayout) *mcp.Server {
 	server := mcp.NewServer(&mcp.Implementation{Name: name, Version: version}, nil)
 	for _, op := range operations {
 		if op.Tier > granted {
@@ -64,7 +66,7 @@ func NewServer(name, version string, operations []Operation, granted Tier, api k
 			var outcome Outcome
 			call, err := op.Bind(request.Params.Arguments)
 			if err == nil {
-				outcome, err = Capture(ctx, call, api)
+				outcome, err = Capture(WithHost(ctx, host), call, api)
 			}
 			text := outcome.Output + outcome.Notes()
 			if err != nil {

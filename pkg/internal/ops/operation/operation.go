@@ -64,6 +64,8 @@ type Operation struct {
 	Tier                   Tier
 	Schema                 *jsonschema.Schema
 	Fields                 []Field
+	// OnHost is set if it acts on the host as root, and not through the API.
+	OnHost bool
 
 	bind func(input []byte) (Call, error)
 }

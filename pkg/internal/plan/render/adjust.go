@@ -113,7 +113,7 @@ func Mounted(name string, spec v1.Spec, profiles []profile.Profile) (paths []str
 		Config: spec, Layout: layout.New(spec.DataDir), Profiles: profiles, Secrets: new(pki.Secrets),
 		Node: Node{Addresses: []netip.Addr{netip.IPv4Unspecified()}}, Host: facts.Facts{CABundle: "/etc/ssl/certs/ca-certificates.crt"},
 	}
-	render := map[string]func(Input) StaticPod{component.APIServer: Input.apiServer, component.ControllerManager: Input.controllerManager, component.Scheduler: Input.scheduler}[name]
+	render := map[string]func(Input) StaticPod{component.APIServer: Input.APIServer, component.ControllerManager: Input.ControllerManager, component.Scheduler: Input.Scheduler}[name]
 	for _, p := range append([]profile.Profile{{}}, profiles...) {
 		in.Config.Profile = p.Name
 		for _, mount := range render(in).Pod.Spec.Containers[0].VolumeMounts {

@@ -41,8 +41,8 @@ func Value(args []string, name string) (value string, given bool) {
 
 const loopback = "127.0.0.1"
 
-// localAPI is the address at which a server reaches its own API server and node API.
-func (in Input) localAPI() netip.Addr {
+// LocalAPI is the address at which a server reaches its own API server and node API.
+func (in Input) LocalAPI() netip.Addr {
 	if in.Node.Bound {
 		return in.Node.Address()
 	}
@@ -50,3 +50,6 @@ func (in Input) localAPI() netip.Addr {
 }
 
 func localURL(port int) string { return "https://" + layout.Local(port) }
+
+// OwnAPI is the URL at which a server reaches its own API server.
+func (in Input) OwnAPI() string { return layout.URL(in.LocalAPI(), layout.APIPort) }

@@ -100,7 +100,7 @@ func (in Input) authorizerKubeconfig(route string) func() (File, error) {
 	return func() (File, error) {
 		content, err := clientcmd.Write(clientcmdapi.Config{
 			Clusters: map[string]*clientcmdapi.Cluster{name: {
-				Server: layout.URL(in.localAPI(), layout.NodeAPIPort) + route, TLSServerName: clusterinfo.NodeAPIName, CertificateAuthority: in.Layout.PKI("ca.crt"),
+				Server: layout.URL(in.LocalAPI(), layout.NodeAPIPort) + route, TLSServerName: clusterinfo.NodeAPIName, CertificateAuthority: in.Layout.PKI("ca.crt"),
 			}},
 			Contexts: map[string]*clientcmdapi.Context{name: {Cluster: name}}, CurrentContext: name,
 		})

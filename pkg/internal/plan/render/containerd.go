@@ -27,8 +27,8 @@ func pullVariables(ofHost map[string]string, proxy v1.Proxy) map[string]string {
 	return variables
 }
 
-// pullEnv is the environment of a child that calls registries.
-func (in Input) pullEnv() []string {
+// PullEnv is the environment of a child that calls registries.
+func (in Input) PullEnv() []string {
 	pull := pullVariables(in.Host.PullEnv, in.Config.Proxy)
 	if pull["HTTP_PROXY"] != "" || pull["HTTPS_PROXY"] != "" {
 		// A registry inside the cluster is out of the proxy's reach.
@@ -42,9 +42,10 @@ func (in Input) pullEnv() []string {
 	return env
 }
 
-func (in Input) containerd() Process {
+// Containerd is the process of the container runtime.
+func (in Input) Containerd() Process {
 	process := Process{
-		Name: component.Containerd, Path: in.program(component.Containerd), Env: in.pullEnv(),
+		Name: component.Containerd, Path: in.program(component.Containerd), Env: in.PullEnv(),
 		Args:   []string{"--config=" + in.Layout.ContainerdConfig},
 		Inputs: []string{in.Layout.ContainerdConfig},
 	}

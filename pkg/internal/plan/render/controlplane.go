@@ -12,7 +12,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
-func (in Input) apiServer() StaticPod {
+// APIServer is the API server's static pod.
+func (in Input) APIServer() StaticPod {
 	at := in.Layout.PKI
 	ofKeys, filesOfKeys := in.accessArgs()
 	ofProfile, filesOfProfile := in.profileArgs(ofKeys)
@@ -84,7 +85,8 @@ func (in Input) apiServer() StaticPod {
 	return adjust(in.staticPod(c), given)
 }
 
-func (in Input) controllerManager() StaticPod {
+// ControllerManager is the controller manager's static pod.
+func (in Input) ControllerManager() StaticPod {
 	at := in.Layout.PKI
 	c := in.controller(component.ControllerManager, "controller-manager", layout.ControllerManagerPort)
 	c.live, c.ready, c.cpu, c.extraArgs = "/healthz", "/healthz", "200m", in.Config.ControllerManager.ExtraArgs
@@ -111,7 +113,8 @@ func (in Input) controllerManager() StaticPod {
 	return adjust(in.staticPod(c), in.Config.ControllerManager)
 }
 
-func (in Input) scheduler() StaticPod {
+// Scheduler is the scheduler's static pod.
+func (in Input) Scheduler() StaticPod {
 	c := in.controller(component.Scheduler, "scheduler", layout.SchedulerPort)
 	c.live, c.ready, c.cpu, c.extraArgs = "/livez", "/readyz", "100m", in.Config.Scheduler.ExtraArgs
 	return adjust(in.staticPod(c), in.Config.Scheduler)

@@ -143,7 +143,7 @@ func (in Input) kubeconfigs() []Kubeconfig {
 	if !in.isServer() {
 		return configs
 	}
-	api := layout.URL(in.localAPI(), layout.APIPort)
+	api := layout.URL(in.LocalAPI(), layout.APIPort)
 	// With AdminGroup, it also works while a server of an earlier release applies the stacks.
 	admin, superAdmins := in.ownClient("kubernetes-admin", AdminGroup), []string{superAdminGroup, AdminGroup}
 	if !in.OwnsAuthorization() {

@@ -24,7 +24,8 @@ const (
 // ExternalIPLabel is on a Node whose addresses its supervisor sets.
 const ExternalIPLabel = "keelson.dev/external-ip"
 
-func (in Input) kubelet() Process {
+// Kubelet is the kubelet's process.
+func (in Input) Kubelet() Process {
 	l := in.Layout
 	process := Process{
 		Name: component.Kubelet, Path: in.program(component.Kubelet), Env: in.envOf(in.Config.Kubelet),

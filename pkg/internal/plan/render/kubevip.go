@@ -67,7 +67,7 @@ func (in Input) addKubeVIP(plan *Plan) {
 	config := in.Config.VIP
 	plan.VIP = VIP{Link: cmp.Or(config.Interface, in.link().Link), Address: config.Address, Pool: config.Pool}
 	// Not the balancer: a server whose own API server has stopped must lose the election.
-	credential := Kubeconfig{Path: in.Layout.Kubeconfig(component.KubeVIP), Mode: 0o600, Server: layout.URL(in.localAPI(), layout.APIPort), Identity: in.ownClient(KubeVIPUser)}
+	credential := Kubeconfig{Path: in.Layout.Kubeconfig(component.KubeVIP), Mode: 0o600, Server: layout.URL(in.LocalAPI(), layout.APIPort), Identity: in.ownClient(KubeVIPUser)}
 	plan.Kubeconfigs = append(plan.Kubeconfigs, credential)
 	plan.StaticPods = append(plan.StaticPods, in.kubeVIP(plan.VIP, credential.Path))
 }

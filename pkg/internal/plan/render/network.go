@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"net/netip"
 	"path/filepath"
-	"strconv"
 
 	"keelson.dev/keelson/pkg/internal/host/facts"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
@@ -17,7 +16,8 @@ func (in Input) link() facts.Address {
 	return address
 }
 
-func (in Input) network() Network {
+// Network is the node's part of the host's network.
+func (in Input) Network() Network {
 	// A reply from a Service's pod on the same bridge has to pass the NAT that the request did. Policy applies
 	// there too, and in any cluster pods have link-local IPv6 addresses by which they could get round it.
 	sysctls := map[string]string{"net/bridge/bridge-nf-call-iptables": "1", "net/bridge/bridge-nf-call-ip6tables": "1"}
@@ -41,8 +41,8 @@ func (in Input) network() Network {
 // IPv6Forwarding is the sysctl that also makes the host deaf to its routers, unless its links are told otherwise.
 const IPv6Forwarding = "net/ipv6/conf/all/forwarding"
 
-// podMTU leaves room for VXLAN's headers.
-func (in Input) podMTU() int {
+// PodMTU leaves room for VXLAN's headers.
+func (in Input) PodMTU() int {
 	switch mtu := in.link().MTU; {
 	case in.Node.FlannelBackend != clusterinfo.VXLAN:
 		return mtu
@@ -51,27 +51,6 @@ func (in Input) podMTU() int {
 	default:
 		return mtu - 50
 	}
-}
-
-func (in Input) podNetwork() Process {
-	kubeconfig, network := in.Layout.Kubeconfig(component.PodNetwork), in.network()
-	args := flags{
-		"kubeconfig":     kubeconfig,
-		"node":           in.Node.Name,
-		"addresses":      clusterinfo.Join(in.Node.Addresses),
-		"link":           in.link().Link,
-		"pod-cidr":       in.Node.PodCIDR.String(),
-		"service-cidr":   in.Node.ServiceCIDR.String(),
-		"cni-cache":      in.Layout.CNICacheDir,
-		"mtu":            strconv.Itoa(in.podMTU()),
-		"backend":        in.Node.FlannelBackend,
-		"network-policy": strconv.FormatBool(network.Policy),
-		"health":         layout.Local(layout.PodNetworkHealthPort),
-	}
-	if len(network.Routed) > 0 {
-		args["routed-networks"] = network.Routed.String()
-	}
-	return Process{Name: component.PodNetwork, Path: in.program(component.PodNetwork), Env: in.env(), Inputs: []string{kubeconfig}, Args: args.with(nil)}
 }
 
 // CNIConfig is the pod network of a node that has its PodSubnet.
@@ -86,7 +65,7 @@ func (in Input) CNIConfig() (File, error) {
 		"name":       layout.NetworkName,
 		"plugins": []object{
 			{
-				"type": "bridge", "bridge": layout.Bridge, "mtu": in.podMTU(),
+				"type": "bridge", "bridge": layout.Bridge, "mtu": in.PodMTU(),
 				"isDefaultGateway": true, "forceAddress": true, "hairpinMode": true,
 				"ipam": object{
 					"type": "host-local", "dataDir": in.Layout.IPAMDir,
@@ -100,8 +79,8 @@ func (in Input) CNIConfig() (File, error) {
 	return File{Path: filepath.Join(in.Layout.CNIConfDir, "10-keelson.conflist"), Mode: 0o600, Content: append(content, '\n')}, err
 }
 
-// kubeProxy gets flags and no config file, because with a file it would ignore the user's extra arguments.
-func (in Input) kubeProxy() Process {
+// KubeProxy gets flags and no config file, because with a file it would ignore the user's extra arguments.
+func (in Input) KubeProxy() Process {
 	var everywhere clusterinfo.Ranges
 	for _, addr := range in.Node.Addresses {
 		everywhere = append(everywhere, netip.PrefixFrom(addr, 0).Masked())

@@ -16,23 +16,12 @@ import (
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
 	"keelson.dev/keelson/pkg/internal/host/facts"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
-	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/pki"
 	"keelson.dev/keelson/pkg/internal/model/profile"
 	"keelson.dev/keelson/pkg/internal/model/registries"
 	"keelson.dev/keelson/pkg/internal/platform/version"
 )
-
-// Children names every component that a supervisor may run as its child.
-func Children() []string {
-	return []string{component.Containerd, component.Etcd, component.Kubelet, component.KubeProxy, component.Balancer, component.PodNetwork, component.RegistryRelay, component.ImageShare}
-}
-
-// ControlPlane names the components that a server runs as static pods.
-func ControlPlane() []string {
-	return []string{component.APIServer, component.ControllerManager, component.Scheduler}
-}
 
 // Input is all that a plan depends on.
 type Input struct {
@@ -54,9 +43,10 @@ type Input struct {
 	// Secrets is nil on an agent.
 	Secrets *pki.Secrets
 	// Shared holds the profiles' secrets that every server has.
-	Shared   map[string][]byte
-	Stacks   []NamedStack
-	Profiles []profile.Profile
+	Shared     map[string][]byte
+	Components []Component
+	Stacks     []NamedStack
+	Profiles   []profile.Profile
 	// Payload returns a file of the build's payload.
 	Payload func(name string) ([]byte, error)
 	// OIDCCA is the content of oidc.caFile.
@@ -236,14 +226,14 @@ func (in Input) Plan() (*Plan, error) {
 		Links:        in.links(),
 		Certificates: in.certificates(),
 		Kubeconfigs:  in.kubeconfigs(),
-		Network:      in.network(),
+		Network:      in.Network(),
 		Images:       in.images(),
-		Processes:    in.processes(),
 		NodeLabels:   in.nodeLabels(),
 		NodeTaints:   in.nodeTaints(),
 		Optional:     []string{in.Layout.ImagesDir, in.Layout.ManifestsDir, in.Config.Kubeconfig.Path},
 	}
 	in.addLabels(plan)
+	in.addComponents(plan)
 	following, err := in.FilesOfView()
 	errs := []error{err}
 	plan.Files = slices.Concat(in.secretFiles(), in.hostFiles(), []File{in.resolvConf()}, following)
@@ -258,13 +248,6 @@ func (in Input) Plan() (*Plan, error) {
 		renderers = append(renderers, in.CNIConfig)
 	}
 	if in.isServer() {
-		plan.Processes = append(plan.Processes, in.Etcd())
-		plan.StaticPods = []StaticPod{in.apiServer(), in.controllerManager()}
-		if scheduler := in.scheduler(); in.Runs(clusterinfo.Scheduler) {
-			plan.StaticPods = append(plan.StaticPods, scheduler)
-		} else {
-			plan.Absent = append(plan.Absent, MarkedFile{Path: scheduler.Path, Mark: RevisionAnnotation, Pod: component.Scheduler})
-		}
 		if in.Config.OIDC.IssuerURL != "" {
 			renderers = append(renderers, in.authentication)
 		}
@@ -286,19 +269,4 @@ func (in Input) Plan() (*Plan, error) {
 		plan.Files, errs = append(plan.Files, file), append(errs, err)
 	}
 	return plan, errors.Join(append(errs, in.addRegistries(plan), in.addProfile(plan))...)
-}
-
-func (in Input) processes() (all []Process) {
-	add := func(wanted bool, process Process) {
-		if wanted {
-			all = append(all, process)
-		}
-	}
-	add(in.Config.RuntimeEndpoint == "", in.containerd())
-	add(true, in.kubelet())
-	add(in.Runs(clusterinfo.KubeProxy), in.kubeProxy())
-	add(true, in.balancer())
-	add(in.Node.HasFlannel(), in.podNetwork())
-	add(in.SharesImages(), in.imageShare())
-	return all
 }

@@ -50,6 +50,9 @@ func (in Input) relayFile(name string) string {
 	return filepath.Join(in.Layout.RegistriesDir, ".relay", name)
 }
 
+// RelayConfig is the file from which the relay reads the registries.
+func (in Input) RelayConfig() string { return in.relayFile("config.json") }
+
 // RelayIdentity is the file by which the relay and its clients know each other.
 func (in Input) RelayIdentity() string { return in.relayFile("identity.pem") }
 
@@ -70,14 +73,9 @@ func (in Input) addRegistries(plan *Plan) error {
 	}
 	config, configErr := json.Marshal(in.Registries)
 	identity, identityErr := in.Key.LoopbackIdentity(component.RegistryRelay)
-	configPath := in.relayFile("config.json")
 	plan.Files = append(plan.Files,
-		File{Path: configPath, Mode: 0o600, Content: config, Secret: true},
+		File{Path: in.RelayConfig(), Mode: 0o600, Content: config, Secret: true},
 		File{Path: in.RelayIdentity(), Mode: 0o600, Content: identity, Secret: true})
-	plan.Processes = append(plan.Processes, Process{
-		Name: component.RegistryRelay, Path: in.program(component.RegistryRelay), Env: in.pullEnv(), Inputs: []string{configPath, in.RelayIdentity()},
-		Args: flags{"config": configPath, "identity": in.RelayIdentity(), "listen": layout.Local(layout.RelayPort)}.with(nil),
-	})
 	return errors.Join(configErr, identityErr)
 }
 
@@ -136,16 +134,4 @@ const ShareRoute = "/others"
 // SharesImages reports whether nodes get images from each other.
 func (in Input) SharesImages() bool {
 	return in.Config.Registries.Share != nil && *in.Config.Registries.Share
-}
-
-func (in Input) imageShare() Process {
-	at, kubeconfig := in.Layout.PKI, in.Layout.Kubeconfig(component.PodNetwork)
-	return Process{
-		Name: component.ImageShare, Path: in.program(component.ImageShare), Env: in.env(),
-		Inputs: []string{kubeconfig, at("ca.crt"), at("kubelet.crt"), at(component.Balancer + ".crt")},
-		Args: flags{
-			"address": in.Node.Address().String(), "containerd": in.Layout.ContainerdSocket, "kubeconfig": kubeconfig,
-			"ca": at("ca.crt"), "serving": at("kubelet"), "client": at(component.Balancer),
-		}.with(nil),
-	}
 }

@@ -20,9 +20,6 @@ import (
 // pod reads, which makes the kubelet replace the pod.
 const RevisionAnnotation = "keelson.dev/revision"
 
-// LeaseVariable names the kubeconfig with which a component waits for its lease before it starts.
-const LeaseVariable = "_KEELSON_AWAIT_LEASE"
-
 // controlPlanePod is a program of the control plane.
 type controlPlanePod struct {
 	name        string
@@ -54,7 +51,7 @@ func (in Input) staticPod(c controlPlanePod) StaticPod {
 
 	host := loopback
 	if c.name == component.APIServer {
-		host = in.localAPI().String()
+		host = in.LocalAPI().String()
 	}
 	probe := func(path string, period, failures int32) *corev1.Probe {
 		port := intstr.FromInt(c.port)
@@ -87,7 +84,7 @@ func (in Input) staticPod(c controlPlanePod) StaticPod {
 	}
 
 	if kubeconfig := c.files["kubeconfig"]; kubeconfig != "" {
-		container.Env = []corev1.EnvVar{{Name: LeaseVariable, Value: literal(kubeconfig)}}
+		container.Env = []corev1.EnvVar{{Name: component.LeaseVariable, Value: literal(kubeconfig)}}
 	}
 
 	var volumes []corev1.Volume

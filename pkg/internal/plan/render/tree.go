@@ -30,9 +30,9 @@ func (in Input) stable(name string) string { return filepath.Join(in.Layout.BinD
 func (in Input) links() []Link {
 	links := in.shimLinks()
 	// The executable picks its entry point by the name that it is called by.
-	for _, name := range Children() {
-		if name != component.Balancer { // which is small, and in the payload
-			links = append(links, Link{in.program(name), "keelson"})
+	for _, c := range in.Components {
+		if c.Process != nil && c.Program.Linked() {
+			links = append(links, Link{in.program(c.Name), "keelson"})
 		}
 	}
 	for _, name := range []string{"runc", shim, "bridge", "host-local", "portmap", "bandwidth", "coredns", "crictl"} {
@@ -76,8 +76,10 @@ func (in Input) images() []Image {
 	if !in.isServer() {
 		return images
 	}
-	for _, name := range ControlPlane() {
-		images = append(images, Image{Name: imageName(name, in.Build.Kubernetes), Entrypoint: stubPath(name)})
+	for _, c := range in.Components {
+		if c.StaticPod != nil && c.Program.Linked() {
+			images = append(images, Image{Name: imageName(c.Name, in.Build.Kubernetes), Entrypoint: stubPath(c.Name)})
+		}
 	}
 	return images
 }

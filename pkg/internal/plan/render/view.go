@@ -29,7 +29,8 @@ func (in Input) backendsPath() string { return filepath.Join(in.Layout.K8sConfig
 // BalancerPort is where the balancer listens.
 func (in Input) BalancerPort() int { return cmp.Or(in.Config.BalancerPort, layout.DefaultBalancerPort) }
 
-func (in Input) balancer() Process {
+// Balancer is the process through which the node reaches the API servers.
+func (in Input) Balancer() Process {
 	at := in.Layout.PKI
 	return Process{Name: component.Balancer, Path: in.program(component.Balancer), Env: in.env(), Args: flags{
 		"listen": layout.Local(in.BalancerPort()), "backends": in.backendsPath(),
@@ -40,7 +41,7 @@ func (in Input) balancer() Process {
 func (in Input) backends() (File, error) {
 	list := backendlist.List{Version: backendlist.Format, Servers: []string{}}
 	if in.isServer() {
-		list.Prefer = netip.AddrPortFrom(in.localAPI(), layout.APIPort).String()
+		list.Prefer = netip.AddrPortFrom(in.LocalAPI(), layout.APIPort).String()
 	}
 	for _, server := range in.View.Servers {
 		if server.Name != in.Node.Name {

@@ -2,10 +2,7 @@ package gctune
 
 import (
 	"context"
-	"os"
-	"path/filepath"
 	"runtime/metrics"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -61,36 +58,5 @@ func TestAQuietProcessGivesWayAndABusyOneGetsItsRoomBack(t *testing.T) {
 	running.Wait()
 	if live[0]++; percentNow() != busyPercent {
 		t.Errorf("it has left GOGC at %d", percentNow())
-	}
-}
-
-func TestRunFrom(t *testing.T) {
-	content, err := os.ReadFile("/proc/self/exe")
-	if err != nil {
-		t.Fatal(err)
-	}
-	exact, short := filepath.Join(t.TempDir(), "exact"), filepath.Join(t.TempDir(), "short")
-	for path, size := range map[string]int{exact: len(content), short: len(content) / 2} {
-		if err := os.WriteFile(path, content[:size], 0o755); err != nil {
-			t.Fatal(err)
-		}
-	}
-	if err := RunFrom(short); err == nil {
-		t.Fatal("it runs from half a file")
-	}
-	for range 2 {
-		if err := RunFrom(exact); err != nil {
-			t.Fatal(err)
-		}
-	}
-	mappings, _ := os.ReadFile("/proc/self/maps")
-	var modes []string
-	for line := range strings.Lines(string(mappings)) {
-		if strings.HasSuffix(line, exact+"\n") {
-			modes = append(modes, strings.Fields(line)[1])
-		}
-	}
-	if got := strings.Join(modes, " "); got != "r-xp r--p" {
-		t.Errorf("the copy is mapped as %q:\n%s", got, mappings)
 	}
 }

@@ -6,30 +6,31 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path"
+	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 
+	"keelson.dev/keelson/pkg/internal/app/multicall"
 	"keelson.dev/keelson/pkg/internal/app/multicall/skipinit"
 )
 
 const ours = "keelson.dev/keelson/pkg/internal/"
 
-// importsOfDaemons asks Go for the packages of each program that runs for long. One of upstream's has those of upstream's
-// own executable, and those that command.Daemon puts around it.
+// packageOf is the import path of the package that declares a function. It is empty for a nil function.
+func packageOf(function any) string {
+	name := runtime.FuncForPC(reflect.ValueOf(function).Pointer()).Name()
+	dir, last := path.Split(name)
+	last, _, _ = strings.Cut(last, ".")
+	return dir + last
+}
+
+// importsOfDaemons asks Go for the packages of each long-running program, starting from those that its descriptor names.
 func importsOfDaemons(executable []byte) (map[string][]string, error) {
-	const kubernetes = "k8s.io/kubernetes/cmd/"
-	roots := map[string][]string{
-		"containerd":              {"github.com/containerd/containerd/v2/cmd/containerd"},
-		"etcd":                    {"go.etcd.io/etcd/server/v3", ours + "host/etcdlog"},
-		"kube-apiserver":          {kubernetes + "kube-apiserver"},
-		"kube-controller-manager": {kubernetes + "kube-controller-manager", ours + "cluster/fastboot"},
-		"kube-scheduler":          {kubernetes + "kube-scheduler", ours + "cluster/fastboot"},
-		"kube-proxy":              {kubernetes + "kube-proxy"},
-		"kubelet":                 {kubernetes + "kubelet"},
-		"metrics-server":          {ours + "app/upstream/metrics"},
-		"pod-network":             {ours + "network/podnet"},
-		"registry-relay":          {ours + "network/registryproxy"},
-		"image-share":             {ours + "network/imageshare"},
+	roots := map[string][]string{}
+	for name, program := range multicall.Daemons() {
+		roots[name] = slices.DeleteFunc([]string{program.Upstream, packageOf(program.Main), packageOf(program.Before)}, func(path string) bool { return path == "" })
 	}
 	build, err := buildinfo.Read(bytes.NewReader(executable))
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/pkg/internal/host/facts"
+	"keelson.dev/keelson/pkg/internal/lifecycle/components"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/pki"
@@ -27,7 +28,8 @@ func Server(t *testing.T, root string) render.Input {
 	}
 	address := netip.MustParsePrefix("192.0.2.5/24")
 	return render.Input{
-		Layout: layout.Under(root, "/var/lib/keelson"), Secrets: secrets, Key: key, CA: pki.PEM(secrets.CA()),
+		Components: components.All(),
+		Layout:     layout.Under(root, "/var/lib/keelson"), Secrets: secrets, Key: key, CA: pki.PEM(secrets.CA()),
 		Build: version.Info{Build: "0123456789abcdef", Kubernetes: "v1.0.0", Pause: "3.0", CoreDNS: "v1.0.1"},
 		Node: render.Node{
 			Name: "one", Role: clusterinfo.Server, Addresses: []netip.Addr{address.Addr()}, CgroupDriver: facts.SystemdDriver,

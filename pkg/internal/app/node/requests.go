@@ -1,0 +1,86 @@
+package node
+
+import (
+	"errors"
+	"sync"
+
+	"keelson.dev/keelson/pkg/internal/cluster/nodeapi"
+	"keelson.dev/keelson/pkg/internal/cluster/store"
+	"keelson.dev/keelson/pkg/internal/lifecycle/control"
+)
+
+// cause is a reason to plan again.
+type cause struct {
+	// code and doing are those of the problem if that fails.
+	code, doing string
+	// reread is set if the config is to be read again.
+	reread bool
+}
+
+func reloadAsked() cause { return cause{"reload-failed", "reloading the config", true} }
+func hostChanged() cause {
+	return cause{code: "host-change-failed", doing: "following a change of the host's address or DNS servers"}
+}
+func settingsChanged() cause {
+	return cause{code: "settings-change-failed", doing: "following a change of the cluster's settings"}
+}
+func renewalDue() cause {
+	return cause{code: "renewal-failed", doing: "renewing the node's certificates"}
+}
+func commitGoesOn() cause {
+	return cause{code: "commit-failed", doing: "going on with the upgrade's commit"}
+}
+func takenBack() cause {
+	return cause{code: "take-back-failed", doing: "going back to what last worked"}
+}
+
+// failure is a change that has broken the node.
+type failure struct {
+	run *run
+	why string
+}
+
+// requests is how steps, tasks and commands reach the supervisor's main loop.
+type requests struct {
+	// plans has room for every cause, and queued holds those that are in it.
+	plans  chan cause
+	queued *sync.Map
+	// reloads carries the requests of `keelson reload`, each with the way to answer it.
+	reloads          chan chan<- control.Reloaded
+	broken           chan failure
+	restart, removed chan struct{}
+}
+
+func newRequests() requests {
+	return requests{
+		plans: make(chan cause, 16), queued: new(sync.Map), reloads: make(chan chan<- control.Reloaded), broken: make(chan failure),
+		restart: make(chan struct{}, 1), removed: make(chan struct{}, 1),
+	}
+}
+
+// replan asks for a new plan. It never blocks, and a cause that is waiting already is not added again.
+func (r *requests) replan(why cause) {
+	if _, waiting := r.queued.LoadOrStore(why, nil); !waiting {
+		r.plans <- why
+	}
+}
+
+func (r *requests) taken(why cause) { r.queued.Delete(why) }
+
+func (r *requests) restartSupervisor() { signal(r.restart) }
+
+// stopIfRemoved stops the node if an error says that it was removed from its cluster. It returns any other error.
+func (r *requests) stopIfRemoved(err error) error {
+	if refusal, is := errors.AsType[*store.Refusal](err); is && refusal.Code == store.CodeRemoved || nodeapi.Refused(err) == store.CodeRemoved {
+		signal(r.removed)
+		return nil
+	}
+	return err
+}
+
+func signal(to chan<- struct{}) {
+	select {
+	case to <- struct{}{}:
+	default:
+	}
+}

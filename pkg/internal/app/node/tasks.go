@@ -1,0 +1,177 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"keelson.dev/keelson/pkg/internal/cluster/housekeeping"
+	"keelson.dev/keelson/pkg/internal/cluster/restartlock"
+	"keelson.dev/keelson/pkg/internal/cluster/store"
+	"keelson.dev/keelson/pkg/internal/host/disk"
+	"keelson.dev/keelson/pkg/internal/host/facts"
+	"keelson.dev/keelson/pkg/internal/host/images"
+	"keelson.dev/keelson/pkg/internal/host/logs"
+	"keelson.dev/keelson/pkg/internal/lifecycle/backup"
+	"keelson.dev/keelson/pkg/internal/lifecycle/membership"
+	"keelson.dev/keelson/pkg/internal/lifecycle/runner"
+	"keelson.dev/keelson/pkg/internal/lifecycle/upgrade"
+	"keelson.dev/keelson/pkg/internal/model/component"
+	"keelson.dev/keelson/pkg/internal/model/health"
+	"keelson.dev/keelson/pkg/internal/platform/controller"
+)
+
+const (
+	pollInterval = 5 * time.Second
+	// quickInterval is for what a lockout or a recovery waits on.
+	quickInterval = 2 * time.Second
+	// safetyInterval runs a task that events drive even if none has come.
+	safetyInterval = time.Minute
+)
+
+// task is background work of a running node. Unlike a step, it goes on across reconcile runs.
+type task struct {
+	// code, severity and failure make the problem that its error becomes. Without a failure, the error is the problem itself.
+	code     string
+	severity health.Severity
+	failure  string
+	// after names the step that it needs, if any.
+	after string
+	// every is the pause between two rounds. A task that events drive has it only after a round that failed or is pending.
+	every    time.Duration
+	onEvents bool
+	sync     func(context.Context, *run) error
+}
+
+// tasks holds what the background tasks remember from one round to the next.
+type tasks struct {
+	shared  *services
+	current func() (*run, health.Phase)
+	started time.Time
+	// journal is nil unless the supervisor's own output goes there.
+	journal *logs.Forwarder
+
+	host         facts.Watcher
+	disks        disk.Watcher
+	imported     images.Keeper
+	follower     membership.Follower
+	renewal      membership.Renewal
+	upgrades     upgrade.Agent
+	reviver      *runner.Reviver
+	janitor      housekeeping.Janitor
+	defragmenter housekeeping.Defragmenter
+	schedule     backup.Schedule
+}
+
+func newTasks(shared *services, current func() (*run, health.Phase)) *tasks {
+	restart := func(code, purpose string) restartlock.Request {
+		return restartlock.Request{Board: &shared.board, Code: code, Purpose: purpose}
+	}
+	return &tasks{
+		shared: shared, current: current, started: time.Now(), reviver: runner.NewReviver(shared.log),
+		follower:     membership.Follower{Restart: restart("settings-waiting", "follow a change of the cluster's settings")},
+		renewal:      membership.Renewal{Restart: restart("renewal-waiting", "renew its certificates")},
+		defragmenter: housekeeping.Defragmenter{Restart: restart("defragment-waiting", "defragment etcd"), Log: shared.log},
+	}
+}
+
+func (t *tasks) list(isServer bool) []task {
+	const warning, polled, onEvents = health.Warning, false, true
+	all := []task{
+		{"log-rotation", warning, "cannot rotate logs", stepIdentity, pollInterval, polled, rotateLogs},
+		{"network", health.Error, "cannot keep the node's network in place", stepNetwork, pollInterval, polled, keepNetwork},
+		{"image-archive", warning, "cannot import", stepArchives, pollInterval, polled, syncArchives},
+		{"imported-images", warning, "cannot keep the imported images usable", stepArchives, pollInterval, polled, t.keepImported},
+		{"optional-file", warning, "", stepFiles, pollInterval, onEvents, writeOptionalFiles},
+		{"disk-full", warning, "", "", pollInterval, polled, t.watchDisks},
+		{"host-watch", warning, "cannot look at the host", stepIdentity, pollInterval, polled, t.watchHost},
+		{"renewal", warning, "cannot renew certificates", stepFiles, quickInterval, onEvents, t.renew},
+		{"certificate-expiry", warning, "", stepFiles, pollInterval, onEvents, checkAuthorities},
+		{"upgrade", warning, "cannot take part in the cluster's upgrade", stepFiles, quickInterval, onEvents, t.takePartInUpgrade},
+		{"database-damaged", health.Error, "", stepLabels, pollInterval, polled, findDamage},
+	}
+	if t.journal != nil {
+		all = append(all, task{"journal", warning, "cannot pass the components' logs on to the journal", stepIdentity, time.Second, polled, t.forwardLogs})
+	}
+	const followFailure = "cannot follow the cluster's servers and settings"
+	if !isServer {
+		return append(all, task{"cluster-watch", warning, followFailure, stepFiles, pollInterval, polled, t.followCluster})
+	}
+	return append(append(all, publishingTasks()...), []task{
+		{"cluster-watch", warning, followFailure, stepFiles, quickInterval, onEvents, t.followCluster},
+		{"revival", warning, "cannot restart a static pod", component.Kubelet, quickInterval, polled, t.revive},
+		{"vip-guard", warning, "cannot take a lost floating address off the host", stepFiles, quickInterval, polled, guardVIP},
+		{"vip-pool", warning, "cannot give addresses to LoadBalancer Services", stepStacks, quickInterval, polled, allocate()},
+		{"membership", warning, "cannot tidy the cluster's membership", stepMembership, pollInterval, polled, asEtcdLeader(t.tidy)},
+		{"epoch", health.Error, "cannot join the restored cluster", stepIdentity, pollInterval, polled, followRestore},
+		{"etcd-reserve", warning, "cannot keep room for etcd", "", time.Second, polled, keepEtcdsRoom()},
+		{"upgrade-halted", warning, "", stepMembership, pollInterval, onEvents, withQuorum(warnOfHalt)},
+		{"snapshot", warning, "the latest scheduled snapshot failed", "", pollInterval, polled, t.saveOnSchedule},
+		{"defragment", warning, "cannot defragment etcd", stepMembership, requestTimeout, polled, withQuorum(t.defragment)},
+		{"shared-secrets", warning, "sharing secrets among the servers", stepMembership, quickInterval, onEvents, withQuorum(shareSecrets)},
+		{"encryption-keys", warning, "cannot change the keys that encrypt Secrets", stepMembership, pollInterval, onEvents, withQuorum(keepKeys)},
+	}...)
+}
+
+// loops turns the tasks into controllers. It fails for a task that needs a step which the node does not have.
+func (t *tasks) loops(first *run) (loops []controller.Loop, err error) {
+	for _, one := range t.list(first.in.IsServer()) {
+		if one.after != "" && !slices.ContainsFunc(first.graph.Steps(), func(s health.Step) bool { return s.Name == one.after }) {
+			return nil, fmt.Errorf("the task %q needs the step %q, which the node does not have", one.code, one.after)
+		}
+		loop := controller.Loop{Name: one.code, Every: one.every, Retry: one.every, Timeout: controller.NoTimeout, Sync: func(ctx context.Context) error {
+			return t.round(ctx, one)
+		}}
+		if one.onEvents {
+			loop.Every, loop.Signals = safetyInterval, []*controller.Signal{&t.shared.nodeChanged, &t.shared.storeChanged}
+		}
+		loops = append(loops, loop)
+	}
+	return loops, nil
+}
+
+// round puts the task's outcome on the board. While the task's step is not done, its last outcome stands.
+func (t *tasks) round(ctx context.Context, one task) error {
+	r, _ := t.current()
+	if one.after != "" && !r.reached(one.after) {
+		return controller.ErrPending
+	}
+	err := one.sync(ctx, r)
+	if errors.Is(err, controller.ErrPending) {
+		t.shared.board.Clear(one.code)
+	} else if ctx.Err() == nil {
+		t.shared.board.Note(health.Problem{Code: one.code, Severity: one.severity}, one.failure, err)
+	}
+	return err
+}
+
+func (t *tasks) run(ctx context.Context, loops []controller.Loop) {
+	if t.journal != nil {
+		defer t.journal.Close()
+	}
+	controller.Run(ctx, func(string, error) {}, loops...)
+}
+
+// asEtcdLeader runs a task on one server at a time: the one whose member leads etcd. It works while the API server is down.
+func asEtcdLeader(sync func(context.Context, *run) error) func(context.Context, *run) error {
+	return func(ctx context.Context, r *run) error {
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		if _, leads, _ := r.clients.roster.Etcd.Self(ctx); !leads {
+			return nil
+		}
+		return sync(ctx, r)
+	}
+}
+
+// withQuorum gives a task the cluster's store, and has it wait while that does not answer. etcd's health check reports that.
+func withQuorum(sync func(context.Context, *run, *store.Contents) error) func(context.Context, *run) error {
+	return func(ctx context.Context, r *run) error {
+		if contents := r.contents(ctx); contents != nil {
+			return sync(ctx, r, contents)
+		}
+		return controller.ErrPending
+	}
+}

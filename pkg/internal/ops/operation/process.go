@@ -1,0 +1,93 @@
+package operation
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os/exec"
+	"sync"
+
+	"k8s.io/client-go/kubernetes"
+)
+
+// Line is one line of an operation's progress as JSON. The last line has End, and those before it have Output.
+type Line struct {
+	Output []byte `json:"output,omitempty"`
+	End    *End   `json:"end,omitempty"`
+}
+
+// End is how an operation has ended.
+type End struct {
+	Result
+	Error string `json:"error,omitempty"`
+}
+
+// Stream runs a call, and writes its progress as lines of JSON.
+func Stream(ctx context.Context, call Call, api kubernetes.Interface, to io.Writer) {
+	lines := &lineWriter{to: to}
+	var last End
+	var err error
+	if last.Result, err = call.Guarded(ctx, Env{Out: lines, Clientset: api}); err != nil {
+		last.Error = cmp.Or(context.Cause(ctx), err).Error()
+	}
+	_ = lines.send(Line{End: &last}) // fails only if the reader has left
+}
+
+type lineWriter struct {
+	mu sync.Mutex
+	to io.Writer
+}
+
+func (w *lineWriter) send(line Line) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return json.NewEncoder(w.to).Encode(line)
+}
+
+func (w *lineWriter) Write(content []byte) (int, error) {
+	if err := w.send(Line{Output: content}); err != nil {
+		return 0, err
+	}
+	return len(content), nil
+}
+
+// InProcess returns the operation as one that runs in another process, which reads the input from its standard input and calls
+// Stream on its standard output. That process is not ended when the caller leaves: an operation on the host may restart the
+// supervisor that has started it.
+func (op Operation) InProcess(command func() *exec.Cmd) Operation {
+	check := op.bind
+	op.bind = func(input []byte) (Call, error) {
+		_, err := check(input)
+		return func(ctx context.Context, env Env) (Result, error) { return runProcess(ctx, command(), input, env.Out) }, err
+	}
+	return op
+}
+
+func runProcess(ctx context.Context, command *exec.Cmd, input []byte, out io.Writer) (Result, error) {
+	command.Stdin = bytes.NewReader(input)
+	output, err := command.StdoutPipe()
+	if err != nil {
+		return Result{}, err
+	} else if err := command.Start(); err != nil {
+		return Result{}, err
+	}
+	defer func() { go func() { _ = command.Wait() }() }() // it may outlive this call, and must still be collected
+	defer context.AfterFunc(ctx, func() { output.Close() })()
+	for lines := json.NewDecoder(output); ; {
+		var line Line
+		if err := lines.Decode(&line); ctx.Err() != nil {
+			return Result{}, errors.New("it goes on by itself; see `keelson status`")
+		} else if err != nil {
+			return Result{}, fmt.Errorf("its process has ended without a result: %w", err)
+		} else if line.End != nil && line.End.Error != "" {
+			return line.End.Result, errors.New(line.End.Error)
+		} else if line.End != nil {
+			return line.End.Result, nil
+		}
+		_, _ = out.Write(line.Output) // if the reader has left, ctx ends
+	}
+}
