@@ -419,11 +419,12 @@ func (h *fakeHost) enrol(role clusterinfo.Role) error {
 	i := slices.IndexFunc(h.tokens, func(t *fakeToken) bool {
 		return t.ID == h.files[tokenPath] && t.State == "valid" && t.role == string(role)
 	})
-	if i < 0 {
+	switch {
+	case i < 0:
 		return exit(1, "the token is not valid")
-	} else if h.nodes[h.name] != nil {
+	case h.nodes[h.name] != nil:
 		return exit(1, "the cluster has a node of this name")
-	} else if role == clusterinfo.Server {
+	case role == clusterinfo.Server:
 		h.tokens[i].State = "used"
 	}
 	return nil
