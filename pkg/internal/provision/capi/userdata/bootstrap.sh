@@ -64,7 +64,7 @@ start() {
 	sync
 	keelson config validate --role "$1" || fail "the node's config is wrong"
 	if [ -d /run/systemd/system ]; then
-		keelson service install --role "$1" --no-start
+		keelson __service install --role "$1" --no-start
 		systemctl start --no-block keelson
 	else
 		[ ! -e /sys/fs/selinux/enforce ] || keelson __selinux install
