@@ -1,5 +1,5 @@
-// Package audit owns what an audit check is, runs checks against the node that runs on this host, and writes their
-// report. It changes nothing.
+// Package audit defines what an audit check is, runs checks against the node on this host, and writes the report.
+// It changes nothing.
 package audit
 
 import (
@@ -17,7 +17,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
-// Result is how a control stands.
+// Result is the outcome of a check.
 type Result int
 
 // The results. The zero value is none of them, and counts as a failure.
@@ -29,7 +29,7 @@ const (
 	NotApplicable
 )
 
-// Names lists the results as reports have them, from Pass.
+// Names lists the names that reports use for the results, starting with Pass.
 func Names() []string { return []string{"pass", "fail", "warn", "manual", "not-applicable"} }
 
 // Verdict is what a check has found.
@@ -58,7 +58,7 @@ type Env struct {
 	Layout layout.NodeLayout
 	// Server is false on an agent.
 	Server bool
-	// Clientset is an administrator's on a server, and the kubelet's on an agent.
+	// Clientset acts as an administrator on a server, and as the kubelet on an agent.
 	Clientset kubernetes.Interface
 	// Process finds a running component by the name that `keelson status` gives it.
 	Process func(component string) (Process, error)
@@ -99,11 +99,11 @@ func Validate(checks []Check) error {
 // Report is the result of an audit. Its JSON is the output of `keelson audit`.
 type Report struct {
 	Node string `json:"node"`
-	// Benchmarks are those that the controls are from.
+	// Benchmarks lists the benchmarks that the controls come from.
 	Benchmarks []string `json:"benchmarks,omitempty"`
 	// Passed is set if no control has failed.
 	Passed bool `json:"passed"`
-	// Counts is by result.
+	// Counts holds the number of controls with each result.
 	Counts   map[string]int `json:"counts"`
 	Controls []Finding      `json:"controls"`
 }
@@ -135,7 +135,7 @@ func Run(ctx context.Context, node string, checks []Check, env Env) Report {
 			return nil
 		})
 	}
-	_ = running.Wait() // none fails
+	_ = running.Wait() // no goroutine returns an error
 	for _, name := range Names() {
 		report.Counts[name] = 0
 	}
@@ -146,9 +146,30 @@ func Run(ctx context.Context, node string, checks []Check, env Env) Report {
 	return report
 }
 
-func try(ctx context.Context, check Check, env Env) (verdict Verdict) {
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+// checkTimeout is how long one check may take.
+const checkTimeout = 30 * time.Second
+
+// try gives up on a check that ignores its context. Go cannot stop such a check, so it is left to end by itself.
+func try(ctx context.Context, check Check, env Env) Verdict {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
+	done := make(chan Verdict, 1)
+	go func() { done <- call(ctx, check, env) }()
+	select {
+	case verdict := <-done:
+		return verdict
+	case <-ctx.Done():
+	}
+	// A check that honours its context returns now, and its own verdict says more.
+	select {
+	case verdict := <-done:
+		return verdict
+	case <-time.After(time.Second):
+		return Verdict{Fail, "the check did not finish: " + ctx.Err().Error()}
+	}
+}
+
+func call(ctx context.Context, check Check, env Env) (verdict Verdict) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			verdict = Verdict{Fail, fmt.Sprintf("the check has a bug: %v", cause)}

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 )
 
 func gives(result Result) Check {
@@ -32,6 +34,19 @@ func TestOnlyAFailureOrABrokenCheckFailsTheAudit(t *testing.T) {
 			t.Errorf("%+v, %v:\n%s", report, err, &junit)
 		}
 	}
+}
+
+func TestACheckThatIgnoresItsContextFailsInTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stuck := func(context.Context, Env) Verdict { time.Sleep(time.Hour); return Verdict{Result: Pass} }
+		slow := func(ctx context.Context, _ Env) Verdict { <-ctx.Done(); return Verdict{Warn, "own words"} }
+		began := time.Now()
+		report := Run(t.Context(), "n", []Check{{Run: stuck}, {Run: slow}}, Env{})
+		if took := time.Since(began); took > checkTimeout+time.Second || report.Controls[0].Result != "fail" || report.Controls[1].Detail != "own words" {
+			t.Errorf("after %s: %+v", took, report.Controls)
+		}
+		time.Sleep(time.Hour) // lets the stuck check end
+	})
 }
 
 func TestAWrongCheckIsRefused(t *testing.T) {
