@@ -33,24 +33,27 @@ func Usagef(c *cli.Context, format string, args ...any) error {
 	return ErrUsage{message: fmt.Sprintf(format, args...), hint: fmt.Sprintf("See `%s --help`.", c.Command.HelpName)}
 }
 
-// ExitCode prints an error, and returns the code that it stands for.
+// ExitCode prints an error, and returns the exit code for it.
 func (t Terminal) ExitCode(err error) int {
 	var (
-		exit  ErrExitCode
-		usage ErrUsage
+		exit        ErrExitCode
+		exitPointer *ErrExitCode
+		usage       ErrUsage
 	)
 	switch {
 	case err == nil:
 		return 0
 	case errors.As(err, &exit):
 		return exit.Code
+	case errors.As(err, &exitPointer):
+		return exitPointer.Code
 	case errors.As(err, &usage):
 		fmt.Fprintln(t.Err, strings.TrimSpace("error: "+usage.message+"\n"+usage.hint))
 		return 2
 	case errors.As(err, new(*config.Error)):
 		fmt.Fprintln(t.Err, err)
 		return 2
-	// The library's own, for help on an unknown topic. A failed child's error has the same method.
+	// urfave/cli returns an ExitCoder for help on an unknown topic. A failed child's error has the same method.
 	case errors.As(err, new(cli.ExitCoder)) && !errors.As(err, new(*exec.ExitError)):
 		fmt.Fprintln(t.Err, "error:", err)
 		return 2

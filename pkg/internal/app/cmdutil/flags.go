@@ -22,7 +22,7 @@ func OutputFlag(more ...string) cli.Flag {
 	}
 }
 
-// YesFlag is what Confirm looks for.
+// YesFlag is --yes, which makes Confirm skip its question.
 func YesFlag() cli.Flag {
 	return &cli.BoolFlag{Name: "yes", Aliases: []string{"y"}, Usage: "do not ask", DisableDefaultText: true}
 }

@@ -1,4 +1,4 @@
-// Package cmdutil is what the node's commands and the fleet's share: strict usage, common flags, output and exit codes.
+// Package cmdutil holds what the node's commands and the fleet's commands share: strict usage, common flags, output and exit codes.
 // It builds for any system.
 package cmdutil
 
@@ -54,7 +54,7 @@ func (t Terminal) Interactive() bool {
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
-// Confirm asks before something is destroyed. With nobody there to ask, it wants --yes.
+// Confirm asks before something is destroyed. Without a terminal, it requires --yes.
 func (t Terminal) Confirm(c *cli.Context, consequence string) error {
 	if c.Bool("yes") {
 		return nil

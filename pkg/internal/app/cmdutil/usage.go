@@ -15,7 +15,7 @@ import (
 // CommandArgs ends the usage of a command whose arguments are another command, flags included.
 const CommandArgs = "[--] [COMMAND...]"
 
-// Root makes a program of commands, whose errors are left to ExitCode.
+// Root builds a program from commands. The caller passes the program's error to ExitCode.
 func (t Terminal) Root(name, usage, version string, commands []*cli.Command) *cli.App {
 	makeStrict(commands)
 	return &cli.App{
@@ -68,7 +68,7 @@ func onUsageError(c *cli.Context, err error, _ bool) error {
 	return Usagef(c, "%v", err)
 }
 
-// chooseCommand is the action of a command that only holds others.
+// chooseCommand is the action of a command that only has subcommands.
 func chooseCommand(c *cli.Context) error {
 	names := CommandNames(c.Command.Subcommands)
 	switch {
@@ -80,10 +80,10 @@ func chooseCommand(c *cli.Context) error {
 	return Usagef(c, "choose one of: %s", JoinNames(c.Command.Subcommands))
 }
 
-// JoinNames is CommandNames for a message.
+// JoinNames lists the visible commands in one string, for a message.
 func JoinNames(commands []*cli.Command) string { return strings.Join(CommandNames(commands), ", ") }
 
-// CommandNames lists those that are not hidden.
+// CommandNames lists the commands that are not hidden.
 func CommandNames(commands []*cli.Command) []string {
 	var names []string
 	for _, command := range commands {
@@ -103,7 +103,7 @@ func FlagNames(flags []cli.Flag) []string {
 	return names
 }
 
-// DidYouMean is the end of a message about a misspelt word, or empty.
+// DidYouMean returns a suggestion to append to a message about a misspelt word. It may be empty.
 func DidYouMean(word string, known []string) string {
 	best, distance := "", 3
 	for _, candidate := range known {
