@@ -16,10 +16,10 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// EncryptionFlag is never passed on as a profile has it: what it names is merged with the engine's key.
+// EncryptionFlag is never passed to the API server as a profile gives it. The providers that it names are merged with the engine's key.
 const EncryptionFlag = "--encryption-provider-config"
 
-// Render returns the content of a file, if it is what its kind says.
+// Render returns the content of a file. It fails if the content is not valid for the file's kind.
 func Render(file File, context Context) ([]byte, error) {
 	content, err := file.Render(context)
 	switch {
@@ -97,10 +97,10 @@ func encryptionSources(p Profile) (sources []Flag) {
 	return sources
 }
 
-// Providers returns the profile's own encryption providers. It has none while their secret is not among secrets.
+// Providers returns the profile's own encryption providers. It returns none while secrets lacks the secret that holds them.
 func Providers(p Profile, context Context, secrets map[string][]byte) ([]apiserverv1.ProviderConfiguration, error) {
 	for _, source := range encryptionSources(p) {
-		content := secrets[source.Value]
+		content := secrets[InUse(p, source.Value, secrets)]
 		for _, file := range p.ConfigFiles {
 			if file.Name == source.Value {
 				var err error

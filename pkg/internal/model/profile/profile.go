@@ -1,50 +1,59 @@
-// Package profile owns what a security profile is and the rules that one must keep. It touches nothing.
+// Package profile defines what a profile is, and validates profiles. Package cli exports these types. The package does no I/O.
 package profile
 
 import (
 	"fmt"
 	"io/fs"
 	"slices"
+
+	"keelson.dev/keelson/pkg/internal/model/component"
 )
 
-// Default is the name of the profile that applies when none is chosen.
+// Default is the name of the profile that applies when neither the config nor the distribution chooses another.
 const Default = "default"
 
 // Profile is a named set of settings that the config key profile turns on for a whole cluster.
 type Profile struct {
 	// Name is a DNS-1123 label that no other profile of the program has.
 	Name string
-	// APIServerFlags replace the engine's flags of the same name, and keep their order. The user's replace them in turn.
+	// APIServerFlags replace the engine's flags of the same name, and keep their order. The user's flags replace them in turn.
 	APIServerFlags []Flag
 	// KubeletSettings go into the kubelet's config file on every node, in their order.
 	KubeletSettings []Setting
 	// ConfigFiles are written to a server's NodeLayout.K8sConfigDir. The API server can read all of them.
 	ConfigFiles []File
-	// SharedSecrets are the same on all servers, in NodeLayout.K8sConfigDir with mode 0600. Each is made once, and
-	// kept for as long as the cluster lives. A flag that names one is left out until every server has it.
+	// SharedSecrets are the same on all servers, in NodeLayout.K8sConfigDir with mode 0600. The API server can read all of
+	// them. Each is made once. A flag that names a secret is left out until every server has the secret.
 	SharedSecrets []Secret
-	// Sysctls are written "key=value". Every node sets them and keeps them in /etc/sysctl.d. One that cannot be set
-	// stops the node's start.
+	// Sysctls are written "key=value". Every node sets them and keeps them in /etc/sysctl.d. A node that cannot set one
+	// does not start.
 	Sysctls []string
 	// RequiresOperator refuses a server whose config turns the operator off.
 	RequiresOperator bool
 	// RequiresSELinux refuses a node whose config turns SELinux off, or whose host has no policy for containers.
 	RequiresSELinux bool
-	// KubeletServerTLSBootstrap makes every kubelet ask for its serving certificate by CSR. The operator approves them.
+	// KubeletServerTLSBootstrap makes every kubelet ask for its serving certificate by CSR. The operator approves the requests.
 	KubeletServerTLSBootstrap bool
 	// DisableNodeShell turns the dashboard's node shell off, unless a server's config turns it on.
 	DisableNodeShell bool
 
 	// EtcdUser runs etcd as the user "etcd" and not as root.
 	EtcdUser bool
-	// DisableDefaultTokens has the operator keep each namespace's default service account from mounting a token.
+	// DisableDefaultTokens makes the operator keep each namespace's default service account from mounting a token.
 	DisableDefaultTokens bool
-	// Objects renders Kubernetes manifests by file name. Servers keep them in place as a stack, and
-	// they are deleted when the cluster takes another profile. It may be nil.
+	// Objects renders Kubernetes manifests by file name. Servers apply them as a stack, and delete them when the cluster
+	// changes to another profile. It may be nil.
 	Objects func(Context) (map[string][]byte, error)
+
+	// The other components' flags follow the rules of APIServerFlags. Each component can read the files that its flags name.
+	ControllerManagerFlags, SchedulerFlags, EtcdFlags, KubeletFlags, KubeProxyFlags []Flag
+	// APIServerMounts are host paths that the API server sees, beyond the profile's own files.
+	APIServerMounts []Mount
+	// ContainerdConfig renders TOML that is merged into containerd's config on every node, table by table. It may be nil.
+	ContainerdConfig func(Context) ([]byte, error)
 }
 
-// Flag is one argument of the API server.
+// Flag is one argument of a component.
 type Flag struct {
 	// Name has the two dashes, and no value.
 	Name  string
@@ -52,13 +61,41 @@ type Flag struct {
 	From  Source
 }
 
+// FlagList is a profile's flags for one component.
+type FlagList struct {
+	// Field is the list's name in Profile, Program the component's name, and Section the component's key in the config.
+	Field, Program, Section string
+	Flags                   []Flag
+	// OnAgents is set if agents run the component too.
+	OnAgents bool
+}
+
+// FlagLists returns a profile's flags for each component.
+func FlagLists(p Profile) []FlagList {
+	return []FlagList{
+		{"APIServerFlags", component.APIServer, "apiServer", p.APIServerFlags, false},
+		{"ControllerManagerFlags", component.ControllerManager, "controllerManager", p.ControllerManagerFlags, false},
+		{"SchedulerFlags", component.Scheduler, "scheduler", p.SchedulerFlags, false},
+		{"EtcdFlags", component.Etcd, "etcd", p.EtcdFlags, false},
+		{"KubeletFlags", component.Kubelet, "kubelet", p.KubeletFlags, true},
+		{"KubeProxyFlags", component.KubeProxy, "kubeProxy", p.KubeProxyFlags, true},
+	}
+}
+
+// Mount is a file or directory of the host that a pod sees at the same path.
+type Mount struct {
+	// Path is absolute, and must exist on every server.
+	Path     string
+	Writable bool
+}
+
 // Setting is one value in the kubelet's config file.
 type Setting struct {
 	// Key is a field of KubeletConfiguration, with dots between levels.
 	Key string
-	// Value is one line: the text itself for a field that is text, and otherwise YAML.
+	// Value is one line: the text itself for a string field, and YAML for any other field.
 	Value string
-	// From is FromValue or FromNode, since agents have no files or secrets of the profile.
+	// From cannot be FromSecret, because agents have no secrets. With FromFile, the file must have OnAgents.
 	From Source
 }
 
@@ -80,13 +117,15 @@ const (
 	FactNodeAddress = "nodeAddress"
 )
 
-// File is a file on each server.
+// File is a file on each server, or on every node.
 type File struct {
 	// Name is a bare file name that the engine does not use.
 	Name string
 	Kind FileKind
 	// Render must be pure. It runs whenever the program starts.
 	Render func(Context) ([]byte, error)
+	// OnAgents puts the file on agents too. Only a plain file can have it.
+	OnAgents bool
 }
 
 // FileKind says what a file is, and so how it is checked and who may read it.
@@ -101,7 +140,7 @@ const (
 	Authentication
 )
 
-// Mode is that of a file of a kind.
+// Mode returns the permissions for a file of this kind.
 func Mode(kind FileKind) fs.FileMode {
 	if kind == Plain {
 		return 0o644
@@ -115,15 +154,38 @@ type Secret struct {
 	Name string
 	// Mint makes the content, of 1 to 65,536 bytes. Servers that race may each call it; one result is kept.
 	Mint func() ([]byte, error)
+	// Replaces names the secret of an earlier build that this one succeeds. Until every server has this secret, the earlier
+	// secret is used in its place. After that, the earlier secret leaves NodeLayout.K8sConfigDir. It may be empty.
+	Replaces string
+}
+
+// InUse returns the file name that stands for one of a profile's secrets: its own name, or the name of the secret that it
+// replaces. It returns "" if neither is in shared, which holds the secrets that every server has.
+func InUse(p Profile, name string, shared map[string][]byte) string {
+	if shared[name] != nil {
+		return name
+	}
+	for _, secret := range p.SharedSecrets {
+		if secret.Name == name && shared[secret.Replaces] != nil {
+			return secret.Replaces
+		}
+	}
+	return ""
 }
 
 // Context is what a profile's functions know.
 type Context struct {
-	// KubernetesVersion is vMAJOR.MINOR.PATCH, with the build's pre-release suffix if it has one.
+	// KubernetesVersion is vMAJOR.MINOR.PATCH, with the build's pre-release suffix if it has one. During a minor upgrade it
+	// is the earlier version, until the upgrade is committed.
 	KubernetesVersion string
+	// ConfigDir is the node's NodeLayout.K8sConfigDir, which holds the profile's files.
+	ConfigDir string
+	// SecretPaths maps the name of each shared secret to its path. A secret is missing until every server has it, and
+	// always on an agent.
+	SecretPaths map[string]string
 }
 
-// Find returns the profile with a name. Every program has the default one.
+// Find returns the profile with this name. Every program has a profile named Default.
 func Find(profiles []Profile, name string) (Profile, bool) {
 	if i := slices.IndexFunc(profiles, func(p Profile) bool { return p.Name == name }); i >= 0 {
 		return profiles[i], true
@@ -134,7 +196,7 @@ func Find(profiles []Profile, name string) (Profile, bool) {
 // MaxSecretSize keeps all of a profile's secrets within one transaction of etcd.
 const MaxSecretSize = 64 << 10
 
-// Mint makes one of a profile's secrets, and checks it: it can never be made again.
+// Mint makes one of a profile's secrets. It checks the content now, because the secret can never be made again.
 func Mint(p Profile, secret Secret) ([]byte, error) {
 	content, err := secret.Mint()
 	if err == nil && (len(content) == 0 || len(content) > MaxSecretSize) {

@@ -31,8 +31,8 @@ func sound() Profile {
 		Name:            "mine",
 		APIServerFlags:  []Flag{{"--a-file", "file", FromFile}, {"--a-secret", "secret", FromSecret}, {"--a-fact", FactCAFile, FromNode}},
 		KubeletSettings: []Setting{{"maxPods", "5", FromValue}, {"authentication.x509.clientCAFile", FactCAFile, FromNode}},
-		ConfigFiles:     []File{{"file", Plain, text("")}},
-		SharedSecrets:   []Secret{{"secret", func() ([]byte, error) { return []byte("x"), nil }}},
+		ConfigFiles:     []File{{Name: "file", Render: text("")}},
+		SharedSecrets:   []Secret{{Name: "secret", Mint: func() ([]byte, error) { return []byte("x"), nil }}},
 		Sysctls:         []string{"kernel.panic=10"},
 	}
 }
@@ -70,13 +70,36 @@ func TestEveryInvalidProfileIsRefusedWithItsNameAndField(t *testing.T) {
 		`KubeletSettings[0].Key: "" is no field`:                func(p *Profile) { p.KubeletSettings[0].Key = "" },
 		`KubeletSettings[0].Key: the engine sets staticPodPath`: func(p *Profile) { p.KubeletSettings[0].Key = "staticPodPath" },
 		`KubeletSettings[1].Key: maxPods is set twice`:          func(p *Profile) { p.KubeletSettings[1] = p.KubeletSettings[0] },
-		`KubeletSettings[1].From: every node has a kubelet`:     func(p *Profile) { p.KubeletSettings[1].From = FromSecret },
+		`KubeletSettings[1].From: agents run this component`:    func(p *Profile) { p.KubeletSettings[1].From = FromSecret },
+		`KubeletSettings[1].Value: agents run this component`:   func(p *Profile) { p.KubeletSettings[1] = Setting{"resolvConf", "file", FromFile} },
 
-		`ConfigFiles[1].Name: "../x" must be a bare file name`: func(p *Profile) { p.ConfigFiles = append(p.ConfigFiles, File{"../x", Plain, text("")}) },
-		`ConfigFiles[1].Name: ".." must be a bare file name`:   func(p *Profile) { p.ConfigFiles = append(p.ConfigFiles, File{"..", Plain, text("")}) },
-		`ConfigFiles[1].Name: the engine uses kubelet.conf`:    func(p *Profile) { p.ConfigFiles = append(p.ConfigFiles, File{"kubelet.conf", Plain, text("")}) },
+		`APIServerFlags[3].Name: the API server refuses --anonymous-auth`: func(p *Profile) {
+			file(Authentication, "#\n{apiVersion: apiserver.config.k8s.io/v1, kind: AuthenticationConfiguration, anonymous: {enabled: true}}")(p)
+			p.APIServerFlags = append(p.APIServerFlags, Flag{Name: "--anonymous-auth", Value: "false"})
+			p.APIServerFlags[0].Name = "--authentication-config"
+		},
+		`APIServerFlags[2].Name: the API server refuses --oidc-ca-file`: func(p *Profile) {
+			p.APIServerFlags[0].Name, p.APIServerFlags[2].Name = "--authentication-config", "--oidc-ca-file"
+		},
+		`SchedulerFlags[0].Name: "v" must be two dashes`:            func(p *Profile) { p.SchedulerFlags = []Flag{{Name: "v"}} },
+		`KubeletFlags[0].Value: agents run this component`:          func(p *Profile) { p.KubeletFlags = []Flag{{"--a", "file", FromFile}} },
+		`KubeProxyFlags[0].From: agents run this component`:         func(p *Profile) { p.KubeProxyFlags = []Flag{{"--a", "secret", FromSecret}} },
+		`EtcdFlags[0].From: with EtcdUser`:                          func(p *Profile) { p.EtcdUser, p.EtcdFlags = true, []Flag{{"--a", "file", FromFile}} },
+		`APIServerMounts[0].Path: "/a:rw" must be a clean`:          func(p *Profile) { p.APIServerMounts = []Mount{{Path: "/a:rw"}} },
+		`APIServerMounts[1].Path: /a is mounted twice`:              func(p *Profile) { p.APIServerMounts = []Mount{{Path: "/a"}, {Path: "/a"}} },
+		`ContainerdConfig: toml:`:                                   func(p *Profile) { p.ContainerdConfig = text("[") },
+		`ContainerdConfig: the engine sets root`:                    func(p *Profile) { p.ContainerdConfig = text("root = '/a'") },
+		`ContainerdConfig: the engine sets plugins.`:                func(p *Profile) { p.ContainerdConfig = text("plugins = 1") },
+		`ConfigFiles[0].OnAgents: only a plain file`:                func(p *Profile) { p.ConfigFiles[0].Kind, p.ConfigFiles[0].OnAgents = Encryption, true },
+		`SharedSecrets[0].Replaces: secret is the name of another`:  func(p *Profile) { p.SharedSecrets[0].Replaces = "secret" },
+		`SharedSecrets[0].Replaces: the engine uses kubelet.conf`:   func(p *Profile) { p.SharedSecrets[0].Replaces = "kubelet.conf" },
+		`Sysctls[0]: the kubelet would set kernel.panic back to 10`: func(p *Profile) { p.Sysctls[0] = "kernel.panic=0" },
+
+		`ConfigFiles[1].Name: "../x" must be a bare file name`: func(p *Profile) { p.ConfigFiles = append(p.ConfigFiles, File{Name: "../x", Render: text("")}) },
+		`ConfigFiles[1].Name: ".." must be a bare file name`:   func(p *Profile) { p.ConfigFiles = append(p.ConfigFiles, File{Name: "..", Render: text("")}) },
+		`ConfigFiles[1].Name: the engine uses kubelet.conf`:    func(p *Profile) { p.ConfigFiles = append(p.ConfigFiles, File{Name: "kubelet.conf", Render: text("")}) },
 		`ConfigFiles[1].Name: file is the name of another`:     func(p *Profile) { p.ConfigFiles = append(p.ConfigFiles, p.ConfigFiles[0]) },
-		`ConfigFiles[1].Name: secret is the name of another`:   func(p *Profile) { p.ConfigFiles = append(p.ConfigFiles, File{"secret", Plain, text("")}) },
+		`ConfigFiles[1].Name: secret is the name of another`:   func(p *Profile) { p.ConfigFiles = append(p.ConfigFiles, File{Name: "secret", Render: text("")}) },
 		`ConfigFiles[0].Render: file: it starts with`:          file(Admission, "{apiVersion: apiserver.config.k8s.io/v1, kind: AdmissionConfiguration}"),
 		`ConfigFiles[0].Kind: 9 is no kind`:                    file(9, ""),
 		`ConfigFiles[0].Render: it is nil`:                     func(p *Profile) { p.ConfigFiles[0].Render = nil },
@@ -97,9 +120,11 @@ func TestEveryInvalidProfileIsRefusedWithItsNameAndField(t *testing.T) {
 			p.APIServerFlags[1].Name = EncryptionFlag
 		},
 
-		`SharedSecrets[1].Name: "/etc/x" must be a bare`: func(p *Profile) { p.SharedSecrets = append(p.SharedSecrets, Secret{"/etc/x", p.SharedSecrets[0].Mint}) },
+		`SharedSecrets[1].Name: "/etc/x" must be a bare`: func(p *Profile) {
+			p.SharedSecrets = append(p.SharedSecrets, Secret{Name: "/etc/x", Mint: p.SharedSecrets[0].Mint})
+		},
 		`SharedSecrets[1].Name: the engine uses encryption`: func(p *Profile) {
-			p.SharedSecrets = append(p.SharedSecrets, Secret{"encryption", p.SharedSecrets[0].Mint})
+			p.SharedSecrets = append(p.SharedSecrets, Secret{Name: "encryption", Mint: p.SharedSecrets[0].Mint})
 		},
 		`SharedSecrets[1].Name: secret is the name of another`: func(p *Profile) { p.SharedSecrets = append(p.SharedSecrets, p.SharedSecrets[0]) },
 		`SharedSecrets[0].Mint: it is nil`:                     func(p *Profile) { p.SharedSecrets[0].Mint = nil },
@@ -109,7 +134,7 @@ func TestEveryInvalidProfileIsRefusedWithItsNameAndField(t *testing.T) {
 		`Sysctls[0]: "a/../../b=1" must be one line`:          func(p *Profile) { p.Sysctls[0] = "a/../../b=1" },
 		`Sysctls[0]: "a.b=1\nc.d=2" must be one line`:         func(p *Profile) { p.Sysctls[0] = "a.b=1\nc.d=2" },
 		`Sysctls[0]: the pod network needs net.ipv4.ip_forwa`: func(p *Profile) { p.Sysctls[0] = "net.ipv4.ip_forward=0" },
-		`Sysctls[1]: kernel/panic is set twice`:               func(p *Profile) { p.Sysctls = append(p.Sysctls, "kernel/panic=1") },
+		`Sysctls[1]: kernel/panic is set twice`:               func(p *Profile) { p.Sysctls = append(p.Sysctls, "kernel/panic=10") },
 
 		`Objects: no paper`: func(p *Profile) {
 			p.Objects = func(Context) (map[string][]byte, error) { return nil, errors.New("no paper") }
@@ -132,7 +157,7 @@ func TestASecretIsCheckedBeforeItIsKeptForGood(t *testing.T) {
 		"": "made 0 bytes", strings.Repeat("x", MaxSecretSize+1): "made 65537 bytes", keyText: "not an EncryptionConfiguration", encryption("secrets", aes): "<nil>",
 	} {
 		p := Profile{Name: "mine", APIServerFlags: []Flag{{EncryptionFlag, "s", FromSecret}}}
-		_, err := Mint(p, Secret{"s", func() ([]byte, error) { return []byte(content), nil }})
+		_, err := Mint(p, Secret{Name: "s", Mint: func() ([]byte, error) { return []byte(content), nil }})
 		if got := fmt.Sprint(err); !strings.Contains(got, want) || strings.Contains(got, keyText) {
 			t.Errorf("got %s, want %s", got, want)
 		}
@@ -170,7 +195,7 @@ func TestTextStaysTextAndSysctlsStayInTheirTree(t *testing.T) {
 
 func TestWeakened(t *testing.T) {
 	p := Profile{
-		Name: "mine", KubeletServerTLSBootstrap: true,
+		Name: "mine", KubeletServerTLSBootstrap: true, EtcdFlags: []Flag{{Name: "--quota-backend-bytes", Value: "2"}},
 		APIServerFlags:  []Flag{{Name: "--audit-log-maxage", Value: "30"}, {Name: "--enable-admission-plugins", Value: "A"}, {"--authentication-config", "file", FromFile}},
 		KubeletSettings: []Setting{{Key: "protectKernelDefaults", Value: "true"}, {Key: "podPidsLimit", Value: "9"}},
 	}
@@ -178,10 +203,12 @@ func TestWeakened(t *testing.T) {
 		APIServer: v1.Component{ExtraArgs: []string{"--audit-log-maxage=30", "--audit-log-maxage=1", "--enable-admission-plugins=B", "--oidc-client-id=secret", "--v=2", "--profiling=false"}},
 		Kubelet:   v1.Component{ExtraArgs: []string{"--protect-kernel-defaults", "--protect-kernel-defaults=false", "--pod-max-pids=-1", "--rotate-server-certificates=false", "--max-pods=1"}},
 		Scheduler: v1.Component{ExtraArgs: []string{"--profiling"}},
+		Etcd:      v1.Component{ExtraArgs: []string{"--quota-backend-bytes=1"}},
 	}
 	spec.Kubelet.Config = map[string]string{"podPidsLimit": "10", "protectKernelDefaults": "true", "readOnlyPort": "10255", "maxPods": "1"}
 	want := []string{
 		"--audit-log-maxage in apiServer.extraArgs", "--oidc-client-id in apiServer.extraArgs", "--profiling in scheduler.extraArgs",
+		"--quota-backend-bytes in etcd.extraArgs",
 		"--protect-kernel-defaults in kubelet.extraArgs", "--pod-max-pids in kubelet.extraArgs", "--rotate-server-certificates in kubelet.extraArgs",
 		"podPidsLimit in kubelet.config", "readOnlyPort in kubelet.config",
 	}

@@ -9,7 +9,7 @@ import (
 // Sysctl is one kernel setting.
 type Sysctl struct {
 	Key, Value string
-	// Path is that of its file under /proc/sys.
+	// Path is the setting's file, relative to /proc/sys.
 	Path string
 }
 

@@ -23,10 +23,11 @@ func kubeletFlag(key string) string {
 	return strings.ToLower(strings.ReplaceAll(key, ".", ""))
 }
 
-// Weakened lists the user's arguments that replace part of a profile, or undo a default of the engine that it builds
-// on. It names no value, since one may be secret.
+// Weakened lists the user's arguments that replace part of a profile, or undo a default of the engine that the profile
+// relies on. It leaves their values out, because a value may be secret.
 func Weakened(p Profile, spec v1.Spec) (found []string) {
-	if p.Name == Default && len(p.APIServerFlags)+len(p.KubeletSettings) == 0 {
+	lists := FlagLists(p)
+	if p.Name == Default && len(p.KubeletSettings) == 0 && !slices.ContainsFunc(lists, func(l FlagList) bool { return len(l.Flags) > 0 }) {
 		return nil
 	}
 	is := func(values ...string) func(string) bool {
@@ -51,9 +52,7 @@ func Weakened(p Profile, spec v1.Spec) (found []string) {
 			"--profiling": on, "--token-auth-file": anything, "--authorization-mode": anything, "--authorization-config": anything,
 			EncryptionFlag: anything, "--service-account-lookup": off, "--enable-admission-plugins": holds("AlwaysAdmit"),
 			"--disable-admission-plugins": holds("PodSecurity", "NodeRestriction", "ServiceAccount", "NamespaceLifecycle", "EventRateLimit", "DenyServiceExternalIPs"),
-		}, func(name, value string) bool {
-			return slices.ContainsFunc(p.APIServerFlags, func(f Flag) bool { return override.Displaces(name, f.Name) && f != Flag{name, value, FromValue} })
-		}},
+		}, nil},
 		{"controllerManager", spec.ControllerManager.ExtraArgs, rules{
 			"--profiling": on, "--bind-address": notLocal, "--use-service-account-credentials": off,
 			"--feature-gates": holds("RotateKubeletServerCertificate=false"),
@@ -74,7 +73,11 @@ func Weakened(p Profile, spec v1.Spec) (found []string) {
 			})
 		}},
 	} {
+		flags := lists[slices.IndexFunc(lists, func(l FlagList) bool { return l.Section == component.key })].Flags
 		weakens := func(name, value string) bool {
+			if slices.ContainsFunc(flags, func(f Flag) bool { return override.Displaces(name, f.Name) && f != Flag{name, value, FromValue} }) {
+				return true
+			}
 			for flag, harmful := range component.harmful {
 				if bare(flag) == bare(name) && harmful(value) {
 					return true

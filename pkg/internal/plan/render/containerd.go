@@ -47,7 +47,7 @@ func (in Input) Containerd() Process {
 	process := Process{
 		Name: component.Containerd, Path: in.program(component.Containerd), Env: in.PullEnv(),
 		Args:   []string{"--config=" + in.Layout.ContainerdConfig},
-		Inputs: []string{in.Layout.ContainerdConfig},
+		Inputs: append([]string{in.Layout.ContainerdConfig}, in.containerdProfileFiles()...),
 	}
 	if in.SELinux() {
 		process.Label = layout.ProcessContext(layout.RuntimeType)
@@ -97,6 +97,10 @@ func (in Input) containerdConfig() (File, error) {
 	}
 	if snapshotter != layout.Overlay {
 		config["plugins"].(table)["io.containerd.cri.v1.images"].(table)["snapshotter"] = snapshotter
+	}
+	config, err := in.withProfileContainerd(config)
+	if err != nil {
+		return File{}, err
 	}
 	content, err := toml.Marshal(config)
 	return File{Path: l.ContainerdConfig, Mode: 0o600, Content: content}, err

@@ -16,10 +16,10 @@ import (
 func (in Input) APIServer() StaticPod {
 	at := in.Layout.PKI
 	ofKeys, filesOfKeys := in.accessArgs()
-	ofProfile, filesOfProfile := in.profileArgs(ofKeys)
+	args, filesOfProfile := in.apiServerProfileArgs(ofKeys)
 	c := controlPlanePod{
 		name: component.APIServer, port: layout.APIPort, live: "/livez", ready: "/readyz", cpu: "250m",
-		extraArgs: slices.Concat(ofProfile, ofKeys), moreFiles: slices.Concat(filesOfProfile, filesOfKeys),
+		extraArgs: args, moreFiles: slices.Concat(filesOfProfile, filesOfKeys),
 		watched: []string{filepath.Dir(in.Layout.EncryptionConfig)}, writable: in.pluginDirs(),
 		flags: flags{
 			"advertise-address":        cmp.Or(in.Config.AdvertiseAddress, in.Node.Address().String()),
@@ -79,6 +79,7 @@ func (in Input) APIServer() StaticPod {
 	allowed, err := strconv.ParseBool(anonymous)
 	c.portOnly = err == nil && !allowed
 	given := in.Config.APIServer
+	given.ExtraMounts = append(in.profileMounts(), given.ExtraMounts...)
 	if policy := in.Config.AuditPolicy; policy != "" {
 		given.ExtraMounts = append([]string{policy + ":" + policy + ":ro"}, given.ExtraMounts...)
 	}
@@ -89,7 +90,8 @@ func (in Input) APIServer() StaticPod {
 func (in Input) ControllerManager() StaticPod {
 	at := in.Layout.PKI
 	c := in.controller(component.ControllerManager, "controller-manager", layout.ControllerManagerPort)
-	c.live, c.ready, c.cpu, c.extraArgs = "/healthz", "/healthz", "200m", in.Config.ControllerManager.ExtraArgs
+	c.live, c.ready, c.cpu = "/healthz", "/healthz", "200m"
+	c.extraArgs, c.moreFiles = in.withProfileFlags(in.Profile().ControllerManagerFlags, in.Config.ControllerManager.ExtraArgs)
 	maps.Copy(c.flags, flags{
 		"use-service-account-credentials": "true",
 		"allocate-node-cidrs":             "true",
@@ -116,7 +118,8 @@ func (in Input) ControllerManager() StaticPod {
 // Scheduler is the scheduler's static pod.
 func (in Input) Scheduler() StaticPod {
 	c := in.controller(component.Scheduler, "scheduler", layout.SchedulerPort)
-	c.live, c.ready, c.cpu, c.extraArgs = "/livez", "/readyz", "100m", in.Config.Scheduler.ExtraArgs
+	c.live, c.ready, c.cpu = "/livez", "/readyz", "100m"
+	c.extraArgs, c.moreFiles = in.withProfileFlags(in.Profile().SchedulerFlags, in.Config.Scheduler.ExtraArgs)
 	return adjust(in.staticPod(c), in.Config.Scheduler)
 }
 

@@ -44,10 +44,11 @@ func (in Input) Etcd() Process {
 	if in.EtcdMetrics() {
 		defaults["listen-metrics-urls"] = "http://" + netip.AddrPortFrom(in.Node.Address(), layout.EtcdMetricsPort).String()
 	}
+	extra, files := in.withProfileFlags(in.Profile().EtcdFlags, in.Config.Etcd.ExtraArgs)
 	return Process{
 		Name: component.Etcd, Path: filepath.Join(in.Layout.VersionDir(cmp.Or(in.HeldEtcd, in.Base().Build)), component.Etcd),
-		Env: in.envOf(in.Config.Etcd), User: in.etcdUser(), Args: defaults.with(in.Config.Etcd.ExtraArgs),
-		Inputs: []string{at("ca.crt"), at("server.crt"), at("server.key"), at("peer.crt"), at("peer.key")},
+		Env: in.envOf(in.Config.Etcd), User: in.etcdUser(), Args: defaults.with(extra),
+		Inputs: append([]string{at("ca.crt"), at("server.crt"), at("server.key"), at("peer.crt"), at("peer.key")}, files...),
 	}
 }
 

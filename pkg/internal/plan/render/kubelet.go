@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -48,7 +49,8 @@ func (in Input) Kubelet() Process {
 	if other := in.Config.Kubelet.Path; other != "" {
 		process.Path, process.UserInputs = in.stable(component.Kubelet), append(process.UserInputs, other)
 	}
-	process.Args = defaults.with(in.Config.Kubelet.ExtraArgs)
+	extra, files := in.withProfileFlags(in.Profile().KubeletFlags, in.Config.Kubelet.ExtraArgs)
+	process.Args, process.Inputs = defaults.with(extra), slices.Concat(process.Inputs, files, in.kubeletProfileFiles())
 	return process
 }
 

@@ -100,9 +100,11 @@ func (in Input) KubeProxy() Process {
 	if !in.Host.OwnsKernel {
 		defaults["conntrack-max-per-core"] = "0"
 	}
+	in.keepProfileSysctls(defaults)
+	extra, files := in.withProfileFlags(in.Profile().KubeProxyFlags, in.Config.KubeProxy.ExtraArgs)
 	return Process{
 		Name: component.KubeProxy, Path: in.program(component.KubeProxy), Env: in.envOf(in.Config.KubeProxy),
-		Inputs: []string{in.Layout.Kubeconfig("kube-proxy")},
-		Args:   defaults.with(in.Config.KubeProxy.ExtraArgs),
+		Inputs: append([]string{in.Layout.Kubeconfig("kube-proxy")}, files...),
+		Args:   defaults.with(extra),
 	}
 }

@@ -35,7 +35,7 @@ func strongCiphers() (names []string) {
 	return names
 }
 
-// Profile is the profile "cis".
+// Profile returns the profile "cis".
 func Profile() profile.Profile {
 	const policy, admission, authentication = "audit-policy.yaml", "admission.yaml", "authentication.yaml"
 	file := func(name string, kind profile.FileKind) profile.File {
@@ -63,7 +63,7 @@ func Profile() profile.Profile {
 			{Key: "seccompDefault", Value: "true"},
 			{Key: "podPidsLimit", Value: "16384"},
 			{Key: "tlsMinVersion", Value: "VersionTLS12"},
-			// The benchmark has these two by their older names, which mean the same.
+			// The benchmark lists the two ChaCha20 suites by their older names.
 			{Key: "tlsCipherSuites", Value: "[" + strings.ReplaceAll(strings.Join(strongCiphers(), ", "), "POLY1305_SHA256", "POLY1305") + "]"},
 		},
 		// With protectKernelDefaults the kubelet insists on these, and no longer sets them.
@@ -79,7 +79,7 @@ func systemNamespaces() []string {
 	return []string{metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease}
 }
 
-// networkPolicies close the system's namespaces to all others, but for the ports at which the stock stacks serve them.
+// networkPolicies close the system namespaces to other namespaces, except for the ports that the stock stacks serve.
 func networkPolicies(profile.Context) (map[string][]byte, error) {
 	objects := map[string]any{}
 	add := func(namespace, name string, pods map[string]string, rule networkingv1.NetworkPolicyIngressRule) {
@@ -92,7 +92,7 @@ func networkPolicies(profile.Context) (map[string][]byte, error) {
 			},
 		}
 	}
-	// The way in opens before the namespace closes, since files are applied in name order.
+	// Files are applied in name order, so the policies that allow traffic exist before a namespace is closed.
 	dns := new(intstr.FromInt32(53))
 	add(metav1.NamespaceSystem, "keelson-allow-dns", coredns.Labels(), networkingv1.NetworkPolicyIngressRule{
 		Ports: []networkingv1.NetworkPolicyPort{{Protocol: new(corev1.ProtocolUDP), Port: dns}, {Protocol: new(corev1.ProtocolTCP), Port: dns}},

@@ -2,6 +2,7 @@ package inputs
 
 import (
 	"fmt"
+	"os"
 	"strings"
 
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
@@ -26,6 +27,14 @@ func checkProfile(in *Inputs) {
 	}
 	if chosen.RequiresSELinux && in.Spec.RuntimeEndpoint != "" {
 		in.warn("own-runtime", "see that its config has enable_selinux = true", "the profile "+chosen.Name+" requires SELinux, and containerd is your own")
+	}
+	if chosen.ContainerdConfig != nil && in.Spec.RuntimeEndpoint != "" {
+		in.warn("own-runtime", "put the same settings into its config", "the profile "+chosen.Name+" configures containerd, and containerd is your own")
+	}
+	for _, mount := range chosen.APIServerMounts {
+		if _, err := os.Stat(mount.Path); err != nil && in.IsServer() {
+			refuse("create it, or choose another profile", "the profile %s mounts %s into the API server: %v", chosen.Name, mount.Path, err)
+		}
 	}
 	if weakened := profile.Weakened(chosen, in.Spec); len(weakened) > 0 {
 		in.warn("profile-weakened", "take them out, unless that is meant; `keelson audit` shows the effect",
