@@ -4,6 +4,7 @@ package clusterinfo
 
 import (
 	"cmp"
+	"maps"
 	"net/netip"
 	"slices"
 )
@@ -62,6 +63,16 @@ type Fixed struct {
 	OtherCNI string `json:"cni,omitempty"`
 	// OtherDNS is the key clusterDNS, if that was set.
 	OtherDNS netip.Addr `json:"clusterDNS,omitzero"`
+	// Defaults holds the distribution's defaults for the keys that can change, as they were in the build that created the cluster.
+	Defaults Settings `json:"defaults,omitempty"`
+}
+
+// WithDefaults returns the cluster's settings, with the stored default for each key that they lack.
+func (f Fixed) WithDefaults(settings Settings) Settings {
+	merged := Settings{}
+	maps.Copy(merged, f.Defaults)
+	maps.Copy(merged, settings)
+	return merged
 }
 
 // DNS is the address of the cluster's DNS: by convention, the tenth of the Service range.

@@ -87,7 +87,9 @@ type running struct {
 
 func isDisabled(env audit.Env, program string) bool {
 	name := map[string]string{component.KubeProxy: clusterinfo.KubeProxy, component.Scheduler: clusterinfo.Scheduler}[program]
-	return name != "" && slices.Contains(strings.Split(nodestate.LoadView(layout.New(env.Layout.DataDir)).Settings["disable"], ","), name)
+	l := layout.New(env.Layout.DataDir)
+	settings := nodestate.Installed(l).WithDefaults(nodestate.LoadView(l).Settings)
+	return name != "" && slices.Contains(strings.Split(settings["disable"], ","), name)
 }
 
 func of(program string, judge func(context.Context, running) audit.Verdict) look {
