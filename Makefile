@@ -39,7 +39,7 @@ PAYLOAD_STAMPS = $(CONTAINERD_STAMP) \
 build: payload
 	$(TARGET) go build -ldflags '-s -w $(STAMPS)' -o $(PARTS)/keelson ./cmd/keelson
 	go build -o $(OUT)/pack ./pkg/internal/app/programs/pack
-	$(OUT)/pack $(FILE) $(PARTS)/keelson $(addprefix $(PAYLOAD)/,$(PROGRAMS)) $(PAYLOAD)/pause=$(PAUSE) \
+	$(OUT)/pack $(PACK_FLAGS) $(FILE) $(PARTS)/keelson $(addprefix $(PAYLOAD)/,$(PROGRAMS)) $(PAYLOAD)/pause=$(PAUSE) \
 		$(PAYLOAD)/coredns=$(call version,github.com/coredns/coredns) $(PAYLOAD)/sandbox=$(VERSION) $(PAYLOAD)/balancer=$(VERSION) \
 		$(PAYLOAD)/gateway-api.yaml=$(call version,sigs.k8s.io/gateway-api) $(PAYLOAD)/dashboard.tar=$(VERSION)
 

@@ -15,3 +15,8 @@ CONTAINERD_STAMP = -X github.com/containerd/containerd/v2/version.Version=$(call
 STAMPS = $(CONTAINERD_STAMP) -X keelson.dev/keelson/pkg/internal/platform/version.release=$(VERSION) \
 	$(call kubernetes_stamp,k8s.io/component-base/version,$(KUBERNETES)) \
 	$(call kubernetes_stamp,k8s.io/client-go/pkg/version,$(KUBERNETES))
+
+# The packer writes into the binary which packages each component's process need not initialize. SKIP_INIT=no leaves the binary
+# as Go linked it, which costs a server about 80 MiB. Use it for a build that the packer cannot read, such as a PIE.
+SKIP_INIT ?= yes
+PACK_FLAGS = $(if $(filter no,$(SKIP_INIT)),--as-it-is)

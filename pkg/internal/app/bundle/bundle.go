@@ -1,4 +1,4 @@
-// Package bundle makes a file that can run a node out of another build of the engine, a payload and image archives.
+// Package bundle joins a build of the engine, a payload and image archives into a binary that can run a node.
 package bundle
 
 import (
@@ -17,7 +17,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/version"
 )
 
-// Write gives the executable in binary the payload of source, and more images. A payload that binary has is left behind.
+// Write writes the executable in binary to output, with the payload of source and more images. It drops any payload of binary.
 func Write(output, source, binary string, images []string) error {
 	from, err := payload.Open(source)
 	if err != nil {
@@ -72,7 +72,7 @@ func compatible(ours, theirs *buildinfo.BuildInfo) error {
 		}
 		return ""
 	}
-	// With cgo it would not be static, and could not run in the system pods' empty images.
+	// A build with cgo is not static, so it could not run in the system pods' empty images.
 	for _, key := range []string{"GOOS", "GOARCH", "CGO_ENABLED"} {
 		if setting(theirs, key) != setting(ours, key) {
 			differences = append(differences, fmt.Sprintf("it has %s=%s, and needs %s", key, setting(theirs, key), setting(ours, key)))
@@ -84,7 +84,7 @@ func compatible(ours, theirs *buildinfo.BuildInfo) error {
 	return nil
 }
 
-// checkArchive finds here what would otherwise show only on a node, perhaps far from any network.
+// checkArchive finds a damaged archive now. Otherwise the damage would show only on a node, which may be offline.
 func checkArchive(path string) error {
 	file, err := os.Open(path)
 	if err != nil {

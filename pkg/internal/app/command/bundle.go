@@ -21,7 +21,7 @@ import (
 
 func (a *app) bundleCommand() *cli.Command {
 	return &cli.Command{
-		Name: "bundle", Usage: "put this file's payload, and image archives, onto a build", ArgsUsage: "OUTPUT", Before: oneArgument("the file to write"),
+		Name: "bundle", Usage: "put this binary's payload, and image archives, onto a build", ArgsUsage: "OUTPUT", Before: oneArgument("the file to write"),
 		Description: "Every node that runs the result imports the images at its start, with nothing to pull.",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "binary", Usage: "the `FILE` that go build made of another distribution", DefaultText: "this program"},
@@ -85,7 +85,7 @@ func (a *app) scaffoldCommand() *cli.Command {
 		Name: "scaffold", Usage: "start a distribution of your own, as a Go module", ArgsUsage: "DIR", Before: oneArgument("a new directory"),
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "module", Usage: "its module `PATH`, such as example.com/acme; the last part names the program"},
-			&cli.StringFlag{Name: "source", Usage: "the `DIR` with Keelson's source, at the version of this file"},
+			&cli.StringFlag{Name: "source", Usage: "the `DIR` with Keelson's source, at the version of this binary"},
 		},
 		Action: func(c *cli.Context) error {
 			for _, name := range []string{"module", "source"} {

@@ -22,7 +22,7 @@ import (
 //go:embed files
 var templates embed.FS
 
-// Write makes the module. It builds from what the source's own build has fetched, with no `go mod tidy`.
+// Write makes the module. The module needs only what a build of the source has already fetched, and no `go mod tidy`.
 func Write(dir, modulePath, source string) error {
 	prefix, _, _ := module.SplitPathVersion(modulePath)
 	name := path.Base(prefix)
@@ -59,18 +59,18 @@ func Write(dir, modulePath, source string) error {
 	return errors.Join(errs...)
 }
 
-// wayTo keeps a relative path relative, so that the two can be moved together.
+// wayTo returns the path from dir to source. A relative path stays relative, so that both directories can be moved together.
 func wayTo(source, dir string) string {
 	from, _ := filepath.Abs(dir)
 	to, _ := filepath.Abs(source)
-	// dir is empty, so the way leads out of it and starts with "..", as go.mod needs.
+	// dir is empty, so the path leads out of it and starts with "..", as go.mod requires.
 	if way, err := filepath.Rel(from, to); err == nil && !filepath.IsAbs(source) {
 		return way
 	}
 	return to
 }
 
-// goMod has every requirement of the engine, and every replacement, which Go takes only from the main module.
+// goMod returns a go.mod with all of the engine's requirements and replacements. Go takes replacements only from the main module.
 func goMod(modulePath, source, enginePath string, engineFile []byte) ([]byte, error) {
 	engine, err := modfile.Parse(enginePath, engineFile, nil)
 	if err != nil {

@@ -1,11 +1,11 @@
-// Package skipinit has a process of the one executable initialize only the packages of the program that it is. Go would
-// initialize those of every program, at a cost in each process of a tenth of a second and up to 15 MiB.
+// Package skipinit makes each process of the Keelson binary initialize only the packages of the program that it runs. Go
+// would initialize every program's packages, which costs each process a tenth of a second and up to 15 MiB.
 //
-// Go keeps a word for each package that says whether it has been initialized. The packer finds those words, and
-// lists them in the executable (see the package table). An executable without that list initializes everything.
+// Go keeps a word for each package that says whether the package has been initialized. The packer finds those words and lists
+// them in the binary (see package table). A binary without that list, as `make SKIP_INIT=no` builds it, initializes everything.
 package skipinit
 
-import "os" // and nothing else: Go initializes a package as soon as its imports are, and this one has to be early
+import "os" // and nothing else: Go initializes a package as soon as its imports are ready, and this package must be early
 
 // The layout of the list, which the packer fills in.
 const (
@@ -15,14 +15,16 @@ const (
 	MaxPackages = 4096
 )
 
-// Supervisor is the name in the list of `keelson server` and `keelson agent`.
+// Supervisor is the name that `keelson server` and `keelson agent` have in the list.
 const Supervisor = "supervisor"
 
-// initialized is the runtime's value for a package that needs no more.
+// initialized is the runtime's value for a package whose initializers have run.
 const initialized = 2
 
 var list = struct {
-	mark     [len(Mark)]byte
+	mark [len(Mark)]byte
+	// product is the name that a distribution gives its binary.
+	product  [NameSize]byte
 	programs [MaxPrograms][NameSize]byte
 	packages [MaxPackages]struct {
 		state *uint32
@@ -58,11 +60,18 @@ func programOf(args []string) string {
 			name = args[0][i+1:]
 		}
 	}
-	const product = "keelson"
-	if name[:min(len(name), len(product))] == product && len(args) > 1 && (args[1] == "server" || args[1] == "agent") {
+	if isProduct(name) && len(args) > 1 && (args[1] == "server" || args[1] == "agent") {
 		return Supervisor
 	} else if name == Supervisor {
 		return ""
 	}
 	return name
+}
+
+// isProduct reports whether a name is that of the binary itself, and not of a tool such as kubectl. A node runs its installed
+// copy as "keelson", whatever the distribution is called.
+func isProduct(name string) bool {
+	const stock = "keelson"
+	var padded [NameSize]byte
+	return name[:min(len(name), len(stock))] == stock || name != "" && copy(padded[:], name) == len(name) && padded == list.product
 }

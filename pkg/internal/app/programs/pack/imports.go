@@ -52,17 +52,23 @@ func importsOfDaemons(executable []byte) (map[string][]string, error) {
 		return strings.Fields(string(out)), nil
 	}
 
-	public, err := list("-f", `{{join .Imports " "}}`, "keelson.dev/keelson/pkg/cli")
+	public, err := list("-f", `{{join .Imports " "}}`, publicAPI)
 	if err != nil {
 		return nil, err
 	}
 	roots[skipinit.Supervisor] = slices.DeleteFunc(public, func(path string) bool { return path == ours+"app/upstream" })
+	graph, err := list("-deps", "-f", graphFormat, build.Path)
+	if err != nil {
+		return nil, err
+	}
+	own := ownPackages(build.Path, graph)
 	imports := map[string][]string{}
 	for name, packages := range roots {
 		if imports[name], err = list(append([]string{"-deps", ours + "app/multicall/gctune"}, packages...)...); err != nil {
 			return nil, err
 		}
+		imports[name] = append(imports[name], own...)
 	}
-	imports[skipinit.Supervisor] = append(imports[skipinit.Supervisor], "keelson.dev/keelson/pkg/cli")
+	imports[skipinit.Supervisor] = append(imports[skipinit.Supervisor], publicAPI)
 	return imports, nil
 }

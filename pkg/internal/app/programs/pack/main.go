@@ -1,4 +1,5 @@
-// Command pack tells the executable which packages each program needs, and appends the payload. It is the last step of `make build`.
+// Command pack tells the executable which packages each program needs, and appends the payload. It is the last step of
+// `make build`. A distribution's Makefile runs it too, and then takes the payload from `keelson bundle`.
 package main
 
 import (
@@ -27,9 +28,10 @@ func run(args []string) error {
 	if asItIs {
 		args = args[1:]
 	}
-	if len(args) < 3 {
-		return errors.New("usage: pack [--as-it-is] OUTPUT EXECUTABLE PROGRAM[=VERSION]...\n" +
-			"The version of a Go program defaults to its module's. With --as-it-is the executable is not changed, and need not be Keelson")
+	if len(args) < 2 {
+		return errors.New("usage: pack [--as-it-is] OUTPUT EXECUTABLE [PROGRAM[=VERSION]]...\n" +
+			"Run it in the executable's module. The version of a Go program defaults to its module's. Without a program, no payload is appended.\n" +
+			"With --as-it-is the executable is not changed, and need not be Keelson")
 	}
 	var programs []payload.Program
 	for _, arg := range args[2:] {
@@ -56,9 +58,12 @@ func run(args []string) error {
 		if err != nil {
 			return err
 		}
-		if err := table.Fill(executable, imports); err != nil {
-			return fmt.Errorf("list the initializers of %s: %w", args[1], err)
+		if err := table.Fill(executable, filepath.Base(args[0]), imports); err != nil {
+			return fmt.Errorf("list the initializers of %s: %w; `make SKIP_INIT=no` builds without that list", args[1], err)
 		}
+	}
+	if len(programs) == 0 {
+		return atomicfile.WriteFile(args[0], executable, 0o755)
 	}
 	return atomicfile.Write(args[0], 0o755, func(out *os.File) error { return payload.Pack(out, bytes.NewReader(executable), programs) })
 }

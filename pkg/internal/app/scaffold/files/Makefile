@@ -1,5 +1,5 @@
 VERSION ?= v0.1.0-dev
-# A keelson file of the same release as the source in go.mod. It gives its payload.
+# A keelson binary of the same release as the source in go.mod. Its payload is copied into your binary.
 KEELSON ?= keelson
 # Image archives that every node is to have.
 IMAGES ?=
@@ -12,7 +12,9 @@ build:
 	$(MAKE) link
 	'$(KEELSON)' bundle --binary .build/PROGRAM $(addprefix --image ,$(IMAGES)) bin/PROGRAM
 
-# By itself, because the stamps are read from what has been downloaded.
+# This is a separate make run, because the stamps are read from what has been downloaded.
+# The packer tells each component's process which packages it need not initialize. SKIP_INIT=no turns that off.
 .PHONY: link
 link:
-	go build -ldflags '-s -w $(STAMPS)' -o .build/PROGRAM .
+	go build -ldflags '-s -w $(STAMPS)' -o .build/linked .
+	GOOS= GOARCH= go run keelson.dev/keelson/pkg/internal/app/programs/pack $(PACK_FLAGS) .build/PROGRAM .build/linked

@@ -17,9 +17,9 @@ import (
 	"keelson.dev/keelson/pkg/internal/app/multicall/skipinit"
 )
 
-// Fill changes a Go executable in place. imports has all packages of each program, by its name. The standard
-// library and the main package are always initialized.
-func Fill(executable []byte, imports map[string][]string) error {
+// Fill changes a Go executable in place. product is the executable's file name, and imports lists all packages of each
+// program. The standard library and the main package are always initialized.
+func Fill(executable []byte, product string, imports map[string][]string) error {
 	file, err := elf.NewFile(bytes.NewReader(executable))
 	if err != nil {
 		return err
@@ -31,12 +31,14 @@ func Fill(executable []byte, imports map[string][]string) error {
 		return err
 	}
 	var list struct {
+		Product  [skipinit.NameSize]byte
 		Programs [skipinit.MaxPrograms][skipinit.NameSize]byte
 		Packages [skipinit.MaxPackages]struct{ State, UnusedBy uint64 }
 	}
 	if len(imports) > len(list.Programs) || len(tasks) > len(list.Packages) {
 		return fmt.Errorf("the list has no room for %d programs and %d packages", len(imports), len(tasks))
 	}
+	copy(list.Product[:], product) // a name that is too long matches nothing
 	for bit, name := range slices.Sorted(maps.Keys(imports)) {
 		if copy(list.Programs[bit][:], name) < len(name) {
 			return fmt.Errorf("the name %s is too long", name)
@@ -54,7 +56,7 @@ func Fill(executable []byte, imports map[string][]string) error {
 	}
 	_, room, found := bytes.Cut(executable[data.Offset:data.Offset+data.Size], []byte(skipinit.Mark))
 	if size := binary.Size(list); !found || len(room) < size || bytes.Count(room[:size], []byte{0}) != size {
-		return errors.New("it has no empty list: it does not link the package inits, or has been packed before")
+		return errors.New("it has no empty list: it does not link the package skipinit, or has been packed before")
 	}
 	_, err = binary.Encode(room, binary.LittleEndian, list)
 	return err
@@ -66,7 +68,7 @@ type task struct {
 	address uint64
 }
 
-// findTasks fails unless every initializer is in exactly one, as it would if Go changed their form.
+// findTasks fails unless every initializer is in exactly one task. So it notices when Go changes the form of the records.
 func findTasks(file *elf.File) ([]task, error) {
 	left, err := initializers(file)
 	if err != nil {
@@ -100,7 +102,7 @@ func findTasks(file *elf.File) ([]task, error) {
 	return tasks, nil
 }
 
-// initializers gives the package of each, by its address.
+// initializers returns the package of each initializer, by the initializer's address.
 func initializers(file *elf.File) (map[uint64]string, error) {
 	lines, text := file.Section(".gopclntab"), file.Section(".text")
 	if lines == nil || text == nil {

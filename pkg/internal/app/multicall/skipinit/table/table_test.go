@@ -21,7 +21,7 @@ func TestEachProgramInitializesItsOwnPackages(t *testing.T) {
 	}
 	const base = "keelson.dev/keelson/pkg/internal/app/multicall/skipinit/table/testdata/program/"
 	imports := map[string][]string{"first": {base + "one"}, "second": {base + "two.v2"}, skipinit.Supervisor: nil}
-	if err := Fill(executable, imports); err != nil {
+	if err := Fill(executable, "acme", imports); err != nil {
 		t.Fatal(err)
 	}
 	if err := os.WriteFile(filled, executable, 0o755); err != nil {
@@ -31,6 +31,9 @@ func TestEachProgramInitializesItsOwnPackages(t *testing.T) {
 		{filled, "/bin/first", "true 0"},
 		{filled, "second --flag", "false 2"},
 		{filled, "/opt/keelson-linux-amd64 agent", "false 0"},
+		{filled, "bin/acme server", "false 0"},
+		{filled, "acme kubectl", "true 2"},
+		{filled, "acme-tool server", "true 2"},
 		{filled, "keelson kubectl", "true 2"},
 		{filled, "keelson", "true 2"},
 		{filled, "kubectl agent", "true 2"},
@@ -44,7 +47,7 @@ func TestEachProgramInitializesItsOwnPackages(t *testing.T) {
 			t.Errorf("%s as %s: %q, %v; want %q", filepath.Base(c.path), c.args, out, err, c.want)
 		}
 	}
-	if err := Fill(executable, imports); err == nil || !strings.Contains(err.Error(), "packed before") {
+	if err := Fill(executable, "acme", imports); err == nil || !strings.Contains(err.Error(), "packed before") {
 		t.Errorf("filled twice: %v", err)
 	}
 }
