@@ -13,8 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// claimOwners returns the objects whose deletion would have the garbage collector delete a PersistentVolumeClaim, each with
-// that claim's name.
+// claimOwners returns the objects whose deletion would make the garbage collector delete a PersistentVolumeClaim. It maps each
+// object to the name of that claim.
 func (c *Cluster) claimOwners(ctx context.Context) (map[types.UID]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -42,7 +42,7 @@ func (c *Cluster) claimOwners(ctx context.Context) (map[types.UID]string, error)
 	return owners, nil
 }
 
-// OwningClaims returns those of the objects that own a claim.
+// OwningClaims returns the objects among the given ones that own a PersistentVolumeClaim.
 func (c *Cluster) OwningClaims(ctx context.Context, refs []Ref) (owning []Orphan, err error) {
 	if len(refs) == 0 {
 		return nil, nil

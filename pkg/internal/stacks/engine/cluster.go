@@ -37,7 +37,7 @@ type Cluster struct {
 	helm     helm.Helm
 }
 
-// Connect prepares them, and sends nothing yet.
+// Connect prepares the connections. It sends no request.
 func Connect(config *rest.Config) (*Cluster, error) {
 	config = rest.CopyConfig(config)
 	config.WarningHandler = rest.NoWarnings{}
@@ -75,7 +75,7 @@ func compareKinds(a, b schema.GroupKind) int {
 	return 0
 }
 
-// target is an object as it is sent.
+// target is an object in the form in which it is sent to the API server.
 type target struct {
 	manifest.Object
 	ref      Ref
@@ -84,7 +84,7 @@ type target struct {
 	err error
 }
 
-// targets returns a unit's objects, each after those that it may depend on.
+// targets returns a unit's objects in the order of applying: each object follows the objects that it may depend on.
 func (c *Cluster) targets(unit Unit, objects []manifest.Object) []target {
 	targets := make([]target, len(objects))
 	unknown := map[schema.GroupVersionKind]error{} // each costs a round of discovery
@@ -92,7 +92,7 @@ func (c *Cluster) targets(unit Unit, objects []manifest.Object) []target {
 		t, kind := target{Object: object.Copy()}, object.GroupVersionKind()
 		t.SetLabels(labels.Merge(t.GetLabels(), labels.Set{Label: labelOf(unit.Name)}))
 		t.SetNamespace(cmp.Or(t.GetNamespace(), unit.namespace()))
-		// What `kubectl get -o yaml` adds.
+		// Drop the fields that `kubectl get -o yaml` adds.
 		for _, field := range []string{"resourceVersion", "uid", "managedFields", "creationTimestamp", "generation"} {
 			unstructured.RemoveNestedField(t.Object.Object, "metadata", field)
 		}
@@ -114,11 +114,12 @@ func (c *Cluster) targets(unit Unit, objects []manifest.Object) []target {
 	return targets
 }
 
-// sendable is the object in the form in which a key that is taken out of it is taken out of the cluster's too.
+// sendable converts an object so that removing a key from the manifest also removes the key from the live object.
 func (t target) sendable() *unstructured.Unstructured {
 	object := t.DeepCopy()
 	manifest.DropGathered(object)
-	// Only a Secret's stringData needs it, and it would drop a misspelt field that the server is to refuse.
+	// Only a Secret's stringData needs the conversion. For other objects it would drop a misspelt field that the API server should
+	// refuse.
 	if _, has := object.Object["stringData"]; has && t.ref.groupKind() == (schema.GroupKind{Kind: "Secret"}) {
 		normal := object.DeepCopy()
 		if normalize.Unstructured(normal) == nil {
@@ -130,17 +131,17 @@ func (t target) sendable() *unstructured.Unstructured {
 	return object
 }
 
-// sending is how a target is to be applied.
+// sending says how to apply a target.
 type sending struct {
-	// object is nil if the target has run, and is to stay away.
+	// object is nil if the target is a Job that has run, and must not be made again.
 	object *unstructured.Unstructured
-	// keepAdditions spares what kubectl has added. replace deletes an object that cannot be changed, and makes it again.
+	// keepAdditions keeps the fields that kubectl has added. replace deletes an immutable object and makes it again.
 	keepAdditions, replace bool
-	// note is what there is to remember once it is applied.
+	// note is what the engine remembers once the target is applied.
 	note Note
 }
 
-// prepare works out how to apply a target that may have been applied before, as before if that is known.
+// prepare works out how to apply a target. before is the object as it was last applied, if the engine knows that.
 func (c *Cluster) prepare(ctx context.Context, t target, before *unstructured.Unstructured, note Note, ofChart bool) (sending, error) {
 	if t.err != nil {
 		return sending{}, t.err
@@ -155,7 +156,7 @@ func (c *Cluster) prepare(ctx context.Context, t target, before *unstructured.Un
 	return plan(t, live, before, note, ofChart), nil
 }
 
-// plan is the decision of prepare. live is nil if the object is not there.
+// plan makes the decision for prepare. live is nil if the object does not exist.
 func plan(t target, live, before *unstructured.Unstructured, note Note, ofChart bool) sending {
 	how, once := sending{object: t.sendable(), note: Note{Ref: t.ref}}, runsOnce(t.Unstructured)
 	if once {
@@ -174,8 +175,8 @@ func plan(t target, live, before *unstructured.Unstructured, note Note, ofChart 
 	return how
 }
 
-// apply reports whether it changed anything. What kubectl has changed or added is undone, but for its commands
-// scale, label, annotate and rollout, where those touch nothing that the object sets.
+// apply reports whether it changed anything. It undoes what kubectl has changed or added. The exceptions are kubectl scale, label,
+// annotate and rollout, where they touch no field that the object sets.
 func (c *Cluster) apply(ctx context.Context, t target, how sending) (ssa.Action, error) {
 	if t.err != nil {
 		return "", t.err
@@ -185,13 +186,13 @@ func (c *Cluster) apply(ctx context.Context, t target, how sending) (ssa.Action,
 		byHand = append(byHand, ssa.FieldManager{Name: name, ExactMatch: true, OperationType: metav1.ManagedFieldsOperationUpdate})
 	}
 	options := ssa.ApplyOptions{Cleanup: ssa.ApplyCleanupOptions{FieldManagers: byHand}}
-	// One line that labels a Namespace must not take away all that others have set on it.
+	// A manifest that only labels a Namespace must not remove all that others have set on the Namespace.
 	if manifest.HoldsData(t.ref.groupKind()) || t.ref.Kind == "Node" || t.ref.Kind == "ServiceAccount" || how.keepAdditions {
 		options = ssa.ApplyOptions{}
 	}
 	options.Force = how.replace
 	change, err := c.manager.Apply(ctx, how.object, options)
-	// Most of a class cannot change, and no volume depends on it.
+	// Most fields of a StorageClass are immutable, and no existing volume depends on the class.
 	if t.ref.Kind == "StorageClass" && apierrors.IsInvalid(err) && (strings.Contains(err.Error(), "are forbidden") || strings.Contains(err.Error(), "immutable")) {
 		options.Force = true
 		change, err = c.manager.Apply(ctx, how.object, options)
@@ -213,7 +214,7 @@ func (c *Cluster) get(ctx context.Context, ref Ref) (*unstructured.Unstructured,
 	return live, c.client.Get(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, live)
 }
 
-// vacant fails if somebody else has made one of a stack's objects. Definitions are there to be shared.
+// vacant fails if somebody else has made one of a stack's objects. CRDs do not count, because they are meant to be shared.
 func (c *Cluster) vacant(ctx context.Context, unit string, targets []target, owners claims) error {
 	for _, t := range targets {
 		if t.err != nil || manifest.IsDefinition(t.ref.groupKind()) {
@@ -229,7 +230,7 @@ func (c *Cluster) vacant(ctx context.Context, unit string, targets []target, own
 	return nil
 }
 
-// look returns an object's version, and says what it still waits for or why it has failed. It notes the end of a Job.
+// look returns an object's version, and says what the object still waits for or why it has failed. It records the end of a Job.
 func (c *Cluster) look(ctx context.Context, t target, note *Note) (version, waiting string, err error) {
 	live := new(unstructured.Unstructured)
 	live.SetGroupVersionKind(t.GroupVersionKind())
@@ -252,7 +253,7 @@ func (c *Cluster) look(ctx context.Context, t target, note *Note) (version, wait
 	return live.GetResourceVersion(), waiting, err
 }
 
-// Apply applies one stack's objects here and now, and neither records nor deletes any.
+// Apply applies one stack's objects at once. It records no object and deletes none.
 func (c *Cluster) Apply(ctx context.Context, stack render.Stack) error {
 	for _, t := range c.targets(Unit{Stack: stack}, stack.Objects) {
 		if _, err := c.apply(ctx, t, sending{object: t.sendable()}); err != nil {

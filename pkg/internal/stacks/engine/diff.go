@@ -24,7 +24,7 @@ type Difference struct {
 	Detail string `json:"detail,omitempty"`
 }
 
-// Diff holds the chosen units against the cluster, by the API server's dry runs. It changes nothing.
+// Diff compares the chosen units with the cluster, using the API server's dry runs. It changes nothing.
 func (c *Cluster) Diff(ctx context.Context, units []Unit, chosen func(unit string) bool) ([]Difference, error) {
 	list, err := c.Records(ctx)
 	if err != nil {
@@ -110,7 +110,7 @@ func (c *Cluster) diffObject(ctx context.Context, t target, note Note, ofChart b
 	}
 	lines := func(object *unstructured.Unstructured) []string {
 		object.SetGeneration(0)
-		// It would show a Secret's values.
+		// The annotation would show a Secret's values.
 		unstructured.RemoveNestedField(object.Object, "metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration")
 		text, _ := yaml.Marshal(object.Object) // it has just been JSON
 		return difflib.SplitLines(string(text))

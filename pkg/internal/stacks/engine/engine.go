@@ -19,13 +19,13 @@ const (
 	requestTimeout = 30 * time.Second
 	// pause bounds the work that a stream of changes can cause.
 	pause = 300 * time.Millisecond
-	// After this long everything is looked at again, in case a change was missed.
+	// After this long the engine checks every object again, in case it missed a change.
 	resync     = 10 * time.Minute
 	firstRetry = 500 * time.Millisecond
 	lastRetry  = 30 * time.Second
 )
 
-// Engine is the leader's work.
+// Engine applies the stacks. Only the server that holds the Lease runs it.
 type Engine struct {
 	Cluster *Cluster
 	Input   render.Input
@@ -34,13 +34,13 @@ type Engine struct {
 	Logf   func(format string, args ...any)
 }
 
-// term is one spell of leading.
+// term holds the engine's state for as long as one server leads.
 type term struct {
 	Engine
 	watcher *watcher
 	helming sync.WaitGroup
 
-	// What is nil is read again.
+	// A field that is nil is read again in the next round.
 	units   []Unit
 	records map[string]Record
 	// outcomes hold the objects that need no second look until they change.
@@ -50,19 +50,19 @@ type term struct {
 	jobs    map[string]*job
 
 	sources map[string]source.Source
-	// notes are the records', by object, since an object keeps its note when it moves to another unit.
+	// notes holds the records' notes by object, because an object keeps its note when it moves to another unit.
 	notes map[Ref]Note
-	// applied holds each object as it was last applied, and contests how often it has had to be put back.
+	// applied holds each object as it was last applied. contests counts how often the engine had to put each object back.
 	applied  map[Ref]*unstructured.Unstructured
 	contests map[Ref]contest
 	// left holds when an object was first seen to be missing from its source.
 	left map[Ref]time.Time
-	// fault is the latest source that had one, and faultSeen when that was last seen.
+	// fault names the source that last had a fault, and faultSeen is when the engine last saw that fault.
 	fault     string
 	faultSeen time.Time
 	// orphansSeen is when the orphans were last looked for.
 	orphansSeen time.Time
-	// due is when a round is needed though nothing changes, or zero.
+	// due is when the next round must run even if nothing changes. It is zero if no round is due.
 	due time.Time
 }
 

@@ -18,19 +18,20 @@ const (
 	orphan fate = "orphan"
 	// prune: it is deleted, unless it holds data or owns a claim.
 	prune fate = "prune"
-	// remove: the same, but also if it owns a claim.
+	// remove: it is deleted unless it holds data, even if it owns a claim.
 	remove fate = "remove"
 )
 
-// departure is all that decides a fate.
+// departure holds all the facts that decide a fate.
 type departure struct {
-	// ofFile is set for an object of a manifest, which the engine alone deletes, and ofUser also for one of a chart.
+	// ofFile is set for an object of a manifest, which only the engine deletes. ofUser is set for an object of a manifest or a
+	// chart.
 	ofFile, ofUser bool
 	// source says how the unit's source has gone, if it has.
 	source source.State
 	// ordered is set by `keelson stack remove`, and disabled by the key disable.
 	ordered, disabled bool
-	// unwatched is set if the source has changed while nobody was looking.
+	// unwatched is set if the source changed while no supervisor was watching it.
 	unwatched bool
 	// goneFor is how long the object has been missing from its source, and calmFor how long no source has had a fault.
 	goneFor, calmFor time.Duration
@@ -55,7 +56,7 @@ func (d departure) fate() fate {
 }
 
 const (
-	// An object that has to be put back so often, with less than calmAfter between, is fought over.
+	// An object is contested once the engine has put it back this often, with less than calmAfter between the times.
 	contestedAfter = 5
 	calmAfter      = time.Minute
 	firstTruce     = 10 * time.Second
@@ -65,7 +66,7 @@ const (
 // contest counts how often the engine has put an object back.
 type contest struct {
 	count int
-	// until is when it may do so again.
+	// until is when the engine may put the object back again.
 	until time.Time
 }
 

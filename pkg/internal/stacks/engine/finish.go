@@ -18,9 +18,10 @@ import (
 	"keelson.dev/keelson/pkg/internal/stacks/source"
 )
 
-// The second half of a round: what becomes of the objects that a unit no longer has, and what its record says.
+// This file is the second half of a round. It prunes the objects that a unit no longer has, and writes the unit's record.
 
-// lacksValues reports whether a unit has had values or patches whose Secret is now missing. Without them it would be rendered wrongly.
+// lacksValues reports whether the Secret with a unit's values or patches has gone missing. The unit would render wrongly without
+// it.
 func (t *term) lacksValues(w *work) bool {
 	values := source.Stacks + w.Name
 	if strings.HasPrefix(w.Name, source.Manifests) {
@@ -30,7 +31,8 @@ func (t *term) lacksValues(w *work) bool {
 	return had && t.sources[values].Digest == "" && !w.Disabled
 }
 
-// findFault notes a source that cannot be read or applied. An object that has left another source may be meant to be in that one.
+// findFault records a source that cannot be read or applied. An object that has left another source may have moved into the faulty
+// one.
 func (t *term) findFault(works []*work) {
 	fault := ""
 	for _, name := range slices.Sorted(maps.Keys(t.sources)) {
@@ -58,13 +60,13 @@ func (t *term) departureOf(w *work, record Record) departure {
 	}
 }
 
-// finish prunes, and records how the unit is.
+// finish prunes a unit and records its state.
 func (t *term) finish(ctx context.Context, w *work, owners claims, lookForOrphans bool) error {
 	if strings.HasPrefix(w.Name, source.Charts) && w.Absence.State != "" {
 		t.uninstall(ctx, w)
 	}
 	record := t.recordOf(w.Name)
-	// Something that may take the old objects' place must not be missing.
+	// Prune only when every object that may replace the old objects is in place.
 	if w.known() && len(w.failed) == 0 {
 		t.prune(ctx, w, &record, owners)
 		record.Unwatched = w.Unwatched
@@ -87,7 +89,7 @@ func (t *term) finish(ctx context.Context, w *work, owners claims, lookForOrphan
 	return t.save(ctx, record)
 }
 
-// uninstall has Helm remove a chart that is to go, unless that would cost a claim.
+// uninstall makes Helm remove a chart that is no longer wanted, unless that would delete a PersistentVolumeClaim.
 func (t *term) uninstall(ctx context.Context, w *work) {
 	record := t.recordOf(w.Name)
 	fate := t.departureOf(w, record).fate()
@@ -110,7 +112,7 @@ func (t *term) uninstall(ctx context.Context, w *work) {
 	}
 }
 
-// isOver reports whether nothing is left of a unit that is to go.
+// isOver reports whether nothing is left of a unit that is no longer wanted.
 func (t *term) isOver(w *work, record Record) bool {
 	empty := len(record.Objects)+len(record.Orphans)+len(w.failed) == 0 && !w.busy
 	switch {
@@ -227,7 +229,7 @@ func later(a, b time.Time) time.Time {
 	return b
 }
 
-// dispose deletes an object, or lets go of it, or says why it is an orphan.
+// dispose deletes an object or stops tracking it. If the object must stay as an orphan, dispose returns the reason.
 func (t *term) dispose(ctx context.Context, unit string, ref Ref, fate fate, claimOwners func() (map[types.UID]string, error)) (why string, err error) {
 	live, keep, err := t.Cluster.doomed(ctx, unit, ref)
 	switch {
@@ -256,7 +258,8 @@ func (t *term) dispose(ctx context.Context, unit string, ref Ref, fate fate, cla
 	return "", nil
 }
 
-// tendOrphans deletes a unit's orphans if that is ordered, and forgets those that are in a source again, or gone.
+// tendOrphans deletes a unit's orphans if `keelson stack remove` asks for it. It forgets the orphans that are gone or back in a
+// source.
 func (t *term) tendOrphans(ctx context.Context, w *work, record *Record, owners claims, look bool) {
 	record.Orphans = slices.DeleteFunc(record.Orphans, func(o Orphan) bool {
 		switch {
@@ -281,7 +284,7 @@ func (t *term) tendOrphans(ctx context.Context, w *work, record *Record, owners 
 	}
 }
 
-// closeOrders deletes each order of `keelson stack remove` that has been carried out.
+// closeOrders deletes each request of `keelson stack remove` that has been carried out.
 func (t *term) closeOrders(ctx context.Context, works []*work) (err error) {
 	for name, order := range t.sources {
 		unit, isOrder := strings.CutPrefix(name, source.Removals)

@@ -21,13 +21,13 @@ const firstHelmRetry, lastHelmRetry = 5 * time.Second, 5 * time.Minute
 
 // job is one run of Helm for a chart. It runs beside the rounds, since hooks may take minutes.
 type job struct {
-	// goal is the release's description, or empty for its removal.
+	// goal is the description of the wanted release. It is empty if the release is to be removed.
 	goal   string
 	cancel context.CancelFunc
 	delay  time.Duration
 	// stale asks for another run.
 	stale bool
-	// before is the last job with the same goal, whose result stands meanwhile if it is a failure.
+	// before is the last job with the same goal. If that job failed, its error is shown until this job ends.
 	before error
 
 	done     chan struct{}
@@ -45,7 +45,7 @@ func (j *job) isDone() bool {
 	}
 }
 
-// runHelm starts a job if one is due, and gives w the objects of one that has succeeded.
+// runHelm starts a job if one is due. When a job has succeeded, it gives the release's objects to w.
 func (t *term) runHelm(ctx context.Context, w *work) {
 	next := &job{delay: firstHelmRetry}
 	if w.Release != nil {
@@ -92,7 +92,7 @@ func (t *term) runHelm(ctx context.Context, w *work) {
 	})
 }
 
-// release leaves the cluster with the wanted release of that name, if any, and none in the record's other namespaces.
+// release installs the wanted release, if there is one, and uninstalls the releases of that name in the record's other namespaces.
 func (c *Cluster) release(ctx context.Context, name string, want *helm.Release, record Record) (helm.Rendered, error) {
 	for _, namespace := range record.Namespaces {
 		if want != nil && namespace == want.Namespace {
@@ -135,12 +135,12 @@ func (c *Cluster) checkMove(ctx context.Context, want helm.Release, record Recor
 	if err != nil {
 		return err
 	}
-	// Helm's dry run sends no object. In a namespace that is still to be made, the API server can try none.
+	// Helm's dry run sends no object to the API server. The API server cannot check an object whose namespace does not exist yet.
 	for _, t := range c.targets(Unit{Stack: render.Stack{Name: record.Name}, Release: &want}, rendered.Objects) {
 		if t.err != nil {
 			continue
 		}
-		// What the old release has now, such as a node port, is free by then.
+		// What the old release holds now, such as a node port, will be free when the new release is installed.
 		if _, _, _, err := c.manager.Diff(ctx, t.sendable(), ssa.DiffOptions{}); err != nil && !apierrors.IsNotFound(err) && !strings.Contains(err.Error(), "already allocated") {
 			return fmt.Errorf("%s: %w", t.ref, err)
 		}

@@ -15,12 +15,13 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/manifest"
 )
 
-// keepAnnotation, with the value "keep", spares an object. Helm's own does too.
+// keepAnnotation, with the value "keep", spares an object. Helm's annotation has the same effect.
 const keepAnnotation, helmKeepAnnotation = "keelson.dev/resource-policy", "helm.sh/resource-policy"
 
 var errObjectsLeaving = errors.New("its objects are still being deleted")
 
-// pruneOrder is the reverse of that of applying. Leases go last: whoever still has the right makes one again.
+// pruneOrder is the reverse of the order of applying. Leases go last, because a pod that still has its rights would make its Lease
+// again.
 func pruneOrder(refs []Ref) []Ref {
 	last := func(r Ref) int { return map[string]int{"Lease": 1}[r.Kind] }
 	return slices.SortedStableFunc(slices.Values(refs), func(a, b Ref) int {
@@ -31,7 +32,8 @@ func pruneOrder(refs []Ref) []Ref {
 	})
 }
 
-// doomed returns an object that a unit no longer has, if that is there and still the unit's, and any reason to keep it.
+// doomed looks up an object that a unit no longer has. It returns nil if the object is gone or belongs to somebody else now. keep
+// is the reason to keep the object, if there is one.
 func (c *Cluster) doomed(ctx context.Context, unit string, ref Ref) (live *unstructured.Unstructured, keep string, err error) {
 	live, err = c.get(ctx, ref)
 	switch {
@@ -78,7 +80,7 @@ func (c *Cluster) inUse(ctx context.Context, definition *unstructured.Unstructur
 	return "its objects cannot be listed", nil
 }
 
-// delete deletes an object that was found to be doomed.
+// delete deletes an object that doomed has returned.
 func (c *Cluster) delete(ctx context.Context, live *unstructured.Unstructured) error {
 	err := c.client.Delete(ctx, live, client.Preconditions{UID: new(live.GetUID())}, client.PropagationPolicy(metav1.DeletePropagationBackground))
 	return client.IgnoreNotFound(err)

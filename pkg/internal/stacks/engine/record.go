@@ -35,24 +35,24 @@ const (
 	Orphaned State = "orphaned"
 )
 
-// Record is what the cluster keeps of a unit, in a ConfigMap in kube-system. An object is in it before it is applied.
+// Record is the stored state of a unit, in a ConfigMap in kube-system. The engine records an object before it applies the object.
 type Record struct {
 	Version int    `json:"version"`
 	Name    string `json:"name"`
 	State   State  `json:"state"`
-	// Details say what has failed, or else what is waited for.
+	// Details say what has failed, or else what the unit waits for.
 	Details []string `json:"details,omitempty"`
 	// Unused names the patches that found no object.
 	Unused  []string `json:"unused,omitempty"`
 	Objects []Ref    `json:"objects,omitempty"`
-	// Namespaces are those in which a chart may have a release.
+	// Namespaces lists the namespaces in which a chart may have a release.
 	Namespaces []string `json:"namespaces,omitempty"`
 	// Orphans are objects that the unit no longer has, and that only `keelson stack remove` deletes.
 	Orphans []Orphan `json:"orphans,omitempty"`
 	// Contested names the objects that something keeps changing.
 	Contested []string `json:"contested,omitempty"`
 	Notes     []Note   `json:"notes,omitempty"`
-	// Unwatched is that of the source, when the objects that had left it were last looked at.
+	// Unwatched is the source's Unwatched at the time when the engine last looked at the objects that had left the source.
 	Unwatched string `json:"unwatched,omitempty"`
 }
 
@@ -62,7 +62,7 @@ type Orphan struct {
 	Why string `json:"why"`
 }
 
-// Note is what the engine must know of an object in order not to repeat it or fight over it.
+// Note is what the engine remembers about an object, so that it neither runs a Job twice nor fights a controller.
 type Note struct {
 	Ref
 	// Ran is the digest of the spec that a Job was made with. Ended is set once it has finished, and Failure if it has failed.
@@ -104,7 +104,7 @@ func (c *Cluster) Records(ctx context.Context) ([]Record, error) {
 		if record.Version > recordFormat {
 			return nil, fmt.Errorf("the ConfigMap %s in kube-system has format %d, and this build reads format %d; upgrade this server", stored.Name, record.Version, recordFormat)
 		}
-		// A damaged one is written again. Until then nothing is deleted on its word.
+		// A damaged record is written again. Until then, the engine deletes nothing because of that record.
 		if err == nil && record.Version > 0 {
 			records = append(records, record)
 		}
@@ -136,7 +136,7 @@ func (c *Cluster) Sources(ctx context.Context) ([]source.Source, error) {
 	return source.List(ctx, c.api)
 }
 
-// OrderRemoval has the engine delete what is orphaned of a unit, and returns once that is done.
+// OrderRemoval asks the engine to delete a unit's orphaned objects, and returns once they are deleted.
 func (c *Cluster) OrderRemoval(ctx context.Context, unit string) error {
 	order := source.Source{Name: source.Removals + unit}
 	if err := order.Put(ctx, c.api); err != nil && !apierrors.IsAlreadyExists(err) {
@@ -147,7 +147,7 @@ func (c *Cluster) OrderRemoval(ctx context.Context, unit string) error {
 	})
 }
 
-// Disown makes the cluster forget that a server has a source, so that the server gives its own copy anew.
+// Disown makes the cluster forget that a server has a source, so that the server publishes its own copy again.
 func (c *Cluster) Disown(ctx context.Context, name, keyID string) error {
 	sources, err := c.Sources(ctx)
 	for _, s := range sources {

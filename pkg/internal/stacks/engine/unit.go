@@ -1,6 +1,6 @@
-// Package engine is the stack engine. On one server at a time it makes the cluster hold the objects of the build's
-// stacks, of dropped manifests and of charts, puts back what is changed by hand, leaves to controllers what they change, and
-// deletes what a person has taken out. It deletes only objects that it has recorded and that still carry its label.
+// Package engine is the stack engine. It runs on one server at a time, and applies the objects of the build's stacks, of the
+// users' manifests and of charts. It undoes edits by hand, leaves controllers' changes alone, and deletes what a person has taken
+// out. It deletes only objects that it has recorded and that still carry its label.
 package engine
 
 import (
@@ -27,15 +27,15 @@ const (
 // Unit is what succeeds or fails by itself: a stack of the build, one dropped file, or one chart.
 type Unit struct {
 	render.Stack
-	// Release is set for a chart, whose objects only Helm can tell.
+	// Release is set for a chart. Only Helm can list a chart's objects.
 	Release *helm.Release
 	// Absence is set if no server has the unit's source. The unit is then not applied.
 	Absence source.Absence
-	// Unwatched is that of its source.
+	// Unwatched is copied from the unit's source.
 	Unwatched string
 }
 
-// isUsers is true of a unit that comes from a file or the config, and not from the build.
+// isUsers reports whether a unit comes from a file or the config, and not from the build.
 func isUsers(unit string) bool { return strings.Contains(unit, "/") }
 
 // labelOf is the value of Label on a unit's objects.
@@ -46,7 +46,7 @@ func labelOf(unit string) string {
 	return strings.Replace(unit, "/", ".", 1)
 }
 
-// namespace is that of the unit's objects that name none.
+// namespace returns the namespace for the unit's objects that name none.
 func (u Unit) namespace() string {
 	if u.Release != nil {
 		return u.Release.Namespace
@@ -54,7 +54,7 @@ func (u Unit) namespace() string {
 	return metav1.NamespaceDefault
 }
 
-// Units lists all that a cluster with these sources is to have. Of two that have the same object, the earlier gets it.
+// Units lists the units of a cluster with these sources. If two units have the same object, the earlier unit gets it.
 func Units(in render.Input, sources []source.Source) (units []Unit) {
 	given := map[string]v1.Stack{}
 	for _, s := range sources {

@@ -22,7 +22,7 @@ type watcher struct {
 	stops   map[schema.GroupVersionResource]context.CancelFunc
 
 	mu sync.Mutex
-	// objects has, for one that has only appeared, the version that it appeared in.
+	// objects holds the changed objects. For an object that was only created, the value is its first version.
 	objects map[Ref]string
 	sources bool
 }

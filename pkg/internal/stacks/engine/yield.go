@@ -20,7 +20,7 @@ import (
 // Yield is a field that is left to a controller.
 type Yield struct {
 	Manager string `json:"manager"`
-	// Value is the digest of what the source says. A new value there is applied, once.
+	// Value is the digest of the field's value in the source. When the source changes that value, the engine applies it once.
 	Value string `json:"value"`
 }
 
@@ -33,8 +33,9 @@ func digestOf(value any) string {
 	return fmt.Sprintf("%.16s", digest.FromBytes(text).Encoded())
 }
 
-// yield takes out of an object the fields that a controller has taken over, and returns those. before is the object as it was
-// last applied, if that is known, and yielded what was left out then. filled is set if somebody has filled in a certificate.
+// yield removes the fields that a controller has taken over from an object, and returns those fields. before is the object as it
+// was last applied, if that is known, and yielded lists the fields that were left out then. filled is set if somebody has filled
+// in a certificate.
 func yield(object, live, before *unstructured.Unstructured, yielded map[string]Yield) (now map[string]Yield, filled bool) {
 	ours, others := new(fieldpath.Set), map[string]*fieldpath.Set{}
 	for _, entry := range live.GetManagedFields() {
@@ -76,7 +77,8 @@ func yield(object, live, before *unstructured.Unstructured, yielded map[string]Y
 	return now, filled
 }
 
-// isBlankCertificate is true of a place that a source leaves for a certificate. A Job often fills it in with kubectl.
+// isBlankCertificate reports whether a source leaves a field empty for a certificate. A Job often fills such a field in with
+// kubectl.
 func isBlankCertificate(object *unstructured.Unstructured, path fieldpath.Path, wanted any, set bool) bool {
 	blank := wanted == nil || wanted == "" || wanted == "Cg==" // a line end
 	return blank && (*path[len(path)-1].FieldName == "caBundle" || set && object.GetKind() == "Secret" && strings.HasPrefix(path.String(), ".data."))
@@ -105,7 +107,7 @@ func fieldAt(value any, path fieldpath.Path) (parent map[string]any, name string
 	return nil, "", false
 }
 
-// hasKey lets a list's item lack a part of its key, as a port lacks its protocol, which then has its default.
+// hasKey matches a list item even if the item lacks a part of its key that has a default, such as a port's protocol.
 func hasKey(item any, step fieldpath.PathElement) bool {
 	fields, _ := item.(map[string]any)
 	if step.Key == nil {

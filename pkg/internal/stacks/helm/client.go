@@ -26,7 +26,8 @@ type getter struct {
 	namespace string
 }
 
-// newGetter makes clients that stop working when ctx ends. Helm would go on in the background, beside the next leader.
+// newGetter makes clients that stop working when ctx ends. Otherwise Helm would go on in the background while the next leader
+// works.
 func newGetter(ctx context.Context, config *rest.Config, namespace string) (getter, error) {
 	config = rest.CopyConfig(config)
 	config.WarningHandler = rest.NoWarnings{}

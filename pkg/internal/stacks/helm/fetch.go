@@ -24,7 +24,7 @@ import (
 )
 
 const (
-	// MaxArchiveSize is more than a release can hold, which Helm keeps in a Secret.
+	// MaxArchiveSize is more than fits into a release, because Helm keeps a release in a Secret.
 	MaxArchiveSize = 1 << 20
 	maxIndexSize   = 64 << 20
 	fetchTimeout   = 2 * time.Minute

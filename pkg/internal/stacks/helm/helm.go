@@ -44,7 +44,8 @@ type Release struct {
 	Patches   []map[string]any `json:"patches,omitempty"`
 }
 
-// Description tells this release from any other. Helm replaces it when a release fails or is changed by hand.
+// Description identifies this release's content. Helm overwrites a release's description when the release fails or is changed by
+// hand.
 func (r Release) Description() string {
 	text, _ := json.Marshal(r) // it was read as JSON or YAML
 	return fmt.Sprintf("Declared in Keelson's config as %.16s", digest.FromBytes(text).Encoded())
@@ -83,7 +84,7 @@ func (r Release) load() (*chartv2.Chart, error) {
 	return loaded, nil
 }
 
-// Rendered is what a release has.
+// Rendered holds a release's objects.
 type Rendered struct {
 	Objects []manifest.Object
 	// Hooks are made and deleted by Helm alone.
@@ -97,10 +98,10 @@ type Helm struct {
 	Config *rest.Config
 }
 
-// UseFieldManager names Helm's changes, for the whole process.
+// UseFieldManager sets the field manager for Helm's changes. The setting holds for the whole process.
 func UseFieldManager(name string) { kube.ManagedFieldsManager = name }
 
-// Ensure installs or upgrades a release, unless it is deployed as it is. It waits for hooks, and not for pods.
+// Ensure installs or upgrades a release, unless the same release is deployed already. It waits for hooks, and not for pods.
 func (h Helm) Ensure(ctx context.Context, r Release) (Rendered, error) {
 	return h.run(ctx, r, action.DryRunNone)
 }
@@ -110,7 +111,7 @@ func (h Helm) Preview(ctx context.Context, r Release) (Rendered, error) {
 	return h.run(ctx, r, action.DryRunServer)
 }
 
-// Rehearse is Preview for a release that is to take the place of one in another namespace, whose objects are still there.
+// Rehearse is Preview for a release that will replace a release in another namespace, whose objects still exist.
 func (h Helm) Rehearse(ctx context.Context, r Release) (Rendered, error) {
 	cfg, _, err := h.open(ctx, r.Namespace, r.Name)
 	if err != nil {
@@ -155,7 +156,7 @@ func (h Helm) run(ctx context.Context, r Release, dryRun action.DryRunStrategy) 
 	if err != nil {
 		return Rendered{}, err
 	}
-	// Helm would wait for good for one that a power cut or a change of leader has ended.
+	// Helm would wait for ever for a pending operation that a power cut or a change of leader has ended.
 	if last != nil && dryRun == action.DryRunNone && (last.Info.Status.IsPending() || last.Info.Status == status.StatusUninstalling) {
 		last.SetStatus(status.StatusFailed, "It was cut short")
 		if err := cfg.Releases.Update(last); err != nil {
@@ -225,7 +226,7 @@ func (r Release) rendered(result helmrelease.Releaser, err error) (out Rendered,
 	if out.Objects, err = manifest.ParseGenerated(r.Name, []byte(release.Manifest)); err != nil {
 		return out, err
 	}
-	// Helm adds these to what it applies, and not to what it stores.
+	// Helm adds this metadata to the objects that it applies, and not to the manifest that it stores.
 	for _, object := range out.Objects {
 		object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{"app.kubernetes.io/managed-by": "Helm"}))
 		object.SetAnnotations(labels.Merge(object.GetAnnotations(), labels.Set{"meta.helm.sh/release-name": r.Name, "meta.helm.sh/release-namespace": r.Namespace}))
@@ -244,7 +245,7 @@ func (r Release) rendered(result helmrelease.Releaser, err error) (out Rendered,
 	return out, nil
 }
 
-// patcher applies the user's patches, and has Helm keep whatever may hold data.
+// patcher applies the user's patches, and tells Helm to keep each object that may hold data.
 type patcher Release
 
 func (p patcher) Run(rendered *bytes.Buffer) (*bytes.Buffer, error) {

@@ -77,7 +77,7 @@ func (r *Reader) Read(kind string) (listing Listing, err error) {
 	return listing, nil
 }
 
-// Dropped reports whether a person was seen to take a source out of the config.
+// Dropped reports whether the supervisor has seen a person take a source out of the config.
 func Dropped(loaded *config.Loaded, name string) bool { return loaded.Dropped(settingOf(name)) }
 
 // settingOf is the part of the config that a source comes from.
@@ -98,7 +98,7 @@ func placeOf(dir string) (Place, error) {
 	return Place{stat.Mnt_id, unix.Mkdev(stat.Dev_major, stat.Dev_minor), stat.Ino, born}, nil
 }
 
-// errEmpty is about a file that is as a full disk or a power cut leaves it.
+// errEmpty marks an empty file, which is what a full disk or a power cut leaves behind.
 func errEmpty(path, instead string) error {
 	return fmt.Errorf("%s:1: the file is empty; %s", path, instead)
 }
@@ -108,7 +108,7 @@ func digestOf(parts ...any) string {
 	return digest.FromBytes(text).Encoded()
 }
 
-// digestOfFile is that of the error, if there is one, which Load then meets again.
+// digestOfFile returns a file's digest. If the file cannot be read it returns the digest of the error, and Load reports the error.
 func (r *Reader) digestOfFile(path string, limit int64) string {
 	var stat syscall.Stat_t
 	if !filepath.IsAbs(path) || syscall.Stat(path, &stat) != nil {
@@ -153,7 +153,7 @@ func (r *Reader) walk(below string, listing *Listing) error {
 				return err
 			}
 		case statErr != nil && !isManifest:
-			// It may be a directory of manifests on a disk that is away.
+			// The path may lead to a directory of manifests on a disk that is not mounted.
 			return fmt.Errorf("%w; mend that link, or remove it", statErr)
 		case !isManifest || !utf8.ValidString(name):
 			*skipped = append(*skipped, fmt.Sprintf("%q: not read; a manifest's name is in UTF-8 and ends in .yaml, .yml or .json", path))

@@ -13,9 +13,9 @@ import (
 // Local is a source as one server has it.
 type Local struct {
 	Name string
-	// Digest changes with all that Load depends on.
+	// Digest changes whenever an input of Load changes.
 	Digest string
-	// Load may take its time, and is called only when the cluster is to get the result in the place of what it has.
+	// Load may be slow. It is called only when its result is to replace the cluster's copy.
 	Load func(ctx context.Context, has Content) (Content, error)
 }
 
@@ -25,20 +25,21 @@ type History interface {
 	Unwatched(name string) bool
 }
 
-// Server is the one whose sources these are.
+// Server identifies the server whose sources are being published.
 type Server struct {
 	Name, KeyID string
 	// Members are the key ids of all the cluster's servers.
 	Members []string
-	// Brought has, by name, the digests of the sources that the host had when it joined. They may be of any age, or another cluster's.
+	// Brought holds the digests of the sources that the host had when it joined, by name. Those sources may be old, or from
+	// another cluster.
 	Brought map[string]string
 }
 
-// Change is what a server's sources make of the cluster's.
+// Change is the effect of one server's sources on the cluster's sources.
 type Change struct {
-	// Result is all sources afterwards.
+	// Result holds all of the cluster's sources after the change.
 	Result []Source
-	// Faults are those of the local sources that cannot be had. The cluster keeps what it has of them.
+	// Faults lists the errors of local sources that cannot be loaded. The cluster keeps its copy of those sources.
 	Faults []error
 	// Unused says which local sources do not apply, and why.
 	Unused []string
@@ -48,8 +49,9 @@ type Change struct {
 	put, remove []Source
 }
 
-// Merge works out the change for one kind of source. What a server has changed becomes the cluster's. What it has seen a
-// person delete is marked as removed, unless another server has it too. What is only missing stays.
+// Merge works out the change for one kind of source. A source that the server has changed replaces the cluster's copy. A source
+// that the server has seen a person delete is marked as removed, unless another server has it too. A source that is merely missing
+// stays.
 func (s Server) Merge(ctx context.Context, kind string, stored []Source, local []Local, history History) (change Change) {
 	byName, own := map[string]Source{}, map[string]Local{}
 	for _, source := range stored {
@@ -68,7 +70,7 @@ func (s Server) Merge(ctx context.Context, kind string, stored []Source, local [
 		}
 		source := s.open(before)
 		if l, has := own[name]; has {
-			// What the server's copy lacks was seen to leave only if that copy was the cluster's, and was there all along.
+			// The server has seen objects leave its copy only if the cluster used that copy, and the copy was never missing.
 			unwatched := history.Unwatched(name) || before.Missing[s.KeyID].State == Lost || before.Digest == "" || before.Holders[s.KeyID] != before.Digest
 			s.offer(ctx, &source, l, unwatched, &change)
 		} else if _, held := source.Holders[s.KeyID]; held {
@@ -83,7 +85,7 @@ func (s Server) Merge(ctx context.Context, kind string, stored []Source, local [
 			change.put = append(change.put, source)
 		}
 	}
-	// Faults first, and then new content, so that an object which has moved is at no moment in no source while all seems well.
+	// Store faults first and new content next. Otherwise an object that has moved could be in no source while no fault shows.
 	rank := func(s Source) int {
 		if len(s.Faults) > 0 {
 			return 0
@@ -96,7 +98,7 @@ func (s Server) Merge(ctx context.Context, kind string, stored []Source, local [
 	return change
 }
 
-// open returns a copy to change, without what former servers have said, and without what this one last said of its absence or fault.
+// open returns a copy of a source to change. It drops the entries of former servers, and this server's last absence or fault.
 func (s Server) open(source Source) Source {
 	others := func(id string) bool { return id != s.KeyID && slices.Contains(s.Members, id) }
 	source.Holders = only(source.Holders, func(id string) bool { return id == s.KeyID || others(id) })
@@ -161,7 +163,7 @@ func (s Server) withdraw(source *Source, absence Absence) {
 	}
 	applied := source.Holders[s.KeyID] == source.Digest
 	delete(source.Holders, s.KeyID)
-	// Deleting an outdated copy says nothing of the one that applies.
+	// Deleting an outdated copy says nothing about the copy that the cluster uses.
 	source.Removed = len(source.Holders) == 0 && (applied || source.Vacated)
 	source.Vacated = source.Vacated || applied && !source.Removed && !slices.Contains(slices.Collect(maps.Values(source.Holders)), source.Digest)
 }

@@ -21,7 +21,7 @@ func NewReader(loaded *config.Loaded) *Reader {
 	return &Reader{Dir: layout.New(loaded.Spec.DataDir).ManifestsDir, Config: loaded, Registries: registryproxy.NewSource(loaded.Registries, loaded.Spec.Proxy)}
 }
 
-// Digests returns those of all sources that can be listed, by name.
+// Digests returns the digest of each source that can be listed, by name.
 func (r *Reader) Digests() map[string]string {
 	digests := map[string]string{}
 	for _, kind := range Kinds() {
@@ -43,7 +43,8 @@ type Origin struct {
 	BroughtChanged time.Time
 }
 
-// Publishers give the cluster a server's sources, by kind. They outlive reloads, since they must have seen a source go.
+// Publishers give a server's sources to the cluster, by kind. They outlive reloads, because only a publisher that has seen a
+// source go may remove it.
 type Publishers map[string]*publisher
 
 type publisher struct {
@@ -53,13 +54,13 @@ type publisher struct {
 	mu     sync.Mutex
 	reader *Reader
 	watch  Watch
-	// seen is the last look, and published the last one that the cluster has been told of.
+	// seen is the last listing, and published is the last listing that the cluster was given.
 	seen, published string
 	next            time.Time
 	unused          error
 }
 
-// NewPublishers returns those of a supervisor that has just started.
+// NewPublishers returns the publishers for a supervisor that has just started.
 func NewPublishers() Publishers {
 	all := Publishers{}
 	for _, kind := range Kinds() {
@@ -68,9 +69,8 @@ func NewPublishers() Publishers {
 	return all
 }
 
-// Publish looks at the sources of one kind. It acts on what two looks in a row have seen, so that a file which is being written
-// is not taken for the user's wish, unless atOnce is set. unused says which sources are not in use, and err why the cluster
-// could not be told.
+// Publish looks at the sources of one kind. Unless atOnce is set, it acts only on what two listings in a row agree on, so that it
+// never publishes a half-written file. unused says which sources are not in use, and err why the cluster could not be updated.
 func (all Publishers) Publish(ctx context.Context, kind string, from Origin, atOnce bool) (unused, err error) {
 	p := all[kind]
 	p.mu.Lock()

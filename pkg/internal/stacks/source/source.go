@@ -1,7 +1,7 @@
-// Package source carries what users give to one server, which is dropped manifests, charts and the values and patches
-// of stacks, to whichever server applies it. Each source is a Secret in kube-system that names the servers that have it.
+// Package source carries a user's manifests, charts, values and patches from the server that has them to the server that applies
+// them. Each source is a Secret in kube-system, which also names the servers that have the source.
 //
-// Only a mark in that Secret has a source's objects deleted. A file or a Secret that is merely missing deletes nothing.
+// A source's objects are deleted only if that Secret marks the source as removed. A missing file or Secret deletes nothing.
 package source
 
 import (
@@ -33,22 +33,22 @@ const (
 	Label  = "keelson.dev/source"
 	format = 1
 	key    = "source.json.gz"
-	// nameAnnotation is for people.
+	// nameAnnotation shows the source's name to people.
 	nameAnnotation = "keelson.dev/name"
 )
 
-// The kinds of sources, which are what their names start with.
+// The kinds of sources. A source's name starts with its kind.
 const (
 	Manifests = "manifests/"
 	Charts    = "charts/"
 	Stacks    = "stacks/"
 	// Cloud is the file of the key cloudProvider.config.
 	Cloud = "cloud-files/"
-	// Removals are no sources, but orders of `keelson stack remove`. The stack's name follows.
+	// Removals are not sources, but requests of `keelson stack remove`. The stack's name follows the prefix.
 	Removals = "removals/"
 )
 
-// Kinds lists them.
+// Kinds lists the kinds of sources.
 func Kinds() []string { return []string{Stacks, Manifests, Charts, Cloud} }
 
 // Content has the field that the source's kind calls for.
@@ -63,19 +63,19 @@ type Source struct {
 	Version int    `json:"version"`
 	Name    string `json:"name"`
 	Content
-	// Digest is that of the input that Content was made of, and From the server that had it.
+	// Digest is the digest of the input that Content was made from. From is the server that had that input.
 	Digest string `json:"digest"`
 	From   string `json:"from"`
-	// Holders has, by a server's key id, the digest that it last had.
+	// Holders maps a server's key id to the digest of that server's last copy.
 	Holders map[string]string `json:"holders"`
 	// Missing has the holders that do not have it now, and Faults the servers that cannot read their copy.
 	Missing map[string]Absence `json:"missing,omitempty"`
 	Faults  map[string]bool    `json:"faults,omitempty"`
 	// Removed is set once its last holder has seen a person delete it.
 	Removed bool `json:"removed,omitempty"`
-	// Vacated is set once the server whose copy applies has deleted that, so that another's may take its place.
+	// Vacated is set once the server whose copy is in use has deleted that copy. Another server's copy may then replace it.
 	Vacated bool `json:"vacated,omitempty"`
-	// Unwatched changes with each new content that no supervisor has seen come. What such a content lacks is not deleted.
+	// Unwatched changes with each new content that no supervisor saw arrive. Objects that such a content lacks are not deleted.
 	Unwatched string `json:"unwatched,omitempty"`
 
 	stored metav1.ObjectMeta
@@ -98,7 +98,7 @@ func (s Source) Presence() Absence {
 	return presence
 }
 
-// Put stores the source. It fails if that has changed since it was listed.
+// Put stores the source. It fails if the stored source has changed since it was listed.
 func (s Source) Put(ctx context.Context, api kubernetes.Interface) error {
 	secret, err := s.secret()
 	if secrets := api.CoreV1().Secrets(metav1.NamespaceSystem); err == nil && secret.ResourceVersion == "" {
@@ -117,7 +117,7 @@ func (s Source) Gone(ctx context.Context, api kubernetes.Interface) bool {
 
 func secretName(name string) string { return ObjectName("keelson-source", name) }
 
-// Delete deletes the source's Secret, on the same condition.
+// Delete deletes the source's Secret. It fails if the stored source has changed since it was listed.
 func (s Source) Delete(ctx context.Context, api kubernetes.Interface) error {
 	err := api.CoreV1().Secrets(metav1.NamespaceSystem).Delete(ctx, s.stored.Name, *metav1.NewRVDeletionPrecondition(s.stored.ResourceVersion))
 	if apierrors.IsNotFound(err) {
@@ -126,12 +126,12 @@ func (s Source) Delete(ctx context.Context, api kubernetes.Interface) error {
 	return err
 }
 
-// ObjectName makes a name for the API of one that may hold anything.
+// ObjectName turns any text into a valid object name.
 func ObjectName(prefix, name string) string {
 	return fmt.Sprintf("%s-%.16s", prefix, digest.FromString(name).Encoded())
 }
 
-// List returns the cluster's sources by their names. One that cannot be read is an error.
+// List returns the cluster's sources by name. It fails if a source cannot be read.
 func List(ctx context.Context, api kubernetes.Interface) ([]Source, error) {
 	secrets, err := api.CoreV1().Secrets(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: Label})
 	if err != nil {

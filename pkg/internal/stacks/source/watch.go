@@ -17,7 +17,7 @@ const Grace = time.Minute
 // State is how a source has gone from a server.
 type State string
 
-// The states. That of a source which is there is empty.
+// The states. A source that is present has the empty state.
 const (
 	// Leaving: it was seen to go, and its grace has not run out.
 	Leaving State = "leaving"
@@ -33,7 +33,7 @@ type Absence struct {
 	Why   string `json:"why,omitempty"`
 }
 
-// Place tells a directory from another that takes its path.
+// Place identifies a directory, so that another directory at the same path can be told from it.
 type Place struct {
 	Mount, Device, Inode uint64
 	Born                 int64
@@ -44,8 +44,8 @@ type Listing struct {
 	Local []Local
 	// Skipped says which files were passed over.
 	Skipped []string
-	// Dirs has the directories that were read, by their paths below that of the manifests, which is ".". It is nil for the
-	// sources of the config.
+	// Dirs holds the directories that were read, by their paths relative to the manifests directory. It is nil for sources that
+	// come from the config.
 	Dirs map[string]Place
 	// Dropped names the sources that a person was seen to take out of the config.
 	Dropped func(name string) bool
@@ -61,7 +61,7 @@ type Watch struct {
 	changed time.Time // when a source last went, or something was last wrong
 	// strays are the files that were skipped before any source was leaving. A new one may be a source under a mistyped name.
 	strays []string
-	// unwatched names the sources whose present content came while nobody was looking.
+	// unwatched names the sources whose present content arrived while no supervisor was watching.
 	unwatched map[string]bool
 }
 
@@ -126,12 +126,12 @@ func (w *Watch) moved(name string, before, now map[string]Place) bool {
 	}
 }
 
-// Absence says how a source that the server does not have has gone.
+// Absence says how a missing source left the server.
 func (w *Watch) Absence(name string) Absence {
 	return cmp.Or(w.absent[name], Absence{Lost, "it was missing when the server started"})
 }
 
-// Unwatched reports whether a source's present content came while nobody was looking.
+// Unwatched reports whether a source's present content arrived while no supervisor was watching.
 func (w *Watch) Unwatched(name string) bool { return w.unwatched[name] }
 
 // Stored notes that the cluster has seen the present content of these sources.
