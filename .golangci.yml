@@ -44,7 +44,7 @@ linters:
             - keelson.dev/keelson/pkg/internal/model/
             - keelson.dev/keelson/pkg/internal/platform/
         plan:
-          files: ["**/pkg/internal/plan/**", "!$test"]
+          files: ["**/pkg/internal/plan/**", "!$test", "!**/rendertest/**"]
           list-mode: lax
           deny:
             - pkg: keelson.dev/keelson/pkg/internal
@@ -200,7 +200,7 @@ linters:
             - pkg: sigs.k8s.io/cluster-api
               desc: *apart
         upstream:
-          files: ["$all", "!**/pkg/cli/cli.go", "!**/pkg/cli/example_test.go", "!**/tests/{acme,faulty}/main.go", "!**/cmd/keelson/main.go", "!**/pkg/internal/app/upstream/**"]
+          files: ["$all", "!**/pkg/cli/cli.go", "!**/pkg/cli/*_test.go", "!**/tests/{acme,faulty}/main.go", "!**/cmd/keelson/main.go", "!**/pkg/internal/app/upstream/**"]
           list-mode: lax
           deny:
             - pkg: keelson.dev/keelson/pkg/internal/app/upstream

@@ -2,8 +2,8 @@ package cli
 
 import "keelson.dev/keelson/pkg/internal/security/audit"
 
-// AuditCheck is one control: an ID without spaces, a Title that says what should hold, the Fix, maybe its Benchmark, and Run. That looks
-// at the running node and changes nothing. Checks run side by side, each with 30 seconds.
+// AuditCheck is one control: an ID without spaces, a Title that says what should hold, the Fix, maybe its Benchmark, and Run. Run looks
+// at the running node and changes nothing. Checks run side by side. A check that takes longer than 30 seconds fails.
 type AuditCheck = audit.Check
 
 // AuditEnv is the node under audit: its Layout, whether it is a Server, a Clientset (an administrator's on a server,
@@ -16,7 +16,7 @@ type AuditProcess = audit.Process
 // AuditVerdict is a Result with its evidence in Detail, which must hold no secret.
 type AuditVerdict = audit.Verdict
 
-// AuditResult is how a control stands. Its zero value counts as a failure.
+// AuditResult is the outcome of a check. Its zero value counts as a failure.
 type AuditResult = audit.Result
 
 // The results. Only AuditFail makes the audit exit with 1.

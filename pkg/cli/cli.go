@@ -6,27 +6,21 @@
 //	}
 //
 // `keelson scaffold` writes such a module, with the go.mod, build flags and version stamps that it needs.
-// Whatever is wrong with the options makes the program fail when it starts, whichever command is asked for.
+// A wrong option makes the program fail at its start, whatever the command is.
 //
 // Structs may gain fields in later releases, so write them with their fields' names.
 package cli
 
 import (
+	"fmt"
 	"os"
+	"slices"
 
 	"keelson.dev/keelson/pkg/internal/app/command"
+	"keelson.dev/keelson/pkg/internal/app/multicall"
 	"keelson.dev/keelson/pkg/internal/app/upstream"
-	"keelson.dev/keelson/pkg/internal/ops/toolsets"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/platform/version"
 	"keelson.dev/keelson/pkg/internal/security/cis"
-	"keelson.dev/keelson/pkg/internal/security/selinux"
-	"keelson.dev/keelson/pkg/internal/stacks/cilium"
-	"keelson.dev/keelson/pkg/internal/stacks/coredns"
-	"keelson.dev/keelson/pkg/internal/stacks/ingress"
-	"keelson.dev/keelson/pkg/internal/stacks/kubevip"
-	"keelson.dev/keelson/pkg/internal/stacks/metricsserver"
-	"keelson.dev/keelson/pkg/internal/stacks/storage"
 )
 
 // Option configures the root command.
@@ -42,31 +36,26 @@ func Main(options ...Option) { os.Exit(Run(os.Args, options...)) }
 // Run runs a command line whose first word is the program, and returns the exit code. It is for a distribution's tests.
 func Run(args []string, options ...Option) int {
 	root := rootConfig{distribution: command.Distribution{Name: "keelson", Version: version.Release(), Programs: upstream.Programs(), Flags: upstream.Flags()}}
-	if main := command.Daemon(root.distribution.Programs, args); main != nil {
+	if main := multicall.Daemon(root.distribution.Programs, args); main != nil {
 		return main()
 	}
-	for _, option := range options {
-		option(&root)
-	}
+	Combine(options...)(&root)
 	return command.Main(root.distribution, args)
+}
+
+// Combine makes one option of several, which apply in their order.
+func Combine(options ...Option) Option {
+	return func(root *rootConfig) {
+		for _, option := range options {
+			option(root)
+		}
+	}
 }
 
 // Stock adds all that the stock distribution has: its stacks, profiles, audit checks and tool sets.
 func Stock() Option {
-	return func(root *rootConfig) {
-		WithStack(coredns.Name, coredns.Render)(root)
-		root.distribution.Stacks = append(root.distribution.Stacks,
-			render.NamedStack{Name: kubevip.Name, Render: kubevip.Render, Wanted: render.WantsVIP},
-			render.NamedStack{Name: cilium.Name, Render: cilium.Render, Yields: true, Wanted: cilium.Wanted},
-			render.NamedStack{Name: storage.Local, Render: storage.RenderLocal, Yields: true},
-			render.NamedStack{Name: metricsserver.Name, Render: metricsserver.Render, Yields: true},
-			render.NamedStack{Name: storage.NFS, Render: storage.RenderNFS, Yields: true, OptIn: true},
-			render.NamedStack{Name: ingress.Name, Render: ingress.Render, Yields: true, OptIn: true})
-		WithProfile(cis.Profiles()...)(root)
-		WithAuditCheck(cis.Checks()...)(root)
-		WithAuditCheck(selinux.Checks()...)(root)
-		WithToolSet(toolsets.All()...)(root)
-	}
+	// main calls Stock in every process, and a component's process has not initialized the packages that stock uses.
+	return func(root *rootConfig) { stock()(root) }
 }
 
 // CISProfile returns the stock profile "cis", to be given another name and built on.
@@ -83,17 +72,33 @@ func WithVersion(version string) Option {
 	return func(root *rootConfig) { root.distribution.Version = version }
 }
 
-// WithStack adds a stack, which the servers keep applied unless the config disables it. The name must be a DNS
-// label that no other stack has, but it may replace a stock stack other than coredns and kube-vip.
-func WithStack(name string, stack StackFunc) Option {
-	return func(root *rootConfig) {
-		root.distribution.Stacks = append(root.distribution.Stacks, render.NamedStack{Name: name, Render: stack})
-	}
-}
-
 // WithProfile adds profiles that the config key profile can name.
 func WithProfile(profiles ...Profile) Option {
 	return func(root *rootConfig) { root.distribution.Profiles = append(root.distribution.Profiles, profiles...) }
+}
+
+// WithoutProfile takes out profiles that earlier options have added. A node whose cluster has such a profile refuses to start.
+func WithoutProfile(names ...string) Option {
+	return func(root *rootConfig) {
+		remove(root, "WithoutProfile", &root.distribution.Profiles, names, func(p Profile) string { return p.Name })
+	}
+}
+
+// WithDefaultProfile chooses the profile of each new cluster whose config names none. It is WithConfigDefault for the key profile.
+func WithDefaultProfile(name string) Option { return WithConfigDefault("profile", name) }
+
+// WithConfigDefault sets the default of a config key that is the same on every node, such as "enable", "podCIDR" or
+// "registries.system". A list takes any number of values. A config that sets the key replaces the whole default.
+//
+// A cluster stores the defaults of the build that creates it, and keeps them for good. So a later build with other defaults
+// changes no existing cluster.
+func WithConfigDefault(key string, values ...string) Option {
+	return func(root *rootConfig) {
+		if root.distribution.ConfigDefaults == nil {
+			root.distribution.ConfigDefaults = map[string][]string{}
+		}
+		root.distribution.ConfigDefaults[key] = values
+	}
 }
 
 // WithAuditCheck adds controls to the command audit.
@@ -101,14 +106,31 @@ func WithAuditCheck(checks ...AuditCheck) Option {
 	return func(root *rootConfig) { root.distribution.Checks = append(root.distribution.Checks, checks...) }
 }
 
-// WithToolSet adds operations, each as the command "SET NAME" and the MCP tool "SET_NAME". One replaces an
-// operation of the same names from an earlier tool set, or such a command of the engine.
+// WithoutAuditCheck takes out controls that earlier options have added, by their IDs.
+func WithoutAuditCheck(ids ...string) Option {
+	return func(root *rootConfig) {
+		remove(root, "WithoutAuditCheck", &root.distribution.Checks, ids, func(c AuditCheck) string { return c.ID })
+	}
+}
+
+// WithToolSet adds operations, each as the command "SET NAME" and the MCP tool "SET_NAME". An operation
+// replaces an earlier operation or an engine's command that has the same two names.
 func WithToolSet(sets ...ToolSet) Option {
 	return func(root *rootConfig) { root.distribution.ToolSets = append(root.distribution.ToolSets, sets...) }
 }
 
-// WithCommand adds commands. One replaces the engine's of the same name, except server, agent, status, stop,
-// version and help, which are refused.
+// WithCommand adds commands. A command replaces the engine's command of the same name. The names server, agent, status,
+// stop, version and help are refused.
 func WithCommand(commands ...Command) Option {
 	return func(root *rootConfig) { root.distribution.Commands = append(root.distribution.Commands, commands...) }
+}
+
+// remove deletes the named items from a list of the distribution. A name that no item has is a fault of the distribution.
+func remove[T any](root *rootConfig, option string, list *[]T, names []string, nameOf func(T) string) {
+	for _, name := range names {
+		before := len(*list)
+		if *list = slices.DeleteFunc(*list, func(item T) bool { return nameOf(item) == name }); len(*list) == before {
+			root.distribution.Faults = append(root.distribution.Faults, fmt.Errorf("%s: no earlier option has added %q", option, name))
+		}
+	}
 }

@@ -112,3 +112,34 @@ func ExampleWithCommand() {
 	// /etc/kubernetes/admin.conf
 	// 0 2
 }
+
+func ExampleStackWhen() {
+	monitor := func(cli.StackContext) (map[string][]byte, error) {
+		return map[string][]byte{"monitor.yaml": []byte("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: monitor}\n")}, nil
+	}
+	withCilium := func(s cli.StackSettings) bool { return s.PodNetwork == "cilium" }
+	// A cluster gets this stack only if it has Cilium and its config enables the stack.
+	cli.Run([]string{"acme", "config", "validate", "--enable", "monitor"}, cli.WithStack("monitor", monitor, cli.StackOptIn(), cli.StackWhen(withCilium)))
+	// Output: The configuration is valid.
+}
+
+func ExampleWithDefaultProfile() {
+	cli.Run([]string{"acme", "profile", "list", "-o", "json"}, cli.WithProfile(cli.Profile{Name: "acme"}), cli.WithDefaultProfile("acme"))
+	// Output:
+	// [
+	//   {
+	//     "name": "default",
+	//     "requiresOperator": false,
+	//     "requiresSELinux": false,
+	//     "disableNodeShell": false,
+	//     "default": false
+	//   },
+	//   {
+	//     "name": "acme",
+	//     "requiresOperator": false,
+	//     "requiresSELinux": false,
+	//     "disableNodeShell": false,
+	//     "default": true
+	//   }
+	// ]
+}

@@ -4,7 +4,6 @@ import (
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
 	"keelson.dev/keelson/pkg/internal/app/command"
 	"keelson.dev/keelson/pkg/internal/model/layout"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/platform/version"
 )
 
@@ -16,14 +15,7 @@ type NodeLayout = layout.NodeLayout
 // ComponentVersions holds the versions of a build's parts, taken from the build.
 type ComponentVersions = version.ComponentVersions
 
-// StackFunc renders a stack: it returns Kubernetes manifests, in YAML or JSON, by file name. Files are
-// applied in name order. It must be pure, because it also runs for `keelson plan`.
-type StackFunc = render.StackFunc
-
-// StackContext is what a StackFunc knows of the cluster.
-type StackContext = render.StackContext
-
-// ErrExitCode is an error that ends the program with its Code, and prints nothing.
+// ErrExitCode is an error that ends the program with its Code, and prints nothing. A pointer to it works too.
 type ErrExitCode = cmdutil.ErrExitCode
 
 // ErrUsage is wrong usage. The program prints its message and a hint, and exits with 2.

@@ -20,13 +20,14 @@ import (
 	"keelson.dev/keelson/pkg/internal/app/node/inputs"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/component"
+	"keelson.dev/keelson/pkg/internal/model/stack"
 	"keelson.dev/keelson/pkg/internal/ops/nodeshell"
 	"keelson.dev/keelson/pkg/internal/ops/operation"
 	"keelson.dev/keelson/pkg/internal/ops/smoke"
 	"keelson.dev/keelson/pkg/internal/platform/logtext"
 	"keelson.dev/keelson/pkg/internal/platform/payload"
 	"keelson.dev/keelson/pkg/internal/platform/version"
-	"keelson.dev/keelson/pkg/internal/stacks/storage"
+	"keelson.dev/keelson/pkg/internal/stacks/volumehelper"
 )
 
 // app is one run of the program.
@@ -43,7 +44,7 @@ func Main(d Distribution, args []string) int {
 	// Called by a tool's name, through a link or a mount, the file is that tool.
 	switch name := filepath.Base(args[0]); {
 	case name == component.VolumeHelper:
-		return storage.Main()
+		return volumehelper.Main()
 	case name == component.NodeShell:
 		return nodeshell.Main()
 	case name == component.SmokeTest:
@@ -55,7 +56,7 @@ func Main(d Distribution, args []string) int {
 	}
 	a.giveWay(args[1:])
 	var err error
-	a.Stacks = withoutReplaced(d.Stacks)
+	a.Stacks = stack.Replace(d.Stacks)
 	if a.operations, err = a.validate(); err != nil {
 		return a.exitCode(err)
 	}
@@ -102,7 +103,7 @@ func (a *app) build() (inputs.Build, error) {
 	if err != nil {
 		return inputs.Build{}, err
 	}
-	return inputs.Build{Info: version.Of(a.Version, file), Payload: file, Stacks: a.Stacks, Profiles: a.Profiles}, nil
+	return inputs.Build{Info: version.Of(a.Version, file), Payload: file, Stacks: a.Stacks, Profiles: a.Profiles, Defaults: a.defaults()}, nil
 }
 
 // self describes the running binary, also if it has no payload.

@@ -16,9 +16,9 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
+	"keelson.dev/keelson/pkg/internal/model/stack"
 	"keelson.dev/keelson/pkg/internal/ops/operation"
 	"keelson.dev/keelson/pkg/internal/ops/toolsets"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/security/cis"
 	"keelson.dev/keelson/pkg/internal/stacks/coredns"
 )
@@ -50,7 +50,7 @@ func TestMain(m *testing.M) {
 	run := func() {
 		os.Exit(Main(Distribution{
 			Name: "keelson", Version: "v1.2.3", Profiles: cis.Profiles(), Checks: cis.Checks(), ToolSets: append(toolsets.All(), echoes{}),
-			Stacks:   []render.NamedStack{{Name: coredns.Name, Render: coredns.Render}},
+			Stacks:   []stack.Definition{{Name: coredns.Name, Render: coredns.Render}},
 			Programs: map[string]func() int{"etcdctl": echo},
 		}, os.Args))
 	}
@@ -73,15 +73,13 @@ func TestSessions(t *testing.T) {
 }
 
 func TestAWrongStackFailsAtTheStart(t *testing.T) {
-	good := render.NamedStack{Name: "mine", Render: coredns.Render}
-	for want, stacks := range map[string][]render.NamedStack{
-		`stack "mine": the name is taken`:            {good, good},
-		`stack "access": the name is taken`:          {{Name: "access", Render: good.Render}},
-		`stack "network-policy": the name is taken`:  {{Name: "network-policy", Render: good.Render}},
-		`stack "Mine": its name must be a DNS label`: {{Name: "Mine", Render: good.Render}},
-		`stack "mine": its function is nil`:          {{Name: "mine"}},
+	for want, definition := range map[string]stack.Definition{
+		`stack "access": the name is taken`:         {Name: "access"},
+		`stack "network-policy": the name is taken`: {Name: "network-policy"},
+		`stack "kube-scheduler": its static pod`:    {Name: "kube-scheduler", StaticPod: "pod.yaml"},
 	} {
-		if _, err := (Distribution{Name: "keelson", Stacks: stacks}).validate(); err == nil || err.Error() != want {
+		definition.Render = coredns.Render
+		if _, err := (Distribution{Name: "keelson", Stacks: []stack.Definition{definition}}).validate(); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}

@@ -51,7 +51,11 @@ func (a *app) configCommand() *cli.Command {
 				if err != nil {
 					return err
 				}
-				return a.print(c, loaded.Settings(), func() { fmt.Fprintf(a.stdout, "%s", loaded.YAML()) })
+				return a.print(c, loaded.Settings(), func() {
+					if fmt.Fprintf(a.stdout, "%s", loaded.YAML()); len(a.ConfigDefaults) > 0 {
+						a.progressf("Unless the config sets them, a new cluster of %s gets %s", a.Name, a.defaults())
+					}
+				})
 			},
 		},
 		{
@@ -153,12 +157,7 @@ func (a *app) sources(c *cli.Context, role clusterinfo.Role) config.Sources {
 // plainSources are the default files, with no flag or variable.
 func (a *app) plainSources(role clusterinfo.Role) config.Sources {
 	sources := config.Sources{Flags: map[string][]string{}, Agent: role == clusterinfo.Agent}
-	sources.Profiles = a.profileNames()
-	for _, stack := range a.Stacks {
-		if sources.Stacks = append(sources.Stacks, stack.Name); stack.OptIn {
-			sources.OptIn = append(sources.OptIn, stack.Name)
-		}
-	}
+	sources.Names = a.names()
 	sources.Components = config.Components{Flags: a.Flags, Mounted: func(program string, spec v1.Spec) []string {
 		return render.Mounted(program, spec, a.Profiles)
 	}}

@@ -11,9 +11,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
+	"keelson.dev/keelson/pkg/internal/lifecycle/components"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/config"
+	"keelson.dev/keelson/pkg/internal/model/defaults"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/profile"
+	"keelson.dev/keelson/pkg/internal/model/profile/flagcheck"
+	"keelson.dev/keelson/pkg/internal/model/stack"
 	"keelson.dev/keelson/pkg/internal/ops/operation"
 	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/platform/payload"
@@ -24,14 +29,18 @@ import (
 // Distribution is what a main function puts together.
 type Distribution struct {
 	Name, Version string
-	Stacks        []render.NamedStack
+	Stacks        []stack.Definition
 	Profiles      []profile.Profile
 	Checks        []audit.Check
 	ToolSets      []operation.ToolSet
 	Commands      []Extra
+	// ConfigDefaults holds the distribution's own defaults, by config key.
+	ConfigDefaults map[string][]string
+	// Faults lists what went wrong while the options were applied.
+	Faults []error
 	// Programs are the linked upstream programs, by name.
 	Programs map[string]func() int
-	// Flags lists the flags of one of them, as config.Components does.
+	// Flags lists the flags of one of those programs, as config.Components does.
 	Flags func(program string) map[string]bool
 }
 
@@ -45,36 +54,58 @@ type Extra struct {
 	Run func(context.Context, ExtraEnv) error
 }
 
-// ExtraEnv is what such a command is given.
+// ExtraEnv is what an Extra command is given.
 type ExtraEnv struct {
-	// Args are the words after its name.
+	// Args are the words after the command's name.
 	Args           []string
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
-	// Layout is that of the node on this host, or the default one if there is none.
+	// Layout holds the paths of the node on this host. Without a node, it holds the default paths.
 	Layout   layout.NodeLayout
 	Versions version.ComponentVersions
 }
 
-// needed names the commands that the engine and the install script run. A distribution may replace any other, so
-// that a later release's new command cannot break it.
+// needed reports whether the engine or the install script runs a command. A distribution may replace any other command, so
+// that a new command in a later release cannot break the distribution.
 func needed(name string) bool {
 	return slices.Contains([]string{"server", "agent", "status", "stop", "version", "help"}, name)
 }
 
 func isLabel(name string) bool { return len(validation.IsDNS1123Label(name)) == 0 }
 
-// withoutReplaced leaves out the stock stacks that give way to a distribution's of the same name.
-func withoutReplaced(stacks []render.NamedStack) []render.NamedStack {
-	return slices.DeleteFunc(slices.Clone(stacks), func(stock render.NamedStack) bool {
-		return stock.Yields && slices.ContainsFunc(stacks, func(own render.NamedStack) bool { return own.Name == stock.Name && !own.Yields })
-	})
+// names lists the profiles and stacks that a config can name.
+func (d Distribution) names() config.Names {
+	names := config.Names{Profiles: d.profileNames()}
+	for _, definition := range d.Stacks {
+		if names.Stacks = append(names.Stacks, definition.Name); definition.OptIn {
+			names.OptIn = append(names.OptIn, definition.Name)
+		}
+	}
+	return names
+}
+
+// defaults returns the distribution's config defaults. validate reports their faults.
+func (d Distribution) defaults() defaults.Defaults {
+	parsed, _ := defaults.Parse(d.ConfigDefaults, d.names())
+	return parsed
+}
+
+func (d Distribution) validateProfiles() error {
+	context := profile.Context{KubernetesVersion: version.Of(d.Version, nil).Kubernetes, ConfigDir: layout.New(config.DefaultDataDir).K8sConfigDir}
+	if err := profile.Validate(d.Profiles, context); err != nil {
+		return err
+	}
+	return flagcheck.Check(d.Profiles)
 }
 
 // validate reports all that is wrong with a distribution, and returns its operations.
 func (d Distribution) validate() ([]operation.Operation, error) {
 	operations, err := operation.Collect(d.ToolSets)
-	errs := []error{profile.Validate(d.Profiles, profile.Context{KubernetesVersion: version.Of(d.Version, nil).Kubernetes}), audit.Validate(d.Checks), err}
+	_, defaultsErr := defaults.Parse(d.ConfigDefaults, d.names())
+	errs := slices.Concat(d.Faults, []error{
+		d.validateProfiles(), audit.Validate(d.Checks), err, defaultsErr,
+		stack.Validate(d.Stacks, append(clusterinfo.Switches(), render.AccessStack), append(components.Children(), components.StaticPods()...)),
+	})
 	fail := func(format string, args ...any) { errs = append(errs, fmt.Errorf(format, args...)) }
 	if !isLabel(d.Name) {
 		fail("the program's name %q must be a DNS label", d.Name)
@@ -83,18 +114,6 @@ func (d Distribution) validate() ([]operation.Operation, error) {
 		if needed(op.Set) {
 			fail("tool set %q: the engine needs its own command of that name", op.Set)
 		}
-	}
-	names := append(clusterinfo.Switches(), render.AccessStack)
-	for _, stack := range d.Stacks {
-		switch {
-		case !isLabel(stack.Name):
-			fail("stack %q: its name must be a DNS label", stack.Name)
-		case slices.Contains(names, stack.Name):
-			fail("stack %q: the name is taken", stack.Name)
-		case stack.Render == nil:
-			fail("stack %q: its function is nil", stack.Name)
-		}
-		names = append(names, stack.Name)
 	}
 	for i, extra := range d.Commands {
 		switch {

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -15,6 +16,8 @@ type profileEntry struct {
 	RequiresOperator bool   `json:"requiresOperator"`
 	RequiresSELinux  bool   `json:"requiresSELinux"`
 	DisableNodeShell bool   `json:"disableNodeShell"`
+	// Default is set for the profile that a new cluster gets if its config names none.
+	Default bool `json:"default"`
 }
 
 func (a *app) profileCommand() *cli.Command {
@@ -24,6 +27,7 @@ func (a *app) profileCommand() *cli.Command {
 		Action: func(c *cli.Context) error {
 			var entries []profileEntry
 			rows := [][]string{{"NAME", "REQUIRES"}}
+			byDefault := cmp.Or(a.defaults().Changeable["profile"], profile.Default)
 			for _, name := range a.profileNames() {
 				p, _ := profile.Find(a.Profiles, name)
 				var requires []string
@@ -33,17 +37,21 @@ func (a *app) profileCommand() *cli.Command {
 				if p.RequiresSELinux {
 					requires = append(requires, "SELinux")
 				}
-				entries = append(entries, profileEntry{name, p.RequiresOperator, p.RequiresSELinux, p.DisableNodeShell})
+				entries = append(entries, profileEntry{name, p.RequiresOperator, p.RequiresSELinux, p.DisableNodeShell, name == byDefault})
 				rows = append(rows, []string{name, strings.Join(requires, ", ")})
 			}
-			return a.print(c, entries, func() { a.table(rows) })
+			return a.print(c, entries, func() {
+				if a.table(rows); byDefault != profile.Default {
+					a.progressf("A new cluster gets %s, unless its config names another profile.", byDefault)
+				}
+			})
 		},
 	}}}
 }
 
-func (a *app) profileNames() []string {
+func (d Distribution) profileNames() []string {
 	names := []string{profile.Default}
-	for _, p := range a.Profiles {
+	for _, p := range d.Profiles {
 		if p.Name != profile.Default {
 			names = append(names, p.Name)
 		}

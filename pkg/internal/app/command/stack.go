@@ -60,9 +60,9 @@ func connectStacks(l layout.Layout) (*engine.Cluster, error) {
 	return engine.Connect(rest)
 }
 
-// withWishes works out what a config asks for. On a server, and unless alone is set, the cluster's settings and the
-// other servers' sources count too; use then gets the cluster, and otherwise why it does not.
-func (a *app) withWishes(ctx context.Context, c *cli.Context, alone bool, use func(inputs.Stacks, *engine.Cluster, error) error) error {
+// withStacks renders the stacks that a config asks for, and passes them to use. On a server, unless alone is set, the
+// cluster's settings and the other servers' sources count too. use gets the cluster, or the reason why it cannot be reached.
+func (a *app) withStacks(ctx context.Context, c *cli.Context, alone bool, use func(inputs.Stacks, *engine.Cluster, error) error) error {
 	loaded, err := config.Load(a.sources(c, clusterinfo.Server))
 	if err != nil {
 		return err
@@ -75,11 +75,11 @@ func (a *app) withWishes(ctx context.Context, c *cli.Context, alone bool, use fu
 	defer build.Payload.Close()
 	live, away := connectStacks(layout.New(loaded.Spec.DataDir))
 	if alone || away != nil {
-		wishes, err := inputs.StacksOf(ctx, build, loaded)
+		stacks, err := inputs.StacksOf(ctx, build, loaded)
 		if err != nil {
 			return err
 		}
-		return use(wishes, nil, away)
+		return use(stacks, nil, away)
 	}
 	stored, away := live.Sources(ctx)
 	if away != nil {
@@ -89,11 +89,11 @@ func (a *app) withWishes(ctx context.Context, c *cli.Context, alone bool, use fu
 	if err != nil {
 		return err
 	}
-	wishes, err := gathered.Stacks(ctx, stored)
+	stacks, err := gathered.Stacks(ctx, stored)
 	if err != nil {
 		return err
 	}
-	return use(wishes, live, away)
+	return use(stacks, live, away)
 }
 
 // choose returns whether a unit is among the arguments, by its name or that of its directory.
@@ -149,29 +149,29 @@ func (a *app) listStacks(c *cli.Context) error {
 }
 
 func (a *app) renderStacks(ctx context.Context, c *cli.Context) error {
-	return a.withWishes(ctx, c, false, func(wishes inputs.Stacks, _ *engine.Cluster, _ error) error {
-		chosen, err := choose(c, unitNames(wishes.Units))
+	return a.withStacks(ctx, c, false, func(stacks inputs.Stacks, _ *engine.Cluster, _ error) error {
+		chosen, err := choose(c, unitNames(stacks.Units))
 		if err != nil {
-			return cmp.Or(errors.Join(wishes.Faults...), err) // a file that cannot be read has no stack
+			return cmp.Or(errors.Join(stacks.Faults...), err) // a file that cannot be read has no stack
 		}
 		var all []manifest.Object
-		for _, unit := range wishes.Units {
+		for _, unit := range stacks.Units {
 			if !chosen(unit.Name) {
 				continue
 			} else if unit.Disabled && c.NArg() > 0 {
 				a.progressf("%s is disabled", unit.Name)
 			}
-			objects, err := unit.Render(ctx, wishes.Input.Base().Kubernetes)
-			all, wishes.Faults = append(all, objects...), append(wishes.Faults, err)
+			objects, err := unit.Render(ctx, stacks.Input.Base().Kubernetes)
+			all, stacks.Faults = append(all, objects...), append(stacks.Faults, err)
 		}
 		text, err := manifest.YAML(all)
 		fmt.Fprintf(a.stdout, "%s", text)
-		return errors.Join(append(wishes.Faults, err)...)
+		return errors.Join(append(stacks.Faults, err)...)
 	})
 }
 
 func (a *app) diffStacks(ctx context.Context, c *cli.Context) error {
-	return a.withWishes(ctx, c, false, func(wishes inputs.Stacks, live *engine.Cluster, away error) error {
+	return a.withStacks(ctx, c, false, func(stacks inputs.Stacks, live *engine.Cluster, away error) error {
 		if away != nil {
 			return away
 		}
@@ -179,15 +179,15 @@ func (a *app) diffStacks(ctx context.Context, c *cli.Context) error {
 		if err != nil {
 			return err
 		}
-		names := unitNames(wishes.Units)
+		names := unitNames(stacks.Units)
 		for _, record := range records {
 			names = append(names, record.Name)
 		}
 		chosen, err := choose(c, slices.Compact(slices.Sorted(slices.Values(names))))
 		if err != nil {
-			return cmp.Or(errors.Join(wishes.Faults...), err) // a file that cannot be read has no stack
+			return cmp.Or(errors.Join(stacks.Faults...), err) // a file that cannot be read has no stack
 		}
-		differences, err := live.Diff(ctx, wishes.Units, chosen)
+		differences, err := live.Diff(ctx, stacks.Units, chosen)
 		if err != nil {
 			return err
 		}
@@ -198,7 +198,7 @@ func (a *app) diffStacks(ctx context.Context, c *cli.Context) error {
 				}
 			}
 		})
-		if err = errors.Join(append(wishes.Faults, err)...); err == nil && len(differences) > 0 {
+		if err = errors.Join(append(stacks.Faults, err)...); err == nil && len(differences) > 0 {
 			return cmdutil.ErrExitCode{Code: 1}
 		}
 		return err
@@ -207,9 +207,9 @@ func (a *app) diffStacks(ctx context.Context, c *cli.Context) error {
 
 // requiredImages goes by the config alone if one is named, since that may be another site's.
 func (a *app) requiredImages(c *cli.Context) (required []engine.Required, err error) {
-	err = a.withWishes(c.Context, c, c.IsSet("config"), func(wishes inputs.Stacks, _ *engine.Cluster, _ error) error {
-		required, err = engine.RequiredImages(c.Context, wishes.Input, wishes.Units)
-		return errors.Join(append(wishes.Faults, err)...)
+	err = a.withStacks(c.Context, c, c.IsSet("config"), func(stacks inputs.Stacks, _ *engine.Cluster, _ error) error {
+		required, err = engine.RequiredImages(c.Context, stacks.Input, stacks.Units)
+		return errors.Join(append(stacks.Faults, err)...)
 	})
 	return required, err
 }

@@ -21,7 +21,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/stacks/source"
 )
 
-// orphanedKeys starts the names under which `keelson stack` shows the cluster-wide keys that no config sets.
+// orphanedKeys is the prefix under which `keelson stack` lists the cluster-wide keys that no config sets.
 const orphanedKeys = "keys/"
 
 // listed returns the records that a user sees, and one for each orphaned key.

@@ -12,13 +12,12 @@ import (
 	"keelson.dev/keelson/pkg/internal/lifecycle/registration"
 	"keelson.dev/keelson/pkg/internal/lifecycle/upgrade"
 	"keelson.dev/keelson/pkg/internal/model/health"
+	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/platform/controller"
 	"keelson.dev/keelson/pkg/internal/platform/election"
 	"keelson.dev/keelson/pkg/internal/platform/logtext"
-	"keelson.dev/keelson/pkg/internal/stacks/addon"
 	"keelson.dev/keelson/pkg/internal/stacks/engine"
 	"keelson.dev/keelson/pkg/internal/stacks/source"
-	"keelson.dev/keelson/pkg/internal/stacks/storage"
 )
 
 // A server's part in the stack engine.
@@ -27,7 +26,7 @@ import (
 func applyStacks(ctx context.Context, r *run, progress *supervise.Progress) error {
 	if err := progress.Await(ctx, "the cluster to take the stacks' rights and values", bounded(func(ctx context.Context) error {
 		// The node cannot wait for these on a leader that may have died.
-		if err := r.clients.stacks.Apply(ctx, r.desired.Plan.Stacks[0]); err != nil {
+		if err := r.clients.stacks.Apply(ctx, r.desired.Plan.Stack(render.AccessStack)); err != nil {
 			return err
 		}
 		// Values cannot be half written once the config is loaded.
@@ -56,17 +55,19 @@ func leadStacks(ctx context.Context, r *run, afterRound func()) {
 	report := func(job string, err error) {
 		r.shared.board.Note(health.Problem{Code: strings.ReplaceAll(job, " ", "-"), Severity: health.Warning}, "cannot look after the cluster's "+job, err)
 	}
-	loops := append(storage.Loops(r.clients.api, r.desired.Input, logtext.Printf(r.shared.log)), addon.Tend(r.clients.api, func(ctx context.Context) string {
+	builds := func(ctx context.Context) string {
 		if contents := r.contents(ctx); contents != nil {
 			return upgrade.CommonBuilds(contents)
 		}
 		return ""
-	}))
-	if r.in.Spec.CloudProvider.Name == "" {
-		loops = append(loops, registration.Initializer(r.clients.api))
 	}
 	var running sync.WaitGroup
-	running.Go(func() { controller.Run(ctx, report, loops...) })
+	running.Go(func() {
+		engine.Controllers{API: r.clients.api, Input: r.desired.Input, Builds: builds, Logf: logtext.Printf(r.shared.log), Report: report}.Run(ctx)
+	})
+	if r.in.Spec.CloudProvider.Name == "" {
+		running.Go(func() { controller.Run(ctx, report, registration.Initializer(r.clients.api)) })
+	}
 	engine.Engine{Cluster: r.clients.stacks, Input: r.desired.Input, Logf: logtext.Printf(r.shared.log), Report: func(err error) {
 		report("stacks", err)
 		afterRound()
@@ -82,6 +83,14 @@ func stackProblems(ctx context.Context, r *run) (problems health.Problems) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, glanceTimeout)
 	defer cancel()
+	for _, rendered := range r.desired.Plan.Stacks {
+		if rendered.PodFailed {
+			problems = append(problems, health.Problem{
+				Code: "stack-failed", Severity: health.Warning, Fix: "correct the stack's values in this server's config, and run `keelson reload`",
+				Message: fmt.Sprintf("this server cannot render the static pod of the stack %s, and keeps any that it has: %v", rendered.Name, rendered.Err),
+			})
+		}
+	}
 	records, _ := r.clients.stacks.Records(ctx) // the API server's failure shows as its own
 	for _, record := range records {
 		if record.State == engine.Failed {

@@ -43,18 +43,9 @@ func awaitNodeReady(ctx context.Context, r *run, progress *supervise.Progress) e
 	return r.node().Await(ctx, progress, what, members.Ready)
 }
 
-// awaitDNS also gives a cluster that has grown a second DNS pod, so that names outlast the loss of a server.
 func awaitDNS(ctx context.Context, r *run, progress *supervise.Progress) error {
 	if !r.desired.Input.HasStack(coredns.Name) {
 		return nil
-	}
-	if r.in.IsServer() && r.in.Record.Joins() {
-		if err := r.node().AwaitSchedulable(ctx, progress); err != nil {
-			return err
-		}
-		if err := progress.Await(ctx, "CoreDNS to be scaled", bounded(func(ctx context.Context) error { return coredns.Spread(ctx, r.clients.api) })); err != nil {
-			return err
-		}
 	}
 	return r.runner.Await(ctx, progress, coredns.Name)
 }

@@ -29,7 +29,7 @@ func vipProblems(ctx context.Context, r *run) health.Problems {
 		return nil
 	}
 	const consequence = "this server cannot hold a floating address: "
-	if image := r.desired.Input.KubeVIPImage(); !r.shared.archives.Store.Has(ctx, image) {
+	if image := r.desired.Plan.PodImage(component.KubeVIP); !r.shared.archives.Store.Has(ctx, image) {
 		return health.Problems{{
 			Code: "vip-image", Severity: health.Warning, Message: consequence + "it does not have the image " + image + ", and has not been able to pull it yet",
 			Fix: "run `keelson image import` with an archive of it on every server, or set vip.image to one that they can pull",

@@ -29,7 +29,8 @@ func Certificates(l layout.Layout) []Certificate {
 	for _, dir := range []string{l.PKIDir, l.PKI("etcd"), l.EtcdPKIDir} {
 		entries, _ := os.ReadDir(dir)
 		for _, entry := range entries {
-			if filepath.Ext(entry.Name()) == ".crt" {
+			// A .conf is the kubeconfig of a stack's static pod.
+			if ext := filepath.Ext(entry.Name()); ext == ".crt" || ext == ".conf" {
 				paths = append(paths, filepath.Join(dir, entry.Name()))
 			}
 		}

@@ -109,16 +109,6 @@ func (n Node) AwaitPodSubnet(ctx context.Context, progress *supervise.Progress) 
 	return subnet, err
 }
 
-// AwaitSchedulable waits until the Node has lost the taint with which it registers.
-func (n Node) AwaitSchedulable(ctx context.Context, progress *supervise.Progress) error {
-	return n.Await(ctx, progress, "the node to take pods", func(node *corev1.Node) error {
-		if slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeNotReady }) {
-			return errors.New("it is still tainted as not ready")
-		}
-		return nil
-	})
-}
-
 // Await watches the Node until it meets a condition.
 func (n Node) Await(ctx context.Context, progress *supervise.Progress, what string, condition func(*corev1.Node) error) error {
 	// Each watch is short, so that the step can show what is still missing.

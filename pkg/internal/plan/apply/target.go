@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"keelson.dev/keelson/pkg/internal/host/supervise"
@@ -103,7 +104,7 @@ func Resolve(plan *render.Plan, issuer pki.Issuer, now time.Time) (*Target, erro
 			return nil, err
 		}
 		revision := digest(append(plain, sumOf(p.UserFiles)...), p.Inputs, contents)
-		pod.Annotations = map[string]string{render.RevisionAnnotation: revision}
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, render.RevisionAnnotation, revision)
 		manifest, err := yaml.Marshal(pod)
 		if err != nil {
 			return nil, err

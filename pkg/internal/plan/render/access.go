@@ -3,6 +3,8 @@ package render
 import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"keelson.dev/keelson/pkg/internal/model/stack"
 )
 
 // AccessStack is the engine's own stack, which cannot be disabled.
@@ -13,7 +15,7 @@ const AccessStack = "access"
 const superAdminGroup = "keelson:super-admins"
 
 // access gives rights to the certificates that upstream's own roles do not know.
-func access(StackContext) (map[string][]byte, error) {
+func access(stack.Context) (map[string][]byte, error) {
 	all, watch, viewers := []string{"*"}, []string{"list", "watch"}, rbacv1.Subject{Kind: rbacv1.GroupKind, Name: ViewerGroup}
 	return MarshalAll(map[string]any{
 		"pod-network-role.yaml": rbacv1.ClusterRole{

@@ -1,6 +1,7 @@
 package render_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -11,15 +12,22 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
+	"keelson.dev/keelson/pkg/internal/model/manifest"
+	"keelson.dev/keelson/pkg/internal/model/stack"
+	"keelson.dev/keelson/pkg/internal/network/lbpool"
 	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/plan/render/rendertest"
 	"keelson.dev/keelson/pkg/internal/stacks/kubevip"
 )
 
+func kubeVIPStack() stack.Definition {
+	return stack.Definition{Name: kubevip.Name, Render: kubevip.Render, Conditions: []stack.Condition{kubevip.Wanted}, StaticPod: kubevip.PodFile}
+}
+
 func planWithVIP(t *testing.T, vip v1.VIP, change func(*render.Input)) (*render.Plan, *render.StaticPod) {
 	t.Helper()
 	in := rendertest.Server(t, "/")
-	in.Config.VIP, in.Stacks = vip, []render.NamedStack{{Name: kubevip.Name, Render: kubevip.Render, Wanted: render.WantsVIP}}
+	in.Config.VIP, in.Stacks = vip, []stack.Definition{kubeVIPStack()}
 	change(&in)
 	plan, err := in.Plan()
 	if err != nil {
@@ -32,7 +40,7 @@ func planWithVIP(t *testing.T, vip v1.VIP, change func(*render.Input)) (*render.
 }
 
 func removes(plan *render.Plan) bool {
-	return !slices.ContainsFunc(render.KubeVIPFiles(layout.New("/")), func(f render.MarkedFile) bool { return !slices.Contains(plan.Absent, f) })
+	return !slices.ContainsFunc(render.StackPodFiles(layout.New("/"), kubevip.Name), func(f render.MarkedFile) bool { return !slices.Contains(plan.Absent, f) })
 }
 
 func TestKubeVIPPod(t *testing.T) {
@@ -68,6 +76,30 @@ func TestKubeVIPPod(t *testing.T) {
 	}
 }
 
+// The guard and the allocator know these names and times as constants, and the stack has them in its YAML.
+func TestKubeVIPsYAMLAgreesWithTheNode(t *testing.T) {
+	plan, pod := planWithVIP(t, v1.VIP{Address: "192.0.2.9", Pool: []string{"192.0.2.16/28"}}, func(*render.Input) {})
+	objects, err := manifest.YAML(plan.Stack(kubevip.Name).Objects)
+	must(t, err)
+	for _, name := range []string{render.VIPAPILease, render.VIPServicesLease, lbpool.Ledger, plan.Kubeconfigs[len(plan.Kubeconfigs)-1].Identity.CommonName} {
+		if !strings.Contains(string(objects), "\n  name: "+name+"\n") {
+			t.Errorf("no object is named %s", name)
+		}
+	}
+	want := map[string]string{
+		"vip_leasename": render.VIPAPILease, "svc_leasename": render.VIPServicesLease,
+		"vip_leaseduration": fmt.Sprint(render.VIPLeaseSeconds), "port": fmt.Sprint(layout.APIPort),
+	}
+	for _, variable := range pod.Pod.Spec.Containers[0].Env {
+		if want[variable.Name] == variable.Value {
+			delete(want, variable.Name)
+		}
+	}
+	if len(want) > 0 {
+		t.Errorf("the pod lacks %v", want)
+	}
+}
+
 func TestWithoutKubeVIP(t *testing.T) {
 	for name, c := range map[string]struct {
 		change func(*render.Input)
@@ -77,7 +109,7 @@ func TestWithoutKubeVIP(t *testing.T) {
 		"unset":            {func(in *render.Input) { in.Config.VIP = v1.VIP{Image: "example.com/vip:2"} }, true, false},
 		"disabled":         {func(in *render.Input) { in.Config.Disable = []string{kubevip.Name} }, true, false},
 		"not in the build": {func(in *render.Input) { in.Stacks = nil }, true, false},
-		"blocked here":     {func(in *render.Input) { in.VIPBlocked = true }, true, true},
+		"blocked here":     {func(in *render.Input) { in.BlockedPods = []string{kubevip.Name} }, true, true},
 		"an agent":         {func(in *render.Input) { in.Node.Role, in.Secrets = clusterinfo.Agent, nil }, false, false},
 	} {
 		plan, pod := planWithVIP(t, v1.VIP{Address: "192.0.2.9"}, c.change)

@@ -7,9 +7,10 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 )
 
-// What a node gives a pod network other than its own.
+// This file has what a node provides for a pod network other than flannel.
 
-// cniDirs are containerd's. Others' charts count on the usual ones, and may chain the payload's plugins.
+// cniDirs returns the CNI directories for containerd. The charts of other pod networks expect the usual directories, and may
+// chain the payload's plugins.
 func (in Input) cniDirs() (programs []string, config string) {
 	if l := in.Layout; !in.Node.HasFlannel() {
 		return []string{l.UsualCNIBinDir, l.BinDir}, l.UsualCNIConfDir
@@ -28,7 +29,8 @@ func (in Input) podKubeconfig() (File, error) {
 	return File{Path: in.Layout.PodKubeconfig, Mode: 0o644, Content: content}, err
 }
 
-// addCiliumSysctls keeps systemd from filtering by reverse path on each new link, which drops Cilium's packets.
+// addCiliumSysctls keeps systemd from turning on reverse-path filtering for each new link, which would drop Cilium's packets.
+// It goes by the config key cni, so a distribution's own stack for Cilium gets the file too.
 func (in Input) addCiliumSysctls(plan *Plan) {
 	if in.Node.OtherCNI == clusterinfo.Cilium {
 		plan.Files = append(plan.Files, File{Path: in.Layout.CiliumDropIn, Mode: 0o644, Content: []byte(

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io/fs"
 	"net/netip"
-	"path/filepath"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,6 +19,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/pki"
 	"keelson.dev/keelson/pkg/internal/model/profile"
 	"keelson.dev/keelson/pkg/internal/model/registries"
+	"keelson.dev/keelson/pkg/internal/model/stack"
 	"keelson.dev/keelson/pkg/internal/platform/version"
 )
 
@@ -45,14 +45,14 @@ type Input struct {
 	// Shared holds the profiles' secrets that every server has.
 	Shared     map[string][]byte
 	Components []Component
-	Stacks     []NamedStack
+	Stacks     []stack.Definition
 	Profiles   []profile.Profile
 	// Payload returns a file of the build's payload.
 	Payload func(name string) ([]byte, error)
 	// OIDCCA is the content of oidc.caFile.
 	OIDCCA []byte
-	// VIPBlocked is set when kube-vip would cost this host a file or an address of the user's.
-	VIPBlocked bool
+	// BlockedPods names the stacks whose static pod this server must not run, because the pod would cost the user a file or an address.
+	BlockedPods []string
 }
 
 // Node is who the node is and where it stands in its cluster.
@@ -251,16 +251,15 @@ func (in Input) Plan() (*Plan, error) {
 		if in.Config.OIDC.IssuerURL != "" {
 			renderers = append(renderers, in.authentication)
 		}
-		in.addKubeVIP(plan)
 		in.confine(plan.StaticPods)
-		// Earlier builds had the encryption config there, and its key must not outlive a rotation.
-		plan.Absent = append(plan.Absent, MarkedFile{Path: filepath.Join(in.Layout.K8sConfigDir, "encryption.yaml")})
 		renderers = append(renderers, in.encryptionConfig, in.authorizerKubeconfig(DenyRoute), in.authorizerKubeconfig(MemberRoute))
 		plan.Stacks = in.RenderStacks(in.Config.Stacks)
-		for _, stack := range plan.Stacks {
-			// The failure of any other shows as a warning. The values that it needs may be in another server's config.
-			if stack.Err != nil && (stack.Name == AccessStack || stack.Name == ProfileStack) {
-				errs = append(errs, fmt.Errorf("render the stack %s: %w", stack.Name, stack.Err))
+		in.addStackPods(plan)
+		in.addVIP(plan)
+		for _, rendered := range plan.Stacks {
+			// Any other stack's failure is only a warning. The values that the stack needs may be in another server's config.
+			if rendered.Err != nil && (rendered.Name == AccessStack || rendered.Name == ProfileStack) {
+				errs = append(errs, fmt.Errorf("render the stack %s: %w", rendered.Name, rendered.Err))
 			}
 		}
 	}

@@ -14,11 +14,11 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/host/facts"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/stack"
 	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/plan/render/rendertest"
 	"keelson.dev/keelson/pkg/internal/security/cis"
 	"keelson.dev/keelson/pkg/internal/stacks/coredns"
-	"keelson.dev/keelson/pkg/internal/stacks/kubevip"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden plans")
@@ -26,7 +26,7 @@ var update = flag.Bool("update", false, "rewrite the golden plans")
 func planText(t *testing.T, change func(*render.Input)) string {
 	t.Helper()
 	in := rendertest.Server(t, "/")
-	in.Stacks = []render.NamedStack{{Name: coredns.Name, Render: coredns.Render}}
+	in.Stacks = []stack.Definition{{Name: coredns.Name, Render: coredns.Render}}
 	change(&in)
 	plan, err := in.Plan()
 	if err != nil {
@@ -225,7 +225,7 @@ func TestPlanFollowsItsInput(t *testing.T) {
 
 func TestEveryKubeconfigIsKnownToReset(t *testing.T) {
 	in := rendertest.Server(t, "/")
-	in.Config.VIP.Address, in.Stacks = "192.0.2.9", []render.NamedStack{{Name: kubevip.Name, Render: kubevip.Render}}
+	in.Config.VIP.Address, in.Stacks = "192.0.2.9", []stack.Definition{kubeVIPStack()}
 	plan, err := in.Plan()
 	if err != nil {
 		t.Fatal(err)
@@ -241,7 +241,7 @@ func TestEveryKubeconfigIsKnownToReset(t *testing.T) {
 
 func TestAFailingStackFailsAlone(t *testing.T) {
 	in := rendertest.Server(t, "/")
-	in.Stacks = []render.NamedStack{{Name: "mine", Render: func(render.StackContext) (map[string][]byte, error) { return nil, errors.New("no") }}}
+	in.Stacks = []stack.Definition{{Name: "mine", Render: func(stack.Context) (map[string][]byte, error) { return nil, errors.New("no") }}}
 	plan, err := in.Plan()
 	if err != nil || !slices.ContainsFunc(plan.Stacks, func(s render.Stack) bool { return s.Name == "mine" && s.Err != nil }) {
 		t.Errorf("got %v", err)

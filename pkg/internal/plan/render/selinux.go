@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
@@ -35,7 +34,8 @@ func (in Input) addLabels(plan *Plan) {
 	}
 }
 
-// confine gives the static pods their types. One that mounts a path of the user's could not use it if it were confined.
+// confine gives the components' static pods their SELinux types. A pod that mounts a path of the user's stays unconfined,
+// because it could not use the path otherwise.
 func (in Input) confine(pods []StaticPod) {
 	if !in.SELinux() {
 		return
@@ -48,7 +48,7 @@ func (in Input) confine(pods []StaticPod) {
 	}
 	for _, pod := range pods {
 		kind := layout.ControlType
-		if pod.Pod.Name == component.KubeVIP || slices.ContainsFunc(pod.Pod.Spec.Volumes, ofUser) {
+		if slices.ContainsFunc(pod.Pod.Spec.Volumes, ofUser) {
 			kind = HostFilesType
 		}
 		pod.Pod.Spec.SecurityContext.SELinuxOptions = &corev1.SELinuxOptions{Type: kind}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/pkg/internal/model/component"
+	"keelson.dev/keelson/pkg/internal/model/stack"
 )
 
 const shim = "containerd-shim-runc-v2"
@@ -69,7 +70,7 @@ func stubPath(name string) string { return "/usr/local/bin/" + name }
 func (in Input) pauseImage() string { return imageName("pause", in.Base().Pause) }
 
 // StubImage is an empty image for pods that any node may run, so its name holds no version.
-func StubImage() string { return imageName("stub", "1") }
+func StubImage() string { return stack.StubImage }
 
 func (in Input) images() []Image {
 	images := []Image{{Name: in.pauseImage(), Entrypoint: "/pause", Program: in.program("pause")}, {Name: StubImage()}}

@@ -44,6 +44,8 @@ type ComponentVersions struct {
 	Cilium string
 	// CoreDNS is the version of CoreDNS.
 	CoreDNS string
+	// Traefik is the version of Traefik.
+	Traefik string
 	// Konnectivity is always empty.
 	//
 	// Deprecated: the API server reaches kubelets directly.
@@ -96,7 +98,7 @@ func Of(release string, file *payload.File) Info {
 
 // Components is the part of the description that extensions see.
 func (i Info) Components() ComponentVersions {
-	return ComponentVersions{Containerd: i.Containerd, Runc: i.Runc, KubeVip: KubeVIP, Cilium: Cilium, CoreDNS: i.CoreDNS}
+	return ComponentVersions{Containerd: i.Containerd, Runc: i.Runc, KubeVip: KubeVIP, Cilium: Cilium, CoreDNS: i.CoreDNS, Traefik: Traefik}
 }
 
 const (

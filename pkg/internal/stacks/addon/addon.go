@@ -1,4 +1,5 @@
-// Package addon makes the objects that the stock stacks have in common.
+// Package addon holds what the stock stacks have in common: reading their YAML, and building the usual objects. Like those
+// stacks, it uses only what package cli makes public.
 package addon
 
 import (
@@ -6,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/distribution/reference"
@@ -15,9 +17,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/client-go/kubernetes/scheme"
 
-	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/model/stack"
 )
 
 // Addon is one program in kube-system, with its service account.
@@ -26,40 +27,38 @@ type Addon struct {
 	Labels map[string]string
 }
 
-// Meta names one of its objects.
+// Meta returns the metadata for one of the addon's objects.
 func (a Addon) Meta(name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Name: name, Namespace: metav1.NamespaceSystem, Labels: a.Labels}
 }
 
-// Rule takes lists with spaces between their items.
+// Rule builds an RBAC rule. resources and verbs are lists with spaces between their items.
 func Rule(group, resources, verbs string, names ...string) rbacv1.PolicyRule {
 	return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: strings.Fields(resources), Verbs: strings.Fields(verbs), ResourceNames: names}
 }
 
-// Read is the verbs that change nothing.
+// Read lists the verbs that change nothing.
 const Read = "get list watch"
 
-// Subject is its service account.
-func (a Addon) Subject() rbacv1.Subject {
-	return rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: metav1.NamespaceSystem, Name: a.Name}
-}
-
-// Account is its service account, with rights in the whole cluster and rights in kube-system.
+// Account returns the addon's service account, with the rules everywhere for the whole cluster and here for kube-system.
 func (a Addon) Account(role string, everywhere []rbacv1.PolicyRule, here ...rbacv1.PolicyRule) []runtime.Object {
+	subjects := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: metav1.NamespaceSystem, Name: a.Name}}
 	objects := []runtime.Object{
 		&corev1.ServiceAccount{ObjectMeta: a.Meta(a.Name)},
 		&rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: role}, Rules: everywhere},
-		new(render.ClusterRoleBinding(role, role, a.Subject())),
+		&rbacv1.ClusterRoleBinding{
+			ObjectMeta: metav1.ObjectMeta{Name: role}, RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "ClusterRole", Name: role}, Subjects: subjects,
+		},
 	}
 	if len(here) == 0 {
 		return objects
 	}
 	return append(objects, &rbacv1.Role{ObjectMeta: a.Meta(role), Rules: here}, &rbacv1.RoleBinding{
-		ObjectMeta: a.Meta(role), RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: role}, Subjects: []rbacv1.Subject{a.Subject()},
+		ObjectMeta: a.Meta(role), RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: role}, Subjects: subjects,
 	})
 }
 
-// Service leads to each port of a container under the same number.
+// Service returns a Service that exposes each container port under the same number.
 func (a Addon) Service(name string, ports []corev1.ContainerPort) *corev1.Service {
 	service := &corev1.Service{ObjectMeta: a.Meta(name), Spec: corev1.ServiceSpec{Selector: a.Labels}}
 	for _, port := range ports {
@@ -70,14 +69,14 @@ func (a Addon) Service(name string, ports []corev1.ContainerPort) *corev1.Servic
 	return service
 }
 
-// Deployment runs a pod. A change of inputs, which are what the pod's spec does not show, replaces it.
+// Deployment returns a Deployment of the pod. See RestartOn for inputs.
 func (a Addon) Deployment(pod corev1.PodSpec, inputs ...any) *appsv1.Deployment {
 	return &appsv1.Deployment{ObjectMeta: a.Meta(a.Name), Spec: appsv1.DeploymentSpec{
 		Selector: &metav1.LabelSelector{MatchLabels: a.Labels}, Template: a.template(pod, inputs),
 	}}
 }
 
-// DaemonSet is the same on every node.
+// DaemonSet returns a DaemonSet of the pod. See RestartOn for inputs.
 func (a Addon) DaemonSet(pod corev1.PodSpec, inputs ...any) *appsv1.DaemonSet {
 	return &appsv1.DaemonSet{ObjectMeta: a.Meta(a.Name), Spec: appsv1.DaemonSetSpec{
 		Selector: &metav1.LabelSelector{MatchLabels: a.Labels}, Template: a.template(pod, inputs),
@@ -91,10 +90,16 @@ func (a Addon) template(pod corev1.PodSpec, inputs []any) corev1.PodTemplateSpec
 	}
 	template := corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: a.Labels}, Spec: pod}
 	if len(inputs) > 0 {
-		text, _ := json.Marshal(inputs) // they are text
-		template.Annotations = map[string]string{"keelson.dev/inputs": fmt.Sprintf("%.12x", sha256.Sum256(text))}
+		RestartOn(&template, inputs...)
 	}
 	return template
+}
+
+// RestartOn makes a workload replace its pods when inputs change. Inputs are what the pod depends on and its spec does not
+// show, such as the content of a ConfigMap.
+func RestartOn(template *corev1.PodTemplateSpec, inputs ...any) {
+	text, _ := json.Marshal(inputs) // inputs are strings, or maps of strings
+	metav1.SetMetaDataAnnotation(&template.ObjectMeta, "keelson.dev/inputs", fmt.Sprintf("%.12x", sha256.Sum256(text)))
 }
 
 // Mount gives the first container of a pod a volume.
@@ -103,17 +108,12 @@ func Mount(pod *corev1.PodSpec, mount corev1.VolumeMount, source corev1.VolumeSo
 	pod.Containers[0].VolumeMounts = append(pod.Containers[0].VolumeMounts, mount)
 }
 
-// OnHost is a path of the node.
+// OnHost returns a hostPath volume.
 func OnHost(path string, kind corev1.HostPathType) corev1.VolumeSource {
 	return corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: path, Type: &kind}}
 }
 
-// Config is a ConfigMap's files.
-func Config(name string) corev1.VolumeSource {
-	return corev1.VolumeSource{ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}}}
-}
-
-// Confined is a pod of one container with no privilege at all.
+// Confined returns a pod of one container with no privilege at all.
 func Confined(container corev1.Container) corev1.PodSpec {
 	const nobody = int64(65532)
 	container.SecurityContext = &corev1.SecurityContext{
@@ -125,10 +125,10 @@ func Confined(container corev1.Container) corev1.PodSpec {
 	}}
 }
 
-// Builtin is a confined pod that runs the node's own program of the container's name, from the directory dir.
+// Builtin returns a confined pod that runs a program from the node's directory dir. The container has the program's name.
 func Builtin(dir string, container corev1.Container) corev1.PodSpec {
 	program := "/usr/local/bin/" + container.Name
-	container.Image, container.ImagePullPolicy, container.Command = render.StubImage(), corev1.PullNever, []string{program}
+	container.Image, container.ImagePullPolicy, container.Command = stack.StubImage, corev1.PullNever, []string{program}
 	pod := Confined(container)
 	Mount(&pod, corev1.VolumeMount{Name: "executable", MountPath: program, ReadOnly: true}, OnHost(path.Join(dir, container.Name), corev1.HostPathFile))
 	return pod
@@ -143,12 +143,12 @@ func Critical(pod *corev1.PodSpec) {
 		corev1.Toleration{Key: "node.cloudprovider.kubernetes.io/uninitialized", Operator: corev1.TolerationOpExists})
 }
 
-// Get is a probe's request.
+// Get returns the handler of an HTTP probe.
 func Get(path string, port int32) corev1.ProbeHandler {
 	return corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: path, Port: intstr.FromInt32(port)}}
 }
 
-// CheckImage checks the value of this name.
+// CheckImage checks an image name that the user gave. value names the stack's value, for the error.
 func CheckImage(value, image string) error {
 	if _, err := reference.ParseDockerRef(image); err != nil {
 		return fmt.Errorf("the value %s is not an image's name; write REGISTRY/PATH:TAG", value)
@@ -156,16 +156,9 @@ func CheckImage(value, image string) error {
 	return nil
 }
 
-// Files is the result of a StackFunc with these objects, which need not name their kinds if Kubernetes has them.
-func Files(objects ...runtime.Object) (map[string][]byte, error) {
-	named := map[string]any{}
-	for i, object := range objects {
-		kinds, _, err := scheme.Scheme.ObjectKinds(object)
-		if err != nil {
-			return nil, err
-		}
-		object.GetObjectKind().SetGroupVersionKind(kinds[0])
-		named[fmt.Sprintf("%02d-%s.yaml", i+1, strings.ToLower(kinds[0].Kind))] = object
-	}
-	return render.MarshalAll(named)
+func isBuiltin(pod corev1.PodSpec) bool { return pod.Containers[0].Image == stack.StubImage }
+
+// HasEmptyDirData reports whether evicting a pod could lose data. Keelson's own pods keep none.
+func HasEmptyDirData(pod corev1.PodSpec) bool {
+	return !isBuiltin(pod) && slices.ContainsFunc(pod.Volumes, func(v corev1.Volume) bool { return v.EmptyDir != nil })
 }

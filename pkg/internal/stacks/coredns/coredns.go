@@ -1,14 +1,14 @@
-// Package coredns renders the stack that gives a cluster its DNS.
+// Package coredns renders the stack that gives a cluster its DNS. The objects are in manifests/coredns.
 package coredns
 
 import (
+	"path"
+
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/model/stack"
 	"keelson.dev/keelson/pkg/internal/stacks/addon"
 )
 
@@ -19,7 +19,7 @@ const Name = "coredns"
 func Labels() map[string]string { return map[string]string{"k8s-app": "kube-dns"} }
 
 // Render is the stack's StackFunc.
-func Render(cluster render.StackContext) (map[string][]byte, error) {
+func Render(cluster stack.Context) (map[string][]byte, error) {
 	var given values
 	if err := cluster.DecodeValues(&given); err != nil {
 		return nil, err
@@ -28,46 +28,27 @@ func Render(cluster render.StackContext) (map[string][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	dns := addon.Addon{Name: Name, Labels: Labels()}
-	service := dns.Service("kube-dns", ports())
+	var (
+		config     corev1.ConfigMap
+		service    corev1.Service
+		deployment appsv1.Deployment
+	)
+	files, err := addon.Load(Name, addon.Objects{"04-configmap.yaml": &config, "05-service.yaml": &service, "06-deployment.yaml": &deployment})
+	if err != nil {
+		return nil, err
+	}
+	config.Data = map[string]string{"Corefile": corefile}
 	service.Spec.ClusterIP = cluster.ClusterDNS
-	deployment := dns.Deployment(pod(cluster), cluster.Versions.CoreDNS, corefile)
-	// Without the value the number is left to Spread, and then to the user.
+	pod := &deployment.Spec.Template
+	pod.Spec.Containers[0].Image = cluster.StubImage
+	addon.SetHostPath(&pod.Spec, "executable", path.Join(cluster.PayloadDir, Name))
+	addon.RestartOn(pod, cluster.Versions.CoreDNS, corefile)
+	// Without the value replicas, the controller Spread raises the number once and then leaves it to the user.
 	if deployment.Spec.Replicas = given.Replicas; given.Replicas != nil {
 		metav1.SetMetaDataAnnotation(&deployment.ObjectMeta, spreadAnnotation, "true")
 	}
-	account := dns.Account("system:coredns", []rbacv1.PolicyRule{
-		addon.Rule("", "services namespaces", "list watch"), addon.Rule("discovery.k8s.io", "endpointslices", "list watch"),
-	})
-	return addon.Files(append(account, &corev1.ConfigMap{ObjectMeta: dns.Meta(Name), Data: map[string]string{"Corefile": corefile}}, service, deployment)...)
+	return files.Render()
 }
 
-func ports() []corev1.ContainerPort {
-	return []corev1.ContainerPort{
-		{Name: "dns", ContainerPort: 53, Protocol: corev1.ProtocolUDP},
-		{Name: "dns-tcp", ContainerPort: 53, Protocol: corev1.ProtocolTCP},
-		{Name: "metrics", ContainerPort: 9153, Protocol: corev1.ProtocolTCP},
-	}
-}
-
-func pod(cluster render.StackContext) corev1.PodSpec {
-	pod := addon.Builtin(cluster.PayloadDir, corev1.Container{
-		Name: Name, Args: []string{"-conf", "/etc/coredns/Corefile"}, Ports: ports(),
-		Resources: corev1.ResourceRequirements{
-			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("70Mi")},
-		},
-		LivenessProbe:  &corev1.Probe{ProbeHandler: addon.Get("/health", 8080), InitialDelaySeconds: 60, TimeoutSeconds: 5, FailureThreshold: 5},
-		ReadinessProbe: &corev1.Probe{ProbeHandler: addon.Get("/ready", 8181), PeriodSeconds: 1, TimeoutSeconds: 5, FailureThreshold: 10},
-	})
-	addon.Critical(&pod)
-	addon.Mount(&pod, corev1.VolumeMount{Name: "config", MountPath: "/etc/coredns", ReadOnly: true}, addon.Config(Name))
-	pod.DNSPolicy = corev1.DNSDefault
-	pod.SecurityContext.Sysctls = []corev1.Sysctl{{Name: "net.ipv4.ip_unprivileged_port_start", Value: "53"}}
-	pod.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
-		PreferredDuringSchedulingIgnoredDuringExecution: []corev1.WeightedPodAffinityTerm{{Weight: 100, PodAffinityTerm: corev1.PodAffinityTerm{
-			LabelSelector: &metav1.LabelSelector{MatchLabels: Labels()}, TopologyKey: corev1.LabelHostname,
-			MatchLabelKeys: []string{appsv1.DefaultDeploymentUniqueLabelKey}, // not away from the pods that it replaces
-		}}},
-	}}
-	return pod
-}
+// Rescue is a controller that moves the stack's pods off nodes that have gone silent.
+func Rescue(env stack.ControllerEnv) stack.Controller { return addon.Rescue(env.Clientset, Labels()) }

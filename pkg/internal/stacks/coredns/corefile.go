@@ -12,27 +12,27 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"keelson.dev/keelson/manifests"
-	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/model/stack"
 )
 
-// CoreDNS refuses more in one forward.
+// CoreDNS refuses more servers in one forward directive.
 const maxServers = 15
 
 type values struct {
 	Replicas *int32          `json:"replicas"`
 	Forward  []string        `json:"forward"`
 	Zones    map[string]zone `json:"zones"`
-	// Corefile is more server blocks.
+	// Corefile holds more server blocks, which are appended as they are.
 	Corefile string `json:"corefile"`
 }
 
 type zone struct {
 	Forward []string `json:"forward"`
-	// Hosts has, by whole name, addresses with spaces between them.
+	// Hosts maps a fully qualified name to its addresses, with spaces between them.
 	Hosts map[string]string `json:"hosts"`
 }
 
-func (v values) corefile(cluster render.StackContext) (string, error) {
+func (v values) corefile(cluster stack.Context) (string, error) {
 	errs := []error{checkServers("forward", v.Forward, cluster)}
 	if v.Replicas != nil && *v.Replicas < 1 {
 		errs = append(errs, errors.New("the value replicas must be at least 1; for none, add coredns to disable"))
@@ -56,7 +56,7 @@ func isName(name string) bool { return len(validation.IsDNS1123Subdomain(name)) 
 
 func within(name, domain string) bool { return strings.HasSuffix("."+name, "."+domain) }
 
-func (z zone) check(name string, cluster render.StackContext) error {
+func (z zone) check(name string, cluster stack.Context) error {
 	switch {
 	case !isName(name):
 		return fmt.Errorf("the zone %.100q is not a domain; write it in lower case, without a dot at its end", name)
@@ -79,13 +79,13 @@ func (z zone) check(name string, cluster render.StackContext) error {
 	return checkServers("zones."+name+".forward", z.Forward, cluster)
 }
 
-func checkServers(value string, servers []string, cluster render.StackContext) error {
+func checkServers(value string, servers []string, cluster stack.Context) error {
 	if len(servers) > maxServers {
 		return fmt.Errorf("the value %s has more than %d servers; take some out", value, maxServers)
 	}
 	for _, server := range servers {
 		addr, err := netip.ParseAddr(server)
-		if withPort, notThat := netip.ParseAddrPort(server); notThat == nil {
+		if withPort, portErr := netip.ParseAddrPort(server); portErr == nil {
 			addr, err = withPort.Addr(), nil
 		}
 		if err != nil || addr.Zone() != "" {

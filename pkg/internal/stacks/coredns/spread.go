@@ -2,20 +2,55 @@ package coredns
 
 import (
 	"context"
+	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/util/retry"
+
+	"keelson.dev/keelson/pkg/internal/model/stack"
 )
 
-// spreadAnnotation says that the number of replicas has been raised once, and is the operator's from then on.
-const spreadAnnotation = "keelson.dev/spread"
+const (
+	// spreadAnnotation records that the number of replicas has been raised once. From then on the number is the user's.
+	spreadAnnotation = "keelson.dev/spread"
+	serverLabel      = "node-role.kubernetes.io/control-plane"
+)
 
-// Spread gives the cluster two DNS pods, if it has the one that it started with.
-func Spread(ctx context.Context, api kubernetes.Interface) error {
+// Spread is a controller that gives the cluster a second DNS pod once it has a second server, so that names still resolve
+// when a server is lost.
+func Spread(env stack.ControllerEnv) stack.Controller {
+	api := env.Clientset
+	return stack.Controller{
+		Name: "built-in pods",
+		Watches: []stack.Watch{
+			{Client: api.CoreV1().RESTClient(), Resource: "nodes", Example: new(corev1.Node), Labels: serverLabel},
+			{Client: api.AppsV1().RESTClient(), Resource: "deployments", Example: new(appsv1.Deployment), Fields: "metadata.namespace=kube-system,metadata.name=" + Name},
+		},
+		Sync: func(ctx context.Context) error {
+			return retry.RetryOnConflict(retry.DefaultRetry, func() error { return spread(ctx, api) })
+		},
+	}
+}
+
+func spread(ctx context.Context, api kubernetes.Interface) error {
 	deployments := api.AppsV1().Deployments(metav1.NamespaceSystem)
 	live, err := deployments.Get(ctx, Name, metav1.GetOptions{})
-	if err != nil || metav1.HasAnnotation(live.ObjectMeta, spreadAnnotation) {
+	if apierrors.IsNotFound(err) {
+		return nil // the engine has not applied the stack yet
+	} else if err != nil || metav1.HasAnnotation(live.ObjectMeta, spreadAnnotation) {
 		return err
+	}
+	servers, err := api.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: serverLabel})
+	if err != nil {
+		return err
+	}
+	// While the new server cannot take pods, the second pod would land beside the first.
+	if len(slices.DeleteFunc(servers.Items, isNotReady)) < 2 {
+		return nil
 	}
 	metav1.SetMetaDataAnnotation(&live.ObjectMeta, spreadAnnotation, "true")
 	if live.Spec.Replicas != nil && *live.Spec.Replicas == 1 {
@@ -23,4 +58,10 @@ func Spread(ctx context.Context, api kubernetes.Interface) error {
 	}
 	_, err = deployments.Update(ctx, live, metav1.UpdateOptions{})
 	return err
+}
+
+func isNotReady(node corev1.Node) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool {
+		return t.Key == corev1.TaintNodeNotReady || t.Key == corev1.TaintNodeUnreachable
+	})
 }

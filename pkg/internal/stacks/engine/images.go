@@ -11,13 +11,12 @@ import (
 	"github.com/distribution/reference"
 
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
-	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/manifest"
 	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/stacks/helm"
 )
 
-// Render returns a unit's objects without a cluster, a chart's hooks among them.
+// Render returns a unit's objects, including a chart's hooks. It needs no cluster.
 func (u Unit) Render(ctx context.Context, kubernetes string) ([]manifest.Object, error) {
 	objects, err := u.Objects, u.Err
 	if u.Release != nil {
@@ -38,7 +37,7 @@ type Required struct {
 	For []string `json:"for"`
 }
 
-// RequiredImages lists the outside images of a config and its units.
+// RequiredImages lists the images that a config and its units need from a registry.
 func RequiredImages(ctx context.Context, in render.Input, units []Unit) ([]Required, error) {
 	users := map[string][]string{}
 	var errs []error
@@ -60,13 +59,15 @@ func RequiredImages(ctx context.Context, in render.Input, units []Unit) ([]Requi
 	if in.Runs(clusterinfo.Scheduler) {
 		add("scheduler.image", spec.Scheduler.Image)
 	}
-	if in.ClusterHasVIP() {
-		add(component.KubeVIP, in.KubeVIPImage())
-	}
 	for _, unit := range units {
 		objects, err := unit.Render(ctx, in.Base().Kubernetes)
 		add(unit.Name, manifest.Images(objects)...)
 		errs = append(errs, err)
+		if unit.Pod != nil {
+			for _, container := range slices.Concat(unit.Pod.Spec.InitContainers, unit.Pod.Spec.Containers) {
+				add(unit.Name, container.Image)
+			}
+		}
 	}
 	required := []Required{}
 	for _, name := range slices.Sorted(maps.Keys(users)) {

@@ -20,10 +20,10 @@ import (
 
 const maxDetails, maxDetailSize = 10, 1000
 
-// outcome is that of an object that was applied.
+// outcome is the result of applying an object.
 type outcome struct {
 	applied target
-	// version is the one that was looked at afterwards.
+	// version is the version of the object that the engine checked after applying it.
 	version, waiting string
 }
 
@@ -31,13 +31,13 @@ type outcome struct {
 type work struct {
 	Unit
 	targets []target
-	// busy is set while Helm has the unit.
+	// busy is set while Helm works on the unit.
 	busy bool
 	// frozen is set while the Secret with the unit's values is missing. It is then neither applied nor pruned.
 	frozen bool
-	// ordered is set by `keelson stack remove`, and uninstalled once a chart that is to go has gone.
+	// ordered is set by `keelson stack remove`. uninstalled is set once Helm has removed a chart that is no longer wanted.
 	ordered, uninstalled bool
-	// refused is set if the API server has not taken one of its objects.
+	// refused is set if the API server has refused one of the unit's objects.
 	refused bool
 	// kept says why a chart that was taken out is not uninstalled.
 	kept                      []string
@@ -48,7 +48,7 @@ func (w *work) fail(subject any, err error) {
 	w.failed = append(w.failed, fmt.Sprintf("%v: %.*s", subject, maxDetailSize, err.Error()))
 }
 
-// known is false while nobody can tell which objects the unit is to have.
+// known reports whether the engine can tell which objects the unit should have.
 func (w *work) known() bool { return !w.busy && !w.frozen && w.Err == nil }
 
 // claims holds, for each object, the unit that it belongs to.
@@ -80,7 +80,7 @@ func claim(works []*work, records map[string]Record) claims {
 	return c
 }
 
-// withLeftovers adds the units that have a record and no source. That is no order to delete them.
+// withLeftovers adds the units that have a record and no source. A missing source is no reason to delete their objects.
 func withLeftovers(units []Unit, records map[string]Record) (works []*work) {
 	for _, unit := range units {
 		works = append(works, &work{Unit: unit})
@@ -110,7 +110,7 @@ func (t *term) read(ctx context.Context) error {
 	defer cancel()
 	changed, sourcesChanged := t.watcher.take()
 	for ref, appearedAs := range changed {
-		// Otherwise each new object would be gone through twice, for the news of its own creation.
+		// Otherwise the event for each new object's creation would make the engine apply that object a second time.
 		if appearedAs != t.outcomes[ref].version {
 			delete(t.outcomes, ref)
 		}
@@ -150,7 +150,7 @@ func notesOf(records []Record) map[Ref]Note {
 	return notes
 }
 
-// round brings every unit as far as it can go now. Settled is false if one should be tried again.
+// round brings every unit as far as it can go now. settled is false if a unit should be tried again.
 func (t *term) round(ctx context.Context) (settled bool, err error) {
 	if err := t.read(ctx); err != nil {
 		return false, err
@@ -167,10 +167,10 @@ func (t *term) round(ctx context.Context) (settled bool, err error) {
 		}
 		w.targets = t.Cluster.targets(w.Unit, w.Objects)
 	}
-	// A user's own, which is in a file or a chart, has the earlier claim.
+	// A user's file or chart gets an object before a replaceable stack that is not installed yet.
 	byClaim := slices.Clone(works)
-	yielding := func(w *work) int { return map[bool]int{true: 1}[w.Yields && len(t.records[w.Name].Objects) == 0] }
-	slices.SortStableFunc(byClaim, func(a, b *work) int { return yielding(a) - yielding(b) })
+	rank := func(w *work) int { return map[bool]int{true: 1}[w.Replaceable && len(t.records[w.Name].Objects) == 0] }
+	slices.SortStableFunc(byClaim, func(a, b *work) int { return rank(a) - rank(b) })
 	owners := claim(byClaim, t.records)
 	for _, w := range works {
 		t.apply(ctx, w, owners)
@@ -211,7 +211,7 @@ func (t *term) save(ctx context.Context, record Record) error {
 	return nil
 }
 
-// recordOf returns a copy, which is a new one if need be.
+// recordOf returns a copy of a unit's record, or a new record if the unit has none.
 func (t *term) recordOf(unit string) Record {
 	record, found := t.records[unit]
 	if !found {
@@ -221,7 +221,7 @@ func (t *term) recordOf(unit string) Record {
 	return record
 }
 
-// apply goes on after an object that fails, since a later one may be what that needs.
+// apply goes on after an object fails, because the failed object may need a later one.
 func (t *term) apply(ctx context.Context, w *work, owners claims) {
 	if w.Err != nil {
 		w.fail(w.Name, w.Err)
@@ -230,7 +230,7 @@ func (t *term) apply(ctx context.Context, w *work, owners claims) {
 		return
 	}
 	record := t.recordOf(w.Name)
-	if w.Yields && len(record.Objects) == 0 {
+	if w.Replaceable && len(record.Objects) == 0 {
 		if err := t.Cluster.vacant(ctx, w.Name, w.targets, owners); err != nil {
 			w.fail(w.Name, err)
 			return
@@ -275,7 +275,7 @@ func (t *term) apply(ctx context.Context, w *work, owners claims) {
 	}
 }
 
-// unwell is the failure of an object that the API server has taken.
+// unwell is the failure of an object that the API server has accepted.
 type unwell struct{ error }
 
 func (t *term) applyOne(ctx context.Context, w *work, target target, isNew bool) (result outcome, err error) {
@@ -289,7 +289,7 @@ func (t *term) applyOne(ctx context.Context, w *work, target target, isNew bool)
 		return result, nil
 	}
 	how := sending{object: wanted.DeepCopy(), note: Note{Ref: ref}}
-	// Most new objects are not there yet, and asking would slow a first start down.
+	// Most new objects do not exist yet, and asking for each would slow a first start down.
 	if _, noted := t.notes[ref]; !isNew || noted || before != nil || runsOnce(wanted) {
 		if how, err = t.Cluster.prepare(ctx, target, before, t.notes[ref], w.Release != nil); err != nil {
 			return result, err

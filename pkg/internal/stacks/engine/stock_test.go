@@ -7,21 +7,28 @@ import (
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
 	"keelson.dev/keelson/pkg/internal/model/manifest"
-	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/model/stack"
 	"keelson.dev/keelson/pkg/internal/plan/render/rendertest"
 	"keelson.dev/keelson/pkg/internal/platform/version"
 	"keelson.dev/keelson/pkg/internal/stacks/cilium"
 	"keelson.dev/keelson/pkg/internal/stacks/coredns"
 	"keelson.dev/keelson/pkg/internal/stacks/ingress"
+	"keelson.dev/keelson/pkg/internal/stacks/kubevip"
 	"keelson.dev/keelson/pkg/internal/stacks/metricsserver"
 	"keelson.dev/keelson/pkg/internal/stacks/source"
 	"keelson.dev/keelson/pkg/internal/stacks/storage"
 )
 
-func stock() []render.NamedStack {
-	return []render.NamedStack{
-		{Name: "coredns", Render: coredns.Render}, {Name: "cilium", Render: cilium.Render, Wanted: cilium.Wanted}, {Name: "metrics", Render: metricsserver.Render},
-		{Name: "local", Render: storage.RenderLocal}, {Name: "nfs", Render: storage.RenderNFS, OptIn: true}, {Name: "ingress", Render: ingress.Render, OptIn: true},
+// stock repeats the stacks of cli.Stock, without their controllers. Importing package cli would link every component.
+func stock() []stack.Definition {
+	return []stack.Definition{
+		{Name: coredns.Name, Render: coredns.Render},
+		{Name: kubevip.Name, Render: kubevip.Render, Conditions: []stack.Condition{kubevip.Wanted}, StaticPod: kubevip.PodFile},
+		{Name: cilium.Name, Render: cilium.Render, Conditions: []stack.Condition{cilium.Wanted}},
+		{Name: metricsserver.Name, Render: metricsserver.Render},
+		{Name: storage.Local, Render: storage.RenderLocal},
+		{Name: storage.NFS, Render: storage.RenderNFS, OptIn: true},
+		{Name: ingress.Name, Render: ingress.Render, OptIn: true},
 	}
 }
 
@@ -41,9 +48,9 @@ func TestValues(t *testing.T) {
 		{"cilium", "{config: {mtu: 1400, bpf-map-dynamic-size-ratio: 0.00001}}", `bpf-map-dynamic-size-ratio: "0.00001"`},
 		{"cilium", "{config: {hubble: {enabled: true}}}", "error: config.hubble must be a single value"},
 		{"cilium", "{image: 'a b'}", "error: the value image is not"},
-		{"metrics", "{args: [--v=2]}", "- --v=2"},
-		{"local", "{path: /srv/volumes, reclaimPolicy: Retain}", "path: /srv/volumes"},
-		{"local", "{path: /srv/../etc}", "error: the value path must be"},
+		{"metrics-server", "{args: [--v=2]}", "- --v=2"},
+		{"local-storage", "{path: /srv/volumes, reclaimPolicy: Retain}", "path: /srv/volumes"},
+		{"local-storage", "{path: /srv/../etc}", "error: the value path must be"},
 		{"nfs", "{path: /export}", "error: the value server must be"},
 		{"nfs", "{server: nas.test, path: /export, mountOptions: [vers=4.1]}", "- vers=4.1"},
 		{"ingress", "{loadBalancer: true}", "type: LoadBalancer"},
@@ -75,8 +82,9 @@ func TestRequiredImages(t *testing.T) {
 		t.Errorf("by default: %s", got)
 	}
 	in.Config = v1.Spec{CNI: "cilium", Enable: []string{"ingress"}, PauseImage: "pause", Registries: v1.Registries{System: "r.test/m"}}
+	in.Config.VIP.Address, in.Node.Addresses = "192.0.2.9", nil // as on a host that is no node
 	want := fmt.Sprintf("[{docker.io/library/pause:latest [pauseImage]} {r.test/m/cilium/cilium:%s [cilium]} {r.test/m/cilium/operator-generic:%[1]s [cilium]} "+
-		"{r.test/m/library/traefik:%s [ingress]}] <nil>", version.Cilium, version.Traefik)
+		"{r.test/m/kube-vip/kube-vip:%s [kube-vip]} {r.test/m/library/traefik:%s [ingress]}] <nil>", version.Cilium, version.KubeVIP, version.Traefik)
 	if got := required(); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}

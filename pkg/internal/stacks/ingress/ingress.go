@@ -14,18 +14,17 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
-	"keelson.dev/keelson/pkg/internal/plan/render"
-	"keelson.dev/keelson/pkg/internal/platform/version"
+	"keelson.dev/keelson/pkg/internal/model/stack"
 	"keelson.dev/keelson/pkg/internal/stacks/addon"
 )
 
 const (
 	// Name is the stack's name, and that of most of its objects.
 	Name = "ingress"
-	// Definitions is the file of the payload that has those of the Gateway API.
-	Definitions = "gateway-api.yaml"
 
-	class = "traefik"
+	// crdFile is the file of the payload that holds the Gateway API's CRDs.
+	crdFile = "gateway-api.yaml"
+	class   = "traefik"
 )
 
 // Labels are on the stack's pods.
@@ -39,8 +38,8 @@ type values struct {
 }
 
 // Render is the stack's StackFunc.
-func Render(cluster render.StackContext) (map[string][]byte, error) {
-	given := values{Image: cmp.Or(cluster.SystemRegistry, "docker.io") + "/library/traefik:" + version.Traefik, HostPorts: true}
+func Render(cluster stack.Context) (map[string][]byte, error) {
+	given := values{Image: cmp.Or(cluster.SystemRegistry, "docker.io") + "/library/traefik:" + cluster.Versions.Traefik, HostPorts: true}
 	if err := errors.Join(cluster.DecodeValues(&given), addon.CheckImage("image", given.Image)); err != nil {
 		return nil, err
 	}
@@ -67,7 +66,7 @@ func Render(cluster render.StackContext) (map[string][]byte, error) {
 			"spec": map[string]any{"controllerName": "traefik.io/gateway-controller"},
 		}})...)
 	if err == nil {
-		files[Definitions], err = render.PayloadFile(cluster, Definitions)
+		files[crdFile], err = cluster.ReadPayload(crdFile)
 	}
 	return files, err
 }

@@ -1,66 +1,84 @@
-// Package kubevip is the stack of kube-vip: the rights of its credential, and the objects in which it and
-// the pool keep their state. The pod is static, so that it needs no scheduler, and is part of a server's plan.
+// Package kubevip renders the stack that announces floating addresses: kube-vip's static pod, the rights of its credential,
+// and the objects in which kube-vip and the address pool keep their state. The objects are in manifests/kube-vip.
 package kubevip
 
 import (
-	coordinationv1 "k8s.io/api/coordination/v1"
-	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"cmp"
+	"slices"
+	"strings"
 
-	"keelson.dev/keelson/pkg/internal/model/component"
-	"keelson.dev/keelson/pkg/internal/network/lbpool"
-	"keelson.dev/keelson/pkg/internal/plan/render"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"keelson.dev/keelson/pkg/internal/model/stack"
+	"keelson.dev/keelson/pkg/internal/stacks/addon"
 )
 
-// Name is the stack's name.
-const Name = component.KubeVIP
+const (
+	// Name is the stack's name.
+	Name = "kube-vip"
+	// PodFile is the file that holds the static pod.
+	PodFile = "pod.yaml"
 
-// Render returns its objects.
-func Render(c render.StackContext) (map[string][]byte, error) {
-	const user = render.KubeVIPUser
-	rule := func(group, resource string, verbs ...string) rbacv1.PolicyRule {
-		return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{resource}, Verbs: verbs}
+	policyFile, policyBindingFile = "2-pool-policy.yaml", "2-pool-policy-binding.yaml"
+)
+
+// Wanted is the stack's condition.
+func Wanted(s stack.Settings) bool { return s.VIPAddress != "" || len(s.VIPPool) > 0 }
+
+// Render is the stack's StackFunc.
+func Render(c stack.Context) (map[string][]byte, error) {
+	var (
+		pod    corev1.Pod
+		role   rbacv1.ClusterRole
+		policy admissionv1.MutatingAdmissionPolicy
+	)
+	files, err := addon.Load(Name, addon.Objects{PodFile: &pod, "1-cluster-role.yaml": &role, policyFile: &policy})
+	if err != nil {
+		return nil, err
 	}
-	ownLeases := rule(coordinationv1.GroupName, "leases", "get", "update")
-	ownLeases.ResourceNames = []string{render.VIPAPILease, render.VIPServicesLease}
-	forServices := []rbacv1.PolicyRule{}
-	if len(c.VIPPool) > 0 {
-		forServices = append(forServices,
-			// It reports an address in a Service's status only after it has annotated the Service with the holder.
-			rule(corev1.GroupName, "services", "get", "watch", "update"),
-			rule(corev1.GroupName, "services/status", "update"),
-			rule(discoveryv1.GroupName, "endpointslices", "watch"))
+	setPod(&pod.Spec, c)
+	if len(c.VIPPool) == 0 {
+		role.Rules = []rbacv1.PolicyRule{}
+		return files.Render(policyFile, policyBindingFile)
+	}
+	setPool(&policy, c.VIPPoolCIDRs)
+	return files.Render()
+}
+
+func setPod(pod *corev1.PodSpec, c stack.Context) {
+	container := &pod.Containers[0]
+	container.Image = cmp.Or(c.VIPImage, cmp.Or(c.SystemRegistry, "ghcr.io")+"/kube-vip/kube-vip:"+c.Versions.KubeVip)
+	container.VolumeMounts[0].MountPath = c.Server.Kubeconfig
+	addon.SetHostPath(pod, "kubeconfig", c.Server.Kubeconfig)
+	if c.Server.SELinux {
+		pod.SecurityContext.SELinuxOptions = &corev1.SELinuxOptions{Type: "spc_t"} // unconfined, to change the host's addresses
 	}
 
-	rbac := func(kind string) metav1.TypeMeta {
-		return metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: kind}
+	var unused []string
+	if c.VIPAddress == "" {
+		unused = append(unused, "address", "cp_enable", "port", "vip_leasename")
 	}
-	named := func(name string) metav1.ObjectMeta {
-		return metav1.ObjectMeta{Name: name, Namespace: metav1.NamespaceSystem}
+	if len(c.VIPPool) == 0 {
+		unused = append(unused, "svc_enable", "svc_leasename")
 	}
-	lease := metav1.TypeMeta{APIVersion: coordinationv1.SchemeGroupVersion.String(), Kind: "Lease"}
-	subject := rbacv1.Subject{Kind: rbacv1.UserKind, Name: user}
-	// The rights are removed first, so that a kube-vip that still runs cannot make its Leases again.
-	objects := map[string]any{
-		"1-cluster-role.yaml":         rbacv1.ClusterRole{TypeMeta: rbac("ClusterRole"), ObjectMeta: metav1.ObjectMeta{Name: user}, Rules: forServices},
-		"1-cluster-role-binding.yaml": render.ClusterRoleBinding(user, user, subject),
-		"1-role.yaml": rbacv1.Role{
-			TypeMeta: rbac("Role"), ObjectMeta: named(user),
-			// People delete a Lease to force an election, and RBAC cannot limit create to a name.
-			Rules: []rbacv1.PolicyRule{ownLeases, rule(coordinationv1.GroupName, "leases", "create")},
-		},
-		"1-role-binding.yaml": rbacv1.RoleBinding{
-			TypeMeta: rbac("RoleBinding"), ObjectMeta: named(user),
-			RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: user}, Subjects: []rbacv1.Subject{subject},
-		},
-		"2-api-lease.yaml":      coordinationv1.Lease{TypeMeta: lease, ObjectMeta: named(render.VIPAPILease)},
-		"2-services-lease.yaml": coordinationv1.Lease{TypeMeta: lease, ObjectMeta: named(render.VIPServicesLease)},
-		"2-pool-ledger.yaml":    corev1.ConfigMap{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, ObjectMeta: named(lbpool.Ledger)},
+	container.Env = slices.DeleteFunc(container.Env, func(v corev1.EnvVar) bool { return slices.Contains(unused, v.Name) })
+	values := map[string]string{
+		"address": c.VIPAddress, "k8s_config_file": c.Server.Kubeconfig, "vip_interface": c.Server.VIPLink, "vip_nodename": c.Server.Name,
 	}
-	if len(c.VIPPool) > 0 {
-		objects["2-pool-policy.yaml"], objects["2-pool-policy-binding.yaml"] = lbpool.Admission(c.VIPPool)
+	for i, variable := range container.Env {
+		container.Env[i].Value = cmp.Or(variable.Value, values[variable.Name])
 	}
-	return render.MarshalAll(objects)
+}
+
+// setPool writes the pool into the policy's CEL, because match conditions cannot use a policy's variables.
+func setPool(policy *admissionv1.MutatingAdmissionPolicy, cidrs []string) {
+	var items []string
+	for _, cidr := range cidrs {
+		items = append(items, `cidr("`+cidr+`")`)
+	}
+	for i, condition := range policy.Spec.MatchConditions {
+		policy.Spec.MatchConditions[i].Expression = strings.Replace(condition.Expression, "POOL", strings.Join(items, ", "), 1)
+	}
 }

@@ -8,14 +8,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"keelson.dev/keelson/pkg/internal/model/component"
-	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/model/stack"
 	"keelson.dev/keelson/pkg/internal/stacks/addon"
 )
 
 const (
-	// Name is the stack's name, and that of most of its objects.
-	Name = component.MetricsServer
+	// Name is the name of the stack, of most of its objects, and of the program in the payload directory.
+	Name = "metrics-server"
 	// Port is where its pods answer the API servers.
 	Port = 10250
 
@@ -25,8 +24,13 @@ const (
 // Labels are on the stack's pods.
 func Labels() map[string]string { return map[string]string{"k8s-app": Name} }
 
+// Controller moves the stack's pod off a node that has gone silent.
+func Controller(env stack.ControllerEnv) stack.Controller {
+	return addon.Rescue(env.Clientset, Labels())
+}
+
 // Render is the stack's StackFunc.
-func Render(cluster render.StackContext) (map[string][]byte, error) {
+func Render(cluster stack.Context) (map[string][]byte, error) {
 	var given struct {
 		Args []string `json:"args"`
 	}
@@ -51,10 +55,10 @@ func Render(cluster render.StackContext) (map[string][]byte, error) {
 			"insecureSkipTLSVerify": true, // each pod makes its own certificate
 		},
 	}}
-	return addon.Files(append(account, viewers, server.Service(Name, pod.Containers[0].Ports), server.Deployment(pod, render.BuildOf(cluster).Build), api)...)
+	return addon.Files(append(account, viewers, server.Service(Name, pod.Containers[0].Ports), server.Deployment(pod, cluster.BuildID), api)...)
 }
 
-func pod(cluster render.StackContext, args []string) corev1.PodSpec {
+func pod(cluster stack.Context, args []string) corev1.PodSpec {
 	get := func(path string) corev1.ProbeHandler {
 		handler := addon.Get(path, Port)
 		handler.HTTPGet.Scheme = corev1.URISchemeHTTPS
@@ -70,12 +74,12 @@ func pod(cluster render.StackContext, args []string) corev1.PodSpec {
 			Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("50m"), corev1.ResourceMemory: resource.MustParse("70Mi")},
 		},
 		LivenessProbe: &corev1.Probe{ProbeHandler: get("/livez"), InitialDelaySeconds: 60, TimeoutSeconds: 5, FailureThreshold: 5},
-		// Not /readyz, which waits for two rounds of figures. While the API is away no namespace can be deleted.
+		// /readyz would wait for two scrapes, and no namespace can be deleted while the metrics API is unavailable.
 		ReadinessProbe: &corev1.Probe{ProbeHandler: get("/livez"), PeriodSeconds: 2, TimeoutSeconds: 5, FailureThreshold: 10},
 	})
 	addon.Critical(&pod)
 	addon.Mount(&pod, corev1.VolumeMount{Name: "tmp", MountPath: "/tmp"}, corev1.VolumeSource{EmptyDir: new(corev1.EmptyDirVolumeSource)})
-	// For the same reason it prefers the nodes that stay.
+	// To keep the metrics API available, the pod prefers servers, which come and go less often than agents.
 	pod.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []corev1.PreferredSchedulingTerm{{
 		Weight: 100, Preference: corev1.NodeSelectorTerm{
 			MatchExpressions: []corev1.NodeSelectorRequirement{{Key: "node-role.kubernetes.io/control-plane", Operator: corev1.NodeSelectorOpExists}},

@@ -1,5 +1,5 @@
-// Package storage gives claims a directory each, on the disk of the pod's node or on an NFS export. The controller
-// runs on the server that leads the stacks, and starts a short-lived pod to make or delete a directory.
+// Package storage holds two stacks that give each claim a directory: on the disk of the pod's node, or on an NFS export.
+// Each stack has a controller, which starts a short-lived pod to make or delete a directory.
 package storage
 
 import (
@@ -17,17 +17,17 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/model/stack"
 	"keelson.dev/keelson/pkg/internal/stacks/addon"
 )
 
-// The stacks.
+// The names of the two stacks.
 const (
 	Local = "local-storage"
 	NFS   = "nfs"
 )
 
-// Users' classes may name these, with the parameters path and server.
+// A user's own StorageClass may name these provisioners, with the parameters path and server.
 const localProvisioner, nfsProvisioner = "keelson.dev/local", "keelson.dev/nfs"
 
 const (
@@ -37,12 +37,12 @@ const (
 )
 
 // RenderLocal is the StackFunc of Local.
-func RenderLocal(c render.StackContext) (map[string][]byte, error) {
+func RenderLocal(c stack.Context) (map[string][]byte, error) {
 	given := struct {
 		Path          string `json:"path"`
 		Default       bool   `json:"default"`
 		ReclaimPolicy string `json:"reclaimPolicy"`
-	}{render.LayoutOf(c).SharedVolumesDir, true, "Delete"}
+	}{c.Paths.VolumesDir, true, "Delete"}
 	if err := c.DecodeValues(&given); err != nil {
 		return nil, err
 	}
@@ -53,7 +53,7 @@ func RenderLocal(c render.StackContext) (map[string][]byte, error) {
 }
 
 // RenderNFS is the StackFunc of NFS.
-func RenderNFS(c render.StackContext) (map[string][]byte, error) {
+func RenderNFS(c stack.Context) (map[string][]byte, error) {
 	given := struct {
 		Server        string   `json:"server"`
 		Path          string   `json:"path"`
@@ -90,6 +90,7 @@ func checkClass(class *storagev1.StorageClass) error {
 	return nil
 }
 
+// keepDefault makes a fallback class the default while no other class is.
 func (c *provisioner) keepDefault(ctx context.Context, classes []storagev1.StorageClass) error {
 	taken := slices.ContainsFunc(classes, func(class storagev1.StorageClass) bool {
 		return class.Annotations[isDefault] == "true" && class.Annotations[fallback] == ""

@@ -16,9 +16,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/component-helpers/storage/volume"
 
-	"keelson.dev/keelson/pkg/internal/model/layout"
-	"keelson.dev/keelson/pkg/internal/plan/render"
-	"keelson.dev/keelson/pkg/internal/platform/controller"
+	"keelson.dev/keelson/pkg/internal/model/stack"
 )
 
 const (
@@ -27,31 +25,33 @@ const (
 	nodeAnnotation = "keelson.dev/node"
 )
 
+// provisioner serves the claims of the StorageClasses that name it.
 type provisioner struct {
-	api          kubernetes.Interface
-	layout       layout.Layout
-	provisioners []string
-	logf         func(string, ...any)
+	name    string
+	api     kubernetes.Interface
+	cluster stack.Context
+	logf    func(string, ...any)
 }
 
-// Loops is the controller, if the cluster has either stack.
-func Loops(api kubernetes.Interface, in render.Input, logf func(string, ...any)) []controller.Loop {
-	c := &provisioner{api: api, layout: in.Layout, logf: logf}
-	for stack, provisioner := range map[string]string{Local: localProvisioner, NFS: nfsProvisioner} {
-		if in.HasStack(stack) {
-			c.provisioners = append(c.provisioners, provisioner)
-		}
-	}
-	if len(c.provisioners) == 0 {
-		return nil
-	}
-	core := api.CoreV1().RESTClient()
-	return []controller.Loop{{Name: "volumes", Sync: c.sync, Sources: []controller.Source{
-		{Client: api.StorageV1().RESTClient(), Resource: "storageclasses", Example: new(storagev1.StorageClass)},
+// LocalController is the controller of the stack Local.
+func LocalController(env stack.ControllerEnv) stack.Controller {
+	return newController(localProvisioner, env)
+}
+
+// NFSController is the controller of the stack NFS.
+func NFSController(env stack.ControllerEnv) stack.Controller {
+	return newController(nfsProvisioner, env)
+}
+
+func newController(name string, env stack.ControllerEnv) stack.Controller {
+	c := &provisioner{name: name, api: env.Clientset, cluster: env.Context, logf: env.Logf}
+	core := c.api.CoreV1().RESTClient()
+	return stack.Controller{Name: "volumes", Sync: c.sync, Watches: []stack.Watch{
+		{Client: c.api.StorageV1().RESTClient(), Resource: "storageclasses", Example: new(storagev1.StorageClass)},
 		{Client: core, Resource: "persistentvolumeclaims", Example: new(corev1.PersistentVolumeClaim)},
 		{Client: core, Resource: "persistentvolumes", Example: new(corev1.PersistentVolume)},
 		{Client: core, Resource: "pods", Example: new(corev1.Pod), Labels: helperLabel},
-	}}}
+	}}
 }
 
 func (c *provisioner) sync(ctx context.Context) error {
@@ -62,7 +62,10 @@ func (c *provisioner) sync(ctx context.Context) error {
 	if err := errors.Join(classErr, claimErr, volumeErr); err != nil {
 		return err
 	}
-	errs := []error{c.keepDefault(ctx, classes.Items)}
+	var errs []error
+	if c.name == localProvisioner {
+		errs = append(errs, c.keepDefault(ctx, classes.Items))
+	}
 	var jobs []job
 	add := func(subject corev1.ObjectReference, j job, err error) {
 		if refused, ok := errors.AsType[refusal](err); ok {
@@ -75,7 +78,7 @@ func (c *provisioner) sync(ctx context.Context) error {
 	}
 	made := map[string]bool{}
 	for _, v := range volumes.Items {
-		if made[v.Name] = true; slices.Contains(c.provisioners, v.Annotations[volume.AnnDynamicallyProvisioned]) &&
+		if made[v.Name] = true; v.Annotations[volume.AnnDynamicallyProvisioned] == c.name &&
 			v.Status.Phase == corev1.VolumeReleased && v.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete &&
 			v.Spec.ClaimRef != nil && volumeName(v.Spec.ClaimRef.UID) == v.Name { // not if somebody is handing it to another claim
 			j, err := c.deletion(ctx, &v)
@@ -86,8 +89,8 @@ func (c *provisioner) sync(ctx context.Context) error {
 		i := slices.IndexFunc(classes.Items, func(class storagev1.StorageClass) bool {
 			return class.Name == volume.GetPersistentVolumeClaimClass(&claim)
 		})
-		// The annotation says that no volume that is there fits.
-		if i >= 0 && slices.Contains(c.provisioners, classes.Items[i].Provisioner) && claim.Annotations[volume.AnnStorageProvisioner] != "" &&
+		// Kubernetes sets the annotation once it has found that no existing volume fits.
+		if i >= 0 && classes.Items[i].Provisioner == c.name && claim.Annotations[volume.AnnStorageProvisioner] != "" &&
 			claim.Spec.VolumeName == "" && claim.DeletionTimestamp == nil && !made[volumeName(claim.UID)] {
 			j, err := c.creation(ctx, &claim, &classes.Items[i])
 			add(referenceTo(&claim), j, err)
@@ -96,7 +99,7 @@ func (c *provisioner) sync(ctx context.Context) error {
 	return errors.Join(append(errs, c.run(ctx, jobs))...)
 }
 
-// refusal is what is wrong with a claim or a volume. It becomes an event of that.
+// refusal says what is wrong with a claim or a volume. It becomes an Event on that object.
 type refusal string
 
 func (r refusal) Error() string { return string(r) }
@@ -124,7 +127,7 @@ func checkClaim(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageCla
 	return nil
 }
 
-// creation makes the directory first, so that no volume is without one.
+// creation returns the job for a new volume. The directory is made first, so that no volume lacks its directory.
 func (c *provisioner) creation(ctx context.Context, claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) (job, error) {
 	if err := checkClaim(claim, class); err != nil {
 		return job{}, err
@@ -140,7 +143,7 @@ func (c *provisioner) creation(ctx context.Context, claim *corev1.PersistentVolu
 	if class.Provisioner == nfsProvisioner {
 		v.Spec.NFS = &corev1.NFSVolumeSource{Server: class.Parameters["server"], Path: dir}
 	} else if node, err := c.api.CoreV1().Nodes().Get(ctx, claim.Annotations[volume.AnnSelectedNode], metav1.GetOptions{}); apierrors.IsNotFound(err) {
-		delete(claim.Annotations, volume.AnnSelectedNode) // which has the scheduler choose again
+		delete(claim.Annotations, volume.AnnSelectedNode) // the scheduler then chooses again
 		if _, err := c.api.CoreV1().PersistentVolumeClaims(claim.Namespace).Update(ctx, claim, metav1.UpdateOptions{}); err != nil {
 			return job{}, err
 		}
@@ -164,9 +167,9 @@ func (c *provisioner) deletion(ctx context.Context, v *corev1.PersistentVolume) 
 		return c.api.CoreV1().PersistentVolumes().Delete(ctx, v.Name, *metav1.NewPreconditionDeleteOptions(string(v.UID)))
 	}}
 	var err error
-	if v.Spec.NFS != nil {
+	if c.name == nfsProvisioner && v.Spec.NFS != nil {
 		j.dir = v.Spec.NFS.Path
-	} else if v.Spec.Local != nil && v.Annotations[nodeAnnotation] != "" {
+	} else if c.name == localProvisioner && v.Spec.Local != nil && v.Annotations[nodeAnnotation] != "" {
 		j.dir = v.Spec.Local.Path
 		_, err = c.api.CoreV1().Nodes().Get(ctx, v.Annotations[nodeAnnotation], metav1.GetOptions{})
 	}

@@ -1,12 +1,14 @@
 package storage
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/fake"
+	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/component-helpers/storage/volume"
 )
 
@@ -17,6 +19,7 @@ func TestOnlyAReleasedVolumesOwnDirectoryIsDeleted(t *testing.T) {
 	}{
 		"released": {func(*corev1.PersistentVolume) {}, "delete /volumes/pvc-1_ns_data in /srv"},
 		"on NFS": {func(v *corev1.PersistentVolume) {
+			v.Annotations[volume.AnnDynamicallyProvisioned] = nfsProvisioner
 			v.Spec.Local, v.Spec.NFS = nil, &corev1.NFSVolumeSource{Server: "nas", Path: "/export/pvc-1_ns_data"}
 		}, "delete /volumes/pvc-1_ns_data in nas:/export"},
 		"bound":               {func(v *corev1.PersistentVolume) { v.Status.Phase = corev1.VolumeBound }, ""},
@@ -34,8 +37,14 @@ func TestOnlyAReleasedVolumesOwnDirectoryIsDeleted(t *testing.T) {
 		v.Spec.Local = &corev1.LocalVolumeSource{Path: "/srv/pvc-1_ns_data"}
 		c.change(v)
 		api := fake.NewClientset(v, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "one"}})
-		if err := (&provisioner{api: api, provisioners: []string{localProvisioner}}).sync(t.Context()); err != nil {
-			t.Fatal(err)
+		// Each controller runs after the other too, and must leave the other's pod alone.
+		for _, name := range []string{localProvisioner, nfsProvisioner, localProvisioner} {
+			if err := (&provisioner{name: name, api: api}).sync(t.Context()); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if slices.ContainsFunc(api.Actions(), func(a clienttesting.Action) bool { return a.Matches("delete", "pods") }) {
+			t.Errorf("%s: a helper pod was deleted", name)
 		}
 		got := ""
 		pods, _ := api.CoreV1().Pods("").List(t.Context(), metav1.ListOptions{})

@@ -19,11 +19,12 @@ import (
 	"keelson.dev/keelson/pkg/internal/lifecycle/upgrade"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/config"
+	"keelson.dev/keelson/pkg/internal/model/defaults"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/pki"
 	"keelson.dev/keelson/pkg/internal/model/profile"
-	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/model/stack"
 	"keelson.dev/keelson/pkg/internal/platform/payload"
 	"keelson.dev/keelson/pkg/internal/platform/version"
 )
@@ -32,8 +33,10 @@ import (
 type Build struct {
 	Info     version.Info
 	Payload  *payload.File
-	Stacks   []render.NamedStack
+	Stacks   []stack.Definition
 	Profiles []profile.Profile
+	// Defaults are the distribution's config defaults. Only a new cluster takes them.
+	Defaults defaults.Defaults
 	// JustChecked is set if this process has replaced one that had just passed preflight.
 	JustChecked bool
 	// Warnings are about how this build came to run.
@@ -79,9 +82,9 @@ type Inputs struct {
 
 	// keyring is the stored keyring's revision.
 	keyring int
-	// vipBlocked is set when the server must do without kube-vip.
-	vipBlocked bool
-	oidcCA     []byte
+	// blockedPods names the stacks whose static pod the server must do without.
+	blockedPods []string
+	oidcCA      []byte
 }
 
 // Preview looks at the host, as a reload with this config would, or a start if no supervisor runs.
@@ -122,9 +125,10 @@ func Gather(build Build, role clusterinfo.Role, loaded *config.Loaded, memory *t
 	}
 	in.Outside = recordErr == nil && (stored == nil && (role == clusterinfo.Agent || loaded.Spec.Server != "") || stored != nil && stored.Tentative())
 
-	in.inherit(stored, role, visit)
+	fixed := in.inherit(stored, role, visit)
 	var problems health.Problems
 	in.Record, problems = nodestate.Settle(stored, role, in.Spec, in.Facts)
+	in.Record.Defaults = fixed.Defaults
 	if visit != nil {
 		in.Record.Join = nodestate.Join{CA: string(pki.PEM(visit.CA))}
 	}
@@ -150,7 +154,7 @@ func Gather(build Build, role clusterinfo.Role, loaded *config.Loaded, memory *t
 		in.warn("own-authorization", "remove those arguments, unless your authorizer does that",
 			"apiServer.extraArgs configure authorization, so this server does not lock removed nodes out")
 	}
-	in.vipBlocked = checkVIP(in)
+	in.blockedPods = checkStackPods(in)
 	in.Secrets = sync.OnceValues(func() (*pki.Secrets, error) {
 		if secrets != nil || in.Record.Joins() {
 			return secrets, nil

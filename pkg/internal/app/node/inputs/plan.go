@@ -47,7 +47,7 @@ func (in *Inputs) Preflight(ctx context.Context) health.Problems {
 	children, _ := supervise.Children(in.Layout.ChildrenDir)
 	choices, proxyMode := in.Choices(), ""
 	if choices.Runs(clusterinfo.KubeProxy) {
-		proxyMode, _ = render.Value(in.Spec.KubeProxy.ExtraArgs, "proxy-mode")
+		proxyMode, _ = render.Value(choices.KubeProxyArgs(), "proxy-mode")
 	}
 	ports := choices.Ports()
 	if in.IsServer() {
@@ -81,7 +81,7 @@ func (in *Inputs) render(sign func(request []byte) ([]byte, error)) (*apply.Desi
 	}
 	input := in.Choices()
 	input.Key, input.CA, input.Secrets, input.Shared = in.Key, pki.PEM(issuer.CA()), secrets, in.Shared
-	input.VIPBlocked, input.OIDCCA = in.vipBlocked, in.oidcCA
+	input.BlockedPods, input.OIDCCA = in.blockedPods, in.oidcCA
 	switch in.Origin.Committing {
 	case "":
 		input.Held = in.Held()

@@ -22,8 +22,18 @@ import (
 
 // How a node's config and its cluster are held together.
 
-// inherit works out the cluster-wide keys.
-func (in *Inputs) inherit(stored *nodestate.Record, role clusterinfo.Role, visit *nodeapi.Visit) {
+// fixedOfNewCluster returns what the first server fixes for good: its config's values, and else the build's defaults.
+func fixedOfNewCluster(build Build, loaded *config.Loaded) (clusterinfo.Fixed, error) {
+	spec, err := build.Defaults.WithFixed(loaded)
+	fixed := nodestate.FixedBy(spec)
+	if len(build.Defaults.Changeable) > 0 {
+		fixed.Defaults = build.Defaults.Changeable
+	}
+	return fixed, err
+}
+
+// inherit works out the cluster-wide keys, and returns the cluster's fixed values.
+func (in *Inputs) inherit(stored *nodestate.Record, role clusterinfo.Role, visit *nodeapi.Visit) clusterinfo.Fixed {
 	fixed := nodestate.FixedBy(in.Config.Spec)
 	switch {
 	case visit != nil:
@@ -37,14 +47,20 @@ func (in *Inputs) inherit(stored *nodestate.Record, role clusterinfo.Role, visit
 			fixed.PodCIDR, fixed.ServiceCIDR = clusterinfo.MustRanges(config.DefaultPodCIDR), clusterinfo.MustRanges(config.DefaultServiceCIDR)
 		}
 		in.Spec, _ = in.Config.Inherit(fixed, in.Config.Declared())
-		return
+		return fixed
 	case stored == nil:
+		var err error
+		if fixed, err = fixedOfNewCluster(in.Build, in.Config); err != nil {
+			in.Problems = append(in.Problems, health.Problem{
+				Code: nodestate.CodeConflict, Severity: health.Error, Message: err.Error(), Fix: "set those keys in the config too",
+			})
+		}
 		in.Settings = in.Config.Declared()
 	default:
 		fixed, in.Settings = stored.Fixed, in.SettingsIn(in.View, role, stored.NodeName)
 	}
 	var conflicts []config.Conflict
-	in.Spec, conflicts = in.Config.Inherit(fixed, in.Settings)
+	in.Spec, conflicts = in.Config.Inherit(fixed, fixed.WithDefaults(in.Settings))
 	for _, conflict := range conflicts {
 		problem := health.Problem{
 			Code: nodestate.CodeConflict, Severity: health.Error, Message: conflict.String(),
@@ -61,6 +77,7 @@ func (in *Inputs) inherit(stored *nodestate.Record, role clusterinfo.Role, visit
 		}
 		in.Problems = append(in.Problems, problem)
 	}
+	return fixed
 }
 
 // SettingsIn returns the settings that the node goes by in a view. Those of a server include its own changes. A change that has

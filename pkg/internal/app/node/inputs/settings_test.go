@@ -1,6 +1,7 @@
 package inputs
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/lifecycle/trial"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/config"
+	"keelson.dev/keelson/pkg/internal/model/defaults"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/pki"
 	"keelson.dev/keelson/pkg/internal/model/token"
@@ -44,6 +46,40 @@ func said(problems health.Problems) (text string) {
 		text += fmt.Sprintf("%s %s: %s", p.Severity, p.Code, p.Message)
 	}
 	return text
+}
+
+func TestOnlyANewClusterTakesTheBuildsDefaults(t *testing.T) {
+	build := func(profile, pods string) Build {
+		return Build{Defaults: defaults.Defaults{Changeable: clusterinfo.Settings{"profile": profile, "disable": "coredns"}, Fixed: clusterinfo.Settings{"podCIDR": pods}}}
+	}
+	first, later := build("first", "10.8.0.0/16"), build("later", "10.9.0.0/16")
+	created, err := fixedOfNewCluster(first, load(t, ""))
+	must(t, err)
+	// The defaults reach a later start, a joining node and a snapshot as JSON.
+	text, err := json.Marshal(created)
+	must(t, err)
+	var fixed clusterinfo.Fixed
+	must(t, json.Unmarshal(text, &fixed))
+
+	for name, c := range map[string]struct {
+		build        Build
+		stored       *nodestate.Record
+		visit        *nodeapi.Visit
+		config, want string
+	}{
+		"a new cluster":                   {build: first, want: "first 10.8.0.0/16 [coredns]"},
+		"a new cluster with a config":     {build: first, config: "profile=default pod-cidr=10.7.0.0/16 disable=[]", want: "default 10.7.0.0/16 []"},
+		"after an upgrade":                {build: later, stored: &nodestate.Record{Fixed: fixed}, want: "first 10.8.0.0/16 [coredns]"},
+		"a change of the config":          {build: later, stored: &nodestate.Record{Fixed: fixed}, config: "profile=default", want: "default 10.8.0.0/16 [coredns]"},
+		"a later build joins":             {build: later, visit: &nodeapi.Visit{Description: nodeapi.Description{Fixed: fixed}}, want: "first 10.8.0.0/16 [coredns]"},
+		"a cluster from before a default": {build: later, stored: &nodestate.Record{Fixed: nodestate.FixedBy(load(t, "").Spec)}, want: "default 10.42.0.0/16 []"},
+	} {
+		in := &Inputs{Config: load(t, c.config), Build: c.build, Memory: trial.Open(filepath.Join(t.TempDir(), "none"))}
+		in.inherit(c.stored, clusterinfo.Server, c.visit)
+		if got := fmt.Sprintf("%s %s %s%s", in.Spec.Profile, in.Spec.PodCIDR, in.Spec.Disable, said(in.Problems)); got != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
 }
 
 func TestInherit(t *testing.T) {

@@ -6,8 +6,10 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/config"
 	"keelson.dev/keelson/pkg/internal/model/layout"
+	"keelson.dev/keelson/pkg/internal/plan/apply"
 	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/stacks/engine"
 	"keelson.dev/keelson/pkg/internal/stacks/source"
@@ -23,8 +25,13 @@ type Stacks struct {
 
 // StacksOf goes by the config alone, as for a new cluster, and needs no node.
 func StacksOf(ctx context.Context, build Build, loaded *config.Loaded) (Stacks, error) {
+	fixed, err := fixedOfNewCluster(build, loaded)
+	if err != nil {
+		return Stacks{}, err
+	}
+	spec, _ := loaded.Inherit(fixed, fixed.WithDefaults(loaded.Declared()))
 	return desiredStacks(ctx, loaded, source.Server{}, nil, render.Input{
-		Config: loaded.Spec, Layout: layout.New(loaded.Spec.DataDir), Node: render.Node{Role: clusterinfo.Server, Fixed: nodestate.FixedBy(loaded.Spec)},
+		Config: spec, Layout: layout.New(loaded.Spec.DataDir), Node: render.Node{Role: clusterinfo.Server, Fixed: fixed},
 		Build: build.Info, Stacks: build.Stacks, Profiles: build.Profiles, Payload: build.PayloadFile,
 	})
 }
@@ -43,6 +50,27 @@ func (in *Inputs) Stacks(ctx context.Context, stored []source.Source) (Stacks, e
 		}
 	}
 	return desiredStacks(ctx, in.Config, server, stored, desired.Input)
+}
+
+// checkStackPods warns of what stands in the way of the stacks' static pods, and names those that this server must do without.
+func checkStackPods(in *Inputs) (blocked []string) {
+	if checkVIP(in) {
+		blocked = append(blocked, component.KubeVIP)
+	}
+	for _, definition := range in.Build.Stacks {
+		name := definition.Name
+		if !in.IsServer() || definition.StaticPod == "" || name == component.KubeVIP || !in.Choices().HasStack(name) {
+			continue
+		}
+		for _, file := range render.StackPodFiles(in.Layout, name) {
+			if apply.IsUsers(file) {
+				blocked = append(blocked, name)
+				in.warn("stack-failed", "move it away and run `keelson reload`; or disable the stack",
+					file.Path+" is not Keelson's, so it is left alone and this server does not run the static pod of the stack "+name)
+			}
+		}
+	}
+	return blocked
 }
 
 // afterReload is what a supervisor would make of the sources that it lacks, once it had reloaded and their grace had run out.

@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/netip"
 
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/network/vipguard"
 	"keelson.dev/keelson/pkg/internal/plan/apply"
 	"keelson.dev/keelson/pkg/internal/plan/render"
@@ -37,7 +38,7 @@ func checkVIP(in *Inputs) (blocked bool) {
 			in.warn("vip-interface", "bring it up"+thenReload, fmt.Sprintf("vip.interface is %s, which is down, so this server's kube-vip cannot start", config.Interface))
 		}
 	}
-	for _, file := range render.KubeVIPFiles(in.Layout) {
+	for _, file := range render.StackPodFiles(in.Layout, component.KubeVIP) {
 		if apply.IsUsers(file) {
 			blocked = true
 			in.warn("vip-file-taken", "move it away"+thenReload+"; or, to keep your own kube-vip, unset vip and name its address in tlsSANs",

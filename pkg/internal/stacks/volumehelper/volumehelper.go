@@ -1,4 +1,6 @@
-package storage
+// Package volumehelper is the program volume-helper, which makes or deletes a volume's directory. The storage stacks' pods run it
+// from the payload directory. It touches only the directory that its argument names.
+package volumehelper
 
 import (
 	"errors"
@@ -11,14 +13,12 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
 )
 
-const makeVerb, deleteVerb = "make", "delete"
-
-// Main is the program of a job's pod, and returns its exit code.
+// Main runs the program, and returns its exit code.
 func Main() int {
 	err := errors.New("usage: volume-helper make|delete DIR")
-	if len(os.Args) == 3 && os.Args[1] == makeVerb {
+	if len(os.Args) == 3 && os.Args[1] == "make" {
 		err = makeDir(os.Args[2])
-	} else if len(os.Args) == 3 && os.Args[1] == deleteVerb {
+	} else if len(os.Args) == 3 && os.Args[1] == "delete" {
 		err = deleteDir(os.Args[2])
 	}
 	if err != nil {
@@ -28,7 +28,7 @@ func Main() int {
 	return 0
 }
 
-// makeDir lets any user write, since pods run as any. The directory above keeps the host's users out.
+// makeDir lets every user write, because a pod may run as any user. The parent directory keeps the host's users out.
 func makeDir(dir string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
