@@ -21,6 +21,7 @@ func profile(name string) cli.Profile {
 			{Name: "--audit-log-path", Value: "/var/log/acme/audit.log"},
 			{Name: "--anonymous-auth", Value: "false"},
 		},
+		SchedulerFlags:  []cli.ProfileFlag{{Name: "--kube-api-qps", Value: "77"}},
 		KubeletSettings: []cli.ProfileSetting{{Key: "maxPods", Value: "42"}},
 		ConfigFiles: []cli.ProfileFile{{Name: "policy.yaml", Kind: cli.FileAuditPolicy, Render: func(cli.ProfileContext) ([]byte, error) {
 			return []byte("apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, users: [robot]}]"), nil
@@ -38,6 +39,20 @@ func vault() cli.Profile {
 		APIServerFlags: []cli.ProfileFlag{{Name: "--encryption-provider-config", Value: "vault.yaml", From: cli.FromSecret}},
 		SharedSecrets:  []cli.ProfileSecret{{Name: "vault.yaml", Mint: func() ([]byte, error) { return fmt.Appendf(nil, config, rand.Text()+rand.Text()), nil }}},
 	}
+}
+
+// basic is the profile of a cluster whose config names none.
+func basic() cli.Profile {
+	note := func(c cli.ProfileContext) ([]byte, error) { return []byte("kept in " + c.ConfigDir), nil }
+	return cli.Profile{
+		Name:         "basic",
+		KubeletFlags: []cli.ProfileFlag{{Name: "--max-pods", Value: "40"}},
+		ConfigFiles:  []cli.ProfileFile{{Name: "note.txt", OnAgents: true, Render: note}},
+	}
+}
+
+func about(c cli.StackContext) (map[string][]byte, error) {
+	return map[string][]byte{"map.yaml": fmt.Appendf(nil, "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: about}\ndata: {profile: %q}", c.Profile)}, nil
 }
 
 func greeting(c cli.StackContext) (map[string][]byte, error) {
@@ -69,6 +84,8 @@ func (tools) Register(r *cli.Registrar) {
 }
 
 func main() {
-	cli.Main(cli.Stock(), cli.WithName("acme"), cli.WithProfile(profile("first"), profile("later"), vault()), cli.WithStack("greeting", greeting),
+	cli.Main(cli.Stock(), cli.WithName("acme"),
+		cli.WithProfile(basic(), profile("first"), profile("later"), vault()), cli.WithDefaultProfile("basic"),
+		cli.WithStack("greeting", greeting), cli.WithStack("about", about, cli.StackOptIn()),
 		cli.WithAuditCheck(cli.AuditCheck{ID: "acme.1", Title: "There is a banner", Fix: "write one", Run: hasBanner}), cli.WithToolSet(tools{}))
 }

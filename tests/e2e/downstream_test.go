@@ -61,6 +61,7 @@ func TestExtendedDistributionOfOnesOwn(t *testing.T) {
 	one.step("its profile acts on every node", func(h host) {
 		h.Contains(h.Run("keelson", "version"), "acme", "v7.0.0")
 		secretActs(h, "first.csv")
+		h.Contains(h.file("/etc/kubernetes/manifests/kube-scheduler.yaml"), "--kube-api-qps=77")
 		h.Equal("pods of each node", h.Kubectl("get", "nodes", "-o", "jsonpath={.items[*].status.capacity.pods}"), "42 42 42")
 		for _, node := range hosts {
 			h.Equal("the sysctl", node.in(h.T).Run("cat", "/proc/sys/net/ipv4/tcp_keepalive_time"), "123\n")
@@ -111,6 +112,48 @@ func TestExtendedDistributionOfOnesOwn(t *testing.T) {
 		})
 		h.Equal("etcd's owner", h.Run("stat", "-c", "%u", "/var/lib/keelson/etcd/member/snap/db"), "0\n")
 		h.Prints("serving on", "keelson", "kubectl", "logs", "deployment/demo")
+	})
+}
+
+func TestExtendedDefaultsOfADistribution(t *testing.T) {
+	extended(t)
+	hosts := acmeHosts(t, 2)
+	server := hosts[0]
+	form(hosts, 1)
+	podsOfEachNode := func(h host, want string) { h.shows(want, "nodes", "-o", "jsonpath={.items[*].status.capacity.pods}") }
+
+	server.step("a cluster without a config has the distribution's profile", func(h host) {
+		podsOfEachNode(h, "40 40")
+		for _, node := range hosts {
+			node = node.in(h.T)
+			node.Contains(node.Run("keelson", "status"), "profile basic")
+			node.Equal("the profile's file", node.file(configDir+"note.txt"), "kept in /var/lib/keelson/config")
+			node.Equal("orphaned keys", strings.Join(node.problems("orphaned"), ""), "")
+		}
+	})
+	server.step("an opt-in stack comes and goes with the key enable", func(h host) {
+		h.shows("greeting", "configmaps", "-o", "name")
+		h.Lacks(h.Kubectl("get", "configmaps", "-o", "name"), "about")
+		h.change("  enable: [about]\n")
+		h.shows("basic", "configmap", "about", "-o", "jsonpath={.data.profile}")
+		h.change("  enable: []\n")
+		h.awaitGone("configmap", "about")
+	})
+	server.step("the config overrides the default, which returns when the key goes", func(h host) {
+		h.change("  enable: []\n  profile: default\n")
+		podsOfEachNode(h, "110 110")
+		h.Equal("the profile's file is on the agent", hosts[1].in(h.T).exists(configDir+"note.txt"), false)
+		h.change("  enable: []\n")
+		podsOfEachNode(h, "40 40")
+	})
+	server.step("a component initializes only its own packages", func(h host) {
+		h.Sh(`ln -s "$(command -v keelson)" /var/kube-proxy`)
+		initialized := func(program string) int {
+			return strings.Count(h.Exec(nil, "env", "GODEBUG=inittrace=1", program, "--version").Stderr, "\ninit ")
+		}
+		if own, all := initialized("/var/kube-proxy"), initialized("keelson"); own == 0 || 3*own > 2*all {
+			h.T.Errorf("kube-proxy initializes %d packages, and the whole binary has %d", own, all)
+		}
 	})
 }
 
