@@ -1,5 +1,6 @@
 // Package promises holds the built file and the public packages to testdata/promised.txt, which has a line for each
-// thing that a release has offered. A line is added with `make test-api UPDATE=1`, and never changed or removed.
+// thing that the user docs show: the manual, and the public packages' own documentation. A line is added with
+// `make test-api UPDATE=1`, and never changed or removed.
 package promises
 
 import (
@@ -11,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode"
 
 	"keelson.dev/keelson/tests/internal/rig"
 )
@@ -36,7 +38,7 @@ func TestNothingPromisedHasChanged(t *testing.T) {
 	for _, line := range without(promised, offered) {
 		t.Errorf("this was promised, and has changed or gone: %s", line)
 	}
-	added := without(offered, promised)
+	added := slices.DeleteFunc(without(offered, promised), undocumented(t, checkout))
 	if os.Getenv("UPDATE") != "" && !t.Failed() {
 		all := slices.Compact(slices.Sorted(slices.Values(append(promised, added...))))
 		if err := os.WriteFile(record, []byte(strings.Join(all, "\n")+"\n"), 0o644); err != nil {
@@ -46,6 +48,29 @@ func TestNothingPromisedHasChanged(t *testing.T) {
 	}
 	for _, line := range added {
 		t.Errorf("this is new; if it is to be kept for good, record it with `make test-api UPDATE=1`: %s", line)
+	}
+}
+
+// undocumented returns a function that is true of a command or a flag which no page of the manual shows.
+func undocumented(t *testing.T, checkout string) func(line string) bool {
+	pages, _ := filepath.Glob(filepath.Join(checkout, "docs/*.md"))
+	var manual string
+	for _, page := range append(pages, filepath.Join(checkout, "README.md")) {
+		content, err := os.ReadFile(page)
+		if err != nil {
+			t.Fatal(err)
+		} else if name := filepath.Base(page); name != "development.md" && name != "architecture.md" {
+			manual += string(content)
+		}
+	}
+	words := strings.FieldsFunc(manual, func(c rune) bool { return c != '-' && !unicode.IsLetter(c) && !unicode.IsDigit(c) })
+	slices.Sort(words)
+	return func(line string) bool {
+		kind, rest, _ := strings.Cut(strings.TrimSuffix(line, " VALUE"), " ")
+		return (kind == "command" || kind == "flag") && slices.ContainsFunc(strings.Fields(rest), func(word string) bool {
+			_, shown := slices.BinarySearch(words, word)
+			return !shown
+		})
 	}
 }
 
