@@ -1,8 +1,10 @@
 package e2e
 
 import (
+	"regexp"
 	"slices"
 	"strings"
+	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
@@ -42,7 +44,7 @@ func (c toolClient) call(fails bool, name string, input map[string]any) string {
 
 // checkOperations needs the demo app, and an agent that may be drained.
 func (h host) checkOperations(agent host) {
-	const reading = "acme_greeting cluster_events cluster_health pod_logs"
+	const reading = "acme_greeting cluster_events cluster_health pod_logs snapshot_list upgrade_status"
 	node := map[string]any{"node": agent.Name}
 	cordoned := func() string { return h.Kubectl("get", "node", agent.Name, "-o", "jsonpath={.spec.unschedulable}") }
 	pod := h.Kubectl("get", "pods", "-l", "app=demo", "-o", "jsonpath={.items[0].metadata.name}")
@@ -63,7 +65,8 @@ func (h host) checkOperations(agent host) {
 	h.Equal("cordoned", cordoned(), "")
 
 	client = h.tools("--allow", "operate")
-	h.Equal("tools", client.names(), "acme_greeting cluster_events cluster_health node_cordon node_uncordon pod_logs")
+	h.Equal("tools", client.names(), "acme_greeting cluster_events cluster_health node_cordon node_uncordon pod_logs "+
+		"repair_quota snapshot_list snapshot_save snapshot_verify upgrade_abort upgrade_status")
 	client.call(false, "node_cordon", node)
 	h.Equal("cordoned", cordoned(), "true")
 	h.Contains(h.Run("keelson", "node", "uncordon", agent.Name, "-o", "json"), `"output": "`+agent.Name+` takes pods.\n"`)
@@ -82,4 +85,44 @@ func (h host) checkOperations(agent host) {
 	// An operation has only the rights of whoever runs it.
 	h.Contains(agent.in(h.T).Fails(1, "keelson", "cluster", "health"), "not a server")
 	h.Contains(agent.in(h.T).Fails(1, "keelson", "node", "cordon", h.Name, "--kubeconfig", "/etc/kubernetes/kubelet.conf"), "forbidden")
+}
+
+func TestExtendedOperationsOnTheHost(t *testing.T) {
+	extended(t)
+	hosts := newCluster(t, 1, 1, 0)
+	server, agent := hosts[0], hosts[1]
+
+	server.step("a kubeconfig keeps a client off the host", func(h host) {
+		h.Lacks(h.tools("--allow", "destructive", "--kubeconfig", "/etc/kubernetes/admin.conf").names(), "snapshot_", "upgrade_", "repair_", "node_remove")
+		h.Lacks(h.tools("--allow", "operate").names(), "snapshot_restore", "upgrade_start", "repair_quorum", "node_remove")
+	})
+	server.step("a snapshot is saved and restored", func(h host) {
+		client := h.tools("--allow", "destructive")
+		h.mark("before")
+		saved := regexp.MustCompile(`Saved (\S+)`).FindStringSubmatch(client.call(false, "snapshot_save", nil))[1]
+		h.mark("after")
+		h.Contains(client.call(false, "snapshot_list", nil), saved)
+		h.Contains(client.call(false, "snapshot_verify", map[string]any{"snapshot": saved}), "is sound")
+		h.Contains(client.call(true, "snapshot_prune", map[string]any{"keep": 0}), "1 or more")
+		h.Contains(client.call(false, "snapshot_restore", map[string]any{"snapshot": saved}), "stopping the control plane", "The cluster is restored.")
+		h.hasMarks("before")
+	})
+	server.step("repairs and upgrades refuse what their commands refuse", func(h host) {
+		client := h.tools("--allow", "destructive")
+		h.Contains(client.call(true, "repair_quorum", nil), "has a quorum", "Nothing was changed")
+		h.Contains(client.call(false, "repair_quota", nil), "etcd takes writes")
+		h.Contains(client.call(false, "upgrade_start", map[string]any{"build": "/usr/local/bin/keelson"}), "already")
+		h.Contains(client.call(true, "upgrade_rollback", nil), "no build to go back to")
+		h.Contains(client.call(false, "upgrade_status", nil), agent.Name)
+	})
+	agent.step("an agent offers only those on its host", func(h host) {
+		client := h.tools("--allow", "destructive")
+		h.Lacks(client.names(), "cluster_health")
+		h.Contains(client.call(true, "snapshot_save", nil), "not a server")
+		h.Contains(client.call(false, "repair_containerd", nil), "containerd runs with a new database")
+	})
+	server.step("a node is removed", func(h host) {
+		h.Contains(h.tools("--allow", "destructive").call(false, "node_remove", map[string]any{"node": agent.Name}), "is removed")
+		h.Lacks(h.Run("keelson", "node", "list"), agent.Name)
+	})
 }

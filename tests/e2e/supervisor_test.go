@@ -96,6 +96,9 @@ func TestSupervisor(t *testing.T) {
 	})
 	h.DeployDemo()
 
+	h.step("the supervisor runs from its children's file", host.checkOneCopyRuns)
+	h.step("each program initializes only its own packages", host.checkInitializers)
+
 	h.step("children do not need the supervisor", func(h host) {
 		status := h.Status()
 		for _, name := range children() {
