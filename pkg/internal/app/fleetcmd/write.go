@@ -3,7 +3,6 @@ package fleetcmd
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,6 +11,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
+	"keelson.dev/keelson/pkg/internal/platform/readlimit"
 	"keelson.dev/keelson/pkg/internal/platform/textfile"
 	"keelson.dev/keelson/pkg/internal/provision/fleet/spec"
 )
@@ -35,9 +35,9 @@ func (p program) initCommand() *cli.Command {
 				User: c.String("user"), Key: absolute(c.String("key")), Bastion: c.String("bastion"), Binary: absolute(c.String("binary")),
 			}
 			if c.NArg() == 0 && !p.Interactive() {
-				list, err := io.ReadAll(io.LimitReader(p.In, 1<<20))
+				list, err := readlimit.All(p.In, 1<<20)
 				if err != nil {
-					return err
+					return fmt.Errorf("the list of addresses: %w", err)
 				}
 				for line := range strings.Lines(textfile.Decode(list)) {
 					addresses, _, _ := strings.Cut(line, "#")

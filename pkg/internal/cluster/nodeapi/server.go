@@ -4,12 +4,10 @@ import (
 	"context"
 	"crypto/tls"
 	"io"
-	"log"
 	"net"
 	"net/http"
 	"net/netip"
 	"strconv"
-	"time"
 
 	"keelson.dev/keelson/pkg/internal/cluster/nodeapi/jsonroute"
 	"keelson.dev/keelson/pkg/internal/cluster/store"
@@ -17,6 +15,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/pki"
 	"keelson.dev/keelson/pkg/internal/model/token"
 	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/platform/httpserver"
 	"keelson.dev/keelson/pkg/internal/platform/ratelimit"
 	"keelson.dev/keelson/scripts"
 )
@@ -68,18 +67,12 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) {
 		routes.Handle(pattern, handler)
 	}
 
-	server := &http.Server{
-		Handler:     limitRate(routes),
-		ReadTimeout: requestTimeout, WriteTimeout: 2 * requestTimeout, IdleTimeout: time.Minute, MaxHeaderBytes: maxHeaderSize,
-		BaseContext: func(net.Listener) context.Context { return ctx },
-		ErrorLog:    log.New(io.Discard, "", 0), // it would log every port scan
-	}
-	defer context.AfterFunc(ctx, func() { server.Close() })()
-	_ = server.Serve(tls.NewListener(limitConnections(listener), &tls.Config{
+	// The listener does the TLS, so that the server speaks HTTP/1 only, and the limit on connections also limits requests.
+	_ = httpserver.Serve(ctx, tls.NewListener(limitConnections(listener), &tls.Config{
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.Certificate() },
 		ClientAuth:     tls.RequestClientCert,
 		MinVersion:     tls.VersionTLS13,
-	}))
+	}), limitRate(routes), httpserver.Options{ReadTimeout: requestTimeout, WriteTimeout: 2 * requestTimeout, MaxHeaderBytes: maxHeaderSize})
 }
 
 // caller identifies the sender of a request.

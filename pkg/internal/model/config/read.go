@@ -3,14 +3,13 @@ package config
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
+	"keelson.dev/keelson/pkg/internal/platform/readlimit"
 	"keelson.dev/keelson/pkg/internal/platform/textfile"
 )
 
@@ -72,14 +71,9 @@ func readFile(path string) ([]byte, error) {
 	case !info.Mode().IsRegular():
 		return nil, errors.New("it is a pipe, socket or device; name a regular file")
 	}
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	data, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
-	if err == nil && len(data) > maxFileSize {
-		return nil, fmt.Errorf("it is larger than %d MiB; check that this is the right file", maxFileSize>>20)
+	data, err := readlimit.File(path, maxFileSize)
+	if tooLarge := readlimit.TooLarge(maxFileSize); errors.Is(err, tooLarge) {
+		return nil, fmt.Errorf("it is %w; check that this is the right file", tooLarge)
 	}
 	return data, err
 }

@@ -4,13 +4,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net"
-	"os"
 	"slices"
 	"strconv"
 
 	"keelson.dev/keelson/pkg/internal/model/backendlist"
+	"keelson.dev/keelson/pkg/internal/platform/readlimit"
 )
 
 const maxFileSize = 64 << 10
@@ -23,12 +22,7 @@ func addressesOf(b backendlist.List) []string {
 }
 
 func readBackends(path string) (backendlist.List, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return backendlist.List{}, err
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	data, err := readlimit.File(path, maxFileSize)
 	if err != nil {
 		return backendlist.List{}, err
 	}
@@ -40,9 +34,6 @@ func readBackends(path string) (backendlist.List, error) {
 }
 
 func parseBackends(data []byte) (backendlist.List, error) {
-	if len(data) > maxFileSize {
-		return backendlist.List{}, fmt.Errorf("it is larger than %d KiB", maxFileSize>>10)
-	}
 	var list backendlist.List
 	err := json.Unmarshal(data, &list)
 	switch {

@@ -1,7 +1,6 @@
 package imageshare
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -24,6 +23,8 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/host/cri"
 	"keelson.dev/keelson/pkg/internal/model/layout"
+	"keelson.dev/keelson/pkg/internal/platform/httpserver"
+	"keelson.dev/keelson/pkg/internal/platform/logtext"
 )
 
 type options struct {
@@ -44,8 +45,8 @@ func Main() int {
 	if flags.Parse(os.Args[1:]) != nil {
 		return 2
 	}
-	logger := log.New(os.Stderr, "", log.LstdFlags)
-	logger.Print(o.run(logger))
+	logger := logtext.WithTime(os.Stderr)
+	logger.Error("cannot serve", "error", o.run(logger))
 	return 1
 }
 
@@ -54,7 +55,8 @@ func (o options) run(logger *log.Logger) error {
 	own, ownErr := tls.LoadX509KeyPair(o.client+".crt", o.client+".key")
 	runtime, runtimeErr := cri.Connect(o.socket)
 	peers, peersErr := o.watchPeers()
-	if err := errors.Join(caErr, ownErr, runtimeErr, peersErr); err != nil {
+	serving, servingErr := tls.LoadX509KeyPair(o.serving+".crt", o.serving+".key")
+	if err := errors.Join(caErr, ownErr, servingErr, runtimeErr, peersErr); err != nil {
 		return err
 	}
 	client, err := containerd.NewWithConn(runtime.Conn())
@@ -65,23 +67,10 @@ func (o options) run(logger *log.Logger) error {
 		TLSClientConfig: &tls.Config{RootCAs: ca, Certificates: []tls.Certificate{own}}, DisableCompression: true,
 		TLSHandshakeTimeout: 10 * time.Second, ResponseHeaderTimeout: 30 * time.Second, IdleConnTimeout: 30 * time.Second,
 	}
-	listener := &http.Server{
-		Addr:      netip.AddrPortFrom(o.address, layout.SharePort).String(),
-		Handler:   server{store{client.ContentStore(), client.ImageService().Get}, peers, transport, logger}.handler(),
-		TLSConfig: &tls.Config{ClientCAs: ca, ClientAuth: tls.RequireAndVerifyClientCert, MinVersion: tls.VersionTLS13},
-		ErrorLog:  log.New(quiet{logger}, "", 0), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10,
-	}
-	return listener.ListenAndServeTLS(o.serving+".crt", o.serving+".key")
-}
-
-// quiet leaves out the supervisor's checks, which hang up at once.
-type quiet struct{ *log.Logger }
-
-func (q quiet) Write(line []byte) (int, error) {
-	if !bytes.HasSuffix(line, []byte(": EOF\n")) {
-		q.Print(string(line))
-	}
-	return len(line), nil
+	handler := server{store{client.ContentStore(), client.ImageService().Get}, peers, transport, logger}.handler()
+	return httpserver.ListenAndServe(context.Background(), netip.AddrPortFrom(o.address, layout.SharePort).String(), handler, httpserver.Options{
+		TLS: &tls.Config{Certificates: []tls.Certificate{serving}, ClientCAs: ca, ClientAuth: tls.RequireAndVerifyClientCert, MinVersion: tls.VersionTLS13}, Log: logger,
+	})
 }
 
 // watchPeers goes on for as long as the process does.

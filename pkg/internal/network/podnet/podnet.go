@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/netip"
@@ -16,8 +17,8 @@ import (
 	"strings"
 	"sync"
 	"syscall"
-	"time"
 
+	"github.com/go-logr/logr"
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
@@ -27,6 +28,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/network/netpol"
+	"keelson.dev/keelson/pkg/internal/platform/httpserver"
 	"keelson.dev/keelson/pkg/internal/platform/retry"
 )
 
@@ -93,15 +95,13 @@ func run(ctx context.Context, o options) error {
 	state.set(policyPart, errors.New("the rules for pods' traffic have not been written yet"))
 
 	group, ctx := errgroup.WithContext(ctx)
-	server := &http.Server{Handler: &state, ReadHeaderTimeout: 5 * time.Second}
-	defer context.AfterFunc(ctx, func() { server.Close() })()
-	group.Go(func() error { return server.Serve(listener) })
+	group.Go(func() error { return httpserver.Serve(ctx, listener, &state, httpserver.Options{}) })
 	members := make(chan netpol.Nodes, 1)
 	group.Go(func() error {
 		return netpol.Run(ctx, netpol.Options{
 			Client: client, Node: o.node, Nodes: members, Policy: o.policy, CNICacheDir: o.cniCache,
 			Perimeter: netpol.Perimeter{Pods: o.podCIDR, Services: o.serviceCIDR, Routed: o.routed, Tunnel: o.backend == clusterinfo.VXLAN, Link: o.link},
-			Logf:      klog.Infof, Report: func(err error) { state.set(policyPart, err) },
+			Log:       slog.New(logr.ToSlogHandler(klog.Background())), Report: func(err error) { state.set(policyPart, err) },
 		})
 	})
 	group.Go(func() error {

@@ -1,17 +1,18 @@
 package registryproxy
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
 	"flag"
 	"log"
-	"net/http"
 	"os"
-	"time"
 
 	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/registries"
+	"keelson.dev/keelson/pkg/internal/platform/httpserver"
+	"keelson.dev/keelson/pkg/internal/platform/logtext"
 )
 
 // Main runs the child until a signal ends it: it has nothing to put away. It returns an exit code if it cannot run.
@@ -23,8 +24,8 @@ func Main() int {
 	if flags.Parse(os.Args[1:]) != nil {
 		return 2
 	}
-	logger := log.New(os.Stderr, "", log.LstdFlags)
-	logger.Print(run(*config, *identity, *listen, logger))
+	logger := logtext.WithTime(os.Stderr)
+	logger.Error("cannot serve", "error", run(*config, *identity, *listen, logger))
 	return 1
 }
 
@@ -41,11 +42,7 @@ func run(configPath, identityPath, address string, logger *log.Logger) error {
 	if err != nil {
 		return err
 	}
-	server := &http.Server{
-		Addr: address, Handler: Handler(config, logger), TLSConfig: mutual, ErrorLog: logger,
-		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10,
-	}
-	return server.ListenAndServeTLS("", "")
+	return httpserver.ListenAndServe(context.Background(), address, Handler(config, logger), httpserver.Options{TLS: mutual, Log: logger})
 }
 
 // MutualTLS is for either end of a connection to the relay.

@@ -9,8 +9,6 @@ import (
 	"context"
 	"crypto/tls"
 	"html/template"
-	"io"
-	"log"
 	"net"
 	"net/http"
 	"sync"
@@ -22,6 +20,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/cluster/store"
 	"keelson.dev/keelson/pkg/internal/ops/operation"
 	"keelson.dev/keelson/pkg/internal/ops/usage"
+	"keelson.dev/keelson/pkg/internal/platform/httpserver"
 	"keelson.dev/keelson/pkg/internal/platform/ratelimit"
 	"keelson.dev/keelson/pkg/internal/security/audit"
 )
@@ -71,22 +70,15 @@ type Server struct {
 
 // Serve answers until ctx ends.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) {
-	server := &http.Server{
-		Handler:           s.handler(ctx),
-		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: maxHeaderSize,
-		BaseContext: func(net.Listener) context.Context { return ctx },
-		ErrorLog:    log.New(io.Discard, "", 0), // a line for every browser that does not know the CA
-		TLSConfig: &tls.Config{
-			GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.Certificate() },
-			MinVersion:     tls.VersionTLS13,
-		},
-	}
+	handler, options := s.handler(ctx), httpserver.Options{MaxHeaderBytes: maxHeaderSize, TLS: &tls.Config{
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.Certificate() },
+		MinVersion:     tls.VersionTLS13,
+	}}
 	var serving sync.WaitGroup
 	serving.Go(func() {
-		_ = server.ServeTLS(ratelimit.NewShares(maxConnections, maxConnectionsEach).Listener(listener), "", "")
+		_ = httpserver.Serve(ctx, ratelimit.NewShares(maxConnections, maxConnectionsEach).Listener(listener), handler, options)
 	})
 	wait.UntilWithContext(ctx, func(context.Context) { s.visitors.dropIdle(idleAfter) }, time.Minute)
-	server.Close()
 	serving.Wait()
 	s.working.Lock()
 	s.visitors.dropIdle(0)

@@ -16,6 +16,7 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/model/health"
+	"keelson.dev/keelson/pkg/internal/platform/httpserver"
 	"keelson.dev/keelson/pkg/internal/platform/version"
 )
 
@@ -94,7 +95,6 @@ func Serve(ctx context.Context, listener net.Listener, read func(context.Context
 		mu.Unlock()
 		promhttp.HandlerFor(all, promhttp.HandlerOpts{}).ServeHTTP(w, r)
 	})
-	server := &http.Server{Handler: routes, ReadTimeout: 5 * time.Second, WriteTimeout: 30 * time.Second, MaxHeaderBytes: 8 << 10}
-	defer context.AfterFunc(ctx, func() { server.Close() })()
-	_ = server.Serve(netutil.LimitListener(listener, maxConnections))
+	_ = httpserver.Serve(ctx, netutil.LimitListener(listener, maxConnections), routes,
+		httpserver.Options{ReadTimeout: 5 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 5 * time.Second, MaxHeaderBytes: 8 << 10})
 }

@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"keelson.dev/keelson/pkg/internal/platform/httpserver"
 )
 
 const port = 8080
@@ -38,14 +40,13 @@ func Main() int {
 			}
 		}
 	})
-	server := &http.Server{Addr: fmt.Sprintf(":%d", port), ReadHeaderTimeout: 5 * time.Second, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	answer := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/ready" && !reached.Load() {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}
 		fmt.Fprint(w, own)
-	})}
-	context.AfterFunc(ctx, func() { server.Close() })
-	if err := server.ListenAndServe(); ctx.Err() == nil {
+	})
+	if err := httpserver.ListenAndServe(ctx, fmt.Sprintf(":%d", port), answer, httpserver.Options{}); err != nil {
 		fmt.Println(err)
 		return 1
 	}

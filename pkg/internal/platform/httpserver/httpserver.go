@@ -6,10 +6,11 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"io"
 	"log"
+	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"time"
 )
 
@@ -23,8 +24,8 @@ type Options struct {
 	IdleTimeout time.Duration
 	// MaxHeaderBytes is 64 KiB by default.
 	MaxHeaderBytes int
-	// Errors takes the failures of single connections. By default they are dropped, since any stranger can cause them.
-	Errors *log.Logger
+	// Log takes the failures of single connections. By default they are dropped, since any stranger can cause them.
+	Log *slog.Logger
 }
 
 const headerTimeout = 10 * time.Second
@@ -35,7 +36,7 @@ func Serve(ctx context.Context, listener net.Listener, handler http.Handler, o O
 		Handler: handler, TLSConfig: o.TLS, BaseContext: func(net.Listener) context.Context { return ctx },
 		ReadHeaderTimeout: min(headerTimeout, cmp.Or(o.ReadTimeout, headerTimeout)), ReadTimeout: o.ReadTimeout, WriteTimeout: o.WriteTimeout,
 		IdleTimeout: cmp.Or(o.IdleTimeout, time.Minute), MaxHeaderBytes: cmp.Or(o.MaxHeaderBytes, 64<<10),
-		ErrorLog: cmp.Or(o.Errors, log.New(io.Discard, "", 0)),
+		ErrorLog: log.New(failures{o.Log}, "", 0),
 	}
 	defer listener.Close()
 	defer context.AfterFunc(ctx, func() { server.Close() })()
@@ -58,4 +59,14 @@ func ListenAndServe(ctx context.Context, address string, handler http.Handler, o
 		return err
 	}
 	return Serve(ctx, listener, handler, o)
+}
+
+// failures logs what net/http reports, except a client that hung up at once, as a health check does.
+type failures struct{ log *slog.Logger }
+
+func (f failures) Write(line []byte) (int, error) {
+	if text := strings.TrimSpace(string(line)); f.log != nil && !strings.HasSuffix(text, ": EOF") {
+		f.log.Info(text)
+	}
+	return len(line), nil
 }

@@ -9,6 +9,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log"
 	"log/slog"
 	"slices"
 	"strings"
@@ -33,6 +34,12 @@ func To(w io.Writer) *slog.Logger {
 		defer mu.Unlock()
 		fmt.Fprintln(w, entry.Text)
 	})
+}
+
+// WithTime is To for a daemon's own log, whose lines start with the time.
+func WithTime(w io.Writer) *slog.Logger {
+	lines := log.New(w, "", log.LstdFlags|log.Lmicroseconds)
+	return New(func(entry Entry) { lines.Print(entry.Text) })
 }
 
 // Printf adapts a logger to code that takes a function.

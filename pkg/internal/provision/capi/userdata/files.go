@@ -7,10 +7,11 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"io"
 	"path"
 	"strconv"
 	"strings"
+
+	"keelson.dev/keelson/pkg/internal/platform/readlimit"
 )
 
 const maxFileSize = 16 << 20
@@ -82,7 +83,7 @@ func decode(content []byte, encoding string) (_ []byte, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if content, err = io.ReadAll(io.LimitReader(unpacker, maxFileSize+1)); len(content) > maxFileSize {
+	if content, err = readlimit.All(unpacker, maxFileSize); errors.Is(err, readlimit.TooLarge(maxFileSize)) {
 		return nil, errors.New("it unpacks to more than 16 MiB")
 	}
 	return content, err
