@@ -105,7 +105,7 @@ type Controller = stack.Controller
 // resource's API group, and Example an empty object of its type. Labels and Fields are optional selectors.
 type ControllerWatch = stack.Watch
 
-// ControllerEnv gives a controller a Clientset with an administrator's rights, Logf for the server's log, and the stack's
+// ControllerEnv gives a controller a Clientset with an administrator's rights, Log for the server's log, and the stack's
 // Context without values.
 type ControllerEnv = stack.ControllerEnv
 

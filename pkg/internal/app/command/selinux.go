@@ -27,7 +27,7 @@ func (a *app) selinuxCommand() *cli.Command {
 	return &cli.Command{Name: "selinux", Usage: "manage Keelson's SELinux module", Subcommands: []*cli.Command{
 		{
 			Name: "install", Usage: "add the module to the host's policy; the packages, the script and `service install` do so themselves",
-			Action: change(func(ctx context.Context) error { return selinux.InstallModule(ctx, installed(), a.progressf) }),
+			Action: change(func(ctx context.Context) error { return selinux.InstallModule(ctx, installed(), a.log()) }),
 		},
 		{
 			Name: "uninstall", Usage: "take the module out of the host's policy",
@@ -35,7 +35,7 @@ func (a *app) selinuxCommand() *cli.Command {
 				if children, _ := supervise.Children(installed().ChildrenDir); len(children) > 0 {
 					return errors.New("the node runs, and would lose its labels; end it first with `keelson stop`")
 				}
-				return selinux.RemoveModule(ctx, installed(), a.progressf)
+				return selinux.RemoveModule(ctx, installed(), a.log())
 			}),
 		},
 		{

@@ -132,7 +132,7 @@ func (a *app) giveWay(args []string) {
 			_ = becomeCommitted(l, args)
 		}
 	case launcher.CanFallBack(l, self.ID()):
-		a.journalf("The node has moved on from this file, so the build %s runs it. `keelson rollback` and `keelson upgrade` change that.", launcher.Committed(l))
+		a.journal().Info("The node has moved on from this file, so the build " + launcher.Committed(l) + " runs it. `keelson rollback` and `keelson upgrade` change that.")
 		a.progressf("warning: %v", becomeCommitted(l, args))
 	}
 }

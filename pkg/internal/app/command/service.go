@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -24,6 +25,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
+	"keelson.dev/keelson/pkg/internal/platform/logtext"
 	"keelson.dev/keelson/pkg/internal/platform/payload"
 	"keelson.dev/keelson/pkg/internal/security/selinux"
 )
@@ -91,13 +93,13 @@ func (a *app) installService(ctx context.Context, c *cli.Context) error {
 		return err
 	}
 	if facts.ReadSELinux().Policy != "" {
-		if err := selinux.InstallModule(ctx, l, a.progressf); err != nil {
+		if err := selinux.InstallModule(ctx, l, a.log()); err != nil {
 			return err
 		}
 	}
 	_, absent := os.Stat(filepath.Join(systemd.PackagedUnits, systemd.Unit))
 	return systemd.With(ctx, func(s systemd.Systemd) error {
-		if err := errors.Join(launcher.Prefer(l), s.Install(ctx, l, role, absent == nil && launcher.Installed(l) == l.PackagedFile, a.progressf)); err != nil {
+		if err := errors.Join(launcher.Prefer(l), s.Install(ctx, l, role, absent == nil && launcher.Installed(l) == l.PackagedFile, a.log())); err != nil {
 			return err
 		}
 		a.progressf("%s is enabled, for %s.", systemd.Unit, role.WithArticle())
@@ -134,13 +136,13 @@ func (a *app) installSelf(l layout.Layout) error {
 
 func (a *app) startService(ctx context.Context, s systemd.Systemd, l layout.Layout, timeout time.Duration) error {
 	// A supervisor that was started by hand would keep the unit's from running.
-	if err := teardown.Hold(ctx, l, a.progressf, func(*teardown.Node) error { return nil }); err != nil {
+	if err := teardown.Hold(ctx, l, a.log(), func(*teardown.Node) error { return nil }); err != nil {
 		return err
 	}
 	began, first := time.Now(), !nodestate.HasNode(l)
 	waiting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	switch err := s.Restart(waiting, a.progressf); {
+	switch err := s.Restart(waiting, a.log()); {
 	case err == nil:
 		if a.progressf("The node is up."); first && nodestate.Installed(l).Role == clusterinfo.Server {
 			a.progressf("%s", backup.KeepTheKey(installed()))
@@ -165,7 +167,7 @@ func (a *app) stoppedCommand() *cli.Command {
 				if ending, err := s.Ending(c.Context); !ending || !nodestate.HasNode(installed()) {
 					return err
 				}
-				return teardown.Hold(c.Context, installed(), a.journalf, func(held *teardown.Node) error {
+				return teardown.Hold(c.Context, installed(), a.journal(), func(held *teardown.Node) error {
 					held.Within = s.StopTimeout(c.Context)
 					return held.Stop(c.Context, true)
 				})
@@ -174,9 +176,11 @@ func (a *app) stoppedCommand() *cli.Command {
 	}
 }
 
-// journalf is progressf for a unit, where what is written to standard error counts as one.
-func (a *app) journalf(format string, args ...any) {
-	if logs.Send(layout.OwnLog, fmt.Sprintf(format, args...), nil) != nil {
-		a.progressf(format, args...)
-	}
+// journal is the log of a command that a unit runs, where all that is written to standard error counts as an error.
+func (a *app) journal() *slog.Logger {
+	return logtext.New(func(entry logtext.Entry) {
+		if logs.Send(layout.OwnLog, entry.Text, nil) != nil {
+			fmt.Fprintln(a.stderr, entry.Text)
+		}
+	})
 }

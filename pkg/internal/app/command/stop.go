@@ -52,7 +52,7 @@ func (a *app) stopCommand() *cli.Command {
 func (a *app) drainOwn(ctx context.Context, c *cli.Context, on local) error {
 	ctx, cancel := context.WithTimeout(ctx, c.Duration("timeout"))
 	defer cancel()
-	if err := (teardown.Drain{Layout: on.layout, DeleteEmptyDirData: c.Bool("delete-emptydir-data"), Logf: a.progressf}).Run(ctx); err != nil {
+	if err := (teardown.Drain{Layout: on.layout, DeleteEmptyDirData: c.Bool("delete-emptydir-data"), Log: a.log()}).Run(ctx); err != nil {
 		return fmt.Errorf("drain the node: %w\nIt still runs, and may be cordoned. Run this again; or stop it without --drain; or run `keelson node uncordon %s` on a server", err, on.record.NodeName)
 	}
 	return nil
@@ -63,5 +63,5 @@ func (a *app) holding(ctx context.Context, l layout.Layout, do func(*teardown.No
 	if err := systemd.With(ctx, func(s systemd.Systemd) error { return s.Stop(ctx, systemd.Unit) }); err != nil {
 		a.progressf("warning: %v", err)
 	}
-	return teardown.Hold(ctx, l, a.progressf, do)
+	return teardown.Hold(ctx, l, a.log(), do)
 }

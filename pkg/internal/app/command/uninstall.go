@@ -51,7 +51,7 @@ func (a *app) uninstallCommand() *cli.Command {
 			}); err != nil {
 				return err
 			}
-			if err := selinux.RemoveModule(ctx, l, a.progressf); err != nil {
+			if err := selinux.RemoveModule(ctx, l, a.log()); err != nil {
 				return err
 			}
 			// The file goes last, so that this can be run again if it fails.

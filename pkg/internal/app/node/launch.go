@@ -17,7 +17,6 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/config"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/layout"
-	"keelson.dev/keelson/pkg/internal/platform/logtext"
 )
 
 // Launch tries the node's candidate, if it has one, holding the node's lock on its behalf.
@@ -37,7 +36,7 @@ func Launch(ctx context.Context, l layout.Layout, args []string, reload <-chan o
 	}
 	upkeep, _ := nodestate.LoadUpkeep(l)
 	return launcher.Launcher{
-		Layout: l, Args: args, Reload: reload, Output: progress, Logf: logtext.Printf(report.log), ConfigFiles: upkeep.ConfigFiles,
+		Layout: l, Args: args, Reload: reload, Output: progress, Log: report.log, ConfigFiles: upkeep.ConfigFiles,
 		Patience: cmp.Or(config.Duration(upkeep.Upgrades.Timeout), launcher.DefaultPatience),
 		Prepare: func(ctx context.Context, candidate string, terms launcher.Terms) error {
 			defer report.keepAlive(ctx)()

@@ -18,7 +18,6 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/pki"
-	"keelson.dev/keelson/pkg/internal/platform/logtext"
 )
 
 // serveNodeAPI opens a server's node API, and answers from the current reconcile run until ctx ends.
@@ -30,7 +29,7 @@ func serveNodeAPI(ctx context.Context, background *sync.WaitGroup, record nodest
 			return nil
 		}
 		secrets := r.desired.Input.Secrets
-		return &adminapi.Cluster{Fixed: r.in.Record.Fixed, CA: secrets.CA(), RecoveryKey: secrets.RecoveryKey, Roster: r.clients.roster, Logf: logtext.Printf(r.shared.log)}
+		return &adminapi.Cluster{Fixed: r.in.Record.Fixed, CA: secrets.CA(), RecoveryKey: secrets.RecoveryKey, Roster: r.clients.roster, Log: r.shared.log}
 	}
 	addresses := []string{fmt.Sprintf(":%d", layout.NodeAPIPort)}
 	if record.Bound {

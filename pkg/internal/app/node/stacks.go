@@ -15,7 +15,6 @@ import (
 	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/platform/controller"
 	"keelson.dev/keelson/pkg/internal/platform/election"
-	"keelson.dev/keelson/pkg/internal/platform/logtext"
 	"keelson.dev/keelson/pkg/internal/stacks/engine"
 	"keelson.dev/keelson/pkg/internal/stacks/source"
 )
@@ -63,12 +62,12 @@ func leadStacks(ctx context.Context, r *run, afterRound func()) {
 	}
 	var running sync.WaitGroup
 	running.Go(func() {
-		engine.Controllers{API: r.clients.api, Input: r.desired.Input, Builds: builds, Logf: logtext.Printf(r.shared.log), Report: report}.Run(ctx)
+		engine.Controllers{API: r.clients.api, Input: r.desired.Input, Builds: builds, Log: r.shared.log, Report: report}.Run(ctx)
 	})
 	if r.in.Spec.CloudProvider.Name == "" {
 		running.Go(func() { controller.Run(ctx, report, registration.Initializer(r.clients.api)) })
 	}
-	engine.Engine{Cluster: r.clients.stacks, Input: r.desired.Input, Logf: logtext.Printf(r.shared.log), Report: func(err error) {
+	engine.Engine{Cluster: r.clients.stacks, Input: r.desired.Input, Log: r.shared.log, Report: func(err error) {
 		report("stacks", err)
 		afterRound()
 	}}.Lead(ctx)

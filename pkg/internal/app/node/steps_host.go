@@ -12,7 +12,6 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
-	"keelson.dev/keelson/pkg/internal/platform/logtext"
 	"keelson.dev/keelson/pkg/internal/security/selinux"
 )
 
@@ -35,7 +34,7 @@ func installPrograms(_ context.Context, r *run, _ *supervise.Progress) error {
 }
 
 func writeFiles(ctx context.Context, r *run, _ *supervise.Progress) error {
-	if err := errors.Join(r.desired.Target.RemoveAbsent(logtext.Printf(r.shared.log)), r.shared.guard.Expect(r.desired.Plan.VIP), r.planned.WriteFiles(ctx)); err != nil {
+	if err := errors.Join(r.desired.Target.RemoveAbsent(r.shared.log), r.shared.guard.Expect(r.desired.Plan.VIP), r.planned.WriteFiles(ctx)); err != nil {
 		return err
 	}
 	if r.shared.board.Note(health.Problem{Code: "optional-file"}, "", writeOptionalFiles(ctx, r)); !r.in.Rotating {

@@ -18,7 +18,6 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/ops/nodeshell"
-	"keelson.dev/keelson/pkg/internal/platform/logtext"
 )
 
 // The steps that give a server its place in etcd and in the cluster, and start its control plane.
@@ -123,7 +122,7 @@ func startOperator(_ context.Context, r *run, _ *supervise.Progress) error {
 		return nil
 	}
 	server := &operator.Operator{
-		Node: r.in.Record.NodeName, API: r.clients.api, Registry: r.clients.roster.Registry, Logf: logtext.Printf(r.shared.log),
+		Node: r.in.Record.NodeName, API: r.clients.api, Registry: r.clients.roster.Registry, Log: r.shared.log,
 		DisableDefaultTokens: r.desired.Input.Profile().DisableDefaultTokens, Upgrades: upgrade.Loop(r.clients.roster), Shells: nodeshell.Reap(r.clients.api),
 		Report: func(job string, err error) {
 			r.shared.board.Note(health.Problem{Code: "operator-" + job, Severity: health.Warning}, "the operator cannot look after "+job, err)

@@ -38,7 +38,6 @@ import (
 	"keelson.dev/keelson/pkg/internal/ops/operation"
 	"keelson.dev/keelson/pkg/internal/ops/usage"
 	"keelson.dev/keelson/pkg/internal/platform/controller"
-	"keelson.dev/keelson/pkg/internal/platform/logtext"
 	"keelson.dev/keelson/pkg/internal/security/audit"
 	"keelson.dev/keelson/pkg/internal/stacks/source"
 )
@@ -142,7 +141,7 @@ func Run(ctx context.Context, options Options) error {
 	}
 	err = s.start(ctx)
 	if nodeapi.Refused(err) == store.CodeRemoved && !options.OnTrial {
-		return errors.Join(err, nodestate.MarkRemoved(s.layout), teardown.Held(s.layout, logtext.Printf(report.log)).Stop(ctx, true))
+		return errors.Join(err, nodestate.MarkRemoved(s.layout), teardown.Held(s.layout, report.log).Stop(ctx, true))
 	}
 	return err
 }
@@ -196,11 +195,11 @@ func (v *services) open(l layout.Layout, nodeName string) (closeAll func(), err 
 		closeAll()
 		return nil, err
 	}
-	v.archives = &images.Dropped{Store: imageStore, Dir: l.ImagesDir, Record: l.Imported, Bundle: v.build.Payload, Logf: logtext.Printf(v.log)}
-	v.network = &hostnet.Keeper{Layout: l, Logf: logtext.Printf(v.log), RestartProxy: func(ctx context.Context) error {
+	v.archives = &images.Dropped{Store: imageStore, Dir: l.ImagesDir, Record: l.Imported, Bundle: v.build.Payload, Log: v.log}
+	v.network = &hostnet.Keeper{Layout: l, Log: v.log, RestartProxy: func(ctx context.Context) error {
 		return v.children.Restart(ctx, component.KubeProxy)
 	}}
-	v.guard = &vipguard.Guard{Path: l.VIPClaims, Node: nodeName, Logf: logtext.Printf(v.log)}
+	v.guard = &vipguard.Guard{Path: l.VIPClaims, Node: nodeName, Log: v.log}
 	return closeAll, nil
 }
 

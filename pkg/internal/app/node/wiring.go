@@ -16,7 +16,6 @@ import (
 	"keelson.dev/keelson/pkg/internal/lifecycle/restore"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/component"
-	"keelson.dev/keelson/pkg/internal/platform/logtext"
 )
 
 // The small types of other packages that a reconcile run works with, each given only what it needs.
@@ -108,6 +107,6 @@ func (r *run) cluster() *nodeapi.Cluster {
 	}
 	return &nodeapi.Cluster{
 		Registry: r.clients.roster.Registry, Etcd: r.clients.roster.Etcd, Secrets: r.desired.Input.Secrets,
-		Fixed: r.in.Record.Fixed, Kubernetes: r.desired.Input.Base().Kubernetes, Epoch: r.in.Record.Epoch, Logf: logtext.Printf(r.shared.log),
+		Fixed: r.in.Record.Fixed, Kubernetes: r.desired.Input.Base().Kubernetes, Epoch: r.in.Record.Epoch, Log: r.shared.log,
 	}
 }

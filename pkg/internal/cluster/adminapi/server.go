@@ -3,6 +3,8 @@ package adminapi
 import (
 	"context"
 	"crypto/x509"
+	"fmt"
+	"log/slog"
 	"maps"
 	"net/http"
 	"slices"
@@ -30,7 +32,7 @@ type Cluster struct {
 	CA          *x509.Certificate
 	RecoveryKey func() (pki.RecoveryKey, error)
 	Roster      *members.Roster
-	Logf        func(format string, args ...any)
+	Log         *slog.Logger
 }
 
 // Handler serves Routes. current returns nil until the server has joined its cluster.
@@ -139,11 +141,11 @@ func (c *Cluster) remove(ctx context.Context, removal Removal) (struct{}, error)
 }
 
 func (c *Cluster) removeNode(ctx context.Context, node store.Node) error {
-	return c.Roster.Remove(ctx, members.Removal{Name: node.Name, Strand: true, Logf: c.Logf, Confirm: func(_ store.Node, stranded []string) error {
+	return c.Roster.Remove(ctx, members.Removal{Name: node.Name, Strand: true, Log: c.Log, Confirm: func(_ store.Node, stranded []string) error {
 		if len(stranded) > 0 {
-			c.Logf("warning: the data of these claims goes with %s: %s", node.Name, strings.Join(stranded, ", "))
+			c.Log.Warn(fmt.Sprintf("the data of these claims goes with %s: %s", node.Name, strings.Join(stranded, ", ")))
 		}
-		c.Logf("removing the %s %s, as the cluster's manager asks", node.Role, node.Name)
+		c.Log.Info(fmt.Sprintf("removing the %s %s, as the cluster's manager asks", node.Role, node.Name))
 		return nil
 	}})
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"strings"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -61,7 +62,7 @@ func (m *Member) Defragment(ctx context.Context) error {
 }
 
 // Reclaim drops the history of all keys, defragments one member after another, and lets the cluster take writes again.
-func (m *Member) Reclaim(ctx context.Context, logf func(format string, args ...any)) error {
+func (m *Member) Reclaim(ctx context.Context, log *slog.Logger) error {
 	peers, err := m.Peers(ctx)
 	if err != nil {
 		return err
@@ -75,7 +76,7 @@ func (m *Member) Reclaim(ctx context.Context, logf func(format string, args ...a
 		return plain("compact etcd", err)
 	}
 	for _, peer := range peers {
-		if err := m.shrink(ctx, peer, logf); err != nil {
+		if err := m.shrink(ctx, peer, log); err != nil {
 			return fmt.Errorf("%s: %w", peer.Name, err)
 		}
 	}
@@ -88,7 +89,7 @@ func (m *Member) Reclaim(ctx context.Context, logf func(format string, args ...a
 	return plain("clear etcd's alarm", err)
 }
 
-func (m *Member) shrink(ctx context.Context, peer Peer, logf func(format string, args ...any)) error {
+func (m *Member) shrink(ctx context.Context, peer Peer, log *slog.Logger) error {
 	member, err := m.At(peer.Address())
 	if err != nil {
 		return err
@@ -96,7 +97,7 @@ func (m *Member) shrink(ctx context.Context, peer Peer, logf func(format string,
 	defer member.Close()
 	before, err := member.Space(ctx)
 	if err != nil {
-		logf("warning: %s was not defragmented: %v", peer.Name, err)
+		log.Warn(fmt.Sprintf("%s was not defragmented", peer.Name), "error", err)
 		return nil
 	} else if err := member.Defragment(ctx); err != nil {
 		return err
@@ -105,7 +106,7 @@ func (m *Member) shrink(ctx context.Context, peer Peer, logf func(format string,
 	if err != nil {
 		return err
 	}
-	logf("%s: %d MiB, down from %d", peer.Name, after.Size>>20, before.Size>>20)
+	log.Info(fmt.Sprintf("%s: %d MiB, down from %d", peer.Name, after.Size>>20, before.Size>>20))
 	if after.Size >= after.Quota/100*95 {
 		return fmt.Errorf("its data still takes %d of %d MiB; delete objects and run this again, or raise quota-backend-bytes in etcd.extraArgs", after.Size>>20, after.Quota>>20)
 	}

@@ -3,6 +3,8 @@ package members
 import (
 	"bytes"
 	"context"
+	"fmt"
+	"log/slog"
 	"net/netip"
 	"time"
 
@@ -71,12 +73,12 @@ func (r *Roster) drain(ctx context.Context, removal Removal) error {
 	} else if err != nil {
 		return err
 	}
-	removal.Logf("draining %s", removal.Name)
+	removal.Log.Info(fmt.Sprintf("draining %s", removal.Name))
 	if err := drain.Cordon(ctx, r.API, object, true); err != nil {
 		return err
 	}
 	return drain.Drain{
-		API: r.API, Node: removal.Name, Timeout: removal.DrainTimeout, Unmanaged: drain.Evict, Out: lines(removal.Logf),
+		API: r.API, Node: removal.Name, Timeout: removal.DrainTimeout, Unmanaged: drain.Evict, Out: lines{removal.Log},
 		// The Node stays Ready for a while after its kubelet has stopped.
 		KubeletDown: Ready(object) != nil || !r.kubeletAnswers(ctx, removal.Name),
 	}.Run(ctx)
@@ -89,9 +91,9 @@ func (r *Roster) kubeletAnswers(ctx context.Context, name string) bool {
 }
 
 // lines is a writer that logs each write as a line.
-type lines func(format string, args ...any)
+type lines struct{ log *slog.Logger }
 
-func (logf lines) Write(text []byte) (int, error) {
-	logf("  %s", bytes.TrimSpace(text))
+func (l lines) Write(text []byte) (int, error) {
+	l.log.Info(fmt.Sprintf("  %s", bytes.TrimSpace(text)))
 	return len(text), nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/netip"
 	"slices"
 	"strings"
@@ -28,7 +29,7 @@ type Removal struct {
 	Strand bool
 	// Confirm is called with those claims once the removal is known to be possible, and before anything changes.
 	Confirm func(node store.Node, stranded []string) error
-	Logf    func(format string, args ...any)
+	Log     *slog.Logger
 }
 
 // Remove drains a node, writes its tombstone, and deletes its etcd member and its Node object.
@@ -168,7 +169,7 @@ func (r remover) carryOut(ctx context.Context, contents *store.Contents, node st
 		if err := r.api.drain(ctx, removal); err != nil && !removal.Force {
 			return fmt.Errorf("drain %s: %w\nIt is still a member, and may be cordoned. Run this again, with --force to remove it with its pods, or run `keelson kubectl uncordon %[1]s`", node.Name, err)
 		} else if err != nil {
-			removal.Logf("warning: going on though the drain failed: %v", err)
+			removal.Log.Warn("going on though the drain failed", "error", err)
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
@@ -187,9 +188,9 @@ func (r remover) carryOut(ctx context.Context, contents *store.Contents, node st
 		return nil
 	}
 	if node.Role == clusterinfo.Server {
-		r.takeLead(ctx, node.Addresses[0], removal.Logf)
+		r.takeLead(ctx, node.Addresses[0], removal.Log)
 	}
-	r.awaitLockout(ctx, contents.View().Servers, node, removal.Logf)
+	r.awaitLockout(ctx, contents.View().Servers, node, removal.Log)
 	if err := retry.Until(ctx, func(ctx context.Context) error { return r.finish(ctx, tombstone.Node) }); err != nil {
 		return fmt.Errorf("%s is locked out, and the servers will finish its removal when they can: %w", node.Name, err)
 	}
@@ -197,16 +198,16 @@ func (r remover) carryOut(ctx context.Context, contents *store.Contents, node st
 }
 
 // takeLead moves etcd's leadership away from a server that leaves. Otherwise writes would wait for an election.
-func (r remover) takeLead(ctx context.Context, server netip.Addr, logf func(string, ...any)) {
+func (r remover) takeLead(ctx context.Context, server netip.Addr, log *slog.Logger) {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
 	if err := r.etcd.TakeLeadFrom(ctx, server); err != nil {
-		logf("warning: etcd will elect a leader: %v", err)
+		log.Warn("etcd will elect a leader", "error", err)
 	}
 }
 
 // awaitLockout waits until each API server refuses the node, so that it cannot register again once its Node is deleted.
-func (r remover) awaitLockout(ctx context.Context, servers []clusterinfo.Peer, node store.Node, logf func(string, ...any)) {
+func (r remover) awaitLockout(ctx context.Context, servers []clusterinfo.Peer, node store.Node, log *slog.Logger) {
 	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
 	defer cancel()
 	var waiting sync.WaitGroup
@@ -220,9 +221,9 @@ func (r remover) awaitLockout(ctx context.Context, servers []clusterinfo.Peer, n
 		}
 		waiting.Go(func() {
 			if !r.api.Serves(ctx, server.Address) {
-				logf("%s does not answer; it will lock %s out when it is back", server.Name, node.Name)
+				log.Info(fmt.Sprintf("%s does not answer; it will lock %s out when it is back", server.Name, node.Name))
 			} else if retry.Until(ctx, refuses) != nil {
-				logf("warning: %s still accepts the certificates of %s; see `keelson status` there", server.Name, node.Name)
+				log.Warn(fmt.Sprintf("%s still accepts the certificates of %s; see `keelson status` there", server.Name, node.Name))
 			}
 		})
 	}

@@ -17,6 +17,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/cluster/store/storetest"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/health"
+	"keelson.dev/keelson/pkg/internal/platform/logtext"
 )
 
 // node returns the server sN or the agent aN, at 192.0.2.N.
@@ -159,7 +160,7 @@ func (c *cluster) deleteNode(ctx context.Context, name string) error {
 // remove does what Roster.Remove does, and returns the steps that were taken.
 func (c *cluster) remove(removal Removal) (steps string, err error) {
 	c.steps = nil
-	removal.Logf = func(format string, args ...any) { c.record(&c.log, format, args...) }
+	removal.Log = logtext.New(func(entry logtext.Entry) { c.record(&c.log, "%s", entry.Text) })
 	if removal.Confirm == nil {
 		removal.Confirm = func(_ store.Node, stranded []string) error {
 			c.record(&c.steps, "confirm %v", stranded)

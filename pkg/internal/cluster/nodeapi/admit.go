@@ -2,6 +2,7 @@ package nodeapi
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -52,7 +53,7 @@ func (c *Cluster) admit(ctx context.Context, who caller, in application) (admiss
 	if err != nil {
 		return admission{}, err
 	}
-	c.Logf("%s joins as %s from %s, with the token %s", in.Name, in.Role.WithArticle(), who.address, who.credential.ID)
+	c.Log.Info(fmt.Sprintf("%s joins as %s from %s, with the token %s", in.Name, in.Role.WithArticle(), who.address, who.credential.ID))
 	if in.Role == clusterinfo.Server {
 		ofProfiles, err := secretsync.Open(contents, c.Secrets)
 		return admission{Secrets: c.Secrets.Files, Shared: ofProfiles}, err

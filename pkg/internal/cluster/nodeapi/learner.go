@@ -101,7 +101,7 @@ func (c *Cluster) promote(ctx context.Context, who caller, _ struct{}) (Membersh
 	if err := c.Etcd.Promote(ctx, own.ID); err != nil {
 		return Membership{}, err
 	}
-	c.Logf("%s is now a voter in etcd", node.Name)
+	c.Log.Info(fmt.Sprintf("%s is now a voter in etcd", node.Name))
 	return Membership{Voter: true}, nil
 }
 
@@ -144,9 +144,9 @@ func (e *Evictor) Look(ctx context.Context, c *Cluster, now time.Time) error {
 	}
 	switch {
 	case now.Sub(e.since) >= StallLimit:
-		c.Logf("evicting the learner at %s from etcd: it has shown no progress for %s", learner.Address(), StallLimit)
+		c.Log.Info(fmt.Sprintf("evicting the learner at %s from etcd: it has shown no progress for %s", learner.Address(), StallLimit))
 	case now.Sub(e.first) >= LearnLimit:
-		c.Logf("evicting the learner at %s from etcd: it has not caught up in %s", learner.Address(), LearnLimit)
+		c.Log.Info(fmt.Sprintf("evicting the learner at %s from etcd: it has not caught up in %s", learner.Address(), LearnLimit))
 	default:
 		return nil
 	}

@@ -21,6 +21,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/pki"
 	"keelson.dev/keelson/pkg/internal/model/token"
+	"keelson.dev/keelson/pkg/internal/platform/logtext"
 )
 
 func must(t *testing.T, err error) {
@@ -111,7 +112,7 @@ func newRig(t *testing.T) *rig {
 	must(t, err)
 	r := &rig{t: t, url: "https://" + listener.Addr().String(), key: newKey(t), etcd: &members{peers: []etcd.Peer{{ID: 1, Name: "s1", URL: "https://192.0.2.1:2380"}}}}
 	r.Cluster = &Cluster{
-		Registry: store.New(new(storetest.Store)), Etcd: r.etcd, Secrets: secrets, Kubernetes: "v1.2.3", Logf: t.Logf,
+		Registry: store.New(new(storetest.Store)), Etcd: r.etcd, Secrets: secrets, Kubernetes: "v1.2.3", Log: logtext.To(t.Output()),
 		Fixed: clusterinfo.Fixed{ClusterDomain: "cluster.local", PodCIDR: clusterinfo.MustRanges("10.42.0.0/16"), ServiceCIDR: clusterinfo.MustRanges("10.43.0.0/16")},
 	}
 	r.update(func(c *store.Contents) {

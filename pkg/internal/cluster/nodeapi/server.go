@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/netip"
@@ -28,7 +29,7 @@ type Cluster struct {
 	Fixed      clusterinfo.Fixed
 	Kubernetes string
 	Epoch      int64
-	Logf       func(format string, args ...any)
+	Log        *slog.Logger
 }
 
 // Server is a server's end of the node API.

@@ -58,7 +58,7 @@ func (o *Operator) certificates() controller.Loop {
 					continue
 				} else if fault != nil {
 					answer.Type, answer.Message = certificatesv1.CertificateDenied, fault.Error()
-					o.Logf("denied the certificate request %s of %s: %v", request.Name, request.Spec.Username, fault)
+					o.Log.Info(fmt.Sprintf("denied the certificate request %s of %s", request.Name, request.Spec.Username), "error", fault)
 				}
 				request.Status.Conditions = append(request.Status.Conditions, answer)
 				if _, err := client.CertificateSigningRequests().UpdateApproval(ctx, request.Name, &request, metav1.UpdateOptions{}); !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {

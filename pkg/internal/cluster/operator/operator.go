@@ -4,6 +4,7 @@ package operator
 
 import (
 	"context"
+	"log/slog"
 
 	"k8s.io/client-go/kubernetes"
 
@@ -26,7 +27,7 @@ type Operator struct {
 	Upgrades, Shells controller.Loop
 	// Report is called with the result of each run of a controller.
 	Report func(job string, err error)
-	Logf   func(format string, args ...any)
+	Log    *slog.Logger
 }
 
 // Run takes part in the leader election, and runs the controllers while it leads, until ctx ends.

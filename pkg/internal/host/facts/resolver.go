@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
-	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
+	"keelson.dev/keelson/pkg/internal/platform/readlimit"
 	"keelson.dev/keelson/pkg/internal/platform/textfile"
 )
 
@@ -58,7 +58,7 @@ func ReadResolver(root, named string) (Resolver, error) {
 }
 
 func readResolvConf(root, path string) (Resolver, error) {
-	content, err := atomicfile.ReadLimited(filepath.Join(root, path), maxResolvConf)
+	content, err := readlimit.File(filepath.Join(root, path), maxResolvConf)
 	resolver := parseResolvConf(string(content))
 	resolver.Source = path
 	return resolver, err

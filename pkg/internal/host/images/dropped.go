@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log/slog"
 	"maps"
 	"os"
 	"path/filepath"
@@ -32,7 +33,7 @@ type Dropped struct {
 	// Record is the file in which it notes what it has imported.
 	Record string
 	Bundle *payload.File
-	Logf   func(format string, args ...any)
+	Log    *slog.Logger
 
 	syncing sync.Mutex
 	mu      sync.Mutex
@@ -100,7 +101,7 @@ func (d *Dropped) Sync(ctx context.Context) error {
 	}
 	if unrecorded {
 		if err := d.Store.Remember(ctx, d.Record); err != nil {
-			d.Logf("warning: %v", err)
+			d.Log.Warn(err.Error())
 		}
 	}
 	d.mu.Lock()
@@ -149,7 +150,7 @@ func (d *Dropped) importArchive(ctx context.Context, archive source, yields bool
 	if err != nil {
 		return err
 	} else if len(names) > 0 {
-		d.Logf("imported %s from %s", strings.Join(names, ", "), archive.path)
+		d.Log.Info(fmt.Sprintf("imported %s from %s", strings.Join(names, ", "), archive.path))
 	}
 	return d.Store.updateRecord(ctx, d.Record, func(r *record) { r.Archives[archive.path] = now })
 }

@@ -9,6 +9,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/pki"
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
+	"keelson.dev/keelson/pkg/internal/platform/readlimit"
 )
 
 // Certificate is one that the node has. Its JSON is part of `keelson cert check`.
@@ -37,7 +38,7 @@ func Certificates(l layout.Layout) []Certificate {
 	}
 	all := []Certificate{}
 	for _, path := range append(paths, l.Kubeconfigs()...) {
-		content, _ := atomicfile.ReadLimited(path, maxFileSize)
+		content, _ := readlimit.File(path, maxFileSize)
 		if c := pki.CertificateIn(content); c != nil {
 			found := Certificate{Path: path, Subject: c.Subject.CommonName, Serial: c.SerialNumber.Text(16), Authority: c.IsCA, Starts: c.NotBefore, Expires: c.NotAfter}
 			if !c.IsCA {

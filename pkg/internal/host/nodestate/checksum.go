@@ -10,7 +10,7 @@ import (
 
 	kubejson "sigs.k8s.io/json"
 
-	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
+	"keelson.dev/keelson/pkg/internal/platform/readlimit"
 )
 
 // The record carries the SHA-256 of its own file, taken with zeros in the checksum's place.
@@ -57,8 +57,8 @@ func verify(content []byte) error {
 
 // differByOneBit is how damage to a file without a checksum shows beside its copy.
 func differByOneBit(path, duplicate string) bool {
-	a, _ := atomicfile.ReadLimited(path, maxFileSize)
-	b, _ := atomicfile.ReadLimited(duplicate, maxFileSize)
+	a, _ := readlimit.File(path, maxFileSize)
+	b, _ := readlimit.File(duplicate, maxFileSize)
 	differing := 0
 	for i := range min(len(a), len(b)) {
 		differing += bits.OnesCount8(a[i] ^ b[i])

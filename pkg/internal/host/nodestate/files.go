@@ -9,6 +9,7 @@ import (
 	kubejson "sigs.k8s.io/json"
 
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
+	"keelson.dev/keelson/pkg/internal/platform/readlimit"
 )
 
 func encode(value any) ([]byte, error) {
@@ -50,7 +51,7 @@ type note[T any] struct {
 func LoadNote[T any](path string) (value T, found bool) {
 	const maxSize = 16 << 20
 	var stored note[T]
-	content, err := atomicfile.ReadLimited(path, maxSize)
+	content, err := readlimit.File(path, maxSize)
 	if err != nil || kubejson.UnmarshalCaseSensitivePreserveInts(content, &stored) != nil || stored.Version != noteFormat {
 		return value, false
 	}

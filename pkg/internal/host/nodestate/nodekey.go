@@ -9,12 +9,13 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/pki"
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
+	"keelson.dev/keelson/pkg/internal/platform/readlimit"
 )
 
 // LoadNodeKey returns the node's key, or a new one if the record does not name one yet.
 func LoadNodeKey(l layout.Layout, record *Record) (*pki.NodeKey, error) {
 	read := func(path string) (*pki.NodeKey, error) {
-		content, err := atomicfile.ReadLimited(path, maxFileSize)
+		content, err := readlimit.File(path, maxFileSize)
 		if err != nil {
 			return nil, err
 		}

@@ -22,7 +22,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/pki"
-	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
+	"keelson.dev/keelson/pkg/internal/platform/readlimit"
 )
 
 const (
@@ -106,7 +106,7 @@ func (e formatError) Error() string {
 }
 
 func readRecord(path string) (*Record, error) {
-	content, err := atomicfile.ReadLimited(path, maxFileSize)
+	content, err := readlimit.File(path, maxFileSize)
 	if err != nil {
 		return nil, err
 	} else if err := verify(content); err != nil {

@@ -14,6 +14,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/pki"
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
+	"keelson.dev/keelson/pkg/internal/platform/readlimit"
 )
 
 // LoadSecrets returns the cluster's secrets, or nil on an agent, and if the first boot has yet to store them.
@@ -24,13 +25,13 @@ func LoadSecrets(l layout.Layout, record *Record) (*pki.Secrets, error) {
 	files, copies := map[string][]byte{}, map[string][]byte{}
 	for _, name := range pki.SecretFiles() {
 		var err error
-		files[name], err = atomicfile.ReadLimited(filepath.Join(l.SecretsDir, name), maxFileSize)
+		files[name], err = readlimit.File(filepath.Join(l.SecretsDir, name), maxFileSize)
 		if errors.Is(err, fs.ErrPermission) {
 			return nil, fmt.Errorf("%w; run this as root", err)
 		} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
-		copies[name], _ = atomicfile.ReadLimited(l.PKI(name), maxFileSize)
+		copies[name], _ = readlimit.File(l.PKI(name), maxFileSize)
 	}
 	secrets, err := pki.ParseSecrets(files)
 	var damage *pki.DamagedError

@@ -9,6 +9,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/pki"
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
+	"keelson.dev/keelson/pkg/internal/platform/readlimit"
 )
 
 // The profiles' secrets and the keyring's later revisions are in etcd too, so a server gets a lost one again.
@@ -24,7 +25,7 @@ func SharedPath(l layout.Layout, name string) string {
 func LoadShared(l layout.Layout, names []string) map[string][]byte {
 	secrets := map[string][]byte{}
 	for _, name := range names {
-		if content, err := atomicfile.ReadLimited(SharedPath(l, name), maxFileSize); err == nil && len(content) > 0 {
+		if content, err := readlimit.File(SharedPath(l, name), maxFileSize); err == nil && len(content) > 0 {
 			secrets[name] = content
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/pki"
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
+	"keelson.dev/keelson/pkg/internal/platform/readlimit"
 )
 
 const upkeepFormat = 1
@@ -29,7 +30,7 @@ type Upkeep struct {
 
 // LoadUpkeep returns the defaults if there is none. A damaged one is an error, since it may have named a key for upgrades.
 func LoadUpkeep(l layout.Layout) (upkeep Upkeep, err error) {
-	content, err := atomicfile.ReadLimited(l.Upkeep, maxFileSize)
+	content, err := readlimit.File(l.Upkeep, maxFileSize)
 	if errors.Is(err, fs.ErrNotExist) {
 		return upkeep, nil
 	} else if err == nil && (json.Unmarshal(content, &upkeep) != nil || upkeep.Version != upkeepFormat) {
@@ -46,7 +47,7 @@ func (u Upkeep) Save(l layout.Layout) error {
 
 // SaveRecoveryKey keeps the key's file. Another cluster's is moved aside, since its snapshots may still be wanted.
 func SaveRecoveryKey(l layout.Layout, key pki.RecoveryKey) error {
-	content, _ := atomicfile.ReadLimited(l.RecoveryKey, maxFileSize)
+	content, _ := readlimit.File(l.RecoveryKey, maxFileSize)
 	if old, err := pki.ParseRecoveryKey(string(content)); err == nil && old != key {
 		if err := atomicfile.Rename(l.RecoveryKey, l.RecoveryKey+"."+old.Cluster()); err != nil {
 			return err

@@ -5,7 +5,7 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/layout"
-	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
+	"keelson.dev/keelson/pkg/internal/platform/readlimit"
 )
 
 const viewFormat = 1
@@ -19,7 +19,7 @@ type viewFile struct {
 // asked for again.
 func LoadView(l layout.Layout) clusterinfo.View {
 	var file viewFile
-	content, err := atomicfile.ReadLimited(l.View, maxFileSize)
+	content, err := readlimit.File(l.View, maxFileSize)
 	if err != nil || json.Unmarshal(content, &file) != nil || file.Version != viewFormat {
 		return clusterinfo.View{}
 	}

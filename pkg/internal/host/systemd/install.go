@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -46,14 +47,14 @@ func isOurs(unit []byte) bool {
 }
 
 // Install puts the units in place and enables them. With packaged set, the package's are used.
-func (s Systemd) Install(ctx context.Context, l layout.Layout, role clusterinfo.Role, packaged bool, logf func(format string, args ...any)) error {
+func (s Systemd) Install(ctx context.Context, l layout.Layout, role clusterinfo.Role, packaged bool, log *slog.Logger) error {
 	if _, err := os.Stat(rolePath(l)); err != nil || Role(l) != role {
 		if err := atomicfile.WriteFile(rolePath(l), []byte("ROLE="+role+"\n"), 0o644); err != nil {
 			return err
 		}
 	}
 	for _, unit := range units() {
-		if err := placeUnit(LocalUnits, unit, packaged, logf); err != nil {
+		if err := placeUnit(LocalUnits, unit, packaged, log); err != nil {
 			return err
 		}
 	}
@@ -85,7 +86,7 @@ func Enabled() bool {
 	return err == nil
 }
 
-func placeUnit(dir, unit string, packaged bool, logf func(format string, args ...any)) error {
+func placeUnit(dir, unit string, packaged bool, log *slog.Logger) error {
 	path := filepath.Join(dir, unit)
 	if target, _ := os.Readlink(path); target == os.DevNull {
 		return fmt.Errorf("%s is masked; run `systemctl unmask %[1]s` first", unit)
@@ -95,7 +96,7 @@ func placeUnit(dir, unit string, packaged bool, logf func(format string, args ..
 		if err := atomicfile.Rename(path, aside); err != nil {
 			return err
 		}
-		logf("Your %s is now %s. Put what you need of it into a drop-in, with `systemctl edit %[1]s`.", unit, aside)
+		log.Info(fmt.Sprintf("Your %s is now %s. Put what you need of it into a drop-in, with `systemctl edit %[1]s`.", unit, aside))
 	}
 	if packaged {
 		return atomicfile.Remove(path)
@@ -108,7 +109,7 @@ func placeUnit(dir, unit string, packaged bool, logf func(format string, args ..
 }
 
 // Restart starts the supervisor anew. It returns when the node is up, and meanwhile reports what that waits for.
-func (s Systemd) Restart(ctx context.Context, logf func(format string, args ...any)) error {
+func (s Systemd) Restart(ctx context.Context, log *slog.Logger) error {
 	done := make(chan string, 1)
 	if _, err := s.conn.RestartUnitContext(ctx, Unit, "replace", done); err != nil {
 		return fmt.Errorf("start %s: %w", Unit, err)
@@ -128,7 +129,7 @@ func (s Systemd) Restart(ctx context.Context, logf func(format string, args ...a
 			if property, err := s.conn.GetServicePropertyContext(ctx, Unit, "StatusText"); err == nil {
 				if text, _ := property.Value.Value().(string); text != last && text != "" {
 					last = text
-					logf("%s", text)
+					log.Info(fmt.Sprintf("%s", text))
 				}
 			}
 		}

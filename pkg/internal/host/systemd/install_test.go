@@ -8,6 +8,7 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/lifecycle/launcher"
 	"keelson.dev/keelson/pkg/internal/model/layout"
+	"keelson.dev/keelson/pkg/internal/platform/logtext"
 )
 
 func TestPlaceUnit(t *testing.T) {
@@ -28,7 +29,7 @@ func TestPlaceUnit(t *testing.T) {
 				t.Fatal(err)
 			}
 			for range 2 {
-				if err := placeUnit(dir, Unit, c.packaged, t.Logf); err != nil {
+				if err := placeUnit(dir, Unit, c.packaged, logtext.To(t.Output())); err != nil {
 					t.Fatal(err)
 				}
 			}
@@ -50,7 +51,7 @@ func TestAMaskedUnitStaysMasked(t *testing.T) {
 	dir := t.TempDir()
 	if err := os.Symlink(os.DevNull, filepath.Join(dir, Unit)); err != nil {
 		t.Fatal(err)
-	} else if err := placeUnit(dir, Unit, false, t.Logf); err == nil || !strings.Contains(err.Error(), "systemctl unmask") {
+	} else if err := placeUnit(dir, Unit, false, logtext.To(t.Output())); err == nil || !strings.Contains(err.Error(), "systemctl unmask") {
 		t.Errorf("got %v", err)
 	}
 }

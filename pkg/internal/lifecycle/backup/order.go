@@ -13,6 +13,7 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
+	"keelson.dev/keelson/pkg/internal/platform/readlimit"
 )
 
 const (
@@ -90,7 +91,7 @@ func Ordered(l layout.Layout) bool {
 
 // LoadOrder returns the order, and the path of its database.
 func LoadOrder(l layout.Layout) (order Order, database string, err error) {
-	content, err := atomicfile.ReadLimited(filepath.Join(l.OrderDir, orderFile), maxManifestSize)
+	content, err := readlimit.File(filepath.Join(l.OrderDir, orderFile), maxManifestSize)
 	if err == nil && (json.Unmarshal(content, &order) != nil || order.Version != orderFormat || !slices.Contains([]Task{Restore, Rejoin, ClearImages, RestartAll}, order.Task)) {
 		err = fmt.Errorf("%s is damaged, or of a later format; run `keelson repair cancel`, and then the restore or repair again", l.OrderDir)
 	}

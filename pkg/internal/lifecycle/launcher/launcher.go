@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"os"
 	"os/exec"
@@ -46,7 +47,7 @@ type Launcher struct {
 	// Reload is passed on to the candidate.
 	Reload <-chan os.Signal
 	Output io.Writer
-	Logf   func(format string, args ...any)
+	Log    *slog.Logger
 }
 
 // Settle returns once there is no candidate left: it has been committed or given up, and has exited.
@@ -66,14 +67,14 @@ func (l Launcher) Settle(ctx context.Context) error {
 		}
 		ready := failure == nil
 		if ready {
-			l.Logf("trying the build %s, attempt %d of %d; the build %s stands by", t.Candidate, t.Attempts, MaxAttempts, previous)
+			l.Log.Info(fmt.Sprintf("trying the build %s, attempt %d of %d; the build %s stands by", t.Candidate, t.Attempts, MaxAttempts, previous))
 			if failure = l.attempt(ctx, t.Candidate); failure == nil {
 				failure = Commit(l.Layout, t.Candidate)
 			}
 		}
 		switch {
 		case Committed(l.Layout) == t.Candidate:
-			l.Logf("the build %s works, and now runs the node", t.Candidate)
+			l.Log.Info(fmt.Sprintf("the build %s works, and now runs the node", t.Candidate))
 			l.warnOf(finish(l.Layout, previous))
 			return nil
 		case ctx.Err() != nil:
@@ -82,7 +83,7 @@ func (l Launcher) Settle(ctx context.Context) error {
 		case !ready:
 			return l.giveUp(t, failure.Error())
 		}
-		l.Logf("the build %s failed: %v", t.Candidate, failure)
+		l.Log.Info(fmt.Sprintf("the build %s failed", t.Candidate), "error", failure)
 	}
 	return l.giveUp(t, fmt.Sprintf("in attempt %d %v", t.Attempts, failure))
 }
@@ -100,7 +101,7 @@ func (l Launcher) prepare(ctx context.Context, t *trial, committed string) error
 // giveUp goes on whatever fails: a full disk must not keep the working build from starting.
 func (l Launcher) giveUp(t trial, why string) error {
 	committed := Committed(l.Layout)
-	l.Logf("giving up the build %s, and going back to %s: %s", t.Candidate, committed, why)
+	l.Log.Info(fmt.Sprintf("giving up the build %s, and going back to %s: %s", t.Candidate, committed, why))
 	if t.Rejected = why; t.Prepared {
 		l.warnOf(restoreConfig(l.Layout, committed))
 	}
@@ -114,7 +115,7 @@ func (l Launcher) giveUp(t trial, why string) error {
 
 func (l Launcher) warnOf(err error) {
 	if err != nil {
-		l.Logf("warning: %v", err)
+		l.Log.Warn(err.Error())
 	}
 }
 

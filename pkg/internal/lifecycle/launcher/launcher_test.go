@@ -16,6 +16,7 @@ import (
 	"github.com/coreos/go-systemd/v22/daemon"
 
 	"keelson.dev/keelson/pkg/internal/model/layout"
+	"keelson.dev/keelson/pkg/internal/platform/logtext"
 	"keelson.dev/keelson/pkg/internal/platform/payload"
 )
 
@@ -81,7 +82,7 @@ func newFixture(t *testing.T, behaviour string) fixture {
 	must(t, old.Install(l.VersionDir(old.ID())))
 	must(t, Commit(l, old.ID()))
 	must(t, Stage(l, candidate))
-	return fixture{Launcher{Layout: l, Args: []string{behaviour, root}, Patience: time.Minute, Output: io.Discard, Logf: t.Logf,
+	return fixture{Launcher{Layout: l, Args: []string{behaviour, root}, Patience: time.Minute, Output: io.Discard, Log: logtext.To(t.Output()),
 		Prepare: func(context.Context, string, Terms) error { return nil }}, old.ID(), candidate.ID()}
 }
 

@@ -13,6 +13,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
+	"keelson.dev/keelson/pkg/internal/platform/logtext"
 	"keelson.dev/keelson/pkg/internal/platform/version"
 )
 
@@ -48,11 +49,11 @@ func TestTheProfilesFilesGoBackFirst(t *testing.T) {
 	must(t, atomicfile.WriteFile(path, []byte("old"), 0o640))
 	prepared := 0
 	f.ConfigFiles, f.Prepare = []string{"policy.yaml", "absent.yaml"}, func(context.Context, string, Terms) error { prepared++; return nil }
-	f.Logf = func(format string, _ ...any) {
-		if strings.HasPrefix(format, "trying") {
+	f.Log = logtext.New(func(entry logtext.Entry) {
+		if strings.HasPrefix(entry.Text, "trying") {
 			must(t, os.WriteFile(path, []byte("the candidate's"), 0o640))
 		}
-	}
+	})
 	must(t, f.Settle(t.Context()))
 	if content, _ := os.ReadFile(path); string(content) != "old" || prepared != 1 {
 		t.Errorf("it holds %q, after %d preparations", content, prepared)

@@ -14,7 +14,6 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/pki"
-	"keelson.dev/keelson/pkg/internal/platform/logtext"
 )
 
 // Admin is the server on this host, as a program that manages the cluster from it has it.
@@ -57,7 +56,7 @@ func (a Admin) Update(ctx context.Context, change func(*store.Contents) error) e
 func (a Admin) RemoveNode(ctx context.Context, caller control.Caller, name string, drainTimeout time.Duration, force bool) error {
 	var removed store.Node
 	if err := a.Remove(ctx, members.Removal{
-		Name: name, DrainTimeout: drainTimeout, Force: force, Strand: force, Logf: logtext.Printf(caller.Log),
+		Name: name, DrainTimeout: drainTimeout, Force: force, Strand: force, Log: caller.Log,
 		Confirm: func(node store.Node, stranded []string) error {
 			if removed = node; len(stranded) > 0 {
 				caller.Log.Warn("the data of these claims stays on " + node.Name + ", and their pods can run nowhere else: " + strings.Join(stranded, ", "))

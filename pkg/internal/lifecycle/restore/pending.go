@@ -14,7 +14,6 @@ import (
 	"keelson.dev/keelson/pkg/internal/lifecycle/teardown"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/layout"
-	"keelson.dev/keelson/pkg/internal/platform/logtext"
 	"keelson.dev/keelson/pkg/internal/platform/version"
 )
 
@@ -39,7 +38,7 @@ func (p Pending) CarryOut(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		switch held := teardown.Held(p.Layout, logtext.Printf(p.Log)); order.Task {
+		switch held := teardown.Held(p.Layout, p.Log); order.Task {
 		case backup.ClearImages:
 			err = held.SetAsideImages(ctx)
 		case backup.RestartAll:
@@ -75,7 +74,7 @@ func (p Pending) replaceData(ctx context.Context, order backup.Order, database s
 		return err
 	}
 	p.Log.Info(fmt.Sprintf("stopping the control plane, to %s in epoch %d", order.Task, order.Epoch))
-	if held := teardown.Held(l, logtext.Printf(p.Log)); order.Task == backup.Rejoin && order.Manifest.View.Abandons(record.Epoch) {
+	if held := teardown.Held(l, p.Log); order.Task == backup.Rejoin && order.Manifest.View.Abandons(record.Epoch) {
 		p.Log.Info(restartingAll)
 		err = held.Stop(ctx, true)
 	} else {

@@ -16,7 +16,6 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/pki"
-	"keelson.dev/keelson/pkg/internal/platform/logtext"
 	"keelson.dev/keelson/pkg/internal/platform/retry"
 )
 
@@ -101,7 +100,7 @@ func (h Host) RepairEtcd(ctx context.Context, from *string) error {
 func (h Host) RepairQuota(ctx context.Context, admin membership.Admin) error {
 	if _, err := admin.Read(ctx); err != nil {
 		return err
-	} else if err := admin.Etcd.Reclaim(ctx, logtext.Printf(h.Log)); err != nil {
+	} else if err := admin.Etcd.Reclaim(ctx, h.Log); err != nil {
 		return err
 	}
 	h.Log.Info("etcd takes writes.")

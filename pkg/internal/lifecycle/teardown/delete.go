@@ -35,7 +35,7 @@ func (n *Node) purge(paths ...string) error {
 		if mounts, err := n.mountsWhere(func(point string) bool { return point == path || isBelow(point, path) }); err != nil {
 			return err
 		} else if len(mounts) > 0 {
-			n.logf("%s is kept, because %s is a mount", path, mounts[0])
+			n.log.Info(fmt.Sprintf("%s is kept, because %s is a mount", path, mounts[0]))
 			continue
 		}
 		n.mentionLink(path)
@@ -48,7 +48,7 @@ func (n *Node) purge(paths ...string) error {
 
 func (n *Node) mentionLink(path string) {
 	if target, err := os.Readlink(path); err == nil {
-		n.logf("%s is a link; what it leads to, %s, is kept", path, target)
+		n.log.Info(fmt.Sprintf("%s is a link; what it leads to, %s, is kept", path, target))
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,7 +30,7 @@ type Drain struct {
 	Layout layout.Layout
 	// DeleteEmptyDirData lets it evict pods that have an emptyDir.
 	DeleteEmptyDirData bool
-	Logf               func(format string, args ...any)
+	Log                *slog.Logger
 }
 
 // whyStays says why a pod is not evicted, and ends with the node instead. It is "" for one that goes.
@@ -69,7 +70,7 @@ func (d Drain) Run(ctx context.Context) error {
 	say := func(pod corev1.Pod, text string) {
 		if !said[pod.UID] {
 			said[pod.UID] = true
-			d.Logf("%s/%s %s", pod.Namespace, pod.Name, text)
+			d.Log.Info(fmt.Sprintf("%s/%s %s", pod.Namespace, pod.Name, text))
 		}
 	}
 	var waitsFor error

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -71,7 +72,7 @@ func (n *Node) bound() time.Duration {
 	upkeep, _ := nodestate.LoadUpkeep(n.layout) // damage to it must not hold up a stop
 	bound := cmp.Or(config.Duration(upkeep.MaxGracePeriod), DefaultGrace)
 	if fits := max(n.Within-Overhead, leastLimit); n.Within > 0 && fits < bound {
-		n.logf("warning: pods get at most %s, since systemd waits only %s for this", fits, n.Within)
+		n.log.Warn(fmt.Sprintf("pods get at most %s, since systemd waits only %s for this", fits, n.Within))
 		return fits
 	}
 	return bound

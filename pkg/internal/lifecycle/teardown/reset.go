@@ -35,7 +35,7 @@ func (n *Node) clear(ctx context.Context) error {
 	}
 	n.unlink(l.SharedBinDir, l.SharedVolumesDir)
 	if foreign := nodestate.ForeignKubernetes(l); len(foreign) > 0 {
-		n.logf("leaving another distribution's files and rules alone: %s", strings.Join(foreign, ", "))
+		n.log.Info(fmt.Sprintf("leaving another distribution's files and rules alone: %s", strings.Join(foreign, ", ")))
 		return nil
 	}
 	if dir, err := filepath.EvalSymlinks(l.KubeletDir); err == nil {
@@ -68,7 +68,7 @@ func (n *Node) SetAsideImages(ctx context.Context) error {
 	}
 	aside, err := nodestate.SetAside(n.layout.ContainerdRoot)
 	if aside != "" {
-		n.logf("containerd's old data is set aside in %s; delete that when you no longer need it", aside)
+		n.log.Info(fmt.Sprintf("containerd's old data is set aside in %s; delete that when you no longer need it", aside))
 	}
 	return err
 }
@@ -89,7 +89,7 @@ func (n *Node) Reset(ctx context.Context, purge bool) error {
 		if nodestate.KeyIsUnused(l) {
 			n.unlink(l.RecoveryKey)
 		} else if _, err := os.Stat(l.RecoveryKey); err == nil && !purge {
-			n.logf("the recovery key is kept, since snapshots need it: %s", l.RecoveryKey)
+			n.log.Info(fmt.Sprintf("the recovery key is kept, since snapshots need it: %s", l.RecoveryKey))
 		}
 	}
 	if len(nodestate.ForeignKubernetes(l)) == 0 {
@@ -115,7 +115,7 @@ func (n *Node) Reset(ctx context.Context, purge bool) error {
 	}
 	// These directories are removed only if they are empty.
 	if errors.Is(unix.Rmdir(l.VolumesDir), unix.ENOTEMPTY) && !purge {
-		n.logf("the volumes in %s are kept", l.VolumesDir)
+		n.log.Info(fmt.Sprintf("the volumes in %s are kept", l.VolumesDir))
 	}
 	for _, dir := range []string{l.ImagesDir, l.ManifestsDir, l.DataDir, l.KubeconfigDir, l.AuditLogDir} {
 		_ = unix.Rmdir(dir)
@@ -142,7 +142,7 @@ func (n *Node) uninstall(ctx context.Context, purge, dataDirIsDefault bool) erro
 		}
 		_ = unix.Rmdir(l.DataDir)
 	case purge:
-		n.logf("%s holds no node, so what is in it may be somebody else's, and is kept", l.DataDir)
+		n.log.Info(fmt.Sprintf("%s holds no node, so what is in it may be somebody else's, and is kept", l.DataDir))
 	}
 	if purge {
 		if err := n.purge(l.ConfDir); err != nil {

@@ -3,6 +3,7 @@ package teardown
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"slices"
 	"strings"
@@ -35,7 +36,7 @@ type services struct {
 	ready          map[string]bool // by UID
 	// left is what remains of withdrawTimeout.
 	left time.Duration
-	logf func(format string, args ...any)
+	log  *slog.Logger
 }
 
 // clientOf returns a client with a component's credentials, so that a stop works on an agent too.
@@ -59,7 +60,7 @@ func podsOn(ctx context.Context, api kubernetes.Interface, node string) ([]corev
 // readServices asks the API which pods are ready. It also adds to pods what only the API knows of them. It returns nil if the
 // API does not answer.
 func (n *Node) readServices(ctx context.Context, pods []cri.Pod) *services {
-	s := &services{ready: map[string]bool{}, left: withdrawTimeout, logf: n.logf}
+	s := &services{ready: map[string]bool{}, left: withdrawTimeout, log: n.log}
 	err := s.spend(ctx, func(ctx context.Context) (err error) {
 		if s.kubelet, err = clientOf(n.layout, component.Kubelet); err != nil {
 			return err
@@ -78,7 +79,7 @@ func (n *Node) readServices(ctx context.Context, pods []cri.Pod) *services {
 		return err
 	})
 	if err != nil {
-		n.logf("the API does not answer, so the pods stay in their Services until the cluster misses this node")
+		n.log.Info("the API does not answer, so the pods stay in their Services until the cluster misses this node")
 		return nil
 	}
 	return s
@@ -138,7 +139,7 @@ func (s *services) withdraw(ctx context.Context, pods []cri.Pod) {
 		}
 		return nil
 	}); err != nil {
-		s.logf("warning: some pods may still be in their Services: %v", err)
+		s.log.Warn("some pods may still be in their Services", "error", err)
 	}
 }
 

@@ -32,17 +32,17 @@ type Node struct {
 
 	layout  layout.Layout
 	machine machine
-	logf    func(format string, args ...any)
+	log     *slog.Logger
 }
 
 // Hold ends the supervisor, if one is running, and calls do with its lock held.
-func Hold(ctx context.Context, l layout.Layout, logf func(format string, args ...any), do func(*Node) error) error {
+func Hold(ctx context.Context, l layout.Layout, log *slog.Logger, do func(*Node) error) error {
 	for holder := (process.ID{}); ; {
 		lock, err := supervise.Lock(l.Lock)
 		var held *supervise.HeldError
 		switch {
 		case err == nil:
-			return errors.Join(do(Held(l, logf)), lock.Close())
+			return errors.Join(do(Held(l, log)), lock.Close())
 		case !errors.As(err, &held):
 			return err
 		case held.PID == 0:
@@ -51,7 +51,7 @@ func Hold(ctx context.Context, l layout.Layout, logf func(format string, args ..
 		id, err := process.Identify(held.PID)
 		// Signal a process only if it still holds the lock after it was identified, in case its id was reused.
 		if err == nil && id == holder {
-			logf("stopping the supervisor, process %d", held.PID)
+			log.Info(fmt.Sprintf("stopping the supervisor, process %d", held.PID))
 			err = signalAndWait(ctx, id, supervisorGrace)
 		}
 		holder = id
@@ -62,8 +62,8 @@ func Hold(ctx context.Context, l layout.Layout, logf func(format string, args ..
 }
 
 // Held returns the Node for a caller that already holds the lock.
-func Held(l layout.Layout, logf func(format string, args ...any)) *Node {
-	return &Node{layout: l, machine: thisMachine{}, logf: logf}
+func Held(l layout.Layout, log *slog.Logger) *Node {
+	return &Node{layout: l, machine: thisMachine{}, log: log}
 }
 
 // signalAndWait ends a process and waits for it. If grace is zero, it sends SIGKILL at once.
@@ -88,7 +88,7 @@ func (n *Node) Stop(ctx context.Context, graceful bool) error {
 	if err := n.stopProcesses(ctx, graceful); err != nil {
 		return err
 	}
-	err := vipguard.Release(n.layout.VIPClaims, n.logf)
+	err := vipguard.Release(n.layout.VIPClaims, n.log)
 	// Another distribution's kubelet would use the same directory.
 	if nodestate.HasNode(n.layout) && len(nodestate.ForeignKubernetes(n.layout)) == 0 {
 		err = errors.Join(err, n.unmountVolumes(func(string) bool { return true }))
@@ -118,17 +118,17 @@ func (n *Node) stopProcesses(ctx context.Context, graceful bool) error {
 		return err
 	}
 	if containerd, ok := recorded[component.Containerd]; ok {
-		n.logf("stopping pods")
+		n.log.Info("stopping pods")
 		// Only containerd can stop a pod gracefully, so a dead containerd is started again for that.
 		err := children.Ensure(ctx, containerd.Spec)
 		if err == nil {
 			err = n.stopPods(ctx, graceful)
 		}
 		if err != nil {
-			n.logf("warning: %v; killing what is left", err)
+			n.log.Warn(fmt.Sprintf("%v; killing what is left", err))
 		}
 	} else if socket, err := os.Readlink(n.layout.ContainerdSocket); err == nil {
-		n.logf("stopping the pods of the containerd at %s", socket)
+		n.log.Info(fmt.Sprintf("stopping the pods of the containerd at %s", socket))
 		if err := n.stopPods(ctx, graceful); err != nil {
 			return fmt.Errorf("%w; start that containerd, or remove the link %s to go on without it", err, n.layout.ContainerdSocket)
 		} else if err := os.Remove(n.layout.ContainerdSocket); err != nil {
@@ -177,7 +177,7 @@ func (n *Node) StopControlPlane(ctx context.Context) error {
 			return err
 		}
 	}
-	return errors.Join(children.Stop(ctx, component.Etcd), vipguard.Release(n.layout.VIPClaims, n.logf))
+	return errors.Join(children.Stop(ctx, component.Etcd), vipguard.Release(n.layout.VIPClaims, n.log))
 }
 
 func (n *Node) withRuntime(ctx context.Context, grace time.Duration, do func(context.Context, *cri.Runtime) error) error {

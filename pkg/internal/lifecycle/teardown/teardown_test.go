@@ -15,6 +15,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/layout"
+	"keelson.dev/keelson/pkg/internal/platform/logtext"
 	"keelson.dev/keelson/pkg/internal/platform/process"
 )
 
@@ -40,9 +41,9 @@ func newHost(t *testing.T) *fakeHost {
 	root, err := filepath.EvalSymlinks(t.TempDir())
 	h := &fakeHost{t: t, root: root, details: map[int]processDetails{}}
 	h.must(err)
-	h.node = &Node{layout: layout.Under(root, "data"), machine: h, logf: func(format string, args ...any) {
-		h.log += strings.ReplaceAll(fmt.Sprintf(format, args...), root+"/", "") + "\n"
-	}}
+	h.node = &Node{layout: layout.Under(root, "data"), machine: h, log: logtext.New(func(entry logtext.Entry) {
+		h.log += strings.ReplaceAll(entry.Text, root+"/", "") + "\n"
+	})}
 	return h
 }
 

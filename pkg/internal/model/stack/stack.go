@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -37,8 +38,8 @@ type ControllerEnv struct {
 	Context Context
 	// Clientset has an administrator's rights.
 	Clientset kubernetes.Interface
-	// Logf writes a line to the server's log.
-	Logf func(format string, args ...any)
+	// Log is the server's log.
+	Log *slog.Logger
 }
 
 // Controller is a function that a server calls again and again. It runs on one server at a time.

@@ -7,7 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
+	"log/slog"
 	"net"
 	"sync"
 	"time"
@@ -19,7 +19,7 @@ type Options struct {
 	Listen, Backends string
 	// CA, Cert and Key are the paths of the PEM files with which it asks servers whether they are ready.
 	CA, Cert, Key string
-	Log           *log.Logger
+	Log           *slog.Logger
 }
 
 // pace holds every interval, so that tests can shorten them.
@@ -75,12 +75,12 @@ func (b *balancer) run(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("cannot open the local port for the API servers: %w; if another program has it, stop that program", err)
 		}
-		b.Log.Printf("listening on %s: a backend accepts connections", b.Listen)
+		b.Log.Info(fmt.Sprintf("listening on %s: a backend accepts connections", b.Listen))
 		b.tasks.Go(func() { b.accept(ctx, listener.(*net.TCPListener)) })
 		lost := b.pool.awaitReachable(ctx, false)
 		listener.Close()
 		if lost {
-			b.Log.Printf("not listening on %s: no backend accepts connections", b.Listen)
+			b.Log.Info(fmt.Sprintf("not listening on %s: no backend accepts connections", b.Listen))
 		}
 	}
 	return nil
@@ -97,7 +97,7 @@ func (b *balancer) accept(ctx context.Context, listener *net.TCPListener) {
 			return
 		default: // out of descriptors or memory, which passes
 			if !failing {
-				b.Log.Printf("cannot take a connection, and will keep trying: %v", err)
+				b.Log.Info("cannot take a connection, and will keep trying", "error", err)
 			}
 			sleep(ctx, b.pace.knock)
 		}
@@ -111,7 +111,7 @@ func (b *balancer) followList(ctx context.Context) {
 		list, err := readBackends(b.Backends)
 		if err == nil {
 			if fault != "" {
-				b.Log.Printf("%s is usable again", b.Backends)
+				b.Log.Info(fmt.Sprintf("%s is usable again", b.Backends))
 			}
 			fault = ""
 			for _, added := range b.pool.update(list) {
@@ -119,7 +119,7 @@ func (b *balancer) followList(ctx context.Context) {
 			}
 		} else if err.Error() != fault {
 			fault = err.Error()
-			b.Log.Printf("keeping the last good list until the supervisor writes a new one: %s", fault)
+			b.Log.Info(fmt.Sprintf("keeping the last good list until the supervisor writes a new one: %s", fault))
 		}
 		sleep(ctx, b.pace.reread)
 	}

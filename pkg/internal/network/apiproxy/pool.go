@@ -2,7 +2,8 @@ package apiproxy
 
 import (
 	"context"
-	"log"
+	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"net"
 	"net/netip"
@@ -48,7 +49,7 @@ type link struct {
 
 // pool holds what is known of the backends, and decides which gets and which loses connections.
 type pool struct {
-	log     *log.Logger
+	log     *slog.Logger
 	flipped chan struct{} // reachable has changed
 
 	mu        sync.Mutex
@@ -58,7 +59,7 @@ type pool struct {
 	since     time.Time // when reachable or the list last changed
 }
 
-func newPool(logger *log.Logger) *pool {
+func newPool(logger *slog.Logger) *pool {
 	return &pool{log: logger, flipped: make(chan struct{}, 1), backends: map[string]*backend{}}
 }
 
@@ -71,7 +72,7 @@ func (p *pool) update(list backendlist.List) (added []*backend) {
 		if !slices.Contains(addresses, address) {
 			delete(p.backends, address)
 			s.unlist()
-			p.log.Printf("%s left the list; connections closed: %d", address, s.cutLinks())
+			p.log.Info(fmt.Sprintf("%s left the list; connections closed: %d", address, s.cutLinks()))
 		}
 	}
 	for _, address := range addresses {
@@ -80,11 +81,11 @@ func (p *pool) update(list backendlist.List) (added []*backend) {
 			s.listed, s.unlist = context.WithCancel(context.Background())
 			p.backends[address], p.since = s, time.Now()
 			added = append(added, s)
-			p.log.Printf("%s joined the list", address)
+			p.log.Info(fmt.Sprintf("%s joined the list", address))
 		}
 	}
 	if list.Prefer != p.prefer && list.Prefer != "" {
-		p.log.Printf("%s is preferred", list.Prefer)
+		p.log.Info(fmt.Sprintf("%s is preferred", list.Prefer))
 	}
 	p.prefer = list.Prefer
 	p.settle()
@@ -108,10 +109,10 @@ func (p *pool) setAccepts(s *backend, fault error) {
 	case fault == nil && !s.accepts:
 		// What was known is of the process before this one, and the new one's first fault belongs in the log.
 		s.accepts, s.readiness = true, undecided
-		p.log.Printf("%s accepts connections", s.address)
+		p.log.Info(fmt.Sprintf("%s accepts connections", s.address))
 	case fault != nil && (s.accepts || s.readiness != down):
 		s.accepts, s.readiness = false, down
-		p.log.Printf("%s is down: %v", s.address, fault)
+		p.log.Info(fmt.Sprintf("%s is down", s.address), "error", fault)
 	}
 	p.settle()
 }
@@ -123,10 +124,10 @@ func (p *pool) setReady(s *backend, fault error) {
 	switch {
 	case fault == nil && s.readiness != ready:
 		s.readiness = ready
-		p.log.Printf("%s is ready", s.address)
+		p.log.Info(fmt.Sprintf("%s is ready", s.address))
 	case fault != nil && s.readiness != down:
 		s.readiness = down
-		p.log.Printf("%s is down: %v", s.address, fault)
+		p.log.Info(fmt.Sprintf("%s is down", s.address), "error", fault)
 	}
 	p.settle()
 }
@@ -138,7 +139,7 @@ func (p *pool) settle() {
 		reachable = reachable || s.accepts
 		// With nowhere better to go, closing would only cost clients their watches.
 		if anyReady && s.readiness == down && len(s.links) > 0 {
-			p.log.Printf("%s is down and another backend is ready; connections closed: %d", s.address, s.cutLinks())
+			p.log.Info(fmt.Sprintf("%s is down and another backend is ready; connections closed: %d", s.address, s.cutLinks()))
 		}
 	}
 	if reachable == p.reachable {

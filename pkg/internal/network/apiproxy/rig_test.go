@@ -13,7 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/netip"
@@ -27,6 +27,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/pkg/internal/model/backendlist"
+	"keelson.dev/keelson/pkg/internal/platform/logtext"
 )
 
 // patience only ends a test that would otherwise hang.
@@ -82,7 +83,7 @@ func newRig(t *testing.T) *rig {
 	quick.reread, quick.probe, quick.knock = 10*time.Millisecond, 20*time.Millisecond, 5*time.Millisecond
 	quick.answer, quick.dial = patience, patience
 	r.balancer = newBalancer(Options{
-		Listen: listen, Backends: filepath.Join(dir, "backends.json"), Log: log.New(r, "", 0),
+		Listen: listen, Backends: filepath.Join(dir, "backends.json"), Log: logtext.To(r),
 		CA: filepath.Join(dir, "ca.crt"), Cert: filepath.Join(dir, "client.pem"), Key: filepath.Join(dir, "client.pem"),
 	}, quick)
 	r.ca = r.issue("ca")
@@ -234,7 +235,7 @@ func (s *server) listen() net.Listener {
 }
 
 func (s *server) serve(listener net.Listener) {
-	web := &http.Server{Handler: s, ErrorLog: log.New(io.Discard, "", 0)}
+	web := &http.Server{Handler: s, ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelInfo)}
 	s.http = web
 	config := &tls.Config{
 		Certificates: []tls.Certificate{s.rig.issue(serverName)}, ClientCAs: s.rig.roots, ClientAuth: tls.VerifyClientCertIfGiven,

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/netip"
 	"os"
@@ -27,7 +28,7 @@ type Keeper struct {
 	Layout layout.Layout
 	// RestartProxy makes kube-proxy write its rules again. By itself it looks at them once an hour.
 	RestartProxy func(context.Context) error
-	Logf         func(format string, args ...any)
+	Log          *slog.Logger
 
 	mu sync.Mutex
 	// seen holds the tables that had rules at the last look.

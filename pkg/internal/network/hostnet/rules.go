@@ -75,11 +75,11 @@ func (k *Keeper) ensureRules(ctx context.Context, want render.Network) error {
 	// if it happened while no supervisor was running.
 	lost := func(table string) bool { return !now[table] && (k.seen[table] || !now[ownTable]) }
 	if k.seen[ownTable] && lost(ownTable) || k.seen[proxyTable] && lost(proxyTable) || k.seen[hostPortTable] && lost(hostPortTable) {
-		k.Logf("nftables rules of the node were removed; putting them back")
+		k.Log.Info("nftables rules of the node were removed; putting them back")
 	}
 	if lost(hostPortTable) {
 		if err := restoreHostPorts(ctx, k.Layout); err != nil {
-			k.Logf("warning: %v; delete that pod to give it its host port again", err)
+			k.Log.Warn(fmt.Sprintf("%v; delete that pod to give it its host port again", err))
 		}
 	}
 	// A table that was deleted again before it could be seen looks like one that is still to come. So a

@@ -5,7 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"flag"
-	"log"
+	"log/slog"
 	"net/http"
 	"net/netip"
 	"os"
@@ -50,7 +50,7 @@ func Main() int {
 	return 1
 }
 
-func (o options) run(logger *log.Logger) error {
+func (o options) run(logger *slog.Logger) error {
 	ca, caErr := certutil.NewPool(o.ca)
 	own, ownErr := tls.LoadX509KeyPair(o.client+".crt", o.client+".key")
 	runtime, runtimeErr := cri.Connect(o.socket)

@@ -4,7 +4,8 @@ package imageshare
 
 import (
 	"context"
-	"log"
+	"fmt"
+	"log/slog"
 	"net/http"
 	"net/http/httputil"
 	"net/netip"
@@ -40,7 +41,7 @@ type server struct {
 	store     store
 	peers     func() []peer
 	transport http.RoundTripper
-	log       *log.Logger
+	log       *slog.Logger
 }
 
 // handler serves ROUTE/REPOSITORY/{manifests,blobs}/REFERENCE?ns=REGISTRY.
@@ -75,8 +76,8 @@ func (s server) forward(w http.ResponseWriter, r *http.Request) {
 		http.NotFound(w, r)
 		return
 	}
-	s.log.Printf("%s %q from %s", r.Method, holder.RequestURI(), holder.Host)
-	proxy := httputil.ReverseProxy{Transport: s.transport, ErrorLog: s.log, Rewrite: func(p *httputil.ProxyRequest) { p.Out.URL, p.Out.Host = holder, "" }}
+	s.log.Info(fmt.Sprintf("%s %q from %s", r.Method, holder.RequestURI(), holder.Host))
+	proxy := httputil.ReverseProxy{Transport: s.transport, ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelInfo), Rewrite: func(p *httputil.ProxyRequest) { p.Out.URL, p.Out.Host = holder, "" }}
 	proxy.ServeHTTP(w, r)
 }
 

@@ -17,6 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
+
+	"keelson.dev/keelson/pkg/internal/platform/logtext"
 )
 
 const listTable = "list table inet " + Table
@@ -54,7 +56,7 @@ func startRunWithin(t *testing.T, client *fake.Clientset, perimeter Perimeter) *
 			r.reports = append(r.reports, err)
 		}
 		if err := Run(ctx, Options{
-			Client: client, Node: thisNode, Nodes: r.nodes, Perimeter: perimeter, Policy: true, CNICacheDir: r.cache, Report: report, Logf: t.Logf,
+			Client: client, Node: thisNode, Nodes: r.nodes, Perimeter: perimeter, Policy: true, CNICacheDir: r.cache, Report: report, Log: logtext.To(t.Output()),
 		}); err != nil {
 			t.Error(err)
 		}
@@ -208,7 +210,7 @@ func TestWriter(t *testing.T) {
 	if !inOwnNetwork(t) {
 		return
 	}
-	w, ctx := writer{logf: t.Logf}, t.Context()
+	w, ctx := writer{log: logtext.To(t.Output())}, t.Context()
 	var rules ruleset
 	for seed := range uint64(25) {
 		rules = compileObjects(dice{rand.New(rand.NewPCG(seed, 0))}.world().objects())

@@ -12,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/netip"
 	"time"
 
@@ -43,7 +44,7 @@ type Options struct {
 	CNICacheDir string
 	// Report is called after each attempt to write or check the rules, with nil if they are enforced and current.
 	Report func(error)
-	Logf   func(format string, args ...any)
+	Log    *slog.Logger
 }
 
 // Nodes is what the rules need to know of the cluster's nodes.
@@ -77,7 +78,7 @@ func Run(ctx context.Context, o Options) error {
 	}
 	defer runtime.watcher.Close()
 
-	e := enforcer{Options: o, watch: watch, runtime: runtime, table: writer{logf: o.Logf}, ties: writer{logf: o.Logf}}
+	e := enforcer{Options: o, watch: watch, runtime: runtime, table: writer{log: o.Log}, ties: writer{log: o.Log}}
 	tick := time.NewTicker(checkEvery)
 	defer tick.Stop()
 	for ; ctx.Err() == nil; e.awaitWork(ctx, tick.C) {
@@ -121,7 +122,7 @@ func (e *enforcer) awaitWork(ctx context.Context, tick <-chan time.Time) {
 			e.linksChanged = concernsPods(event)
 			continue
 		case err := <-e.runtime.watcher.Errors:
-			e.Logf("reading all of the runtime's records again: %v", err)
+			e.Log.Info("reading all of the runtime's records again", "error", err)
 			e.linksChanged = true
 		case nodes := <-e.Nodes:
 			// Not before: an informer that is refused waits for seconds, and its rights come with those to list Nodes.

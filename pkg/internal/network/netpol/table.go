@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"reflect"
 	"slices"
@@ -47,7 +48,7 @@ type content interface {
 
 // writer keeps one table equal to a content.
 type writer struct {
-	logf func(format string, args ...any)
+	log *slog.Logger
 
 	nft knftables.Interface
 	// written is in the kernel as program, unless that is nil.
@@ -91,7 +92,7 @@ func (w *writer) ensure(ctx context.Context, want content) error {
 			return err
 		}
 		if !intact {
-			w.logf("the nftables table %s was removed or changed; putting it back", want.table())
+			w.log.Info(fmt.Sprintf("the nftables table %s was removed or changed; putting it back", want.table()))
 			w.program = nil
 		} else if reflect.DeepEqual(want, w.written) {
 			return nil

@@ -6,7 +6,7 @@ import (
 	"crypto/x509"
 	"encoding/json"
 	"flag"
-	"log"
+	"log/slog"
 	"os"
 
 	"keelson.dev/keelson/pkg/internal/model/component"
@@ -29,7 +29,7 @@ func Main() int {
 	return 1
 }
 
-func run(configPath, identityPath, address string, logger *log.Logger) error {
+func run(configPath, identityPath, address string, logger *slog.Logger) error {
 	content, err := os.ReadFile(configPath)
 	if err != nil {
 		return err

@@ -5,8 +5,9 @@ package registryproxy
 
 import (
 	"errors"
+	"fmt"
 	"io"
-	"log"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -21,7 +22,7 @@ const clientLifetime = time.Minute
 
 type relay struct {
 	config registries.Config
-	log    *log.Logger
+	log    *slog.Logger
 	route  *regexp.Regexp
 
 	mu      sync.Mutex
@@ -32,7 +33,7 @@ type relay struct {
 type target struct{ registry, endpoint, repository string }
 
 // Handler serves /ENDPOINT/REPOSITORY/{manifests,blobs}/REFERENCE?ns=REGISTRY, as containerd asks a mirror.
-func Handler(config registries.Config, logger *log.Logger) http.Handler {
+func Handler(config registries.Config, logger *slog.Logger) http.Handler {
 	return &relay{
 		config: config, log: logger, clients: map[target]*client{},
 		route: regexp.MustCompile(`^/([^/]+)/(.+)/((?:manifests|blobs)/\w[\w.:+=-]*)$`),
@@ -49,7 +50,7 @@ func (r *relay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	response, err := r.forward(request, to, parts[3])
 	if err != nil {
 		if request.Context().Err() == nil {
-			r.log.Printf("%s/%s at %s: %v", to.registry, to.repository, to.endpoint, err)
+			r.log.Info(fmt.Sprintf("%s/%s at %s", to.registry, to.repository, to.endpoint), "error", err)
 		}
 		http.Error(w, err.Error(), http.StatusBadGateway)
 		return
@@ -80,7 +81,7 @@ func (r *relay) forward(request *http.Request, to target, object string) (*http.
 			return response, err
 		}
 		r.drop(to, c) // it would remember the failure
-		r.log.Printf("%s/%s: with the node's credentials: %v", c.endpoint, c.repository, err)
+		r.log.Info(fmt.Sprintf("%s/%s: with the node's credentials", c.endpoint, c.repository), "error", err)
 	}
 	return c.send(ctx, request.Method, object, header)
 }

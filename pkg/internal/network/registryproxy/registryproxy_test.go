@@ -2,7 +2,6 @@ package registryproxy
 
 import (
 	"io"
-	"log"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
@@ -14,6 +13,7 @@ import (
 	"golang.org/x/net/http/httpproxy"
 
 	"keelson.dev/keelson/pkg/internal/model/registries"
+	"keelson.dev/keelson/pkg/internal/platform/logtext"
 )
 
 // mirrored is a config in which a.test has one mirror, which wants a password and has a rewrite.
@@ -32,7 +32,7 @@ func mirrored(t *testing.T, handler http.HandlerFunc) registries.Config {
 }
 
 func get(t *testing.T, config registries.Config, method, path string, header http.Header) (http.Header, string, error) {
-	server := httptest.NewServer(Handler(config, log.New(t.Output(), "", 0)))
+	server := httptest.NewServer(Handler(config, logtext.To(t.Output())))
 	defer server.Close()
 	request, _ := http.NewRequestWithContext(t.Context(), method, server.URL+path, nil)
 	request.Header = header

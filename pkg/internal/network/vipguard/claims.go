@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"slices"
 
@@ -95,7 +96,7 @@ func (cs claims) write(path string) error {
 }
 
 // Release takes every floating address off a host whose kube-vip has ended.
-func Release(claimsPath string, logf func(format string, args ...any)) error {
+func Release(claimsPath string, log *slog.Logger) error {
 	recorded, err := readClaims(claimsPath)
 	if err != nil || len(recorded) == 0 {
 		return err
@@ -108,7 +109,7 @@ func Release(claimsPath string, logf func(format string, args ...any)) error {
 		if recorded.lease(a) == "" {
 			continue
 		}
-		logf("releasing %s", a.addr)
+		log.Info(fmt.Sprintf("releasing %s", a.addr))
 		if err := a.remove(); err != nil {
 			return err
 		}

@@ -3,6 +3,8 @@ package vipguard
 import (
 	"context"
 	"errors"
+	"fmt"
+	"log/slog"
 	"net/netip"
 	"slices"
 	"sync"
@@ -38,7 +40,7 @@ type Witness interface {
 type Guard struct {
 	// Path is the file of the claims, and Node the name under which this server holds a Lease.
 	Path, Node string
-	Logf       func(format string, args ...any)
+	Log        *slog.Logger
 
 	mu      sync.Mutex
 	plan    render.VIP
@@ -84,7 +86,7 @@ func (g *Guard) Look(ctx context.Context, witness Witness) error {
 		pod = witness.Pod(ctx)
 	}
 	for a, why := range g.judge(ctx, witness, pod, kept, held, time.Now()) {
-		g.Logf("taking %s off %s: %s", a.addr, a.link, why)
+		g.Log.Info(fmt.Sprintf("taking %s off %s: %s", a.addr, a.link, why))
 		errs = append(errs, a.remove())
 	}
 	// The claims of earlier plans go once no kube-vip can act on them any more.
@@ -114,7 +116,7 @@ func (g *Guard) evict(ctx context.Context, witness Witness, all []address) error
 		case !known:
 			g.strangers = append(g.strangers, a)
 		case refused:
-			g.Logf("restarting kube-vip, to take %s off %s: it is not in vip.pool", a.addr, a.link)
+			g.Log.Info(fmt.Sprintf("restarting kube-vip, to take %s off %s: it is not in vip.pool", a.addr, a.link))
 			if err := restart(); err != nil {
 				return err
 			} else if err := a.remove(); err != nil {

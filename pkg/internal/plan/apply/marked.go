@@ -2,6 +2,8 @@ package apply
 
 import (
 	"bytes"
+	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,9 +25,9 @@ func isOurs(file render.MarkedFile) bool {
 }
 
 // RemoveAbsent deletes the files that the node once wrote and no longer plans.
-func (t *Target) RemoveAbsent(logf func(format string, args ...any)) error {
+func (t *Target) RemoveAbsent(log *slog.Logger) error {
 	for _, path := range t.Stale {
-		logf("removing %s, which the config no longer asks for", path)
+		log.Info(fmt.Sprintf("removing %s, which the config no longer asks for", path))
 		if err := os.RemoveAll(path); err != nil {
 			return err
 		}
@@ -34,7 +36,7 @@ func (t *Target) RemoveAbsent(logf func(format string, args ...any)) error {
 		if !isOurs(file) {
 			continue
 		}
-		logf("removing %s, which the config no longer asks for", file.Path)
+		log.Info(fmt.Sprintf("removing %s, which the config no longer asks for", file.Path))
 		if err := atomicfile.Remove(file.Path); err != nil {
 			return err
 		}

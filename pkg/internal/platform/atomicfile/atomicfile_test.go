@@ -136,23 +136,6 @@ func TestSymlink(t *testing.T) {
 	link("three")
 }
 
-func TestReadLimited(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "file")
-	if _, err := ReadLimited(path, 4); !errors.Is(err, fs.ErrNotExist) {
-		t.Errorf("a missing file gives %v", err)
-	}
-	for _, test := range []struct{ content, want, err string }{
-		{"", "", "<nil>"},
-		{"1234", "1234", "<nil>"},
-		{"12345", "", path + " is larger than 4 bytes"},
-	} {
-		must(t, os.WriteFile(path, []byte(test.content), 0o600))
-		if got, err := ReadLimited(path, 4); string(got) != test.want || fmt.Sprint(err) != test.err {
-			t.Errorf("%q: got %q, %v", test.content, got, err)
-		}
-	}
-}
-
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {

@@ -12,7 +12,6 @@ import (
 	"log"
 	"log/slog"
 	"slices"
-	"strings"
 	"sync"
 )
 
@@ -40,17 +39,6 @@ func To(w io.Writer) *slog.Logger {
 func WithTime(w io.Writer) *slog.Logger {
 	lines := log.New(w, "", log.LstdFlags|log.Lmicroseconds)
 	return New(func(entry Entry) { lines.Print(entry.Text) })
-}
-
-// Printf adapts a logger to code that takes a function.
-func Printf(log *slog.Logger) func(format string, args ...any) {
-	return func(format string, args ...any) {
-		if text, warns := strings.CutPrefix(fmt.Sprintf(format, args...), "warning: "); warns {
-			log.Warn(text)
-		} else {
-			log.Info(text)
-		}
-	}
 }
 
 type handler struct {

@@ -15,7 +15,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
-	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
+	"keelson.dev/keelson/pkg/internal/platform/readlimit"
 	"keelson.dev/keelson/pkg/internal/security/audit"
 )
 
@@ -158,7 +158,7 @@ func (r running) inside(path string) string {
 }
 
 func (r running) read(path string) ([]byte, error) {
-	content, err := atomicfile.ReadLimited(r.inside(path), 16<<20)
+	content, err := readlimit.File(r.inside(path), 16<<20)
 	if err != nil {
 		return nil, fmt.Errorf("%s has no file %s", r.name, path)
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -29,9 +30,9 @@ const (
 )
 
 // InstallModule adds the module to the host's policy, unless that has this revision, and labels the installed file.
-func InstallModule(ctx context.Context, l layout.Layout, logf func(format string, args ...any)) error {
+func InstallModule(ctx context.Context, l layout.Layout, log *slog.Logger) error {
 	if !facts.ReadSELinux().Module {
-		logf("Adding Keelson's module to the SELinux policy.")
+		log.Info("Adding Keelson's module to the SELinux policy.")
 		// Whoever calls it, semodule is allowed to map a file in its own store.
 		dir, err := os.MkdirTemp("/var/lib/selinux", ".keelson-")
 		if err != nil {
@@ -56,12 +57,12 @@ func InstallModule(ctx context.Context, l layout.Layout, logf func(format string
 
 // RemoveModule takes the module out, if it is in, and gives the files that stay the labels of the host's policy.
 // Nothing of the node may be running.
-func RemoveModule(ctx context.Context, l layout.Layout, logf func(format string, args ...any)) error {
+func RemoveModule(ctx context.Context, l layout.Layout, log *slog.Logger) error {
 	policy := facts.ReadSELinux().Policy
 	if policy == "" || selinux.SecurityCheckContext(layout.FileContext(layout.ExecType)) != nil {
 		return nil
 	}
-	logf("Taking Keelson's module out of the SELinux policy.")
+	log.Info("Taking Keelson's module out of the SELinux policy.")
 	if err := errors.Join(atomicfile.Remove(l.SELinuxLabelStamp), setEquivalent(policy, config.DefaultDataDir)); err != nil {
 		return err
 	}
@@ -78,7 +79,7 @@ func RemoveModule(ctx context.Context, l layout.Layout, logf func(format string,
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
 	if err := run(ctx, "restorecon", append([]string{"-Rx"}, kept...)...); err != nil {
-		logf("warning: some files that stay have no valid label: %v", err)
+		log.Warn("some files that stay have no valid label", "error", err)
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"maps"
 	"slices"
 	"sync"
@@ -22,7 +23,7 @@ type Controllers struct {
 	Input render.Input
 	// Builds names the builds that the nodes run. It returns "" while they differ.
 	Builds func(context.Context) string
-	Logf   func(format string, args ...any)
+	Log    *slog.Logger
 	// Report is told the outcome of each round, by the controller's name. Controllers of one name share one outcome.
 	Report func(name string, err error)
 }
@@ -61,7 +62,7 @@ func (c Controllers) loops() []controller.Loop {
 			continue
 		}
 		for _, build := range definition.Controllers {
-			env := stack.ControllerEnv{Context: c.Input.StackContext(definition.Name), Clientset: c.API, Logf: c.Logf}
+			env := stack.ControllerEnv{Context: c.Input.StackContext(definition.Name), Clientset: c.API, Log: c.Log}
 			loops = append(loops, loopOf(definition.Name, stack.Start(build, env)))
 		}
 	}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -31,7 +32,7 @@ type Engine struct {
 	Input   render.Input
 	// Report is told how each round has gone as a whole. The units' failures are in their records.
 	Report func(error)
-	Logf   func(format string, args ...any)
+	Log    *slog.Logger
 }
 
 // term holds the engine's state for as long as one server leads.

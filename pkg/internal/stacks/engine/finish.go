@@ -237,7 +237,7 @@ func (t *term) dispose(ctx context.Context, unit string, ref Ref, fate fate, cla
 		return "", err
 	case live == nil:
 	case keep != "":
-		t.Logf("stack %s: kept %s, because %s", unit, ref, keep)
+		t.Log.Info(fmt.Sprintf("stack %s: kept %s, because %s", unit, ref, keep))
 	case fate == orphan:
 		return "it left its source while no supervisor was watching", nil
 	default:
@@ -251,7 +251,7 @@ func (t *term) dispose(ctx context.Context, unit string, ref Ref, fate fate, cla
 		if err := t.Cluster.delete(ctx, live); err != nil {
 			return "", err
 		}
-		t.Logf("stack %s: deleted %s", unit, ref)
+		t.Log.Info(fmt.Sprintf("stack %s: deleted %s", unit, ref))
 	}
 	delete(t.left, ref)
 	delete(t.notes, ref)

@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -74,7 +75,7 @@ func TestWhatPruningDeletesAndWhatItSpares(t *testing.T) {
 			return true, list, nil
 		})
 		kind := live.GroupVersionKind()
-		engine := &term{Engine: Engine{Cluster: &Cluster{client: storeOfKind{objects, kind}, metadata: metadata}, Logf: func(string, ...any) {}}}
+		engine := &term{Engine: Engine{Cluster: &Cluster{client: storeOfKind{objects, kind}, metadata: metadata}, Log: slog.New(slog.DiscardHandler)}}
 		if c.fate == "" {
 			c.fate = prune
 		}

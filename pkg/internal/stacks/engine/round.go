@@ -301,7 +301,7 @@ func (t *term) applyOne(ctx context.Context, w *work, target target, isNew bool)
 		if err != nil {
 			return result, err
 		} else if action == ssa.ConfiguredAction {
-			t.Logf("stack %s: changed %s", w.Name, ref)
+			t.Log.Info(fmt.Sprintf("stack %s: changed %s", w.Name, ref))
 		}
 		if same && action != ssa.UnchangedAction {
 			t.contests[ref] = t.contests[ref].again(time.Now())

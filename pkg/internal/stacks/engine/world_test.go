@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"maps"
 	"os"
 	"path/filepath"
@@ -115,7 +116,7 @@ func (w *world) elect() {
 	must(w.t, metav1.AddMetaToScheme(scheme))
 	cluster.metadata = metadatafake.NewSimpleMetadataClient(scheme)
 	idle := &watcher{stops: map[schema.GroupVersionResource]context.CancelFunc{}}
-	w.engine = newTerm(Engine{Cluster: cluster, Input: w.input, Logf: func(string, ...any) {}}, idle)
+	w.engine = newTerm(Engine{Cluster: cluster, Input: w.input, Log: slog.New(slog.DiscardHandler)}, idle)
 }
 
 // join adds a server that has these files already.

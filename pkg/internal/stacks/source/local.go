@@ -26,7 +26,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/manifest"
 	"keelson.dev/keelson/pkg/internal/model/override"
 	"keelson.dev/keelson/pkg/internal/network/registryproxy"
-	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
+	"keelson.dev/keelson/pkg/internal/platform/readlimit"
 	"keelson.dev/keelson/pkg/internal/stacks/helm"
 )
 
@@ -129,7 +129,7 @@ func readFile(path string, limit int64) ([]byte, error) {
 	} else if err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s: it is not a regular file; name one", path)
 	}
-	return atomicfile.ReadLimited(path, limit)
+	return readlimit.File(path, limit)
 }
 
 func (r *Reader) walk(below string, listing *Listing) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"path"
 	"slices"
 	"strings"
@@ -30,7 +31,7 @@ type provisioner struct {
 	name    string
 	api     kubernetes.Interface
 	cluster stack.Context
-	logf    func(string, ...any)
+	log     *slog.Logger
 }
 
 // LocalController is the controller of the stack Local.
@@ -44,7 +45,7 @@ func NFSController(env stack.ControllerEnv) stack.Controller {
 }
 
 func newController(name string, env stack.ControllerEnv) stack.Controller {
-	c := &provisioner{name: name, api: env.Clientset, cluster: env.Context, logf: env.Logf}
+	c := &provisioner{name: name, api: env.Clientset, cluster: env.Context, log: env.Log}
 	core := c.api.CoreV1().RESTClient()
 	return stack.Controller{Name: "volumes", Sync: c.sync, Watches: []stack.Watch{
 		{Client: c.api.StorageV1().RESTClient(), Resource: "storageclasses", Example: new(storagev1.StorageClass)},

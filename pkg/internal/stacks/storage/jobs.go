@@ -87,7 +87,7 @@ func (c *provisioner) run(ctx context.Context, jobs []job) error {
 			errs = append(errs, pods.Delete(ctx, pod.Name, metav1.DeleteOptions{}))
 		case pod.Status.Phase == corev1.PodSucceeded:
 			if err = jobs[i].then(); err == nil {
-				c.logf("volume %s: did %s %s", jobs[i].volume.Name, jobs[i].verb, jobs[i].dir)
+				c.log.Info(fmt.Sprintf("volume %s: did %s %s", jobs[i].volume.Name, jobs[i].verb, jobs[i].dir))
 			}
 			errs = append(errs, err)
 		case lastFailure(&pod) != "":

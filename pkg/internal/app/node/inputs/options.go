@@ -22,7 +22,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/profile"
 	"keelson.dev/keelson/pkg/internal/plan/render"
-	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
+	"keelson.dev/keelson/pkg/internal/platform/readlimit"
 )
 
 // checkOptions holds the config to the host, where a component would otherwise fail to start.
@@ -86,7 +86,7 @@ func readSmall(path string) ([]byte, error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return nil, errors.New("it is not a regular file")
 	}
-	return atomicfile.ReadLimited(path, 1<<20)
+	return readlimit.File(path, 1<<20)
 }
 
 func checkRuntime(in *Inputs, refuse func(key, fix string, err error)) {

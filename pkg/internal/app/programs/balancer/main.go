@@ -4,12 +4,12 @@ package main
 import (
 	"context"
 	"fmt"
-	"log"
 	"os"
 	"os/signal"
 	"syscall"
 
 	"keelson.dev/keelson/pkg/internal/network/apiproxy"
+	"keelson.dev/keelson/pkg/internal/platform/logtext"
 )
 
 func main() {
@@ -18,11 +18,12 @@ func main() {
 		fmt.Fprintln(os.Stderr, "balancer:", err)
 		os.Exit(2)
 	}
-	options.Log = log.New(os.Stderr, "", log.LstdFlags|log.Lmicroseconds)
+	options.Log = logtext.WithTime(os.Stderr)
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	err = apiproxy.Run(ctx, options)
 	stop()
 	if err != nil {
-		options.Log.Fatal(err)
+		options.Log.Error(err.Error())
+		os.Exit(1)
 	}
 }
