@@ -64,7 +64,7 @@ payload: modules $(WEB)/node_modules
 	awk 'FNR == 1 { print "---" } 1' $(sort $(filter-out %safeupgrades.yaml,$(wildcard $(call module,sigs.k8s.io/gateway-api,Dir)/config/crd/standard/*.yaml))) > $(PAYLOAD)/gateway-api.yaml
 	scripts/web-libraries.sh $(WEB)/node_modules $(PAYLOAD)/dashboard.tar
 
-## release: the files for each of ARCHES, their packages and papers, in DIST; signed if SIGNING_KEY names a minisign key
+## release: the files for each of ARCHES, their packages, SBOM and licences, in DIST; signed if SIGNING_KEY names a minisign key
 release:
 	@scripts/packages.sh release
 	for arch in $(sort $(NATIVE) $(ARCHES)); do $(MAKE) build ARCH=$$arch || exit; done
@@ -259,7 +259,7 @@ test-vm: demo
 	$(MAKE) release ARCHES=amd64 DIST=$(OUT)/release
 	$(call suite,guest,VM_IMAGE='$(CURDIR)/$(OUT)/vm' IMAGE='$(abspath $(IMAGE))',-test.timeout 280m -test.parallel 2 -test.run '$(RUN)')
 
-## test-release: a release made twice, its signatures, papers and packages, and its arm64 file under emulation
+## test-release: a release made twice, its signatures, SBOM, licences and packages, and its arm64 file under emulation
 test-release: demo
 	@scripts/packages.sh release && scripts/packages.sh test-release
 	minisign -G -f -W -p $(OUT)/test-key.pub -s $(OUT)/test-key >/dev/null
@@ -300,10 +300,11 @@ endef
 controller-gen:
 	go build -C scripts/generator -ldflags '-s -w' -o ../../$(OUT)/ tool
 
-## generate: the config's JSON Schema and reference, and the Cluster API providers' CRDs and roles, from their types
+## generate: the config's JSON Schema and reference, the page of problem codes, and the Cluster API providers' CRDs and roles, from their types
 generate: controller-gen
 	scripts/capi-generate.sh $(OUT)/controller-gen
 	go test -vet=off ./pkg/internal/model/config -run TestGeneratedFiles -update
+	go test -vet=off ./pkg/internal/model/health -run TestGeneratedPage -update
 
 ## lint: go vet, golangci-lint, shellcheck and tsc, and that what is generated is current
 lint: $(WEB)/node_modules controller-gen

@@ -60,7 +60,7 @@ func (a *app) rotateCertificates(ctx context.Context, c *cli.Context, on local) 
 		a.progressf("The supervisor is not running. Its next start replaces the certificates.")
 		return caller.RotateCertificates(ctx)
 	}
-	if err := caller.Await(ctx, caller.RotateCertificates, func() bool { return !nodestate.RotationOrdered(l) }); err != nil {
+	if err := caller.Await(ctx, caller.RotateCertificates, func() bool { return !nodestate.RotationRequested(l) }); err != nil {
 		return err
 	}
 	replaced := slices.DeleteFunc(nodestate.Certificates(l), func(now nodestate.Certificate) bool { return slices.Contains(before, now) })

@@ -47,7 +47,7 @@ func (a *app) diagnose(ctx context.Context, c *cli.Context) error {
 	// A supervisor that runs has made these checks, and with its own flags.
 	loaded, configErr := config.Load(a.sources(c, cmp.Or(nodestate.Installed(l).Role, clusterinfo.Server)))
 	if configErr != nil {
-		status.Problems = append(status.Problems, health.Problem{Code: "config", Severity: health.Error, Message: configErr.Error(), Fix: "correct it; the next start fails on it"})
+		status.Problems = append(status.Problems, health.Problem{Code: health.CodeConfig, Severity: health.Error, Message: configErr.Error(), Fix: "correct it; the next start fails on it"})
 	} else if status.Phase == health.Stopped {
 		loaded.Spec.DataDir = l.DataDir
 		more, err := a.preflight(ctx, cmp.Or(nodestate.Installed(l).Role, clusterinfo.Server), loaded)

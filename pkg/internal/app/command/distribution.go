@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 
 	"github.com/urfave/cli/v2"
@@ -64,6 +65,10 @@ type ExtraEnv struct {
 	Layout   layout.NodeLayout
 	Versions version.ComponentVersions
 }
+
+// engineCommandsVariable is set by the scripts of the fleet and of Cluster API. They then get the engine's own commands, whichever
+// a distribution has replaced.
+const engineCommandsVariable = "_KEELSON_ENGINE_COMMANDS"
 
 // needed reports whether the engine or the install script runs a command. A distribution may replace any other command, so
 // that a new command in a later release cannot break the distribution.
@@ -130,14 +135,25 @@ func (d Distribution) validate() ([]operation.Operation, error) {
 
 // extend adds the distribution's operations and commands to the engine's.
 func (a *app) extend(commands []*cli.Command) []*cli.Command {
+	var kept []*cli.Command
+	if os.Getenv(engineCommandsVariable) != "" {
+		for _, command := range commands {
+			kept = append(append(kept, command), command.Subcommands...)
+		}
+	}
 	put := func(list []*cli.Command, command *cli.Command) []*cli.Command {
+		if slices.ContainsFunc(list, func(c *cli.Command) bool { return c.Name == command.Name && slices.Contains(kept, c) }) {
+			return list
+		}
 		return append(slices.DeleteFunc(list, func(c *cli.Command) bool { return c.Name == command.Name }), command)
 	}
 	for _, op := range a.operations {
 		i := slices.IndexFunc(commands, func(c *cli.Command) bool { return c.Name == op.Set && len(c.Subcommands) > 0 })
 		if i < 0 {
 			commands = put(commands, &cli.Command{Name: op.Set, Category: "Operations"})
-			i = len(commands) - 1
+			if i = len(commands) - 1; commands[i].Name != op.Set || slices.Contains(kept, commands[i]) {
+				continue
+			}
 		}
 		group := commands[i]
 		if group.Subcommands = put(group.Subcommands, a.operationCommand(op)); group.Category == "Operations" {

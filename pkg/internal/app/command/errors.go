@@ -25,7 +25,7 @@ func (a *app) exitCode(err error) int {
 func problemsCode(problems health.Problems) int {
 	switch {
 	case slices.ContainsFunc(problems, func(p health.Problem) bool {
-		if p.Code == nodestate.CodeRemoved {
+		if p.Code == health.CodeRemoved {
 			return launcher.InUnit() // which would start it for ever
 		}
 		return nodestate.IsOfConfig(p)

@@ -13,8 +13,6 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
 	"keelson.dev/keelson/pkg/internal/lifecycle/control"
-	"keelson.dev/keelson/pkg/internal/lifecycle/membership"
-	"keelson.dev/keelson/pkg/internal/lifecycle/trial"
 	"keelson.dev/keelson/pkg/internal/model/health"
 )
 
@@ -53,13 +51,15 @@ func (a *app) reload(ctx context.Context, c *cli.Context, on local) error {
 	after, err := caller.Status(ctx)
 	if err != nil {
 		return err
-	} else if i := slices.IndexFunc(after.Problems, func(p health.Problem) bool { return p.Code == trial.CodeTakenBack || p.Code == control.CodeApplyFailed }); i >= 0 {
+	} else if i := slices.IndexFunc(after.Problems, func(p health.Problem) bool {
+		return p.Code == health.CodeConfigTakenBack || p.Code == health.CodeApplyFailed
+	}); i >= 0 {
 		return errors.New(after.Problems[i].Message)
 	}
 	fmt.Fprintf(a.stdout, "Changed: %s.\nRestarted: %s.\n", cmp.Or(strings.Join(answer.Changed, ", "), "nothing"), cmp.Or(strings.Join(after.RestartedSince(before), ", "), "nothing"))
 	for _, problem := range after.Problems {
 		// Such as a key that was kept since its file is empty. The supervisor's log has the others.
-		if problem.Code == membership.CodeOrphaned && !slices.Contains(before.Problems, problem) {
+		if problem.Code == health.CodeOrphaned && !slices.Contains(before.Problems, problem) {
 			a.progressf("%s", problem)
 		}
 	}

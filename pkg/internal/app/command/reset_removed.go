@@ -34,10 +34,10 @@ func retirementOf(ctx context.Context, l layout.Layout) (r retirement) {
 		return r
 	}
 	r.key = l.RecoveryKey
-	upkeep, _ := nodestate.LoadUpkeep(l)
+	maintenance, _ := nodestate.LoadMaintenance(l)
 	// Not those in S3. In a directory that servers share, not those of the others.
-	for _, dir := range slices.Compact([]string{l.SnapshotsDir, cmp.Or(upkeep.Snapshots.Dir, l.SnapshotsDir)}) {
-		entries, _ := backup.NewShelf(l, v1.Snapshots{Dir: dir}).List(ctx) // without the key, one that is missed opens nothing
+	for _, dir := range slices.Compact([]string{l.SnapshotsDir, cmp.Or(maintenance.Snapshots.Dir, l.SnapshotsDir)}) {
+		entries, _ := backup.NewStore(l, v1.Snapshots{Dir: dir}).List(ctx) // without the key, one that is missed opens nothing
 		for _, entry := range entries {
 			if entry.Cluster == key.Cluster() && entry.Node == record.NodeName {
 				r.snapshots = append(r.snapshots, entry.Location)

@@ -26,7 +26,7 @@ func (a *app) secretsCommand() *cli.Command {
 }
 
 func sharing(on admin) secretsync.Server {
-	return secretsync.Server{Registry: on.Registry, Secrets: on.Secrets}
+	return secretsync.Server{Store: on.Store, Secrets: on.Secrets}
 }
 
 func sharedStatus(ctx context.Context, on admin) (secretsync.Status, error) {

@@ -19,8 +19,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/config"
 )
 
-// shelfFlags let a host that is no server, or a single command, use another place than the supervisor's.
-func shelfFlags(more ...cli.Flag) []cli.Flag {
+// snapshotFlags let a host that is no server, or a single command, use another place than the supervisor's.
+func snapshotFlags(more ...cli.Flag) []cli.Flag {
 	for _, key := range config.Flags() {
 		if key.Key == "snapshots.dir" || strings.HasPrefix(key.Key, "snapshots.s3.") {
 			more = append(more, &keyFlag{cli.StringSliceFlag{Name: key.Name, Usage: key.Usage, KeepSpace: true}})
@@ -35,23 +35,23 @@ func (a *app) snapshotCommand() *cli.Command {
 	one := oneArgument("a snapshot's file, name or s3:// URL")
 	return &cli.Command{Name: "snapshot", Usage: "save, list and restore the cluster's data", Subcommands: []*cli.Command{
 		{
-			Name: "save", Usage: "save one now, and print where", Action: a.withShelf(a.saveSnapshot),
-			Flags: shelfFlags(cmdutil.OutputFlag(), &cli.StringFlag{Name: "file", Usage: "write only this `FILE`"}),
+			Name: "save", Usage: "save one now, and print where", Action: a.withSnapshots(a.saveSnapshot),
+			Flags: snapshotFlags(cmdutil.OutputFlag(), &cli.StringFlag{Name: "file", Usage: "write only this `FILE`"}),
 		},
-		{Name: "list", Usage: "list those in the directory and the bucket, the newest first", Flags: shelfFlags(cmdutil.OutputFlag()), Action: a.withShelf(a.listSnapshots)},
+		{Name: "list", Usage: "list those in the directory and the bucket, the newest first", Flags: snapshotFlags(cmdutil.OutputFlag()), Action: a.withSnapshots(a.listSnapshots)},
 		{
 			Name: "verify", Usage: "decrypt one, and check all of it", ArgsUsage: "SNAPSHOT", Description: which, Before: one,
-			Flags: shelfFlags(keyFile, cmdutil.OutputFlag()), Action: a.withShelf(a.verifySnapshot),
+			Flags: snapshotFlags(keyFile, cmdutil.OutputFlag()), Action: a.withSnapshots(a.verifySnapshot),
 		},
 		{
-			Name: "prune", Usage: "delete this server's older ones", Action: a.withShelf(pruneSnapshots),
-			Flags: shelfFlags(cmdutil.YesFlag(), &cli.IntFlag{Name: "keep", Usage: "keep only the newest `N` of each kind", DefaultText: "snapshots.retention"},
+			Name: "prune", Usage: "delete this server's older ones", Action: a.withSnapshots(pruneSnapshots),
+			Flags: snapshotFlags(cmdutil.YesFlag(), &cli.IntFlag{Name: "keep", Usage: "keep only the newest `N` of each kind", DefaultText: "snapshots.retention"},
 				&cli.BoolFlag{Name: "manual", Usage: "also those from `keelson snapshot save`", DisableDefaultText: true}),
 		},
 		{
 			Name: "restore", Usage: "make one the cluster's data, on a server or a blank host", ArgsUsage: "SNAPSHOT", Before: one,
 			Description: which + "\nOn a server, the old data is set aside, and the other servers follow. A blank host becomes a cluster of its own.",
-			Flags:       shelfFlags(keyFile, cmdutil.YesFlag(), timeoutFlag(15*time.Minute)), Action: a.withShelf(restoreSnapshot),
+			Flags:       snapshotFlags(keyFile, cmdutil.YesFlag(), timeoutFlag(15*time.Minute)), Action: a.withSnapshots(restoreSnapshot),
 		},
 		{
 			Name: "confirm", Usage: "let a cluster that was restored on a blank host announce its floating addresses",
@@ -63,16 +63,16 @@ func (a *app) snapshotCommand() *cli.Command {
 	}}
 }
 
-// withShelf gives an action the supervisor's place for snapshots, changed by what the config and the flags say now.
-func (a *app) withShelf(action func(context.Context, *cli.Context, restore.Host, backup.Shelf) error) cli.ActionFunc {
+// withSnapshots gives an action the supervisor's place for snapshots, changed by what the config and the flags say now.
+func (a *app) withSnapshots(action func(context.Context, *cli.Context, restore.Host, backup.Store) error) cli.ActionFunc {
 	return a.asCaller(func(ctx context.Context, c *cli.Context, caller control.Caller) error {
-		upkeep, _ := nodestate.LoadUpkeep(caller.Layout) // damage to that file must not stand in the way of a restore
+		maintenance, _ := nodestate.LoadMaintenance(caller.Layout) // damage to that file must not stand in the way of a restore
 		loaded, err := config.Load(a.sources(c, clusterinfo.Server))
 		if err != nil {
 			return err
 		}
-		now, was := loaded.Spec.Snapshots, upkeep.Snapshots
-		return action(ctx, c, a.restorer(caller), backup.NewShelf(caller.Layout, v1.Snapshots{
+		now, was := loaded.Spec.Snapshots, maintenance.Snapshots
+		return action(ctx, c, a.restorer(caller), backup.NewStore(caller.Layout, v1.Snapshots{
 			Retention: cmp.Or(now.Retention, was.Retention), Dir: cmp.Or(now.Dir, was.Dir), Name: cmp.Or(now.Name, was.Name),
 			KeepDaily: cmp.Or(now.KeepDaily, was.KeepDaily), KeepWeekly: cmp.Or(now.KeepWeekly, was.KeepWeekly),
 			Compress: cmp.Or(now.Compress, was.Compress), S3: cmp.Or(now.S3, was.S3),
@@ -80,11 +80,11 @@ func (a *app) withShelf(action func(context.Context, *cli.Context, restore.Host,
 	})
 }
 
-func snapshotNamed(c *cli.Context, shelf backup.Shelf) restore.Source {
-	return restore.Source{Shelf: shelf, Name: c.Args().First(), KeyFile: c.String("recovery-key-file")}
+func snapshotNamed(c *cli.Context, snapshots backup.Store) restore.Source {
+	return restore.Source{Store: snapshots, Name: c.Args().First(), KeyFile: c.String("recovery-key-file")}
 }
 
-func (a *app) saveSnapshot(ctx context.Context, c *cli.Context, host restore.Host, shelf backup.Shelf) error {
+func (a *app) saveSnapshot(ctx context.Context, c *cli.Context, host restore.Host, snapshots backup.Store) error {
 	record, err := host.ServerRecord()
 	if err != nil {
 		return err
@@ -93,11 +93,11 @@ func (a *app) saveSnapshot(ctx context.Context, c *cli.Context, host restore.Hos
 	var saved []backup.Entry
 	switch {
 	case !c.IsSet("file"):
-		saved, err = shelf.Add(ctx, server, backup.Manual)
+		saved, err = snapshots.Add(ctx, server, backup.Manual)
 	case c.IsSet("snapshot-dir") || c.IsSet("s3-bucket"):
 		return cmdutil.Usagef(c, "--file is the only place that it goes to; leave the others out")
 	default:
-		saved, err = server.SaveAs(ctx, c.String("file"), *shelf.Compress)
+		saved, err = server.SaveAs(ctx, c.String("file"), *snapshots.Compress)
 	}
 	if len(saved) == 0 {
 		return err
@@ -109,13 +109,13 @@ func (a *app) saveSnapshot(ctx context.Context, c *cli.Context, host restore.Hos
 	}), err)
 }
 
-func (a *app) listSnapshots(ctx context.Context, c *cli.Context, _ restore.Host, shelf backup.Shelf) error {
-	entries, err := shelf.List(ctx)
+func (a *app) listSnapshots(ctx context.Context, c *cli.Context, _ restore.Host, snapshots backup.Store) error {
+	entries, err := snapshots.List(ctx)
 	return cmp.Or(a.print(c, append([]backup.Entry{}, entries...), func() { a.table(backup.Table(entries)) }), err)
 }
 
-func (a *app) verifySnapshot(ctx context.Context, c *cli.Context, host restore.Host, shelf backup.Shelf) error {
-	return host.Open(ctx, snapshotNamed(c, shelf), func(s restore.Opened) error {
+func (a *app) verifySnapshot(ctx context.Context, c *cli.Context, host restore.Host, snapshots backup.Store) error {
+	return host.Open(ctx, snapshotNamed(c, snapshots), func(s restore.Opened) error {
 		return a.print(c, struct {
 			backup.Header
 			Revision int64 `json:"revision"`
@@ -124,10 +124,10 @@ func (a *app) verifySnapshot(ctx context.Context, c *cli.Context, host restore.H
 	})
 }
 
-func restoreSnapshot(ctx context.Context, c *cli.Context, host restore.Host, shelf backup.Shelf) error {
-	return host.Restore(ctx, snapshotNamed(c, shelf))
+func restoreSnapshot(ctx context.Context, c *cli.Context, host restore.Host, snapshots backup.Store) error {
+	return host.Restore(ctx, snapshotNamed(c, snapshots))
 }
 
-func pruneSnapshots(ctx context.Context, c *cli.Context, host restore.Host, shelf backup.Shelf) error {
-	return host.Prune(ctx, shelf, restore.Pruning{Keep: ifSet(c, "keep", c.Int), Manual: c.Bool("manual")})
+func pruneSnapshots(ctx context.Context, c *cli.Context, host restore.Host, snapshots backup.Store) error {
+	return host.Prune(ctx, snapshots, restore.Pruning{Keep: ifSet(c, "keep", c.Int), Manual: c.Bool("manual")})
 }

@@ -34,7 +34,7 @@ type clients struct {
 	http    *http.Client
 	nodeAPI *nodeapi.Client
 	// Only a server has these.
-	roster       *members.Roster
+	cluster      *members.Client
 	stacks       *engine.Cluster
 	stopWatching func()
 }
@@ -50,16 +50,16 @@ func newClients(planned *inputs.Planned, storeChanged func()) (c *clients, err e
 		return nil, err
 	}
 	if in.IsServer() {
-		if c.roster, err = members.Open(desired.Input.Secrets, in.Record.LocalAPI()); err != nil {
+		if c.cluster, err = members.Open(desired.Input.Secrets, in.Record.LocalAPI()); err != nil {
 			return nil, err
 		}
-		c.api, c.http = c.roster.API, &http.Client{Transport: c.roster.Config.Transport}
-		if c.stacks, err = engine.Connect(c.roster.Config); err != nil {
+		c.api, c.http = c.cluster.API, &http.Client{Transport: c.cluster.Config.Transport}
+		if c.stacks, err = engine.Connect(c.cluster.Config); err != nil {
 			return nil, err
 		}
 		ctx, cancel := context.WithCancel(context.Background())
 		var watching sync.WaitGroup
-		watching.Go(func() { c.roster.Registry.Watch(ctx, storeChanged) })
+		watching.Go(func() { c.cluster.Store.Watch(ctx, storeChanged) })
 		c.stopWatching = func() { cancel(); watching.Wait() }
 		return c, nil
 	}
@@ -78,9 +78,9 @@ func newClients(planned *inputs.Planned, storeChanged func()) (c *clients, err e
 func (c *clients) close() {
 	c.nodeAPI.Close()
 	c.http.CloseIdleConnections()
-	if c.roster != nil {
+	if c.cluster != nil {
 		c.stopWatching()
-		c.roster.Close()
+		c.cluster.Close()
 	}
 }
 

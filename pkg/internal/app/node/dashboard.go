@@ -28,7 +28,7 @@ import (
 
 // serveDashboard serves it until the run is halted. The node works without it.
 func serveDashboard(ctx context.Context, r *run, _ *supervise.Progress) error {
-	r.shared.board.Note(health.Problem{Code: "dashboard", Severity: health.Warning, Fix: "correct the dashboard's keys in the config, and run `keelson reload`"},
+	r.shared.board.Note(health.Problem{Code: health.CodeDashboard, Severity: health.Warning, Fix: "correct the dashboard's keys in the config, and run `keelson reload`"},
 		"cannot serve the dashboard", startDashboard(ctx, r))
 	return nil
 }
@@ -58,7 +58,7 @@ func startDashboard(ctx context.Context, r *run) error {
 	r.dashboard.Store(&health.Dashboard{URL: layout.URL(at.Addr().Unmap(), int(at.Port())), Certificate: certFile})
 	server := &dashboard.Server{
 		Product: build.Name, Node: in.Record.NodeName, Version: build.Info.Version, BinDir: in.Layout.SharedBinDir, NodeShell: r.desired.Input.NodeShell(),
-		Certificate: certificate, Registry: r.clients.roster.Registry, Operations: build.Operations, Usage: &r.shared.usage,
+		Certificate: certificate, Store: r.clients.cluster.Store, Operations: build.Operations, Usage: &r.shared.usage,
 		Credentials: func(s store.SignIn) (*rest.Config, error) { return credentialsOf(r, s) },
 		Look:        func(ctx context.Context) dashboard.Look { return lookForDashboard(ctx, r) },
 		Audit: func(ctx context.Context) audit.Report {
@@ -94,7 +94,7 @@ func credentialsOf(r *run, s store.SignIn) (*rest.Config, error) {
 	user := pki.Identity{Authority: pki.ClusterCA, CommonName: s.User, Groups: s.Groups, Client: true}
 	pair, err := r.desired.Input.Secrets.On(pki.Terms{Lifetime: time.Until(s.Expires) + time.Minute}).Ensure(user, pki.KeyPair{}, time.Now())
 	return &rest.Config{
-		Host: r.clients.roster.Config.Host, Proxy: http.ProxyURL(nil),
+		Host: r.clients.cluster.Config.Host, Proxy: http.ProxyURL(nil),
 		TLSClientConfig: rest.TLSClientConfig{CAData: r.desired.Input.CA, CertData: pair.Cert, KeyData: pair.Key},
 	}, err
 }

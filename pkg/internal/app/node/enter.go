@@ -14,8 +14,6 @@ import (
 	"keelson.dev/keelson/pkg/internal/host/supervise"
 	"keelson.dev/keelson/pkg/internal/lifecycle/backup"
 	"keelson.dev/keelson/pkg/internal/lifecycle/control"
-	"keelson.dev/keelson/pkg/internal/lifecycle/membership"
-	"keelson.dev/keelson/pkg/internal/lifecycle/preflight"
 	"keelson.dev/keelson/pkg/internal/lifecycle/restore"
 	"keelson.dev/keelson/pkg/internal/lifecycle/trial"
 	"keelson.dev/keelson/pkg/internal/model/config"
@@ -32,11 +30,11 @@ const askAgainAfter = 500 * time.Millisecond
 
 // carryOutRestore comes before the inputs are gathered, which would refuse the data that is to be replaced.
 func (s *supervisor) carryOutRestore(ctx context.Context) error {
-	if !backup.Ordered(s.layout) {
+	if !backup.IsPending(s.layout) {
 		return nil
 	}
 	defer s.report.keepAlive(ctx)()
-	return restore.Pending{
+	return restore.Executor{
 		Layout: s.layout, Role: s.options.Role, Self: s.options.Build.Info, Log: s.report.log,
 		BecameNode: func() error { return s.report.open(s.layout) },
 		NewRecord: func(ctx context.Context, snapshot backup.Manifest) (*nodestate.Record, error) {
@@ -101,7 +99,7 @@ func (s *supervisor) reloadOnEntering() control.Reloaded {
 func endsByItself(err error) bool {
 	problems, _ := errors.AsType[health.Problems](err)
 	return errors.Is(err, pki.ErrClock) || slices.ContainsFunc(problems, func(p health.Problem) bool {
-		return p.Code == preflight.CodeClock || p.Code == nodestate.CodeAddressLost || p.Code == membership.CodeCloned
+		return p.Code == health.CodeClock || p.Code == health.CodeAddressLost || p.Code == health.CodeClonedServer
 	})
 }
 

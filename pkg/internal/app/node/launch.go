@@ -34,10 +34,10 @@ func Launch(ctx context.Context, l layout.Layout, args []string, reload <-chan o
 	if stop, err := control.Serve(ctx, l, nil); err == nil {
 		defer stop()
 	}
-	upkeep, _ := nodestate.LoadUpkeep(l)
+	maintenance, _ := nodestate.LoadMaintenance(l)
 	return launcher.Launcher{
-		Layout: l, Args: args, Reload: reload, Output: progress, Log: report.log, ConfigFiles: upkeep.ConfigFiles,
-		Patience: cmp.Or(config.Duration(upkeep.Upgrades.Timeout), launcher.DefaultPatience),
+		Layout: l, Args: args, Reload: reload, Output: progress, Log: report.log, ConfigFiles: maintenance.ConfigFiles,
+		Patience: cmp.Or(config.Duration(maintenance.Upgrades.Timeout), launcher.DefaultPatience),
 		Prepare: func(ctx context.Context, candidate string, terms launcher.Terms) error {
 			defer report.keepAlive(ctx)()
 			return upgrade.PrepareTrial(ctx, l, candidate, terms, report.log)

@@ -19,7 +19,7 @@ func serveMetrics(ctx context.Context, r *run, _ *supervise.Progress) error {
 	if address := r.in.Spec.MetricsAddress; address != "" {
 		listener, err = new(net.ListenConfig).Listen(ctx, "tcp", address)
 	}
-	r.shared.board.Note(health.Problem{Code: "metrics", Severity: health.Warning, Fix: "correct metricsAddress, and run `keelson reload`"}, "cannot serve metrics", err)
+	r.shared.board.Note(health.Problem{Code: health.CodeMetrics, Severity: health.Warning, Fix: "correct metricsAddress, and run `keelson reload`"}, "cannot serve metrics", err)
 	if listener != nil {
 		r.lasting.Go(func() {
 			metrics.Serve(r.life, listener, func(ctx context.Context) metrics.Reading {

@@ -29,7 +29,7 @@ func serveNodeAPI(ctx context.Context, background *sync.WaitGroup, record nodest
 			return nil
 		}
 		secrets := r.desired.Input.Secrets
-		return &adminapi.Cluster{Fixed: r.in.Record.Fixed, CA: secrets.CA(), RecoveryKey: secrets.RecoveryKey, Roster: r.clients.roster, Log: r.shared.log}
+		return &adminapi.Cluster{Fixed: r.in.Record.Fixed, CA: secrets.CA(), RecoveryKey: secrets.RecoveryKey, Members: r.clients.cluster, Log: r.shared.log}
 	}
 	addresses := []string{fmt.Sprintf(":%d", layout.NodeAPIPort)}
 	if record.Bound {

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"keelson.dev/keelson/pkg/internal/cluster/nodeapi"
-	"keelson.dev/keelson/pkg/internal/cluster/store"
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/lifecycle/control"
 	"keelson.dev/keelson/pkg/internal/lifecycle/launcher"
@@ -20,7 +19,7 @@ import (
 
 // retries holds what has failed and is to be tried again. Only the main loop uses it.
 type retries struct {
-	owed map[string]cause
+	owed map[health.Code]cause
 	// failures counts failures in a row, and runFailures only those of the start-up graph.
 	failures, runFailures int
 	due                   <-chan time.Time
@@ -79,7 +78,7 @@ func (s *supervisor) attempt(ctx context.Context, c cause) error {
 		for code, owed := range s.retries.owed {
 			if c.reread || !owed.reread {
 				delete(s.retries.owed, code)
-				if code != control.CodeApplyFailed { // which stands until a run has succeeded
+				if code != health.CodeApplyFailed { // which stands until a run has succeeded
 					board.Clear(code)
 				}
 			}
@@ -92,9 +91,9 @@ func (s *supervisor) attempt(ctx context.Context, c cause) error {
 	if errors.As(err, &problems) && len(problems.Only(health.Error)) > 0 {
 		err = problems.Only(health.Error) // the host's warnings are shown anyway
 	}
-	if i := slices.IndexFunc(problems, func(p health.Problem) bool { return p.Code == nodestate.CodeAddressLost }); i >= 0 {
+	if i := slices.IndexFunc(problems, func(p health.Problem) bool { return p.Code == health.CodeAddressLost }); i >= 0 {
 		board.Note(problem, "", problems[i:i+1])
-	} else if c.code != control.CodeApplyFailed {
+	} else if c.code != health.CodeApplyFailed {
 		board.Note(problem, c.doing+" failed, and the node runs on as it was", err)
 	}
 	return err
@@ -165,20 +164,20 @@ func (s *supervisor) runEnded(ctx context.Context) error {
 	switch {
 	case ctx.Err() != nil:
 		return nil
-	case r.err != nil && starting && (!r.in.Record.Created || s.options.OnTrial || nodeapi.Refused(r.err) == store.CodeRemoved):
+	case r.err != nil && starting && (!r.in.Record.Created || s.options.OnTrial || nodeapi.Refused(r.err) == health.CodeRemoved):
 		return r.err
 	case s.options.OnTrial:
 		// The node is still starting, until the launcher has committed this build and become it.
 		s.report.ready()
 		return nil
 	}
-	s.shared.board.Note(health.Problem{Code: control.CodeApplyFailed, Severity: health.Error, Fix: "remove the cause; it is tried again by itself"}, "the node is not as planned", r.err)
+	s.shared.board.Note(health.Problem{Code: health.CodeApplyFailed, Severity: health.Error, Fix: "remove the cause; it is tried again by itself"}, "the node is not as planned", r.err)
 	if r.err == nil {
 		s.retries.failures, s.retries.runFailures = 0, 0
 	} else if s.retries.runFailures++; trial.TakesBack(r.isTried() && r.in.Origin.Committing != launcher.WithEtcd, s.retries.runFailures, r.err) {
 		s.takeBack(ctx, r, r.err.Error())
 		return nil
-	} else if s.retries.owe(cause{code: control.CodeApplyFailed}); starting {
+	} else if s.retries.owe(cause{code: health.CodeApplyFailed}); starting {
 		return nil
 	}
 	// A command that waits for the phase must find the last line among the events.

@@ -7,31 +7,33 @@ import (
 	"keelson.dev/keelson/pkg/internal/cluster/nodeapi"
 	"keelson.dev/keelson/pkg/internal/cluster/store"
 	"keelson.dev/keelson/pkg/internal/lifecycle/control"
+	"keelson.dev/keelson/pkg/internal/model/health"
 )
 
 // cause is a reason to plan again.
 type cause struct {
 	// code and doing are those of the problem if that fails.
-	code, doing string
+	code  health.Code
+	doing string
 	// reread is set if the config is to be read again.
 	reread bool
 }
 
-func reloadAsked() cause { return cause{"reload-failed", "reloading the config", true} }
+func reloadAsked() cause { return cause{health.CodeReloadFailed, "reloading the config", true} }
 func hostChanged() cause {
-	return cause{code: "host-change-failed", doing: "following a change of the host's address or DNS servers"}
+	return cause{code: health.CodeHostChangeFailed, doing: "following a change of the host's address or DNS servers"}
 }
 func settingsChanged() cause {
-	return cause{code: "settings-change-failed", doing: "following a change of the cluster's settings"}
+	return cause{code: health.CodeSettingsChangeFailed, doing: "following a change of the cluster's settings"}
 }
 func renewalDue() cause {
-	return cause{code: "renewal-failed", doing: "renewing the node's certificates"}
+	return cause{code: health.CodeRenewalFailed, doing: "renewing the node's certificates"}
 }
 func commitGoesOn() cause {
-	return cause{code: "commit-failed", doing: "going on with the upgrade's commit"}
+	return cause{code: health.CodeCommitFailed, doing: "going on with the upgrade's commit"}
 }
 func takenBack() cause {
-	return cause{code: "take-back-failed", doing: "going back to what last worked"}
+	return cause{code: health.CodeTakeBackFailed, doing: "going back to what last worked"}
 }
 
 // failure is a change that has broken the node.
@@ -71,7 +73,7 @@ func (r *requests) restartSupervisor() { signal(r.restart) }
 
 // stopIfRemoved stops the node if an error says that it was removed from its cluster. It returns any other error.
 func (r *requests) stopIfRemoved(err error) error {
-	if refusal, is := errors.AsType[*store.Refusal](err); is && refusal.Code == store.CodeRemoved || nodeapi.Refused(err) == store.CodeRemoved {
+	if refusal, is := errors.AsType[*store.Refusal](err); is && refusal.Code == health.CodeRemoved || nodeapi.Refused(err) == health.CodeRemoved {
 		signal(r.removed)
 		return nil
 	}

@@ -90,7 +90,7 @@ const nodeCheck = "node"
 func (r *run) newRunner() *runner.Runner {
 	probe := runner.Probe{HTTP: r.clients.http, CRI: r.shared.runtime, View: r.state.View}
 	if r.in.IsServer() {
-		probe.Member = r.clients.roster.Etcd
+		probe.Member = r.clients.cluster.Etcd
 	}
 	all := &runner.Runner{Desired: r.desired, Children: r.shared.children, Runtime: r.shared.runtime, Probe: probe, More: []runner.Check{{
 		Name: nodeCheck, Run: r.node().Look,
@@ -156,6 +156,6 @@ func (r *run) contents(ctx context.Context) *store.Contents {
 	}
 	ctx, cancel := context.WithTimeout(ctx, glanceTimeout)
 	defer cancel()
-	contents, _ := r.clients.roster.Registry.Read(ctx)
+	contents, _ := r.clients.cluster.Store.Read(ctx)
 	return contents
 }

@@ -25,7 +25,7 @@ func publish(ctx context.Context, r *run, kind string, atOnce bool) (unused, err
 
 func asSourceServer(ctx context.Context, r *run) (source.Server, error) {
 	server := source.Server{Name: r.in.Record.NodeName, KeyID: r.in.Key.ID}
-	contents, err := r.clients.roster.Registry.Read(ctx)
+	contents, err := r.clients.cluster.Store.Read(ctx)
 	if err != nil {
 		return server, err
 	}
@@ -43,7 +43,7 @@ func publishingTasks() (all []task) {
 	for _, kind := range source.Kinds() {
 		noun := strings.TrimSuffix(kind, "/")
 		all = append(all, task{
-			code: "source-" + noun, severity: health.Warning, failure: "not all of this server's " + noun + " are in use", after: stepStacks, every: time.Second,
+			code: health.SourceCode(kind), severity: health.Warning, failure: "not all of this server's " + noun + " are in use", after: stepStacks, every: time.Second,
 			sync: func(ctx context.Context, r *run) error {
 				unused, err := publish(ctx, r, kind, false)
 				// The API server's health check reports its own failure.

@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"keelson.dev/keelson/pkg/internal/host/supervise"
-	"keelson.dev/keelson/pkg/internal/lifecycle/membership"
 	"keelson.dev/keelson/pkg/internal/lifecycle/registration"
 	"keelson.dev/keelson/pkg/internal/lifecycle/upgrade"
 	"keelson.dev/keelson/pkg/internal/model/health"
@@ -52,7 +51,7 @@ func applyStacks(ctx context.Context, r *run, progress *supervise.Progress) erro
 
 func leadStacks(ctx context.Context, r *run, afterRound func()) {
 	report := func(job string, err error) {
-		r.shared.board.Note(health.Problem{Code: strings.ReplaceAll(job, " ", "-"), Severity: health.Warning}, "cannot look after the cluster's "+job, err)
+		r.shared.board.Note(health.Problem{Code: health.ControllerCode(job), Severity: health.Warning}, "cannot look after the cluster's "+job, err)
 	}
 	builds := func(ctx context.Context) string {
 		if contents := r.contents(ctx); contents != nil {
@@ -85,7 +84,7 @@ func stackProblems(ctx context.Context, r *run) (problems health.Problems) {
 	for _, rendered := range r.desired.Plan.Stacks {
 		if rendered.PodFailed {
 			problems = append(problems, health.Problem{
-				Code: "stack-failed", Severity: health.Warning, Fix: "correct the stack's values in this server's config, and run `keelson reload`",
+				Code: health.CodeStackFailed, Severity: health.Warning, Fix: "correct the stack's values in this server's config, and run `keelson reload`",
 				Message: fmt.Sprintf("this server cannot render the static pod of the stack %s, and keeps any that it has: %v", rendered.Name, rendered.Err),
 			})
 		}
@@ -94,25 +93,25 @@ func stackProblems(ctx context.Context, r *run) (problems health.Problems) {
 	for _, record := range records {
 		if record.State == engine.Failed {
 			problems = append(problems, health.Problem{
-				Code: "stack-failed", Severity: health.Warning, Fix: "correct it; it is tried again by itself",
+				Code: health.CodeStackFailed, Severity: health.Warning, Fix: "correct it; it is tried again by itself",
 				Message: fmt.Sprintf("the stack %s has failed: %s", record.Name, strings.Join(record.Details, "\n")),
 			})
 		}
 		if record.State == engine.Orphaned {
 			problems = append(problems, health.Problem{
-				Code: membership.CodeOrphaned, Severity: health.Warning, Fix: "put it back; or delete it with `keelson stack remove " + record.Name + "`",
+				Code: health.CodeOrphaned, Severity: health.Warning, Fix: "put it back; or delete it with `keelson stack remove " + record.Name + "`",
 				Message: fmt.Sprintf("%s is orphaned, and kept: %s", record.Name, strings.Join(record.Details, "\n")),
 			})
 		}
 		if len(record.Contested) > 0 {
 			problems = append(problems, health.Problem{
-				Code: "stack-contested", Severity: health.Warning, Fix: "see who does with `keelson kubectl get --show-managed-fields -o yaml`, and make the stack agree with it",
+				Code: health.CodeStackContested, Severity: health.Warning, Fix: "see who does with `keelson kubectl get --show-managed-fields -o yaml`, and make the stack agree with it",
 				Message: fmt.Sprintf("something keeps changing %s, so the stack %s puts that back less and less often", strings.Join(record.Contested, ", "), record.Name),
 			})
 		}
 		if len(record.Unused) > 0 {
 			problems = append(problems, health.Problem{
-				Code: "patch-unused", Severity: health.Warning, Fix: "correct the patch's kind or name, which `keelson stack render` shows, or remove it",
+				Code: health.CodePatchUnused, Severity: health.Warning, Fix: "correct the patch's kind or name, which `keelson stack render` shows, or remove it",
 				Message: fmt.Sprintf("the stack %s has no %s to patch", record.Name, strings.Join(record.Unused, ", ")),
 			})
 		}

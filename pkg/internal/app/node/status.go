@@ -16,7 +16,6 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/config"
 	"keelson.dev/keelson/pkg/internal/model/health"
-	"keelson.dev/keelson/pkg/internal/ops/diagnose"
 )
 
 // controlled is the supervisor as the control API sees it.
@@ -50,7 +49,7 @@ func (c controlled) RestartComponent(ctx context.Context, name string) error {
 // RotateCertificates stores the request, so that it outlasts a power cut.
 func (c controlled) RotateCertificates() error {
 	defer c.s.shared.nodeChanged.Notify()
-	return nodestate.OrderRotation(c.s.layout)
+	return nodestate.RequestRotation(c.s.layout)
 }
 
 // Status checks every component now. It remembers nothing of an earlier check.
@@ -81,7 +80,7 @@ func (c controlled) Status(ctx context.Context) health.Status {
 		}}
 	var looks sync.WaitGroup
 	if r.in.IsServer() && (r.in.Record.Created || r.isDone(component.Etcd)) {
-		looks.Go(func() { status.Etcd = new(r.clients.roster.Etcd.Survey(ctx, r.state.View().Servers)) })
+		looks.Go(func() { status.Etcd = new(r.clients.cluster.Etcd.Survey(ctx, r.state.View().Servers)) })
 		finders = append(finders, of(quotaProblems), of(storeProblems))
 	}
 	found := make([]health.Problems, len(finders))
@@ -93,7 +92,7 @@ func (c controlled) Status(ctx context.Context) health.Status {
 
 	status.Problems = append(status.Problems, r.planned.Warnings...)
 	// A damaged database explains why this member has no quorum, and the advice for a lost quorum would be wrong.
-	if !s.shared.board.Stands(diagnose.CodeDamaged) {
+	if !s.shared.board.Stands(health.CodeDatabaseDamaged) {
 		status.Problems = append(status.Problems, housekeeping.QuorumProblems(status.Etcd)...)
 	}
 	status.Problems = append(append(status.Problems, slices.Concat(found...)...), s.shared.board.List()...)
@@ -109,7 +108,7 @@ func (c controlled) unloadedConfig(wanted *config.Loaded, phase health.Phase) he
 		return nil
 	}
 	warn := func(message, fix string) health.Problems {
-		return health.Problems{{Code: "config-not-loaded", Severity: health.Warning, Message: message, Fix: fix}}
+		return health.Problems{{Code: health.CodeConfigNotLoaded, Severity: health.Warning, Message: message, Fix: fix}}
 	}
 	if onDisk, err := c.s.options.LoadConfig(); err != nil {
 		return warn("the config on disk is not the one that is loaded, and has faults: "+err.Error(), "correct it, and run `keelson reload`")
@@ -122,7 +121,7 @@ func (c controlled) unloadedConfig(wanted *config.Loaded, phase health.Phase) he
 func quotaProblems(ctx context.Context, r *run) health.Problems {
 	ctx, cancel := context.WithTimeout(ctx, glanceTimeout)
 	defer cancel()
-	space, _ := r.clients.roster.Etcd.Space(ctx) // etcd's health check reports a failure
+	space, _ := r.clients.cluster.Etcd.Space(ctx) // etcd's health check reports a failure
 	return space.Problem()
 }
 

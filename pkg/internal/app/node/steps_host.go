@@ -37,7 +37,7 @@ func writeFiles(ctx context.Context, r *run, _ *supervise.Progress) error {
 	if err := errors.Join(r.desired.Target.RemoveAbsent(r.shared.log), r.shared.guard.Expect(r.desired.Plan.VIP), r.planned.WriteFiles(ctx)); err != nil {
 		return err
 	}
-	if r.shared.board.Note(health.Problem{Code: "optional-file"}, "", writeOptionalFiles(ctx, r)); !r.in.Rotating {
+	if r.shared.board.Note(health.Problem{Code: health.CodeOptionalFile}, "", writeOptionalFiles(ctx, r)); !r.in.Rotating {
 		return nil
 	}
 	return atomicfile.Remove(r.in.Layout.RotateOrder)

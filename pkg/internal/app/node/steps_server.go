@@ -50,7 +50,7 @@ func startEtcd(ctx context.Context, r *run, progress *supervise.Progress) (err e
 		return err
 	}
 	if err := progress.Await(ctx, "etcd to take its peer address", bounded(func(ctx context.Context) error {
-		return r.clients.roster.Etcd.SetPeerURL(ctx, layout.URL(record.Address, layout.EtcdPeerPort))
+		return r.clients.cluster.Etcd.SetPeerURL(ctx, layout.URL(record.Address, layout.EtcdPeerPort))
 	})); err != nil {
 		return err
 	}
@@ -112,7 +112,7 @@ func forgetFormerNodes(ctx context.Context, r *run, progress *supervise.Progress
 		return nil
 	}
 	return progress.Await(ctx, "the former cluster's nodes to be forgotten", bounded(func(ctx context.Context) error {
-		return restore.ForgetFormerNodes(ctx, r.clients.roster.Registry, r.clients.api, r.in.Record.NodeName)
+		return restore.ForgetFormerNodes(ctx, r.clients.cluster.Store, r.clients.api, r.in.Record.NodeName)
 	}))
 }
 
@@ -122,10 +122,10 @@ func startOperator(_ context.Context, r *run, _ *supervise.Progress) error {
 		return nil
 	}
 	server := &operator.Operator{
-		Node: r.in.Record.NodeName, API: r.clients.api, Registry: r.clients.roster.Registry, Log: r.shared.log,
-		DisableDefaultTokens: r.desired.Input.Profile().DisableDefaultTokens, Upgrades: upgrade.Loop(r.clients.roster), Shells: nodeshell.Reap(r.clients.api),
+		Node: r.in.Record.NodeName, API: r.clients.api, Store: r.clients.cluster.Store, Log: r.shared.log,
+		DisableDefaultTokens: r.desired.Input.Profile().DisableDefaultTokens, Upgrades: upgrade.Loop(r.clients.cluster), Shells: nodeshell.Reap(r.clients.api),
 		Report: func(job string, err error) {
-			r.shared.board.Note(health.Problem{Code: "operator-" + job, Severity: health.Warning}, "the operator cannot look after "+job, err)
+			r.shared.board.Note(health.Problem{Code: health.OperatorCode(job), Severity: health.Warning}, "the operator cannot look after "+job, err)
 		},
 	}
 	r.lasting.Go(func() { server.Run(r.life) })

@@ -17,7 +17,6 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/app/node/inputs"
 	"keelson.dev/keelson/pkg/internal/cluster/nodeapi"
-	"keelson.dev/keelson/pkg/internal/cluster/store"
 	"keelson.dev/keelson/pkg/internal/host/cri"
 	"keelson.dev/keelson/pkg/internal/host/images"
 	"keelson.dev/keelson/pkg/internal/host/logs"
@@ -115,7 +114,7 @@ type supervisor struct {
 func Run(ctx context.Context, options Options) error {
 	report := newReporter(options.Progress, options.Started)
 	defer report.close()
-	s := &supervisor{options: options, report: report, phase: health.Starting, retries: retries{owed: map[string]cause{}}}
+	s := &supervisor{options: options, report: report, phase: health.Starting, retries: retries{owed: map[health.Code]cause{}}}
 	s.shared = &services{
 		build: options.Build, onTrial: options.OnTrial, log: report.log, board: health.Board{OnNew: report.problem},
 		status: controlled{s}.Status, publishers: source.NewPublishers(), requests: newRequests(),
@@ -140,7 +139,7 @@ func Run(ctx context.Context, options Options) error {
 		loaded.Succeed(good.Config, false)
 	}
 	err = s.start(ctx)
-	if nodeapi.Refused(err) == store.CodeRemoved && !options.OnTrial {
+	if nodeapi.Refused(err) == health.CodeRemoved && !options.OnTrial {
 		return errors.Join(err, nodestate.MarkRemoved(s.layout), teardown.Held(s.layout, report.log).Stop(ctx, true))
 	}
 	return err

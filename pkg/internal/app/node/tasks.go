@@ -34,7 +34,7 @@ const (
 // task is background work of a running node. Unlike a step, it goes on across reconcile runs.
 type task struct {
 	// code, severity and failure make the problem that its error becomes. Without a failure, the error is the problem itself.
-	code     string
+	code     health.Code
 	severity health.Severity
 	failure  string
 	// after names the step that it needs, if any.
@@ -66,52 +66,52 @@ type tasks struct {
 }
 
 func newTasks(shared *services, current func() (*run, health.Phase)) *tasks {
-	restart := func(code, purpose string) restartlock.Request {
+	restart := func(code health.Code, purpose string) restartlock.Request {
 		return restartlock.Request{Board: &shared.board, Code: code, Purpose: purpose}
 	}
 	return &tasks{
 		shared: shared, current: current, started: time.Now(), reviver: runner.NewReviver(shared.log),
-		follower:     membership.Follower{Restart: restart("settings-waiting", "follow a change of the cluster's settings")},
-		renewal:      membership.Renewal{Restart: restart("renewal-waiting", "renew its certificates")},
-		defragmenter: housekeeping.Defragmenter{Restart: restart("defragment-waiting", "defragment etcd"), Log: shared.log},
+		follower:     membership.Follower{Restart: restart(health.CodeSettingsWaiting, "follow a change of the cluster's settings")},
+		renewal:      membership.Renewal{Restart: restart(health.CodeRenewalWaiting, "renew its certificates")},
+		defragmenter: housekeeping.Defragmenter{Restart: restart(health.CodeDefragmentWaiting, "defragment etcd"), Log: shared.log},
 	}
 }
 
 func (t *tasks) list(isServer bool) []task {
 	const warning, polled, onEvents = health.Warning, false, true
 	all := []task{
-		{"log-rotation", warning, "cannot rotate logs", stepIdentity, pollInterval, polled, rotateLogs},
-		{"network", health.Error, "cannot keep the node's network in place", stepNetwork, pollInterval, polled, keepNetwork},
-		{"image-archive", warning, "cannot import", stepArchives, pollInterval, polled, syncArchives},
-		{"imported-images", warning, "cannot keep the imported images usable", stepArchives, pollInterval, polled, t.keepImported},
-		{"optional-file", warning, "", stepFiles, pollInterval, onEvents, writeOptionalFiles},
-		{"disk-full", warning, "", "", pollInterval, polled, t.watchDisks},
-		{"host-watch", warning, "cannot look at the host", stepIdentity, pollInterval, polled, t.watchHost},
-		{"renewal", warning, "cannot renew certificates", stepFiles, quickInterval, onEvents, t.renew},
-		{"certificate-expiry", warning, "", stepFiles, pollInterval, onEvents, checkAuthorities},
-		{"upgrade", warning, "cannot take part in the cluster's upgrade", stepFiles, quickInterval, onEvents, t.takePartInUpgrade},
-		{"database-damaged", health.Error, "", stepLabels, pollInterval, polled, findDamage},
+		{health.CodeLogRotation, warning, "cannot rotate logs", stepIdentity, pollInterval, polled, rotateLogs},
+		{health.CodeNetwork, health.Error, "cannot keep the node's network in place", stepNetwork, pollInterval, polled, keepNetwork},
+		{health.CodeImageArchive, warning, "cannot import", stepArchives, pollInterval, polled, syncArchives},
+		{health.CodeImportedImages, warning, "cannot keep the imported images usable", stepArchives, pollInterval, polled, t.keepImported},
+		{health.CodeOptionalFile, warning, "", stepFiles, pollInterval, onEvents, writeOptionalFiles},
+		{health.CodeDiskFull, warning, "", "", pollInterval, polled, t.watchDisks},
+		{health.CodeHostWatch, warning, "cannot look at the host", stepIdentity, pollInterval, polled, t.watchHost},
+		{health.CodeRenewal, warning, "cannot renew certificates", stepFiles, quickInterval, onEvents, t.renew},
+		{health.CodeCertificateExpiry, warning, "", stepFiles, pollInterval, onEvents, checkAuthorities},
+		{health.CodeUpgrade, warning, "cannot take part in the cluster's upgrade", stepFiles, quickInterval, onEvents, t.takePartInUpgrade},
+		{health.CodeDatabaseDamaged, health.Error, "", stepLabels, pollInterval, polled, findDamage},
 	}
 	if t.journal != nil {
-		all = append(all, task{"journal", warning, "cannot pass the components' logs on to the journal", stepIdentity, time.Second, polled, t.forwardLogs})
+		all = append(all, task{health.CodeJournal, warning, "cannot pass the components' logs on to the journal", stepIdentity, time.Second, polled, t.forwardLogs})
 	}
 	const followFailure = "cannot follow the cluster's servers and settings"
 	if !isServer {
-		return append(all, task{"cluster-watch", warning, followFailure, stepFiles, pollInterval, polled, t.followCluster})
+		return append(all, task{health.CodeClusterWatch, warning, followFailure, stepFiles, pollInterval, polled, t.followCluster})
 	}
 	return append(append(all, publishingTasks()...), []task{
-		{"cluster-watch", warning, followFailure, stepFiles, quickInterval, onEvents, t.followCluster},
-		{"revival", warning, "cannot restart a static pod", component.Kubelet, quickInterval, polled, t.revive},
-		{"vip-guard", warning, "cannot take a lost floating address off the host", stepFiles, quickInterval, polled, guardVIP},
-		{"vip-pool", warning, "cannot give addresses to LoadBalancer Services", stepStacks, quickInterval, polled, allocate()},
-		{"membership", warning, "cannot tidy the cluster's membership", stepMembership, pollInterval, polled, asEtcdLeader(t.tidy)},
-		{"epoch", health.Error, "cannot join the restored cluster", stepIdentity, pollInterval, polled, followRestore},
-		{"etcd-reserve", warning, "cannot keep room for etcd", "", time.Second, polled, keepEtcdsRoom()},
-		{"upgrade-halted", warning, "", stepMembership, pollInterval, onEvents, withQuorum(warnOfHalt)},
-		{"snapshot", warning, "the latest scheduled snapshot failed", "", pollInterval, polled, t.saveOnSchedule},
-		{"defragment", warning, "cannot defragment etcd", stepMembership, requestTimeout, polled, withQuorum(t.defragment)},
-		{"shared-secrets", warning, "sharing secrets among the servers", stepMembership, quickInterval, onEvents, withQuorum(shareSecrets)},
-		{"encryption-keys", warning, "cannot change the keys that encrypt Secrets", stepMembership, pollInterval, onEvents, withQuorum(keepKeys)},
+		{health.CodeClusterWatch, warning, followFailure, stepFiles, quickInterval, onEvents, t.followCluster},
+		{health.CodeRevival, warning, "cannot restart a static pod", component.Kubelet, quickInterval, polled, t.revive},
+		{health.CodeVIPGuard, warning, "cannot take a lost floating address off the host", stepFiles, quickInterval, polled, guardVIP},
+		{health.CodeVIPPool, warning, "cannot give addresses to LoadBalancer Services", stepStacks, quickInterval, polled, allocate()},
+		{health.CodeMembership, warning, "cannot tidy the cluster's membership", stepMembership, pollInterval, polled, asEtcdLeader(t.tidy)},
+		{health.CodeEpoch, health.Error, "cannot join the restored cluster", stepIdentity, pollInterval, polled, followRestore},
+		{health.CodeEtcdReserve, warning, "cannot keep room for etcd", "", time.Second, polled, keepEtcdsRoom()},
+		{health.CodeUpgradeHalted, warning, "", stepMembership, pollInterval, onEvents, withQuorum(warnOfHalt)},
+		{health.CodeSnapshot, warning, "the latest scheduled snapshot failed", "", pollInterval, polled, t.saveOnSchedule},
+		{health.CodeDefragment, warning, "cannot defragment etcd", stepMembership, requestTimeout, polled, withQuorum(t.defragment)},
+		{health.CodeSharedSecrets, warning, "sharing secrets among the servers", stepMembership, quickInterval, onEvents, withQuorum(shareSecrets)},
+		{health.CodeEncryptionKeys, warning, "cannot change the keys that encrypt Secrets", stepMembership, pollInterval, onEvents, withQuorum(keepKeys)},
 	}...)
 }
 
@@ -121,7 +121,7 @@ func (t *tasks) loops(first *run) (loops []controller.Loop, err error) {
 		if one.after != "" && !slices.ContainsFunc(first.graph.Steps(), func(s health.Step) bool { return s.Name == one.after }) {
 			return nil, fmt.Errorf("the task %q needs the step %q, which the node does not have", one.code, one.after)
 		}
-		loop := controller.Loop{Name: one.code, Every: one.every, Retry: one.every, Timeout: controller.NoTimeout, Sync: func(ctx context.Context) error {
+		loop := controller.Loop{Name: string(one.code), Every: one.every, Retry: one.every, Timeout: controller.NoTimeout, Sync: func(ctx context.Context) error {
 			return t.round(ctx, one)
 		}}
 		if one.onEvents {
@@ -159,7 +159,7 @@ func asEtcdLeader(sync func(context.Context, *run) error) func(context.Context, 
 	return func(ctx context.Context, r *run) error {
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
-		if _, leads, _ := r.clients.roster.Etcd.Self(ctx); !leads {
+		if _, leads, _ := r.clients.cluster.Etcd.Self(ctx); !leads {
 			return nil
 		}
 		return sync(ctx, r)

@@ -73,15 +73,15 @@ func (t *tasks) takePartInUpgrade(ctx context.Context, r *run) error {
 	}
 	in := r.in
 	return t.upgrades.Sync(ctx, upgrade.Host{
-		Runs: upgrade.BuildOf(in.Build.Info, in.Held()), Note: in.Origin, Trial: launcher.Latest(in.Layout), View: r.state.View(),
+		Runs: upgrade.BuildOf(in.Build.Info, in.Held()), Metadata: in.Origin, Trial: launcher.Latest(in.Layout), View: r.state.View(),
 		Restart: r.shared.requests.restartSupervisor, Log: r.shared.log,
-		Report: func(ctx context.Context, report store.Report) (store.Order, error) {
+		Report: func(ctx context.Context, report store.Report) (store.UpgradeRequest, error) {
 			if in.IsServer() {
-				return r.clients.roster.Registry.Report(ctx, in.Key.ID, report)
+				return r.clients.cluster.Store.Report(ctx, in.Key.ID, report)
 			}
 			return r.clients.nodeAPI.Report(ctx, report)
 		},
-		Prepare: func(ctx context.Context, order store.Order) error {
+		Prepare: func(ctx context.Context, order store.UpgradeRequest) error {
 			return upgrade.PrepareOrder(ctx, in.Layout, order, r.clients.nodeAPI, r.shared.log)
 		},
 	})
@@ -117,7 +117,7 @@ func (t *tasks) followCluster(ctx context.Context, r *run) (err error) {
 		return r.shared.requests.stopIfRemoved(err)
 	} else if err := r.remember(ctx, view); err != nil {
 		return err
-	} else if order, _, _ := backup.LoadOrder(r.in.Layout); order.Task == backup.RestartAll {
+	} else if order, _, _ := backup.LoadPending(r.in.Layout); order.Task == backup.RestartAll {
 		r.shared.requests.restartSupervisor()
 		return nil
 	}

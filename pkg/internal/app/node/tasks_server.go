@@ -19,7 +19,7 @@ func (t *tasks) revive(ctx context.Context, r *run) error { return t.reviver.Syn
 
 func (t *tasks) tidy(ctx context.Context, r *run) error {
 	if cluster := r.cluster(); cluster != nil {
-		return t.janitor.Tidy(ctx, cluster, r.clients.roster.Finish)
+		return t.janitor.Tidy(ctx, cluster, r.clients.cluster.Finish)
 	}
 	return nil
 }
@@ -66,7 +66,7 @@ func (t *tasks) saveOnSchedule(ctx context.Context, r *run) error {
 }
 
 func (t *tasks) defragment(ctx context.Context, r *run, contents *store.Contents) error {
-	return t.defragmenter.Sync(ctx, r.clients.roster.Etcd, r.in.Layout.EtcdDataDir, contents.View().Servers, r.restartLock())
+	return t.defragmenter.Sync(ctx, r.clients.cluster.Etcd, r.in.Layout.EtcdDataDir, contents.View().Servers, r.restartLock())
 }
 
 func shareSecrets(ctx context.Context, r *run, contents *store.Contents) error {

@@ -31,12 +31,12 @@ func vipProblems(ctx context.Context, r *run) health.Problems {
 	const consequence = "this server cannot hold a floating address: "
 	if image := r.desired.Plan.PodImage(component.KubeVIP); !r.shared.archives.Store.Has(ctx, image) {
 		return health.Problems{{
-			Code: "vip-image", Severity: health.Warning, Message: consequence + "it does not have the image " + image + ", and has not been able to pull it yet",
+			Code: health.CodeVIPImage, Severity: health.Warning, Message: consequence + "it does not have the image " + image + ", and has not been able to pull it yet",
 			Fix: "run `keelson image import` with an archive of it on every server, or set vip.image to one that they can pull",
 		}}
 	}
 	return health.Problems{{
-		Code: "vip-not-running", Severity: health.Warning, Message: consequence + "kube-vip: " + err.Error(),
+		Code: health.CodeVIPNotRunning, Severity: health.Warning, Message: consequence + "kube-vip: " + err.Error(),
 		Fix: "see `keelson logs kube-vip`; it needs this server's API server and its link " + r.desired.Plan.VIP.Link + ", and is restarted by itself",
 	}}
 }

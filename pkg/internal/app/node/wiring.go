@@ -30,7 +30,7 @@ func (r *run) node() registration.Node {
 func (r *run) member() membership.Server {
 	in := r.in
 	return membership.Server{
-		Store: r.clients.roster.Registry, Etcd: r.clients.roster.Etcd, Epoch: in.Record.Epoch, View: in.View,
+		Store: r.clients.cluster.Store, Etcd: r.clients.cluster.Etcd, Epoch: in.Record.Epoch, View: in.View,
 		Declaration: in.Config.Declaration(), Secrets: r.secrets().Server,
 		Own: store.Node{
 			Name: in.Record.NodeName, Role: clusterinfo.Server, KeyID: in.Key.ID, Addresses: in.Record.Addresses(), Joined: time.Now().UTC(),
@@ -42,9 +42,9 @@ func (r *run) member() membership.Server {
 func (r *run) secrets() secretsync.Keeper {
 	input := &r.desired.Input
 	return secretsync.Keeper{
-		Server:  secretsync.Server{Registry: r.clients.roster.Registry, Secrets: input.Secrets, Layout: r.in.Layout, KeyID: r.in.Key.ID},
+		Server:  secretsync.Server{Store: r.clients.cluster.Store, Secrets: input.Secrets, Layout: r.in.Layout, KeyID: r.in.Key.ID},
 		Profile: input.Profile(), Stored: func() { r.shared.requests.replan(settingsChanged()) },
-		Etcd: r.clients.roster.Etcd, API: r.clients.api, EncryptionConfig: r.desired.Target.Content(r.in.Layout.EncryptionConfig),
+		Etcd: r.clients.cluster.Etcd, API: r.clients.api, EncryptionConfig: r.desired.Target.Content(r.in.Layout.EncryptionConfig),
 		APIMetrics: func(ctx context.Context) []byte {
 			_, metrics, _ := r.runner.Probe.Get(ctx, input.OwnAPI()+"/metrics") // the API server's health check reports a failure
 			return metrics
@@ -57,25 +57,25 @@ func (r *run) restartLock() *restartlock.Server {
 	if !r.in.IsServer() || !r.reached(stepMembership) {
 		return nil
 	}
-	roster := r.clients.roster
+	cluster := r.clients.cluster
 	return &restartlock.Server{
-		Name: r.in.Record.NodeName, Store: roster.Registry, View: r.state.View, Survey: roster.Etcd.Survey, Serves: roster.Serves,
+		Name: r.in.Record.NodeName, Store: cluster.Store, View: r.state.View, Survey: cluster.Etcd.Survey, Serves: cluster.Serves,
 		EtcdCrashes: func() bool { return r.shared.children.State(component.Etcd).Unstable },
 	}
 }
 
 func (r *run) restores() restore.Follower {
-	in, roster, secrets := r.in, r.clients.roster, r.desired.Input.Secrets
+	in, cluster, secrets := r.in, r.clients.cluster, r.desired.Input.Secrets
 	follower := restore.Follower{
 		Layout: in.Layout, Own: clusterinfo.Peer{Name: in.Record.NodeName, Address: in.Record.Address}, Epoch: in.Record.Epoch,
 		Ready: r.reached(stepMembership), Board: &r.shared.board, Log: r.shared.log,
 		Ask: func(ctx context.Context, server netip.Addr) (clusterinfo.Standing, error) {
 			return r.clients.nodeAPI.Standing(ctx, server, secrets)
 		},
-		ReadOwnData: func(ctx context.Context) (*store.Contents, error) { return store.New(roster.Etcd.Local()).Read(ctx) },
+		ReadOwnData: func(ctx context.Context) (*store.Contents, error) { return store.New(cluster.Etcd.Local()).Read(ctx) },
 		LastWrite:   func() (time.Time, error) { return etcdlog.LastWrite(in.Layout.EtcdDataDir) },
 		Rejoin: func(ctx context.Context, server netip.Addr, epoch int64) error {
-			through, err := roster.Etcd.At(server)
+			through, err := cluster.Etcd.At(server)
 			if err != nil {
 				return err
 			}
@@ -84,7 +84,7 @@ func (r *run) restores() restore.Follower {
 		},
 	}
 	if r.isDone(stepMembership) {
-		follower.Store = roster.Registry
+		follower.Store = cluster.Store
 	}
 	return follower
 }
@@ -93,7 +93,7 @@ func (r *run) backups() backup.Server {
 	return backup.ServerAt(r.in.Layout, r.state.Record(), r.in.Build.Info, r.shared.log)
 }
 
-func (r *run) snapshots() backup.Shelf { return backup.NewShelf(r.in.Layout, r.in.Spec.Snapshots) }
+func (r *run) snapshots() backup.Store { return backup.NewStore(r.in.Layout, r.in.Spec.Snapshots) }
 
 // latestSnapshot is when this server last saved a snapshot, or zero.
 func (r *run) latestSnapshot() time.Time {
@@ -106,7 +106,7 @@ func (r *run) cluster() *nodeapi.Cluster {
 		return nil
 	}
 	return &nodeapi.Cluster{
-		Registry: r.clients.roster.Registry, Etcd: r.clients.roster.Etcd, Secrets: r.desired.Input.Secrets,
+		Store: r.clients.cluster.Store, Etcd: r.clients.cluster.Etcd, Secrets: r.desired.Input.Secrets,
 		Fixed: r.in.Record.Fixed, Kubernetes: r.desired.Input.Base().Kubernetes, Epoch: r.in.Record.Epoch, Log: r.shared.log,
 	}
 }

@@ -31,7 +31,7 @@ type Cluster struct {
 	Fixed       clusterinfo.Fixed
 	CA          *x509.Certificate
 	RecoveryKey func() (pki.RecoveryKey, error)
-	Roster      *members.Roster
+	Members     *members.Client
 	Log         *slog.Logger
 }
 
@@ -43,7 +43,7 @@ func Handler(current func() *Cluster) http.Handler {
 			return nil, jsonroute.Starting()
 		}
 		if !c.trusts(r) {
-			return nil, store.Refuse("not-admin", "", "this needs a client certificate of the cluster's CA for the group %s", Group)
+			return nil, store.Refuse(health.CodeNotAdmin, "", "this needs a client certificate of the cluster's CA for the group %s", Group)
 		}
 		return c, nil
 	}
@@ -66,7 +66,7 @@ func (c *Cluster) trusts(r *http.Request) bool {
 }
 
 func (c *Cluster) census(ctx context.Context, _ struct{}) (Census, error) {
-	contents, err := c.Roster.Read(ctx)
+	contents, err := c.Members.Read(ctx)
 	if err != nil {
 		return Census{}, err
 	}
@@ -75,9 +75,9 @@ func (c *Cluster) census(ctx context.Context, _ struct{}) (Census, error) {
 	var probes sync.WaitGroup
 	for i, peer := range peers {
 		census.Servers[i] = Server{Name: peer.Name, Address: peer.Address, Token: contents.Nodes[peer.Name].JoinedWith}
-		probes.Go(func() { census.Servers[i].Serves = c.Roster.Serves(ctx, peer.Address) })
+		probes.Go(func() { census.Servers[i].Serves = c.Members.Serves(ctx, peer.Address) })
 	}
-	census.Etcd = c.Roster.Etcd.Survey(ctx, peers)
+	census.Etcd = c.Members.Etcd.Survey(ctx, peers)
 	probes.Wait()
 	for i, peer := range peers {
 		if member := members.MemberOf(census.Etcd, contents.Nodes[peer.Name]); member != nil {
@@ -94,7 +94,7 @@ func (c *Cluster) recovery(context.Context, struct{}) (Recovery, error) {
 }
 
 func (c *Cluster) grant(ctx context.Context, g Grant) (struct{}, error) {
-	_, err := c.Roster.Registry.Update(ctx, func(contents *store.Contents) error { return g.apply(contents, time.Now()) })
+	_, err := c.Members.Store.Update(ctx, func(contents *store.Contents) error { return g.apply(contents, time.Now()) })
 	return struct{}{}, err
 }
 
@@ -102,14 +102,14 @@ func (g Grant) apply(contents *store.Contents, now time.Time) error {
 	t, known := contents.Tokens[g.ID]
 	switch {
 	case !token.IsID(g.ID) || g.Seconds < 0 || g.Seconds > int(longestGrant.Seconds()) || g.Digest != "" && (!g.Role.Valid() || g.Seconds == 0):
-		return store.Refuse("bad-request", "correct the grant", "a grant has a token's id, lasts for at most %s, and has a role and a time if it has a digest", longestGrant)
+		return store.Refuse(health.CodeBadRequest, "correct the grant", "a grant has a token's id, lasts for at most %s, and has a role and a time if it has a digest", longestGrant)
 	case g.Digest != "":
 		t = store.Token{ID: g.ID, Role: g.Role, Digest: g.Digest, Description: g.Description, Created: now.UTC().Truncate(time.Millisecond), Managed: true}
 	case g.Seconds == 0:
 		_, _ = contents.Revoke(g.ID) // an unknown token admits nobody either
 		return nil
 	case !known || t.Revoked:
-		return store.Refuse("token-revoked", "grant a new token", "the token %s was revoked, or expired long ago", g.ID)
+		return store.Refuse(health.CodeTokenRevoked, "grant a new token", "the token %s was revoked, or expired long ago", g.ID)
 	}
 	t.Expires = now.UTC().Truncate(time.Second).Add(time.Duration(g.Seconds) * time.Second)
 	contents.Tokens[g.ID] = t
@@ -118,7 +118,7 @@ func (g Grant) apply(contents *store.Contents, now time.Time) error {
 
 func (c *Cluster) remove(ctx context.Context, removal Removal) (struct{}, error) {
 	// Revoke the token first, so that no node can join with it after the search below.
-	contents, err := c.Roster.Registry.Update(ctx, func(contents *store.Contents) error {
+	contents, err := c.Members.Store.Update(ctx, func(contents *store.Contents) error {
 		_, _ = contents.Revoke(removal.Token) // the token may not exist
 		return nil
 	})
@@ -131,7 +131,7 @@ func (c *Cluster) remove(ctx context.Context, removal Removal) (struct{}, error)
 	if err != nil || len(removal.Dropped) == 0 {
 		return struct{}{}, err
 	}
-	_, err = c.Roster.Registry.Update(ctx, func(contents *store.Contents) error {
+	_, err = c.Members.Store.Update(ctx, func(contents *store.Contents) error {
 		for _, key := range removal.Dropped {
 			_ = contents.RemoveOrphan(key) // another server may still set it
 		}
@@ -141,7 +141,7 @@ func (c *Cluster) remove(ctx context.Context, removal Removal) (struct{}, error)
 }
 
 func (c *Cluster) removeNode(ctx context.Context, node store.Node) error {
-	return c.Roster.Remove(ctx, members.Removal{Name: node.Name, Strand: true, Log: c.Log, Confirm: func(_ store.Node, stranded []string) error {
+	return c.Members.Remove(ctx, members.Removal{Name: node.Name, Strand: true, Log: c.Log, Confirm: func(_ store.Node, stranded []string) error {
 		if len(stranded) > 0 {
 			c.Log.Warn(fmt.Sprintf("the data of these claims goes with %s: %s", node.Name, strings.Join(stranded, ", ")))
 		}

@@ -24,7 +24,7 @@ func report(n int) store.Report {
 	return store.Report{Runs: clusterinfo.Build{ID: fmt.Sprint(n), Version: "v1.0.0", Kubernetes: "v1.37.2", Platform: "linux/amd64"}}
 }
 
-func addAgents(t testing.TB, r *store.Registry, count int) {
+func addAgents(t testing.TB, r *store.Store, count int) {
 	for from := 0; from < count; from += 100 {
 		_, err := r.Update(t.Context(), func(c *store.Contents) error {
 			for i := from; i < min(count, from+100); i++ {
@@ -37,7 +37,7 @@ func addAgents(t testing.TB, r *store.Registry, count int) {
 }
 
 // watch runs Watch until the test ends, and returns once it has connected. The channel holds at most one call.
-func watch(t testing.TB, r *store.Registry) <-chan struct{} {
+func watch(t testing.TB, r *store.Store) <-chan struct{} {
 	ctx, cancel := context.WithCancel(t.Context())
 	changed := make(chan struct{}, 1)
 	var watching sync.WaitGroup
@@ -59,7 +59,7 @@ func BenchmarkStore(b *testing.B) {
 	for _, nodes := range []int{10, 1000} {
 		b.Run(fmt.Sprint(nodes, "-nodes"), func(b *testing.B) {
 			s := alone(b)
-			servers := []*store.Registry{store.New(s.Member), store.New(s.Member), store.New(s.Member)}
+			servers := []*store.Store{store.New(s.Member), store.New(s.Member), store.New(s.Member)}
 			addAgents(b, servers[0], nodes)
 			for _, r := range servers {
 				watch(b, r)
@@ -67,7 +67,7 @@ func BenchmarkStore(b *testing.B) {
 			var count atomic.Int64
 			next := func() int { return int(count.Add(1)) }
 			// What the node API does for each request of an agent.
-			follow := func(b *testing.B, r *store.Registry) {
+			follow := func(b *testing.B, r *store.Store) {
 				contents, err := r.Read(b.Context())
 				must(b, err)
 				_, err = contents.Identify(agent(next() % nodes).KeyID)
@@ -81,7 +81,7 @@ func BenchmarkStore(b *testing.B) {
 			})
 			b.Run("update", func(b *testing.B) {
 				for b.Loop() {
-					_, err := servers[0].Update(b.Context(), func(c *store.Contents) error { c.Turn = fmt.Sprint(next()); return nil })
+					_, err := servers[0].Update(b.Context(), func(c *store.Contents) error { c.RestartLock = fmt.Sprint(next()); return nil })
 					must(b, err)
 				}
 			})

@@ -43,7 +43,7 @@ func (s Space) WorthDefragmenting() bool {
 
 // Problem returns a problem if the member is near its quota or has reached it.
 func (s Space) Problem() health.Problems {
-	problem := health.Problem{Code: "etcd-quota", Severity: health.Warning, Fix: "delete what you do not need, and run `keelson repair quota`"}
+	problem := health.Problem{Code: health.CodeEtcdQuota, Severity: health.Warning, Fix: "delete what you do not need, and run `keelson repair quota`"}
 	switch {
 	case s.Refusing:
 		problem.Severity, problem.Message = health.Error, fmt.Sprintf("etcd has reached its quota of %d MiB, and takes only reads and deletions", s.Quota>>20)

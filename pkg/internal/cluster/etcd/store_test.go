@@ -111,23 +111,23 @@ func (c *counted) Swap(ctx context.Context, expect map[string]int64, values map[
 	return commit, err
 }
 
-func setTurn(t testing.TB, r *store.Registry, turn string) {
+func setTurn(t testing.TB, r *store.Store, turn string) {
 	t.Helper()
-	_, err := r.Update(t.Context(), func(c *store.Contents) error { c.Turn = turn; return nil })
+	_, err := r.Update(t.Context(), func(c *store.Contents) error { c.RestartLock = turn; return nil })
 	must(t, err)
 }
 
 // awaitTurn waits until the watch alone has brought a value into the cache.
-func awaitTurn(t *testing.T, r *store.Registry, changed <-chan struct{}, turn string) {
+func awaitTurn(t *testing.T, r *store.Store, changed <-chan struct{}, turn string) {
 	t.Helper()
 	for timeout := time.After(time.Minute); ; {
 		select {
 		case <-changed:
-			if r.Last().Turn == turn {
+			if r.Last().RestartLock == turn {
 				return
 			}
 		case <-timeout:
-			t.Fatalf("the watch has brought %q, not %q", r.Last().Turn, turn)
+			t.Fatalf("the watch has brought %q, not %q", r.Last().RestartLock, turn)
 		}
 	}
 }
@@ -141,7 +141,7 @@ func TestAThousandNodesReportWithoutAConflict(t *testing.T) {
 	const nodes, atOnce = 1000, 20
 	s, ctx := first(t), t.Context()
 	db := &counted{Database: s.Member}
-	servers := []*store.Registry{store.New(db), store.New(db)}
+	servers := []*store.Store{store.New(db), store.New(db)}
 	addAgents(t, store.New(s.Member), nodes)
 	for _, r := range servers {
 		watch(t, r)
@@ -221,14 +221,14 @@ func TestTheCacheFollowsARestore(t *testing.T) {
 
 	_, err = writer.Update(ctx, func(c *store.Contents) error {
 		c.Bury(agent(0), time.Now())
-		c.Turn, c.Nodes[agent(7).Name] = "lost", agent(7)
+		c.RestartLock, c.Nodes[agent(7).Name] = "lost", agent(7)
 		return nil
 	})
 	must(t, err)
 	// One reader looks before the first write to the restored data, when the generation is lower, and one after it.
 	watched, early, late := store.New(s.Member), store.New(s.Member), store.New(s.Member)
 	changed := watch(t, watched)
-	for _, r := range []*store.Registry{early, late} {
+	for _, r := range []*store.Store{early, late} {
 		_, err := r.Read(ctx)
 		must(t, err)
 	}
@@ -245,17 +245,17 @@ func TestTheCacheFollowsARestore(t *testing.T) {
 	}))
 	s.run(t)
 	awaitTurn(t, watched, changed, "saved")
-	check := func(r *store.Registry, turn string) {
+	check := func(r *store.Store, turn string) {
 		t.Helper()
 		got, err := r.Read(ctx)
-		if err != nil || got.Turn != turn || !reflect.DeepEqual(got.Nodes, want.Nodes) || len(got.Tombstones) > 0 {
+		if err != nil || got.RestartLock != turn || !reflect.DeepEqual(got.Nodes, want.Nodes) || len(got.Tombstones) > 0 {
 			t.Errorf("got %+v, %v", got, err)
 		}
 	}
 	check(early, "saved")
 	setTurn(t, store.New(s.Member), "reopened")
 	awaitTurn(t, watched, changed, "reopened")
-	for _, r := range []*store.Registry{watched, early, late, writer} {
+	for _, r := range []*store.Store{watched, early, late, writer} {
 		check(r, "reopened")
 	}
 }
@@ -280,13 +280,13 @@ func TestWithoutAQuorumOnlyLocalReadsSucceed(t *testing.T) {
 	if _, err := r.Read(brief); err == nil {
 		t.Error("the cache answers without a quorum")
 	}
-	if contents, err := local.Read(ctx); err != nil || contents.Turn != "before" || r.Last().Turn != "before" {
+	if contents, err := local.Read(ctx); err != nil || contents.RestartLock != "before" || r.Last().RestartLock != "before" {
 		t.Errorf("a local read gives %+v, %v", contents, err)
 	}
 
 	two.run(t)
 	eventually(t, func(ctx context.Context) error {
-		_, err := store.New(two.Member).Update(ctx, func(c *store.Contents) error { c.Turn = "after"; return nil })
+		_, err := store.New(two.Member).Update(ctx, func(c *store.Contents) error { c.RestartLock = "after"; return nil })
 		return err
 	})
 	awaitTurn(t, r, changed, "after")

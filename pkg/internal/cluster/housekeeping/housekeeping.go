@@ -21,7 +21,7 @@ type Janitor struct {
 
 // Tidy evicts a stalled learner, finishes removals that were cut short, and forgets what has expired.
 func (j *Janitor) Tidy(ctx context.Context, c *nodeapi.Cluster, finishRemoval func(context.Context, store.Node) error) error {
-	contents, err := c.Registry.Read(ctx)
+	contents, err := c.Store.Read(ctx)
 	if err != nil {
 		return err
 	}
@@ -32,7 +32,7 @@ func (j *Janitor) Tidy(ctx context.Context, c *nodeapi.Cluster, finishRemoval fu
 		}
 	}
 	if copied := (store.Contents{Tokens: maps.Clone(contents.Tokens), Tombstones: maps.Clone(contents.Tombstones)}); copied.Sweep(time.Now()) {
-		_, err = c.Registry.Update(ctx, func(c *store.Contents) error { c.Sweep(time.Now()); return nil })
+		_, err = c.Store.Update(ctx, func(c *store.Contents) error { c.Sweep(time.Now()); return nil })
 	}
 	return errors.Join(append(errs, err)...)
 }

@@ -21,12 +21,12 @@ func QuorumProblems(quorum *health.Quorum) health.Problems {
 	}
 	if quorum.Held {
 		return health.Problems{{
-			Code: "etcd-member-down", Severity: health.Warning, Message: "etcd is without " + strings.Join(down, ", "),
+			Code: health.CodeEtcdMemberDown, Severity: health.Warning, Message: "etcd is without " + strings.Join(down, ", "),
 			Fix: "bring that server back; or, if it is gone for good, run `keelson node remove` for it",
 		}}
 	}
 	return health.Problems{{
-		Code: "no-quorum", Severity: health.Error, Fix: "bring the other servers back, in any order; pods keep running meanwhile. If they are gone for good, run `keelson repair quorum`",
+		Code: health.CodeNoQuorum, Severity: health.Error, Fix: "bring the other servers back, in any order; pods keep running meanwhile. If they are gone for good, run `keelson repair quorum`",
 		Message: fmt.Sprintf("etcd has no quorum, which takes %d of its %d servers, so the API does not work", etcd.Majority(quorum.Voters), quorum.Voters),
 	}}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/pkg/internal/cluster/nodeapi"
+	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/platform/retry"
 )
 
@@ -56,7 +57,7 @@ func (j Joiner) Join(ctx context.Context) error {
 		}
 	}
 	for {
-		if err := j.attempt(ctx); nodeapi.Refused(err) != nodeapi.CodeEvicted {
+		if err := j.attempt(ctx); nodeapi.Refused(err) != health.CodeLearnerEvicted {
 			return err
 		}
 		j.Log.Info("this server stalled as a learner, and was evicted from etcd; trying again in " + afterEviction.String())

@@ -7,7 +7,6 @@ import (
 	"testing/synctest"
 
 	"keelson.dev/keelson/pkg/internal/cluster/nodeapi"
-	"keelson.dev/keelson/pkg/internal/cluster/store"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/platform/logtext"
 	"keelson.dev/keelson/pkg/internal/platform/retry"
@@ -25,9 +24,9 @@ func (s *story) next(call string) (answer string, err error) {
 	case "down":
 		err = nodeapi.ErrUnavailable
 	case "evicted":
-		err = health.Problems{{Code: nodeapi.CodeEvicted}}
+		err = health.Problems{{Code: health.CodeLearnerEvicted}}
 	case "removed":
-		err = health.Problems{{Code: store.CodeRemoved}}
+		err = health.Problems{{Code: health.CodeRemoved}}
 	}
 	return answer, err
 }

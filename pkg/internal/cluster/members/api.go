@@ -23,7 +23,7 @@ import (
 // This file has the requests that a removal sends to API servers.
 
 // ask runs one request against the API server of another server.
-func (r *Roster) ask(ctx context.Context, server netip.Addr, request func(context.Context, kubernetes.Interface) error) error {
+func (r *Client) ask(ctx context.Context, server netip.Addr, request func(context.Context, kubernetes.Interface) error) error {
 	api, err := kubernetes.NewForConfig(&rest.Config{Host: layout.URL(server, layout.APIPort), Transport: r.http})
 	if err != nil {
 		return err
@@ -34,14 +34,14 @@ func (r *Roster) ask(ctx context.Context, server netip.Addr, request func(contex
 }
 
 // Serves reports whether a server's API server is ready.
-func (r *Roster) Serves(ctx context.Context, server netip.Addr) bool {
+func (r *Client) Serves(ctx context.Context, server netip.Addr) bool {
 	return r.ask(ctx, server, func(ctx context.Context, api kubernetes.Interface) error {
 		return api.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
 	}) == nil
 }
 
 // accepts reports whether a server's API server would let a node's kubelet register.
-func (r *Roster) accepts(ctx context.Context, server netip.Addr, node store.Node) (allowed bool, err error) {
+func (r *Client) accepts(ctx context.Context, server netip.Addr, node store.Node) (allowed bool, err error) {
 	kubelet := render.IdentitiesOf(node.Name, node.KeyID, node.Addresses).Kubelet
 	review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
 		User: kubelet.CommonName, Groups: kubelet.Groups,
@@ -56,7 +56,7 @@ func (r *Roster) accepts(ctx context.Context, server netip.Addr, node store.Node
 }
 
 // deleteNode deletes a Node object, if it exists.
-func (r *Roster) deleteNode(ctx context.Context, name string) error {
+func (r *Client) deleteNode(ctx context.Context, name string) error {
 	if err := r.API.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
 		return err
 	}
@@ -64,7 +64,7 @@ func (r *Roster) deleteNode(ctx context.Context, name string) error {
 }
 
 // drain cordons a node that is being removed, and evicts all its pods.
-func (r *Roster) drain(ctx context.Context, removal Removal) error {
+func (r *Client) drain(ctx context.Context, removal Removal) error {
 	ctx, cancel := context.WithTimeout(ctx, removal.DrainTimeout+requestTimeout)
 	defer cancel()
 	object, err := r.API.CoreV1().Nodes().Get(ctx, removal.Name, metav1.GetOptions{})
@@ -84,7 +84,7 @@ func (r *Roster) drain(ctx context.Context, removal Removal) error {
 	}.Run(ctx)
 }
 
-func (r *Roster) kubeletAnswers(ctx context.Context, name string) bool {
+func (r *Client) kubeletAnswers(ctx context.Context, name string) bool {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	return r.API.CoreV1().RESTClient().Get().Resource("nodes").Name(name).SubResource("proxy").Suffix("healthz").Do(ctx).Error() == nil

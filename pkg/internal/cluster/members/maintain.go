@@ -16,7 +16,7 @@ import (
 // This file has the steps that a rolling upgrade takes on each node.
 
 // Fit fails if a node is not Ready. For a server, it also fails if any etcd member or API server is unhealthy.
-func (r *Roster) Fit(ctx context.Context, name string, server bool) error {
+func (r *Client) Fit(ctx context.Context, name string, server bool) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
 	defer cancel()
 	object, err := r.API.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
@@ -38,13 +38,13 @@ func (r *Roster) Fit(ctx context.Context, name string, server bool) error {
 }
 
 // Cordoned reports whether a node takes no new pods.
-func (r *Roster) Cordoned(ctx context.Context, name string) (bool, error) {
+func (r *Client) Cordoned(ctx context.Context, name string) (bool, error) {
 	object, err := r.API.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 	return err == nil && object.Spec.Unschedulable, err
 }
 
 // Cordon cordons or uncordons a node. A missing Node is no error.
-func (r *Roster) Cordon(ctx context.Context, name string, on bool) error {
+func (r *Client) Cordon(ctx context.Context, name string, on bool) error {
 	_, err := r.API.CoreV1().Nodes().Patch(ctx, name, "application/merge-patch+json", fmt.Appendf(nil, `{"spec":{"unschedulable":%t}}`, on), metav1.PatchOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil
@@ -54,7 +54,7 @@ func (r *Roster) Cordon(ctx context.Context, name string, on bool) error {
 
 // Evict evicts a node's pods as their disruption budgets allow. It fails if any are left after a few seconds.
 // Pods without a controller stay, and keep running through the upgrade.
-func (r *Roster) Evict(ctx context.Context, name string) error {
+func (r *Client) Evict(ctx context.Context, name string) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*requestTimeout)
 	defer cancel()
 	d := drain.Drain{API: r.API, Node: name, Timeout: requestTimeout, RetryDelay: 2 * time.Second, Unmanaged: drain.Leave}

@@ -29,11 +29,11 @@ const requestTimeout = 10 * time.Second
 
 const user = "keelson:supervisor"
 
-// Roster holds connections to one server's etcd and API server.
-type Roster struct {
-	Etcd     *etcd.Member
-	Registry *store.Registry
-	API      kubernetes.Interface
+// Client holds connections to one server's etcd and API server.
+type Client struct {
+	Etcd  *etcd.Member
+	Store *store.Store
+	API   kubernetes.Interface
 	// Config is the configuration of the client API.
 	Config *rest.Config
 
@@ -42,7 +42,7 @@ type Roster struct {
 }
 
 // Open prepares connections to this host's etcd, and to its API server at an address, and sends nothing yet.
-func Open(secrets *pki.Secrets, server netip.Addr) (*Roster, error) {
+func Open(secrets *pki.Secrets, server netip.Addr) (*Client, error) {
 	member, err := etcd.Connect(layout.Local(layout.EtcdClientPort), secrets.ClientTLS(pki.EtcdCA, user))
 	if err != nil {
 		return nil, err
@@ -51,7 +51,7 @@ func Open(secrets *pki.Secrets, server netip.Addr) (*Roster, error) {
 }
 
 // through opens connections to another server's etcd and API server.
-func (r *Roster) through(server netip.Addr) (*Roster, error) {
+func (r *Client) through(server netip.Addr) (*Client, error) {
 	member, err := r.Etcd.At(server)
 	if err != nil {
 		return nil, err
@@ -59,8 +59,8 @@ func (r *Roster) through(server netip.Addr) (*Roster, error) {
 	return open(r.secrets, server, member)
 }
 
-func open(secrets *pki.Secrets, server netip.Addr, member *etcd.Member) (*Roster, error) {
-	r := &Roster{Etcd: member, Registry: store.New(member), secrets: secrets, http: &http.Transport{
+func open(secrets *pki.Secrets, server netip.Addr, member *etcd.Member) (*Client, error) {
+	r := &Client{Etcd: member, Store: store.New(member), secrets: secrets, http: &http.Transport{
 		TLSClientConfig: secrets.ClientTLS(pki.ClusterCA, user, "system:masters"), ForceAttemptHTTP2: true, IdleConnTimeout: time.Minute,
 	}}
 	r.Config = &rest.Config{Host: layout.URL(server, layout.APIPort), Transport: r.http, QPS: -1}
@@ -72,16 +72,16 @@ func open(secrets *pki.Secrets, server netip.Addr, member *etcd.Member) (*Roster
 }
 
 // Close ends the connections.
-func (r *Roster) Close() {
+func (r *Client) Close() {
 	r.Etcd.Close()
 	r.http.CloseIdleConnections()
 }
 
 // Read returns the store's contents. Without a quorum it fails after requestTimeout, with advice.
-func (r *Roster) Read(ctx context.Context) (*store.Contents, error) {
+func (r *Client) Read(ctx context.Context) (*store.Contents, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	contents, err := r.Registry.Read(ctx)
+	contents, err := r.Store.Read(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("%w; this needs a running server and a quorum, see `keelson status`", err)
 	}
@@ -103,7 +103,7 @@ type Entry struct {
 }
 
 // List returns every node, in name order.
-func (r *Roster) List(ctx context.Context) ([]Entry, error) {
+func (r *Client) List(ctx context.Context) ([]Entry, error) {
 	contents, err := r.Read(ctx)
 	if err != nil {
 		return nil, err

@@ -34,7 +34,7 @@ type Removal struct {
 
 // Remove drains a node, writes its tombstone, and deletes its etcd member and its Node object.
 // If it is interrupted after the tombstone is written, the servers finish the removal.
-func (r *Roster) Remove(ctx context.Context, removal Removal) error {
+func (r *Client) Remove(ctx context.Context, removal Removal) error {
 	contents, err := r.Read(ctx)
 	if err != nil {
 		return err
@@ -53,13 +53,13 @@ func (r *Roster) Remove(ctx context.Context, removal Removal) error {
 }
 
 // Finish deletes the etcd member and the Node object of a node that has a tombstone. It is safe to repeat.
-func (r *Roster) Finish(ctx context.Context, node store.Node) error {
+func (r *Client) Finish(ctx context.Context, node store.Node) error {
 	return r.remover().finish(ctx, node)
 }
 
 // remover takes the steps of a removal through one server.
 type remover struct {
-	store *store.Registry
+	store *store.Store
 	etcd  etcdMembers
 	api   apiServers
 }
@@ -81,7 +81,7 @@ type apiServers interface {
 	deleteNode(ctx context.Context, name string) error
 }
 
-func (r *Roster) remover() remover { return remover{r.Registry, r.Etcd, r} }
+func (r *Client) remover() remover { return remover{r.Store, r.Etcd, r} }
 
 // prepare checks a removal and has it confirmed. It changes nothing. survivor is a healthy server that stays.
 func (r remover) prepare(ctx context.Context, contents *store.Contents, removal Removal) (node store.Node, survivor netip.Addr, err error) {

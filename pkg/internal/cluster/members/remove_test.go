@@ -68,7 +68,7 @@ func TestARemovalNeverCostsTheQuorum(t *testing.T) {
 // cluster stands in for etcd and the API servers, and records the steps that change them.
 type cluster struct {
 	t      *testing.T
-	store  *store.Registry
+	store  *store.Store
 	quorum health.Quorum
 
 	stranded                                    []string
@@ -83,7 +83,7 @@ type cluster struct {
 }
 
 func newCluster(t *testing.T) *cluster {
-	c := &cluster{t: t, store: store.New(new(storetest.Store)), quorum: quorumOf("s1 s2 s3")}
+	c := &cluster{t: t, store: store.New(new(storetest.Database)), quorum: quorumOf("s1 s2 s3")}
 	c.update(func(contents *store.Contents) {
 		for _, name := range []string{"s1", "s2", "s3", "a9"} {
 			contents.Nodes[name] = node(name)

@@ -12,7 +12,7 @@ import (
 )
 
 // claimsOn lists the claims whose volumes only the named node can use. It asks the given server's API server.
-func (r *Roster) claimsOn(ctx context.Context, server netip.Addr, name string) (claims []string, err error) {
+func (r *Client) claimsOn(ctx context.Context, server netip.Addr, name string) (claims []string, err error) {
 	err = r.ask(ctx, server, func(ctx context.Context, api kubernetes.Interface) error {
 		volumes, err := api.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{})
 		if err != nil || len(volumes.Items) == 0 {

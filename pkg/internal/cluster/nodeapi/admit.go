@@ -10,6 +10,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/cluster/store"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/config"
+	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/pki"
 	"keelson.dev/keelson/pkg/internal/plan/render"
 )
@@ -18,7 +19,7 @@ import (
 
 func checkRole(role clusterinfo.Role) error {
 	if !role.Valid() {
-		return store.Refuse("bad-request", "ask for server or agent", "%.20q is not a role", role)
+		return store.Refuse(health.CodeBadRequest, "ask for server or agent", "%.20q is not a role", role)
 	}
 	return nil
 }
@@ -27,7 +28,7 @@ func (c *Cluster) describe(ctx context.Context, who caller, in application) (Des
 	if err := checkRole(in.Role); err != nil {
 		return Description{}, err
 	}
-	contents, err := c.Registry.Read(ctx)
+	contents, err := c.Store.Read(ctx)
 	if err != nil {
 		return Description{}, err
 	}
@@ -42,9 +43,9 @@ func (c *Cluster) admit(ctx context.Context, who caller, in application) (admiss
 	if _, err := c.describe(ctx, who, in); err != nil {
 		return admission{}, err
 	} else if who.keyID == "" {
-		return admission{}, store.Refuse("bad-request", "present it as a TLS client certificate", "a node joins with a key of its own")
+		return admission{}, store.Refuse(health.CodeBadRequest, "present it as a TLS client certificate", "a node joins with a key of its own")
 	}
-	contents, err := c.Registry.Update(ctx, func(contents *store.Contents) error {
+	contents, err := c.Store.Update(ctx, func(contents *store.Contents) error {
 		if _, err := contents.Admit(who.credential, in.Role, who.keyID, time.Now()); err != nil {
 			return err
 		}
@@ -62,7 +63,7 @@ func (c *Cluster) admit(ctx context.Context, who caller, in application) (admiss
 }
 
 func (c *Cluster) identify(ctx context.Context, who caller) (*store.Contents, store.Node, error) {
-	contents, err := c.Registry.Read(ctx)
+	contents, err := c.Store.Read(ctx)
 	if err != nil {
 		return nil, store.Node{}, err
 	}
@@ -74,7 +75,7 @@ func (c *Cluster) identify(ctx context.Context, who caller) (*store.Contents, st
 func (c *Cluster) follow(ctx context.Context, who caller, in application) (clusterinfo.View, error) {
 	contents, node, err := c.identify(ctx, who)
 	if err == nil && len(in.Addresses) > 0 && !slices.Equal(node.Addresses, in.Addresses) {
-		contents, err = c.Registry.Update(ctx, func(contents *store.Contents) error {
+		contents, err = c.Store.Update(ctx, func(contents *store.Contents) error {
 			if _, err := contents.Identify(who.keyID); err != nil {
 				return err
 			}
@@ -105,7 +106,7 @@ func (c *Cluster) sign(ctx context.Context, who caller, in pemMessage) (pemMessa
 	if err != nil && posing != nil {
 		return pemMessage{}, posing
 	} else if err != nil {
-		return pemMessage{}, store.Refuse("certificate-refused", "a node gets only its own certificates", "no certificate for %s: %v", node.Name, err)
+		return pemMessage{}, store.Refuse(health.CodeCertificateRefused, "a node gets only its own certificates", "no certificate for %s: %v", node.Name, err)
 	}
 	return pemMessage{string(certificate)}, nil
 }

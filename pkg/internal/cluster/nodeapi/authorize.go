@@ -28,7 +28,7 @@ func deny(w http.ResponseWriter, _ *http.Request) {
 // vouch denies a node that the store does not know. In a restored cluster, the API server calls it for nodes that its
 // config does not list yet. A node that has just joined gets no opinion, so the other authorizers decide.
 func (c *Cluster) vouch(ctx context.Context, _ caller, in authorizationv1.SubjectAccessReview) (authorizationv1.SubjectAccessReview, error) {
-	contents, err := c.Registry.Read(ctx)
+	contents, err := c.Store.Read(ctx)
 	if err != nil {
 		return in, err
 	}

@@ -60,7 +60,7 @@ func NewClient(ca *x509.Certificate, key *pki.NodeKey, servers func() []string) 
 func (c *Client) Close() { c.http.CloseIdleConnections() }
 
 // Refused returns the code of the cluster's refusal, or "" if err is not a refusal.
-func Refused(err error) string {
+func Refused(err error) health.Code {
 	var problems health.Problems
 	if errors.As(err, &problems) && len(problems) > 0 {
 		return problems[0].Code

@@ -12,6 +12,7 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/cluster/nodeapi/jsonroute"
 	"keelson.dev/keelson/pkg/internal/cluster/store"
+	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/token"
 	"keelson.dev/keelson/pkg/internal/platform/ratelimit"
 )
@@ -64,9 +65,9 @@ func (d *downloads) laneOf(r *http.Request) (*lane, error) {
 	given, wrong := token.Parse(text)
 	const fix = "use the line that `keelson token create --print-install` prints on a server"
 	if hasToken && wrong != nil {
-		return nil, store.Refuse("token-unknown", fix, "the token %v", wrong)
+		return nil, store.Refuse(health.CodeTokenUnknown, fix, "the token %v", wrong)
 	} else if !hasToken && who.keyID == "" {
-		return nil, store.Refuse("token-needed", fix, "a download needs a token, or a node's key")
+		return nil, store.Refuse(health.CodeTokenNeeded, fix, "a download needs a token, or a node's key")
 	}
 	c := d.server.Cluster()
 	if c == nil {
@@ -74,7 +75,7 @@ func (d *downloads) laneOf(r *http.Request) (*lane, error) {
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), answerTimeout)
 	defer cancel()
-	contents, err := c.Registry.Read(ctx)
+	contents, err := c.Store.Read(ctx)
 	switch {
 	case err != nil:
 		return nil, err
@@ -106,7 +107,7 @@ func (l *lane) serve(w http.ResponseWriter, r *http.Request, send http.HandlerFu
 	}
 	if release == nil {
 		w.Header().Set("Retry-After", "5")
-		jsonroute.Refuse(w, http.StatusServiceUnavailable, "busy", fmt.Sprintf("the server starts %d downloads at once, and sends %d to one address", maxDownloads, maxDownloadsEach))
+		jsonroute.Refuse(w, http.StatusServiceUnavailable, health.CodeBusy, fmt.Sprintf("the server starts %d downloads at once, and sends %d to one address", maxDownloads, maxDownloadsEach))
 		return
 	}
 	defer release()

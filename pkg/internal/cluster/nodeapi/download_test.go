@@ -35,7 +35,7 @@ func TestWhoMayDownload(t *testing.T) {
 		{"a stranger", stranger, "", "token-needed"},
 		{"a stranger's key", r.client(newKey(t)), "", "unknown-node"},
 		{"a member", member, "", "the program"},
-		{"a removed node", removed, "", store.CodeRemoved},
+		{"a removed node", removed, "", "removed"},
 		{"a token", stranger, r.token(clusterinfo.Server).Text(), "the program"},
 		{"a token that is cut short", stranger, r.token(clusterinfo.Agent).Text()[:40], "is cut short"},
 		{"an unknown token", stranger, token.New(clusterinfo.Agent, r.pin()).Text(), "token-unknown"},

@@ -10,6 +10,7 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/cluster/nodeapi/jsonroute"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/pki"
 	"keelson.dev/keelson/pkg/internal/model/token"
@@ -31,7 +32,7 @@ func (s *Server) tellStanding(w http.ResponseWriter, _ *http.Request) {
 		content, err = secrets.Seal(sealedNotice, content)
 	}
 	if err != nil {
-		jsonroute.Refuse(w, http.StatusServiceUnavailable, "unavailable", err.Error())
+		jsonroute.Refuse(w, http.StatusServiceUnavailable, health.CodeUnavailable, err.Error())
 		return
 	}
 	jsonroute.Reply(w, http.StatusOK, notice{content})

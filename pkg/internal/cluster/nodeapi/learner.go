@@ -11,14 +11,15 @@ import (
 	"keelson.dev/keelson/pkg/internal/cluster/etcd"
 	"keelson.dev/keelson/pkg/internal/cluster/store"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
 // Servers join etcd one at a time, as learners. A learner gets its vote only once it has caught up and is reachable.
 // Until then its failure cannot cost the quorum.
 
-// Membered reads and changes etcd's list of members.
-type Membered interface {
+// EtcdMembers reads and changes etcd's list of members.
+type EtcdMembers interface {
 	Peers(ctx context.Context) ([]etcd.Peer, error)
 	AddLearner(ctx context.Context, url string) (id uint64, all []etcd.Peer, err error)
 	Promote(ctx context.Context, id uint64) error
@@ -31,7 +32,7 @@ func (c *Cluster) memberOf(ctx context.Context, who caller) (node store.Node, pe
 	if _, node, err = c.identify(ctx, who); err != nil {
 		return node, nil, own, err
 	} else if node.Role != clusterinfo.Server {
-		return node, nil, own, store.Refuse("not-a-server", "join as a server, with a server's token", "%s is an agent, and has no place in etcd", node.Name)
+		return node, nil, own, store.Refuse(health.CodeNotAServer, "join as a server, with a server's token", "%s is an agent, and has no place in etcd", node.Name)
 	}
 	peers, err = c.Etcd.Peers(ctx)
 	// Match by address too: the server that added the learner may have failed before it could record the id.
@@ -79,7 +80,7 @@ func (c *Cluster) addLearner(ctx context.Context, who caller, _ struct{}) (Membe
 		}
 		initial = append(initial, peer.Name+"="+peer.URL)
 	}
-	return Membership{Peers: strings.Join(initial, ",")}, c.Registry.UpdateNode(ctx, who.keyID, func(n *store.Node) { n.Member = id })
+	return Membership{Peers: strings.Join(initial, ",")}, c.Store.UpdateNode(ctx, who.keyID, func(n *store.Node) { n.Member = id })
 }
 
 func (c *Cluster) promote(ctx context.Context, who caller, _ struct{}) (Membership, error) {
@@ -88,14 +89,14 @@ func (c *Cluster) promote(ctx context.Context, who caller, _ struct{}) (Membersh
 	case err != nil:
 		return Membership{}, err
 	case own.ID == 0 || own.ID != node.Member:
-		return Membership{}, store.Refuse(CodeEvicted, "the server is added again automatically", "this server stalled as a learner, and was evicted")
+		return Membership{}, store.Refuse(health.CodeLearnerEvicted, "the server is added again automatically", "this server stalled as a learner, and was evicted")
 	case !own.Learner:
 		return Membership{Voter: true}, nil
 	}
 	if err := c.Etcd.Reach(ctx, own); err != nil {
 		return Membership{}, err
 	}
-	if err := c.Registry.UpdateNode(ctx, who.keyID, func(n *store.Node) { n.Progress++ }); err != nil {
+	if err := c.Store.UpdateNode(ctx, who.keyID, func(n *store.Node) { n.Progress++ }); err != nil {
 		return Membership{}, err
 	}
 	if err := c.Etcd.Promote(ctx, own.ID); err != nil {
@@ -129,7 +130,7 @@ func (e *Evictor) Look(ctx context.Context, c *Cluster, now time.Time) error {
 		*e = Evictor{}
 		return err
 	}
-	contents, err := c.Registry.Read(ctx)
+	contents, err := c.Store.Read(ctx)
 	if err != nil {
 		return err
 	}

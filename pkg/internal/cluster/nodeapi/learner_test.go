@@ -44,13 +44,13 @@ func TestFromLearnerToVoter(t *testing.T) {
 	r.addLearner(s2, Membership{Peers: twoPeers})
 	_, err := s3.AddLearner(t.Context())
 	wantLater(t, err, "it is the turn of 192.0.2.2")
-	wantRefusal(t, s3.Promote(t.Context()), CodeEvicted)
+	wantRefusal(t, s3.Promote(t.Context()), "learner-evicted")
 	r.wantMembers("1 2?")
 
 	// A learner starts afresh, also if the server that added it died before it could record that.
 	r.addLearner(s2, Membership{Peers: twoPeers})
 	r.update(func(c *store.Contents) { n := c.Nodes["s2"]; n.Member = 0; c.Nodes["s2"] = n })
-	wantRefusal(t, s2.Promote(t.Context()), CodeEvicted)
+	wantRefusal(t, s2.Promote(t.Context()), "learner-evicted")
 	r.addLearner(s2, Membership{Peers: twoPeers})
 
 	r.etcd.unreachable.Store(true)
@@ -90,7 +90,7 @@ func TestFourServersJoinAtOnce(t *testing.T) {
 		asking.Wait()
 		for _, client := range waiting {
 			if err := client.Promote(t.Context()); err != nil {
-				wantRefusal(t, err, CodeEvicted)
+				wantRefusal(t, err, "learner-evicted")
 			}
 		}
 	}
@@ -124,7 +124,7 @@ func TestOnlyAStalledLearnerIsEvicted(t *testing.T) {
 	wantLater(t, s2.Promote(t.Context()), "unreachable")
 	look(StallLimit-1, "1 3?")
 	look(1, "1")
-	wantRefusal(t, s2.Promote(t.Context()), CodeEvicted)
+	wantRefusal(t, s2.Promote(t.Context()), "learner-evicted")
 
 	r.etcd.behind.Store(false)
 	r.etcd.unreachable.Store(false)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/pkg/internal/cluster/nodeapi/jsonroute"
+	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/platform/ratelimit"
 )
 
@@ -26,7 +27,7 @@ const (
 
 func limitRate(next http.Handler) http.Handler {
 	return ratelimit.Requests(requestsPerSecond, requestBurst, next, func(w http.ResponseWriter, _ *http.Request) {
-		jsonroute.Refuse(w, http.StatusTooManyRequests, "too-many-requests", fmt.Sprintf("one address may send %d requests a second", requestsPerSecond))
+		jsonroute.Refuse(w, http.StatusTooManyRequests, health.CodeTooManyRequests, fmt.Sprintf("one address may send %d requests a second", requestsPerSecond))
 	})
 }
 

@@ -23,7 +23,7 @@ import (
 
 func wantRefusal(t *testing.T, err error, code string) {
 	t.Helper()
-	if Refused(err) != code {
+	if string(Refused(err)) != code {
 		t.Errorf("got %v, want the refusal %s", err, code)
 	}
 }
@@ -239,7 +239,7 @@ func TestARemovedKeyIsRefused(t *testing.T) {
 	_, learnerErr := removed.AddLearner(t.Context())
 	_, enrollErr := r.approach(clusterinfo.Server).Enroll(t.Context(), key, "s9", host(9))
 	for _, err := range []error{followErr, signErr, learnerErr, enrollErr, removed.Promote(t.Context())} {
-		wantRefusal(t, err, store.CodeRemoved)
+		wantRefusal(t, err, "removed")
 	}
 	_, err = r.approach(clusterinfo.Server).Enroll(t.Context(), newKey(t), "s2", host(2))
 	wantLater(t, err, "the cluster is still removing s2")

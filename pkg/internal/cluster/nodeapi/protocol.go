@@ -78,9 +78,6 @@ type Membership struct {
 	Peers string `json:"peers,omitempty"`
 }
 
-// CodeEvicted tells a learner that it must be added again.
-const CodeEvicted = "learner-evicted"
-
 // InstallLine is the command that makes a blank host a node. The shell exits with 1 if the script does
 // not arrive whole, which a plain `| sh` would take for success.
 func InstallLine(server netip.Addr, key *pki.NodeKey, checksum string, t token.Token) string {

@@ -112,7 +112,7 @@ func newRig(t *testing.T) *rig {
 	must(t, err)
 	r := &rig{t: t, url: "https://" + listener.Addr().String(), key: newKey(t), etcd: &members{peers: []etcd.Peer{{ID: 1, Name: "s1", URL: "https://192.0.2.1:2380"}}}}
 	r.Cluster = &Cluster{
-		Registry: store.New(new(storetest.Store)), Etcd: r.etcd, Secrets: secrets, Kubernetes: "v1.2.3", Log: logtext.To(t.Output()),
+		Store: store.New(new(storetest.Database)), Etcd: r.etcd, Secrets: secrets, Kubernetes: "v1.2.3", Log: logtext.To(t.Output()),
 		Fixed: clusterinfo.Fixed{ClusterDomain: "cluster.local", PodCIDR: clusterinfo.MustRanges("10.42.0.0/16"), ServiceCIDR: clusterinfo.MustRanges("10.43.0.0/16")},
 	}
 	r.update(func(c *store.Contents) {
@@ -151,12 +151,12 @@ func (r *rig) tlsConfig() *tls.Config {
 }
 
 func (r *rig) update(change func(*store.Contents)) {
-	_, err := r.Registry.Update(r.t.Context(), func(c *store.Contents) error { change(c); return nil })
+	_, err := r.Store.Update(r.t.Context(), func(c *store.Contents) error { change(c); return nil })
 	must(r.t, err)
 }
 
 func (r *rig) nodes() map[string]store.Node {
-	contents, err := r.Registry.Read(r.t.Context())
+	contents, err := r.Store.Read(r.t.Context())
 	must(r.t, err)
 	return contents.Nodes
 }

@@ -23,8 +23,8 @@ import (
 
 // Cluster holds what the routes need from a running server.
 type Cluster struct {
-	Registry   *store.Registry
-	Etcd       Membered
+	Store      *store.Store
+	Etcd       EtcdMembers
 	Secrets    *pki.Secrets
 	Fixed      clusterinfo.Fixed
 	Kubernetes string

@@ -17,8 +17,8 @@ import (
 
 // This file has the routes by which a node takes part in an upgrade of its cluster.
 
-func (c *Cluster) report(ctx context.Context, who caller, in store.Report) (store.Order, error) {
-	return c.Registry.Report(ctx, who.keyID, in)
+func (c *Cluster) report(ctx context.Context, who caller, in store.Report) (store.UpgradeRequest, error) {
+	return c.Store.Report(ctx, who.keyID, in)
 }
 
 func (s *Server) sendBuild(w http.ResponseWriter, r *http.Request) {
@@ -30,7 +30,7 @@ func (s *Server) sendBuild(w http.ResponseWriter, r *http.Request) {
 }
 
 // Report tells the cluster which build the node runs, and returns the node's upgrade order.
-func (c *Client) Report(ctx context.Context, report store.Report) (order store.Order, err error) {
+func (c *Client) Report(ctx context.Context, report store.Report) (order store.UpgradeRequest, err error) {
 	err = c.call(ctx, reportRoute, token.Credential{}, report, &order)
 	return order, err
 }

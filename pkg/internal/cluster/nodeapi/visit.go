@@ -36,7 +36,7 @@ func Approach(ctx context.Context, server string, t token.Token, role clusterinf
 		return nil, fmt.Errorf("%w: %s: %w", ErrUnavailable, server, err)
 	}
 	another := health.Problems{{
-		Code: "token-cluster", Severity: health.Error, Message: "the token is for another cluster than the one at " + server,
+		Code: health.CodeTokenCluster, Severity: health.Error, Message: "the token is for another cluster than the one at " + server,
 		Fix: fmt.Sprintf("check the address; or make a token with `keelson token create --role %s` on that server", role),
 	}}
 	if !t.Chosen() && t.Pin != token.Pin(ca) {

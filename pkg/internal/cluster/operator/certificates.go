@@ -41,7 +41,7 @@ func (o *Operator) certificates() controller.Loop {
 			if err != nil {
 				return err
 			}
-			contents, err := o.Registry.Read(ctx)
+			contents, err := o.Store.Read(ctx)
 			if err != nil {
 				return err
 			}

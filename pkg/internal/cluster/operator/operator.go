@@ -18,9 +18,9 @@ const Lease = "keelson-operator"
 
 // Operator runs the controllers while its server holds the Lease.
 type Operator struct {
-	Node     string
-	API      kubernetes.Interface
-	Registry *store.Registry
+	Node  string
+	API   kubernetes.Interface
+	Store *store.Store
 	// DisableDefaultTokens is the profile's setting of that name.
 	DisableDefaultTokens bool
 	// Upgrades steers rollouts, and Shells removes abandoned node shells.

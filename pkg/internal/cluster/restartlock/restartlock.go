@@ -1,5 +1,5 @@
 // Package restartlock lets servers restart their control planes one at a time, and only while the cluster can do without one.
-// The lock is the entry Turn of the cluster's store.
+// The lock is an entry of the cluster's store.
 package restartlock
 
 import (
@@ -22,7 +22,7 @@ const (
 // Server is a server's access to the lock.
 type Server struct {
 	Name  string
-	Store *store.Registry
+	Store *store.Store
 	// View is what the server remembers of the cluster, for when the store does not answer.
 	View func() clusterinfo.View
 	// Survey says how etcd's members are, and Serves whether a server's API server works.
@@ -36,7 +36,7 @@ type Server struct {
 type Request struct {
 	// Board shows a warning with this Code while the wait needs a person. Purpose completes "this server waits to".
 	Board   *health.Board
-	Code    string
+	Code    health.Code
 	Purpose string
 
 	holder string
@@ -58,16 +58,16 @@ func (r *Request) Take(ctx context.Context, s *Server, urgent bool) bool {
 	if contents, err := s.Store.Read(reading); err == nil {
 		view = contents.View()
 	}
-	if view.Turn != r.holder {
-		r.holder, r.since = view.Turn, time.Now()
+	if view.RestartLock != r.holder {
+		r.holder, r.since = view.RestartLock, time.Now()
 	}
 	now := s.look(ctx, view)
-	if _, known := view.Find(view.Turn); known && view.Turn != s.Name {
-		now.holder, now.heldFor = view.Turn, time.Since(r.since)
+	if _, known := view.Find(view.RestartLock); known && view.RestartLock != s.Name {
+		now.holder, now.heldFor = view.RestartLock, time.Since(r.since)
 	}
 	now.urgent = now.urgent || urgent
 	if why := now.waitsFor(); why == "" {
-		if holder, err := s.swap(ctx, view.Turn, s.Name); err == nil && holder == s.Name || now.urgent {
+		if holder, err := s.swap(ctx, view.RestartLock, s.Name); err == nil && holder == s.Name || now.urgent {
 			r.Withdraw()
 			return true
 		}
@@ -111,13 +111,13 @@ func (s *Server) swap(ctx context.Context, from, to string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	contents, err := s.Store.Update(ctx, func(c *store.Contents) error {
-		if c.Turn == from {
-			c.Turn = to
+		if c.RestartLock == from {
+			c.RestartLock = to
 		}
 		return nil
 	})
 	if err != nil {
 		return "", err
 	}
-	return contents.Turn, nil
+	return contents.RestartLock, nil
 }

@@ -35,7 +35,7 @@ func TestWhenAServerMayRestart(t *testing.T) {
 
 // threeServers returns the servers a, b and c of one store. down names those whose etcd does not work.
 func threeServers(t *testing.T, down ...string) (servers []*Server) {
-	db, quorum := store.New(new(storetest.Store)), health.Quorum{Voters: 3}
+	db, quorum := store.New(new(storetest.Database)), health.Quorum{Voters: 3}
 	contents, err := db.Update(t.Context(), func(c *store.Contents) error {
 		for i, name := range []string{"a", "b", "c"} {
 			address := netip.AddrFrom4([4]byte{192, 0, 2, byte(i + 1)})

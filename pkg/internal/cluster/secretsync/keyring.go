@@ -57,7 +57,7 @@ func (s Server) Publish(c *store.Contents) (err error) {
 
 // Rotate asks for a new key, unless a rotation is under way, and reports whether a rotation was under way.
 func (s Server) Rotate(ctx context.Context) (underWay bool, err error) {
-	_, err = s.Registry.Update(ctx, func(c *store.Contents) error {
+	_, err = s.Store.Update(ctx, func(c *store.Contents) error {
 		if underWay = c.Keyring.Stage != ""; !underWay {
 			c.Keyring.Stage = Requested
 		}
@@ -73,7 +73,7 @@ func (s Server) Owes(c *store.Contents) bool {
 
 // Loaded records that this server's API server runs with a revision.
 func (s Server) Loaded(ctx context.Context, revision int) error {
-	_, err := s.Registry.Update(ctx, func(c *store.Contents) error {
+	_, err := s.Store.Update(ctx, func(c *store.Contents) error {
 		if c.Keyring.Revision == revision {
 			c.Keyring = c.Keyring.HeldBy(s.KeyID)
 		}
@@ -160,7 +160,7 @@ func (s Server) Steer(ctx context.Context, c *store.Contents, with Steering) err
 			return err
 		}
 	}
-	_, err = s.Registry.Update(ctx, func(c *store.Contents) error {
+	_, err = s.Store.Update(ctx, func(c *store.Contents) error {
 		// Another server may have taken the step, or have begun to join.
 		if c.Keyring.Revision == before.Revision && c.Keyring.Stage == before.Stage && (withdraw || len(Waiting(c)) == 0) {
 			c.Keyring = next

@@ -20,10 +20,10 @@ import (
 
 // Server synchronizes the secrets of one server.
 type Server struct {
-	Registry *store.Registry
-	Secrets  *pki.Secrets
-	Layout   layout.Layout
-	KeyID    string
+	Store   *store.Store
+	Secrets *pki.Secrets
+	Layout  layout.Layout
+	KeyID   string
 }
 
 func sealedAs(secret string) string { return "the secret " + secret }
@@ -66,7 +66,7 @@ func (s Server) Exchange(ctx context.Context, p profile.Profile) (contents *stor
 	if len(stored) == 0 {
 		return contents, changed, nil
 	}
-	contents, err = s.Registry.Update(ctx, func(c *store.Contents) error {
+	contents, err = s.Store.Update(ctx, func(c *store.Contents) error {
 		for _, name := range stored {
 			entry := c.Secrets[name].HeldBy(s.KeyID)
 			entry.Live = entry.Live || len(c.Lacking(entry)) == 0
@@ -78,7 +78,7 @@ func (s Server) Exchange(ctx context.Context, p profile.Profile) (contents *stor
 }
 
 func (s Server) mint(ctx context.Context, p profile.Profile) (*store.Contents, error) {
-	contents, err := s.Registry.Read(ctx)
+	contents, err := s.Store.Read(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -103,7 +103,7 @@ func (s Server) mint(ctx context.Context, p profile.Profile) (*store.Contents, e
 	if len(minted) == 0 {
 		return contents, nil
 	}
-	return s.Registry.Update(ctx, func(c *store.Contents) error {
+	return s.Store.Update(ctx, func(c *store.Contents) error {
 		// If another server has stored a secret meanwhile, its secret wins.
 		all := maps.Clone(minted)
 		maps.Copy(all, c.Secrets)

@@ -35,11 +35,11 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func newServers(t *testing.T, secrets *pki.Secrets) (servers []Server, db *storetest.Store) {
-	db = new(storetest.Store)
+func newServers(t *testing.T, secrets *pki.Secrets) (servers []Server, db *storetest.Database) {
+	db = new(storetest.Database)
 	for i := range 3 {
-		s := Server{Registry: store.New(db), Secrets: secrets, Layout: layout.Under(t.TempDir(), "/data"), KeyID: fmt.Sprint("s", i)}
-		_, err := s.Registry.Update(t.Context(), func(c *store.Contents) error {
+		s := Server{Store: store.New(db), Secrets: secrets, Layout: layout.Under(t.TempDir(), "/data"), KeyID: fmt.Sprint("s", i)}
+		_, err := s.Store.Update(t.Context(), func(c *store.Contents) error {
 			c.Nodes[s.KeyID] = store.Node{Name: s.KeyID, KeyID: s.KeyID, Role: clusterinfo.Server, Addresses: []netip.Addr{netip.IPv6Loopback()}}
 			return nil
 		})
@@ -88,7 +88,7 @@ func TestServersThatRaceEndWithOneSecret(t *testing.T) {
 		t.Errorf("a damaged copy: changed %t, %v", changed, err)
 	}
 	stranger := servers[0]
-	stranger.Registry = store.New(db)
+	stranger.Store = store.New(db)
 	stranger.Secrets, err = pki.NewSecrets(time.Now())
 	must(t, err)
 	if _, _, err := stranger.Exchange(t.Context(), never); err == nil {
@@ -127,7 +127,7 @@ func TestEveryServerCanAlwaysReadEverySecret(t *testing.T) {
 		for step := range stormy + 400 {
 			i := r.IntN(3)
 			s := servers[i]
-			contents, err := s.Registry.Read(ctx)
+			contents, err := s.Store.Read(ctx)
 			must(t, err)
 			switch action := r.IntN(40); {
 			case step < stormy && action == 0 || step == stormy:
@@ -182,10 +182,10 @@ func TestProvidersThatNobodyLoadsCanBeTakenBack(t *testing.T) {
 	servers, _ := newServers(t, secrets)
 	broken := []apiserverv1.ProviderConfiguration{{KMS: &apiserverv1.KMSConfiguration{Name: "gone"}}}
 	for _, wanted := range [][]apiserverv1.ProviderConfiguration{broken, broken, nil} {
-		contents, err := servers[0].Registry.Read(t.Context())
+		contents, err := servers[0].Store.Read(t.Context())
 		must(t, err)
 		must(t, servers[0].Steer(t.Context(), contents, Steering{Providers: wanted, Leads: func(context.Context) bool { return true }}))
-		contents, err = servers[0].Registry.Read(t.Context())
+		contents, err = servers[0].Store.Read(t.Context())
 		must(t, err)
 		if ring, _ := servers[0].keyring(contents); ring.Writer != "" || len(ring.Providers) != len(wanted) {
 			t.Fatalf("wanting %d providers: writer %q, %d lists", len(wanted), ring.Writer, len(ring.Providers))
@@ -218,16 +218,16 @@ func TestARestoreKeepsASecretThatIsNewerThanTheSnapshot(t *testing.T) {
 		_, _, err := s.Exchange(t.Context(), p)
 		must(t, err)
 	}
-	inUse := servers[2].Registry.Last().View().Secrets
+	inUse := servers[2].Store.Last().View().Secrets
 
 	restored, _ := newServers(t, secrets)
 	older := &pki.Secrets{Files: map[string][]byte{pki.EncryptionKeys: []byte("older keys")}}
 	for i := range servers {
-		servers[i].Registry = restored[i].Registry
+		servers[i].Store = restored[i].Store
 		must(t, nodestate.ReplaceSecrets(servers[i].Layout, older, nil))
 	}
 	s := servers[0]
-	contents, err := s.Registry.Update(t.Context(), func(c *store.Contents) error { return s.KeepInUse(c, inUse) })
+	contents, err := s.Store.Update(t.Context(), func(c *store.Contents) error { return s.KeepInUse(c, inUse) })
 	must(t, err)
 	if !slices.Equal(contents.View().Secrets, []string{"x"}) {
 		t.Errorf("the restored server would start without the secret, until the others follow: %v", contents.Secrets)
@@ -256,7 +256,7 @@ func TestAFailingMintEndsTheWait(t *testing.T) {
 			return err
 		})
 		cancel()
-		if tries != 1 || !strings.HasPrefix(fmt.Sprint(err), `profile "acme": Mint of the secret x: `+want) || len(servers[0].Registry.Last().Secrets) > 0 {
+		if tries != 1 || !strings.HasPrefix(fmt.Sprint(err), `profile "acme": Mint of the secret x: `+want) || len(servers[0].Store.Last().Secrets) > 0 {
 			t.Errorf("after %d tries: %v", tries, err)
 		}
 	}

@@ -94,7 +94,7 @@ func (c *cache) await(ctx context.Context, generation int64) *snapshot {
 }
 
 // read returns a snapshot that has every write which finished before the call.
-func (r *Registry) read(ctx context.Context) (*snapshot, error) {
+func (r *Store) read(ctx context.Context) (*snapshot, error) {
 	cached := r.cache.get()
 	if cached == nil {
 		return r.load(ctx, nil)
@@ -119,7 +119,7 @@ func (r *Registry) read(ctx context.Context) (*snapshot, error) {
 
 // load fetches the entries that differ from the cached ones, and caches the result. If current is given and accepts
 // the snapshot that another caller has loaded meanwhile, load returns that snapshot instead.
-func (r *Registry) load(ctx context.Context, current func(*snapshot) bool) (*snapshot, error) {
+func (r *Store) load(ctx context.Context, current func(*snapshot) bool) (*snapshot, error) {
 	if err := r.loading.acquire(ctx); err != nil {
 		return nil, fmt.Errorf("etcd does not answer: %w", err)
 	}

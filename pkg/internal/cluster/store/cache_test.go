@@ -88,7 +88,7 @@ func TestAChangeToAnyFieldIsStored(t *testing.T) {
 			})
 			return nil
 		}
-		db := new(storetest.Store)
+		db := new(storetest.Database)
 		r := New(db)
 		before, err := r.Update(t.Context(), func(c *Contents) error { *c = *full(); return nil })
 		must(t, err)
@@ -105,8 +105,8 @@ func TestAChangeToAnyFieldIsStored(t *testing.T) {
 	}
 }
 
-func sampleStore(t *testing.T) *storetest.Store {
-	db := new(storetest.Store)
+func sampleStore(t *testing.T) *storetest.Database {
+	db := new(storetest.Database)
 	_, err := db.Swap(t.Context(), nil, encode(sample()))
 	must(t, err)
 	return db
@@ -148,7 +148,7 @@ func TestUpdateNode(t *testing.T) {
 	}{
 		{name: "another entry changes", meanwhile: func(c *Contents) { c.Bury(c.Nodes["a3"], noon()) }, runs: 1, want: "progress 1"},
 		{name: "its own entry changes", meanwhile: func(c *Contents) { n := c.Nodes["a2"]; n.Progress = 5; c.Nodes["a2"] = n }, runs: 2, want: "progress 6"},
-		{name: "it is removed", meanwhile: func(c *Contents) { c.Bury(c.Nodes["a2"], noon()) }, runs: 1, want: CodeRemoved},
+		{name: "it is removed", meanwhile: func(c *Contents) { c.Bury(c.Nodes["a2"], noon()) }, runs: 1, want: "removed"},
 		{name: "its name goes to another key", meanwhile: func(c *Contents) { n := c.Nodes["a2"]; n.KeyID = "new"; c.Nodes["a2"] = n }, runs: 1, want: "unknown-node"},
 		{name: "it takes an address", change: func(n *Node) { n.Addresses[0] = node("a3", 3).Addresses[0] }, runs: 1, want: "UpdateNode may change only"},
 	} {
@@ -184,14 +184,14 @@ func TestAnEntryThatCouldNotBeReadBackIsNotWritten(t *testing.T) {
 
 // faulty is a database whose watches can fail to start, or start and never deliver.
 type faulty struct {
-	*storetest.Store
+	*storetest.Database
 	down, silent atomic.Bool
 	requests     atomic.Int64
 }
 
 func (f *faulty) Load(ctx context.Context, known kv.Entries) (kv.Entries, error) {
 	f.requests.Add(1)
-	return f.Store.Load(ctx, known)
+	return f.Database.Load(ctx, known)
 }
 
 func (f *faulty) Watch(ctx context.Context) (func() (kv.Entries, error), error) {
@@ -199,7 +199,7 @@ func (f *faulty) Watch(ctx context.Context) (func() (kv.Entries, error), error) 
 	if f.down.Load() {
 		return nil, errors.New("down")
 	}
-	next, err := f.Store.Watch(ctx)
+	next, err := f.Database.Watch(ctx)
 	return func() (kv.Entries, error) {
 		entries, err := next()
 		if f.silent.Load() {
@@ -214,7 +214,7 @@ func (f *faulty) Watch(ctx context.Context) (func() (kv.Entries, error), error) 
 
 func TestWatch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		db := &faulty{Store: sampleStore(t)}
+		db := &faulty{Database: sampleStore(t)}
 		r := New(db)
 		var calls atomic.Int64
 		go r.Watch(t.Context(), func() { calls.Add(1) })
@@ -225,8 +225,8 @@ func TestWatch(t *testing.T) {
 		expect := func(when, turn string, wantCalls int64) {
 			t.Helper()
 			time.Sleep(2 * maxReconnectDelay)
-			if got := calls.Swap(0); got != wantCalls || r.Last().Turn != turn {
-				t.Errorf("%s: %d calls, and the cache has %q", when, got, r.Last().Turn)
+			if got := calls.Swap(0); got != wantCalls || r.Last().RestartLock != turn {
+				t.Errorf("%s: %d calls, and the cache has %q", when, got, r.Last().RestartLock)
 			}
 		}
 		expectIdle := func(when string) {
@@ -258,7 +258,7 @@ func TestWatch(t *testing.T) {
 
 		db.silent.Store(true)
 		write(1, "never delivered")
-		if contents, err := r.Read(t.Context()); err != nil || contents.Turn != "never delivered" {
+		if contents, err := r.Read(t.Context()); err != nil || contents.RestartLock != "never delivered" {
 			t.Errorf("with a silent watch, Read gives %+v, %v", contents, err)
 		}
 	})

@@ -25,8 +25,8 @@ type Contents struct {
 	// Secrets holds the profiles' shared secrets, by name. Keyring is empty until the encryption keys first change.
 	Secrets map[string]Shared
 	Keyring Shared
-	// Turn is the restart lock: it names the server that is restarting, while the others wait.
-	Turn string
+	// RestartLock is the restart lock: it names the server that is restarting, while the others wait.
+	RestartLock string
 	// Epoch is 0 until the cluster is restored.
 	Epoch   int64
 	Lineage Lineage
@@ -78,8 +78,8 @@ func (c *Contents) nodeWithKey(keyID string) (Node, bool) {
 // Refusal is the error by which a rule rejects a request.
 type Refusal struct {
 	health.Problem
-	// Passing is set if the same request may succeed later.
-	Passing bool
+	// Temporary is set if the same request may succeed later.
+	Temporary bool
 }
 
 func (r *Refusal) Error() string {
@@ -90,7 +90,7 @@ func (r *Refusal) Error() string {
 }
 
 // Refuse returns a permanent refusal: repeating the request will not help.
-func Refuse(code, fix, format string, args ...any) *Refusal {
+func Refuse(code health.Code, fix, format string, args ...any) *Refusal {
 	return &Refusal{Problem: health.Problem{Code: code, Severity: health.Error, Message: fmt.Sprintf(format, args...), Fix: fix}}
 }
 
@@ -107,7 +107,7 @@ func (c *Contents) View() clusterinfo.View {
 }
 
 func (c *Contents) computeView() clusterinfo.View {
-	view := clusterinfo.View{Settings: c.Settings, Tombstones: slices.Sorted(maps.Keys(c.Tombstones)), Keyring: c.Keyring.Revision, Turn: c.Turn}
+	view := clusterinfo.View{Settings: c.Settings, Tombstones: slices.Sorted(maps.Keys(c.Tombstones)), Keyring: c.Keyring.Revision, RestartLock: c.RestartLock}
 	view.Epoch, view.Lineage, view.Upgrading = c.Epoch, c.Lineage.Lineage, c.Rollout.Phase == Running
 	view.RevokedTokens = c.revokedForGood()
 	if _, stays := c.Nodes[c.Halt.Server]; stays && maps.Equal(c.Halt.Settings, c.Settings) {

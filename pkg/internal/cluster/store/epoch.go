@@ -6,13 +6,14 @@ import (
 	"time"
 
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/health"
 )
 
 // Reopen adapts restored contents to a cluster whose only etcd member is the server own. view comes with the restore.
 // It has the cluster's lineage, and the nodes and tokens that are known to have been removed since the snapshot.
 func (c *Contents) Reopen(epoch int64, own Node, view clusterinfo.View, now time.Time) {
 	foreign := c.Lineage.Branch != view.Branch
-	c.Epoch, c.Turn, c.Rollout, c.Halt = epoch, "", Rollout{}, clusterinfo.Halt{}
+	c.Epoch, c.RestartLock, c.Rollout, c.Halt = epoch, "", Rollout{}, clusterinfo.Halt{}
 	c.Lineage = Lineage{Lineage: view.Lineage, FormerAddresses: foreign || c.Lineage.FormerAddresses}
 	if c.Lineage.History = slices.Clone(view.History); len(view.History) > 0 {
 		c.Lineage.History[len(view.History)-1].Started = now
@@ -69,9 +70,9 @@ type Lineage struct {
 func (c *Contents) RecordRestore(restore clusterinfo.Restore) error {
 	switch pending := c.Lineage.Pending; {
 	case c.Epoch != restore.Parent:
-		return Refuse("restored-meanwhile", "see `keelson status`", "the cluster has just been restored on another server")
+		return Refuse(health.CodeRestoredMeanwhile, "see `keelson status`", "the cluster has just been restored on another server")
 	case pending.Epoch > restore.Epoch:
-		return Refuse("restore-pending", "this server will follow that restore; `keelson repair cancel` cancels it", "a restore has just been ordered on %s", pending.Server)
+		return Refuse(health.CodeRestorePending, "this server will follow that restore; `keelson repair cancel` cancels it", "a restore has just been ordered on %s", pending.Server)
 	}
 	restore.Peers = nil
 	c.Lineage.Pending = restore

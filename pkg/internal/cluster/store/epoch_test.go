@@ -16,7 +16,7 @@ func TestReopening(t *testing.T) {
 		for i, name := range []string{"namesake", "neighbour", "other", "removed"} {
 			c.Nodes[name] = Node{Name: name, Role: clusterinfo.Server, KeyID: name, Addresses: at(byte(i)), Member: 7}
 		}
-		c.Turn, c.Rollout.Phase = "other", Running
+		c.RestartLock, c.Rollout.Phase = "other", Running
 		own := Node{Name: "namesake", Role: clusterinfo.Server, KeyID: "new", Addresses: at(1)}
 		given := clusterinfo.View{Tombstones: []string{"removed", "joined and removed since"}}
 		if blankHost {
@@ -26,7 +26,7 @@ func TestReopening(t *testing.T) {
 		must(t, c.Register(own, nil))
 		c, _ = Decode(encode(c))
 		view := c.View()
-		if view.Epoch != 5 || view.Turn != "" || view.Upgrading || len(view.Servers) != 1 || c.Nodes["other"].Member != 0 ||
+		if view.Epoch != 5 || view.RestartLock != "" || view.Upgrading || len(view.Servers) != 1 || c.Nodes["other"].Member != 0 ||
 			!slices.Equal(view.Tombstones, []string{"joined and removed since", "namesake", "neighbour", "removed"}) {
 			t.Errorf("got %+v", c)
 		}

@@ -34,7 +34,7 @@ func kinds() []kind {
 		collection("secrets", func(c *Contents) *map[string]Shared { return &c.Secrets }, deepEqual),
 		collection("sign-ins", func(c *Contents) *map[string]SignIn { return &c.SignIns }, deepEqual),
 		single("keyrings", func(c *Contents) *Shared { return &c.Keyring }, func(k Shared) bool { return k.Sealed != nil || k.Stage != "" }),
-		single("turns", func(c *Contents) *string { return &c.Turn }, nonZero),
+		single("turns", func(c *Contents) *string { return &c.RestartLock }, nonZero),
 		single("epochs", func(c *Contents) *int64 { return &c.Epoch }, nonZero),
 		single("lineages", func(c *Contents) *Lineage { return &c.Lineage }, nonZero),
 		single("halts", func(c *Contents) *clusterinfo.Halt { return &c.Halt }, func(h clusterinfo.Halt) bool { return h.Server != "" }),

@@ -12,10 +12,8 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/health"
 )
-
-// CodeRemoved is the code of the refusal that tells a node that it was removed.
-const CodeRemoved = nodestate.CodeRemoved
 
 // Node is a member of the cluster.
 type Node struct {
@@ -60,15 +58,15 @@ func (c *Contents) Identify(keyID string) (Node, error) {
 	if tombstone, removed := c.Tombstones[keyID]; removed {
 		refusal := &Refusal{Problem: nodestate.Removal(tombstone.Node.Name)}
 		// A server stops when it learns that it was removed, but its vote may be needed until it has left etcd.
-		if refusal.Passing = tombstone.Node.Member != 0 && !tombstone.Finished; refusal.Passing {
-			refusal.Code, refusal.Message = "being-removed", "this node is being removed from its cluster"
+		if refusal.Temporary = tombstone.Node.Member != 0 && !tombstone.Finished; refusal.Temporary {
+			refusal.Code, refusal.Message = health.CodeBeingRemoved, "this node is being removed from its cluster"
 		}
 		return Node{}, refusal
 	}
 	if node, found := c.nodeWithKey(keyID); found {
 		return node, nil
 	}
-	return Node{}, Refuse("unknown-node", "run `keelson reset`, and join again with a token", "the cluster does not know this node's key")
+	return Node{}, Refuse(health.CodeUnknownNode, "run `keelson reset`, and join again with a token", "the cluster does not know this node's key")
 }
 
 // Enroll adds a node. Repeating the call with the same key updates only the node's addresses.
@@ -78,19 +76,19 @@ func (c *Contents) Enroll(node Node, fixed clusterinfo.Fixed) error {
 		return err
 	}
 	if known, err := c.Identify(node.KeyID); err == nil && (known.Name != node.Name || known.Role != node.Role) {
-		return Refuse("already-joined", fmt.Sprintf("keep that name and role; or run `keelson node remove %s` on a server and `keelson reset` here", known.Name),
+		return Refuse(health.CodeAlreadyJoined, fmt.Sprintf("keep that name and role; or run `keelson node remove %s` on a server and `keelson reset` here", known.Name),
 			"this host has joined already, as %s named %s", known.Role.WithArticle(), known.Name)
 	} else if err == nil {
 		return c.Move(known.Name, node.Addresses, netip.Addr{}, fixed)
 	}
 	if holder, taken := c.Nodes[node.Name]; taken {
-		return Refuse("name-taken", fmt.Sprintf("choose another name with --node-name; or, if this host replaces that node, first run `keelson node remove %s` on a server", node.Name),
+		return Refuse(health.CodeNameTaken, fmt.Sprintf("choose another name with --node-name; or, if this host replaces that node, first run `keelson node remove %s` on a server", node.Name),
 			"the cluster has %s named %s, at %s", holder.Role.WithArticle(), node.Name, holder.Addresses[0])
 	}
 	for _, tombstone := range c.Tombstones {
 		if old := tombstone.Node; !tombstone.Finished && (old.Name == node.Name || shares(old.Addresses, node.Addresses)) {
-			refusal := Refuse("removal-under-way", "the join continues once the removal is finished", "the cluster is still removing %s", old.Name)
-			refusal.Passing = true
+			refusal := Refuse(health.CodeRemovalUnderWay, "the join continues once the removal is finished", "the cluster is still removing %s", old.Name)
+			refusal.Temporary = true
 			return refusal
 		}
 	}
@@ -151,7 +149,7 @@ func (c *Contents) CheckServing(node Node, hosts ...string) error {
 			taken = taken || other.Role == clusterinfo.Server && !other.Former && (other.Name == host || slices.Contains(other.Addresses, addr))
 		}
 		if taken {
-			return Refuse("certificate-refused", "take it out of the servers' tlsSANs, externalIP, advertiseAddress or vip, or give the agent another",
+			return Refuse(health.CodeCertificateRefused, "take it out of the servers' tlsSANs, externalIP, advertiseAddress or vip, or give the agent another",
 				"the agent %s gets no certificate for %s, with which it could pose as a server", node.Name, host)
 		}
 	}
@@ -172,14 +170,14 @@ func (c *Contents) checkName(node Node, fixed clusterinfo.Fixed) error {
 	const fix = "choose another name with --node-name"
 	name := node.Name
 	if len(validation.IsDNS1123Subdomain(name))+len(validation.IsValidLabelValue(name)) > 0 {
-		return Refuse("node-name", fix, "%.70q cannot be a node's name", name)
+		return Refuse(health.CodeNodeName, fix, "%.70q cannot be a node's name", name)
 	}
 	addr, err := netip.ParseAddr(name)
 	reserved := slices.Contains([]string{"localhost", "kubernetes", "kubernetes.default", clusterinfo.NodeAPIName}, name) ||
 		strings.HasSuffix(name, ".svc") || strings.HasSuffix(name, ".svc."+fixed.ClusterDomain) ||
 		err == nil && !slices.Contains(node.Addresses, addr) || c.servesAs(name)
 	if reserved && node.Role == clusterinfo.Agent {
-		return Refuse("node-name", fix, "an agent named %s could pose as a server or a Service", name)
+		return Refuse(health.CodeNodeName, fix, "an agent named %s could pose as a server or a Service", name)
 	}
 	return nil
 }
@@ -190,19 +188,19 @@ func (c *Contents) checkAddresses(node Node, from netip.Addr, fixed clusterinfo.
 	if !slices.EqualFunc(node.Addresses, fixed.PodCIDR.Families(), func(a netip.Addr, f clusterinfo.Family) bool {
 		return clusterinfo.Usable(a) && clusterinfo.FamilyOf(a) == f
 	}) {
-		return Refuse("node-address", fix, "a node needs one routable address for each range of podCIDR %s", fixed.PodCIDR)
+		return Refuse(health.CodeNodeAddress, fix, "a node needs one routable address for each range of podCIDR %s", fixed.PodCIDR)
 	}
 	for _, addr := range node.Addresses {
 		for _, other := range c.Nodes {
 			// Both nodes must list from. Otherwise a dual-stack node could call from its own IPv4 address and take any IPv6 address.
 			yields := other.Role == clusterinfo.Agent && slices.Contains(other.Addresses, from) && slices.Contains(node.Addresses, from)
 			if other.Name != node.Name && slices.Contains(other.Addresses, addr) && !yields {
-				return Refuse("address-taken", fmt.Sprintf("if this host replaces that node, first run `keelson node remove %s` on a server", other.Name),
+				return Refuse(health.CodeAddressTaken, fmt.Sprintf("if this host replaces that node, first run `keelson node remove %s` on a server", other.Name),
 					"the cluster has %s at %s, named %s", other.Role.WithArticle(), addr, other.Name)
 			}
 		}
 		if floats(c.Settings, addr) || fixed.PodCIDR.Contains(addr) || fixed.ServiceCIDR.Contains(addr) || node.Role == clusterinfo.Agent && c.servesAs(addr.String()) {
-			return Refuse("node-address", fix, "%s is in the cluster's podCIDR, serviceCIDR or vip, or in a server's tlsSANs, externalIP or advertiseAddress", addr)
+			return Refuse(health.CodeNodeAddress, fix, "%s is in the cluster's podCIDR, serviceCIDR or vip, or in a server's tlsSANs, externalIP or advertiseAddress", addr)
 		}
 	}
 	return nil
@@ -217,7 +215,7 @@ func (c *Contents) Register(server Node, chosen []Token) error {
 	}
 	before, known := c.Nodes[server.Name]
 	if known && before.KeyID != server.KeyID {
-		return Refuse("name-taken", "restore this node's key, or run `keelson reset` here", "the cluster knows %s by another key", server.Name)
+		return Refuse(health.CodeNameTaken, "restore this node's key, or run `keelson reset` here", "the cluster knows %s by another key", server.Name)
 	} else if known {
 		server.Joined, server.JoinedWith, server.Report = before.Joined, before.JoinedWith, before.Report
 		server.Declared, server.Missing = before.Declared, before.Missing

@@ -112,7 +112,7 @@ func TestAServerThatFollowsARestoreKeepsItsTombstones(t *testing.T) {
 	c.Reopen(7, node("s1", 1), c.View(), noon())
 	must(t, c.Register(node("s1", 1), nil))
 	c.KeepRevoked(clusterinfo.View{Tombstones: []string{"key-s1", "key-a2", "key-s7", "key-s8", "key-a9"}}, "key-s8", noon())
-	for key, want := range map[string]string{"key-s1": "", "key-s8": "", "key-a3": "", "key-a2": CodeRemoved, "key-s7": CodeRemoved, "key-a9": CodeRemoved} {
+	for key, want := range map[string]string{"key-s1": "", "key-s8": "", "key-a3": "", "key-a2": "removed", "key-s7": "removed", "key-a9": "removed"} {
 		if _, err := c.Identify(key); code(err) != want {
 			t.Errorf("%s: got %q, want %q", key, code(err), want)
 		}

@@ -80,26 +80,26 @@ type Report struct {
 	Failure string `json:"failure,omitempty"`
 }
 
-// Order tells a node to upgrade. An Order without an id asks for nothing.
-type Order struct {
+// UpgradeRequest tells a node to upgrade. An UpgradeRequest without an id asks for nothing.
+type UpgradeRequest struct {
 	ID string `json:"id,omitempty"`
 	Offer
 	Commit bool `json:"commit,omitempty"`
 }
 
 // OrderFor returns the Order for a node.
-func (r Rollout) OrderFor(name string) Order {
+func (r Rollout) OrderFor(name string) UpgradeRequest {
 	if step := r.Active[name]; r.Phase == Running && step.Stage == Upgrading {
-		return Order{ID: r.Attempt, Offer: r.Offer, Commit: step.Commit}
+		return UpgradeRequest{ID: r.Attempt, Offer: r.Offer, Commit: step.Commit}
 	}
-	return Order{}
+	return UpgradeRequest{}
 }
 
 // Report records which build a node runs, and returns the node's upgrade order. Reports of different nodes never conflict.
-func (r *Registry) Report(ctx context.Context, keyID string, report Report) (Order, error) {
+func (r *Store) Report(ctx context.Context, keyID string, report Report) (UpgradeRequest, error) {
 	read, node, err := r.updateNode(ctx, keyID, func(node *Node) { node.Report = report })
 	if err != nil {
-		return Order{}, err
+		return UpgradeRequest{}, err
 	}
 	return read.Rollout.OrderFor(node.Name), nil
 }

@@ -47,10 +47,10 @@ func code(err error) string {
 		return ""
 	case !errors.As(err, &refusal) || refusal.Fix == "":
 		return err.Error()
-	case refusal.Passing:
-		return refusal.Code + " for now"
+	case refusal.Temporary:
+		return string(refusal.Code) + " for now"
 	}
-	return refusal.Code
+	return string(refusal.Code)
 }
 
 // sample has s1, a2 and a3. a4 and s5 are being removed, and s6 is gone.

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/health"
 )
 
 // CheckDeclaration refuses a server's cluster-wide keys if they would make a node's address a virtual address.
@@ -14,7 +15,7 @@ func (c *Contents) CheckDeclaration(server string, d clusterinfo.Declaration) er
 	settings := c.View().Declare(server, d)
 	for _, other := range c.Nodes {
 		if i := slices.IndexFunc(other.Addresses, func(a netip.Addr) bool { return floats(settings, a) && !floats(c.Settings, a) }); i >= 0 && other.Name != server {
-			return Refuse("vip-taken", "give vip addresses that no host has", "vip has %s, which is the address of the node %s", other.Addresses[i], other.Name)
+			return Refuse(health.CodeVIPTaken, "give vip addresses that no host has", "vip has %s, which is the address of the node %s", other.Addresses[i], other.Name)
 		}
 	}
 	return nil

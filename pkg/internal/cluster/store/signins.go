@@ -9,6 +9,8 @@ import (
 	"maps"
 	"strings"
 	"time"
+
+	"keelson.dev/keelson/pkg/internal/model/health"
 )
 
 const (
@@ -92,11 +94,13 @@ func (c *Contents) Invited(link string, now time.Time) (SignIn, error) {
 	s := c.SignIns[id]
 	switch state := c.SignInState(s, now); {
 	case !matches(link, s.Link):
-		return SignIn{}, Refuse("link-unknown", "check that the link is complete, or "+newLink, "the cluster does not know this link")
+		return SignIn{}, Refuse(health.CodeLinkUnknown, "check that the link is complete, or "+newLink, "the cluster does not know this link")
 	case s.Session != "":
-		return SignIn{}, Refuse("link-used", newLink+"; if that was not you, also `keelson dashboard revoke "+id+"`", "this link has been used")
+		return SignIn{}, Refuse(health.CodeLinkUsed, newLink+"; if that was not you, also `keelson dashboard revoke "+id+"`", "this link has been used")
+	case state == SignInRevoked:
+		return SignIn{}, Refuse(health.CodeLinkRevoked, newLink, "this link is %s", state)
 	case state != SignInWaiting:
-		return SignIn{}, Refuse("link-"+state, newLink, "this link is %s", state)
+		return SignIn{}, Refuse(health.CodeLinkExpired, newLink, "this link is %s", state)
 	}
 	return s, nil
 }
@@ -122,9 +126,11 @@ func (c *Contents) SignedIn(session Session, now time.Time) (SignIn, error) {
 	id, _, _ := strings.Cut(session.Cookie, ".")
 	s := c.SignIns[id]
 	if !matches(session.text(), s.Session) {
-		return SignIn{}, Refuse("signed-out", newLink, "you are not signed in")
-	} else if state := c.SignInState(s, now); state != SignInActive {
-		return SignIn{}, Refuse("sign-in-"+state, newLink, "your sign-in is %s", state)
+		return SignIn{}, Refuse(health.CodeSignedOut, newLink, "you are not signed in")
+	} else if state := c.SignInState(s, now); state == SignInRevoked {
+		return SignIn{}, Refuse(health.CodeSignInRevoked, newLink, "your sign-in is %s", state)
+	} else if state != SignInActive {
+		return SignIn{}, Refuse(health.CodeSignInExpired, newLink, "your sign-in is %s", state)
 	}
 	return s, nil
 }

@@ -10,7 +10,7 @@ import (
 
 func refusalCode(err error) string {
 	if refusal := new(Refusal); errors.As(err, &refusal) {
-		return refusal.Code
+		return string(refusal.Code)
 	}
 	return ""
 }

@@ -1,7 +1,7 @@
 // Package store owns what a cluster knows about itself, in etcd: its nodes, tokens, tombstones, shared secrets and
 // cluster-wide settings. The rules are plain functions on Contents.
 //
-// A Registry caches the decoded contents. Watch keeps the cache current, and Read checks it with a quorum. An update
+// A Store caches the decoded contents. Watch keeps the cache current, and Read checks it with a quorum. An update
 // encodes and writes only the entries that it changed. Update may look at any entry, so it is repeated if any other write
 // came first. UpdateNode sees one node's entry, and is repeated only if that entry changed.
 package store
@@ -13,11 +13,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/cluster/store/kv"
 )
 
-// Store is the database that holds the entries.
-type Store = kv.Database
-
-// Registry reads and changes the store. It is safe for concurrent use.
-type Registry struct {
+// Store reads and changes the store. It is safe for concurrent use.
+type Store struct {
 	db    kv.Database
 	cache cache
 	// loading lets concurrent readers share one load.
@@ -26,13 +23,13 @@ type Registry struct {
 	updating lock
 }
 
-// New returns a Registry for a database. It reads nothing yet.
-func New(db Store) *Registry {
-	return &Registry{db: db, loading: make(lock, 1), updating: make(lock, 1)}
+// New returns a Store for a database. It reads nothing yet.
+func New(db kv.Database) *Store {
+	return &Store{db: db, loading: make(lock, 1), updating: make(lock, 1)}
 }
 
 // Read returns the contents as a quorum knows them now. They are shared: the caller must not change them.
-func (r *Registry) Read(ctx context.Context) (*Contents, error) {
+func (r *Store) Read(ctx context.Context) (*Contents, error) {
 	current, err := r.read(ctx)
 	if err != nil {
 		return nil, err
@@ -41,7 +38,7 @@ func (r *Registry) Read(ctx context.Context) (*Contents, error) {
 }
 
 // Last returns the cached contents without asking etcd, or nil if there are none yet. They may be out of date.
-func (r *Registry) Last() *Contents {
+func (r *Store) Last() *Contents {
 	if cached := r.cache.get(); cached != nil {
 		return cached.contents
 	}
@@ -50,7 +47,7 @@ func (r *Registry) Last() *Contents {
 
 // Update calls change on a copy of the contents, stores the difference, and returns the new contents as Read would.
 // If another write comes first, change runs again on a fresh copy. change must not call Update.
-func (r *Registry) Update(ctx context.Context, change func(*Contents) error) (*Contents, error) {
+func (r *Store) Update(ctx context.Context, change func(*Contents) error) (*Contents, error) {
 	if err := r.updating.acquire(ctx); err != nil {
 		return nil, fmt.Errorf("wait for etcd to take an earlier change: %w", err)
 	}
@@ -85,13 +82,13 @@ func (r *Registry) Update(ctx context.Context, change func(*Contents) error) (*C
 
 // UpdateNode changes the entry of the node that holds a key. It does not conflict with writes to other entries.
 // change may set Report, Member and Progress. Rules that span entries depend on the other fields, so those need Update.
-func (r *Registry) UpdateNode(ctx context.Context, keyID string, change func(*Node)) error {
+func (r *Store) UpdateNode(ctx context.Context, keyID string, change func(*Node)) error {
 	_, _, err := r.updateNode(ctx, keyID, change)
 	return err
 }
 
 // updateNode also returns the contents and the node as they were before the change.
-func (r *Registry) updateNode(ctx context.Context, keyID string, change func(*Node)) (*Contents, Node, error) {
+func (r *Store) updateNode(ctx context.Context, keyID string, change func(*Node)) (*Contents, Node, error) {
 	for {
 		base, err := r.read(ctx)
 		if err != nil {

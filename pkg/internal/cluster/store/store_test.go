@@ -35,8 +35,8 @@ func fixture(t *testing.T) string {
 }
 
 // storeOf reads lines of a key, a space and a value, and dump writes them.
-func storeOf(t *testing.T, text string) *storetest.Store {
-	store, values := new(storetest.Store), map[string][]byte{}
+func storeOf(t *testing.T, text string) *storetest.Database {
+	store, values := new(storetest.Database), map[string][]byte{}
 	for line := range strings.Lines(text) {
 		key, value, _ := strings.Cut(strings.TrimSpace(line), " ")
 		values[key] = []byte(value)
@@ -46,7 +46,7 @@ func storeOf(t *testing.T, text string) *storetest.Store {
 	return store
 }
 
-func dump(t *testing.T, store Store) (text string) {
+func dump(t *testing.T, store kv.Database) (text string) {
 	entries, err := store.Load(t.Context(), nil)
 	must(t, err)
 	delete(entries, kv.GenerationKey)
@@ -91,7 +91,7 @@ turns/main {"version":1,"value":"s1"}
 	must(t, err)
 	store := storeOf(t, "")
 	_, err = New(store).Update(t.Context(), func(c *Contents) error { *c = *read; return nil })
-	if view := read.View(); err != nil || dump(t, store) != stored || fmt.Sprint(view.Secrets, view.Keyring, view.Turn) != "[x] 2s1" {
+	if view := read.View(); err != nil || dump(t, store) != stored || fmt.Sprint(view.Secrets, view.Keyring, view.RestartLock) != "[x] 2s1" {
 		t.Errorf("%v; saw %+v, and wrote\n%s", err, view, dump(t, store))
 	}
 }

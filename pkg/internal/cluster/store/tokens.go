@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/token"
 )
 
@@ -82,18 +83,18 @@ func (c *Contents) Admit(credential token.Credential, role clusterinfo.Role, key
 	}
 	switch {
 	case !known || subtle.ConstantTimeCompare([]byte(t.Digest), []byte(credential.Digest())) != 1:
-		return t, Refuse("token-unknown", "check it, or "+fix, "the cluster does not know this token")
+		return t, Refuse(health.CodeTokenUnknown, "check it, or "+fix, "the cluster does not know this token")
 	case t.State(now) == "revoked":
-		return t, Refuse("token-revoked", fix, "the token was revoked")
+		return t, Refuse(health.CodeTokenRevoked, fix, "the token was revoked")
 	case t.State(now) == "expired":
-		return t, Refuse("token-expired", fix, "the token expired at %s", t.Expires.Format(time.RFC3339))
+		return t, Refuse(health.CodeTokenExpired, fix, "the token expired at %s", t.Expires.Format(time.RFC3339))
 	case t.Role != "" && role != "" && t.Role != role:
-		return t, Refuse("token-role", fix, "the token is for %s, and this node is joining as %s", t.Role.WithArticle(), role.WithArticle())
+		return t, Refuse(health.CodeTokenRole, fix, "the token is for %s, and this node is joining as %s", t.Role.WithArticle(), role.WithArticle())
 	}
 	// The server that used the token may repeat its request, unless it was removed.
 	if user, used := c.UsedBy(t); used {
 		if own, err := c.Identify(keyID); err != nil || own.JoinedWith != t.ID {
-			return t, Refuse("token-used", "each server needs a token of its own; "+fix, "the server %s has joined with this token", user.Name)
+			return t, Refuse(health.CodeTokenUsed, "each server needs a token of its own; "+fix, "the server %s has joined with this token", user.Name)
 		}
 	}
 	return t, nil

@@ -18,10 +18,10 @@ const (
 // Watch keeps the cache current until ctx ends. While nothing changes, it sends nothing to etcd. It reconnects by itself
 // when etcd restarts, is restored or regains its quorum.
 //
-// It calls changed after it has connected or reconnected, and after each change. One call can stand for several changes.
+// It calls changed after it has connected, after each change, and when it loses the connection. One call can stand for several changes.
 // changed runs on the caller's goroutine and must not block. It is also called for a change that this build cannot
 // decode: Read then returns the error, and Last the contents from before.
-func (r *Registry) Watch(ctx context.Context, changed func()) {
+func (r *Store) Watch(ctx context.Context, changed func()) {
 	for delay := minReconnectDelay; ; delay = min(2*delay, maxReconnectDelay) {
 		started := time.Now()
 		// The error is dropped because Read reports the same cause to whoever needs the contents.
@@ -36,7 +36,7 @@ func (r *Registry) Watch(ctx context.Context, changed func()) {
 }
 
 // watchOnce follows one watch until it breaks.
-func (r *Registry) watchOnce(ctx context.Context, changed func()) error {
+func (r *Store) watchOnce(ctx context.Context, changed func()) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	// The watch starts before the load, so no change can fall between them. It never resumes from an old revision,
@@ -50,6 +50,7 @@ func (r *Registry) watchOnce(ctx context.Context, changed func()) error {
 		return err
 	}
 	r.cache.watches.Add(1)
+	defer changed() // a server that was removed notices that only by losing its etcd
 	defer r.cache.watches.Add(-1)
 	for {
 		changed()
@@ -69,7 +70,7 @@ func (r *Registry) watchOnce(ctx context.Context, changed func()) error {
 const unreadable = -1
 
 // resync brings the cache up to date, and returns its generation: the position from which the watch goes on.
-func (r *Registry) resync(ctx context.Context) (position int64, err error) {
+func (r *Store) resync(ctx context.Context) (position int64, err error) {
 	ctx, cancel := context.WithTimeout(ctx, watchLoadTimeout)
 	defer cancel()
 	current, err := r.load(ctx, nil)
@@ -82,7 +83,7 @@ func (r *Registry) resync(ctx context.Context) (position int64, err error) {
 }
 
 // apply puts the changes that follow a position into the cache. It returns false if the cache must be loaded instead.
-func (r *Registry) apply(position int64, changed kv.Entries) bool {
+func (r *Store) apply(position int64, changed kv.Entries) bool {
 	cached := r.cache.get()
 	switch {
 	case position == unreadable:

@@ -53,7 +53,7 @@ func Certificates(l layout.Layout) []Certificate {
 // Problem says what is wrong with it, if anything. A renewal is overdue once half of its time has passed.
 func (c Certificate) Problem(now time.Time) health.Problems {
 	const warnOfAuthority = 90 * 24 * time.Hour
-	problem := health.Problem{Code: "certificate-expiry", Severity: health.Error, Fix: "a running supervisor renews it; see `keelson status`"}
+	problem := health.Problem{Code: health.CodeCertificateExpiry, Severity: health.Error, Fix: "a running supervisor renews it; see `keelson status`"}
 	if c.Authority {
 		problem.Fix = "a CA cannot be replaced; move the workloads to a new cluster"
 	}
@@ -70,8 +70,8 @@ func (c Certificate) Problem(now time.Time) health.Problems {
 	return health.Problems{problem}
 }
 
-// OrderRotation has the supervisor replace every certificate, now or at its next start.
-func OrderRotation(l layout.Layout) error { return atomicfile.WriteFile(l.RotateOrder, nil, 0o600) }
+// RequestRotation has the supervisor replace every certificate, now or at its next start.
+func RequestRotation(l layout.Layout) error { return atomicfile.WriteFile(l.RotateOrder, nil, 0o600) }
 
-// RotationOrdered reports whether that is still to do.
-func RotationOrdered(l layout.Layout) bool { return exists(l.RotateOrder) }
+// RotationRequested reports whether that is still to do.
+func RotationRequested(l layout.Layout) bool { return exists(l.RotateOrder) }

@@ -9,6 +9,7 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/host/etcdlog"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
 )
@@ -24,7 +25,7 @@ func CheckEtcd(l layout.Layout, record *Record) error {
 	} else if HasEtcdData(l) {
 		return nil
 	}
-	return fatal("state-damaged", l.EtcdDataDir+" is damaged: "+wal+" is missing or empty. Nothing was changed", EtcdRepair(l))
+	return fatal(health.CodeStateDamaged, l.EtcdDataDir+" is damaged: "+wal+" is missing or empty. Nothing was changed", EtcdRepair(l))
 }
 
 // EtcdRepair says how a server gets sound etcd data again.

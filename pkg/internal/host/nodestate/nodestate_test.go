@@ -53,7 +53,7 @@ func (h testHost) put(t *testing.T, content files) {
 func (h testHost) show(value any) string {
 	var problems health.Problems
 	if err, ok := value.(error); ok && errors.As(err, &problems) {
-		value = problems[0].Code + ": " + problems[0].Message + " => " + problems[0].Fix
+		value = string(problems[0].Code) + ": " + problems[0].Message + " => " + problems[0].Fix
 	}
 	return strings.ReplaceAll(fmt.Sprint(value), h.root, "")
 }

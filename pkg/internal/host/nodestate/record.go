@@ -140,24 +140,24 @@ func LoadRecord(l layout.Layout) (*Record, error) {
 	duplicate, _ := readRecord(l.RecordCopy)
 	switch {
 	case err == nil && duplicate != nil && differByOneBit(l.Record, l.RecordCopy):
-		return nil, fatal("state-damaged", fmt.Sprintf("%s and its copy %s differ by one bit, so one of them is damaged. Nothing was changed", l.Record, l.RecordCopy),
+		return nil, fatal(health.CodeStateDamaged, fmt.Sprintf("%s and its copy %s differ by one bit, so one of them is damaged. Nothing was changed", l.Record, l.RecordCopy),
 			fmt.Sprintf("compare them with `diff %s %s`, and copy the right one over the other", shellQuote(l.Record), shellQuote(l.RecordCopy)))
 	case err == nil:
 		return record, nil
 	case errors.Is(err, fs.ErrPermission):
 		return nil, fmt.Errorf("%w; run this as root", err)
 	case errors.As(err, new(formatError)):
-		return nil, fatal("state-too-new", fmt.Sprintf("%s was written by a later Keelson: %v", l.Record, err), "start that version again")
+		return nil, fatal(health.CodeStateTooNew, fmt.Sprintf("%s was written by a later Keelson: %v", l.Record, err), "start that version again")
 	case !errors.Is(err, fs.ErrNotExist):
 		return nil, damaged(l.Record, err, l.RecordCopy, duplicate != nil)
 	case duplicate != nil && duplicate.DataDir != l.DataDir:
-		return nil, fatal("data-dir-changed",
+		return nil, fatal(health.CodeDataDirChanged,
 			fmt.Sprintf("this host is a node with its data in %s, and %s holds no node", duplicate.DataDir, l.DataDir),
 			fmt.Sprintf("set dataDir to %s; or run `keelson stop` and move that directory; or start afresh with `keelson reset`", duplicate.DataDir))
 	case !isEmpty(l.SecretsDir) && duplicate != nil:
 		return nil, damaged(l.Record, errors.New("it is missing"), l.RecordCopy, true)
 	case exists(l.RecordCopy):
-		return nil, fatal("data-dir-missing", fmt.Sprintf("this host is a node, but %s is missing", l.Record),
+		return nil, fatal(health.CodeDataDirMissing, fmt.Sprintf("this host is a node, but %s is missing", l.Record),
 			fmt.Sprintf("mount or restore %s; or start a new, empty cluster after `keelson reset`", l.DataDir))
 	}
 	return nil, nil
@@ -184,13 +184,10 @@ func Installed(l layout.Layout) Record {
 // InstalledDataDir returns the data directory of the node on this host, or "" if it cannot tell.
 func InstalledDataDir(l layout.Layout) string { return Installed(l).DataDir }
 
-// CodeRemoved is that of a Removal.
-const CodeRemoved = "removed"
-
 // Removal is the problem of a node that was removed from its cluster.
 func Removal(name string) health.Problem {
 	return health.Problem{
-		Code: CodeRemoved, Severity: health.Error, Message: "this node, " + name + ", was removed from its cluster",
+		Code: health.CodeRemoved, Severity: health.Error, Message: "this node, " + name + ", was removed from its cluster",
 		Fix: "delete it with `keelson reset`; the host can then join again, with a token",
 	}
 }
@@ -205,7 +202,7 @@ func MarkRemoved(l layout.Layout) error {
 	return record.Save(l)
 }
 
-func fatal(code, message, fix string) error {
+func fatal(code health.Code, message, fix string) error {
 	return health.Problems{{Code: code, Severity: health.Error, Message: message, Fix: fix}}
 }
 
@@ -214,5 +211,5 @@ func damaged(path string, cause error, duplicate string, duplicateIsIntact bool)
 	if duplicateIsIntact {
 		fix = fmt.Sprintf("restore it from its intact copy: install -D -m 0600 %s %s", shellQuote(duplicate), shellQuote(path))
 	}
-	return fatal("state-damaged", fmt.Sprintf("%s is damaged: %v. It cannot be made again, and nothing was changed", path, cause), fix)
+	return fatal(health.CodeStateDamaged, fmt.Sprintf("%s is damaged: %v. It cannot be made again, and nothing was changed", path, cause), fix)
 }

@@ -15,22 +15,10 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/health"
 )
 
-// Codes of the problems that a change to the config or the command resolves.
-const (
-	CodeFixedSetting = "fixed-at-first-boot"
-	CodeConflict     = "setting-conflict"
-	CodeProfile      = "profile"
-	CodeRole         = "role"
-	CodeJoin         = "join-settings"
-)
-
 // IsOfConfig is true of an error with one of those codes.
 func IsOfConfig(p health.Problem) bool {
-	return p.Severity == health.Error && slices.Contains([]string{CodeFixedSetting, CodeConflict, CodeRole, CodeProfile, CodeJoin}, p.Code)
+	return p.Severity == health.Error && slices.Contains([]health.Code{health.CodeFixedAtFirstBoot, health.CodeSettingConflict, health.CodeRole, health.CodeProfile, health.CodeJoinSettings}, p.Code)
 }
-
-// CodeAddressLost is the problem of a node whose link has no address. The node waits for one.
-const CodeAddressLost = "address-lost"
 
 // FixedBy is what a config decides for a cluster that it starts.
 func FixedBy(spec v1.Spec) clusterinfo.Fixed {
@@ -56,7 +44,7 @@ func Settle(stored *Record, role clusterinfo.Role, spec v1.Spec, hostFacts facts
 		record.CgroupDriver = facts.SystemdDriver
 	}
 	var problems health.Problems
-	add := func(severity health.Severity, code, fix, format string, args ...any) {
+	add := func(severity health.Severity, code health.Code, fix, format string, args ...any) {
 		problems = append(problems, health.Problem{Code: code, Severity: severity, Message: fmt.Sprintf(format, args...), Fix: fix})
 	}
 
@@ -67,15 +55,15 @@ func Settle(stored *Record, role clusterinfo.Role, spec v1.Spec, hostFacts facts
 		record.KeyID, record.Join = stored.KeyID, stored.Join
 	default:
 		if spec.NodeName != "" && spec.NodeName != stored.NodeName {
-			add(health.Error, CodeFixedSetting, fmt.Sprintf("set nodeName to %s; or start afresh after `keelson reset`", stored.NodeName),
+			add(health.Error, health.CodeFixedAtFirstBoot, fmt.Sprintf("set nodeName to %s; or start afresh after `keelson reset`", stored.NodeName),
 				"nodeName is %s, but it was %s at this node's first boot and cannot change", spec.NodeName, stored.NodeName)
 		}
 		if role != stored.Role {
-			add(health.Error, CodeRole, fmt.Sprintf("run `keelson %s`; to change its role, run `keelson node remove %s` on a server and `keelson reset` here", stored.Role, stored.NodeName),
+			add(health.Error, health.CodeRole, fmt.Sprintf("run `keelson %s`; to change its role, run `keelson node remove %s` on a server and `keelson reset` here", stored.Role, stored.NodeName),
 				"this host is %s, and cannot run as %s", stored.Role.WithArticle(), role.WithArticle())
 		}
 		if stored.CgroupDriver == facts.SystemdDriver && !hostFacts.Systemd {
-			add(health.Error, "cgroup-driver", "boot the host with systemd", "this node was set up with the systemd cgroup driver, and systemd is not running")
+			add(health.Error, health.CodeCgroupDriver, "boot the host with systemd", "this node was set up with the systemd cgroup driver, and systemd is not running")
 		}
 		if stored.Removed {
 			problems = append(problems, Removal(stored.NodeName))
@@ -86,10 +74,10 @@ func Settle(stored *Record, role clusterinfo.Role, spec v1.Spec, hostFacts facts
 	switch {
 	case spec.NodeName != "":
 	case len(validation.IsDNS1123Subdomain(record.NodeName))+len(validation.IsValidLabelValue(record.NodeName)) > 0:
-		add(health.Error, "node-name", "set nodeName, or pass --node-name",
+		add(health.Error, health.CodeNodeName, "set nodeName, or pass --node-name",
 			"the host name %q cannot be a node's name, which has at most 63 letters, digits, '-' and '.'", hostFacts.Hostname)
 	case record.NodeName != hostFacts.Hostname:
-		add(health.Warning, "hostname-differs", "set nodeName to "+record.NodeName+" to confirm it",
+		add(health.Warning, health.CodeHostnameDiffers, "set nodeName to "+record.NodeName+" to confirm it",
 			"the host is named %q and the node is named %q", hostFacts.Hostname, record.NodeName)
 	}
 	bind, _ := netip.ParseAddr(spec.BindAddress)
@@ -97,10 +85,10 @@ func Settle(stored *Record, role clusterinfo.Role, spec v1.Spec, hostFacts facts
 		spec.NodeIP = cmp.Or(spec.NodeIP, spec.BindAddress)
 	}
 	if problem := record.chooseAddresses(spec, hostFacts.Network); problem.Message != "" {
-		problem.Code, problem.Severity = cmp.Or(problem.Code, "node-address"), health.Error
+		problem.Code, problem.Severity = cmp.Or(problem.Code, health.CodeNodeAddress), health.Error
 		problems = append(problems, problem)
 	} else if record.Bound && bind != record.Address {
-		add(health.Error, "node-address", "set bindAddress to that, or take nodeIP out", "bindAddress is %s, and other nodes reach this one at %s", bind, record.Address)
+		add(health.Error, health.CodeNodeAddress, "set bindAddress to that, or take nodeIP out", "bindAddress is %s, and other nodes reach this one at %s", bind, record.Address)
 	}
 	return record, problems
 }
@@ -134,7 +122,7 @@ func (r *Record) chooseAddresses(spec v1.Spec, network facts.Network) health.Pro
 		if _, has := usable.Lookup(*own); !has && r.Created && r.Link != "" && link == "" && !given[family].IsValid() {
 			if address, ok = usable.Only(func(a facts.Address) bool { return a.Link == r.Link }).Choose(*own); !ok {
 				return health.Problem{
-					Code: CodeAddressLost, Message: fmt.Sprintf("this node's address was %s on the link %s, which has no %s address now", *own, r.Link, family),
+					Code: health.CodeAddressLost, Message: fmt.Sprintf("this node's address was %s on the link %s, which has no %s address now", *own, r.Link, family),
 					Fix: "the node waits for that link to get an address; to move the node to another link, set nodeIP",
 				}
 			}

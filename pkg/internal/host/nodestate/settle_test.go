@@ -130,7 +130,7 @@ func TestOnlyANodeThatWasNotLetInMayBecomeAnother(t *testing.T) {
 		record, problems := Settle(&stored, clusterinfo.Agent, spec, facts.Facts{Systemd: true, Network: network("eth0=192.0.2.10/24")})
 		var codes []string
 		for _, problem := range problems {
-			codes = append(codes, problem.Code)
+			codes = append(codes, string(problem.Code))
 		}
 		if got := fmt.Sprintf("%s %s %s", record.Role, record.NodeName, codes); got != want || record.KeyID != "key" || record.Join != stored.Join {
 			t.Errorf("got %s and %+v, want %s", got, record, want)

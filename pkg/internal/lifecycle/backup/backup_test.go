@@ -175,7 +175,7 @@ func TestTheDefaultRetentionOutlastsAWeekendAndAMonth(t *testing.T) {
 	for retention, want := range map[int]string{
 		0: "06-09T12 06-16T12 06-23T12 06-24T12 06-25T12 06-26T12 06-27T12 06-28T12 06-29T00 06-29T12 06-30T00 06-30T12", 2: "06-30T00 06-30T12",
 	} {
-		policy := NewShelf(l, v1.Snapshots{Retention: retention}).RetentionOf(Server{Layout: l}, "ours")
+		policy := NewStore(l, v1.Snapshots{Retention: retention}).RetentionOf(Server{Layout: l}, "ours")
 		var entries []Entry
 		for now := time.Date(2030, 5, 1, 0, 0, 0, 0, time.UTC); now.Month() < time.July; now = now.Add(12 * time.Hour) {
 			entries = append(entries, Entry{Name: now.Format("01-02T15"), Header: Header{Cluster: "ours", Reason: Scheduled, Created: now}})

@@ -36,8 +36,8 @@ func isMember(record nodestate.Record, view clusterinfo.View, network facts.Netw
 	return record.Role == clusterinfo.Server && has
 }
 
-// Survey looks at this host. Only a member calls other servers. The caller closes the site.
-func Survey(ctx context.Context, l layout.Layout, record nodestate.Record, secrets *pki.Secrets) (*Site, error) {
+// Inspect looks at this host. Only a member calls other servers. The caller closes the site.
+func Inspect(ctx context.Context, l layout.Layout, record nodestate.Record, secrets *pki.Secrets) (*Site, error) {
 	network, err := facts.ReadNetwork()
 	if err != nil {
 		return nil, err
@@ -60,7 +60,7 @@ func (s *Site) Close() {
 }
 
 // orderFor is the order that restores a snapshot here. held are the profiles' secrets that the host has in use.
-func (s *Site) orderFor(snapshot Manifest, held map[string][]byte, now time.Time, random uint32) (Order, error) {
+func (s *Site) orderFor(snapshot Manifest, held map[string][]byte, now time.Time, random uint32) (Pending, error) {
 	epoch := clusterinfo.NextEpoch(now, random, s.Record.Epoch, s.View.Epoch, snapshot.View.Epoch)
 	view := &snapshot.View
 	view.KeepRevoked(s.View)
@@ -71,13 +71,13 @@ func (s *Site) orderFor(snapshot Manifest, held map[string][]byte, now time.Time
 	}
 	for name, content := range held {
 		if theirs, has := snapshot.Shared[name]; has && !bytes.Equal(theirs, content) {
-			return Order{}, fmt.Errorf("the snapshot has another secret %s than this host, and a restore replaces none; move %s away, and run this again. Nothing was changed",
+			return Pending{}, fmt.Errorf("the snapshot has another secret %s than this host, and a restore replaces none; move %s away, and run this again. Nothing was changed",
 				name, nodestate.SharedPath(s.Layout, name))
 		}
 		view.Secrets = slices.Concat(view.Secrets, []string{name})
 	}
 	view.Secrets = slices.Compact(slices.Sorted(slices.Values(view.Secrets)))
-	return Order{Task: Restore, Epoch: epoch, Manifest: snapshot}, nil
+	return Pending{Task: Restore, Epoch: epoch, Manifest: snapshot}, nil
 }
 
 // Order has the host's next start restore a snapshot whose database is in work. If the cluster has a quorum, that records the

@@ -66,12 +66,12 @@ func TestASecondOrderIsRefused(t *testing.T) {
 	l := layout.Under(t.TempDir(), "/data")
 	second := func() error { return Alone(l, func() error { return errors.New("it has run") }) }
 	must(t, Alone(l, func() error {
-		if err := second(); !errors.Is(err, ErrOrdered) {
+		if err := second(); !errors.Is(err, ErrPending) {
 			t.Errorf("beside the first: %v", err)
 		}
-		return nodestate.Work(t.Context(), l, func(work string) error { return Order{Task: Rejoin}.Place(l, work) })
+		return nodestate.Work(t.Context(), l, func(work string) error { return Pending{Task: Rejoin}.Place(l, work) })
 	}))
-	if err := second(); !errors.Is(err, ErrOrdered) {
+	if err := second(); !errors.Is(err, ErrPending) {
 		t.Errorf("after the first: %v", err)
 	}
 }

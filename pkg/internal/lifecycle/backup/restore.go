@@ -65,12 +65,12 @@ func (s Server) OrderRejoin(ctx context.Context, secrets *pki.Secrets, through *
 		return err
 	}
 	return nodestate.Work(ctx, s.Layout, func(work string) error {
-		return Order{Task: Rejoin, Epoch: contents.Epoch, Manifest: manifest}.Place(s.Layout, work)
+		return Pending{Task: Rejoin, Epoch: contents.Epoch, Manifest: manifest}.Place(s.Layout, work)
 	})
 }
 
 // CarryOut gives a server, whose control plane is stopped, the order's cluster. It can be run again.
-func (s Server) CarryOut(ctx context.Context, order Order, database string) error {
+func (s Server) CarryOut(ctx context.Context, order Pending, database string) error {
 	const fresh = "restoring"
 	l, record := s.Layout, s.Record
 	secrets, err := pki.ParseSecrets(order.Manifest.Secrets)
@@ -110,7 +110,7 @@ func (s Server) CarryOut(ctx context.Context, order Order, database string) erro
 }
 
 // viewOf is what a restored server knows of its cluster. It is the only server, so nothing on it calls one that has other data.
-func (o Order) viewOf(record nodestate.Record) clusterinfo.View {
+func (o Pending) viewOf(record nodestate.Record) clusterinfo.View {
 	view := o.Manifest.View
 	own := clusterinfo.Peer{Name: record.NodeName, Address: record.Address}
 	if i := slices.IndexFunc(view.Servers, func(p clusterinfo.Peer) bool { return p.Name == own.Name }); i >= 0 {

@@ -24,7 +24,7 @@ read -r data <"$3"
 `
 
 // serverWithData returns a server whose etcd holds "old", an order for it, and the path of the order's database.
-func serverWithData(t *testing.T, task Task, snapshot string) (Server, Order, string) {
+func serverWithData(t *testing.T, task Task, snapshot string) (Server, Pending, string) {
 	root := t.TempDir()
 	l, tool, database := layout.Under(root, "/var/lib/keelson"), filepath.Join(root, "etcdutl"), filepath.Join(root, "etcd.db")
 	secrets, err := pki.NewSecrets(time.Now())
@@ -36,7 +36,7 @@ func serverWithData(t *testing.T, task Task, snapshot string) (Server, Order, st
 	record := nodestate.Record{Role: clusterinfo.Server, NodeName: "a", Address: netip.MustParseAddr("192.0.2.1"), Created: true}
 	view := clusterinfo.View{Servers: []clusterinfo.Peer{{Name: "a"}, {Name: "b", Address: netip.MustParseAddr("192.0.2.2")}}}
 	return Server{Tools: Tools{Executable: tool}, Layout: l, Record: record, Log: logtext.To(t.Output())},
-		Order{Task: task, Epoch: 7, Manifest: Manifest{Secrets: secrets.Files, View: view}}, database
+		Pending{Task: task, Epoch: 7, Manifest: Manifest{Secrets: secrets.Files, View: view}}, database
 }
 
 // dataOf returns what etcd holds, and what has been set aside.

@@ -63,7 +63,7 @@ func (s *Schedule) Sync(ctx context.Context, job Job, now time.Time) error {
 }
 
 // ScheduledJob is the Job that saves a server's snapshots here.
-func (s Shelf) ScheduledJob(l layout.Layout, node string, server func() Server) Job {
+func (s Store) ScheduledJob(l layout.Layout, node string, server func() Server) Job {
 	return Job{
 		Cron: s.Schedule,
 		Latest: func() time.Time {

@@ -1,134 +1,156 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/minio/minio-go/v7"
+
+	v1 "keelson.dev/keelson/pkg/apis/config/v1"
+	"keelson.dev/keelson/pkg/internal/host/facts"
+	"keelson.dev/keelson/pkg/internal/host/nodestate"
+	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
 )
 
-// Entry is a snapshot in a store. Its JSON is part of `keelson snapshot list`.
-type Entry struct {
-	Name string `json:"name"`
-	// Location is a path, or an s3:// URL.
-	Location string `json:"location"`
-	Size     int64  `json:"size"`
-	Header
+// Store is where a server keeps its snapshots: a directory, and perhaps a bucket.
+type Store struct {
+	v1.Snapshots
 }
 
-// location is one place for snapshots.
-type location interface {
-	// list leaves out what is no snapshot.
-	list(ctx context.Context) ([]Entry, error)
-	// intact is false of one that is known to be damaged.
-	intact(Entry) bool
-	remove(ctx context.Context, name string) error
-}
-
-type directory string
-
-func (d directory) list(context.Context) (entries []Entry, err error) {
-	found, err := os.ReadDir(string(d))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+// NewStore fills in the defaults.
+func NewStore(l layout.Layout, given v1.Snapshots) Store {
+	if given.Retention == 0 {
+		given.KeepDaily, given.KeepWeekly = cmp.Or(given.KeepDaily, 7), cmp.Or(given.KeepWeekly, 4)
 	}
-	for _, f := range found {
-		entry := Entry{Name: f.Name(), Location: filepath.Join(string(d), f.Name())}
-		if !f.Type().IsRegular() || strings.HasPrefix(entry.Name, ".") {
-			continue
-		}
-		if file, err := os.Open(entry.Location); err == nil {
-			if entry.Header, _, err = readHeader(file); err == nil {
-				entry.Size = sizeOf(entry.Location)
-				entries = append(entries, entry)
-			}
-			file.Close()
-		}
+	given.Schedule, given.Retention = cmp.Or(given.Schedule, "0 */12 * * *"), cmp.Or(given.Retention, 5)
+	given.Dir, given.Name, given.Compress = cmp.Or(given.Dir, l.SnapshotsDir), cmp.Or(given.Name, "snapshot"), cmp.Or(given.Compress, new(true))
+	return Store{given}
+}
+
+// stores returns the directory even if the bucket cannot be had.
+func (s Store) stores() ([]location, error) {
+	all := []location{directory(s.Dir)}
+	if s.S3.Bucket == "" {
+		return all, nil
 	}
-	return entries, err
-}
-
-func (d directory) intact(entry Entry) bool {
-	file, err := Open(entry.Location)
-	return err == nil && file.Close() == nil
-}
-
-func (d directory) remove(_ context.Context, name string) error {
-	return atomicfile.Remove(filepath.Join(string(d), name))
-}
-
-// sweep deletes what a power cut has left of a snapshot that was being written. Another server may share the directory.
-func (d directory) sweep(node string) {
-	partial := regexp.MustCompile(`^\..*-` + regexp.QuoteMeta(node) + `-\d{8}T[\d.]+Z` + regexp.QuoteMeta(extension) + `\d+$`)
-	found, _ := os.ReadDir(string(d))
-	for _, f := range found {
-		if partial.MatchString(f.Name()) {
-			_ = os.Remove(filepath.Join(string(d), f.Name()))
-		}
+	remote, err := openBucket(s.S3)
+	if err != nil {
+		return all, err
 	}
+	return append(all, remote), nil
 }
 
-// Retention says which snapshots a server deletes. It goes by their headers, whatever their files are called.
-type Retention struct {
-	// Cluster and Branch say whose snapshots it may delete.
-	Cluster string
-	Branch  int64
-	// Others names the cluster's other servers, which look after their own. Those of servers that are gone count as this one's.
-	Others []string
-	// Keep is how many stay for each of Reasons.
-	Keep    int
-	Reasons []Reason
-	// Daily and Weekly keep more of the scheduled ones: the last of each of so many days and weeks that have any.
-	Daily, Weekly int
+// List returns the snapshots, the newest first. With an error it returns those that it could find.
+func (s Store) List(ctx context.Context) ([]Entry, error) {
+	var entries []Entry
+	stores, err := s.stores()
+	for _, location := range stores {
+		more, failed := location.list(ctx)
+		entries, err = append(entries, more...), errors.Join(err, failed)
+	}
+	return newestFirst(entries), err
 }
 
-// surplus picks those that enough sound ones are newer than. One that is dated ahead is no proof of that.
-func (r Retention) surplus(entries []Entry, intact func(Entry) bool, now time.Time) (doomed []Entry) {
-	kept, days, weeks := map[Reason]int{}, map[string]bool{}, map[string]bool{}
+// Latest is when a server last saved one in the directory, for any of these reasons, or zero.
+func (s Store) Latest(node string, reasons ...Reason) time.Time {
+	entries, _ := directory(s.Dir).list(context.Background())
 	for _, entry := range newestFirst(entries) {
-		day, week := entry.Created.UTC().Format(time.DateOnly), fmt.Sprint(entry.Created.UTC().ISOWeek())
-		endsDay := entry.Reason == Scheduled && !days[day] && len(days) < r.Daily
-		endsWeek := entry.Reason == Scheduled && !weeks[week] && len(weeks) < r.Weekly
-		switch {
-		case entry.Cluster != r.Cluster, entry.Branch != r.Branch, slices.Contains(r.Others, entry.Node):
-		case !slices.Contains(r.Reasons, entry.Reason), entry.Created.After(now):
-		case kept[entry.Reason] >= r.Keep && !endsDay && !endsWeek:
-			doomed = append(doomed, entry)
-		case intact(entry):
-			kept[entry.Reason]++
-			if endsDay {
-				days[day] = true
-			}
-			if endsWeek {
-				weeks[week] = true
-			}
+		if entry.Node == node && slices.Contains(reasons, entry.Reason) && entry.Created.Before(time.Now()) {
+			return entry.Created
 		}
 	}
-	return doomed
+	return time.Time{}
 }
 
-func newestFirst(entries []Entry) []Entry {
-	return slices.SortedStableFunc(slices.Values(entries), func(a, b Entry) int { return b.Created.Compare(a.Created) })
-}
-
-func (r Retention) apply(ctx context.Context, s location) (deleted []Entry, err error) {
-	entries, err := s.list(ctx)
+// Add has a server save one. If it is in the directory, it is returned, whatever fails after that.
+func (s Store) Add(ctx context.Context, server Server, reason Reason) (saved []Entry, err error) {
+	node := server.Record.NodeName
+	if err := atomicfile.MkdirAll(s.Dir, 0o700); err != nil {
+		return nil, err
+	} else if err := nodestate.Work(ctx, server.Layout, func(string) error { directory(s.Dir).sweep(node); return nil }); err != nil {
+		return nil, err
+	}
+	name := fmt.Sprintf("%s-%s-%s%s", s.Name, node, time.Now().UTC().Format("20060102T150405.000Z"), extension)
+	path := filepath.Join(s.Dir, name)
+	header, err := server.save(ctx, path, reason, *s.Compress)
 	if err != nil {
 		return nil, err
 	}
-	for _, entry := range r.surplus(entries, s.intact, time.Now()) {
-		if err := s.remove(ctx, entry.Name); err != nil {
-			return deleted, err
+	saved = []Entry{{name, path, sizeOf(path), header}}
+	// Each place loses an old one only when it has the new one.
+	retention := s.RetentionOf(server, header.Cluster)
+	stores, err := s.stores()
+	for _, location := range stores {
+		if remote, ok := location.(*bucket); ok {
+			if failed := remote.put(ctx, path); failed != nil {
+				return saved, errors.Join(err, failed)
+			}
+			saved = append(saved, Entry{name, remote.url(name), saved[0].Size, header})
 		}
-		deleted = append(deleted, entry)
+		_, failed := retention.apply(ctx, location)
+		err = errors.Join(err, failed)
 	}
-	return deleted, nil
+	return saved, err
+}
+
+// RetentionOf is the config's, for one server of a cluster.
+func (s Store) RetentionOf(server Server, cluster string) Retention {
+	view := nodestate.LoadView(server.Layout)
+	retention := Retention{Cluster: cluster, Branch: view.Branch, Keep: s.Retention, Daily: s.KeepDaily, Weekly: s.KeepWeekly, Reasons: []Reason{Scheduled, Upgrade}}
+	for _, other := range view.Known() {
+		if other.Name != server.Record.NodeName {
+			retention.Others = append(retention.Others, other.Name)
+		}
+	}
+	return retention
+}
+
+// Prune deletes the snapshots that are too many, and returns them.
+func (s Store) Prune(ctx context.Context, retention Retention) (deleted []Entry, err error) {
+	stores, err := s.stores()
+	for _, location := range stores {
+		more, failed := retention.apply(ctx, location)
+		deleted, err = append(deleted, more...), errors.Join(err, failed)
+	}
+	return deleted, err
+}
+
+// Fetch opens a snapshot by its path, its name in the snapshot store, or its s3:// URL. One from a bucket is copied into work.
+func (s Store) Fetch(ctx context.Context, which, work string) (*File, error) {
+	s3, key, bare := s.S3, path.Join(s.S3.Folder, which), !strings.Contains(which, "/")
+	if rest, remote := strings.CutPrefix(which, "s3://"); remote {
+		if s3.Bucket, key, _ = strings.Cut(rest, "/"); s3.CredentialsFile == "" {
+			return nil, errors.New("there are no credentials for S3; pass --s3-bucket and --s3-credentials-file, and --s3-endpoint unless it is AWS")
+		}
+	} else if file, err := Open(which); !errors.Is(err, fs.ErrNotExist) || !bare {
+		return file, err
+	} else if file, err := Open(filepath.Join(s.Dir, which)); !errors.Is(err, fs.ErrNotExist) {
+		return file, err
+	} else if s3.Bucket == "" {
+		return nil, fmt.Errorf("there is no such file, here or in %s; see `keelson snapshot list`", s.Dir)
+	}
+	s3.Folder = ""
+	remote, err := openBucket(s3)
+	if err != nil {
+		return nil, err
+	}
+	out, err := os.CreateTemp(work, "")
+	if err != nil {
+		return nil, err
+	}
+	defer func() { out.Close(); _ = os.Remove(out.Name()) }() // it stays for as long as it is open
+	if err := remote.get(ctx, key, minio.GetObjectOptions{}, facts.Sparing(out)); err != nil {
+		return nil, remote.failed("download", key, err)
+	}
+	return Open(out.Name())
 }

@@ -49,14 +49,14 @@ func (c Client) Status(ctx context.Context) (health.Status, error) {
 	}
 	record := nodestate.Installed(c.Layout)
 	problem := health.Problem{
-		Code: "not-running", Severity: health.Error, Message: "the supervisor is not running",
+		Code: health.CodeNotRunning, Severity: health.Error, Message: "the supervisor is not running",
 		Fix: fmt.Sprintf("start it with `keelson %s`", cmp.Or(record.Role, clusterinfo.Server)),
 	}
 	if record.Removed {
 		problem = nodestate.Removal(record.NodeName)
 	} else if errors.Is(err, context.DeadlineExceeded) {
 		problem = health.Problem{
-			Code: "not-answering", Severity: health.Error, Message: "the supervisor does not answer",
+			Code: health.CodeNotAnswering, Severity: health.Error, Message: "the supervisor does not answer",
 			Fix: "kill it and start it again; the next one adopts its children",
 		}
 	}
@@ -86,7 +86,7 @@ func (c Client) Healthy(ctx context.Context) bool {
 // AtRest reports whether the supervisor has come to the end of a start or reload, or to a failure.
 func (c Client) AtRest(ctx context.Context) bool {
 	brief, err := c.brief(ctx)
-	failed := slices.ContainsFunc(brief.Problems, func(p health.Problem) bool { return p.Code == CodeApplyFailed })
+	failed := slices.ContainsFunc(brief.Problems, func(p health.Problem) bool { return p.Code == health.CodeApplyFailed })
 	return err == nil && (brief.Phase == health.Running || brief.Phase == health.Starting && failed)
 }
 
@@ -131,7 +131,7 @@ func (c Client) RotateCertificates(ctx context.Context) error {
 		}
 	}
 	// A supervisor of the first release looks for the stored request by itself.
-	return nodestate.OrderRotation(c.Layout)
+	return nodestate.RequestRotation(c.Layout)
 }
 
 func (c Client) do(ctx context.Context, route string) error {

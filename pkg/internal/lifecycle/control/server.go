@@ -30,9 +30,6 @@ const (
 	componentRoute = "/v1/restart/"
 )
 
-// CodeApplyFailed is the problem of a node whose plan could not be carried out.
-const CodeApplyFailed = "apply-failed"
-
 // Supervisor is what the API gives access to.
 type Supervisor interface {
 	// Status checks every component. Brief has only the phase and the standing problems, and costs nothing.
@@ -95,7 +92,7 @@ func addRoutes(ctx context.Context, routes *http.ServeMux, s Supervisor) {
 	}
 	outcomeOf := func(err error) (o outcome) {
 		if err != nil {
-			o.Problems = health.Problems{{Code: "restart-failed", Severity: health.Error, Message: err.Error()}}
+			o.Problems = health.Problems{{Code: health.CodeRestartFailed, Severity: health.Error, Message: err.Error()}}
 		}
 		return o
 	}

@@ -186,7 +186,7 @@ func Problems(l layout.Layout) health.Problems {
 		return nil
 	}
 	return health.Problems{{
-		Code: "build-rejected", Severity: health.Warning,
+		Code: health.CodeBuildRejected, Severity: health.Warning,
 		Message: fmt.Sprintf("the build %s was tried and given up, because %s; the node runs the build %s", t.Candidate, t.Rejected, Committed(l)),
 		Fix:     fmt.Sprintf("see `keelson logs`; `keelson upgrade` tries it again, and deleting %s ends this warning", trialPath(l)),
 	}}

@@ -18,7 +18,7 @@ import (
 
 // Admin is the server on this host, as a program that manages the cluster from it has it.
 type Admin struct {
-	*members.Roster
+	*members.Client
 	Layout  layout.Layout
 	Record  *nodestate.Record
 	Secrets *pki.Secrets
@@ -36,7 +36,7 @@ func OpenAdmin(l layout.Layout) (admin Admin, err error) {
 	} else if admin.Secrets, err = nodestate.LoadSecrets(l, admin.Record); err != nil {
 		return admin, err
 	}
-	admin.Roster, err = members.Open(admin.Secrets, admin.Record.LocalAPI())
+	admin.Client, err = members.Open(admin.Secrets, admin.Record.LocalAPI())
 	return admin, err
 }
 
@@ -48,7 +48,7 @@ func (a Admin) Update(ctx context.Context, change func(*store.Contents) error) e
 	}
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	_, err := a.Registry.Update(ctx, change)
+	_, err := a.Store.Update(ctx, change)
 	return err
 }
 

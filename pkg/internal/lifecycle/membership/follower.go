@@ -41,7 +41,7 @@ func (f *Follower) Sync(ctx context.Context, n Node, view clusterinfo.View) erro
 		return controller.ErrPending
 	}
 	f.asked = ""
-	if f.Restart.Withdraw(); view.Turn != n.Name {
+	if f.Restart.Withdraw(); view.RestartLock != n.Name {
 		return nil
 	} else if n.Lock != nil && n.Settled() {
 		_ = n.Lock.Release(ctx) // the next round tries again

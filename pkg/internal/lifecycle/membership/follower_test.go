@@ -36,8 +36,8 @@ func TestANodePlansOnceForEachChange(t *testing.T) {
 }
 
 func TestTheLockIsKeptUntilTheServerHasSettled(t *testing.T) {
-	db := store.New(new(storetest.Store))
-	if _, err := db.Update(t.Context(), func(c *store.Contents) error { c.Turn = "own"; return nil }); err != nil {
+	db := store.New(new(storetest.Database))
+	if _, err := db.Update(t.Context(), func(c *store.Contents) error { c.RestartLock = "own"; return nil }); err != nil {
 		t.Fatal(err)
 	}
 	follower := Follower{Restart: restartlock.Request{Board: new(health.Board)}}
@@ -48,8 +48,8 @@ func TestTheLockIsKeptUntilTheServerHasSettled(t *testing.T) {
 		_ = follower.Sync(t.Context(), Node{
 			Name: "own", Lock: &restartlock.Server{Name: "own", Store: db},
 			PlannedFor: func(clusterinfo.View) bool { return true }, Settled: func() bool { return step.settled },
-		}, clusterinfo.View{Turn: "own"})
-		if contents, err := db.Read(t.Context()); err != nil || contents.Turn != step.holder {
+		}, clusterinfo.View{RestartLock: "own"})
+		if contents, err := db.Read(t.Context()); err != nil || contents.RestartLock != step.holder {
 			t.Errorf("%+v: got %+v, %v", step, contents, err)
 		}
 	}

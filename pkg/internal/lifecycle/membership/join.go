@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"keelson.dev/keelson/pkg/internal/cluster/nodeapi"
-	"keelson.dev/keelson/pkg/internal/cluster/store"
 	"keelson.dev/keelson/pkg/internal/host/facts"
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
@@ -105,9 +104,6 @@ func (c Caller) Signer(ctx context.Context) func(request []byte) ([]byte, error)
 	}
 }
 
-// CodeCloned is the problem of a host that has a copy of a running server's disk.
-const CodeCloned = "cloned-server"
-
 // CheckNotCloned keeps a copy of a server's disk from taking the place of that server, which still runs at its old address.
 func (c Caller) CheckNotCloned(ctx context.Context, network facts.Network, secrets *pki.Secrets) error {
 	view := nodestate.LoadView(c.Layout)
@@ -124,7 +120,7 @@ func (c Caller) CheckNotCloned(ctx context.Context, network facts.Network, secre
 		return nil
 	}
 	return health.Problems{{
-		Code: CodeCloned, Severity: health.Error, Message: fmt.Sprintf("this host has a copy of the disk of %s, which still runs at %s", known.Name, known.Address),
+		Code: health.CodeClonedServer, Severity: health.Error, Message: fmt.Sprintf("this host has a copy of the disk of %s, which still runs at %s", known.Name, known.Address),
 		Fix: "delete the copy with `keelson reset`; or make it a cluster of its own with `keelson repair quorum`",
 	}}
 }
@@ -143,5 +139,5 @@ func WasRemoved(ctx context.Context, l layout.Layout, record nodestate.Record, c
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
 	_, err = client.Follow(ctx, nil)
-	return nodeapi.Refused(err) == store.CodeRemoved
+	return nodeapi.Refused(err) == health.CodeRemoved
 }

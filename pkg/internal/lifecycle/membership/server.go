@@ -21,7 +21,7 @@ import (
 
 // Server is a server's entry in the cluster's store.
 type Server struct {
-	Store *store.Registry
+	Store *store.Store
 	Etcd  *etcd.Member
 	// Own is the entry, without its member's id.
 	Own store.Node
@@ -116,7 +116,7 @@ func Problems(contents *store.Contents) (problems health.Problems) {
 	view := contents.View()
 	for _, key := range view.Orphans() {
 		problems = append(problems, health.Problem{
-			Code: CodeOrphaned, Severity: health.Warning, Message: fmt.Sprintf("no server's config sets %s, and the cluster keeps its value, %s", key, cmp.Or(view.Settings[key], "empty")),
+			Code: health.CodeOrphaned, Severity: health.Warning, Message: fmt.Sprintf("no server's config sets %s, and the cluster keeps its value, %s", key, cmp.Or(view.Settings[key], "empty")),
 			Fix: "set it again; or return it to its default with `keelson stack remove keys/" + key + "`",
 		})
 	}
@@ -129,6 +129,3 @@ func Problems(contents *store.Contents) (problems health.Problems) {
 	}
 	return problems
 }
-
-// CodeOrphaned is the problem of something that is kept though its source is missing.
-const CodeOrphaned = "orphaned"

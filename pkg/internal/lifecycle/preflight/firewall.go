@@ -33,19 +33,19 @@ func checkFirewall(_ context.Context, s Subject) (problems health.Problems) {
 	const blocks = "blocks the traffic of nodes and pods unless it is allowed"
 
 	if running("firewalld") {
-		problems = warning("firewalld", "firewall-cmd --permanent"+each(" --add-port=%s", ports)+"\n"+
+		problems = warning(health.CodeFirewalld, "firewall-cmd --permanent"+each(" --add-port=%s", ports)+"\n"+
 			"firewall-cmd --permanent --zone=trusted"+each(" --add-source=%s", slices.Concat(pods, services))+"\nfirewall-cmd --reload",
 			"firewalld is running, and "+blocks)
 	}
 	ufw, _ := os.ReadFile("/etc/ufw/ufw.conf")
 	if slices.Contains(strings.Fields(string(ufw)), "ENABLED=yes") {
 		fix := each("ufw allow %s\n", ports) + each("ufw allow from %[1]s\nufw route allow from %[1]s\nufw route allow to %[1]s\n", pods)
-		problems = append(problems, warning("ufw", strings.TrimSpace(fix), "ufw is on, and "+blocks)...)
+		problems = append(problems, warning(health.CodeUFW, strings.TrimSpace(fix), "ufw is on, and "+blocks)...)
 	} else {
 		problems = append(problems, checkForwardPolicy(s)...)
 	}
 	if running("NetworkManager") {
-		problems = append(problems, warning("network-manager",
+		problems = append(problems, warning(health.CodeNetworkManager,
 			"put these two lines in /etc/NetworkManager/conf.d/keelson.conf and reload it:\n[keyfile]\n"+
 				"unmanaged-devices+="+each("interface-name:%s;", layout.Links())+"interface-name:veth*",
 			"NetworkManager is running, and may take over the pods' links unless it is told not to")...)
@@ -82,7 +82,7 @@ func checkForwardPolicy(s Subject) (problems health.Problems) {
 		if len(fix) == 0 {
 			continue
 		}
-		problems = append(problems, warning("forward-drop",
+		problems = append(problems, warning(health.CodeForwardDrop,
 			strings.Join(fix, "\n"),
 			"the firewall chain %q drops forwarded packets by default, and pods' traffic with them unless it is allowed", name)...)
 	}

@@ -35,19 +35,19 @@ func checkPrograms(ctx context.Context, s Subject) (problems health.Problems) {
 	packages := map[string]string{"nft": "nftables", "mount": "util-linux (Debian: mount)", "umount": "util-linux (Debian: mount)"}
 	for _, program := range facts.Programs() {
 		if facts.Find(s.Facts.Path, program) == "" {
-			problems = append(problems, failure("program-missing", "install the package "+packages[program], "the program %s is missing", program)...)
+			problems = append(problems, failure(health.CodeProgramMissing, "install the package "+packages[program], "the program %s is missing", program)...)
 		}
 	}
 	for _, program := range map[string][]string{"iptables": {"iptables"}, "ipvs": {"iptables", "ipset"}}[s.ProxyMode] {
 		if facts.Find(s.Facts.Path, program) == "" {
-			problems = append(problems, failure("program-missing", "install the package "+program+", or take --proxy-mode out of kubeProxy.extraArgs",
+			problems = append(problems, failure(health.CodeProgramMissing, "install the package "+program+", or take --proxy-mode out of kubeProxy.extraArgs",
 				"the program %s is missing, which kube-proxy needs in %s mode", program, s.ProxyMode)...)
 		}
 	}
 	if nft := facts.Find(s.Facts.Path, "nft"); nft != "" {
 		out, _ := exec.CommandContext(ctx, nft, "--version").Output()
 		if words := strings.Fields(string(out)); len(words) > 1 && !atLeast(words[1], 1, 0, 1) {
-			problems = append(problems, failure("program-too-old", "upgrade the package nftables", "nft is %s, and kube-proxy needs v1.0.1", words[1])...)
+			problems = append(problems, failure(health.CodeProgramTooOld, "upgrade the package nftables", "nft is %s, and kube-proxy needs v1.0.1", words[1])...)
 		}
 	}
 	return problems
@@ -55,11 +55,11 @@ func checkPrograms(ctx context.Context, s Subject) (problems health.Problems) {
 
 func checkKernel(ctx context.Context, s Subject) (problems health.Problems) {
 	if !atLeast(s.Facts.Kernel, 5, 13, 0) {
-		problems = failure("kernel-too-old", "upgrade the kernel", "the kernel is %s, and kube-proxy's nftables mode needs 5.13", s.Facts.Kernel)
+		problems = failure(health.CodeKernelTooOld, "upgrade the kernel", "the kernel is %s, and kube-proxy's nftables mode needs 5.13", s.Facts.Kernel)
 	}
 	missing := func(module string, err error) {
 		if err != nil {
-			problems = append(problems, failure("kernel-feature",
+			problems = append(problems, failure(health.CodeKernelFeature,
 				"run `modprobe "+module+"`; if that fails, install the kernel's extra modules (Ubuntu: linux-modules-extra) or another kernel",
 				"the kernel lacks %s: %v", module, err)...)
 		}
@@ -101,7 +101,7 @@ func checkKernel(ctx context.Context, s Subject) (problems health.Problems) {
 		}
 	})
 	if err != nil {
-		problems = append(problems, failure("kernel-feature", "in a container, run it privileged", "cannot make a network namespace: %v", err)...)
+		problems = append(problems, failure(health.CodeKernelFeature, "in a container, run it privileged", "cannot make a network namespace: %v", err)...)
 	}
 	return problems
 }

@@ -44,7 +44,7 @@ func checkPorts(ctx context.Context, s Subject) (problems health.Problems) {
 		if known {
 			who = fmt.Sprintf("%s (process %d)", holder.name, holder.pid)
 		}
-		problems = append(problems, failure("port-taken", "stop that program, or move it to another port",
+		problems = append(problems, failure(health.CodePortTaken, "stop that program, or move it to another port",
 			"port %d, which %s needs, is taken by %s", need.Number, need.User, who)...)
 	}
 	return problems
@@ -73,7 +73,7 @@ func checkOldPeers(port net.Listener) health.Problems {
 			calls[from]++
 		}
 		if calls[from] > 1 {
-			return failure("old-cluster",
+			return failure(health.CodeOldCluster,
 				fmt.Sprintf("run `keelson node remove` for this host on that server; then join with --server https://%s and a token, or start a new cluster",
 					net.JoinHostPort(from, strconv.Itoa(layout.NodeAPIPort))),
 				"this host was a server of a cluster that still runs: %s keeps calling it as a member of etcd. It will not start a second one", from)

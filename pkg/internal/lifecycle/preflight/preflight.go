@@ -71,7 +71,7 @@ func Checks() []Check {
 // Run runs every check.
 func Run(ctx context.Context, s Subject) health.Problems {
 	if os.Geteuid() != 0 {
-		return failure("not-root", "run it with sudo", "a node and its checks need root")
+		return failure(health.CodeNotRoot, "run it with sudo", "a node and its checks need root")
 	}
 	// Side by side, since some of them wait.
 	found := make([]health.Problems, len(Checks()))
@@ -83,21 +83,21 @@ func Run(ctx context.Context, s Subject) health.Problems {
 	return slices.Concat(found...)
 }
 
-func failure(code, fix, format string, args ...any) health.Problems {
+func failure(code health.Code, fix, format string, args ...any) health.Problems {
 	return health.Problems{{Code: code, Severity: health.Error, Message: fmt.Sprintf(format, args...), Fix: fix}}
 }
 
-func warning(code, fix, format string, args ...any) health.Problems {
+func warning(code health.Code, fix, format string, args ...any) health.Problems {
 	return health.Problems{{Code: code, Severity: health.Warning, Message: fmt.Sprintf(format, args...), Fix: fix}}
 }
 
 func checkOwnership(_ context.Context, s Subject) (problems health.Problems) {
 	if foreign := nodestate.ForeignKubernetes(s.Layout); len(foreign) > 0 {
-		problems = failure("foreign-kubernetes", "remove that distribution with its own tool, such as `kubeadm reset`; Keelson will not take its files over",
+		problems = failure(health.CodeForeignKubernetes, "remove that distribution with its own tool, such as `kubeadm reset`; Keelson will not take its files over",
 			"another Kubernetes has files on this host: %s", strings.Join(foreign, ", "))
 	}
 	if foreign := nodestate.ForeignData(s.Layout); len(foreign) > 0 {
-		problems = append(problems, failure("foreign-data", "choose another dataDir, or move them; if they are a node's, restore "+s.Layout.Record,
+		problems = append(problems, failure(health.CodeForeignData, "choose another dataDir, or move them; if they are a node's, restore "+s.Layout.Record,
 			"the data directory has no record of a node, but holds %s", strings.Join(foreign, ", "))...)
 	}
 	return problems
@@ -110,11 +110,11 @@ func checkCgroups(_ context.Context, s Subject) (problems health.Problems) {
 			if controller == "memory" {
 				fix = "add `cgroup_enable=memory cgroup_memory=1` to the kernel's command line (on a Raspberry Pi, /boot/firmware/cmdline.txt) and reboot"
 			}
-			problems = append(problems, failure("cgroup-controller", fix, "the %s cgroup controller is off", controller)...)
+			problems = append(problems, failure(health.CodeCgroupController, fix, "the %s cgroup controller is off", controller)...)
 		}
 	}
 	if s.Facts.CgroupV1 {
-		problems = append(problems, warning("cgroup-v1", "boot with systemd.unified_cgroup_hierarchy=1",
+		problems = append(problems, warning(health.CodeCgroupV1, "boot with systemd.unified_cgroup_hierarchy=1",
 			"this host uses cgroup v1, which Kubernetes has deprecated")...)
 	}
 	return problems
@@ -124,27 +124,24 @@ func checkDisk(_ context.Context, s Subject) (problems health.Problems) {
 	const roomForData = 512 << 20
 	disk, dir := s.Facts.DataDisk, s.Layout.DataDir
 	if disk.Overlay && !s.NoOverlay {
-		problems = failure("data-on-overlay", "put dataDir on ext4 or XFS; in a container, mount a volume there; or set snapshotter to native",
+		problems = failure(health.CodeDataOnOverlay, "put dataDir on ext4 or XFS; in a container, mount a volume there; or set snapshotter to native",
 			"%s is on overlayfs, which cannot hold containers' layers", dir)
 	}
 	if disk.NoExec {
-		problems = append(problems, failure("data-noexec", "mount it with exec, or choose another dataDir", "%s is mounted noexec", dir)...)
+		problems = append(problems, failure(health.CodeDataNoexec, "mount it with exec, or choose another dataDir", "%s is mounted noexec", dir)...)
 	}
 	if need := uint64(s.InstallSize + roomForData); !s.Record.Created && disk.Free < need {
-		problems = append(problems, failure("disk-space", "free some room, or choose another dataDir",
+		problems = append(problems, failure(health.CodeDiskSpace, "free some room, or choose another dataDir",
 			"%s has %d MiB free, and a first boot needs %d MiB", dir, disk.Free>>20, need>>20)...)
 	}
 	return problems
 }
 
-// CodeClock is that of a problem which a starting node waits out.
-const CodeClock = "clock"
-
 // checkClock keeps a board without a battery from making a CA that expired decades ago.
 func checkClock(_ context.Context, s Subject) health.Problems {
 	const firstRelease = 2026
 	if s.Now.Year() < firstRelease {
-		return failure(CodeClock, "set the clock", "the clock says %s, which is before this program was written", s.Now.Format(time.DateOnly))
+		return failure(health.CodeClock, "set the clock", "the clock says %s, which is before this program was written", s.Now.Format(time.DateOnly))
 	}
 	return nil
 }
@@ -183,10 +180,10 @@ func checkRanges(_ context.Context, s Subject) (problems health.Problems) {
 			case !network.To.Overlaps(own.prefix):
 			case s.Record.Created && !s.Record.HasFlannel() && network.To.Bits() >= own.prefix.Bits(): // that pod network's
 			case network.Via.IsValid() && network.To.Bits() < own.prefix.Bits():
-				problems = append(problems, warning("range-shadows-route", "if hosts there matter, "+fmt.Sprintf(fix, own.key),
+				problems = append(problems, warning(health.CodeRangeShadowsRoute, "if hosts there matter, "+fmt.Sprintf(fix, own.key),
 					"%s %s hides part of the route to %s on %s", own.key, own.prefix, network.To, network.Link)...)
 			default:
-				problems = append(problems, report("range-overlap", fmt.Sprintf(fix, own.key),
+				problems = append(problems, report(health.CodeRangeOverlap, fmt.Sprintf(fix, own.key),
 					"%s %s overlaps the host's network %s on %s", own.key, own.prefix, network.To, network.Link)...)
 			}
 		}
@@ -198,7 +195,7 @@ func checkResolver(_ context.Context, s Subject) health.Problems {
 	if len(s.Facts.Resolver.Upstreams(s.Record.ServiceCIDR)) > 0 {
 		return nil
 	}
-	return warning("no-upstream-dns", "if pods need outside names, set resolvConf to a file that names a DNS server",
+	return warning(health.CodeNoUpstreamDNS, "if pods need outside names, set resolvConf to a file that names a DNS server",
 		"%s names no DNS server that pods can reach: cluster names will resolve, outside names will not", s.Facts.Resolver.Source)
 }
 

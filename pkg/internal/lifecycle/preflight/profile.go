@@ -12,12 +12,12 @@ func checkSELinux(_ context.Context, s Subject) health.Problems {
 	switch has := s.Facts.SELinux; {
 	case !s.SELinux:
 	case has.Policy == "":
-		return failure("selinux-missing", "turn SELinux on, reboot, and run `keelson selinux install`"+otherwise, "this node is to use SELinux, and the host has no policy loaded")
+		return failure(health.CodeSELinuxMissing, "turn SELinux on, reboot, and run `keelson selinux install`"+otherwise, "this node is to use SELinux, and the host has no policy loaded")
 	case !has.Module:
-		return failure("selinux-missing", "run `keelson selinux install`"+otherwise,
+		return failure(health.CodeSELinuxMissing, "run `keelson selinux install`"+otherwise,
 			"this node is to use SELinux, and the host's policy (%s) lacks Keelson's module, or has that of an earlier release", has.Policy)
 	case !has.Containers:
-		return failure("selinux-missing", "install container-selinux"+otherwise, "this node is to use SELinux, and the host's policy has no type for containers")
+		return failure(health.CodeSELinuxMissing, "install container-selinux"+otherwise, "this node is to use SELinux, and the host's policy has no type for containers")
 	}
 	return nil
 }
@@ -27,7 +27,7 @@ func checkEtcdUser(_ context.Context, s Subject) health.Problems {
 		return nil
 	}
 	if barrier := sysuser.Barrier(s.Layout.DataDir, sysuser.Etcd); barrier != "" {
-		return failure("etcd-user", "let others enter it with `chmod o+x`", "the profile runs etcd under its own user, who cannot enter %s", barrier)
+		return failure(health.CodeEtcdUser, "let others enter it with `chmod o+x`", "the profile runs etcd under its own user, who cannot enter %s", barrier)
 	}
 	return nil
 }

@@ -33,10 +33,13 @@ func (n Node) Pressure(ctx context.Context) (problems health.Problems) {
 		return nil // Look reports it
 	}
 	for _, condition := range node.Status.Conditions {
-		short, known := map[corev1.NodeConditionType]struct{ code, of, fix string }{
-			corev1.NodeDiskPressure:   {"disk-pressure", "disk space or inodes", "free some room"},
-			corev1.NodeMemoryPressure: {"memory-pressure", "memory", "see `keelson kubectl top pods -A` on a server, and give pods memory limits"},
-			corev1.NodePIDPressure:    {"pid-pressure", "process ids", "find the pod that starts so many, and set podPidsLimit in kubelet.config"},
+		short, known := map[corev1.NodeConditionType]struct {
+			code    health.Code
+			of, fix string
+		}{
+			corev1.NodeDiskPressure:   {health.CodeDiskPressure, "disk space or inodes", "free some room"},
+			corev1.NodeMemoryPressure: {health.CodeMemoryPressure, "memory", "see `keelson kubectl top pods -A` on a server, and give pods memory limits"},
+			corev1.NodePIDPressure:    {health.CodePIDPressure, "process ids", "find the pod that starts so many, and set podPidsLimit in kubelet.config"},
 		}[condition.Type]
 		if known && condition.Status == corev1.ConditionTrue {
 			problems = append(problems, health.Problem{

@@ -86,7 +86,7 @@ func (n Node) keepTaints(ctx context.Context) error {
 		pending = errors.New("an agent cannot change its own")
 	}
 	n.Board.Note(health.Problem{
-		Code: "taints", Severity: health.Warning,
+		Code: health.CodeTaints, Severity: health.Warning,
 		Fix: "run `keelson kubectl taint node " + node.Name + " --overwrite " + strings.Join(changes, " ") + "` on a server, and then `keelson reload` here",
 	}, "the Node's taints are not those of the config", pending)
 	if pending != nil || len(changes) == 0 && was == now {

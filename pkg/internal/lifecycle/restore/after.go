@@ -20,7 +20,7 @@ import (
 
 // ForgetFormerNodes takes the addresses off the Nodes that a snapshot has brought from another cluster, so that the pod network,
 // metrics-server and the API server send nothing there. A node that comes over to this cluster sets its own again.
-func ForgetFormerNodes(ctx context.Context, db *store.Registry, api kubernetes.Interface, own string) error {
+func ForgetFormerNodes(ctx context.Context, db *store.Store, api kubernetes.Interface, own string) error {
 	contents, err := db.Read(ctx)
 	if err != nil || !contents.Lineage.FormerAddresses {
 		return err
@@ -45,7 +45,7 @@ func ForgetFormerNodes(ctx context.Context, db *store.Registry, api kubernetes.I
 
 // Problems says what a restore has left for a person to do.
 func Problems(contents *store.Contents) (problems health.Problems) {
-	warn := func(code, message, fix string) {
+	warn := func(code health.Code, message, fix string) {
 		problems = append(problems, health.Problem{Code: code, Severity: health.Warning, Message: message, Fix: fix})
 	}
 	names := func(servers []clusterinfo.Peer) string {
@@ -57,15 +57,15 @@ func Problems(contents *store.Contents) (problems health.Problems) {
 	}
 	view := contents.View()
 	if _, known := view.Find(view.Pending.Server); known {
-		warn("restore-pending", fmt.Sprintf("a restore was ordered on %s at %s; every server follows it once that server has carried it out", view.Pending.Server, view.Pending.Ordered.Format(time.RFC3339)),
+		warn(health.CodeRestorePending, fmt.Sprintf("a restore was ordered on %s at %s; every server follows it once that server has carried it out", view.Pending.Server, view.Pending.Ordered.Format(time.RFC3339)),
 			"start that server; or call the restore off with `keelson repair cancel` there")
 	}
 	if len(view.Away) > 0 {
-		warn("servers-away", "these servers do not have the cluster's data since a restore: "+names(view.Away),
+		warn(health.CodeServersAway, "these servers do not have the cluster's data since a restore: "+names(view.Away),
 			"start them, and see `keelson status` there; or run `keelson node remove` for those that are gone")
 	}
 	if former := contents.Former(); len(former) > 0 {
-		warn("servers-away", "these servers are of the cluster that the snapshot came from, and do not join this one by themselves: "+names(former),
+		warn(health.CodeServersAway, "these servers are of the cluster that the snapshot came from, and do not join this one by themselves: "+names(former),
 			"run `keelson node remove` here for each, which changes nothing on them")
 	}
 	return problems

@@ -39,7 +39,7 @@ type Follower struct {
 	ReadOwnData func(context.Context) (*store.Contents, error)
 	LastWrite   func() (time.Time, error)
 	// Store is nil while the server may not change it.
-	Store *store.Registry
+	Store *store.Store
 	// Rejoin has the server's next start set its data aside, and join the restored cluster through another server.
 	Rejoin func(ctx context.Context, through netip.Addr, epoch int64) error
 	Board  *health.Board
@@ -146,7 +146,7 @@ func (f Follower) MayStartEtcd(ctx context.Context) error {
 // Sync gives up the server's data for a restore that it is to follow, and then returns true: the supervisor must start again.
 // Otherwise it keeps the two sides of a refused restore apart.
 func (f Follower) Sync(ctx context.Context) (restart bool, err error) {
-	if backup.Ordered(f.Layout) {
+	if backup.IsPending(f.Layout) {
 		return false, nil
 	}
 	answers := f.askPeers(ctx)
@@ -163,7 +163,7 @@ func (f Follower) Sync(ctx context.Context) (restart bool, err error) {
 		return true, nil
 	}
 	refusals, err := f.noteRefusals(answers)
-	f.Board.Note(health.Problem{Code: "restore-refused"}, "", f.explainRefusal(refusals, answers))
+	f.Board.Note(health.Problem{Code: health.CodeRestoreRefused}, "", f.explainRefusal(refusals, answers))
 	return false, errors.Join(err, f.keepApart(ctx, answers))
 }
 

@@ -19,8 +19,8 @@ import (
 
 const restartingAll = "restarting every pod of this node, since they have watched a restore that the cluster has not kept"
 
-// Pending carries out the order that a node has stored.
-type Pending struct {
+// Executor carries out the order that a node has stored.
+type Executor struct {
 	Layout layout.Layout
 	Role   clusterinfo.Role
 	Self   version.Info
@@ -32,9 +32,9 @@ type Pending struct {
 }
 
 // CarryOut needs the supervisor's lock.
-func (p Pending) CarryOut(ctx context.Context) error {
+func (p Executor) CarryOut(ctx context.Context) error {
 	return nodestate.Work(ctx, p.Layout, func(string) error {
-		order, database, err := backup.LoadOrder(p.Layout)
+		order, database, err := backup.LoadPending(p.Layout)
 		if err != nil {
 			return err
 		}
@@ -53,7 +53,7 @@ func (p Pending) CarryOut(ctx context.Context) error {
 	})
 }
 
-func (p Pending) replaceData(ctx context.Context, order backup.Order, database string) error {
+func (p Executor) replaceData(ctx context.Context, order backup.Pending, database string) error {
 	l := p.Layout
 	if p.Role != clusterinfo.Server {
 		return fmt.Errorf("a snapshot waits to be restored on this host; run `keelson server`, or delete %s", l.OrderDir)
@@ -89,9 +89,9 @@ func (p Pending) replaceData(ctx context.Context, order backup.Order, database s
 // LeaveAbandoned is for an agent that is about to store a view. If the agent comes from a restore that its cluster has not kept,
 // it orders a restart of all that the agent runs.
 func LeaveAbandoned(ctx context.Context, l layout.Layout, view clusterinfo.View, log *slog.Logger) error {
-	if !view.Abandons(nodestate.LoadView(l).Epoch) || backup.Ordered(l) {
+	if !view.Abandons(nodestate.LoadView(l).Epoch) || backup.IsPending(l) {
 		return nil
 	}
 	log.Info(restartingAll)
-	return nodestate.Work(ctx, l, func(work string) error { return backup.Order{Task: backup.RestartAll}.Place(l, work) })
+	return nodestate.Work(ctx, l, func(work string) error { return backup.Pending{Task: backup.RestartAll}.Place(l, work) })
 }

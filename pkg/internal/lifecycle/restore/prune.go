@@ -18,7 +18,7 @@ type Pruning struct {
 }
 
 // Prune deletes this server's older snapshots, and prints where they were.
-func (h Host) Prune(ctx context.Context, shelf backup.Shelf, how Pruning) error {
+func (h Host) Prune(ctx context.Context, snapshots backup.Store, how Pruning) error {
 	record, err := h.ServerRecord()
 	if err != nil {
 		return err
@@ -31,7 +31,7 @@ func (h Host) Prune(ctx context.Context, shelf backup.Shelf, how Pruning) error 
 	if err != nil {
 		return err
 	}
-	retention := shelf.RetentionOf(h.server(record), key.Cluster())
+	retention := snapshots.RetentionOf(h.server(record), key.Cluster())
 	if how.Manual {
 		retention.Reasons = append(retention.Reasons, backup.Manual)
 	}
@@ -46,7 +46,7 @@ func (h Host) Prune(ctx context.Context, shelf backup.Shelf, how Pruning) error 
 			return err
 		}
 	}
-	deleted, err := shelf.Prune(ctx, retention)
+	deleted, err := snapshots.Prune(ctx, retention)
 	for _, entry := range deleted {
 		fmt.Fprintln(h.Out, entry.Location)
 	}

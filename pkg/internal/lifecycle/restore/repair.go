@@ -37,7 +37,7 @@ func (h Host) repairServer(repair func(backup.Server, *pki.Secrets) error) error
 // RepairQuorum makes this server etcd's only member, with the data that it has. It refuses while the cluster has a quorum.
 func (h Host) RepairQuorum(ctx context.Context) error {
 	return h.repairServer(func(server backup.Server, secrets *pki.Secrets) error {
-		site, err := backup.Survey(ctx, h.Layout, server.Record, secrets)
+		site, err := backup.Inspect(ctx, h.Layout, server.Record, secrets)
 		if err != nil {
 			return err
 		}
@@ -116,7 +116,7 @@ func (h Host) RepairContainerd(ctx context.Context) error {
 		return fmt.Errorf("this node uses your own containerd, at %s, which Keelson leaves alone", socket)
 	} else if err := h.Confirm("restarts every pod of this node; images that are not in " + l.ImagesDir + " must be pulled again"); err != nil {
 		return err
-	} else if err := nodestate.Work(ctx, l, func(work string) error { return backup.Order{Task: backup.ClearImages}.Place(l, work) }); err != nil {
+	} else if err := nodestate.Work(ctx, l, func(work string) error { return backup.Pending{Task: backup.ClearImages}.Place(l, work) }); err != nil {
 		return err
 	}
 	return h.seeThrough(ctx, "containerd runs with a new database.")
@@ -125,10 +125,10 @@ func (h Host) RepairContainerd(ctx context.Context) error {
 // Cancel drops this host's pending restore or repair, and the quorum's record of a restore, whichever server has ordered that.
 func (h Host) Cancel(ctx context.Context) error {
 	l := h.Layout
-	found := backup.Ordered(l)
+	found := backup.IsPending(l)
 	if found {
 		if err := nodestate.Work(ctx, l, func(string) error {
-			if order, _, _ := backup.LoadOrder(l); !backup.Ordered(l) {
+			if order, _, _ := backup.LoadPending(l); !backup.IsPending(l) {
 				return errors.New("it has just been carried out")
 			} else if order.Task == backup.Rejoin {
 				return fmt.Errorf("this server has left etcd already, and must join it again; run `%s`", h.StartCommand())

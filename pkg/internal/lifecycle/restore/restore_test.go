@@ -125,9 +125,9 @@ func TestARefusalLasts(t *testing.T) {
 func TestCancel(t *testing.T) {
 	for task, calledOff := range map[backup.Task]bool{backup.Restore: true, backup.ClearImages: true, backup.Rejoin: false} {
 		l := layout.Under(t.TempDir(), "/var/lib/keelson")
-		must(t, nodestate.Work(t.Context(), l, func(work string) error { return backup.Order{Task: task}.Place(l, work) }))
+		must(t, nodestate.Work(t.Context(), l, func(work string) error { return backup.Pending{Task: task}.Place(l, work) }))
 		err := Host{Caller: control.Caller{Client: control.At(l), Log: logtext.To(t.Output())}}.Cancel(t.Context())
-		if (err == nil) != calledOff || backup.Ordered(l) == calledOff {
+		if (err == nil) != calledOff || backup.IsPending(l) == calledOff {
 			t.Errorf("%s: got %v", task, err)
 		}
 	}

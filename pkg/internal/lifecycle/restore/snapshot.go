@@ -37,8 +37,8 @@ func (h Host) server(record nodestate.Record) backup.Server {
 
 // Source names a snapshot.
 type Source struct {
-	Shelf backup.Shelf
-	// Name is a file, a name in the shelf, an s3:// URL, or a directory of etcd's data that was set aside.
+	Store backup.Store
+	// Name is a file, a name in the snapshot store, an s3:// URL, or a directory of etcd's data that was set aside.
 	Name string
 	// KeyFile holds the recovery key. Without it, the host's own is used.
 	KeyFile string
@@ -75,7 +75,7 @@ func (h Host) Open(ctx context.Context, from Source, use func(Opened) error) err
 			}
 			return use(snapshot)
 		}
-		file, err := from.Shelf.Fetch(ctx, from.Name, work)
+		file, err := from.Store.Fetch(ctx, from.Name, work)
 		if err != nil {
 			return fmt.Errorf("%s: %w", from.Name, err)
 		}
@@ -152,7 +152,7 @@ func (h Host) orderRestore(ctx context.Context, name string, s Opened) error {
 	} else if err := s.Header.CheckVersion(h.server(record).Runs); err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	site, err := backup.Survey(ctx, h.Layout, record, secrets)
+	site, err := backup.Inspect(ctx, h.Layout, record, secrets)
 	if err != nil {
 		return err
 	}
@@ -216,7 +216,7 @@ func (h Host) seeThrough(ctx context.Context, done string) error {
 	if !h.Supervised() {
 		h.Log.Info("All is prepared, and the node's next start does it: run `" + h.StartCommand() + "`.")
 		return nil
-	} else if err := h.Await(ctx, h.Restart, func() bool { return !backup.Ordered(h.Layout) }); err != nil {
+	} else if err := h.Await(ctx, h.Restart, func() bool { return !backup.IsPending(h.Layout) }); err != nil {
 		return err
 	}
 	h.Log.Info(done)

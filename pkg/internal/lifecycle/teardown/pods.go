@@ -69,8 +69,8 @@ func limitOf(w wave, bound, elapsed time.Duration) time.Duration {
 
 // bound returns the key maxGracePeriod, cut down to fit into Within.
 func (n *Node) bound() time.Duration {
-	upkeep, _ := nodestate.LoadUpkeep(n.layout) // damage to it must not hold up a stop
-	bound := cmp.Or(config.Duration(upkeep.MaxGracePeriod), DefaultGrace)
+	maintenance, _ := nodestate.LoadMaintenance(n.layout) // damage to it must not hold up a stop
+	bound := cmp.Or(config.Duration(maintenance.MaxGracePeriod), DefaultGrace)
 	if fits := max(n.Within-Overhead, leastLimit); n.Within > 0 && fits < bound {
 		n.log.Warn(fmt.Sprintf("pods get at most %s, since systemd waits only %s for this", fits, n.Within))
 		return fits

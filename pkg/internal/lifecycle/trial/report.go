@@ -9,19 +9,16 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/health"
 )
 
-// CodeTakenBack is the problem of a node that runs without a change, because the change has broken it.
-const CodeTakenBack = "config-taken-back"
-
 // Problems says which change the node runs without. wanted is the config as it was last loaded.
 func (m *Memory) Problems(wanted *config.Loaded, view clusterinfo.View) health.Problems {
 	if _, rejected := m.Recall(); rejected != nil && (rejected.Config == wanted.Fingerprint() || m.Refuses(view.Settings)) {
 		return health.Problems{{
-			Code: CodeTakenBack, Severity: health.Warning, Fix: "correct it, and run `keelson reload`, which tries it again",
+			Code: health.CodeConfigTakenBack, Severity: health.Warning, Fix: "correct it, and run `keelson reload`, which tries it again",
 			Message: fmt.Sprintf("the change of %s was taken back, and the node runs with the config that last worked: %s", strings.Join(rejected.Keys, ", "), rejected.Why),
 		}}
 	} else if halt := view.Halt; halt.Server != "" {
 		return health.Problems{{
-			Code: "settings-halted", Severity: health.Warning,
+			Code: health.CodeSettingsHalted, Severity: health.Warning,
 			Message: fmt.Sprintf("the latest change of the cluster-wide keys has broken %s, and goes to no other node: %s", halt.Server, halt.Why),
 			Fix:     "correct it where it was made; or remove the cause on " + halt.Server + ", and run `keelson reload` there",
 		}}

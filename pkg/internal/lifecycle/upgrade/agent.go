@@ -34,28 +34,28 @@ type Agent struct {
 // Host is what an Agent needs of a running node.
 type Host struct {
 	Runs clusterinfo.Build
-	// Note is the running build's, and Trial the latest trial of a candidate.
-	Note  launcher.Note
-	Trial launcher.Trial
-	View  clusterinfo.View
+	// Metadata is the running build's, and Trial the latest trial of a candidate.
+	Metadata launcher.Metadata
+	Trial    launcher.Trial
+	View     clusterinfo.View
 	// Report sends a report to the cluster, and returns what the cluster asks of the node.
-	Report func(context.Context, store.Report) (store.Order, error)
+	Report func(context.Context, store.Report) (store.UpgradeRequest, error)
 	// Prepare gets that ready for the node's next start, and Restart brings that start about.
-	Prepare func(context.Context, store.Order) error
+	Prepare func(context.Context, store.UpgradeRequest) error
 	Restart func()
 	Log     *slog.Logger
 }
 
 // Sync returns controller.ErrPending for as long as it must be called again without an event.
 func (a *Agent) Sync(ctx context.Context, h Host) error {
-	if h.Note.Committing != "" || h.Trial.Pending() {
+	if h.Metadata.Committing != "" || h.Trial.Pending() {
 		return controller.ErrPending
 	}
 	a.report.Runs = h.Runs
 	if a.report.Failed == "" && h.Trial.Order != "" {
 		a.fail(h.Trial.Order, h.Trial.Rejected)
-	} else if a.report.Failed == "" && h.Note.CommitOrder != "" {
-		a.fail(h.Note.CommitOrder, h.Note.CommitFailed)
+	} else if a.report.Failed == "" && h.Metadata.CommitOrder != "" {
+		a.fail(h.Metadata.CommitOrder, h.Metadata.CommitFailed)
 	}
 	if a.report == a.told && h.View.Epoch == a.toldIn && !h.View.Upgrading {
 		return nil
@@ -87,7 +87,7 @@ func (a *Agent) fail(order, why string) {
 }
 
 // PrepareOrder is Host.Prepare for the node on this host. servers hand out the build.
-func PrepareOrder(ctx context.Context, l layout.Layout, order store.Order, servers *nodeapi.Client, log *slog.Logger) error {
+func PrepareOrder(ctx context.Context, l layout.Layout, order store.UpgradeRequest, servers *nodeapi.Client, log *slog.Logger) error {
 	if order.Commit {
 		log.Info("committing the upgrade to " + order.Build.Version + ", as the cluster asks")
 		return BeginCommit(ctx, l, Here(l), launcher.Terms{Order: order.ID}, log)

@@ -18,21 +18,24 @@ import (
 type agentRig struct {
 	agent   Agent
 	host    Host
-	order   store.Order
+	order   store.UpgradeRequest
 	failure error
 	reports []store.Report
 	did     []string
 }
 
 func newAgentRig(t *testing.T) *agentRig {
-	r := &agentRig{order: store.Order{ID: "first", Offer: store.Offer{Build: clusterinfo.Build{ID: "new"}}}}
+	r := &agentRig{order: store.UpgradeRequest{ID: "first", Offer: store.Offer{Build: clusterinfo.Build{ID: "new"}}}}
 	r.host = Host{
 		Runs: clusterinfo.Build{ID: "old"}, View: clusterinfo.View{Upgrading: true}, Log: logtext.To(t.Output()),
-		Report: func(_ context.Context, report store.Report) (store.Order, error) {
+		Report: func(_ context.Context, report store.Report) (store.UpgradeRequest, error) {
 			r.reports = append(r.reports, report)
 			return r.order, nil
 		},
-		Prepare: func(_ context.Context, order store.Order) error { r.did = append(r.did, order.ID); return r.failure },
+		Prepare: func(_ context.Context, order store.UpgradeRequest) error {
+			r.did = append(r.did, order.ID)
+			return r.failure
+		},
 		Restart: func() { r.did = append(r.did, "restart") },
 	}
 	return r
@@ -46,7 +49,7 @@ func TestWhatTheAgentDoes(t *testing.T) {
 		"an order is carried out": {func(r *agentRig) {
 			r.host.Restart = func() { r.did, r.host.Trial.Candidate = append(r.did, "restart"), "new" }
 		}, "first restart", ""},
-		"no order":                                {func(r *agentRig) { r.order = store.Order{} }, "", ""},
+		"no order":                                {func(r *agentRig) { r.order = store.UpgradeRequest{} }, "", ""},
 		"the node has that build":                 {func(r *agentRig) { r.host.Runs.ID = "new" }, "", ""},
 		"a commit with nothing held":              {func(r *agentRig) { r.host.Runs.ID, r.order.Commit = "new", true }, "", ""},
 		"a failure is reported, and not repeated": {func(r *agentRig) { r.failure = errors.New("no room") }, "first", "first: no room"},
@@ -54,7 +57,7 @@ func TestWhatTheAgentDoes(t *testing.T) {
 		"a build that was given up is not retried": {func(r *agentRig) {
 			r.host.Trial.Candidate, r.host.Trial.Rejected, r.host.Trial.Order = "new", "crashed", "first"
 		}, "", "first: crashed"},
-		"a commit that was taken back likewise": {func(r *agentRig) { r.host.Note.CommitOrder, r.host.Note.CommitFailed = "first", "crashed" }, "", "first: crashed"},
+		"a commit that was taken back likewise": {func(r *agentRig) { r.host.Metadata.CommitOrder, r.host.Metadata.CommitFailed = "first", "crashed" }, "", "first: crashed"},
 		"a resumed upgrade is a new order": {func(r *agentRig) {
 			r.host.Trial.Candidate, r.host.Trial.Rejected, r.host.Trial.Order, r.order.ID, r.failure = "new", "crashed", "first", "second", errors.New("no room")
 		}, "second", "second: no room"},
@@ -75,7 +78,7 @@ func TestWhatTheAgentDoes(t *testing.T) {
 
 func TestAnIdleAgentReportsOnce(t *testing.T) {
 	r := newAgentRig(t)
-	r.order, r.host.View = store.Order{}, clusterinfo.View{}
+	r.order, r.host.View = store.UpgradeRequest{}, clusterinfo.View{}
 	_ = r.agent.Sync(t.Context(), r.host)
 	if err := r.agent.Sync(t.Context(), r.host); err != nil || len(r.reports) != 1 {
 		t.Errorf("got %v after %d reports", err, len(r.reports))
@@ -89,7 +92,7 @@ func TestAnIdleAgentReportsOnce(t *testing.T) {
 
 func TestTheAgentIsSilentDuringATrial(t *testing.T) {
 	r := newAgentRig(t)
-	r.host.Note.Committing = launcher.AllButEtcd
+	r.host.Metadata.Committing = launcher.AllButEtcd
 	if err := r.agent.Sync(t.Context(), r.host); !errors.Is(err, controller.ErrPending) || len(r.reports) > 0 {
 		t.Errorf("got %v after %d reports", err, len(r.reports))
 	}

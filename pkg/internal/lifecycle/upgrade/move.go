@@ -47,7 +47,7 @@ func (m Mover) checkIdle() error {
 		return fmt.Errorf("the build %s is being tried; wait for the outcome, which `keelson status` shows", trial.Candidate)
 	case launcher.Current(l).Committing != "":
 		return errors.New("an upgrade's commit is being tried, or waits for the node's next start; see `keelson status`")
-	case backup.Ordered(l):
+	case backup.IsPending(l):
 		return errors.New("a restore or repair is under way, or waits for the node's next start")
 	case nodestate.LoadView(l).Upgrading && m.Supervised():
 		return errors.New("the whole cluster is being upgraded; see `keelson upgrade status` on a server, or end that with `keelson upgrade abort`")

@@ -21,13 +21,13 @@ func saveFirst(ctx context.Context, l layout.Layout, log *slog.Logger) error {
 	if err != nil || record == nil || record.Role != clusterinfo.Server || !record.Created {
 		return err
 	}
-	upkeep, err := nodestate.LoadUpkeep(l)
+	maintenance, err := nodestate.LoadMaintenance(l)
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Minute)
 	defer cancel()
-	saved, err := backup.NewShelf(l, upkeep.Snapshots).Add(ctx, backup.ServerAt(l, *record, version.Info{}, log), backup.Upgrade)
+	saved, err := backup.NewStore(l, maintenance.Snapshots).Add(ctx, backup.ServerAt(l, *record, version.Info{}, log), backup.Upgrade)
 	if len(saved) == 0 {
 		return fmt.Errorf("no snapshot could be saved first: %w", err)
 	} else if log.Info("saved the snapshot " + saved[0].Location); err != nil {
@@ -82,14 +82,14 @@ func Stage(l layout.Layout, self version.Info, file *payload.File, log *slog.Log
 
 // Adopt makes an installed build the one that runs the node, or only records it while it is on trial. origin is the note
 // that the node was planned with.
-func Adopt(l layout.Layout, origin launcher.Note, role clusterinfo.Role, onTrial bool, log *slog.Logger) error {
+func Adopt(l layout.Layout, origin launcher.Metadata, role clusterinfo.Role, onTrial bool, log *slog.Logger) error {
 	if held := origin.Held; held != "" && origin.Committing != launcher.WithEtcd {
 		if err := launcher.Mend(l, held); err != nil {
 			return fmt.Errorf("the build %s, which runs etcd and the kubelet until `keelson upgrade commit`, cannot be used: %w", held, err)
 		}
 	}
 	// The note is read again, since a commit may have begun meanwhile.
-	if err := launcher.NoteFor(l, origin.Info, role).Save(l); err != nil || onTrial {
+	if err := launcher.MetadataFor(l, origin.Info, role).Save(l); err != nil || onTrial {
 		return err
 	} else if err := launcher.Commit(l, origin.Build); err != nil {
 		return err

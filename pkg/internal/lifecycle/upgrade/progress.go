@@ -120,13 +120,13 @@ func publish(ctx context.Context, api kubernetes.Interface, progress Progress) e
 }
 
 // Loop is the operator's job.
-func Loop(r *members.Roster) controller.Loop {
+func Loop(r *members.Client) controller.Loop {
 	var shown Progress
 	return controller.Loop{Name: "upgrades", Every: 2 * time.Second, Sync: func(ctx context.Context) error {
-		if err := Steer(ctx, r.Registry, r, time.Now().UTC()); err != nil {
+		if err := Steer(ctx, r.Store, r, time.Now().UTC()); err != nil {
 			return err
 		}
-		contents, err := r.Registry.Read(ctx)
+		contents, err := r.Store.Read(ctx)
 		if err != nil || contents.Rollout.Phase == "" {
 			return err
 		}

@@ -33,7 +33,7 @@ type Nodes interface {
 }
 
 // Steer moves the cluster's rollout on by one stage, if it can. All its progress is in the registry, so any server can take over.
-func Steer(ctx context.Context, book *store.Registry, nodes Nodes, now time.Time) error {
+func Steer(ctx context.Context, book *store.Store, nodes Nodes, now time.Time) error {
 	contents, err := book.Read(ctx)
 	if err != nil {
 		return err

@@ -62,14 +62,14 @@ func (t Taken) Discard(l layout.Layout) error {
 // Take checks a file, installs it, and judges the move. Nothing of it is run before it has passed its checksums and signature.
 func Take(ctx context.Context, l layout.Layout, d Delivery) (taken Taken, err error) {
 	defer d.Body.Close()
-	upkeep, err := nodestate.LoadUpkeep(l)
+	maintenance, err := nodestate.LoadMaintenance(l)
 	if err != nil {
 		return taken, err
 	}
 	taken.Offer.Signature = d.Signature
 	if err := nodestate.Work(ctx, l, func(work string) (err error) {
 		path := filepath.Join(work, payload.Executable)
-		if taken.Offer.SHA256, err = d.receive(path, upkeep.Upgrades.PublicKey); err != nil {
+		if taken.Offer.SHA256, err = d.receive(path, maintenance.Upgrades.PublicKey); err != nil {
 			return err
 		}
 		file, err := payload.Open(path)

@@ -59,7 +59,7 @@ func TestCheck(t *testing.T) {
 // fleet is a cluster whose nodes obey at once.
 type fleet struct {
 	t        *testing.T
-	book     *store.Registry
+	book     *store.Store
 	now      time.Time
 	mu       sync.Mutex
 	cordoned map[string]bool
@@ -135,7 +135,7 @@ func (f *fleet) obey(c *store.Contents, _ time.Time) error {
 }
 
 func TestARollout(t *testing.T) {
-	f := &fleet{t: t, book: store.New(new(storetest.Store)), now: time.Unix(1.8e9, 0).UTC(), cordoned: map[string]bool{"a1": true}, failing: "s2"}
+	f := &fleet{t: t, book: store.New(new(storetest.Database)), now: time.Unix(1.8e9, 0).UTC(), cordoned: map[string]bool{"a1": true}, failing: "s2"}
 	f.update(func(c *store.Contents, _ time.Time) error {
 		for _, name := range []string{"s1", "s2", "a1", "a2", "a3", "arm"} {
 			node := store.Node{Name: name, Role: clusterinfo.Agent, Addresses: []netip.Addr{netip.MustParseAddr("10.0.0.1")}}

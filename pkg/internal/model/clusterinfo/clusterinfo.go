@@ -129,8 +129,8 @@ type View struct {
 	Upgrading bool `json:"upgrading,omitempty"`
 	// Halt is set while the latest change of Settings must go to no more nodes.
 	Halt Halt `json:"halt,omitzero"`
-	// Turn names the server that is restarting for a change of settings. It is not stored.
-	Turn string `json:"-"`
+	// RestartLock names the server that is restarting for a change of settings. It is not stored.
+	RestartLock string `json:"-"`
 }
 
 // Peer is a server.

@@ -15,7 +15,7 @@ type Board struct {
 	OnNew func(Problem)
 
 	mu       sync.Mutex
-	standing map[string]Problem
+	standing map[Code]Problem
 }
 
 // Note records how some work has gone. A nil err clears the problem's code. Otherwise the message is what, and then err.
@@ -37,16 +37,16 @@ func (b *Board) Note(problem Problem, what string, err error) {
 		b.OnNew(problem)
 	}
 	if b.standing == nil {
-		b.standing = map[string]Problem{}
+		b.standing = map[Code]Problem{}
 	}
 	b.standing[problem.Code] = problem
 }
 
 // Clear takes a problem off the board.
-func (b *Board) Clear(code string) { b.Note(Problem{Code: code}, "", nil) }
+func (b *Board) Clear(code Code) { b.Note(Problem{Code: code}, "", nil) }
 
 // Stands reports whether the board has a problem.
-func (b *Board) Stands(code string) bool {
+func (b *Board) Stands(code Code) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	_, stands := b.standing[code]

@@ -17,7 +17,7 @@ const (
 
 // Problem is one finding. Programs match on Code, which never changes; the words may.
 type Problem struct {
-	Code     string   `json:"code"`
+	Code     Code     `json:"code"`
 	Severity Severity `json:"severity"`
 	Message  string   `json:"message"`
 	Fix      string   `json:"fix,omitempty"`

@@ -72,7 +72,7 @@ func staleRules(ctx context.Context, probe component.Prober) health.Problems {
 		return nil
 	}
 	return health.Problems{{
-		Code: "network-policy-stale", Severity: health.Warning, Message: warning,
+		Code: health.CodeNetworkPolicyStale, Severity: health.Warning, Message: warning,
 		Fix: "the last rules stay, and follow again when the API answers; see `keelson logs " + component.PodNetwork + "`",
 	}}
 }

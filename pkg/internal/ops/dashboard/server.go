@@ -44,7 +44,7 @@ type Server struct {
 	Product, Version, Node string
 	// Certificate is asked for at each handshake.
 	Certificate func() (*tls.Certificate, error)
-	Registry    *store.Registry
+	Store       *store.Store
 	// Credentials gives the way to the API for a sign-in's user.
 	Credentials func(store.SignIn) (*rest.Config, error)
 	Operations  []operation.Operation

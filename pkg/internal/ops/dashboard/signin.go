@@ -67,8 +67,8 @@ func (s *Server) signedIn(handle func(*visit) error) http.HandlerFunc {
 func (s *Server) contents(ctx context.Context) (*store.Contents, error) {
 	ctx, cancel := context.WithTimeout(ctx, quickTimeout)
 	defer cancel()
-	contents, err := s.Registry.Read(ctx)
-	if last := s.Registry.Last(); err != nil && last != nil {
+	contents, err := s.Store.Read(ctx)
+	if last := s.Store.Last(); err != nil && last != nil {
 		return last, nil
 	}
 	return contents, err
@@ -101,7 +101,7 @@ func (v *visit) signIn() error {
 	ctx, cancel := context.WithTimeout(v.ctx, pageTimeout)
 	defer cancel()
 	// An update reads the whole registry, which is more than a stranger should be able to ask for.
-	contents, err := v.Registry.Read(ctx)
+	contents, err := v.Store.Read(ctx)
 	if err != nil {
 		return fmt.Errorf("a sign-in needs etcd's quorum: %w", err)
 	}
@@ -110,7 +110,7 @@ func (v *visit) signIn() error {
 		return err
 	}
 	var secret store.Session
-	if _, err := v.Registry.Update(ctx, func(c *store.Contents) (err error) {
+	if _, err := v.Store.Update(ctx, func(c *store.Contents) (err error) {
 		signIn, secret, err = c.Redeem(form.Get("link"), time.Now())
 		return err
 	}); err != nil {
@@ -126,7 +126,7 @@ func (v *visit) signIn() error {
 }
 
 func (v *visit) signOut() error {
-	if _, err := v.Registry.Update(v.ctx, func(c *store.Contents) error { return c.SignOut(v.ID) }); err != nil {
+	if _, err := v.Store.Update(v.ctx, func(c *store.Contents) error { return c.SignOut(v.ID) }); err != nil {
 		return err
 	}
 	_ = v.record("sign-out", "")

@@ -30,7 +30,7 @@ func (v *visit) statusTiles(look Look) []tile {
 		snapshot.URL = path("operations", op.Set, op.Name)
 	}
 	tiles := []tile{quorumTile(look.Status.Etcd), stacksTile(look.Stacks), certificatesTile(look.Certificates), snapshot, v.auditTile(look.Status)}
-	if contents := v.Registry.Last(); contents != nil {
+	if contents := v.Store.Last(); contents != nil {
 		tiles = append(tiles, upgradeTile(contents, v.Version))
 	}
 	return tiles

@@ -39,7 +39,7 @@ func TestFind(t *testing.T) {
 	var codes []string
 	found := Find(l, health.Status{Phase: health.Stopped}, time.Now())
 	for _, problem := range found {
-		codes = append(codes, problem.Code)
+		codes = append(codes, string(problem.Code))
 	}
 	codes = slices.DeleteFunc(codes, func(code string) bool { return code == "disk-space" })
 	if !slices.Equal(codes, []string{"database-damaged", "slow-disk", "inotify-limit"}) || !strings.Contains(found[0].Message, "/data/etcd/member/wal") {

@@ -25,22 +25,23 @@ import (
 
 // sign is a line of a log that has a known cause.
 type sign struct {
-	logs               []string
-	pattern            string
-	code, message, fix string
+	logs         []string
+	pattern      string
+	code         health.Code
+	message, fix string
 }
 
 func signs() []sign {
 	etcd, runtime := []string{component.Etcd}, []string{component.Containerd, component.Kubelet}
 	return []sign{
-		{etcd, `slow fdatasync`, "slow-disk", "etcd waits too long for its disk", "put dataDir on an SSD that busy workloads do not share"},
-		{etcd, `high clock drift`, "clock-drift", "the servers' clocks differ", "run an NTP client on every node"},
-		{etcd, `cluster ID mismatch`, "other-cluster", "a server with the data of another epoch or cluster calls etcd", "see `keelson status` on that server, which must be able to reach port 9345 of this one"},
-		{components.Children(), `no space left on device`, "disk-was-full", "a write has failed on a full disk", "free some room; the components go on by themselves"},
-		{runtime, `(?i)inotify.*(too many open files|no space left)`, "inotify-limit", "the host has run out of inotify instances or watches", "raise fs.inotify.max_user_instances and max_user_watches"},
-		{runtime, `failed to resolve (reference|image)|ErrImageNeverPull`, "image-missing", "an image could not be had", "run `keelson image check` with its name; offline, use `keelson image import`"},
-		{runtime, `no IP addresses available in range`, "pod-addresses", "the node has no pod address left", "run fewer pods on it; a node has 253"},
-		{components.Children(), `certificate has expired or is not yet valid`, "certificate-refused", "a certificate was refused for its dates", "check the clock, and run `keelson cert check` on each node"},
+		{etcd, `slow fdatasync`, health.CodeSlowDisk, "etcd waits too long for its disk", "put dataDir on an SSD that busy workloads do not share"},
+		{etcd, `high clock drift`, health.CodeClockDrift, "the servers' clocks differ", "run an NTP client on every node"},
+		{etcd, `cluster ID mismatch`, health.CodeOtherCluster, "a server with the data of another epoch or cluster calls etcd", "see `keelson status` on that server, which must be able to reach port 9345 of this one"},
+		{components.Children(), `no space left on device`, health.CodeDiskWasFull, "a write has failed on a full disk", "free some room; the components go on by themselves"},
+		{runtime, `(?i)inotify.*(too many open files|no space left)`, health.CodeInotifyLimit, "the host has run out of inotify instances or watches", "raise fs.inotify.max_user_instances and max_user_watches"},
+		{runtime, `failed to resolve (reference|image)|ErrImageNeverPull`, health.CodeImageMissing, "an image could not be had", "run `keelson image check` with its name; offline, use `keelson image import`"},
+		{runtime, `no IP addresses available in range`, health.CodePodAddresses, "the node has no pod address left", "run fewer pods on it; a node has 253"},
+		{components.Children(), `certificate has expired or is not yet valid`, health.CodeCertificateRefused, "a certificate was refused for its dates", "check the clock, and run `keelson cert check` on each node"},
 	}
 }
 
@@ -54,9 +55,6 @@ func lastMatch(l layout.Layout, name, pattern string) string {
 	return ""
 }
 
-// CodeDamaged is that of the problem that Damage finds.
-const CodeDamaged = "database-damaged"
-
 // Damage says whether etcd or containerd, which is failing, does so on a damaged database.
 func Damage(l layout.Layout, name string) health.Problems {
 	const (
@@ -64,7 +62,7 @@ func Damage(l layout.Layout, name string) health.Problems {
 		ofLog      = `(walpb|wal): (crc mismatch|file not found|snapshot not found|max entry size|slice bounds)|failed to (open|read) WAL|cannot fetch cluster info from WAL|` +
 			`tocommit\(\d+\) is out of range`
 	)
-	problem := health.Problem{Code: CodeDamaged, Severity: health.Error, Fix: nodestate.EtcdRepair(l)}
+	problem := health.Problem{Code: health.CodeDatabaseDamaged, Severity: health.Error, Fix: nodestate.EtcdRepair(l)}
 	switch {
 	case lastMatch(l, name, `no space left on device`) != "":
 		return nil
@@ -91,12 +89,12 @@ func Find(l layout.Layout, status health.Status, now time.Time) health.Problems 
 	found := append(health.Problems{}, status.Problems...)
 	for _, c := range status.Components {
 		if !c.Healthy && c.Cause == "" && status.Phase != health.Stopped {
-			found = append(found, health.Problem{Code: "unhealthy", Severity: health.Error, Message: c.Name + ": " + c.Detail, Fix: "see `keelson logs`, and that component's"})
+			found = append(found, health.Problem{Code: health.CodeUnhealthy, Severity: health.Error, Message: c.Name + ": " + c.Detail, Fix: "see `keelson logs`, and that component's"})
 		}
 	}
 	for _, step := range status.Steps {
 		if step.State == health.StepRunning && step.WaitingFor != "" {
-			found = append(found, health.Problem{Code: "waiting", Severity: health.Warning, Message: strings.TrimSuffix("the node waits for "+step.WaitingFor+": "+step.Detail, ": ")})
+			found = append(found, health.Problem{Code: health.CodeWaiting, Severity: health.Warning, Message: strings.TrimSuffix("the node waits for "+step.WaitingFor+": "+step.Detail, ": ")})
 		}
 	}
 	if status.Phase == health.Stopped {
@@ -132,7 +130,7 @@ func ofDisks(l layout.Layout) (found health.Problems) {
 	for _, dir := range []string{l.DataDir, l.KubeletDir, l.LogDir} {
 		if disk, err := facts.ReadDisk(dir); err == nil && disk.Free < 4*facts.Spare {
 			found = append(found, health.Problem{
-				Code: "disk-space", Severity: health.Warning, Message: fmt.Sprintf("%s has only %d MiB free", dir, disk.Free>>20),
+				Code: health.CodeDiskSpace, Severity: health.Warning, Message: fmt.Sprintf("%s has only %d MiB free", dir, disk.Free>>20),
 				Fix: "free some room: see `keelson snapshot prune`, `keelson crictl rmi --prune`, and directories named set-aside-* in " + l.DataDir,
 			})
 		}
@@ -142,11 +140,11 @@ func ofDisks(l layout.Layout) (found health.Problems) {
 
 func ofSnapshots(l layout.Layout, now time.Time) health.Problems {
 	record := nodestate.Installed(l)
-	upkeep, _ := nodestate.LoadUpkeep(l)
-	shelf := backup.NewShelf(l, upkeep.Snapshots)
-	latest := shelf.Latest(record.NodeName, backup.Scheduled, backup.Manual, backup.Upgrade)
-	schedule, err := config.ParseSchedule(shelf.Schedule)
-	problem := health.Problem{Code: "snapshot-old", Severity: health.Warning, Fix: "run `keelson snapshot save`"}
+	maintenance, _ := nodestate.LoadMaintenance(l)
+	snapshots := backup.NewStore(l, maintenance.Snapshots)
+	latest := snapshots.Latest(record.NodeName, backup.Scheduled, backup.Manual, backup.Upgrade)
+	schedule, err := config.ParseSchedule(snapshots.Schedule)
+	problem := health.Problem{Code: health.CodeSnapshotOld, Severity: health.Warning, Fix: "run `keelson snapshot save`"}
 	switch {
 	case record.Role != clusterinfo.Server:
 		return nil

@@ -61,7 +61,7 @@ func (r Reading) Collect(out chan<- prometheus.Metric) {
 		problems[health.Problem{Code: p.Code, Severity: p.Severity}]++
 	}
 	for p, count := range problems {
-		emit("problems", "How many problems of a kind keelson status shows.", count, prometheus.Labels{"code": p.Code, "severity": string(p.Severity)})
+		emit("problems", "How many problems of a kind keelson status shows.", count, prometheus.Labels{"code": string(p.Code), "severity": string(p.Severity)})
 	}
 	for _, c := range r.Certificates {
 		emit("certificate_expiry_timestamp_seconds", "When a certificate expires.", float64(c.Expires.Unix()), prometheus.Labels{"path": c.Path})

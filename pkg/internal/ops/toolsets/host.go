@@ -60,10 +60,10 @@ func (h host) restorer(caller control.Caller) restore.Host {
 	return restore.Host{Caller: caller, Self: h.self()}
 }
 
-// shelfOf is where the supervisor keeps its snapshots.
-func shelfOf(l layout.Layout) backup.Shelf {
-	upkeep, _ := nodestate.LoadUpkeep(l) // damage to that file must not stand in the way of a restore
-	return backup.NewShelf(l, upkeep.Snapshots)
+// snapshotsOf is where the supervisor keeps its snapshots.
+func snapshotsOf(l layout.Layout) backup.Store {
+	maintenance, _ := nodestate.LoadMaintenance(l) // damage to that file must not stand in the way of a restore
+	return backup.NewStore(l, maintenance.Snapshots)
 }
 
 type snapshotInput struct {
@@ -78,20 +78,20 @@ type pruneInput struct {
 func (h host) snapshots(r *operation.Registrar) {
 	operation.AddOnHost(r, "save", "save a snapshot of the cluster's data on this server", operation.Operate, h.saveSnapshot)
 	add(r, "list", "list the snapshots in this server's directory and its bucket", operation.Read, func(ctx context.Context, c control.Caller, _ none) error {
-		entries, err := shelfOf(c.Layout).List(ctx)
+		entries, err := snapshotsOf(c.Layout).List(ctx)
 		return errors.Join(table(c.Out, backup.Table(entries)), err)
 	})
 	add(r, "verify", "decrypt a snapshot, and check all of it", operation.Operate, func(ctx context.Context, c control.Caller, in snapshotInput) error {
-		return h.restorer(c).Open(ctx, restore.Source{Shelf: shelfOf(c.Layout), Name: in.Snapshot}, func(s restore.Opened) error {
+		return h.restorer(c).Open(ctx, restore.Source{Store: snapshotsOf(c.Layout), Name: in.Snapshot}, func(s restore.Opened) error {
 			_, err := fmt.Fprintln(c.Out, s.Summary())
 			return err
 		})
 	})
 	add(r, "prune", "delete this server's older snapshots", operation.Destructive, func(ctx context.Context, c control.Caller, in pruneInput) error {
-		return h.restorer(c).Prune(ctx, shelfOf(c.Layout), restore.Pruning(in))
+		return h.restorer(c).Prune(ctx, snapshotsOf(c.Layout), restore.Pruning(in))
 	})
 	add(r, "restore", "take the cluster's data back to a snapshot; this restarts the control plane", operation.Destructive, func(ctx context.Context, c control.Caller, in snapshotInput) error {
-		return h.restorer(c).Restore(ctx, restore.Source{Shelf: shelfOf(c.Layout), Name: in.Snapshot})
+		return h.restorer(c).Restore(ctx, restore.Source{Store: snapshotsOf(c.Layout), Name: in.Snapshot})
 	})
 }
 
@@ -102,7 +102,7 @@ func (h host) saveSnapshot(ctx context.Context, env operation.HostEnv, _ none) (
 		return result, err
 	}
 	fmt.Fprintln(c.Out, "Saving a snapshot on", record.NodeName)
-	saved, err := shelfOf(c.Layout).Add(ctx, backup.ServerAt(c.Layout, record, h.self(), c.Log), backup.Manual)
+	saved, err := snapshotsOf(c.Layout).Add(ctx, backup.ServerAt(c.Layout, record, h.self(), c.Log), backup.Manual)
 	for _, entry := range saved {
 		fmt.Fprintf(c.Out, "Saved %s (%.1f MiB)\n", entry.Location, float64(entry.Size)/(1<<20))
 		result.Next = backup.KeepTheKey(c.Layout)

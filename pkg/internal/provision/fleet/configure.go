@@ -114,7 +114,7 @@ func (f *Fleet) reload(ctx context.Context) error {
 }
 
 func isRefusal(p health.Problem) bool {
-	return p.Code == "reload-failed" || p.Code == "config-taken-back"
+	return p.Code == health.CodeReloadFailed || p.Code == health.CodeConfigTakenBack
 }
 
 // reloadHost gives a node its config and files, and takes them back if they break the node.

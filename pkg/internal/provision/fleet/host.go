@@ -150,7 +150,7 @@ func isHealthy(h *host) bool  { return h.status.Healthy }
 func hasBinary(h *host) bool  { return h.runs.Build != "" }
 func isCordoned(h *host) bool { return h.notes.Cordoned }
 
-func hasProblem(h *host, code string) bool {
+func hasProblem(h *host, code health.Code) bool {
 	return slices.ContainsFunc(h.status.Problems, func(p health.Problem) bool { return p.Code == code })
 }
 

@@ -5,6 +5,7 @@ set -eu
 umask 022
 cd /
 PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:$PATH
+export _KEELSON_ENGINE_COMMANDS=1 # a distribution may have replaced the commands that run here
 
 binary=/usr/local/bin/keelson
 drop_ins=/etc/keelson/config.yaml.d
@@ -127,7 +128,7 @@ packages() {
 
 # hook COMMANDS runs them in a shell that knows nothing of these functions, and stops at the first that fails.
 # shellcheck disable=SC2016 # that shell expands it
-hook() { printf %s "$1" | sh -ec 'eval "$(cat)"' >&2; }
+hook() { printf %s "$1" | _KEELSON_ENGINE_COMMANDS='' sh -ec 'eval "$(cat)"' >&2; }
 
 # put PATH MODE SHA256 replaces one of the fleet's own small files whole, with standard input.
 put() {

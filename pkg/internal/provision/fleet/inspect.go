@@ -80,11 +80,11 @@ func (f *Fleet) report() Report {
 		if h.record != nil {
 			entry.Node, entry.Address, problems = h.record.NodeName, h.record.Address, h.status.Problems
 		} else if h.lost != nil {
-			problems = health.Problems{{Code: h.state(), Severity: health.Error, Message: h.lost.Error()}}
+			problems = health.Problems{{Code: health.Code(h.state()), Severity: health.Error, Message: h.lost.Error()}}
 		}
 		for _, c := range h.status.Components {
 			if !c.Healthy && c.Cause == "" && h.status.Phase == health.Running {
-				problems = append(problems, health.Problem{Code: "component", Severity: health.Error, Message: c.Name + ": " + c.Detail})
+				problems = append(problems, health.Problem{Code: health.CodeComponent, Severity: health.Error, Message: c.Name + ": " + c.Detail})
 			}
 		}
 		for _, p := range problems {
@@ -115,7 +115,7 @@ func (f *Fleet) Diagnose(ctx context.Context, dir string) (Report, error) {
 			}); err != nil {
 				// The report still covers the other hosts.
 				h.status.Healthy = false
-				h.status.Problems = append(h.status.Problems, health.Problem{Code: "diagnose", Severity: health.Error, Message: err.Error()})
+				h.status.Problems = append(h.status.Problems, health.Problem{Code: health.CodeDiagnose, Severity: health.Error, Message: err.Error()})
 			}
 			return nil
 		})

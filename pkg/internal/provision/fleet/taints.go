@@ -8,11 +8,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/health"
 )
 
 // mayNeedTaints reports whether an agent's taints may differ from its config. Kubernetes does not let an agent change its own taints.
 func mayNeedTaints(h *host) bool {
-	return isAgent(h) && isMember(h) && (hasProblem(h, "taints") || configDiffers(h) && strings.Contains(string(h.config)+h.facts["config"], "nodeTaints"))
+	return isAgent(h) && isMember(h) && (hasProblem(h, health.CodeTaints) || configDiffers(h) && strings.Contains(string(h.config)+h.facts["config"], "nodeTaints"))
 }
 
 // setTaints changes agents' taints through a server. Each agent then records which taints came from its config, so that other
@@ -24,7 +25,7 @@ func (f *Fleet) setTaints(ctx context.Context) error {
 		if err := f.task(h, "compare its taints").run(func(*task) (err error) {
 			changes, err = taintChanges(ctx, h, server)
 			return err
-		}); err != nil || len(changes) == 0 && !hasProblem(h, "taints") {
+		}); err != nil || len(changes) == 0 && !hasProblem(h, health.CodeTaints) {
 			return err
 		}
 		return f.task(h, "set its taints").change(func(t *task) error {

@@ -49,7 +49,7 @@ func (f *Fleet) tryConfig(ctx context.Context, h *host, build string) (health.Pr
 	}
 	// For a node, a faulty manifest is only a warning. The fleet still refuses to upload one.
 	for i, p := range result.Problems {
-		if strings.HasPrefix(p.Code, codeSource) && slices.ContainsFunc(files, func(u *upload) bool { return strings.Contains(p.Message, u.Target) }) {
+		if strings.HasPrefix(string(p.Code), codeSource) && slices.ContainsFunc(files, func(u *upload) bool { return strings.Contains(p.Message, u.Target) }) {
 			result.Problems[i].Severity = health.Error
 		}
 	}

@@ -25,7 +25,7 @@ func (f *Fleet) upgradeServers(ctx context.Context) error {
 }
 
 // isUncommitted reports whether a server has taken only the first step of a minor upgrade.
-func isUncommitted(h *host) bool { return hasProblem(h, "upgrade-uncommitted") }
+func isUncommitted(h *host) bool { return hasProblem(h, health.CodeUpgradeUncommitted) }
 
 // awaitCommit deselects the agents and new hosts that cannot get the new version until the servers are committed. A later apply
 // handles them.

@@ -21,6 +21,7 @@ import (
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
 	"keelson.dev/keelson/pkg/internal/network/registryproxy"
+	"keelson.dev/keelson/pkg/internal/platform/readlimit"
 )
 
 const (
@@ -126,12 +127,12 @@ func fromRepository(ctx context.Context, client *http.Client, c v1.Chart) ([]byt
 }
 
 func readChecked(r io.Reader, limit int64, sum digest.Digest) ([]byte, error) {
-	content, err := io.ReadAll(io.LimitReader(r, limit+1))
+	content, err := readlimit.All(r, limit)
 	switch {
+	case errors.Is(err, readlimit.TooLarge(limit)):
+		return nil, fmt.Errorf("the answer is %w", readlimit.TooLarge(limit))
 	case err != nil:
 		return nil, err
-	case int64(len(content)) > limit:
-		return nil, fmt.Errorf("the answer is larger than %d MiB", limit>>20)
 	case sum != "" && (sum.Validate() != nil || sum.Algorithm().FromBytes(content) != sum):
 		return nil, errors.New("what was sent does not match its digest")
 	}

@@ -42,13 +42,13 @@ func checkOwnCA(in *Inputs, stored *pki.Secrets) {
 	} else if stored == nil {
 		if _, err := in.Secrets(); err != nil {
 			in.Problems = append(in.Problems, health.Problem{
-				Code: "option", Severity: health.Error, Message: fmt.Sprintf("certificates.caFile and caKeyFile (%s): %v", origin, err), Fix: "give a CA's certificate and its key",
+				Code: health.CodeOption, Severity: health.Error, Message: fmt.Sprintf("certificates.caFile and caKeyFile (%s): %v", origin, err), Fix: "give a CA's certificate and its key",
 			})
 		}
 		return
 	}
 	text, err := config.ReadText(path)
 	if chain, _ := cert.ParseCertsPEM([]byte(text)); err == nil && !slices.ContainsFunc(chain, stored.CA().Equal) {
-		in.warn("own-ca", "take certificates.caFile and caKeyFile out", fmt.Sprintf("%s (%s) is not the cluster's CA, which was fixed at its first boot", path, origin))
+		in.warn(health.CodeOwnCA, "take certificates.caFile and caKeyFile out", fmt.Sprintf("%s (%s) is not the cluster's CA, which was fixed at its first boot", path, origin))
 	}
 }

@@ -40,7 +40,7 @@ func exposedCredentials(in *Inputs) (problems health.Problems) {
 	for _, path := range slices.Compact(paths) {
 		if facts.WorldReadable(path) {
 			problems = append(problems, health.Problem{
-				Code: "credential-readable", Severity: health.Warning, Message: path + " holds a credential, and every user of this host can read it",
+				Code: health.CodeCredentialReadable, Severity: health.Warning, Message: path + " holds a credential, and every user of this host can read it",
 				Fix: "run `chmod o-r " + path + "`, and change the credential if you do not trust them all",
 			})
 		}

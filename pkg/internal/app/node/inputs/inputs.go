@@ -63,7 +63,7 @@ type Inputs struct {
 
 	Build Build
 	// Origin says how the build stands to the one before it.
-	Origin launcher.Note
+	Origin launcher.Metadata
 	Facts  facts.Facts
 	Record nodestate.Record
 	Key    *pki.NodeKey
@@ -101,7 +101,7 @@ func Preview(build Build, role clusterinfo.Role, loaded *config.Loaded) (*Inputs
 func Gather(build Build, role clusterinfo.Role, loaded *config.Loaded, memory *trial.Memory, visit *nodeapi.Visit) (*Inputs, error) {
 	in := &Inputs{Config: loaded, Layout: layout.New(loaded.Spec.DataDir), Build: build, Memory: memory}
 	for _, warning := range loaded.Warnings {
-		in.Problems = append(in.Problems, health.Problem{Code: "config", Severity: health.Warning, Message: warning})
+		in.Problems = append(in.Problems, health.Problem{Code: health.CodeConfig, Severity: health.Warning, Message: warning})
 	}
 	var err error
 	if in.Facts, err = facts.Gather(in.Layout, loaded.Spec.ResolvConf); err != nil {
@@ -134,15 +134,15 @@ func Gather(build Build, role clusterinfo.Role, loaded *config.Loaded, memory *t
 	}
 	problems = append(problems, checkTokens(in, secrets)...)
 	in.Problems = slices.Concat(in.Problems, problems, launcher.Problems(in.Layout), build.Warnings)
-	if in.Origin = launcher.NoteFor(in.Layout, build.Info, role); in.Origin.CommitFailed != "" {
-		in.warn("commit-taken-back", "remove the cause, and run `keelson upgrade commit` again", "the upgrade's commit was taken back, because "+in.Origin.CommitFailed)
+	if in.Origin = launcher.MetadataFor(in.Layout, build.Info, role); in.Origin.CommitFailed != "" {
+		in.warn(health.CodeCommitTakenBack, "remove the cause, and run `keelson upgrade commit` again", "the upgrade's commit was taken back, because "+in.Origin.CommitFailed)
 	}
 	if in.Origin.Held != "" && in.Origin.Committing == "" {
-		in.warn("upgrade-uncommitted", "once every server has this build, run `keelson upgrade commit`; or go back with `keelson rollback`",
+		in.warn(health.CodeUpgradeUncommitted, "once every server has this build, run `keelson upgrade commit`; or go back with `keelson rollback`",
 			"the upgrade is not committed: the control plane runs "+upgrade.Describe(build.Info)+" and emulates the earlier Kubernetes; the other components run "+upgrade.Describe(in.Held()))
 	}
 	if in.View.Unconfirmed {
-		in.warn("restored-copy", "if it replaces the former cluster, and that one is gone, run `keelson snapshot confirm`",
+		in.warn(health.CodeRestoredCopy, "if it replaces the former cluster, and that one is gone, run `keelson snapshot confirm`",
 			"this cluster was restored on a host that was no member, so it is a cluster of its own: it calls no former server, and announces no floating address")
 	}
 	keepSnapshotKeys(in)
@@ -151,7 +151,7 @@ func Gather(build Build, role clusterinfo.Role, loaded *config.Loaded, memory *t
 	checkOptions(in)
 	in.Problems = append(in.Problems, exposedCredentials(in)...)
 	if !in.Choices().OwnsAuthorization() {
-		in.warn("own-authorization", "remove those arguments, unless your authorizer does that",
+		in.warn(health.CodeOwnAuthorization, "remove those arguments, unless your authorizer does that",
 			"apiServer.extraArgs configure authorization, so this server does not lock removed nodes out")
 	}
 	in.blockedPods = checkStackPods(in)
@@ -162,12 +162,12 @@ func Gather(build Build, role clusterinfo.Role, loaded *config.Loaded, memory *t
 		return in.newSecrets()
 	})
 	checkOwnCA(in, secrets)
-	in.Rotating = nodestate.RotationOrdered(in.Layout)
+	in.Rotating = nodestate.RotationRequested(in.Layout)
 	in.renewing = slices.ContainsFunc(nodestate.Certificates(in.Layout), func(c nodestate.Certificate) bool { return !c.Authority && time.Now().After(c.Renews) })
 	return in, nil
 }
 
-func (in *Inputs) warn(code, fix, message string) {
+func (in *Inputs) warn(code health.Code, fix, message string) {
 	in.Problems = append(in.Problems, health.Problem{Code: code, Severity: health.Warning, Message: message, Fix: fix})
 }
 
@@ -176,7 +176,7 @@ func (in *Inputs) Held() version.Info {
 	if in.Origin.Held == "" {
 		return version.Info{}
 	}
-	return launcher.NoteOf(in.Layout, in.Origin.Held).Info
+	return launcher.MetadataOf(in.Layout, in.Origin.Held).Info
 }
 
 // IsServer reports whether the node is a server.

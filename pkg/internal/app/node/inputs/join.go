@@ -21,7 +21,7 @@ import (
 // Join makes the host a node of the cluster that its config names. It writes nothing until the token is accepted and the host
 // has passed preflight.
 func Join(ctx context.Context, outside *Inputs, role clusterinfo.Role) error {
-	if i := slices.IndexFunc(outside.Problems, func(p health.Problem) bool { return p.Code == nodestate.CodeJoin }); i >= 0 {
+	if i := slices.IndexFunc(outside.Problems, func(p health.Problem) bool { return p.Code == health.CodeJoinSettings }); i >= 0 {
 		return outside.Problems[i : i+1]
 	}
 	given, err := outside.Config.Token()
@@ -39,7 +39,7 @@ func Join(ctx context.Context, outside *Inputs, role clusterinfo.Role) error {
 	problems := in.Preflight(ctx)
 	if own := in.Build.Info.Kubernetes; !clusterinfo.MayJoin(role, own, visit.Kubernetes, visit.Managed) {
 		problems = append(problems, health.Problem{
-			Code: "version-skew", Severity: health.Error, Message: fmt.Sprintf("this file has Kubernetes %s, and the cluster runs %s", own, visit.Kubernetes),
+			Code: health.CodeVersionSkew, Severity: health.Error, Message: fmt.Sprintf("this file has Kubernetes %s, and the cluster runs %s", own, visit.Kubernetes),
 			Fix: "install the cluster's own file, with the line that `keelson token create --print-install` prints on a server",
 		})
 	}

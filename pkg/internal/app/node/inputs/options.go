@@ -30,7 +30,7 @@ func checkOptions(in *Inputs) {
 	refuse := func(key, fix string, err error) {
 		if err != nil {
 			in.Problems = append(in.Problems, health.Problem{
-				Code: "option", Severity: health.Error, Message: fmt.Sprintf("%s (%s): %v", key, in.Config.Origin(key), err), Fix: fix,
+				Code: health.CodeOption, Severity: health.Error, Message: fmt.Sprintf("%s (%s): %v", key, in.Config.Origin(key), err), Fix: fix,
 			})
 		}
 	}
@@ -73,7 +73,7 @@ func checkOptions(in *Inputs) {
 	// Only the pods that ask for it fail.
 	for _, name := range slices.Sorted(maps.Keys(in.Spec.Runtimes)) {
 		if _, err := exec.LookPath(in.Spec.Runtimes[name]); err != nil {
-			in.warn("runtime-missing", install, fmt.Sprintf("the runtime %s cannot run: %v", name, err))
+			in.warn(health.CodeRuntimeMissing, install, fmt.Sprintf("the runtime %s cannot run: %v", name, err))
 		}
 	}
 	if advertised, err := netip.ParseAddr(in.Spec.AdvertiseAddress); err == nil && in.Record.Address.IsValid() && advertised.Is4() != in.Record.Address.Is4() {
@@ -95,7 +95,7 @@ func checkRuntime(in *Inputs, refuse func(key, fix string, err error)) {
 		refuse("runtimeEndpoint", "run `keelson stop` first", errors.New("the node's pods run in another containerd"))
 	}
 	if in.Spec.RuntimeEndpoint != "" && in.Spec.Proxy.HTTP+in.Spec.Proxy.HTTPS != "" {
-		in.warn("own-runtime", "give it HTTPS_PROXY itself", "the key proxy does not reach a containerd of your own")
+		in.warn(health.CodeOwnRuntime, "give it HTTPS_PROXY itself", "the key proxy does not reach a containerd of your own")
 	}
 }
 
@@ -109,7 +109,7 @@ func checkGrace(in *Inputs) {
 	defer cancel()
 	_ = systemd.With(ctx, func(systemd systemd.Systemd) error { // a stop that cannot ask systemd either says so itself
 		if has := systemd.StopTimeout(ctx); has > 0 && has < needed {
-			in.warn("stop-timeout", fmt.Sprintf("set TimeoutStopSec=%.0f with `systemctl edit keelson` and `systemctl edit keelson-shutdown`, and run `keelson reload`", needed.Seconds()),
+			in.warn(health.CodeStopTimeout, fmt.Sprintf("set TimeoutStopSec=%.0f with `systemctl edit keelson` and `systemctl edit keelson-shutdown`, and run `keelson reload`", needed.Seconds()),
 				fmt.Sprintf("maxGracePeriod is %s, and systemd gives a stop %s, so pods get only %s", in.Spec.MaxGracePeriod, has, has-teardown.Overhead))
 		}
 		return nil

@@ -132,6 +132,6 @@ func (p *Planned) Applied() trial.Applied {
 // RenewalDue reports whether a new plan would have other certificates.
 func (p *Planned) RenewalDue() bool {
 	terms := p.Inputs.terms()
-	terms.Rotate = nodestate.RotationOrdered(p.Inputs.Layout)
+	terms.Rotate = nodestate.RotationRequested(p.Inputs.Layout)
 	return slices.ContainsFunc(p.Desired.Target.Certificates, func(c *x509.Certificate) bool { return terms.Due(c, time.Now()) })
 }

@@ -5,14 +5,13 @@ import (
 	"os"
 	"strings"
 
-	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/profile"
 )
 
 func checkProfile(in *Inputs) {
 	refuse := func(fix, format string, args ...any) {
-		in.Problems = append(in.Problems, health.Problem{Code: nodestate.CodeProfile, Severity: health.Error, Message: fmt.Sprintf(format, args...), Fix: fix})
+		in.Problems = append(in.Problems, health.Problem{Code: health.CodeProfile, Severity: health.Error, Message: fmt.Sprintf(format, args...), Fix: fix})
 	}
 	chosen, known := profile.Find(in.Build.Profiles, in.Spec.Profile)
 	if !known {
@@ -26,10 +25,10 @@ func checkProfile(in *Inputs) {
 		refuse("take that out, or choose another profile", "the profile %s requires the operator, and operator is false (%s)", chosen.Name, in.Config.Origin("operator"))
 	}
 	if chosen.RequiresSELinux && in.Spec.RuntimeEndpoint != "" {
-		in.warn("own-runtime", "see that its config has enable_selinux = true", "the profile "+chosen.Name+" requires SELinux, and containerd is your own")
+		in.warn(health.CodeOwnRuntime, "see that its config has enable_selinux = true", "the profile "+chosen.Name+" requires SELinux, and containerd is your own")
 	}
 	if chosen.ContainerdConfig != nil && in.Spec.RuntimeEndpoint != "" {
-		in.warn("own-runtime", "put the same settings into its config", "the profile "+chosen.Name+" configures containerd, and containerd is your own")
+		in.warn(health.CodeOwnRuntime, "put the same settings into its config", "the profile "+chosen.Name+" configures containerd, and containerd is your own")
 	}
 	for _, mount := range chosen.APIServerMounts {
 		if _, err := os.Stat(mount.Path); err != nil && in.IsServer() {
@@ -37,7 +36,7 @@ func checkProfile(in *Inputs) {
 		}
 	}
 	if weakened := profile.Weakened(chosen, in.Spec); len(weakened) > 0 {
-		in.warn("profile-weakened", "take them out, unless that is meant; `keelson audit` shows the effect",
+		in.warn(health.CodeProfileWeakened, "take them out, unless that is meant; `keelson audit` shows the effect",
 			fmt.Sprintf("these arguments override what the profile %s relies on: %s", chosen.Name, strings.Join(weakened, ", ")))
 	}
 }

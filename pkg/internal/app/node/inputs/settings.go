@@ -12,7 +12,6 @@ import (
 	"keelson.dev/keelson/pkg/internal/cluster/nodeapi"
 	"keelson.dev/keelson/pkg/internal/cluster/store"
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
-	"keelson.dev/keelson/pkg/internal/lifecycle/membership"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/config"
 	"keelson.dev/keelson/pkg/internal/model/health"
@@ -52,7 +51,7 @@ func (in *Inputs) inherit(stored *nodestate.Record, role clusterinfo.Role, visit
 		var err error
 		if fixed, err = fixedOfNewCluster(in.Build, in.Config); err != nil {
 			in.Problems = append(in.Problems, health.Problem{
-				Code: nodestate.CodeConflict, Severity: health.Error, Message: err.Error(), Fix: "set those keys in the config too",
+				Code: health.CodeSettingConflict, Severity: health.Error, Message: err.Error(), Fix: "set those keys in the config too",
 			})
 		}
 		in.Settings = in.Config.Declared()
@@ -63,13 +62,13 @@ func (in *Inputs) inherit(stored *nodestate.Record, role clusterinfo.Role, visit
 	in.Spec, conflicts = in.Config.Inherit(fixed, fixed.WithDefaults(in.Settings))
 	for _, conflict := range conflicts {
 		problem := health.Problem{
-			Code: nodestate.CodeConflict, Severity: health.Error, Message: conflict.String(),
+			Code: health.CodeSettingConflict, Severity: health.Error, Message: conflict.String(),
 			Fix: "take " + conflict.Key + " out of this node's config, and it is inherited",
 		}
 		switch {
 		case visit != nil && (conflict.Fixed || !visit.Managed):
 		case conflict.Fixed:
-			problem.Code, problem.Fix = nodestate.CodeFixedSetting, problem.Fix+"; or start a new, empty cluster after `keelson reset`"
+			problem.Code, problem.Fix = health.CodeFixedAtFirstBoot, problem.Fix+"; or start a new, empty cluster after `keelson reset`"
 			problem.Message = fmt.Sprintf("%s is %s, but it was %s at the cluster's first boot and cannot change", conflict.Key, conflict.Own, conflict.Cluster)
 		default:
 			// Another server has changed it since. That must not keep this node down.
@@ -93,10 +92,10 @@ func (in *Inputs) SettingsIn(view clusterinfo.View, role clusterinfo.Role, name 
 // keepSnapshotKeys goes on with the former keys of snapshots if the config has lost them all. With the defaults, retention would
 // delete most snapshots, and none would reach the bucket.
 func keepSnapshotKeys(in *Inputs) {
-	upkeep, _ := nodestate.LoadUpkeep(in.Layout)
-	if in.IsServer() && upkeep.Snapshots != (v1.Snapshots{}) && !in.Config.Has(config.SnapshotKeys) && !in.Config.Dropped(config.SnapshotKeys) {
-		in.Spec.Snapshots = upkeep.Snapshots
-		in.warn(membership.CodeOrphaned, "put them back; or set any key under snapshots, and the others return to their defaults",
+	maintenance, _ := nodestate.LoadMaintenance(in.Layout)
+	if in.IsServer() && maintenance.Snapshots != (v1.Snapshots{}) && !in.Config.Has(config.SnapshotKeys) && !in.Config.Dropped(config.SnapshotKeys) {
+		in.Spec.Snapshots = maintenance.Snapshots
+		in.warn(health.CodeOrphaned, "put them back; or set any key under snapshots, and the others return to their defaults",
 			"the keys under snapshots are missing from the config, and keep the values that they had")
 	}
 }
@@ -111,7 +110,7 @@ func (in *Inputs) PlannedFor(view clusterinfo.View) bool {
 func checkTokens(in *Inputs, secrets *pki.Secrets) health.Problems {
 	const joinFlags = "pass --server https://HOST:9345 and a token from `keelson token create` on that server"
 	fail := func(fix, message string) health.Problems {
-		return health.Problems{{Code: nodestate.CodeJoin, Severity: health.Error, Message: message, Fix: fix}}
+		return health.Problems{{Code: health.CodeJoinSettings, Severity: health.Error, Message: message, Fix: fix}}
 	}
 	given, err := in.Config.Token()
 	_, agentErr := in.Config.AgentToken()
@@ -120,7 +119,7 @@ func checkTokens(in *Inputs, secrets *pki.Secrets) health.Problems {
 		if unread != nil && !in.Record.Created && !in.Record.Join.Enrolled {
 			return fail("", unread.Error())
 		} else if unread != nil && (errors.Is(unread, agentErr) || !in.Record.Joins()) {
-			in.warn("token-file", "until it can be read, this server does not offer that token", unread.Error())
+			in.warn(health.CodeTokenFile, "until it can be read, this server does not offer that token", unread.Error())
 		}
 	}
 	ca := in.Record.CA()
@@ -140,7 +139,7 @@ func checkTokens(in *Inputs, secrets *pki.Secrets) health.Problems {
 			"the token is for another cluster than the one that this host is in")
 	}
 	if !in.Outside && !in.Record.Joins() && in.Spec.Server != "" && len(in.View.Servers) < 2 {
-		in.warn("own-cluster", "to join, first delete this cluster with `keelson reset`; or take server out of the config",
+		in.warn(health.CodeOwnCluster, "to join, first delete this cluster with `keelson reset`; or take server out of the config",
 			"server is set, and this host runs a cluster of its own")
 	}
 	return nil

@@ -2,7 +2,6 @@ package inputs
 
 import (
 	"context"
-	"strings"
 
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/model/health"
@@ -26,7 +25,7 @@ func (in *Inputs) CheckSources(ctx context.Context) (problems health.Problems) {
 	faults := source.NewReader(in.Config).Faults(ctx)
 	for _, kind := range source.Kinds() {
 		for _, fault := range faults[kind] {
-			problems = append(problems, health.Problem{Code: "source-" + strings.TrimSuffix(kind, "/"), Severity: health.Warning, Message: fault.Error()})
+			problems = append(problems, health.Problem{Code: health.SourceCode(kind), Severity: health.Warning, Message: fault.Error()})
 		}
 	}
 	return problems

@@ -8,6 +8,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/config"
+	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/plan/apply"
 	"keelson.dev/keelson/pkg/internal/plan/render"
@@ -65,7 +66,7 @@ func checkStackPods(in *Inputs) (blocked []string) {
 		for _, file := range render.StackPodFiles(in.Layout, name) {
 			if apply.IsUsers(file) {
 				blocked = append(blocked, name)
-				in.warn("stack-failed", "move it away and run `keelson reload`; or disable the stack",
+				in.warn(health.CodeStackFailed, "move it away and run `keelson reload`; or disable the stack",
 					file.Path+" is not Keelson's, so it is left alone and this server does not run the static pod of the stack "+name)
 			}
 		}

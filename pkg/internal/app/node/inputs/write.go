@@ -41,16 +41,16 @@ func (p *Planned) WriteFiles(ctx context.Context) error {
 
 func (p *Planned) saveMaintenanceSettings() error {
 	in := p.Inputs
-	upkeep := nodestate.Upkeep{Snapshots: in.Spec.Snapshots, Upgrades: in.Spec.Upgrades, MaxGracePeriod: in.Spec.MaxGracePeriod}
+	maintenance := nodestate.Maintenance{Snapshots: in.Spec.Snapshots, Upgrades: in.Spec.Upgrades, MaxGracePeriod: in.Spec.MaxGracePeriod}
 	if !in.IsServer() {
-		return upkeep.Save(in.Layout)
+		return maintenance.Save(in.Layout)
 	}
 	for _, file := range p.Desired.Input.Profile().ConfigFiles {
-		upkeep.ConfigFiles = append(upkeep.ConfigFiles, file.Name)
+		maintenance.ConfigFiles = append(maintenance.ConfigFiles, file.Name)
 	}
 	key, err := p.Desired.Input.Secrets.RecoveryKey()
 	if err != nil {
 		return err
 	}
-	return errors.Join(upkeep.Save(in.Layout), nodestate.SaveRecoveryKey(in.Layout, key))
+	return errors.Join(maintenance.Save(in.Layout), nodestate.SaveRecoveryKey(in.Layout, key))
 }

@@ -28,10 +28,10 @@ func Handle[State, In, Out any](timeout time.Duration, accept func(*http.Request
 		}
 		var in In
 		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, MaxRequestSize)).Decode(&in); errors.As(err, new(*http.MaxBytesError)) {
-			Refuse(w, http.StatusRequestEntityTooLarge, "too-large", fmt.Sprintf("a request has at most %d bytes", MaxRequestSize))
+			Refuse(w, http.StatusRequestEntityTooLarge, health.CodeTooLarge, fmt.Sprintf("a request has at most %d bytes", MaxRequestSize))
 			return
 		} else if err != nil {
-			Refuse(w, http.StatusBadRequest, "bad-request", "the request cannot be read: "+err.Error())
+			Refuse(w, http.StatusBadRequest, health.CodeBadRequest, "the request cannot be read: "+err.Error())
 			return
 		}
 		// The server's own deadline is too short for a slow route.
@@ -48,20 +48,20 @@ func Handle[State, In, Out any](timeout time.Duration, accept func(*http.Request
 
 // Starting returns the refusal of a server that has not joined its cluster's etcd yet.
 func Starting() error {
-	return Unavailable("starting", "the server is starting, or waits for etcd's quorum")
+	return Unavailable(health.CodeStarting, "the server is starting, or waits for etcd's quorum")
 }
 
 // Unavailable returns a refusal after which the caller should try again, or try another server.
-func Unavailable(code, message string) error {
-	return &store.Refusal{Problem: health.Problem{Code: code, Severity: health.Error, Message: message}, Passing: true}
+func Unavailable(code health.Code, message string) error {
+	return &store.Refusal{Problem: health.Problem{Code: code, Severity: health.Error, Message: message}, Temporary: true}
 }
 
 // Fail answers with an error. Any error other than a store.Refusal counts as temporary.
 func Fail(w http.ResponseWriter, err error) {
 	switch refusal, is := errors.AsType[*store.Refusal](err); {
 	case !is:
-		Refuse(w, http.StatusServiceUnavailable, "unavailable", err.Error())
-	case refusal.Passing:
+		Refuse(w, http.StatusServiceUnavailable, health.CodeUnavailable, err.Error())
+	case refusal.Temporary:
 		Reply(w, http.StatusServiceUnavailable, refusal.Problem)
 	default:
 		Reply(w, http.StatusForbidden, refusal.Problem)
@@ -69,7 +69,7 @@ func Fail(w http.ResponseWriter, err error) {
 }
 
 // Refuse answers with a problem.
-func Refuse(w http.ResponseWriter, status int, code, message string) {
+func Refuse(w http.ResponseWriter, status int, code health.Code, message string) {
 	Reply(w, status, health.Problem{Code: code, Severity: health.Error, Message: message})
 }
 

@@ -8,8 +8,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/cluster/store/kv"
 )
 
-// Store is a kv.Database. The zero value is empty.
-type Store struct {
+// Database is a kv.Database. The zero value is empty.
+type Database struct {
 	mu      sync.Mutex
 	entries kv.Entries
 	// upcoming is the next write. It is nil until the first watch starts.
@@ -24,14 +24,14 @@ type write struct {
 }
 
 // Generation implements kv.Database.
-func (s *Store) Generation(ctx context.Context) (int64, error) {
+func (s *Database) Generation(ctx context.Context) (int64, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.entries.Generation(), ctx.Err()
 }
 
 // Load implements kv.Database.
-func (s *Store) Load(ctx context.Context, known kv.Entries) (kv.Entries, error) {
+func (s *Database) Load(ctx context.Context, known kv.Entries) (kv.Entries, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	changed := kv.Entries{}
@@ -46,7 +46,7 @@ func (s *Store) Load(ctx context.Context, known kv.Entries) (kv.Entries, error) 
 }
 
 // Swap implements kv.Database.
-func (s *Store) Swap(ctx context.Context, expect map[string]int64, values map[string][]byte) (kv.Commit, error) {
+func (s *Database) Swap(ctx context.Context, expect map[string]int64, values map[string][]byte) (kv.Commit, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := ctx.Err(); err != nil {
@@ -69,7 +69,7 @@ func (s *Store) Swap(ctx context.Context, expect map[string]int64, values map[st
 }
 
 // Watch implements kv.Database.
-func (s *Store) Watch(ctx context.Context) (func() (kv.Entries, error), error) {
+func (s *Database) Watch(ctx context.Context) (func() (kv.Entries, error), error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.upcoming == nil {

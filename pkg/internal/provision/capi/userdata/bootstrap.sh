@@ -62,7 +62,7 @@ join() {
 # start ROLE
 start() {
 	sync
-	keelson config validate --role "$1" || fail "the node's config is wrong"
+	_KEELSON_ENGINE_COMMANDS=1 keelson config validate --role "$1" || fail "the node's config is wrong"
 	if [ -d /run/systemd/system ]; then
 		keelson __service install --role "$1" --no-start
 		systemctl start --no-block keelson

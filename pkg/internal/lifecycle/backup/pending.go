@@ -37,8 +37,8 @@ const (
 	RestartAll Task = "restart-all"
 )
 
-// Order is a change to a node's data that its next start carries out. It stays until that is done, so a power cut only has it done again.
-type Order struct {
+// Pending is a change to a node's data that its next start carries out. It stays until that is done, so a power cut only has it done again.
+type Pending struct {
 	Version int   `json:"version"`
 	Task    Task  `json:"task"`
 	Epoch   int64 `json:"epoch,omitempty"`
@@ -46,8 +46,8 @@ type Order struct {
 	Manifest Manifest `json:"manifest,omitzero"`
 }
 
-// ErrOrdered refuses a second order on one host.
-var ErrOrdered = errors.New("a restore or repair is under way on this host, or waits for its next start; " +
+// ErrPending refuses a second order on one host.
+var ErrPending = errors.New("a restore or repair is under way on this host, or waits for its next start; " +
 	"see `keelson status`, or call it off with `keelson repair cancel`. Nothing was changed")
 
 // Alone runs a command that may place an order, unless there is one already, or another such command runs.
@@ -57,19 +57,19 @@ func Alone(l layout.Layout, command func() error) error {
 	}
 	lock := flock.New(l.OrderLock)
 	if got, err := lock.TryLock(); err != nil || !got {
-		return cmp.Or(err, ErrOrdered)
+		return cmp.Or(err, ErrPending)
 	}
 	defer lock.Close()
-	if Ordered(l) {
-		return ErrOrdered
+	if IsPending(l) {
+		return ErrPending
 	}
 	return command()
 }
 
 // Place hands the order in, with the database in work if it has one.
-func (o Order) Place(l layout.Layout, work string) error {
-	if Ordered(l) {
-		return ErrOrdered
+func (o Pending) Place(l layout.Layout, work string) error {
+	if IsPending(l) {
+		return ErrPending
 	}
 	o.Version = orderFormat
 	content, err := json.Marshal(o)
@@ -83,14 +83,14 @@ func (o Order) Place(l layout.Layout, work string) error {
 	return atomicfile.Rename(work, l.OrderDir)
 }
 
-// Ordered reports whether there is an order.
-func Ordered(l layout.Layout) bool {
+// IsPending reports whether there is an order.
+func IsPending(l layout.Layout) bool {
 	_, err := os.Stat(filepath.Join(l.OrderDir, orderFile))
 	return err == nil
 }
 
-// LoadOrder returns the order, and the path of its database.
-func LoadOrder(l layout.Layout) (order Order, database string, err error) {
+// LoadPending returns the order, and the path of its database.
+func LoadPending(l layout.Layout) (order Pending, database string, err error) {
 	content, err := readlimit.File(filepath.Join(l.OrderDir, orderFile), maxManifestSize)
 	if err == nil && (json.Unmarshal(content, &order) != nil || order.Version != orderFormat || !slices.Contains([]Task{Restore, Rejoin, ClearImages, RestartAll}, order.Task)) {
 		err = fmt.Errorf("%s is damaged, or of a later format; run `keelson repair cancel`, and then the restore or repair again", l.OrderDir)

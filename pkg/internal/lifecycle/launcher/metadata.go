@@ -15,8 +15,8 @@ import (
 
 const noteFormat = 1
 
-// Note is what an installed build says of itself, and of how it came to the node.
-type Note struct {
+// Metadata is what an installed build says of itself, and of how it came to the node.
+type Metadata struct {
 	Format int `json:"format"`
 	version.Info
 	// Previous is the id of the build that a rollback goes to, if there is one.
@@ -43,33 +43,33 @@ func notePath(l layout.Layout, id string) string {
 	return filepath.Join(l.VersionDir(id), "build.json")
 }
 
-// NoteOf returns a build's note. Without one, only the id is known.
-func NoteOf(l layout.Layout, id string) Note {
-	var note Note
+// MetadataOf returns a build's note. Without one, only the id is known.
+func MetadataOf(l layout.Layout, id string) Metadata {
+	var note Metadata
 	content, err := os.ReadFile(notePath(l, id))
 	if err != nil || json.Unmarshal(content, &note) != nil || note.Build != id || !payload.IsID(cmp.Or(note.Held, id)) || !payload.IsID(cmp.Or(note.Previous, id)) {
-		return Note{Info: version.Info{Build: id}}
+		return Metadata{Info: version.Info{Build: id}}
 	}
 	return note
 }
 
 // Current is the committed build's note.
-func Current(l layout.Layout) Note { return NoteOf(l, Committed(l)) }
+func Current(l layout.Layout) Metadata { return MetadataOf(l, Committed(l)) }
 
 // Base is the build that runs etcd, containerd and the kubelet.
 func Base(l layout.Layout) version.Info {
 	note := Current(l)
-	return NoteOf(l, cmp.Or(note.Held, note.Build)).Info
+	return MetadataOf(l, cmp.Or(note.Held, note.Build)).Info
 }
 
-// NoteFor returns the note that a build has, or would have if it were committed.
-func NoteFor(l layout.Layout, build version.Info, role clusterinfo.Role) Note {
+// MetadataFor returns the note that a build has, or would have if it were committed.
+func MetadataFor(l layout.Layout, build version.Info, role clusterinfo.Role) Metadata {
 	note := Current(l)
 	if note.Build == build.Build {
 		note.Info = build
 		return note
 	}
-	next, base := Note{Info: build, Previous: note.Build}, Base(l)
+	next, base := Metadata{Info: build, Previous: note.Build}, Base(l)
 	// A later minor version of either writes what the earlier one cannot read.
 	rises := func(from, to string) bool { return from != "" && clusterinfo.Minor(to) > clusterinfo.Minor(from) }
 	if role == clusterinfo.Server && (rises(base.Kubernetes, build.Kubernetes) || rises(base.Etcd, build.Etcd)) {
@@ -82,8 +82,8 @@ func NoteFor(l layout.Layout, build version.Info, role clusterinfo.Role) Note {
 }
 
 // Save stores the note, if it differs from the stored one.
-func (n Note) Save(l layout.Layout) error {
-	if n.Format = noteFormat; NoteOf(l, n.Build) == n {
+func (n Metadata) Save(l layout.Layout) error {
+	if n.Format = noteFormat; MetadataOf(l, n.Build) == n {
 		return nil
 	}
 	content, err := json.Marshal(n)
@@ -95,7 +95,7 @@ func (n Note) Save(l layout.Layout) error {
 
 // Release lets the committed build run everything from its next start. There is then no way back.
 func Release(l layout.Layout) error {
-	return Note{Info: Current(l).Info}.Save(l)
+	return Metadata{Info: Current(l).Info}.Save(l)
 }
 
 // BeginCommit has the node try to run without the held build.

@@ -18,8 +18,8 @@ import (
 
 const upkeepFormat = 1
 
-// Upkeep is what commands and the launcher must know of the supervisor's config, part of which may be its flags.
-type Upkeep struct {
+// Maintenance is what commands and the launcher must know of the supervisor's config, part of which may be its flags.
+type Maintenance struct {
 	Version        int          `json:"version"`
 	Snapshots      v1.Snapshots `json:"snapshots"`
 	Upgrades       v1.Upgrades  `json:"upgrades"`
@@ -28,19 +28,19 @@ type Upkeep struct {
 	ConfigFiles []string `json:"configFiles,omitempty"`
 }
 
-// LoadUpkeep returns the defaults if there is none. A damaged one is an error, since it may have named a key for upgrades.
-func LoadUpkeep(l layout.Layout) (upkeep Upkeep, err error) {
+// LoadMaintenance returns the defaults if there is none. A damaged one is an error, since it may have named a key for upgrades.
+func LoadMaintenance(l layout.Layout) (maintenance Maintenance, err error) {
 	content, err := readlimit.File(l.Upkeep, maxFileSize)
 	if errors.Is(err, fs.ErrNotExist) {
-		return upkeep, nil
-	} else if err == nil && (json.Unmarshal(content, &upkeep) != nil || upkeep.Version != upkeepFormat) {
-		return Upkeep{}, fmt.Errorf("%s is damaged, or of a later format; restart the supervisor, which writes it again", l.Upkeep)
+		return maintenance, nil
+	} else if err == nil && (json.Unmarshal(content, &maintenance) != nil || maintenance.Version != upkeepFormat) {
+		return Maintenance{}, fmt.Errorf("%s is damaged, or of a later format; restart the supervisor, which writes it again", l.Upkeep)
 	}
-	return upkeep, err
+	return maintenance, err
 }
 
 // Save stores it.
-func (u Upkeep) Save(l layout.Layout) error {
+func (u Maintenance) Save(l layout.Layout) error {
 	u.Version = upkeepFormat
 	return saveJSON(u, l.Upkeep)
 }

@@ -23,10 +23,10 @@ func TestAMinorUpgradeIsHeldUntilItIsReleased(t *testing.T) {
 	move := func(letter, kubernetes, etcd, previous, held string) {
 		t.Helper()
 		info := version.Info{Build: id(letter), Kubernetes: kubernetes, Etcd: etcd}
-		if NoteFor(l, info, clusterinfo.Agent).Held != "" && Committed(l) != info.Build {
+		if MetadataFor(l, info, clusterinfo.Agent).Held != "" && Committed(l) != info.Build {
 			t.Error("an agent holds a build")
 		}
-		must(t, NoteFor(l, info, clusterinfo.Server).Save(l))
+		must(t, MetadataFor(l, info, clusterinfo.Server).Save(l))
 		must(t, Commit(l, info.Build))
 		if note := Current(l); note.Previous != id(previous) || note.Held != id(held) || Base(l).Build != id(cmp.Or(held, letter)) {
 			t.Errorf("at %s: %+v", letter, note)
