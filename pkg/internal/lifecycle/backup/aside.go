@@ -14,16 +14,17 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
 )
 
-// etcd's data is set aside with the keys that it was written with, so that it can be restored as a snapshot can.
+// etcd's data is set aside together with the keys that it was written with, so that it can be restored like a snapshot.
 
 const sealedAside = "the cluster of data that was set aside"
 
 func asideManifest(dir string) string { return filepath.Join(dir, "member/keelson-cluster.sealed") }
 
-// setAside clears etcd's directory, but for one entry.
+// setAside moves everything out of the way in etcd's directory, except the entry named but and the reserved space.
 func (s Server) setAside(but string) error {
 	dir := s.Layout.EtcdDataDir
-	// Damaged keys or a full disk must not hold up a restore. Recover then takes the keys that the server has by that time.
+	// Errors are ignored, because damaged keys or a full disk must not block a restore. Without this manifest, Recover uses the keys
+	// that the server has when it runs.
 	if manifest, secrets, err := s.describe(); err == nil && nodestate.HasEtcdData(s.Layout) {
 		content, _ := json.Marshal(manifest) // it was read as JSON or text
 		if sealed, err := secrets.Seal(sealedAside, content); err == nil {
@@ -37,7 +38,7 @@ func (s Server) setAside(but string) error {
 	return err
 }
 
-// FindAside returns the directory of etcd's data that a path, or a name in etcd's directory, stands for, or "".
+// FindAside returns the directory of set-aside etcd data that which names, or "". which is a path, or a name in etcd's directory.
 func FindAside(l layout.Layout, which string) string {
 	for _, dir := range []string{which, filepath.Join(l.EtcdDataDir, which)} {
 		if _, err := os.Stat(etcdlog.Database(dir)); err == nil && which != "" {
@@ -47,7 +48,7 @@ func FindAside(l layout.Layout, which string) string {
 	return ""
 }
 
-// Recover is Extract for data that was set aside, which stays as it is.
+// Recover is like Extract, but reads data that was set aside. It does not change that data.
 func (s Server) Recover(ctx context.Context, dir, work string) (manifest Manifest, contents Contents, err error) {
 	manifest, secrets, err := s.describe()
 	if err != nil {

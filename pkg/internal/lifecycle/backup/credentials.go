@@ -12,8 +12,8 @@ import (
 
 type accessKeys struct{ id, secret, session string }
 
-// parseCredentials reads AWS's file of credentials, or a file of its variables. Of several profiles it takes the
-// default one. No error quotes the file.
+// parseCredentials reads an AWS credentials file, or a file of AWS environment variables. If there are several profiles, it uses the
+// default profile. Errors never quote the file, because it holds secrets.
 func parseCredentials(path, text string) (accessKeys, error) {
 	profiles, profile := map[string]*accessKeys{}, "default"
 	for i, line := range strings.Split(text, "\n") {

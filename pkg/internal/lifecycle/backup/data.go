@@ -25,16 +25,16 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/retry"
 )
 
-// Tools runs etcd's own programs on its data. They run apart, since they panic on data that is damaged.
+// Tools runs etcd's own programs on etcd's data. They run as child processes, because they panic on damaged data.
 type Tools struct {
-	// Executable is a build with the etcd that is to have the data.
+	// Executable is the binary whose etcd will use the data.
 	Executable string
 }
 
 func (t Tools) command(ctx context.Context, program string, args ...string) *exec.Cmd {
 	command := exec.CommandContext(ctx, t.Executable, args...)
 	command.Args[0], command.Env = program, []string{}
-	// In a group of its own, so that Ctrl-C ends the context first.
+	// The child gets its own process group, so that Ctrl-C cancels the context before the child ends.
 	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
 	return command
 }
@@ -62,21 +62,21 @@ type Contents struct {
 	Keys     int   `json:"totalKey"`
 }
 
-// Examine walks through every page and key of a database.
+// Examine checks a database by reading every page and key.
 func (t Tools) Examine(ctx context.Context, database string) (contents Contents, err error) {
 	out, err := t.utility(ctx, "status", database)
 	if exit, ran := errors.AsType[*exec.ExitError](err); ran && exit.Exited() {
 		return contents, fmt.Errorf("etcd's data is damaged: %w", err)
 	} else if err != nil {
-		return contents, cmp.Or(ctx.Err(), err) // it could not be run, or was killed, which says nothing about the data
+		return contents, cmp.Or(ctx.Err(), err) // etcdutl did not start or was killed; the data may be intact
 	}
 	return contents, json.Unmarshal(out, &contents)
 }
 
-// Restore makes, in a directory that is not there yet, the data of a new cluster of etcd with one member.
+// Restore creates the data of a new one-member etcd cluster in dir, which must not exist yet.
 //
-// Its revision is above any that the old cluster has reached, with none of the history, so every watcher lists again.
-// The clock sets it: a fixed step would bring the same revisions back when one snapshot is restored twice.
+// The new revision is above any that the old cluster reached, and the history is compacted, so every watcher lists again. The revision
+// comes from the clock: a fixed step would reuse revisions when the same snapshot is restored twice.
 func (t Tools) Restore(ctx context.Context, database, dir, name, peerURL string, epoch int64) error {
 	const leastStep = 1e9
 	contents, err := t.Examine(ctx, database)
@@ -90,23 +90,23 @@ func (t Tools) Restore(ctx context.Context, database, dir, name, peerURL string,
 		return err
 	}
 	return filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
-		return cmp.Or(err, atomicfile.SyncDir(path)) // which syncs a file as well
+		return cmp.Or(err, atomicfile.SyncDir(path)) // SyncDir also works on a file
 	})
 }
 
-// replay has a private etcd go through a copy of a member's log, and give a snapshot. The database alone lags behind
-// the log, and a member that starts without its quorum serves nobody.
+// replay runs a private etcd on a copy of a member's data, and writes that etcd's snapshot to w. Copying the database is not enough,
+// because it lags behind the log. Starting the member is not enough, because it serves no client without a quorum.
 func (t Tools) replay(ctx context.Context, from, work string, w io.Writer) error {
 	dir := filepath.Join(work, "replay")
-	defer func() { _ = os.RemoveAll(dir) }() // or it goes with work
-	// The database first: the log may be ahead of it, and never behind.
+	defer func() { _ = os.RemoveAll(dir) }() // if this fails, dir is deleted with work
+	// Copy the database first: the log may be ahead of the database, but must never be behind it.
 	for _, part := range []string{"member/snap", "member/wal"} {
 		if err := os.CopyFS(filepath.Join(dir, part), os.DirFS(filepath.Join(from, part))); err != nil {
 			return fmt.Errorf("copy etcd's data: %w", err)
 		}
 	}
 	if etcdlog.Check(dir) != nil {
-		return writeDatabase(etcdlog.Database(dir), w) // it has all that is left of the log, and more
+		return writeDatabase(etcdlog.Database(dir), w) // the log is damaged, and the database has more than what is left of it
 	}
 	asked := ctx
 	const clients, peers = "clients:0", "peers:0"
@@ -123,7 +123,7 @@ func (t Tools) replay(ctx context.Context, from, work string, w io.Writer) error
 	}
 	exited := make(chan error)
 	go func() { err := command.Wait(); cancel(); exited <- err }()
-	// By this way the socket's path is short, whatever the data directory's.
+	// Going through /proc keeps the socket's path short, however long the data directory's path is.
 	member, err := etcd.ConnectSocket(fmt.Sprintf("/proc/%d/cwd/%s", command.Process.Pid, clients))
 	if err == nil {
 		defer member.Close()
@@ -140,7 +140,7 @@ func (t Tools) replay(ctx context.Context, from, work string, w io.Writer) error
 	return nil
 }
 
-// writeDatabase writes a database as etcd's snapshots have it: with its SHA-256 after it.
+// writeDatabase writes a database in etcd's snapshot format: the database, followed by its SHA-256.
 func writeDatabase(path string, w io.Writer) error {
 	file, err := os.Open(path)
 	if err != nil {

@@ -1,5 +1,5 @@
-// Package backup saves a cluster into snapshots, keeps those in a directory and a bucket, and makes etcd's data from
-// one again. It needs neither the API server nor the supervisor.
+// Package backup saves a cluster as snapshots, keeps the snapshots in a directory and an S3 bucket, and restores etcd's data from a
+// snapshot. It needs neither the API server nor the supervisor.
 package backup
 
 import (
@@ -23,9 +23,9 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/pki"
 )
 
-// A snapshot is, in order: a magic line, its Header as a line of JSON, an age file, and the SHA-256 of all that. The age
-// file has the recovery key for its passphrase. It holds, in zstd if the header says so, the Manifest as a line of JSON and then
-// etcd's own snapshot.
+// A snapshot file holds, in order: a magic line, the Header as a line of JSON, an age file, and the SHA-256 of all three. The age
+// file's passphrase is the recovery key. The age file holds the Manifest as a line of JSON and then etcd's own snapshot, compressed
+// with zstd if the header says so.
 const (
 	format    = 1
 	magic     = "keelson-snapshot\n"
@@ -48,7 +48,7 @@ const (
 	Upgrade   Reason = "upgrade"
 )
 
-// Header is what a snapshot says of itself to anyone. Its JSON is part of `keelson snapshot list`.
+// Header is the part of a snapshot that can be read without the key. Its JSON is part of `keelson snapshot list`.
 type Header struct {
 	Format     int       `json:"format"`
 	Cluster    string    `json:"cluster"`
@@ -59,11 +59,11 @@ type Header struct {
 	Kubernetes string    `json:"kubernetes"`
 	Etcd       string    `json:"etcd"`
 	Compressed bool      `json:"compressed"`
-	// Branch tells a cluster that was restored on a blank host from the one that its snapshot came from.
+	// Branch distinguishes a cluster that was restored on a blank host from the cluster that saved the snapshot.
 	Branch int64 `json:"branch,omitempty"`
 }
 
-// Manifest is all that a cluster is besides etcd's data.
+// Manifest holds all of a cluster's state except etcd's data.
 type Manifest struct {
 	// Header is repeated here, where it cannot be changed unnoticed.
 	Header  Header            `json:"header"`
@@ -73,7 +73,7 @@ type Manifest struct {
 	Shared  map[string][]byte `json:"shared,omitempty"`
 }
 
-// ErrDamaged is in the error about a snapshot that is not as it was written.
+// ErrDamaged is wrapped by the error for a snapshot that has changed since it was written.
 var ErrDamaged = errors.New("it is damaged or cut short; use another copy, or an older snapshot")
 
 func write(w io.Writer, key pki.RecoveryKey, manifest Manifest, database io.Reader) error {
@@ -136,7 +136,7 @@ type File struct {
 	sealed *io.SectionReader
 }
 
-// Open checks all that can be checked without the key.
+// Open opens a snapshot and checks everything that can be checked without the key.
 func Open(path string) (f *File, err error) {
 	info, err := os.Stat(path)
 	if err != nil {
@@ -175,7 +175,7 @@ func (f *File) check(end int64) (err error) {
 // Close releases the file.
 func (f *File) Close() error { return f.file.Close() }
 
-// Unseal writes etcd's snapshot to database, and returns the rest.
+// Unseal decrypts the snapshot. It writes etcd's data to database, and returns the manifest.
 func (f *File) Unseal(key pki.RecoveryKey, database io.Writer) (manifest Manifest, err error) {
 	if key.Cluster() != f.Cluster {
 		return manifest, fmt.Errorf("the recovery key is another cluster's, or mistyped; this snapshot is of the cluster %s, from %s", f.Cluster, f.Node)

@@ -24,11 +24,11 @@ type Entry struct {
 	Header
 }
 
-// location is one place for snapshots.
+// location is a place that holds snapshots: a directory or a bucket.
 type location interface {
-	// list leaves out what is no snapshot.
+	// list skips files that are not snapshots.
 	list(ctx context.Context) ([]Entry, error)
-	// intact is false of one that is known to be damaged.
+	// intact returns false if the snapshot is known to be damaged.
 	intact(Entry) bool
 	remove(ctx context.Context, name string) error
 }
@@ -65,7 +65,8 @@ func (d directory) remove(_ context.Context, name string) error {
 	return atomicfile.Remove(filepath.Join(string(d), name))
 }
 
-// sweep deletes what a power cut has left of a snapshot that was being written. Another server may share the directory.
+// sweep deletes the partial snapshots that a power cut left behind. It deletes only this node's, because another server may share the
+// directory.
 func (d directory) sweep(node string) {
 	partial := regexp.MustCompile(`^\..*-` + regexp.QuoteMeta(node) + `-\d{8}T[\d.]+Z` + regexp.QuoteMeta(extension) + `\d+$`)
 	found, _ := os.ReadDir(string(d))
@@ -76,21 +77,24 @@ func (d directory) sweep(node string) {
 	}
 }
 
-// Retention says which snapshots a server deletes. It goes by their headers, whatever their files are called.
+// Retention says which snapshots a server deletes. It uses the snapshots' headers, not their file names.
 type Retention struct {
-	// Cluster and Branch say whose snapshots it may delete.
+	// Cluster and Branch limit deletion to the snapshots of one cluster.
 	Cluster string
 	Branch  int64
-	// Others names the cluster's other servers, which look after their own. Those of servers that are gone count as this one's.
+	// Others names the cluster's other servers, which prune their own snapshots. The snapshots of removed servers count as this
+	// server's.
 	Others []string
-	// Keep is how many stay for each of Reasons.
+	// Keep is the number of snapshots to keep for each of Reasons.
 	Keep    int
 	Reasons []Reason
-	// Daily and Weekly keep more of the scheduled ones: the last of each of so many days and weeks that have any.
+	// Daily and Weekly keep extra scheduled snapshots: the last snapshot of each of this many days and weeks. Days and weeks without a
+	// snapshot do not count.
 	Daily, Weekly int
 }
 
-// surplus picks those that enough sound ones are newer than. One that is dated ahead is no proof of that.
+// surplus returns the snapshots to delete because enough newer, intact snapshots exist. A snapshot dated in the future is neither
+// counted nor deleted.
 func (r Retention) surplus(entries []Entry, intact func(Entry) bool, now time.Time) (doomed []Entry) {
 	kept, days, weeks := map[Reason]int{}, map[string]bool{}, map[string]bool{}
 	for _, entry := range newestFirst(entries) {

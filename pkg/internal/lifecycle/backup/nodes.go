@@ -16,7 +16,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/cluster/store"
 )
 
-// NodesIn lists the nodes that a snapshot's cluster trusts. work has the snapshot's database, which Extract has examined.
+// NodesIn lists the nodes that a snapshot's cluster trusts. work must hold the database that Extract wrote and checked.
 func NodesIn(work string) ([]store.Node, error) {
 	db, err := bbolt.Open(filepath.Join(work, databaseFile), 0o600, &bbolt.Options{ReadOnly: true, Timeout: time.Second})
 	if err != nil {
@@ -24,7 +24,7 @@ func NodesIn(work string) ([]store.Node, error) {
 	}
 	defer db.Close()
 	values := map[string][]byte{}
-	// The bucket has every revision that is not compacted, the oldest first. That of a deletion has no value.
+	// The bucket holds every revision that is not compacted, oldest first. A deletion is a revision without a value.
 	if err := db.View(func(tx *bbolt.Tx) error {
 		return tx.Bucket([]byte("key")).ForEach(func(_, revision []byte) error {
 			var pair mvccpb.KeyValue

@@ -22,35 +22,36 @@ const (
 	databaseFile = "etcd.db"
 )
 
-// Task is what an order asks for.
+// Task is the change that a Pending asks for.
 type Task string
 
 // The tasks.
 const (
-	// Restore makes the server the only member of a new etcd, with the order's data.
+	// Restore makes the server the only member of a new etcd cluster, with the database stored beside the Pending.
 	Restore Task = "restore"
-	// Rejoin has it get etcd's data from the other servers.
+	// Rejoin makes the server get etcd's data from the other servers.
 	Rejoin Task = "rejoin"
 	// ClearImages gives containerd an empty directory.
 	ClearImages Task = "clear-images"
-	// RestartAll ends every pod and component, so that none keeps what it has read of other data.
+	// RestartAll stops every pod and component, so that none keeps state that it cached from the replaced data.
 	RestartAll Task = "restart-all"
 )
 
-// Pending is a change to a node's data that its next start carries out. It stays until that is done, so a power cut only has it done again.
+// Pending is a restore or repair that the node's next start carries out. It stays on disk until the work is done, so it survives a
+// power cut: the next start repeats the work.
 type Pending struct {
 	Version int   `json:"version"`
 	Task    Task  `json:"task"`
 	Epoch   int64 `json:"epoch,omitempty"`
-	// Manifest is the cluster that the server is to be of.
+	// Manifest describes the cluster that the server will belong to.
 	Manifest Manifest `json:"manifest,omitzero"`
 }
 
-// ErrPending refuses a second order on one host.
+// ErrPending refuses a second restore or repair on a host.
 var ErrPending = errors.New("a restore or repair is under way on this host, or waits for its next start; " +
 	"see `keelson status`, or call it off with `keelson repair cancel`. Nothing was changed")
 
-// Alone runs a command that may place an order, unless there is one already, or another such command runs.
+// Alone runs a command that may place a Pending. It returns ErrPending if a Pending exists or another such command is running.
 func Alone(l layout.Layout, command func() error) error {
 	if err := os.MkdirAll(l.RunDir, 0o711); err != nil {
 		return err
@@ -66,7 +67,7 @@ func Alone(l layout.Layout, command func() error) error {
 	return command()
 }
 
-// Place hands the order in, with the database in work if it has one.
+// Place stores the Pending for the next start. It takes over the directory work, including any database in it.
 func (o Pending) Place(l layout.Layout, work string) error {
 	if IsPending(l) {
 		return ErrPending
@@ -77,19 +78,19 @@ func (o Pending) Place(l layout.Layout, work string) error {
 		return err
 	} else if err := atomicfile.WriteFile(filepath.Join(work, orderFile), content, 0o600); err != nil {
 		return err
-	} else if err := os.RemoveAll(l.OrderDir); err != nil { // what a power cut has left of an order that was done
+	} else if err := os.RemoveAll(l.OrderDir); err != nil { // left by a power cut during Done
 		return err
 	}
 	return atomicfile.Rename(work, l.OrderDir)
 }
 
-// IsPending reports whether there is an order.
+// IsPending reports whether a restore or repair is pending.
 func IsPending(l layout.Layout) bool {
 	_, err := os.Stat(filepath.Join(l.OrderDir, orderFile))
 	return err == nil
 }
 
-// LoadPending returns the order, and the path of its database.
+// LoadPending returns the pending restore or repair, and the path of its database.
 func LoadPending(l layout.Layout) (order Pending, database string, err error) {
 	content, err := readlimit.File(filepath.Join(l.OrderDir, orderFile), maxManifestSize)
 	if err == nil && (json.Unmarshal(content, &order) != nil || order.Version != orderFormat || !slices.Contains([]Task{Restore, Rejoin, ClearImages, RestartAll}, order.Task)) {
@@ -98,7 +99,7 @@ func LoadPending(l layout.Layout) (order Pending, database string, err error) {
 	return order, filepath.Join(l.OrderDir, databaseFile), err
 }
 
-// Done removes the order.
+// Done removes the pending restore or repair.
 func Done(l layout.Layout) error {
 	if err := atomicfile.Remove(filepath.Join(l.OrderDir, orderFile)); err != nil {
 		return err

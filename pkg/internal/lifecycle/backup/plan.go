@@ -17,26 +17,27 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/pki"
 )
 
-// Site is the host on which a restore is ordered.
+// Site is the host on which a restore is requested.
 type Site struct {
 	Layout layout.Layout
 	// Record is zero on a blank host.
 	Record nodestate.Record
 	View   clusterinfo.View
-	// Member is set if the host is the server that its cluster knows, and so may speak for that cluster.
+	// Member is set if the host really is the server that its cluster knows. Only then may it act for that cluster.
 	Member bool
-	// Quorum is that of its cluster, if it is a member and there is one.
+	// Quorum is a connection to the cluster's etcd. It is nil unless Member is set and the cluster has a quorum.
 	Quorum *Quorum
 }
 
-// isMember is false of a blank host, and of a copy of a server's disk, which lacks the address that the cluster knows.
+// isMember returns false for a blank host. It also returns false for a copy of a server's disk, because that host lacks the address
+// that the cluster knows.
 func isMember(record nodestate.Record, view clusterinfo.View, network facts.Network) bool {
 	known, _ := view.Find(record.NodeName)
 	_, has := network.Lookup(cmp.Or(known.Address, record.Address))
 	return record.Role == clusterinfo.Server && has
 }
 
-// Inspect looks at this host. Only a member calls other servers. The caller closes the site.
+// Inspect describes this host. It calls other servers only if the host is a member. The caller must close the Site.
 func Inspect(ctx context.Context, l layout.Layout, record nodestate.Record, secrets *pki.Secrets) (*Site, error) {
 	network, err := facts.ReadNetwork()
 	if err != nil {
@@ -52,14 +53,14 @@ func Inspect(ctx context.Context, l layout.Layout, record nodestate.Record, secr
 	return site, nil
 }
 
-// Close ends its connection.
+// Close closes the connection to etcd, if there is one.
 func (s *Site) Close() {
 	if s.Quorum != nil {
 		s.Quorum.Close()
 	}
 }
 
-// orderFor is the order that restores a snapshot here. held are the profiles' secrets that the host has in use.
+// orderFor returns the Pending that restores a snapshot on this host. held holds the profile secrets that the host uses now.
 func (s *Site) orderFor(snapshot Manifest, held map[string][]byte, now time.Time, random uint32) (Pending, error) {
 	epoch := clusterinfo.NextEpoch(now, random, s.Record.Epoch, s.View.Epoch, snapshot.View.Epoch)
 	view := &snapshot.View
@@ -80,8 +81,8 @@ func (s *Site) orderFor(snapshot Manifest, held map[string][]byte, now time.Time
 	return Pending{Task: Restore, Epoch: epoch, Manifest: snapshot}, nil
 }
 
-// Order has the host's next start restore a snapshot whose database is in work. If the cluster has a quorum, that records the
-// order first: the other servers give up their data for no other.
+// Order makes the host's next start restore the snapshot whose database is in work. If the cluster has a quorum, the restore is first
+// recorded in etcd, because the other servers give up their data only for a recorded restore.
 func (s *Site) Order(ctx context.Context, snapshot Manifest, work string) error {
 	order, err := s.orderFor(snapshot, nodestate.LoadShared(s.Layout, s.View.Secrets), time.Now().UTC(), rand.Uint32())
 	if err != nil {
@@ -94,7 +95,7 @@ func (s *Site) Order(ctx context.Context, snapshot Manifest, work string) error 
 		if err != nil {
 			return fmt.Errorf("the cluster has not recorded the restore, and nothing was changed: %w", err)
 		}
-		// This server may have been off when access was taken back.
+		// Take the cluster's revocations too: this server may have been off when access was revoked.
 		order.Manifest.View.KeepRevoked(contents.View())
 	}
 	return order.Place(s.Layout, work)

@@ -20,11 +20,11 @@ type Quorum struct {
 	Through clusterinfo.Peer
 }
 
-// AnyEpoch is for FindQuorum.
+// AnyEpoch makes FindQuorum and OrderRejoin accept a cluster in any epoch.
 const AnyEpoch = -1
 
-// FindQuorum asks the servers for one whose cluster has a quorum and is in this epoch, and returns nil if there is none.
-// The caller closes it.
+// FindQuorum connects to a server whose cluster has a quorum and is in the given epoch. It returns nil if there is no such server. The
+// caller must close the connection.
 func FindQuorum(ctx context.Context, secrets *pki.Secrets, servers []clusterinfo.Peer, epoch int64) *Quorum {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()

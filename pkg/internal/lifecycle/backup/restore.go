@@ -31,17 +31,17 @@ func (h Header) CheckVersion(runs version.Info) error {
 	return nil
 }
 
-// OrderRejoin has a server enter etcd anew. through is another server's member, and its cluster gives the epoch and the keys.
-// That must be this epoch, unless it is AnyEpoch.
+// OrderRejoin makes this server join etcd as a new member at its next start. through is another server's etcd member, whose cluster
+// supplies the epoch and the keys. That cluster must be in the given epoch, unless epoch is AnyEpoch.
 func (s Server) OrderRejoin(ctx context.Context, secrets *pki.Secrets, through *etcd.Member, epoch int64) error {
-	// In a restored cluster it may be unknown.
+	// A restored cluster may not know this server, so it enrolls again.
 	own := store.Node{Name: s.Record.NodeName, Role: clusterinfo.Server, KeyID: s.Record.KeyID, Addresses: s.Record.Addresses(), Joined: time.Now().UTC()}
 	book := store.New(through)
 	contents, err := book.Update(ctx, func(c *store.Contents) error {
 		if epoch != AnyEpoch && c.Epoch != epoch {
 			return errors.New("that server's etcd does not have the restored cluster yet")
 		}
-		// Not when a person joins two sides again: each side may have removed the other's nodes.
+		// Skip this when an operator rejoins two sides of a split cluster: each side may have removed the other's nodes.
 		if epoch != AnyEpoch {
 			c.KeepRevoked(nodestate.LoadView(s.Layout), own.KeyID, own.Joined)
 		}
@@ -69,7 +69,7 @@ func (s Server) OrderRejoin(ctx context.Context, secrets *pki.Secrets, through *
 	})
 }
 
-// CarryOut gives a server, whose control plane is stopped, the order's cluster. It can be run again.
+// CarryOut gives a server the cluster that the Pending describes. The control plane must be stopped. CarryOut is safe to repeat.
 func (s Server) CarryOut(ctx context.Context, order Pending, database string) error {
 	const fresh = "restoring"
 	l, record := s.Layout, s.Record
@@ -109,14 +109,15 @@ func (s Server) CarryOut(ctx context.Context, order Pending, database string) er
 	return record.Save(l)
 }
 
-// viewOf is what a restored server knows of its cluster. It is the only server, so nothing on it calls one that has other data.
+// viewOf returns a restored server's view of its cluster. The view lists no other server, so that nothing on this host calls a server
+// that has different data.
 func (o Pending) viewOf(record nodestate.Record) clusterinfo.View {
 	view := o.Manifest.View
 	own := clusterinfo.Peer{Name: record.NodeName, Address: record.Address}
 	if i := slices.IndexFunc(view.Servers, func(p clusterinfo.Peer) bool { return p.Name == own.Name }); i >= 0 {
 		own.Declared = view.Servers[i].Declared
 	}
-	// An order of the first release does not say whose it is.
+	// A Pending written by the first release does not record its lineage.
 	if view.Latest().Epoch != o.Epoch {
 		view.Lineage, view.Away = clusterinfo.NewBranch(o.Epoch, time.Now().UTC()), nil
 	}

@@ -17,7 +17,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/config"
 )
 
-// bucket is a folder of one.
+// bucket is a folder in an S3 bucket.
 type bucket struct {
 	client       *minio.Client
 	name, prefix string
@@ -75,9 +75,9 @@ func (b *bucket) list(ctx context.Context) (entries []Entry, err error) {
 			start   bytes.Buffer
 			options minio.GetObjectOptions
 		)
-		_ = options.SetRange(0, min(object.Size, maxHeaderSize)-1) // it is a range
+		_ = options.SetRange(0, min(object.Size, maxHeaderSize)-1) // the range is valid
 		err := b.get(ctx, object.Key, options, &start)
-		// Another server has just deleted it, or the bucket has archived it.
+		// Skip an object that another server has just deleted, or that the bucket has archived.
 		if code := minio.ToErrorResponse(err).Code; err != nil && code != minio.NoSuchKey && code != "InvalidObjectState" {
 			return nil, b.failed("read", name, err)
 		}
@@ -98,7 +98,7 @@ func (b *bucket) get(ctx context.Context, key string, options minio.GetObjectOpt
 	return err
 }
 
-// put has the server check what it gets. An object appears whole or not at all.
+// put uploads a snapshot with a checksum for the S3 server to verify. An object appears whole or not at all.
 func (b *bucket) put(ctx context.Context, path string) error {
 	name := filepath.Base(path)
 	_, err := b.client.FPutObject(ctx, b.name, b.prefix+name, path, minio.PutObjectOptions{SendContentMd5: true, NumThreads: 1, ContentType: "application/octet-stream"})

@@ -24,17 +24,17 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/version"
 )
 
-// Server is a server as its files describe it.
+// Server holds what saving and restoring need to know about a server. All of it comes from the server's files.
 type Server struct {
 	Tools
 	Layout layout.Layout
 	Record nodestate.Record
-	// Runs is the build whose etcd has the data, and whose API it is stored in.
+	// Runs is the build whose etcd holds the data, and whose Kubernetes version the objects are stored in.
 	Runs version.Info
 	Log  *slog.Logger
 }
 
-// describe returns all of the cluster but etcd's data.
+// describe returns the cluster's manifest and secrets: everything except etcd's data.
 func (s Server) describe() (Manifest, *pki.Secrets, error) {
 	secrets, err := nodestate.LoadSecrets(s.Layout, &s.Record)
 	if err != nil || secrets == nil {
@@ -51,9 +51,9 @@ func (s Server) describe() (Manifest, *pki.Secrets, error) {
 	}}, secrets, nil
 }
 
-// Capture writes the cluster's data, as this server has it now, to a file in work, and returns all else of the cluster.
+// Capture writes this server's current copy of etcd's data to a file in work, and returns the cluster's manifest.
 func (s Server) Capture(ctx context.Context, work string) (manifest Manifest, database string, err error) {
-	// Before etcd's data, which has any keys that are newer.
+	// Read the manifest first. If a key changes in between, etcd's data has the newer key.
 	manifest, secrets, err := s.describe()
 	if err != nil {
 		return manifest, "", err
@@ -113,7 +113,7 @@ func (s Server) SaveAs(ctx context.Context, path string, compress bool) ([]Entry
 	return []Entry{{filepath.Base(path), path, sizeOf(path), header}}, nil
 }
 
-// save writes a snapshot to a path, and reads it back before it gets that name.
+// save writes a snapshot to path. It reads the snapshot back and verifies it before renaming it to path.
 func (s Server) save(ctx context.Context, path string, reason Reason, compress bool) (header Header, err error) {
 	err = nodestate.Work(ctx, s.Layout, func(work string) error {
 		manifest, database, err := s.Capture(ctx, work)
@@ -152,7 +152,7 @@ func seal(path string, manifest Manifest, database string) error {
 		if err := cmp.Or(write(out, key, manifest, io.TeeReader(source, written)), out.Sync()); err != nil {
 			return err
 		}
-		_ = unix.Fadvise(int(out.Fd()), 0, 0, unix.FADV_DONTNEED) // so that it is read from the disk
+		_ = unix.Fadvise(int(out.Fd()), 0, 0, unix.FADV_DONTNEED) // drop the cache, so the check reads the disk
 		file, err := Open(out.Name())
 		if err != nil {
 			return err

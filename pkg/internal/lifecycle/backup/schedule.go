@@ -13,8 +13,8 @@ import (
 
 const firstRetry, lastRetry = 15 * time.Second, 5 * time.Minute
 
-// Schedule decides when a server saves a snapshot. It also makes up, once, for those that were missed while the server was off.
-// The zero value is ready for use.
+// Schedule decides when a server saves a snapshot. If snapshots were missed while the server was off, it saves one to catch up. The
+// zero value is ready for use.
 type Schedule struct {
 	last, retryAt time.Time
 	retryAfter    time.Duration
@@ -32,7 +32,7 @@ type Job struct {
 	Save  func(context.Context) ([]Entry, error)
 }
 
-// Sync saves a snapshot if one is due. It returns the outcome of the latest attempt, until there is another.
+// Sync saves a snapshot if one is due. It keeps returning the latest attempt's result until the next attempt.
 func (s *Schedule) Sync(ctx context.Context, job Job, now time.Time) error {
 	if job.Cron == config.ScheduleOff {
 		return nil
@@ -53,7 +53,7 @@ func (s *Schedule) Sync(ctx context.Context, job Job, now time.Time) error {
 	saved, err := job.Save(ctx)
 	s.last, s.outcome = now, err
 	if len(saved) > 0 {
-		// Trying again only for the bucket's sake would push older snapshots out of the directory.
+		// Don't retry if only the upload failed: each retry would push an older snapshot out of the directory.
 		s.retryAt, s.retryAfter = cron.Next(now), 0
 	} else {
 		s.retryAfter = min(cmp.Or(2*s.retryAfter, firstRetry), lastRetry)
@@ -62,7 +62,7 @@ func (s *Schedule) Sync(ctx context.Context, job Job, now time.Time) error {
 	return s.outcome
 }
 
-// ScheduledJob is the Job that saves a server's snapshots here.
+// ScheduledJob returns the Job that saves a server's snapshots in this store.
 func (s Store) ScheduledJob(l layout.Layout, node string, server func() Server) Job {
 	return Job{
 		Cron: s.Schedule,

@@ -13,7 +13,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/version"
 )
 
-// ServerAt returns the node on this host as the maker and user of snapshots. If no build is installed, self stands in for it.
+// ServerAt returns the Server for the node on this host. If no build is installed, it uses the running binary, self.
 func ServerAt(l layout.Layout, record nodestate.Record, self version.Info, log *slog.Logger) Server {
 	server := Server{Tools: Tools{Executable: payload.Self}, Layout: l, Record: record, Runs: self, Log: log}
 	if base := launcher.Base(l); base.Etcd != "" && base.Build != self.Build {
@@ -22,7 +22,7 @@ func ServerAt(l layout.Layout, record nodestate.Record, self version.Info, log *
 	return server
 }
 
-// KeepTheKey is the advice to the user of a new cluster.
+// KeepTheKey returns the advice to keep a copy of the recovery key, for the user of a new cluster.
 func KeepTheKey(l layout.Layout) string {
 	return "Keep a copy of " + l.RecoveryKey + " away from the servers: no snapshot can be restored without it."
 }

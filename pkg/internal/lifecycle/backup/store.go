@@ -27,7 +27,7 @@ type Store struct {
 	v1.Snapshots
 }
 
-// NewStore fills in the defaults.
+// NewStore returns the Store for the given settings, with defaults filled in.
 func NewStore(l layout.Layout, given v1.Snapshots) Store {
 	if given.Retention == 0 {
 		given.KeepDaily, given.KeepWeekly = cmp.Or(given.KeepDaily, 7), cmp.Or(given.KeepWeekly, 4)
@@ -37,7 +37,7 @@ func NewStore(l layout.Layout, given v1.Snapshots) Store {
 	return Store{given}
 }
 
-// stores returns the directory even if the bucket cannot be had.
+// stores returns the store's locations. If the bucket cannot be opened, it returns the directory along with the error.
 func (s Store) stores() ([]location, error) {
 	all := []location{directory(s.Dir)}
 	if s.S3.Bucket == "" {
@@ -50,7 +50,7 @@ func (s Store) stores() ([]location, error) {
 	return append(all, remote), nil
 }
 
-// List returns the snapshots, the newest first. With an error it returns those that it could find.
+// List returns the snapshots, newest first. On an error it still returns the snapshots that it found.
 func (s Store) List(ctx context.Context) ([]Entry, error) {
 	var entries []Entry
 	stores, err := s.stores()
@@ -61,7 +61,7 @@ func (s Store) List(ctx context.Context) ([]Entry, error) {
 	return newestFirst(entries), err
 }
 
-// Latest is when a server last saved one in the directory, for any of these reasons, or zero.
+// Latest returns when a server last saved a snapshot in the directory for any of these reasons, or the zero time.
 func (s Store) Latest(node string, reasons ...Reason) time.Time {
 	entries, _ := directory(s.Dir).list(context.Background())
 	for _, entry := range newestFirst(entries) {
@@ -72,7 +72,8 @@ func (s Store) Latest(node string, reasons ...Reason) time.Time {
 	return time.Time{}
 }
 
-// Add has a server save one. If it is in the directory, it is returned, whatever fails after that.
+// Add saves a snapshot of the server, uploads it and prunes old snapshots. Once the snapshot is in the directory, Add returns it even
+// if a later step fails.
 func (s Store) Add(ctx context.Context, server Server, reason Reason) (saved []Entry, err error) {
 	node := server.Record.NodeName
 	if err := atomicfile.MkdirAll(s.Dir, 0o700); err != nil {
@@ -87,7 +88,7 @@ func (s Store) Add(ctx context.Context, server Server, reason Reason) (saved []E
 		return nil, err
 	}
 	saved = []Entry{{name, path, sizeOf(path), header}}
-	// Each place loses an old one only when it has the new one.
+	// Prune each location only after it has the new snapshot.
 	retention := s.RetentionOf(server, header.Cluster)
 	stores, err := s.stores()
 	for _, location := range stores {
@@ -103,7 +104,7 @@ func (s Store) Add(ctx context.Context, server Server, reason Reason) (saved []E
 	return saved, err
 }
 
-// RetentionOf is the config's, for one server of a cluster.
+// RetentionOf returns the configured retention for one server of a cluster.
 func (s Store) RetentionOf(server Server, cluster string) Retention {
 	view := nodestate.LoadView(server.Layout)
 	retention := Retention{Cluster: cluster, Branch: view.Branch, Keep: s.Retention, Daily: s.KeepDaily, Weekly: s.KeepWeekly, Reasons: []Reason{Scheduled, Upgrade}}
@@ -115,7 +116,7 @@ func (s Store) RetentionOf(server Server, cluster string) Retention {
 	return retention
 }
 
-// Prune deletes the snapshots that are too many, and returns them.
+// Prune deletes the snapshots that the retention does not keep, and returns them.
 func (s Store) Prune(ctx context.Context, retention Retention) (deleted []Entry, err error) {
 	stores, err := s.stores()
 	for _, location := range stores {
@@ -125,7 +126,7 @@ func (s Store) Prune(ctx context.Context, retention Retention) (deleted []Entry,
 	return deleted, err
 }
 
-// Fetch opens a snapshot by its path, its name in the snapshot store, or its s3:// URL. One from a bucket is copied into work.
+// Fetch opens a snapshot by its path, its name in the snapshot store, or its s3:// URL. It downloads a remote snapshot into work.
 func (s Store) Fetch(ctx context.Context, which, work string) (*File, error) {
 	s3, key, bare := s.S3, path.Join(s.S3.Folder, which), !strings.Contains(which, "/")
 	if rest, remote := strings.CutPrefix(which, "s3://"); remote {
@@ -148,7 +149,7 @@ func (s Store) Fetch(ctx context.Context, which, work string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer func() { out.Close(); _ = os.Remove(out.Name()) }() // it stays for as long as it is open
+	defer func() { out.Close(); _ = os.Remove(out.Name()) }() // the content stays readable while the File is open
 	if err := remote.get(ctx, key, minio.GetObjectOptions{}, facts.Sparing(out)); err != nil {
 		return nil, remote.failed("download", key, err)
 	}

@@ -11,7 +11,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
 )
 
-// The profile's files, which a candidate replaces, and which go back before anything else does.
+// saveConfig keeps a copy of the profile's files for a build. A candidate replaces those files, so going back to the build restores
+// them before anything else.
 
 func saveConfig(l layout.Layout, id string, names []string) error {
 	dir := filepath.Join(l.SavedConfigDir, id)

@@ -37,12 +37,12 @@ var errTooSlow = errors.New("it was not ready in time")
 // Launcher tries a node's candidate. Its caller holds the node's lock.
 type Launcher struct {
 	Layout layout.Layout
-	// Args are the candidate's.
+	// Args are the candidate's arguments.
 	Args     []string
 	Patience time.Duration
-	// Prepare comes before the first attempt. Its error gives the candidate up.
+	// Prepare runs before the first attempt. If it fails, the candidate is given up.
 	Prepare func(ctx context.Context, candidate string, terms Terms) error
-	// ConfigFiles names those of the committed build's profile.
+	// ConfigFiles names the files of the committed build's profile.
 	ConfigFiles []string
 	// Reload is passed on to the candidate.
 	Reload <-chan os.Signal
@@ -50,8 +50,8 @@ type Launcher struct {
 	Log    *slog.Logger
 }
 
-// Settle returns once there is no candidate left: it has been committed or given up, and has exited.
-// What it started keeps running, for the committed build to adopt or replace.
+// Settle tries the candidate, and returns once the candidate has been committed or given up, and has exited. The processes that the
+// candidate started keep running, for the committed build to adopt or replace.
 func (l Launcher) Settle(ctx context.Context) error {
 	t, found := readTrial(l.Layout)
 	if !found || t.Rejected != "" {
@@ -60,7 +60,7 @@ func (l Launcher) Settle(ctx context.Context) error {
 	previous := Committed(l.Layout)
 	failure := errors.New("the host or the launcher went down")
 	for t.Attempts < MaxAttempts && !errors.Is(failure, errTooSlow) {
-		// Counted first, so that a candidate that takes the whole host down runs out of attempts too.
+		// Count the attempt first, so that a candidate that crashes the whole host also runs out of attempts.
 		t.Attempts++
 		if failure = t.write(l.Layout); failure == nil && !t.Prepared {
 			failure = l.prepare(ctx, &t, previous)
@@ -98,7 +98,7 @@ func (l Launcher) prepare(ctx context.Context, t *trial, committed string) error
 	return t.write(l.Layout)
 }
 
-// giveUp goes on whatever fails: a full disk must not keep the working build from starting.
+// giveUp rejects the candidate. It continues after errors, because a full disk must not keep the working build from starting.
 func (l Launcher) giveUp(t trial, why string) error {
 	committed := Committed(l.Layout)
 	l.Log.Info(fmt.Sprintf("giving up the build %s, and going back to %s: %s", t.Candidate, committed, why))
@@ -142,7 +142,8 @@ func (l Launcher) attempt(ctx context.Context, id string) error {
 		TrialVariable+"="+id, "NOTIFY_SOCKET="+socket)
 	candidate.Stdout, candidate.Stderr = l.Output, l.Output
 	candidate.Cancel, candidate.WaitDelay = func() error { return candidate.Process.Signal(syscall.SIGTERM) }, exitGrace
-	// It holds no lock, so it must not outlive the launcher. A Ctrl-C is for the launcher to pass on.
+	// The candidate holds no lock, so it must not outlive the launcher. It gets its own session, so that only the launcher receives
+	// Ctrl-C and passes it on.
 	candidate.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setsid: true}
 	started, exited := make(chan error), make(chan error, 1)
 	background.Go(func() {
@@ -189,7 +190,7 @@ func (l Launcher) watch(candidate *os.Process, states <-chan string, exited <-ch
 			if time.Now().After(deadline) {
 				return fmt.Errorf("%w%s", errTooSlow, doing)
 			}
-			// systemd must not end the launcher before it has had the chance to go back.
+			// Extend systemd's time-out, so that systemd does not kill the launcher before it can go back to the committed build.
 			_, _ = daemon.SdNotify(false, fmt.Sprintf("%s\nEXTEND_TIMEOUT_USEC=%d", daemon.SdNotifyWatchdog, (2*exitGrace).Microseconds()))
 		}
 	}

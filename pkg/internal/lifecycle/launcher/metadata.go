@@ -15,22 +15,22 @@ import (
 
 const noteFormat = 1
 
-// Metadata is what an installed build says of itself, and of how it came to the node.
+// Metadata describes an installed build: its versions, and how the node was upgraded to it.
 type Metadata struct {
 	Format int `json:"format"`
 	version.Info
 	// Previous is the id of the build that a rollback goes to, if there is one.
 	Previous string `json:"previous,omitempty"`
-	// Held is the id of the build that runs all but the control plane, until the upgrade is committed.
+	// Held is the id of the earlier build that runs everything except the control plane until the upgrade is committed.
 	Held string `json:"held,omitempty"`
-	// Committing is how far a commit has come that is on trial. CommitFailed says why the last one was taken back, and
-	// CommitOrder is the id of the cluster's order that asked for it, if one did.
+	// Committing is the stage that a commit in progress has reached. CommitFailed says why the last commit was undone. CommitOrder is
+	// the id of the cluster's upgrade request that asked for the commit, if any did.
 	Committing   CommitStage `json:"committing,omitempty"`
 	CommitFailed string      `json:"commitFailed,omitempty"`
 	CommitOrder  string      `json:"commitOrder,omitempty"`
 }
 
-// CommitStage is a stage of a commit. etcd moves last, because it changes its files for good.
+// CommitStage is a stage of a commit. etcd is upgraded last, because it changes its files irreversibly.
 type CommitStage string
 
 // The stages, in their order.
@@ -43,7 +43,7 @@ func notePath(l layout.Layout, id string) string {
 	return filepath.Join(l.VersionDir(id), "build.json")
 }
 
-// MetadataOf returns a build's note. Without one, only the id is known.
+// MetadataOf returns a build's metadata. If the metadata is missing or invalid, only the build's id is set.
 func MetadataOf(l layout.Layout, id string) Metadata {
 	var note Metadata
 	content, err := os.ReadFile(notePath(l, id))
@@ -53,7 +53,7 @@ func MetadataOf(l layout.Layout, id string) Metadata {
 	return note
 }
 
-// Current is the committed build's note.
+// Current returns the committed build's metadata.
 func Current(l layout.Layout) Metadata { return MetadataOf(l, Committed(l)) }
 
 // Base is the build that runs etcd, containerd and the kubelet.
@@ -62,7 +62,7 @@ func Base(l layout.Layout) version.Info {
 	return MetadataOf(l, cmp.Or(note.Held, note.Build)).Info
 }
 
-// MetadataFor returns the note that a build has, or would have if it were committed.
+// MetadataFor returns the metadata that a build has, or would have if it were committed.
 func MetadataFor(l layout.Layout, build version.Info, role clusterinfo.Role) Metadata {
 	note := Current(l)
 	if note.Build == build.Build {
@@ -70,7 +70,7 @@ func MetadataFor(l layout.Layout, build version.Info, role clusterinfo.Role) Met
 		return note
 	}
 	next, base := Metadata{Info: build, Previous: note.Build}, Base(l)
-	// A later minor version of either writes what the earlier one cannot read.
+	// A later minor version of Kubernetes or etcd writes data that the earlier version cannot read.
 	rises := func(from, to string) bool { return from != "" && clusterinfo.Minor(to) > clusterinfo.Minor(from) }
 	if role == clusterinfo.Server && (rises(base.Kubernetes, build.Kubernetes) || rises(base.Etcd, build.Etcd)) {
 		next.Held = base.Build
@@ -81,7 +81,7 @@ func MetadataFor(l layout.Layout, build version.Info, role clusterinfo.Role) Met
 	return next
 }
 
-// Save stores the note, if it differs from the stored one.
+// Save writes the metadata, unless it is already stored.
 func (n Metadata) Save(l layout.Layout) error {
 	if n.Format = noteFormat; MetadataOf(l, n.Build) == n {
 		return nil
@@ -93,19 +93,19 @@ func (n Metadata) Save(l layout.Layout) error {
 	return atomicfile.WriteFile(notePath(l, n.Build), append(content, '\n'), 0o644)
 }
 
-// Release lets the committed build run everything from its next start. There is then no way back.
+// Release lets the committed build run everything from its next start. After that, a rollback is impossible.
 func Release(l layout.Layout) error {
 	return Metadata{Info: Current(l).Info}.Save(l)
 }
 
-// BeginCommit has the node try to run without the held build.
+// BeginCommit makes the node try to run without the earlier build that Held names.
 func BeginCommit(l layout.Layout, order string) error {
 	note := Current(l)
 	note.Committing, note.CommitFailed, note.CommitOrder = AllButEtcd, "", order
 	return note.Save(l)
 }
 
-// AdvanceCommit comes when a stage works.
+// AdvanceCommit moves a commit to its next stage, or completes it. Call it when the current stage works.
 func AdvanceCommit(l layout.Layout) error {
 	note := Current(l)
 	if note.Committing == WithEtcd {
@@ -115,7 +115,7 @@ func AdvanceCommit(l layout.Layout) error {
 	return note.Save(l)
 }
 
-// AbandonCommit brings the held build back.
+// AbandonCommit undoes a commit in progress, so that the build that Held names runs again.
 func AbandonCommit(l layout.Layout, why string) error {
 	note := Current(l)
 	note.Committing, note.CommitFailed = "", why

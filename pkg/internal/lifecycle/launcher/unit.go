@@ -13,18 +13,18 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/payload"
 )
 
-// The unit starts the committed build, and so that build has to notice when another file has been installed.
+// The systemd unit starts the committed build, so that build must notice when a different binary has been installed.
 
-// UnitVariable is set by the unit.
+// UnitVariable is the environment variable that the systemd unit sets.
 const UnitVariable = "_KEELSON_UNIT"
 
 // InUnit reports whether the unit has started this process.
 func InUnit() bool { return os.Getenv(UnitVariable) != "" }
 
-// LinkForUnit has the unit start the committed build.
+// LinkForUnit creates the link through which the unit starts the committed build.
 func LinkForUnit(l layout.Layout) error { return atomicfile.Symlink(l.BinDir, l.UnitBinDir) }
 
-// Installed returns the path of the file that a script or package has put on the host, or "".
+// Installed returns the path of the binary that the install script or a package put on the host, or "".
 func Installed(l layout.Layout) string {
 	for _, path := range []string{l.LocalFile, l.PackagedFile} {
 		if _, err := os.Stat(path); err == nil {
@@ -45,13 +45,13 @@ func installedID(l layout.Layout) string {
 	return file.ID()
 }
 
-// PassedOver lists the builds that the node has moved on from.
+// PassedOver lists the outdated builds, which a start does not go back to automatically.
 func PassedOver(l layout.Layout) []string {
 	content, _ := os.ReadFile(passedOverPath(l))
 	return strings.Fields(string(content))
 }
 
-// passOver notes builds that a start is not to go back to by itself, and takes the wanted one off that list.
+// passOver adds others to the list of outdated builds, and takes wanted off that list.
 func passOver(l layout.Layout, wanted string, others ...string) error {
 	ids := slices.DeleteFunc(append(PassedOver(l), others...), func(id string) bool { return id == wanted || id == "" })
 	if len(ids) == 0 {
@@ -60,7 +60,8 @@ func passOver(l layout.Layout, wanted string, others ...string) error {
 	return atomicfile.WriteFile(passedOverPath(l), []byte(strings.Join(slices.Compact(slices.Sorted(slices.Values(ids))), "\n")+"\n"), 0o644)
 }
 
-// Prefer has the unit try the installed file, even if it was passed over, or start it if the committed build is damaged.
+// Prefer makes the unit try the installed binary, even if that binary is listed as outdated. If the committed build is damaged, the
+// unit starts the installed binary directly.
 func Prefer(l layout.Layout) error {
 	if Committed(l) != "" && !CanFallBack(l, "") {
 		if err := atomicfile.Remove(l.UnitBinDir); err != nil {
@@ -70,7 +71,7 @@ func Prefer(l layout.Layout) error {
 	return passOver(l, installedID(l))
 }
 
-// StageInstalled makes the installed file the candidate, if it is new. Its caller holds the node's lock.
+// StageInstalled makes the installed binary the candidate, if that binary is new. The caller must hold the node's lock.
 func StageInstalled(l layout.Layout) error {
 	path := Installed(l)
 	if path == "" {

@@ -37,10 +37,10 @@ const (
 	trialFormat = 1
 )
 
-// Terms are what a trial was asked for with.
+// Terms are the options that a trial was requested with.
 type Terms struct {
 	NoSnapshot bool `json:"noSnapshot,omitempty"`
-	// Order is the id of the cluster's order, if it has asked.
+	// Order is the id of the cluster's upgrade request, if the cluster asked for the trial.
 	Order string `json:"order,omitempty"`
 }
 
@@ -57,7 +57,7 @@ type trial struct {
 
 func trialPath(l layout.Layout) string { return filepath.Join(l.VersionsDir, "trial.json") }
 
-// readTrial finds no candidate in a file that it cannot use, which leaves the committed build in charge.
+// readTrial reads trial.json. An unusable file counts as having no candidate, so the committed build stays in charge.
 func readTrial(l layout.Layout) (t trial, found bool) {
 	content, err := os.ReadFile(trialPath(l))
 	found = err == nil && json.Unmarshal(content, &t) == nil && t.Version == trialFormat &&
@@ -77,7 +77,7 @@ func (t trial) write(l layout.Layout) error {
 // Executable is the path of the committed build, which stays the same from one build to the next.
 func Executable(l layout.Layout) string { return filepath.Join(l.BinDir, payload.Executable) }
 
-// Path is that of an installed build.
+// Path returns the path of an installed build's binary.
 func Path(l layout.Layout, id string) string {
 	return filepath.Join(l.VersionDir(id), payload.Executable)
 }
@@ -106,7 +106,7 @@ func CanFallBack(l layout.Layout, self string) bool {
 	return id != "" && id != self && Mend(l, id) == nil
 }
 
-// Mend checks an installed build's file, and repairs its programs.
+// Mend checks an installed build's binary, and repairs the programs that were installed from it.
 func Mend(l layout.Layout, id string) error {
 	file, err := payload.Open(Path(l, id))
 	if err != nil {
@@ -119,8 +119,7 @@ func Mend(l layout.Layout, id string) error {
 	return file.Install(l.VersionDir(id))
 }
 
-// Owed reports whether the build self must leave the start to a Launcher, because a trial is under way
-// or has already gone against it.
+// Owed reports whether the build self must leave the start to a Launcher, because a trial is under way or has already rejected self.
 func Owed(l layout.Layout, self string) bool {
 	t, found := readTrial(l)
 	if Committed(l) == self {
@@ -129,7 +128,8 @@ func Owed(l layout.Layout, self string) bool {
 	return found && t.Candidate == self && CanFallBack(l, self)
 }
 
-// Install puts a build beside the others, if there is room for it and for so many bytes more. It leaves nothing half made.
+// Install puts a build beside the other builds, if the disk has room for the build plus more bytes. A failed first install leaves
+// nothing behind.
 func Install(l layout.Layout, file *payload.File, more int64) error {
 	dir := l.VersionDir(file.ID())
 	if _, err := os.Stat(dir); err == nil {
@@ -142,7 +142,7 @@ func Install(l layout.Layout, file *payload.File, more int64) error {
 	return nil
 }
 
-// Stage installs a build that was put in the committed one's place, and makes it the candidate.
+// Stage installs a binary that was put on the host to replace the committed build, and makes it the candidate.
 func Stage(l layout.Layout, file *payload.File) error {
 	if err := Install(l, file, 0); err != nil {
 		return err
@@ -152,7 +152,8 @@ func Stage(l layout.Layout, file *payload.File) error {
 	return trial{Candidate: file.ID()}.write(l)
 }
 
-// Try makes an installed build the candidate, on request. Whatever starts the node may go on starting the old file.
+// Try makes an installed build the candidate, on request. It lists the old builds as outdated, because whatever starts the node may
+// keep starting an old binary.
 func Try(l layout.Layout, id string, terms Terms) error {
 	if err := passOver(l, id, installedID(l), Committed(l)); err != nil {
 		return err
@@ -160,15 +161,15 @@ func Try(l layout.Layout, id string, terms Terms) error {
 	return trial{Candidate: id, Terms: terms}.write(l)
 }
 
-// Trial is how a candidate has fared that is not committed.
+// Trial is the state of a candidate that is not committed.
 type Trial struct {
 	// Candidate is empty if there is none.
 	Candidate, Order string
-	// Rejected says why it was given up, once it has been.
+	// Rejected says why the candidate was given up. It is empty until then.
 	Rejected string
 }
 
-// Pending reports whether it has yet to be decided.
+// Pending reports whether the trial is still undecided.
 func (t Trial) Pending() bool { return t.Candidate != "" && t.Rejected == "" }
 
 // Latest returns the node's trial.
@@ -192,12 +193,12 @@ func Problems(l layout.Layout) health.Problems {
 	}}
 }
 
-// finish ends a trial whose candidate is committed. Its file goes last, to show that this has been cut short.
+// finish ends a trial whose candidate is committed. It removes trial.json last, so that FinishCommit can detect an interruption.
 func finish(l layout.Layout, previous string) error {
 	return errors.Join(tidy(l, previous), atomicfile.Remove(trialPath(l)))
 }
 
-// FinishCommit does what a power cut just after a commit has left undone. Its caller holds the node's lock.
+// FinishCommit completes a commit that a power cut interrupted. The caller must hold the node's lock.
 func FinishCommit(l layout.Layout) error {
 	if t, _ := readTrial(l); t.Candidate == "" || t.Candidate != Committed(l) {
 		return nil
@@ -205,7 +206,7 @@ func FinishCommit(l layout.Layout) error {
 	return finish(l, "")
 }
 
-// tidy deletes the builds other than the committed one, those that it needs, and one more.
+// tidy deletes all builds except the committed build, the builds that its metadata names, and the build also.
 func tidy(l layout.Layout, also string) (err error) {
 	note := Current(l)
 	for _, dir := range []string{l.VersionsDir, l.SavedConfigDir} {

@@ -14,7 +14,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/process"
 )
 
-// checkFirewall says what to allow. The node never changes another program's rules.
+// checkFirewall tells the user what to allow in the host's firewall. The node never changes another program's rules.
 func checkFirewall(_ context.Context, s Subject) (problems health.Problems) {
 	pods, services := s.Record.PodCIDR, s.Record.ServiceCIDR
 	processes, _ := process.List()

@@ -17,7 +17,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/health"
 )
 
-// nftProbe uses each nftables feature that kube-proxy and the pod network do.
+// nftProbe uses each nftables feature that kube-proxy and the pod network need.
 const nftProbe = `table ip probe {
 	chain nat { type nat hook postrouting priority srcnat; masquerade; }
 	chain pre { type nat hook prerouting priority dstnat; fib daddr type local numgen random mod 2 0 dnat to 192.0.2.1; }
@@ -25,7 +25,7 @@ const nftProbe = `table ip probe {
 }
 `
 
-// bridgeProbe is for the rules that tie each pod to its addresses.
+// bridgeProbe uses the features of the rules that tie each pod to its addresses.
 const bridgeProbe = `table bridge probe {
 	chain pre { type filter hook prerouting priority filter; iifname "a" arp saddr ip 192.0.2.1 accept; }
 }
@@ -64,7 +64,7 @@ func checkKernel(ctx context.Context, s Subject) (problems health.Problems) {
 				"the kernel lacks %s: %v", module, err)...)
 		}
 	}
-	// The kernel loads the others by itself when they are first used.
+	// withModule loads a module if its probe fails. The kernel loads the other modules by itself when they are first used.
 	withModule := func(module string, probe func() error) {
 		if modprobe := facts.Find(s.Facts.Path, "modprobe"); modprobe != "" && probe() != nil {
 			_ = exec.CommandContext(ctx, modprobe, module).Run()

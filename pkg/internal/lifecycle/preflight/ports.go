@@ -35,7 +35,7 @@ func checkPorts(ctx context.Context, s Subject) (problems health.Problems) {
 			probe.Close()
 			continue
 		}
-		// The kernel cuts names short. One of ours that was just exiting has no name at all.
+		// Match by prefix, because the kernel truncates process names. A component that was just exiting has no name at all.
 		holder, known := holders()[need.Number]
 		if s.Started && strings.HasPrefix(need.User, holder.name) || slices.Contains(holder.files, supervise.LogPath(s.Layout.LogDir, layout.OwnLog)) {
 			continue
@@ -50,8 +50,8 @@ func checkPorts(ctx context.Context, s Subject) (problems health.Problems) {
 	return problems
 }
 
-// checkOldPeers keeps a wiped server from starting a second cluster. Nothing on its disk tells of the
-// first, but that one's members call its peer port ten times a second.
+// checkOldPeers keeps a wiped server from starting a second cluster. The disk holds no trace of the first cluster, but that cluster's
+// etcd members still call this host's peer port ten times a second.
 func checkOldPeers(port net.Listener) health.Problems {
 	const (
 		window       = 300 * time.Millisecond

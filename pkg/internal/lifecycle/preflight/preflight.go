@@ -1,5 +1,5 @@
-// Package preflight finds everything about a host that would stop or trouble a node, all at once, each
-// with its fix. It writes no file. Its only lasting effect is to load the kernel modules that it looks for.
+// Package preflight finds every problem on a host that would stop or trouble a node, and reports them together, each with its fix. It
+// writes no file. Its only lasting effect is to load the kernel modules that it looks for.
 package preflight
 
 import (
@@ -22,7 +22,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/plan/render"
 )
 
-// Subject is the node to be.
+// Subject describes the host and the node that will run on it.
 type Subject struct {
 	Layout layout.Layout
 	Facts  facts.Facts
@@ -30,21 +30,21 @@ type Subject struct {
 	Now    time.Time
 	// InstallSize is the room that this build takes in the data directory.
 	InstallSize int64
-	// Started is set when the node has been started and not stopped since, so its own parts may hold its ports.
+	// Started is set when the node has been started and not stopped since, so its own components may hold its ports.
 	Started bool
 	// SELinux and EtcdUser say what the config and the profile ask of the host.
 	SELinux, EtcdUser bool
 	// NoOverlay is set when images are not kept on overlayfs in the data directory.
 	NoOverlay bool
-	// ProxyMode is the one that kube-proxy's arguments ask for, if they do and it runs.
+	// ProxyMode is the mode that kube-proxy's arguments ask for. It is empty if they name none, or if kube-proxy does not run.
 	ProxyMode string
-	// JustChecked leaves out the check that has to wait, because it passed a moment ago.
+	// JustChecked skips checkOldPeers, which has to wait, because that check passed a moment ago.
 	JustChecked bool
 	// Ports are those that the node will listen on.
 	Ports []render.Port
 }
 
-// Check is one named look at the host.
+// Check is one named check of the host.
 type Check struct {
 	Name string
 	Run  func(context.Context, Subject) health.Problems
@@ -73,7 +73,7 @@ func Run(ctx context.Context, s Subject) health.Problems {
 	if os.Geteuid() != 0 {
 		return failure(health.CodeNotRoot, "run it with sudo", "a node and its checks need root")
 	}
-	// Side by side, since some of them wait.
+	// Run the checks concurrently, because some of them wait.
 	found := make([]health.Problems, len(Checks()))
 	var running sync.WaitGroup
 	for i, check := range Checks() {
