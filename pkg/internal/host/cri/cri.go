@@ -1,5 +1,4 @@
-// Package cri looks at a node's pods through the container runtime, and stops them. It needs neither
-// the kubelet nor the API server.
+// Package cri inspects and stops a node's pods through the container runtime. It needs neither the kubelet nor the API server.
 package cri
 
 import (
@@ -36,7 +35,7 @@ func Connect(socket string) (*Runtime, error) {
 	return &Runtime{conn: conn, api: runtimeapi.NewRuntimeServiceClient(conn)}, nil
 }
 
-// Conn is the connection itself, for containerd's other services.
+// Conn returns the gRPC connection, for containerd's other services.
 func (r *Runtime) Conn() *grpc.ClientConn { return r.conn }
 
 // Close ends the connection.

@@ -29,11 +29,11 @@ var ErrNoPod = errors.New("the kubelet has not started its pod")
 type Container struct {
 	ID       string
 	Restarts int
-	// Crash says how the container, or the one before it, failed, with its last lines.
+	// Crash says how this container or its predecessor failed, with its last log lines.
 	Crash error
-	// Running is false before it has started and after it has ended.
+	// Running is false before the container has started and after it has ended.
 	Running bool
-	// Ended is set for one that has ended.
+	// Ended is zero until the container has ended.
 	Started, Ended time.Time
 	PodAnnotations map[string]string
 }
@@ -76,7 +76,7 @@ func (r *Runtime) SystemContainer(ctx context.Context, labels, annotations map[s
 	}); i >= 0 {
 		answer, err := r.api.ContainerStatus(ctx, &runtimeapi.ContainerStatusRequest{ContainerId: containers[i].GetId()})
 		if err != nil {
-			return found, nil // collected meanwhile
+			return found, nil // the container was removed meanwhile
 		}
 		found.Crash = describeExit(answer.GetStatus())
 		if i == 0 {
@@ -86,7 +86,7 @@ func (r *Runtime) SystemContainer(ctx context.Context, labels, annotations map[s
 	return found, nil
 }
 
-// SystemProcess returns the process id of a static pod's container, or 0 if that is not running.
+// SystemProcess returns the process id of a static pod's container, or 0 if the container is not running.
 func (r *Runtime) SystemProcess(ctx context.Context, component string) (int, error) {
 	container, err := r.SystemContainer(ctx, map[string]string{"component": component}, nil)
 	if err != nil || !container.Running {
@@ -120,8 +120,8 @@ func describeExit(status *runtimeapi.ContainerStatus) error {
 		status.GetMetadata().GetName(), status.GetExitCode(), how, strings.Join(supervise.Excerpt(lines), "\n"))
 }
 
-// LogText returns what a container wrote, from a line of its log file: "time stream F|P text".
-// partial is set when the text goes on in the next line.
+// LogText returns what a container wrote, given a line of its log file: "time stream F|P text". partial is set when the text continues
+// on the next line.
 func LogText(line string) (text string, partial bool) {
 	fields := strings.SplitN(line, " ", 4)
 	if len(fields) < 4 {
@@ -130,7 +130,7 @@ func LogText(line string) (text string, partial bool) {
 	return fields[3], fields[2] == "P"
 }
 
-// ContainersOfPodsBefore names, as NAMESPACE/POD/CONTAINER, the running containers of pods that were set up before a time.
+// ContainersOfPodsBefore lists the running containers of the pods that were created before moment, as NAMESPACE/POD/CONTAINER.
 func (r *Runtime) ContainersOfPodsBefore(ctx context.Context, moment time.Time) (names []string, err error) {
 	pods, podsErr := r.api.ListPodSandbox(ctx, &runtimeapi.ListPodSandboxRequest{})
 	containers, err := r.api.ListContainers(ctx, &runtimeapi.ListContainersRequest{Filter: &runtimeapi.ContainerFilter{

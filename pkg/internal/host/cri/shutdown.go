@@ -18,25 +18,26 @@ import (
 	httpprobe "k8s.io/kubernetes/pkg/probe/http"
 )
 
-// How a pod is ended when the kubelet is not there to do it.
+// These let Keelson stop a pod as the kubelet would, when the kubelet is not running.
 
 const (
 	preStopAnnotation = "io.kubernetes.container.preStopHandler"
 	portsAnnotation   = "io.kubernetes.container.ports"
-	// A container whose hook has used up its grace period still gets this long, as it does from the kubelet.
+	// A container whose preStop hook has used up the grace period still gets this long to exit, as it does from the kubelet.
 	leastGrace = 2 * time.Second
 )
 
-// Pod is what decides when and how a pod is stopped.
+// Pod holds the facts that decide when and how a pod is stopped.
 type Pod struct {
 	ID, Namespace, Name, UID string
 	Static, OfDaemonSet      bool
-	// ServesMounts is set if it makes mounts for the host, as a CSI driver does.
+	// ServesMounts is set if the pod makes mounts for the host, as a CSI driver does.
 	ServesMounts, Privileged bool
-	// OnRemoteVolume is set if it uses a volume that a driver or a server provides.
+	// OnRemoteVolume is set if the pod uses a CSI, NFS, iSCSI or Fibre Channel volume.
 	OnRemoteVolume bool
 
-	// The runtime cannot tell these. Critical is by its priority, and Sidecars names the containers that end after the others.
+	// The runtime does not know these two, so the caller sets them. Critical follows from the pod's priority. Sidecars names the
+	// containers that stop after the others.
 	Critical bool
 	Sidecars []string
 }
@@ -65,7 +66,7 @@ func (r *Runtime) Pods(ctx context.Context) (pods []Pod, err error) {
 				pod.OnRemoteVolume = pod.OnRemoteVolume || remote.MatchString(mount.GetHostPath())
 			}
 			var info struct{ Config runtimeapi.ContainerConfig }
-			_ = json.Unmarshal([]byte(answer.GetInfo()["info"]), &info) // without it, the pod counts as an ordinary one
+			_ = json.Unmarshal([]byte(answer.GetInfo()["info"]), &info) // on failure, the pod counts as unprivileged
 			pod.Privileged = pod.Privileged || info.Config.GetLinux().GetSecurityContext().GetPrivileged()
 		}
 		pods = append(pods, pod)
@@ -74,13 +75,13 @@ func (r *Runtime) Pods(ctx context.Context) (pods []Pod, err error) {
 }
 
 func (r *Runtime) running(ctx context.Context, pod Pod) []*runtimeapi.Container {
-	list, _ := r.api.ListContainers(ctx, &runtimeapi.ListContainersRequest{Filter: &runtimeapi.ContainerFilter{ // what is missed is killed with its pod
+	list, _ := r.api.ListContainers(ctx, &runtimeapi.ListContainersRequest{Filter: &runtimeapi.ContainerFilter{ // a missed container is killed with its pod
 		PodSandboxId: pod.ID, State: &runtimeapi.ContainerStateValue{State: runtimeapi.ContainerState_CONTAINER_RUNNING},
 	}})
 	return list.GetContainers()
 }
 
-// StopPod runs each container's preStop hook and then signals it, all within the pod's grace period and at most limit.
+// StopPod runs each container's preStop hook and then signals the container. Both fit in the pod's grace period, capped at limit.
 func (r *Runtime) StopPod(ctx context.Context, pod Pod, limit time.Duration) error {
 	began := time.Now()
 	var main, all sync.WaitGroup
@@ -102,7 +103,7 @@ func (r *Runtime) StopPod(ctx context.Context, pod Pod, limit time.Duration) err
 				defer main.Done()
 			}
 			left := max(time.Until(began.Add(grace)), min(grace, leastGrace))
-			// What cannot be stopped gently is killed with its pod below.
+			// A container that does not stop here is killed with its pod below.
 			_, _ = r.api.StopContainer(ctx, &runtimeapi.StopContainerRequest{ContainerId: container.GetId(), Timeout: int64(left.Round(time.Second).Seconds())})
 		})
 	}
@@ -113,7 +114,7 @@ func (r *Runtime) StopPod(ctx context.Context, pod Pod, limit time.Duration) err
 	return nil
 }
 
-// runPreStop goes on whatever becomes of the hook, as the kubelet does.
+// runPreStop runs a container's preStop hook. Like the kubelet, it ignores a hook that fails.
 func (r *Runtime) runPreStop(ctx context.Context, pod Pod, container *runtimeapi.Container, deadline time.Time) {
 	var hook corev1.LifecycleHandler
 	if json.Unmarshal([]byte(container.GetAnnotations()[preStopAnnotation]), &hook) != nil {
@@ -136,7 +137,7 @@ func (r *Runtime) runPreStop(ctx context.Context, pod Pod, container *runtimeapi
 
 func (r *Runtime) getHook(ctx context.Context, pod Pod, container *runtimeapi.Container, get *corev1.HTTPGetAction) {
 	var ports []corev1.ContainerPort
-	_ = json.Unmarshal([]byte(container.GetAnnotations()[portsAnnotation]), &ports) // it need have none
+	_ = json.Unmarshal([]byte(container.GetAnnotations()[portsAnnotation]), &ports) // the container may have no ports
 	answer, _ := r.api.PodSandboxStatus(ctx, &runtimeapi.PodSandboxStatusRequest{PodSandboxId: pod.ID})
 	// A pod on the host's network has no address of its own.
 	address := cmp.Or(answer.GetStatus().GetNetwork().GetIp(), "localhost")
@@ -144,7 +145,7 @@ func (r *Runtime) getHook(ctx context.Context, pod Pod, container *runtimeapi.Co
 	if err != nil {
 		return
 	}
-	transport := &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}} // a pod's certificate is its own affair
+	transport := &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}} // not verified, as by the kubelet
 	if response, err := transport.RoundTrip(request.WithContext(ctx)); err == nil {
 		response.Body.Close()
 	}

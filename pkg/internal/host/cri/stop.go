@@ -10,10 +10,10 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
-// MaxGrace caps the grace period of a static pod. It is in seconds.
+// MaxGrace caps the grace period of a static pod, in seconds.
 const MaxGrace = 30
 
-// StopOutdated stops each static pod whose annotation is not what current holds for its component.
+// StopOutdated stops each static pod whose annotation differs from the value that current holds for its component.
 func (r *Runtime) StopOutdated(ctx context.Context, annotation string, current map[string]string) error {
 	return r.stopMatching(ctx, MaxGrace, func(pod *runtimeapi.PodSandbox) bool {
 		want, ours := current[pod.GetLabels()["component"]]
@@ -22,8 +22,8 @@ func (r *Runtime) StopOutdated(ctx context.Context, annotation string, current m
 	})
 }
 
-// SkipBackOff makes the kubelet start a static pod at once. The kubelet backs off only while it can see
-// an ended container, and looks at a pod again when its sandbox stops. The containers' logs stay.
+// SkipBackOff makes the kubelet start a static pod at once. It removes the pod's exited containers, because the kubelet backs off only
+// while it sees an exited container. It then stops the sandbox, which makes the kubelet sync the pod again. The containers' logs stay.
 func (r *Runtime) SkipBackOff(ctx context.Context, component string) error {
 	ended, err := r.api.ListContainers(ctx, &runtimeapi.ListContainersRequest{Filter: &runtimeapi.ContainerFilter{
 		State:         &runtimeapi.ContainerStateValue{State: runtimeapi.ContainerState_CONTAINER_EXITED},

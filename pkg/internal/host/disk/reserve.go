@@ -1,4 +1,4 @@
-// Package disk keeps room for etcd on a disk that pods can fill, and says what has filled one.
+// Package disk reserves space for etcd on a disk that pods can fill, and reports what has filled a disk.
 package disk
 
 import (
@@ -16,30 +16,31 @@ import (
 	"keelson.dev/keelson/pkg/internal/host/facts"
 )
 
-// Room that is merely free goes to whichever pod writes next. So etcd's room is held as blocks that are allocated to files: past
-// the end of its database, and in a reserve from which they move to the files that etcd needs next.
+// Free space goes to whichever pod writes next, so etcd's space is held as blocks that are allocated to files. Some blocks lie past
+// the end of etcd's database. The others are in a reserve, and move from there to the files that etcd needs next.
 
 const (
-	// segmentSize is that of one file of etcd's log, rounded up. The last write into one runs over its end, by less than overrun.
+	// segmentSize is the size of one file of etcd's log, rounded up. The last write to a segment can exceed that size by less than
+	// overrun.
 	segmentSize, overrun = 62 << 20, 6 << 20
-	// headroom is how far the database can grow on a full disk before the next look.
+	// headroom is how far the database can grow on a full disk before the next call of Keep.
 	headroom = 64 << 20
-	// step is how much moves at a time, and so the most that a pod can take on the way.
+	// step is how much space moves out of the reserve at a time, and so the most that a pod can take during a move.
 	step = 1 << 20
-	// Below low, etcd could not make its next segment if a pod went on writing.
+	// With less than low free, etcd could not create its next segment if a pod kept writing.
 	low = 4 * (segmentSize + overrun)
-	// wantedFree is left free on a full disk, for small files: etcd's own, and those that it takes to delete a volume.
+	// wantedFree is the space to keep free on a full disk for small files: etcd's own, and those needed to delete a volume.
 	wantedFree = 32 << 20
-	// A pod that has taken the last gift gets no other for this long.
+	// A gift is space that the reserve sets free. If a pod has taken the last gift, the next gift waits this long.
 	giftEvery = 30 * time.Second
 )
 
-// reserveFor is the size of the reserve on a disk of this size.
+// reserveFor returns the size of the reserve on a disk of the given size.
 func reserveFor(size uint64) int64 { return min(max(int64(size/20), low/2), low) }
 
-// Reserve looks after one member's room. It is not safe for concurrent use.
+// Reserve keeps disk space for one etcd member. It is not safe for concurrent use.
 type Reserve struct {
-	// Data is etcd's directory, and Dir the reserve's within it.
+	// Data is etcd's directory. Dir is the reserve's directory, inside Data.
 	Data, Dir string
 
 	gift  int64
@@ -48,7 +49,8 @@ type Reserve struct {
 
 func (r *Reserve) file() string { return filepath.Join(r.Dir, "blocks") }
 
-// Keep is to be called every second while Low, and otherwise every few. failing is set while etcd keeps exiting.
+// Keep allocates the space that etcd needs next. Call it every second while it reports isLow, and otherwise every few seconds. The
+// caller sets failing while etcd keeps exiting.
 func (r *Reserve) Keep(now time.Time, failing bool) (isLow bool, err error) {
 	database, err := os.Stat(etcdlog.Database(r.Data))
 	if err != nil {
@@ -79,7 +81,7 @@ func (r *Reserve) Keep(now time.Time, failing bool) (isLow bool, err error) {
 	return true, errors.Join(errs...)
 }
 
-// nextGift is how much of the reserve to set free. It starts small, and grows only while nobody takes it.
+// nextGift returns how much of the reserve to set free. The amount starts small, and grows only while no pod takes the freed space.
 func nextGift(free, last int64, since time.Duration, failing bool) int64 {
 	switch {
 	case free >= wantedFree:
@@ -92,7 +94,7 @@ func nextGift(free, last int64, since time.Duration, failing bool) int64 {
 	return 0
 }
 
-// fill grows the reserve, as far as that leaves the disk well clear of low.
+// fill grows the reserve, but only as far as the free space stays well above low.
 func (r *Reserve) fill(found facts.Disk) error {
 	has := sizeOf(r.file())
 	size := min(reserveFor(found.Size), has+int64(found.Free)-low-facts.Spare/2)
@@ -117,7 +119,7 @@ func sizeOf(path string) int64 {
 	return info.Size()
 }
 
-// supported leaves out the error of a file system that cannot allocate ahead, such as ZFS.
+// supported drops the error of a file system that cannot preallocate, such as ZFS.
 func supported(err error) error {
 	if errors.Is(err, unix.EOPNOTSUPP) {
 		return nil
@@ -125,7 +127,7 @@ func supported(err error) error {
 	return err
 }
 
-// allocate gives a file blocks up to a size, from the reserve if need be. Neither its length nor its content changes.
+// allocate gives a file blocks up to size, from the reserve if necessary. The file's length and content do not change.
 func (r *Reserve) allocate(path string, size int64) error {
 	file, err := os.OpenFile(path, os.O_WRONLY, 0)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -152,13 +154,14 @@ func (r *Reserve) allocate(path string, size int64) error {
 	return nil
 }
 
-// prepareSegments makes the two files that etcd takes in turn for the next segment of its log. It opens them as they are.
+// prepareSegments creates and allocates the two files that etcd uses in turn for the next segment of its log. etcd opens them as they
+// are, so they keep their blocks.
 func (r *Reserve) prepareSegments(database fs.FileInfo) error {
 	owner, _ := database.Sys().(*syscall.Stat_t)
 	for _, name := range []string{"0.tmp", "1.tmp"} {
 		path := filepath.Join(r.Data, "member/wal", name)
 		if _, err := os.Lstat(path); err != nil {
-			// Under another name first, so that etcd never finds one that it may not open.
+			// Create the file under another name first, so that etcd never finds a file that it has no permission to open.
 			made := filepath.Join(r.Data, "member/keelson-next-segment")
 			if err := errors.Join(os.WriteFile(made, nil, 0o600), os.Chown(made, int(owner.Uid), int(owner.Gid))); err != nil {
 				return err
@@ -166,7 +169,7 @@ func (r *Reserve) prepareSegments(database fs.FileInfo) error {
 				return err
 			}
 		}
-		// The last of the reserve is for the writes that it takes to delete a volume.
+		// Keep the last of the reserve for the writes that deleting a volume needs.
 		var stat unix.Stat_t
 		if unix.Lstat(path, &stat) == nil && r.left() < segmentSize-stat.Blocks*512+wantedFree && stat.Blocks*512 < segmentSize-step {
 			return errors.New("the disk is full, and the reserve is nearly used up")
@@ -177,27 +180,27 @@ func (r *Reserve) prepareSegments(database fs.FileInfo) error {
 	return nil
 }
 
-// forgoCopy lets etcd start after a torn write. It copies the whole segment before it cuts that write off, and gives up if the
-// copy does not fit.
+// forgoCopy lets etcd start on a full disk after a torn write. etcd copies the whole segment before it cuts off the torn write, and
+// exits if the copy does not fit. forgoCopy sends that copy to /dev/null.
 func forgoCopy(segment string) error {
 	whole, err := os.Stat(segment)
 	if err != nil {
 		return err
 	} else if copied, err := os.Lstat(segment + ".broken"); err != nil || !copied.Mode().IsRegular() || copied.Size() >= whole.Size() {
-		return nil // etcd has not failed at that
+		return nil // etcd has left no incomplete copy
 	} else if err := os.Remove(segment + ".broken"); err != nil {
 		return err
 	}
 	return os.Symlink(os.DevNull, segment+".broken")
 }
 
-// holdSegments gives each segment a second name, so that its blocks go to the reserve when etcd deletes it.
+// holdSegments hard-links each segment into the reserve, so that the reserve keeps the blocks when etcd deletes the segment.
 func (r *Reserve) holdSegments() error {
 	if err := os.MkdirAll(r.Dir, 0o700); err != nil {
 		return err
 	}
 	for _, path := range etcdlog.Segments(r.Data) {
-		_ = os.Link(path, filepath.Join(r.Dir, filepath.Base(path))) // it is there already, or has just gone
+		_ = os.Link(path, filepath.Join(r.Dir, filepath.Base(path))) // already linked, or just deleted
 	}
 	return nil
 }
@@ -220,7 +223,7 @@ func (r *Reserve) releaseSegments() (err error) {
 	return err
 }
 
-// spare lists the files of the reserve that have blocks to give. One that has another name is still etcd's.
+// spare lists the reserve's files that have blocks to give. A file with a second hard link is still in use by etcd.
 func (r *Reserve) spare() []string {
 	return slices.DeleteFunc(append(r.held(), r.file()), func(path string) bool {
 		var stat unix.Stat_t
@@ -228,7 +231,7 @@ func (r *Reserve) spare() []string {
 	})
 }
 
-// left is what the reserve and the disk have together.
+// left returns the disk's free space plus the space in the reserve.
 func (r *Reserve) left() int64 {
 	found, _ := facts.ReadDisk(r.Data)
 	size := int64(found.Free)
@@ -238,7 +241,7 @@ func (r *Reserve) left() int64 {
 	return size
 }
 
-// spend sets so many bytes of the reserve free, and reports whether it had any.
+// spend frees up to size bytes of the reserve, and reports whether the reserve had any.
 func (r *Reserve) spend(size int64) bool {
 	return slices.ContainsFunc(r.spare(), func(path string) bool { return os.Truncate(path, max(0, sizeOf(path)-size)) == nil })
 }

@@ -23,14 +23,14 @@ type User struct {
 	Size int64
 }
 
-// Largest measures what a node has on the disk of a directory, and returns the largest first. What it has not reached when ctx
-// ends is left out.
+// Largest measures the node's files on the disk that holds dir, and returns the largest users first. It leaves out whatever it has not
+// measured when ctx ends.
 func Largest(ctx context.Context, l layout.Layout, dir string) (users []User) {
 	var disk unix.Stat_t
 	if unix.Stat(dir, &disk) != nil {
 		return nil
 	}
-	// Volumes first, since they are the likeliest.
+	// Measure volumes first, because they are the most likely to have filled the disk.
 	for _, parent := range []string{l.VolumesDir, filepath.Join(l.KubeletDir, "pods"), l.PodLogDir, l.DataDir, filepath.Dir(l.LogDir)} {
 		entries, _ := os.ReadDir(parent)
 		for _, entry := range entries {
@@ -48,7 +48,7 @@ func Largest(ctx context.Context, l layout.Layout, dir string) (users []User) {
 
 func describe(l layout.Layout, parent, name string) string {
 	path := filepath.Join(parent, name)
-	// A volume's directory is named VOLUME_NAMESPACE_CLAIM, and that of a pod's logs NAMESPACE_POD_UID.
+	// A volume's directory is named VOLUME_NAMESPACE_CLAIM. A pod's log directory is named NAMESPACE_POD_UID.
 	switch parts := strings.Split(name, "_"); {
 	case parent == l.VolumesDir && len(parts) == 3:
 		return fmt.Sprintf("the claim %s/%s (%s)", parts[1], parts[2], path)
@@ -67,7 +67,7 @@ func describe(l layout.Layout, parent, name string) string {
 
 // sizeOn counts the blocks below a path that are on one device.
 func sizeOn(ctx context.Context, device uint64, root string) (size int64) {
-	// A mount of a dead server would hang the walk.
+	// Skip mount points: a mount from a dead file server would hang the walk.
 	mounts, _ := mountinfo.GetMounts(mountinfo.PrefixFilter(root))
 	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		var stat unix.Stat_t
@@ -75,7 +75,7 @@ func sizeOn(ctx context.Context, device uint64, root string) (size int64) {
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case err != nil:
-			return nil // it has gone meanwhile
+			return nil // the file was deleted meanwhile
 		case entry.IsDir() && slices.ContainsFunc(mounts, func(m *mountinfo.Info) bool { return m.Mountpoint == path && path != root }):
 			return fs.SkipDir
 		case unix.Lstat(path, &stat) != nil:

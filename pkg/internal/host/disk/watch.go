@@ -9,14 +9,14 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
-// Watcher names a disk of the node's that is full or nearly so, and what has filled it. The zero value is ready for use.
+// Watcher reports a node's disk that is full or nearly full, and what has filled it. The zero value is ready for use.
 type Watcher struct {
 	users    []User
 	next     time.Time
 	measured string
 }
 
-// Look returns the problem as its error.
+// Look checks the node's disks. It returns the first full or nearly full disk as a health.Problems error.
 func (w *Watcher) Look(ctx context.Context, l layout.Layout) error {
 	const full, measureEvery, longestMeasure = 64 << 20, 15 * time.Second, 20 * time.Second
 	for _, dir := range []string{l.DataDir, l.EtcdDataDir, l.KubeletDir, l.LogDir} {

@@ -1,5 +1,5 @@
-// Package etcdlog reads what a member of etcd has on disk, without etcd: how far its write-ahead log goes, and when that
-// last grew. It runs in etcd's own process before etcd starts, so it must not rely on package-level variables of ours.
+// Package etcdlog reads an etcd member's files without running etcd: how far the write-ahead log goes, and when the log last grew. It
+// runs in etcd's own process before etcd starts, so it must not rely on Keelson's package-level variables.
 package etcdlog
 
 import (
@@ -39,7 +39,7 @@ func Segments(dir string) (paths []string) {
 // Database is the path of the database in a data directory.
 func Database(dir string) string { return filepath.Join(dir, "member/snap/db") }
 
-// end is the index of a log's last entry, and when that was written.
+// end holds the index of a log's last entry, and when that entry was written.
 type end struct {
 	Version int       `json:"version"`
 	Index   uint64    `json:"index"`
@@ -48,8 +48,8 @@ type end struct {
 
 func endPath(dir string) string { return filepath.Join(dir, "member/keelson-log-end.json") }
 
-// endOf reads the log. etcd touches the last file at each start, so the file's time counts only if the log has grown since
-// BeforeStart noted it.
+// endOf finds the end of the log. etcd touches the last file at each start, so the file's time counts only if the log has grown since
+// BeforeStart recorded its end.
 func endOf(dir string) (found end, err error) {
 	found.Version = 1
 	for _, path := range slices.Backward(Segments(dir)) {
@@ -98,8 +98,8 @@ func lastIndex(path string) (index uint64, hasEntries bool, err error) {
 	return index, hasEntries, nil
 }
 
-// applied returns the index of the last entry that the database has taken in. It is 0 if the database is in use or
-// damaged, which etcd itself reports.
+// applied returns the index of the last entry that the database has applied. It returns 0 if the database is in use or damaged, which
+// etcd itself reports.
 func applied(dir string) (index uint64) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() { _ = recover() }() // bbolt panics on a damaged page
@@ -119,8 +119,8 @@ func applied(dir string) (index uint64) {
 	return index
 }
 
-// Check fails if the log of a stopped member ends before its database does. etcd would take that for a torn last write. It would
-// then drop new writes if it is alone, and vote without entries that it has acknowledged if it is not.
+// Check fails if a stopped member's log ends before its database does. etcd would mistake that for a torn last write. A single member
+// would then drop new writes, and a member of a larger cluster would vote without entries that it has acknowledged.
 func Check(dir string) error {
 	_, err := check(dir)
 	return err
@@ -131,20 +131,20 @@ func check(dir string) (end, error) {
 	if has := applied(dir); err == nil && found.Index < has && len(Segments(dir)) > 0 {
 		return found, fmt.Errorf("%s: it ends at entry %d, and the database has entry %d", Shortened, found.Index, has)
 	}
-	return found, nil // a log that cannot be read is for etcd to report
+	return found, nil // etcd itself reports an unreadable log
 }
 
-// BeforeStart is Check for a member that is about to start. It also notes when the log last grew.
+// BeforeStart is Check for a member that is about to start. It also records when the log last grew.
 func BeforeStart(dir string) error {
 	found, err := check(dir)
 	if err == nil && found.Index > 0 {
-		content, _ := json.Marshal(found)              // numbers and a time
-		_ = os.WriteFile(endPath(dir), content, 0o600) // without it, this start counts as a write
+		content, _ := json.Marshal(found)              // numbers and a time always marshal
+		_ = os.WriteFile(endPath(dir), content, 0o600) // if this fails, the start counts as a write
 	}
 	return err
 }
 
-// LastWrite is when the member last took an entry into its log. It has committed nothing since.
+// LastWrite returns when the member last appended an entry to its log. The member has committed nothing since then.
 func LastWrite(dir string) (time.Time, error) {
 	found, err := endOf(dir)
 	return found.Written, err

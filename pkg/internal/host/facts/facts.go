@@ -1,4 +1,4 @@
-// Package facts finds out what a machine is like. It only reads.
+// Package facts gathers facts about the host: its kernel, network, resolver and disks. It only reads.
 package facts
 
 import (
@@ -23,7 +23,7 @@ const (
 	SystemdDriver  = "systemd"
 )
 
-// Facts is everything about a host that its plan or its preflight depends on.
+// Facts holds everything about a host that the plan or the preflight checks depend on.
 type Facts struct {
 	Hostname string
 	Kernel   string
@@ -41,7 +41,7 @@ type Facts struct {
 	OwnsKernel bool
 
 	DataDisk, KubeletDisk Disk
-	// Lacks lists which of /etc/passwd, /etc/hosts and /etc/protocols a bare root is without.
+	// Lacks lists which of /etc/passwd, /etc/hosts and /etc/protocols are missing, as on a bare root file system.
 	Lacks []string
 	// CABundle is the file with the host's trusted roots, if it has one.
 	CABundle string
@@ -57,7 +57,7 @@ type Disk struct {
 	Overlay, NoExec bool
 }
 
-// Programs names the host's programs that a node cannot do without.
+// Programs names the host's programs that a node requires.
 func Programs() []string { return []string{"nft", "mount", "umount"} }
 
 // Gather reads the facts. resolvConf may be empty.
@@ -114,8 +114,8 @@ func caBundle() string {
 	return ""
 }
 
-// searchPath is the standard one, so that a start from another shell restarts nothing. It grows only
-// on a host that keeps a needed program elsewhere.
+// searchPath returns the standard PATH and not the caller's, so that starting from another shell restarts nothing. It adds a directory
+// only if the host keeps a required program elsewhere.
 func searchPath() []string {
 	path := []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
 	for _, program := range Programs() {

@@ -15,13 +15,13 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
-// maxMTU is the most that a veth takes. The loopback link has more.
+// maxMTU is the largest MTU that a veth accepts. The loopback link's MTU is larger.
 const maxMTU = 65535
 
-// Network is the host's addresses and routes, without the node's own.
+// Network holds the host's addresses and routes, without those that Keelson or Cilium created for pods.
 type Network struct {
 	Addresses []Address
-	Routes    []Route // the preferred first
+	Routes    []Route // preferred routes first
 }
 
 // Address is an address on a link that is up.
@@ -43,7 +43,7 @@ func ReadNetwork() (Network, error) {
 	return Listing("addresses and routes", readNetwork)
 }
 
-// Listing asks the kernel again if it was interrupted, as it is when a link comes or goes with a pod.
+// Listing calls list, and retries if the kernel's netlink dump was interrupted. That happens when a pod's link appears or disappears.
 func Listing[T any](what string, list func() (T, error)) (none T, err error) {
 	const attempts = 10
 	for attempt := 1; ; attempt++ {
@@ -71,7 +71,7 @@ func readNetwork() (network Network, err error) {
 	}
 	for _, address := range addresses {
 		prefix := toPrefix(address.IPNet)
-		// A privacy address is gone within a day, and one that is still being tested cannot be bound.
+		// Skip IPv6 privacy addresses, which are gone within a day, and tentative addresses, which cannot be bound yet.
 		passing := prefix.Addr().Is6() && address.Flags&(unix.IFA_F_TEMPORARY|unix.IFA_F_TENTATIVE) != 0
 		if names[address.LinkIndex] != "" && prefix.Addr().IsGlobalUnicast() && !passing {
 			network.Addresses = append(network.Addresses, Address{prefix, names[address.LinkIndex], mtus[address.LinkIndex]})
@@ -111,8 +111,8 @@ func (n Network) Lookup(addr netip.Addr) (Address, bool) {
 	return n.Addresses[i], true
 }
 
-// Choose picks the node's address: the one it had while the host still has it, else the one that the
-// default route uses, else the first that is not a container bridge's.
+// Choose picks the node's address. It prefers the previous address if the host still has it, then the address that the default route
+// uses, and then the first address that is not on a container bridge.
 func (n Network) Choose(previous netip.Addr) (Address, bool) {
 	if address, ok := n.Lookup(previous); ok {
 		return address, true
@@ -126,7 +126,7 @@ func (n Network) Choose(previous netip.Addr) (Address, bool) {
 		}
 	}
 	preferences = append(preferences,
-		// The loopback link is listed first, and an address on it is most often one that hosts share.
+		// Prefer any other link to loopback, which is listed first: an address on loopback is usually shared between hosts.
 		func(a Address) bool { return !isVirtual(a.Link) && a.Link != "lo" },
 		func(a Address) bool { return !isVirtual(a.Link) })
 	for _, preferred := range preferences {

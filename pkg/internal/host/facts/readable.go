@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 )
 
-// WorldReadable reports whether any user can open a file: by its own mode, and by those of the directories above it.
+// WorldReadable reports whether any user can open a file, judging by the modes of the file and of the directories above it.
 func WorldReadable(path string) bool {
 	path, err := filepath.EvalSymlinks(path)
 	for need := fs.FileMode(0o004); err == nil; path, need = filepath.Dir(path), 0o001 {

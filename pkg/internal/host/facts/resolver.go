@@ -18,16 +18,16 @@ const maxResolvConf = 64 << 10
 
 // Resolver is the part of a resolv.conf that pods can use.
 type Resolver struct {
-	// Source is the file that it came from.
+	// Source is the path of the file that was read.
 	Source string
-	// Servers leaves out those that mean something else, or nothing, inside a pod.
+	// Servers leaves out addresses that are unreachable or mean something else inside a pod, such as loopback.
 	Servers []netip.Addr
 	Search  []string
 	Options []string
 }
 
-// ReadResolver reads the file that is named. With no name it reads the host's, and if that names only a
-// local stub, the file in which the stub keeps its own upstream servers.
+// ReadResolver reads the named resolv.conf. With no name it reads the host's. If the host's file names only a local stub resolver, it
+// reads the file in which the stub lists its upstream servers.
 func ReadResolver(root, named string) (Resolver, error) {
 	if named != "" {
 		resolver, err := readResolvConf(root, named)
@@ -77,7 +77,7 @@ func parseResolvConf(content string) Resolver {
 		}
 		switch fields[0] {
 		case "nameserver":
-			// Link-local IPv4 servers stay: cloud providers use them. An IPv6 one is out of a pod's reach.
+			// Keep link-local IPv4 servers, because cloud providers use them. A pod cannot reach a link-local IPv6 server.
 			addr, err := netip.ParseAddr(fields[1])
 			if addr = addr.Unmap(); err == nil && (addr.Is4() || addr.IsGlobalUnicast()) && !addr.IsLoopback() && !addr.IsUnspecified() && !slices.Contains(r.Servers, addr) {
 				r.Servers = append(r.Servers, addr)
@@ -91,8 +91,8 @@ func parseResolvConf(content string) Resolver {
 	return r
 }
 
-// Upstreams returns the servers that the cluster's DNS may forward to: those of a family that pods
-// have. One in the Service range would be the cluster's DNS itself.
+// Upstreams returns the servers that the cluster's DNS may forward to: those in an address family that pods have. It skips servers in
+// the Service range, which would be the cluster's DNS itself.
 func (r Resolver) Upstreams(services clusterinfo.Ranges) []netip.Addr {
 	return slices.DeleteFunc(slices.Clone(r.Servers), func(server netip.Addr) bool {
 		return services.Contains(server) || !services.Has(clusterinfo.FamilyOf(server))

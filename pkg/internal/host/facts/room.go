@@ -7,10 +7,10 @@ import (
 	"path/filepath"
 )
 
-// Spare is the room that is left to etcd, which stops on a full disk, by whatever can do without it.
+// Spare is the disk space that optional work must leave free, because etcd stops on a full disk.
 const Spare = 256 << 20
 
-// NeedRoom fails unless a directory can take so many bytes more, and still have Spare.
+// NeedRoom fails unless dir has room for size more bytes and still has Spare free.
 func NeedRoom(dir string, size int64, what string) error {
 	found, err := ReadDisk(dir)
 	if need := uint64(size + Spare); err == nil && found.Free < need {
@@ -19,7 +19,7 @@ func NeedRoom(dir string, size int64, what string) error {
 	return err
 }
 
-// Sparing writes to a file whose size is not known beforehand, and fails before it takes the spare room.
+// Sparing returns a writer for a file whose size is not known in advance. A write fails before it would use the Spare space.
 func Sparing(file *os.File) io.Writer { return &sparing{file: file} }
 
 type sparing struct {

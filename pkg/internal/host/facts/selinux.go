@@ -9,17 +9,17 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
-// SELinux is what a host has of it. Each field implies those before it.
+// SELinux describes the host's SELinux support. Each field implies the fields before it.
 type SELinux struct {
-	// Policy names the one that is loaded, such as "targeted". It is empty without SELinux.
+	// Policy names the loaded policy, such as "targeted". It is empty without SELinux.
 	Policy string
-	// Module is set if that has Keelson's module, at this build's revision or a later one.
+	// Module is set if the policy has Keelson's module, at this build's revision or later.
 	Module bool
-	// Containers is set if it also has the types for containers.
+	// Containers is set if the policy also has the types for containers.
 	Containers bool
 }
 
-// ReadSELinux asks the kernel. It needs root.
+// ReadSELinux asks the kernel about its SELinux policy. It needs root.
 func ReadSELinux() (s SELinux) {
 	if !selinux.GetEnabled() {
 		return s

@@ -6,8 +6,8 @@ import (
 	"reflect"
 )
 
-// Watcher notices when the host has lost one of the node's addresses or has other DNS servers, as DHCP may cause.
-// The zero value is ready for use.
+// Watcher notices when the host loses one of the node's addresses or gets different DNS servers, as can happen with DHCP. The zero
+// value is ready for use.
 type Watcher struct {
 	// reported is the state that Changed last returned true for.
 	reported *networkState

@@ -1,5 +1,5 @@
-// Package images assembles the node's own images, and imports archives into containerd, pinned against
-// image collection.
+// Package images assembles the node's own images, and imports image archives into containerd. It pins imported images, so that the
+// kubelet's image garbage collection does not delete them.
 package images
 
 import (
@@ -43,7 +43,7 @@ func Assemble(specs []Spec) (Assembled, error) {
 	return images, nil
 }
 
-// assemble builds the image. It holds no time or owner, so the same spec gives the same digest on every node.
+// assemble builds the image. The image holds no timestamp or owner, so the same spec gives the same digest on every node.
 func (s Spec) assemble() (v1.Image, error) {
 	var layer bytes.Buffer
 	files := tar.NewWriter(&layer)

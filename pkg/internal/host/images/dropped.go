@@ -26,11 +26,11 @@ import (
 
 const retryAfter = time.Minute
 
-// Dropped imports the archives that are put into a directory, and those that are bundled into the executable.
+// Dropped imports the image archives that are put into a directory, and those that are bundled into the binary.
 type Dropped struct {
 	Store *Store
 	Dir   string
-	// Record is the file in which it notes what it has imported.
+	// Record is the path of the file that lists what has been imported.
 	Record string
 	Bundle *payload.File
 	Log    *slog.Logger
@@ -40,11 +40,11 @@ type Dropped struct {
 	seen    map[string]outcome // by path and stamp
 }
 
-// source is an archive. Its stamp changes when it does.
+// source is an image archive. Its stamp changes whenever the archive changes.
 type source struct {
 	path, stamp string
 	open        func() (io.ReadCloser, error)
-	// modified is zero for a bundled one, which takes no name from an image of the user's.
+	// modified is zero for a bundled archive. A bundled archive never takes a name from a user's image.
 	modified time.Time
 }
 
@@ -54,7 +54,7 @@ type outcome struct {
 	err  error
 }
 
-// Sync imports each archive that is new or has changed. One bad file holds up no other.
+// Sync imports each archive that is new or has changed. A bad archive does not block the others.
 func (d *Dropped) Sync(ctx context.Context) error {
 	d.syncing.Lock()
 	defer d.syncing.Unlock()
@@ -75,11 +75,12 @@ func (d *Dropped) Sync(ctx context.Context) error {
 		sum := sha256.Sum256(fmt.Appendf(nil, "%q %d %d", entry.Name(), info.Size(), info.ModTime().UnixNano()))
 		archives = append(archives, source{path, hex.EncodeToString(sum[:12]), func() (io.ReadCloser, error) { return os.Open(path) }, info.ModTime()})
 	}
-	// Of two that have the same name for an image, the newer wins.
+	// Import the oldest first, so that the newer archive wins when two archives use the same image name.
 	slices.SortStableFunc(archives, func(a, b source) int { return a.modified.Compare(b.modified) })
 	unrecorded := false
 	if d.seen == nil {
-		// Those that may have been imported before take no name that is in use, so there the newer goes first.
+		// Archives that may have been imported before never take a name that is in use. Among those the first wins, so the newest goes
+		// first.
 		known := readRecord(d.Record)
 		unrecorded = known.Version == 0
 		isNew := func(s source) bool { return !unrecorded && known.Archives[s.path].Stamp != s.stamp }
@@ -94,7 +95,7 @@ func (d *Dropped) Sync(ctx context.Context) error {
 		if !tried || last.err != nil && time.Since(last.at) > retryAfter {
 			last = outcome{path: archive.path, err: d.importArchive(ctx, archive, unrecorded), at: time.Now()}
 			if last.err != nil && (ctx.Err() != nil || !d.serving(ctx)) {
-				return last.err // no fault of the file's
+				return last.err // not the archive's fault
 			}
 		}
 		seen[id] = last
@@ -122,7 +123,8 @@ func (d *Dropped) unpack(entry payload.Entry) io.ReadCloser {
 	return reader
 }
 
-// importArchive imports an archive that is new, or one of whose images has gone. So a restart changes no name's meaning.
+// importArchive imports an archive only if the archive is new or one of its images is gone, so that a restart never changes which
+// image a name refers to.
 func (d *Dropped) importArchive(ctx context.Context, archive source, yields bool) error {
 	ctx = namespaces.WithNamespace(ctx, Namespace)
 	all, err := d.Store.client.ImageService().List(ctx)
@@ -155,7 +157,7 @@ func (d *Dropped) importArchive(ctx context.Context, archive source, yields bool
 	return d.Store.updateRecord(ctx, d.Record, func(r *record) { r.Archives[archive.path] = now })
 }
 
-// Failures says why each file that could not be imported could not.
+// Failures returns one message for each archive that could not be imported.
 func (d *Dropped) Failures() []string {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -34,7 +34,7 @@ func (s *Store) Import(ctx context.Context, file string, r io.Reader) ([]string,
 
 const pinLabel = "io.cri-containerd.pinned"
 
-// choosy is containerd's images, in which an import sets only the names that are wanted.
+// choosy wraps containerd's image store, so that an import sets only the wanted names.
 type choosy struct {
 	images.Store
 	wanted  func(name string, target digest.Digest) bool
@@ -92,7 +92,7 @@ func (s *Store) importSome(ctx context.Context, file string, r io.Reader, wanted
 	return slices.Compact(names), nil
 }
 
-// finish unpacks an image to disk for good, and lets pods name it by digest as well.
+// finish unpacks an image durably to disk, and also gives it a name by digest for pods to use.
 func (s *Store) finish(ctx context.Context, record images.Image) error {
 	image := containerd.NewImageWithPlatform(s.client, record, platforms.Default())
 	snapshotter, err := s.snapshotter(ctx)
@@ -117,7 +117,7 @@ func (s *Store) finish(ctx context.Context, record images.Image) error {
 	return s.awaitVisible(ctx, record.Name, config.Digest.String())
 }
 
-// snapshotter is the one that pods are run from. containerd names its directory after it.
+// snapshotter returns the name of the snapshotter that pods use. containerd names the snapshotter's directory after it.
 func (s *Store) snapshotter(ctx context.Context) (string, error) {
 	info, err := s.cri.ImageFsInfo(ctx, &runtimeapi.ImageFsInfoRequest{})
 	for _, filesystem := range info.GetImageFilesystems() {

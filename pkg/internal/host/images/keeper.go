@@ -11,7 +11,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
 )
 
-// Keeper undoes what a pull does to an imported image.
+// Keeper undoes the side effects of a pull on an imported image: it pins the image again, and lets every pod use it.
 type Keeper struct {
 	Store  *Store
 	Layout layout.Layout
@@ -19,14 +19,15 @@ type Keeper struct {
 	WithoutKubelet func(ctx context.Context, change func() error) error
 	Log            *slog.Logger
 
-	// looked stands for the state of the files at the last look that succeeded.
+	// looked holds the files' modification times at the last successful Sync.
 	looked string
 }
 
-// Sync looks only after the kubelet has pulled or an image was imported, and only when ready returns true.
+// Sync repairs the imported images. It acts only after the kubelet has pulled or an image was imported, and only when ready returns
+// true.
 func (k *Keeper) Sync(ctx context.Context, ready func() bool) error {
 	pulls, stamps := PullRecords(k.Layout.KubeletDir), ""
-	// A pull that changes no record still passes through the directory of pulls under way.
+	// Watch the directory of running pulls too: a pull that changes no record still touches that directory.
 	for _, path := range []string{pulls, filepath.Join(filepath.Dir(pulls), "pulling"), k.Layout.Imported} {
 		if info, err := os.Stat(path); err == nil {
 			stamps += info.ModTime().String()
@@ -40,7 +41,7 @@ func (k *Keeper) Sync(ctx context.Context, ready func() bool) error {
 		return err
 	}
 	if len(Unrestricted(pulls, imported)) > 0 {
-		// The kubelet has the records in memory. Its pods run on.
+		// The kubelet caches the records in memory, so it must restart. Its pods keep running.
 		k.Log.Info("restarting the kubelet, which has pulled an imported image and would keep other pods from it")
 		if err := k.WithoutKubelet(ctx, func() (err error) {
 			for path, content := range Unrestricted(pulls, imported) {

@@ -12,10 +12,10 @@ import (
 	kubeletv1 "k8s.io/kubelet/config/v1beta1"
 )
 
-// Once the kubelet has pulled an image with a pod's Secret, it lets no other pod use that image without the registry, however the
-// image came to the node. An imported image is for every pod.
+// Once the kubelet has pulled an image with a pod's Secret, it lets no other pod use that image without asking the registry, even if
+// the image was also imported. Every pod must be able to use an imported image, so this file lifts that restriction.
 
-// Repin pins the imported images again that a pull has unpinned, and returns the names of all, by id.
+// Repin pins the imported images that a pull has unpinned. It returns the names of all imported images, by id.
 func (s *Store) Repin(ctx context.Context, recordPath string) (map[string][]string, error) {
 	all, err := s.List(ctx)
 	if err != nil {
@@ -41,7 +41,7 @@ func (s *Store) Repin(ctx context.Context, recordPath string) (map[string][]stri
 // PullRecords is the directory in which the kubelet notes who may use each image that it has pulled.
 func PullRecords(kubeletDir string) string { return filepath.Join(kubeletDir, "image_manager/pulled") }
 
-// Unrestricted returns new contents, by path, for those of the kubelet's records that keep pods from an imported image.
+// Unrestricted returns new contents, by path, for the kubelet's pull records that keep pods from using an imported image.
 func Unrestricted(dir string, imported map[string][]string) map[string][]byte {
 	changed := map[string][]byte{}
 	entries, _ := os.ReadDir(dir)
@@ -62,13 +62,13 @@ func Unrestricted(dir string, imported map[string][]string) map[string][]byte {
 			}
 		}
 		if open {
-			changed[path], _ = json.Marshal(pulled) // it has just been JSON
+			changed[path], _ = json.Marshal(pulled) // it was just parsed from JSON
 		}
 	}
 	return changed
 }
 
-// spellings are the ways in which a pod may write an image's repository. The kubelet does not see that they are the same.
+// spellings returns the ways in which a pod may write an image's repository. The kubelet treats them as different repositories.
 func spellings(image string) []string {
 	named, err := reference.ParseNormalizedNamed(image)
 	if err != nil {

@@ -14,13 +14,14 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
 )
 
-// containerd forgets where an image came from: a pull of the same image even takes its pin off. So the node keeps its own record.
+// containerd does not remember where an image came from, and a pull of the same image even removes its pin. So the node keeps its own
+// record of imports.
 
 const recordFormat = 1
 
 type record struct {
 	Version int `json:"version"`
-	// Archives has, by path, what each dropped or bundled archive last gave.
+	// Archives holds, by path, what each dropped or bundled archive contained at its last import.
 	Archives map[string]archiveRecord `json:"archives"`
 	// Images has the id of every imported image, by name.
 	Images map[string]string `json:"images"`
@@ -32,7 +33,7 @@ type archiveRecord struct {
 	Targets map[string]digest.Digest `json:"targets"`
 }
 
-// readRecord returns an empty one, with no version, if there is none.
+// readRecord reads the record. If the file is missing or unusable, it returns an empty record with version 0.
 func readRecord(path string) record {
 	var r record
 	if content, err := os.ReadFile(path); err != nil || json.Unmarshal(content, &r) != nil || r.Version != recordFormat || r.Archives == nil || r.Images == nil {
@@ -41,7 +42,8 @@ func readRecord(path string) record {
 	return r
 }
 
-// updateRecord changes the record under a lock, since `keelson image import` writes it too. It adds the images that are pinned now.
+// updateRecord changes the record under a lock, because `keelson image import` writes the record too. It also adds the images that are
+// pinned now.
 func (s *Store) updateRecord(ctx context.Context, path string, change func(*record)) error {
 	lock := flock.New(filepath.Dir(path), flock.SetFlag(os.O_RDONLY))
 	if _, err := lock.TryLockContext(ctx, 50*time.Millisecond); err != nil {
@@ -53,7 +55,7 @@ func (s *Store) updateRecord(ctx context.Context, path string, change func(*reco
 		return err
 	}
 	r := readRecord(path)
-	before, _ := json.Marshal(r) // it is all text
+	before, _ := json.Marshal(r) // strings always marshal
 	imported := map[string]string{}
 	for _, image := range all {
 		if image.Pinned || r.Images[image.Name] == image.ID {
@@ -73,8 +75,9 @@ func (s *Store) Remember(ctx context.Context, path string) error {
 	return s.updateRecord(ctx, path, func(*record) {})
 }
 
-// takesName decides whether an archive gives a name its image. has is what the name stands for now, and gave what the same archive
-// had for it before; either may be empty. Only an archive with a new image for a name takes that from another.
+// takesName decides whether an archive may point a name at its image, gives. has is the image that the name refers to now, and gave is
+// the image that the same archive had for the name before; either may be empty. An archive takes a name from another image only if it
+// has a new image for that name. With yields set, it replaces only its own earlier image.
 func takesName(has, gave, gives digest.Digest, yields bool) bool {
 	switch {
 	case has == "", has == gives:

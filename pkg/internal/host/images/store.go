@@ -12,23 +12,23 @@ import (
 	runtimeapi "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
-// Namespace is the one of containerd's namespaces that the kubelet sees.
+// Namespace is the containerd namespace that the kubelet uses.
 const Namespace = "k8s.io"
 
-// Store is containerd's images.
+// Store gives access to containerd's images.
 type Store struct {
 	conn   *grpc.ClientConn
 	client *containerd.Client
 	cri    runtimeapi.ImageServiceClient
 }
 
-// NewStore uses a connection to containerd, which stays the caller's.
+// NewStore returns a Store that uses a connection to containerd. The caller still owns the connection.
 func NewStore(conn *grpc.ClientConn) (*Store, error) {
 	client, err := containerd.NewWithConn(conn)
 	return &Store{conn: conn, client: client, cri: runtimeapi.NewImageServiceClient(conn)}, err
 }
 
-// Ensure imports those of the node's own images that are missing or not as they should be.
+// Ensure imports each of the node's own images that is missing, different or not pinned.
 func (s *Store) Ensure(ctx context.Context, images Assembled) error {
 	missing := Assembled{}
 	for name, image := range images {
@@ -59,7 +59,7 @@ func (s *Store) status(ctx context.Context, name string) *runtimeapi.Image {
 	return answer.GetImage()
 }
 
-// awaitVisible waits for containerd's CRI side, which learns of an import from an event.
+// awaitVisible waits until containerd's CRI service sees the image. That service learns of an import from an event, a little later.
 func (s *Store) awaitVisible(ctx context.Context, name, id string) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()

@@ -13,7 +13,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
-// maxEntry is where the journal itself cuts a line that comes to it by a stream.
+// maxEntry is the length at which the journal itself cuts a line that it reads from a stream.
 const maxEntry = 48 << 10
 
 // Send puts a component's message into the journal, with any further fields.
@@ -23,7 +23,7 @@ func Send(component, message string, more map[string]string) error {
 	return journal.Send(message, priority(message), fields)
 }
 
-// The ways of klog, etcd, containerd and the supervisor.
+// These match the log formats of klog, etcd, containerd and the supervisor.
 var (
 	errorLine   = regexp.MustCompile(`^([EF]\d{4} |\{"level":"(error|dpanic|panic|fatal)"|time="[^"]*" level=(error|fatal|panic) |error: |panic: |fatal error: )`)
 	warningLine = regexp.MustCompile(`^(W\d{4} |\{"level":"warn"|time="[^"]*" level=warning |warning: )`)
@@ -38,7 +38,7 @@ func priority(line string) journal.Priority {
 	return journal.PriInfo
 }
 
-// Forwarder passes on the lines that children add to their logs. They cannot write to the journal themselves: a
+// Forwarder sends the journal the lines that children append to their logs. Children cannot write to the journal themselves, because a
 // child must outlive the reader of its output.
 type Forwarder struct {
 	send     func(component, line string) error
@@ -55,7 +55,7 @@ func NewForwarder(ctx context.Context, l layout.Layout, names []string, send fun
 	f := &Forwarder{send: send, children: map[string]*followed{}}
 	for _, name := range names {
 		f.children[name] = &followed{reader: reader{Source: Child(l, name)}}
-		_, _ = f.children[name].next(ctx, 0) // Forward reports what is wrong
+		_, _ = f.children[name].next(ctx, 0) // Forward reports any error
 	}
 	return f
 }

@@ -1,4 +1,4 @@
-// Package logs reads the logs of a node's components from their files, so it works whatever else is down.
+// Package logs reads the logs of a node's components from their files, so it works even when the components are down.
 package logs
 
 import (
@@ -43,11 +43,11 @@ func Child(l layout.Layout, name string) Source {
 	}}
 }
 
-// Pod is the log of a container of kube-system, over the runs that the kubelet has kept.
+// Pod is the log of a container in kube-system, across all the runs that the kubelet has kept.
 func Pod(l layout.Layout, name string) Source {
 	return Source{container: true, files: func() []string {
 		dirs := filepath.Join(l.PodLogDir, "kube-system_"+name+"-*", name)
-		// The kubelet rotates 0.log to 0.log.DATE-TIME. The older ones that it has compressed are left out.
+		// The kubelet rotates 0.log to 0.log.DATE-TIME. Older files, which it has compressed, are left out.
 		rotated, _ := filepath.Glob(filepath.Join(dirs, "*.log.*[0-9]"))
 		current, _ := filepath.Glob(filepath.Join(dirs, "*.log"))
 		paths := slices.Concat(rotated, current)
@@ -62,7 +62,7 @@ func Pod(l layout.Layout, name string) Source {
 	}}
 }
 
-// Print writes the last count lines, or all if count is negative. With follow it goes on until ctx ends.
+// Print writes the last count lines, or all lines if count is negative. With follow it keeps printing until ctx ends.
 func (s Source) Print(ctx context.Context, w io.Writer, count int, follow bool) error {
 	r := reader{Source: s}
 	defer r.close()
@@ -97,8 +97,8 @@ type reader struct {
 	parts []*part // the oldest first
 }
 
-// part is one file of a log. It stays open until it is deleted: it may be renamed with lines still
-// unread, and a new file could otherwise get its inode and pass for it.
+// part is one file of a log. The file stays open until it is deleted, for two reasons: it may be renamed while it has unread lines,
+// and a new file could otherwise reuse its inode and be mistaken for it.
 type part struct {
 	file   *os.File
 	info   os.FileInfo
@@ -125,7 +125,7 @@ func (r *reader) next(ctx context.Context, count int) ([]byte, error) {
 	}
 	var text []byte
 	for _, p := range slices.Backward(r.parts) {
-		// Rotation cuts anywhere, so a line is whole only once the end of the one before it has been seen.
+		// Rotation can cut in the middle of a line, so a line is known to be whole only once the previous line's end has been read.
 		if count == 0 && !r.container || count >= 0 && bytes.Count(text, []byte("\n")) > count {
 			p.offset = p.info.Size()
 			continue
@@ -170,7 +170,7 @@ func (r *reader) refresh() error {
 		}
 		opened.file.Close()
 		if live := r.parts[i]; path == r.live {
-			// The new files hold what was the start of this one, and so what has been read of it.
+			// Rotation has moved the start of the live file into the new files, so the read offset moves there too.
 			for _, moved := range r.parts[known:] {
 				moved.offset = min(live.offset, moved.info.Size())
 				live.offset -= moved.offset
@@ -194,10 +194,10 @@ func openPart(path string) (*part, error) {
 	return &part{file: file, info: info}, nil
 }
 
-// read returns the text that has not been read yet. Of a container's log it takes whole lines only.
+// read returns the text that has not been read yet. From a container's log it returns only whole lines.
 func (p *part) read(container bool) ([]byte, error) {
 	if p.offset > p.info.Size() {
-		p.offset = 0 // somebody has emptied it
+		p.offset = 0 // the file was truncated
 	}
 	raw := make([]byte, p.info.Size()-p.offset)
 	n, err := p.file.ReadAt(raw, p.offset)

@@ -12,7 +12,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/readlimit"
 )
 
-// Certificate is one that the node has. Its JSON is part of `keelson cert check`.
+// Certificate describes one of the node's certificates. Its JSON is part of `keelson cert check`.
 type Certificate struct {
 	Path      string    `json:"path"`
 	Subject   string    `json:"subject"`
@@ -20,11 +20,11 @@ type Certificate struct {
 	Authority bool      `json:"authority"`
 	Starts    time.Time `json:"starts"`
 	Expires   time.Time `json:"expires"`
-	// Renews is zero for an authority.
+	// Renews is when renewal is due. It is zero for a CA.
 	Renews time.Time `json:"renews,omitzero"`
 }
 
-// Certificates lists those in the node's own files.
+// Certificates lists the certificates in the node's own files.
 func Certificates(l layout.Layout) []Certificate {
 	var paths []string
 	for _, dir := range []string{l.PKIDir, l.PKI("etcd"), l.EtcdPKIDir} {
@@ -50,7 +50,8 @@ func Certificates(l layout.Layout) []Certificate {
 	return all
 }
 
-// Problem says what is wrong with it, if anything. A renewal is overdue once half of its time has passed.
+// Problem says what is wrong with the certificate, if anything. A renewal is overdue once half of the time from Renews to Expires has
+// passed.
 func (c Certificate) Problem(now time.Time) health.Problems {
 	const warnOfAuthority = 90 * 24 * time.Hour
 	problem := health.Problem{Code: health.CodeCertificateExpiry, Severity: health.Error, Fix: "a running supervisor renews it; see `keelson status`"}
@@ -73,5 +74,5 @@ func (c Certificate) Problem(now time.Time) health.Problems {
 // RequestRotation has the supervisor replace every certificate, now or at its next start.
 func RequestRotation(l layout.Layout) error { return atomicfile.WriteFile(l.RotateOrder, nil, 0o600) }
 
-// RotationRequested reports whether that is still to do.
+// RotationRequested reports whether a requested rotation is still to be done.
 func RotationRequested(l layout.Layout) bool { return exists(l.RotateOrder) }

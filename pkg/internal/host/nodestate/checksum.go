@@ -13,7 +13,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/readlimit"
 )
 
-// The record carries the SHA-256 of its own file, taken with zeros in the checksum's place.
+// The record holds the SHA-256 of its own file, computed with zeros in place of the checksum.
 
 var errChecksum = errors.New("it does not match its checksum")
 
@@ -38,8 +38,8 @@ func withChecksum(content []byte) []byte {
 	return content
 }
 
-// verify finds damage in a record's file. The first release wrote no checksum. Its files must have no unknown field, or
-// damage to the word "checksum" would turn the check off.
+// verify detects damage in a record's file. The first release wrote no checksum, so a file without a checksum is accepted, but only if
+// it has no unknown field. Otherwise damage to the word "checksum" would turn the check off.
 func verify(content []byte) error {
 	if checksumIn(content) != nil {
 		if !bytes.Equal(withChecksum(content), content) {
@@ -55,7 +55,7 @@ func verify(content []byte) error {
 	return nil
 }
 
-// differByOneBit is how damage to a file without a checksum shows beside its copy.
+// differByOneBit reports whether a file and its copy differ by exactly one bit. That reveals damage to a file that has no checksum.
 func differByOneBit(path, duplicate string) bool {
 	a, _ := readlimit.File(path, maxFileSize)
 	b, _ := readlimit.File(duplicate, maxFileSize)

@@ -28,7 +28,7 @@ func CheckEtcd(l layout.Layout, record *Record) error {
 	return fatal(health.CodeStateDamaged, l.EtcdDataDir+" is damaged: "+wal+" is missing or empty. Nothing was changed", EtcdRepair(l))
 }
 
-// EtcdRepair says how a server gets sound etcd data again.
+// EtcdRepair returns the advice for a server whose etcd data is damaged.
 func EtcdRepair(l layout.Layout) string {
 	// Older data must not be put back: a member that has forgotten what it acknowledged breaks the others.
 	if len(LoadView(l).Servers) > 1 {
@@ -42,11 +42,12 @@ func EtcdDatabase(l layout.Layout) string { return etcdlog.Database(l.EtcdDataDi
 
 func walDir(l layout.Layout) string { return filepath.Join(l.EtcdDataDir, "member/wal") }
 
-// HasEtcdData is etcd's own test of that. The directory also holds a file that is only allocated ahead.
+// HasEtcdData reports whether etcd has data, by etcd's own test: a log segment exists. It is not enough that the log's directory has
+// files, because etcd preallocates a file there.
 func HasEtcdData(l layout.Layout) bool { return len(etcdlog.Segments(l.EtcdDataDir)) > 0 }
 
-// SetAsideUnfinishedEtcd clears the way for etcd on a node that is not yet created. etcd cannot always
-// start from what its own first start left half made, and no client has written to it.
+// SetAsideUnfinishedEtcd moves etcd's data away on a node that is not yet created. etcd cannot always start from the files of an
+// interrupted first start, and no client has written to them yet.
 func SetAsideUnfinishedEtcd(l layout.Layout) error {
 	member := filepath.Join(l.EtcdDataDir, "member")
 	if !exists(member) {

@@ -41,13 +41,13 @@ func saveFiles(content []byte, mode fs.FileMode, paths ...string) error {
 
 const noteFormat = 1
 
-// note is a file in which a node remembers something that it can do without.
+// note is the format of a file that holds state that a node can afford to lose.
 type note[T any] struct {
 	Version int `json:"version"`
 	Value   T   `json:"value"`
 }
 
-// LoadNote reads such a file. If that is missing, damaged or of another format, found is false.
+// LoadNote reads a file that SaveNote wrote. found is false if the file is missing, damaged or in another format.
 func LoadNote[T any](path string) (value T, found bool) {
 	const maxSize = 16 << 20
 	var stored note[T]
@@ -58,7 +58,7 @@ func LoadNote[T any](path string) (value T, found bool) {
 	return stored.Value, true
 }
 
-// SaveNote writes such a file, which only root can read.
+// SaveNote stores a value that the node can afford to lose, in a file that only root can read.
 func SaveNote[T any](path string, value T) error {
 	content, err := encode(note[T]{noteFormat, value})
 	if err != nil {

@@ -9,8 +9,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/pki"
 )
 
-// Live is the record and the view of a running node, as they are now. A supervisor changes them only through it.
-// It is safe for concurrent use.
+// Live holds the current record and view of a running node. The supervisor changes them only through Live. It is safe for concurrent
+// use.
 type Live struct {
 	layout layout.Layout
 
@@ -46,14 +46,14 @@ func (n *Live) SaveIdentity(key *pki.NodeKey) error {
 // View is what the node remembers of its cluster.
 func (n *Live) View() clusterinfo.View { return LoadView(n.layout) }
 
-// SaveView stores a view, and calls apply to write the files that follow from it. Two views never interleave.
+// SaveView stores a view, and calls apply to write the files that are derived from it. Concurrent calls never interleave.
 func (n *Live) SaveView(view clusterinfo.View, apply func(clusterinfo.View) error) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	// Each is of use without the others, as on a full disk.
+	// Try every write even if one fails, as on a full disk: each file is useful without the others.
 	errs := []error{SaveView(n.layout, view)}
 	if len(view.Servers) > 1 {
-		errs = append(errs, NoteSnapshot(n.layout)) // another server may save one
+		errs = append(errs, NoteSnapshot(n.layout)) // another server may save a snapshot
 	}
 	return errors.Join(append(errs, apply(view))...)
 }

@@ -18,17 +18,19 @@ import (
 
 const upkeepFormat = 1
 
-// Maintenance is what commands and the launcher must know of the supervisor's config, part of which may be its flags.
+// Maintenance holds the settings that commands and the launcher need from the supervisor's config. They are stored because some may
+// come from the supervisor's flags.
 type Maintenance struct {
 	Version        int          `json:"version"`
 	Snapshots      v1.Snapshots `json:"snapshots"`
 	Upgrades       v1.Upgrades  `json:"upgrades"`
 	MaxGracePeriod string       `json:"maxGracePeriod,omitempty"`
-	// ConfigFiles names the profile's, in K8sConfigDir.
+	// ConfigFiles names the profile's files in K8sConfigDir.
 	ConfigFiles []string `json:"configFiles,omitempty"`
 }
 
-// LoadMaintenance returns the defaults if there is none. A damaged one is an error, since it may have named a key for upgrades.
+// LoadMaintenance returns the stored settings, or the defaults if there is no file. A damaged file is an error, because it may have
+// named a key for verifying upgrades.
 func LoadMaintenance(l layout.Layout) (maintenance Maintenance, err error) {
 	content, err := readlimit.File(l.Upkeep, maxFileSize)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -39,13 +41,14 @@ func LoadMaintenance(l layout.Layout) (maintenance Maintenance, err error) {
 	return maintenance, err
 }
 
-// Save stores it.
+// Save stores the settings.
 func (u Maintenance) Save(l layout.Layout) error {
 	u.Version = upkeepFormat
 	return saveJSON(u, l.Upkeep)
 }
 
-// SaveRecoveryKey keeps the key's file. Another cluster's is moved aside, since its snapshots may still be wanted.
+// SaveRecoveryKey writes the recovery key's file. It moves another cluster's key aside, because that cluster's snapshots may still be
+// needed.
 func SaveRecoveryKey(l layout.Layout, key pki.RecoveryKey) error {
 	content, _ := readlimit.File(l.RecoveryKey, maxFileSize)
 	if old, err := pki.ParseRecoveryKey(string(content)); err == nil && old != key {
@@ -57,7 +60,7 @@ func SaveRecoveryKey(l layout.Layout, key pki.RecoveryKey) error {
 	return err
 }
 
-// RecoveryKeys lists the files of the keys that the data directory has, its cluster's first.
+// RecoveryKeys lists the recovery key files in the data directory, the current cluster's first.
 func RecoveryKeys(l layout.Layout) (paths []string) {
 	entries, _ := os.ReadDir(l.DataDir)
 	for _, entry := range entries {
@@ -68,10 +71,10 @@ func RecoveryKeys(l layout.Layout) (paths []string) {
 	return paths
 }
 
-// NoteNewCluster records that the recovery key has no snapshot to open yet.
+// NoteNewCluster records that no snapshot has been encrypted with the recovery key yet.
 func NoteNewCluster(l layout.Layout) error { return atomicfile.WriteFile(l.NoSnapshotYet, nil, 0o600) }
 
-// NoteSnapshot records that a snapshot may exist. It comes before one is written.
+// NoteSnapshot records that a snapshot may exist. Call it before writing a snapshot.
 func NoteSnapshot(l layout.Layout) error { return atomicfile.Remove(l.NoSnapshotYet) }
 
 // KeyIsUnused is true only if it is certain that no snapshot needs the recovery key.

@@ -12,7 +12,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/readlimit"
 )
 
-// LoadNodeKey returns the node's key, or a new one if the record does not name one yet.
+// LoadNodeKey returns the node's key, or a new key if the record does not name a key yet.
 func LoadNodeKey(l layout.Layout, record *Record) (*pki.NodeKey, error) {
 	read := func(path string) (*pki.NodeKey, error) {
 		content, err := readlimit.File(path, maxFileSize)
@@ -39,7 +39,7 @@ func LoadNodeKey(l layout.Layout, record *Record) (*pki.NodeKey, error) {
 	return key, nil
 }
 
-// SaveIdentity stores the record and the node's key. The record names the key only once that is safe.
+// SaveIdentity stores the record and the node's key. The record names the key only after the key is on disk.
 func SaveIdentity(l layout.Layout, record *Record, key *pki.NodeKey) error {
 	if err := record.Save(l); err != nil || record.KeyID == key.ID {
 		return err

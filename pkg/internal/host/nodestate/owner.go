@@ -11,7 +11,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/pki"
 )
 
-// ForeignKubernetes lists the files of another distribution that stand where the node's would go.
+// ForeignKubernetes lists another distribution's files that are at paths that the node would use.
 func ForeignKubernetes(l layout.Layout) []string {
 	if exists(l.RecordCopy) {
 		return nil
@@ -32,7 +32,7 @@ func ForeignKubernetes(l layout.Layout) []string {
 	return slices.DeleteFunc(paths, isEmpty)
 }
 
-// ForeignData lists what stands in a data directory that holds no node, under names that a node would use.
+// ForeignData lists the files that have names that a node would use, in a data directory that holds no node.
 func ForeignData(l layout.Layout) []string {
 	if exists(l.Record) {
 		return nil
@@ -40,7 +40,7 @@ func ForeignData(l layout.Layout) []string {
 	return slices.DeleteFunc(l.Owned(), isEmpty)
 }
 
-// IsOf reports whether a server is of the cluster with this CA, by any of its files that is left to say so.
+// IsOf reports whether a server belongs to the cluster with this CA. Any remaining copy of the CA on the server is enough.
 func IsOf(l layout.Layout, record Record, ca *x509.Certificate) bool {
 	stored, _ := os.ReadFile(filepath.Join(l.SecretsDir, pki.ClusterCA+".crt"))
 	copied, _ := os.ReadFile(l.PKI(pki.ClusterCA + ".crt"))
@@ -61,7 +61,7 @@ func exists(path string) bool {
 	return err == nil
 }
 
-// isEmpty is true for a path that is missing, or a directory with nothing but what mkfs or a package put there.
+// isEmpty reports whether a path is missing, or is a directory that holds only what mkfs or a package put there.
 func isEmpty(path string) bool {
 	entries, err := os.ReadDir(path)
 	if err != nil {

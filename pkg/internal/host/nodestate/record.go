@@ -1,12 +1,10 @@
-// Package nodestate owns what a node cannot derive: the record of its first boot, its key and the cluster's
-// secrets. It makes each once, and never makes one again: damage stops the node with the way to restore it.
+// Package nodestate owns the state that a node cannot derive: the record of its first boot, its key and the cluster's secrets. It
+// creates each of them once and never again. If a file is damaged, the node stops and says how to restore the file.
 //
-// A first boot writes the record, then its copy, then the secrets, then lets etcd start, and only then
-// marks the record as created. Until that mark the cluster has held no data, so a first boot that was
-// cut short can be finished by the next.
+// A first boot writes the record, then the record's copy, then the secrets. It then lets etcd start, and only then marks the record as
+// created. Until that mark the cluster has held no data, so the next boot can finish an interrupted first boot.
 //
-// A node that joins writes the record and its key before it asks, so that it is the same node when it
-// has to ask again.
+// A joining node writes its record and key before it asks to join, so that it has the same identity if it must ask again.
 package nodestate
 
 import (
@@ -42,33 +40,33 @@ type Record struct {
 	NodeName     string           `json:"nodeName"`
 	CgroupDriver string           `json:"cgroupDriver"`
 	clusterinfo.Fixed
-	// KeyID is that of the node's key, once it is stored.
+	// KeyID identifies the node's key. It is empty until the key is stored.
 	KeyID string `json:"keyID,omitempty"`
 	// Join is empty on the server that started the cluster.
 	Join Join `json:"join,omitzero"`
 
-	// Created is set once an agent has its programs, and a server its secrets and etcd data that count.
+	// Created is set once an agent has its programs, or a server has its secrets and etcd data that must be kept.
 	Created bool `json:"created"`
 	// Removed is set once the node has learnt that it was removed from its cluster.
 	Removed bool `json:"removed,omitempty"`
-	// Epoch is that of a server's etcd data. Each restore of the cluster raises it.
+	// Epoch is the epoch of a server's etcd data. Each restore of the cluster raises it.
 	Epoch int64 `json:"epoch,omitempty"`
-	// Address is the node's latest address, and SecondAddress that of the other family in a dual-stack cluster.
+	// Address is the node's latest address. SecondAddress is its address in the other family, in a dual-stack cluster.
 	Address       netip.Addr `json:"address"`
 	SecondAddress netip.Addr `json:"secondAddress,omitzero"`
 	// Link is the network link that had those addresses.
 	Link string `json:"link,omitempty"`
-	// Bound is set if its ports are open at Address alone.
+	// Bound is set if the node listens only on Address.
 	Bound bool `json:"bound,omitempty"`
-	// PodSubnet is the node's share of PodCIDR, once the cluster has given it one.
+	// PodSubnet is the node's share of PodCIDR. It is empty until the cluster assigns it.
 	PodSubnet clusterinfo.Ranges `json:"podSubnet,omitempty"`
 }
 
-// Join is how far a node has come in joining a cluster.
+// Join records a node's progress in joining a cluster.
 type Join struct {
-	// CA is the cluster's, in PEM.
+	// CA is the cluster's CA certificate, in PEM.
 	CA string `json:"ca"`
-	// Enrolled is set once the cluster knows the node's key, and a server has stored the cluster's secrets.
+	// Enrolled is set once the cluster knows the node's key and, if the node is a server, it has stored the cluster's secrets.
 	Enrolled bool `json:"enrolled"`
 	// EtcdPeers is the membership that etcd had when this server was added to it.
 	EtcdPeers string `json:"etcdPeers,omitempty"`
@@ -82,16 +80,16 @@ func (r Record) LocalAPI() netip.Addr {
 	return netip.AddrFrom4([4]byte{127, 0, 0, 1})
 }
 
-// Joins reports whether the node's cluster was started by another. Such a node never starts one.
+// Joins reports whether another node started this node's cluster. A node that joins never starts a cluster.
 func (r Record) Joins() bool { return r.Join.CA != "" }
 
-// CA is that of the cluster which the node joins, or nil on the server that started it.
+// CA returns the CA of the cluster that the node joins, or nil on the server that started the cluster.
 func (r Record) CA() *x509.Certificate {
 	ca, _ := pki.ParseCertificate([]byte(r.Join.CA)) // readRecord has checked it
 	return ca
 }
 
-// Tentative reports whether the node has tried to join, and has not been let in.
+// Tentative reports whether the node has tried to join and has not been admitted yet.
 func (r Record) Tentative() bool { return r.Joins() && !r.Join.Enrolled }
 
 // Addresses lists the node's addresses, the primary first.
@@ -112,7 +110,7 @@ func readRecord(path string) (*Record, error) {
 	} else if err := verify(content); err != nil {
 		return nil, err
 	}
-	// Created starts as true: a record that has lost the field must not pass for a first boot's.
+	// Created defaults to true, so that a record that has lost the field is not mistaken for an unfinished first boot.
 	record := Record{Created: true, Role: clusterinfo.Server, Fixed: clusterinfo.Fixed{FlannelBackend: clusterinfo.VXLAN}}
 	err = json.Unmarshal(content, &record)
 	record.Checksum = ""
@@ -163,7 +161,7 @@ func LoadRecord(l layout.Layout) (*Record, error) {
 	return nil, nil
 }
 
-// Save writes the record and its copy, if they differ from it.
+// Save writes the record and its copy. It skips a file that is already up to date.
 func (r Record) Save(l layout.Layout) error {
 	r.Version, r.Checksum, r.DataDir = recordFormat, blankChecksum(), l.DataDir
 	content, err := encode(r)
@@ -173,7 +171,8 @@ func (r Record) Save(l layout.Layout) error {
 	return saveFiles(withChecksum(content), 0o644, l.Record, l.RecordCopy)
 }
 
-// Installed returns the record of the node on this host, wherever its data is, or an empty one if it cannot tell.
+// Installed returns the record of the node on this host, wherever its data is. It returns an empty record if the record's copy cannot
+// be read.
 func Installed(l layout.Layout) Record {
 	if record, err := readRecord(l.RecordCopy); err == nil {
 		return *record

@@ -17,7 +17,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/readlimit"
 )
 
-// LoadSecrets returns the cluster's secrets, or nil on an agent, and if the first boot has yet to store them.
+// LoadSecrets returns the cluster's secrets. It returns nil on an agent, and on a server whose first boot has not stored them yet.
 func LoadSecrets(l layout.Layout, record *Record) (*pki.Secrets, error) {
 	if record == nil || record.Role == clusterinfo.Agent || !record.Created && !record.Join.Enrolled && !exists(l.SecretsDir) {
 		return nil, nil
@@ -50,9 +50,9 @@ func LoadSecrets(l layout.Layout, record *Record) (*pki.Secrets, error) {
 	return nil, damaged(path, cause, l.PKI(name), copyRepairs(files, copies, name))
 }
 
-// copyRepairs reports whether the copy of a damaged file is sound, and this cluster's.
+// copyRepairs reports whether the copy of a damaged file is intact and belongs to this cluster.
 func copyRepairs(files, copies map[string][]byte, name string) bool {
-	// Any cluster's would parse, so these are judged by the certificate that lies beside them.
+	// These two files would parse even if they came from another cluster, so judge them by the CA certificate beside them.
 	if ca := pki.ClusterCA + ".crt"; (name == pki.ServiceAccountKey || name == pki.EncryptionKeys) && !bytes.Equal(files[ca], copies[ca]) {
 		return false
 	}
@@ -63,7 +63,7 @@ func copyRepairs(files, copies map[string][]byte, name string) bool {
 	return !errors.As(err, &still) || still.File != name && still.Other != name
 }
 
-// SaveSecrets stores a new cluster's secrets, all or none. It leaves stored ones alone.
+// SaveSecrets stores a new cluster's secrets, all or none. It does nothing if secrets are already stored.
 func SaveSecrets(l layout.Layout, secrets *pki.Secrets) error {
 	if exists(l.SecretsDir) {
 		return nil
@@ -86,8 +86,8 @@ func shellQuote(text string) string {
 	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
-// ReplaceSecrets makes the stored secrets those of a snapshot or of a restored cluster. Ones that differ are set aside.
-// A profile's secret that only the host has stays.
+// ReplaceSecrets replaces the stored secrets with those of a snapshot or a restored cluster. Stored secrets that differ are set aside.
+// A profile's secret that only this host has is kept.
 func ReplaceSecrets(l layout.Layout, secrets *pki.Secrets, shared map[string][]byte) error {
 	for name, content := range secrets.Files {
 		if have, _ := os.ReadFile(filepath.Join(l.SecretsDir, name)); !bytes.Equal(have, content) {

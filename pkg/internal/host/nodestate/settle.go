@@ -15,12 +15,12 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/health"
 )
 
-// IsOfConfig is true of an error with one of those codes.
+// IsOfConfig reports whether a problem is an error that the config causes.
 func IsOfConfig(p health.Problem) bool {
 	return p.Severity == health.Error && slices.Contains([]health.Code{health.CodeFixedAtFirstBoot, health.CodeSettingConflict, health.CodeRole, health.CodeProfile, health.CodeJoinSettings}, p.Code)
 }
 
-// FixedBy is what a config decides for a cluster that it starts.
+// FixedBy returns the fixed settings that a config gives a new cluster.
 func FixedBy(spec v1.Spec) clusterinfo.Fixed {
 	fixed := clusterinfo.Fixed{
 		ClusterDomain: spec.ClusterDomain, FlannelBackend: spec.Flannel.Backend,
@@ -35,8 +35,8 @@ func FixedBy(spec v1.Spec) clusterinfo.Fixed {
 	return fixed
 }
 
-// Settle works out who the node is from its stored record, if any, and its host. The spec has the
-// cluster's value for each cluster-wide key.
+// Settle works out the node's identity from its stored record, if any, and from its host. spec must hold the cluster's value for each
+// cluster-wide key.
 func Settle(stored *Record, role clusterinfo.Role, spec v1.Spec, hostFacts facts.Facts) (Record, health.Problems) {
 	fromHost := strings.ToLower(strings.TrimSuffix(hostFacts.Hostname, "."))
 	record := Record{Role: role, NodeName: cmp.Or(spec.NodeName, fromHost), CgroupDriver: facts.CgroupfsDriver, Fixed: FixedBy(spec)}
@@ -51,7 +51,7 @@ func Settle(stored *Record, role clusterinfo.Role, spec v1.Spec, hostFacts facts
 	switch {
 	case stored == nil:
 	case stored.Tentative():
-		// It may have been refused for its name or role, and must be free to try another.
+		// The cluster may have refused the node's name or role, so the node must be free to try different ones.
 		record.KeyID, record.Join = stored.KeyID, stored.Join
 	default:
 		if spec.NodeName != "" && spec.NodeName != stored.NodeName {
@@ -118,7 +118,7 @@ func (r *Record) chooseAddresses(spec v1.Spec, network facts.Network) health.Pro
 				(r.HasFlannel() || !r.PodCIDR.Contains(a.Prefix.Addr()))
 		})
 		address, ok := usable.Choose(*own)
-		// A late lease or a switch that restarts must not move the node to a VPN or a storage network.
+		// Stay on the recorded link. A late DHCP lease or a restarting switch must not move the node to a VPN or a storage network.
 		if _, has := usable.Lookup(*own); !has && r.Created && r.Link != "" && link == "" && !given[family].IsValid() {
 			if address, ok = usable.Only(func(a facts.Address) bool { return a.Link == r.Link }).Choose(*own); !ok {
 				return health.Problem{

@@ -12,7 +12,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/readlimit"
 )
 
-// The profiles' secrets and the keyring's later revisions are in etcd too, so a server gets a lost one again.
+// The profiles' secrets and the keyring's later revisions are also in etcd, so a server that loses such a file gets it back.
 
 const sharedDir = "shared"
 
@@ -32,7 +32,7 @@ func LoadShared(l layout.Layout, names []string) map[string][]byte {
 	return secrets
 }
 
-// SaveShared stores a profile's secret, and reports whether the server lacked it. Another of that name is set aside.
+// SaveShared stores a profile's secret, and reports whether the file changed. A different secret of the same name is set aside.
 func SaveShared(l layout.Layout, name string, content []byte) (changed bool, err error) {
 	if have := LoadShared(l, []string{name})[name]; have != nil && !bytes.Equal(have, content) {
 		aside := filepath.Join(l.SecretsDir, asidePrefix+sharedDir, name+time.Now().UTC().Format(".20060102T150405.000Z"))
@@ -43,7 +43,7 @@ func SaveShared(l layout.Layout, name string, content []byte) (changed bool, err
 	return saveSecret(SharedPath(l, name), content)
 }
 
-// SaveKeyring stores the cluster's keyring, and reports whether the server had another.
+// SaveKeyring stores the cluster's keyring, and reports whether the file changed.
 func SaveKeyring(l layout.Layout, content []byte) (changed bool, err error) {
 	return saveSecret(filepath.Join(l.SecretsDir, pki.EncryptionKeys), content)
 }

@@ -15,8 +15,8 @@ type viewFile struct {
 	clusterinfo.View
 }
 
-// LoadView returns what the node last knew of its cluster. One that cannot be read is empty, and is
-// asked for again.
+// LoadView returns what the node last knew of its cluster. If the file cannot be read, the view is empty, and the node asks the
+// cluster again.
 func LoadView(l layout.Layout) clusterinfo.View {
 	var file viewFile
 	content, err := readlimit.File(l.View, maxFileSize)
@@ -26,7 +26,7 @@ func LoadView(l layout.Layout) clusterinfo.View {
 	return file.View
 }
 
-// SaveView stores the view, if it differs from the stored one.
+// SaveView stores the view, unless the file is already up to date.
 func SaveView(l layout.Layout, view clusterinfo.View) error {
 	return saveJSON(viewFile{viewFormat, view}, l.View)
 }

@@ -18,7 +18,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
 )
 
-// Work gives do an empty, private directory beside the node's data. One snapshot, restore or download has it at a time.
+// Work calls do with an empty, private directory beside the node's data. Only one snapshot, restore or download uses the directory at
+// a time.
 func Work(ctx context.Context, l layout.Layout, do func(dir string) error) error {
 	if err := os.MkdirAll(l.RunDir, 0o711); err != nil {
 		return err
@@ -31,14 +32,14 @@ func Work(ctx context.Context, l layout.Layout, do func(dir string) error) error
 	if err := errors.Join(os.RemoveAll(l.WorkDir), atomicfile.MkdirAll(l.WorkDir, 0o700)); err != nil {
 		return err
 	}
-	defer func() { _ = os.RemoveAll(l.WorkDir) }() // or the next one does
+	defer func() { _ = os.RemoveAll(l.WorkDir) }() // if this fails, the next Work clears it
 	return do(l.WorkDir)
 }
 
 const asidePrefix = "set-aside-"
 
-// SetAside moves what a directory holds, but for some entries, into a new one within it, and returns that, or "" if there was nothing.
-// The directory may be a file system of its own.
+// SetAside moves a directory's entries, except those named in but, into a new subdirectory. It returns the subdirectory, or "" if
+// there was nothing to move. It does not rename dir itself, because dir may be a mount point.
 func SetAside(dir string, but ...string) (string, error) {
 	entries, err := os.ReadDir(dir)
 	entries = slices.DeleteFunc(entries, func(e os.DirEntry) bool {

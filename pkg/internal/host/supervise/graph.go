@@ -16,12 +16,12 @@ import (
 // Step is one part of start-up. Running it again must be harmless.
 type Step struct {
 	Name string
-	// After names the steps that must be done first. They must stand earlier in the list.
+	// After names the steps that must be done first. They must come earlier in the list.
 	After []string
 	Run   func(context.Context, *Progress) error
 }
 
-// Graph runs steps, each as soon as those that it needs are done.
+// Graph runs steps concurrently. Each step starts as soon as the steps that it needs are done.
 type Graph struct {
 	steps  []Step
 	onDone func(health.Step)
@@ -38,7 +38,7 @@ type Progress struct {
 	started time.Time
 }
 
-// NewGraph prepares one run of the steps. onDone is called as each is done.
+// NewGraph prepares one run of the steps. onDone is called each time a step is done.
 func NewGraph(steps []Step, onDone func(health.Step)) (*Graph, error) {
 	g := &Graph{steps: steps, onDone: onDone}
 	for _, step := range steps {
@@ -64,7 +64,7 @@ func (g *Graph) find(name string) *Progress {
 	return nil
 }
 
-// Run returns when every step is done, or when one has failed and the others have given up.
+// Run returns when every step is done, or when a step has failed and the other steps have stopped.
 func (g *Graph) Run(ctx context.Context) error {
 	needs := make([][]*Progress, len(g.steps))
 	for i, step := range g.steps {
@@ -88,7 +88,7 @@ func (p *Progress) run(ctx context.Context, step Step, needs []*Progress) error 
 			return ctx.Err()
 		}
 	}
-	// select picks at random when a need is done and the run has also been given up.
+	// Check ctx again: select picks at random when a needed step is done and ctx has also ended.
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -97,7 +97,7 @@ func (p *Progress) run(ctx context.Context, step Step, needs []*Progress) error 
 		if ctx.Err() == nil {
 			p.finish(health.StepFailed, err.Error())
 		} else {
-			// It gave up through no fault of its own, and is still to do.
+			// The step was cancelled and did not fail, so it is pending again.
 			p.set(func() { p.state = health.Step{Name: step.Name, State: health.StepPending} })
 		}
 		return fmt.Errorf("%s: %w", step.Name, err)
@@ -135,8 +135,8 @@ func (g *Graph) Steps() []health.Step {
 	return steps
 }
 
-// Await calls try until it succeeds or ctx ends. Meanwhile the step shows what it waits for and the
-// last failure. It has no time limit of its own: on a slow host, giving up would help nobody.
+// Await calls try until try succeeds or ctx ends. Meanwhile the step shows what it waits for, and the last failure. Await has no time
+// limit of its own, because giving up on a slow host would not help.
 func (p *Progress) Await(ctx context.Context, what string, try func(context.Context) error) error {
 	p.set(func() { p.state.WaitingFor, p.state.Detail = what, "" })
 	return retry.Until(ctx, func(ctx context.Context) error {

@@ -38,8 +38,7 @@ func (s *Supervisor) launch(spec Spec) (*running, error) {
 	}
 	defer null.Close()
 
-	// The record comes first. If the supervisor dies before it has added the process id, the next one
-	// finds the child by the marker.
+	// Write the record first. If the supervisor dies before it adds the process id, the next supervisor finds the child by the marker.
 	entry := record{Version: recordFormat, Spec: spec, Marker: rand.Text()}
 	if err := entry.write(s.recordDir); err != nil {
 		return nil, err
@@ -62,7 +61,7 @@ func (s *Supervisor) launch(spec Spec) (*running, error) {
 
 	run := &running{pid: own.Pid, since: time.Now(), own: own}
 	if run.handle, err = process.OpenChild(own.Pid); err == nil {
-		// A child that has exited already has no identity to record, and is started again like any other.
+		// A child that has already exited has no identity to record. It is restarted like any other child that exits.
 		if entry.Process, err = process.Identify(own.Pid); errors.Is(err, process.ErrGone) {
 			return run, nil
 		} else if err == nil {
@@ -79,7 +78,7 @@ func (s *Supervisor) launch(spec Spec) (*running, error) {
 
 func startLabelled(spec Spec, attributes *os.ProcAttr) (started *os.Process, err error) {
 	if spec.Label != "" {
-		// The label is the thread's, for whatever it forks.
+		// The exec label is set per thread, and applies to whatever that thread forks.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		if err := selinux.SetExecLabel(spec.Label); err != nil {
@@ -90,15 +89,15 @@ func startLabelled(spec Spec, attributes *os.ProcAttr) (started *os.Process, err
 	return os.StartProcess(spec.Path, append([]string{spec.Path}, spec.Args...), attributes)
 }
 
-// collect releases a child that has ended. It says how, and whether that was the child's own doing.
+// collect releases a child that has ended. It says how the child ended, and whether the child ended by itself.
 func (r *running) collect() (exit string, byItself bool) {
 	if r.handle != nil {
 		r.handle.Close()
 	}
 	if r.own == nil {
-		// A supervisor that has started again under the same process id is its parent still.
+		// A supervisor that has re-executed itself keeps its process id, so it is still the parent and must reap the child.
 		_, _ = unix.Wait4(r.pid, nil, unix.WNOHANG, nil)
-		return "ended", false // only a parent learns more
+		return "ended", false // only a parent gets the exit status
 	}
 	state, err := r.own.Wait()
 	if err != nil {
@@ -115,7 +114,7 @@ func (r *running) collect() (exit string, byItself bool) {
 func findByMarker(entry record) process.ID {
 	all, _ := process.List()
 	for _, p := range all {
-		// The child's own children inherit the marker, but have neither its session's id nor its command.
+		// The child's own children inherit the marker, but they do not lead its session or run its command.
 		if p.Session != p.PID {
 			continue
 		}
@@ -129,7 +128,7 @@ func findByMarker(entry record) process.ID {
 	return process.ID{}
 }
 
-// Reap collects the children that have ended while this process was a launcher. Nothing else of it may be waiting for one.
+// Reap collects the children that ended while this process was a launcher. No other goroutine may be waiting for a child.
 func Reap() {
 	for pid := 1; pid > 0; {
 		pid, _ = unix.Wait4(-1, nil, unix.WNOHANG, nil)

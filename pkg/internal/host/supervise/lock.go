@@ -22,9 +22,8 @@ func (e *HeldError) Error() string {
 	return fmt.Sprintf("keelson is already running on this host, as process %d", e.PID)
 }
 
-// Lock takes the lock that allows one supervisor a host, until the file is closed or the process ends.
-// It is a POSIX record lock, because the kernel itself then names the holder: there is no stored
-// process id to go stale.
+// Lock takes the lock that allows only one supervisor per host. The lock is held until the file is closed or the process ends. It is a
+// POSIX record lock, because the kernel then names the holder, and no stored process id can go stale.
 func Lock(path string) (*os.File, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o711); err != nil {
 		return nil, err
@@ -52,7 +51,8 @@ func Lock(path string) (*os.File, error) {
 	}
 }
 
-// Holder returns the id of another process that has the lock, or 0. The holder itself must not ask: that would release it.
+// Holder returns the id of another process that holds the lock, or 0. The holder itself must not call Holder, because closing the file
+// would release its lock.
 func Holder(path string) int {
 	file, err := os.Open(path)
 	if err != nil {
@@ -73,7 +73,7 @@ func Invocation(path string) (args, env []string) {
 		return nil, nil
 	}
 	words := func(name string) []string {
-		content, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, name)) // it has just ended
+		content, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, name)) // the process may just have ended
 		return strings.Split(strings.TrimSuffix(string(content), "\x00"), "\x00")
 	}
 	return words("cmdline"), words("environ")

@@ -63,7 +63,7 @@ func rotate(path string, size, limit int64) error {
 		return err
 	}
 	defer log.Close()
-	// A reader puts rotation off until the next call, but one that hangs must not fill the disk.
+	// A reader's lock postpones rotation until the next call, but only up to twice the limit: a hung reader must not fill the disk.
 	if errors.Is(unix.Flock(int(log.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) && size <= 2*limit {
 		return nil
 	}
@@ -90,8 +90,8 @@ func rotate(path string, size, limit int64) error {
 	})
 }
 
-// PauseRotation waits for a rotation of the log at path to end, and puts the next off until resume is
-// called. In the middle of one, the parts of a log do not add up.
+// PauseRotation waits for a running rotation of the log at path to end, and postpones the next rotation until resume is called. During
+// a rotation, the parts of a log are inconsistent.
 func PauseRotation(ctx context.Context, path string) (resume func(), err error) {
 	log, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -142,8 +142,8 @@ func ReadTail(path string) []string {
 	return strings.FieldsFunc(string(tail), func(r rune) bool { return r == '\n' })
 }
 
-// Excerpt picks the lines of a failed run that say why it failed: the last ones, and the error if a
-// usage text or a stack trace has pushed it out of them.
+// Excerpt picks the lines that say why a run failed: the last lines, plus the error line if a usage text or a stack trace came after
+// it.
 func Excerpt(lines []string) []string {
 	lines = slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return strings.TrimSpace(line) == "" })
 	start := max(0, len(lines)-lastLineCount)

@@ -26,7 +26,7 @@ type record struct {
 	Process process.ID `json:"process"`
 }
 
-// RecordPath is that of a child's record, which is written at its start.
+// RecordPath returns the path of a child's record, which is written when the child starts.
 func RecordPath(dir, name string) string { return filepath.Join(dir, name+".json") }
 
 func (r record) write(dir string) error {
@@ -55,9 +55,9 @@ func readRecords(dir string) ([]record, error) {
 			return nil, err
 		}
 		var r record
-		// A later format need not fit this one's types, and its child may well be running.
+		// A later format may not parse into these types, and its child may still be running, so it is not skipped.
 		if json.Unmarshal(content, &r) != nil && r.Version <= recordFormat {
-			continue // names no process, so there is nothing that could safely be adopted
+			continue // the record names no process, so nothing can safely be adopted
 		}
 		if r.Version != recordFormat {
 			return nil, fmt.Errorf("%s has format %d, and this build reads format %d; run `keelson stop` with the build that started the node",

@@ -1,8 +1,8 @@
-// Package supervise keeps a node's child processes running, and runs start-up as a graph of steps.
-// It owns the children's records and log files.
+// Package supervise keeps a node's child processes running, and runs start-up as a graph of steps. It owns the children's records and
+// log files.
 //
-// Children do not need the supervisor: each has its own session and writes to a file, and a later
-// supervisor adopts it from its record.
+// Children keep running without the supervisor: each child has its own session and writes to a file. A later supervisor adopts a child
+// from its record.
 package supervise
 
 import (
@@ -36,9 +36,9 @@ type Spec struct {
 	Args []string `json:"args"`
 	// Env is the child's whole environment. Nothing is inherited.
 	Env []string `json:"env"`
-	// User is the account that it runs as. Empty means the supervisor's.
+	// User is the account that the child runs as. Empty means the supervisor's account.
 	User string `json:"user,omitempty"`
-	// Label is its SELinux context. Empty means the supervisor's.
+	// Label is the child's SELinux context. Empty means the supervisor's context.
 	Label string `json:"label,omitempty"`
 	// Inputs is a digest of the files that the child reads at its start.
 	Inputs string `json:"inputs"`
@@ -55,8 +55,8 @@ type State struct {
 	PID      int // 0 while it is not running
 	Restarts int
 	LastExit string
-	// Unstable is set when the last exit was the child's own doing and came soon after its start, or it
-	// could not be started again. It lasts until a run has proved stable.
+	// Unstable is set when the child exited by itself soon after its start, or could not be started again. It stays set until a run
+	// has proved stable.
 	Unstable bool
 
 	// lastLines is taken at the exit, because the next run soon writes lines of its own.
@@ -122,7 +122,7 @@ func (s *Supervisor) update(c *child, change func(*State)) {
 	change(&c.state)
 }
 
-// State reports on a child. One that was never started has the zero State.
+// State returns a child's state. A child that was never started has the zero State.
 func (s *Supervisor) State(name string) State {
 	c := s.child(name)
 	s.mu.Lock()
@@ -130,8 +130,8 @@ func (s *Supervisor) State(name string) State {
 	return c.state
 }
 
-// Ensure makes the child run as spec says, restarting it only if it runs differently. A failure to
-// launch returns to the caller; later exits are retried with back-off.
+// Ensure makes the child run as spec says, and restarts it only if its spec has changed. A failed launch returns an error to the
+// caller; later exits are retried with back-off.
 func (s *Supervisor) Ensure(ctx context.Context, spec Spec) error {
 	c := s.child(spec.Name)
 	c.change.Lock()
@@ -145,12 +145,12 @@ func (s *Supervisor) Ensure(ctx context.Context, spec Spec) error {
 	return s.replace(ctx, c, spec)
 }
 
-// Restart restarts a child, if it is being kept.
+// Restart restarts a child, if the child is supervised.
 func (s *Supervisor) Restart(ctx context.Context, name string) error {
 	return s.RestartAround(ctx, name, func() error { return nil })
 }
 
-// RestartAround is Restart with something to do while the child is not running.
+// RestartAround is like Restart, but calls do while the child is stopped.
 func (s *Supervisor) RestartAround(ctx context.Context, name string, do func() error) error {
 	c := s.child(name)
 	c.change.Lock()
@@ -194,7 +194,7 @@ func (s *Supervisor) end(ctx context.Context, c *child) error {
 	c.release = nil
 	if run != nil {
 		if err := run.handle.Terminate(ctx, stopGrace); err != nil {
-			// Still ours: whoever asks next must not start a second one beside it.
+			// Keep supervising the child, so that the next caller does not start a second process beside it.
 			s.keep(c, c.spec, run)
 			return fmt.Errorf("stop %s: %w", c.spec.Name, err)
 		}
@@ -245,7 +245,8 @@ func (s *Supervisor) watch(ctx context.Context, c *child, spec Spec, run *runnin
 	}
 }
 
-// awaitExit waits for the end of a run. Once that has proved stable, the exit before it explains nothing.
+// awaitExit waits for a run to end. Once the run has proved stable it clears Unstable, because the previous exit no longer explains
+// anything.
 func (s *Supervisor) awaitExit(ctx context.Context, c *child, run *running) error {
 	young, cancel := context.WithDeadline(ctx, run.since.Add(s.stableAfter))
 	defer cancel()

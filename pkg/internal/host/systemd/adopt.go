@@ -12,18 +12,18 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
 )
 
-// At a shutdown, Unit ends the node in order. This file keeps systemd from ending parts of it first.
+// At a host shutdown, Unit stops the node in order. The code in this file keeps systemd from stopping parts of the node first.
 
-// The kubelet asks for slices without default dependencies, but systemd has added those by the time that it reads the request.
-// A shutdown then stops every slice at once, and the pods in them miss their hooks, their order and their grace period.
-// A drop-in is read early enough.
+// The kubelet asks for slices without default dependencies, but systemd has already added those dependencies when it reads the
+// request. A shutdown then stops every slice at once, and the pods lose their hooks, their order and their grace period. systemd reads
+// a drop-in early enough to prevent that.
 const sliceDropIn = "# Written by Keelson, which ends the pods itself at a shutdown.\n[Unit]\nDefaultDependencies=no\n"
 
 func sliceDropIns() []string {
 	return []string{"/run/systemd/system/kubepods.slice.d/keelson.conf", "/run/systemd/system/kubepods-.slice.d/keelson.conf"}
 }
 
-// SparePods keeps systemd from stopping the pods' slices at a shutdown. It holds until the next boot.
+// SparePods keeps systemd from stopping the pods' slices at a shutdown. The effect lasts until the next boot.
 func (s Systemd) SparePods(ctx context.Context) error {
 	for _, path := range sliceDropIns() {
 		if err := atomicfile.WriteFile(path, []byte(sliceDropIn), 0o644); err != nil {
@@ -51,7 +51,8 @@ func removeSliceDropIns() error {
 	return nil
 }
 
-// Adopt moves processes into Unit. Those of a node that was started by hand belong to a login session, and would end with it.
+// Adopt moves processes into Unit. The processes of a node that was started by hand belong to a login session, and would end with that
+// session.
 func (s Systemd) Adopt(ctx context.Context, pids []int) (err error) {
 	for _, pid := range pids {
 		isOutside := func() bool {

@@ -13,10 +13,10 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
 )
 
-// EnvironmentPath is the file of the unit's variables.
+// EnvironmentPath returns the path of the unit's environment file.
 func EnvironmentPath(l layout.Layout) string { return filepath.Join(l.ConfDir, "environment") }
 
-// Environment returns those of them that are Keelson's own, as NAME=value.
+// Environment returns the KEELSON_ variables of the unit's environment file, as NAME=value.
 func Environment(l layout.Layout) (variables []string, err error) {
 	content, err := os.ReadFile(EnvironmentPath(l))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -30,7 +30,7 @@ func Environment(l layout.Layout) (variables []string, err error) {
 	return variables, err
 }
 
-// AddVariable sets one, at the end of the file.
+// AddVariable appends a variable to the unit's environment file.
 func AddVariable(l layout.Layout, name, value string) error {
 	content, err := os.ReadFile(EnvironmentPath(l))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {

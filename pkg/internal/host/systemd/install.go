@@ -18,7 +18,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
 )
 
-// Where the operator's units are, and packages'.
+// The directories of the operator's units and of packages' units.
 const (
 	LocalUnits    = "/etc/systemd/system"
 	PackagedUnits = "/usr/lib/systemd/system"
@@ -30,9 +30,9 @@ func units() []string { return []string{Unit, shutdownUnit} }
 
 func rolePath(l layout.Layout) string { return filepath.Join(l.ConfDir, "role") }
 
-// Role returns the one that the unit was given, or "".
+// Role returns the role that the unit was given, or "".
 func Role(l layout.Layout) clusterinfo.Role {
-	// The first release's install script put it into the unit.
+	// The first release's install script wrote the role into the unit file.
 	for _, path := range []string{rolePath(l), filepath.Join(LocalUnits, Unit)} {
 		content, _ := os.ReadFile(path)
 		if found := regexp.MustCompile(`(?m)^(?:ROLE="?|ExecStart=\S*/keelson )(server|agent)\b`).FindSubmatch(content); found != nil {
@@ -46,7 +46,7 @@ func isOurs(unit []byte) bool {
 	return bytes.HasPrefix(unit, []byte("# Installed by Keelson")) || bytes.HasPrefix(unit, []byte("# Written by install.sh"))
 }
 
-// Install puts the units in place and enables them. With packaged set, the package's are used.
+// Install writes the units and enables the node's unit. If packaged is set, it uses the package's units instead of writing its own.
 func (s Systemd) Install(ctx context.Context, l layout.Layout, role clusterinfo.Role, packaged bool, log *slog.Logger) error {
 	if _, err := os.Stat(rolePath(l)); err != nil || Role(l) != role {
 		if err := atomicfile.WriteFile(rolePath(l), []byte("ROLE="+role+"\n"), 0o644); err != nil {
@@ -108,7 +108,7 @@ func placeUnit(dir, unit string, packaged bool, log *slog.Logger) error {
 	return atomicfile.WriteFile(path, content, 0o600) // as the CIS benchmark asks
 }
 
-// Restart starts the supervisor anew. It returns when the node is up, and meanwhile reports what that waits for.
+// Restart restarts the supervisor, and returns when the node is up. Meanwhile it logs what the node is waiting for.
 func (s Systemd) Restart(ctx context.Context, log *slog.Logger) error {
 	done := make(chan string, 1)
 	if _, err := s.conn.RestartUnitContext(ctx, Unit, "replace", done); err != nil {
@@ -142,7 +142,7 @@ func (s Systemd) Uninstall(ctx context.Context) error {
 		if err := s.Stop(ctx, unit); err != nil {
 			return err
 		}
-		_ = s.conn.ResetFailedUnitContext(ctx, unit) // it need not be loaded
+		_ = s.conn.ResetFailedUnitContext(ctx, unit) // fails if the unit is not loaded
 	}
 	if err := s.Disable(ctx); err != nil {
 		return err

@@ -19,17 +19,17 @@ const Unit = "keelson.service"
 
 const shutdownUnit = "keelson-shutdown.service"
 
-// Systemd is a connection to the host's.
+// Systemd is a connection to the host's systemd.
 type Systemd struct {
 	conn *dbus.Conn
 }
 
-// With runs do with a connection. It does nothing on a host without systemd.
+// With connects to systemd and calls do. It does nothing on a host without systemd.
 func With(ctx context.Context, do func(Systemd) error) error {
 	if !facts.RunsSystemd() {
 		return nil
 	}
-	// systemd's own socket, which is there also before the bus has started and after it has stopped.
+	// Use systemd's private socket, which also works before the system bus has started and after it has stopped.
 	conn, err := dbus.NewSystemdConnectionContext(ctx)
 	if err != nil {
 		return fmt.Errorf("connect to systemd: %w", err)
@@ -48,7 +48,7 @@ func (s Systemd) status(ctx context.Context, unit string) (dbus.UnitStatus, erro
 	return found[0], nil
 }
 
-// Stop returns when the unit has stopped.
+// Stop stops a unit, and returns when it has stopped.
 func (s Systemd) Stop(ctx context.Context, unit string) error {
 	if status, err := s.status(ctx, unit); err != nil || status.JobId == 0 && slices.Contains([]string{"inactive", "failed"}, status.ActiveState) {
 		return err
@@ -77,7 +77,7 @@ func (s Systemd) Ending(ctx context.Context) (bool, error) {
 	return status.JobType == "stop", err
 }
 
-// StopTimeout is the least time that one of the units gives a stop, or 0 if there is no limit.
+// StopTimeout returns the shortest stop time-out of the units, or 0 if there is no limit.
 func (s Systemd) StopTimeout(ctx context.Context) (least time.Duration) {
 	for _, unit := range units() {
 		if property, err := s.conn.GetServicePropertyContext(ctx, unit, "TimeoutStopUSec"); err == nil {

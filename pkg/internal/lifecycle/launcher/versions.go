@@ -1,16 +1,16 @@
 // Package launcher decides which installed build runs a node. A broken build cannot undo itself, so a new
-// one is only a candidate until the last committed one has started it and seen it succeed.
+// one is only a candidate until the last committed build has started it and seen it succeed.
 //
-// Builds of any two releases meet here, so these stay as they are:
+// Builds of any two releases must work together here, so the following must not change:
 //   - BinDir/keelson links to the committed build. Committing is the rename of that link.
 //   - versions/trial.json names the candidate and counts its attempts.
-//   - versions/passed-over lists the ids of files that the node has moved on from. They give way to the committed build.
-//   - versions/ID/build.json is a Note, which the build writes itself.
+//   - versions/passed-over lists the ids of outdated binaries. When started, they run the committed build instead.
+//   - versions/ID/build.json holds the Metadata, which the build writes itself.
 //   - saved-config/ID has the profile's files as the build had them when it was replaced.
 //   - `keelson __launch DATA_DIR ARGS...` tries the candidate with ARGS, which it does not parse, and then
-//     becomes whichever build is committed, with the same ARGS and process id.
+//     execs whichever build is committed, with the same ARGS and process id.
 //   - A candidate gets TrialVariable and a NOTIFY_SOCKET. It takes no lock, changes no stored format,
-//     and sends READY=1 when it deserves to be committed. EXTEND_TIMEOUT_USEC buys it time.
+//     and sends READY=1 when it can be committed. It sends EXTEND_TIMEOUT_USEC to get more time.
 package launcher
 
 import (

@@ -147,7 +147,7 @@ func checkClock(_ context.Context, s Subject) health.Problems {
 }
 
 func checkRanges(_ context.Context, s Subject) (problems health.Problems) {
-	// The ranges of an existing cluster cannot change, so refusing would only keep it down.
+	// An existing cluster's ranges cannot change, so an overlap is only a warning there: refusing would just keep the node down.
 	report, fix := failure, "set %s to a range that the host does not use"
 	if s.Record.Created || s.Record.Joins() {
 		fix = "%s cannot change; move the host's network"
@@ -160,7 +160,8 @@ func checkRanges(_ context.Context, s Subject) (problems health.Problems) {
 		networks = append(networks, facts.Route{To: address.Prefix.Masked(), Link: address.Link})
 	}
 	for _, route := range s.Facts.Network.Routes {
-		// The halves of the address space that VPNs route are default routes by another name.
+		// Skip the node's own host-gw routes. Also skip very wide routes: VPNs route the halves of the address space in place of a
+		// default route.
 		ours := s.Record.Created && s.Record.FlannelBackend == clusterinfo.HostGW && route.Via.IsValid() && s.Record.PodCIDR.Contains(route.To.Addr())
 		if route.To.Bits() >= 8 && !ours && !slices.Contains(networks, route) {
 			networks = append(networks, route)
@@ -178,7 +179,7 @@ func checkRanges(_ context.Context, s Subject) (problems health.Problems) {
 		for _, network := range networks {
 			switch {
 			case !network.To.Overlaps(own.prefix):
-			case s.Record.Created && !s.Record.HasFlannel() && network.To.Bits() >= own.prefix.Bits(): // that pod network's
+			case s.Record.Created && !s.Record.HasFlannel() && network.To.Bits() >= own.prefix.Bits(): // a subnet of the cluster's own CNI
 			case network.Via.IsValid() && network.To.Bits() < own.prefix.Bits():
 				problems = append(problems, warning(health.CodeRangeShadowsRoute, "if hosts there matter, "+fmt.Sprintf(fix, own.key),
 					"%s %s hides part of the route to %s on %s", own.key, own.prefix, network.To, network.Link)...)
@@ -201,6 +202,6 @@ func checkResolver(_ context.Context, s Subject) health.Problems {
 
 func atLeast(text string, major, minor, patch uint) bool {
 	parsed, err := version.ParseGeneric(text)
-	// What cannot be read gets the benefit of the doubt; the feature probes still run.
+	// An unparsable version passes. The feature probes still run.
 	return err != nil || parsed.AtLeast(version.MajorMinor(major, minor).WithPatch(patch))
 }
