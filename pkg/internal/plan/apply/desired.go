@@ -13,10 +13,10 @@ import (
 	"keelson.dev/keelson/pkg/internal/plan/render"
 )
 
-// Desired is what a node is to be: the renderer's input, the plan, and that plan made concrete for this host.
+// Desired is a node's desired state: the renderer's input, the plan, and the plan resolved for this host.
 //
-// Three things become known only while the node runs: its pod subnet, its peers in etcd, and changes of the cluster's
-// membership. The methods here render and apply the parts of the plan that follow from them.
+// Three things become known only while the node runs: its pod subnet, its etcd peers, and changes in the cluster's membership. The
+// methods of Desired render and apply the parts of the plan that depend on them.
 type Desired struct {
 	Input  render.Input
 	Plan   *render.Plan
@@ -33,7 +33,7 @@ func Render(input render.Input, issuer pki.Issuer, now time.Time) (*Desired, err
 	return &Desired{input, plan, target}, err
 }
 
-// WriteView writes the files that follow the cluster's membership.
+// WriteView writes the files that depend on the cluster's membership.
 func (d *Desired) WriteView(view clusterinfo.View) error {
 	input := d.Input
 	input.View = view
@@ -58,7 +58,7 @@ func (d *Desired) WritePodNetwork(subnet clusterinfo.Ranges) error {
 	return WriteFile(file)
 }
 
-// EtcdAmong is etcd's process for a server that joins these peers.
+// EtcdAmong returns etcd's process for a server that joins the given peers.
 func (d *Desired) EtcdAmong(peers string) supervise.Spec {
 	input, spec := d.Input, d.Target.Processes[component.Etcd]
 	input.Node.EtcdPeers = peers
@@ -66,7 +66,7 @@ func (d *Desired) EtcdAmong(peers string) supervise.Spec {
 	return spec
 }
 
-// OutdatedPods names the static pods whose manifest on the host is not the planned one. A missing manifest does not count.
+// OutdatedPods names the static pods whose manifest on the host differs from the plan. A missing manifest does not count.
 func (t *Target) OutdatedPods() (names []string) {
 	for name, pod := range t.StaticPods {
 		if have, err := os.ReadFile(pod.File.Path); err == nil && !bytes.Equal(have, pod.File.Content) {

@@ -24,7 +24,7 @@ func isOurs(file render.MarkedFile) bool {
 	return err == nil && bytes.Contains(content, []byte(file.Mark))
 }
 
-// RemoveAbsent deletes the files that the node once wrote and no longer plans.
+// RemoveAbsent deletes the files that the node wrote earlier and that are no longer in the plan.
 func (t *Target) RemoveAbsent(log *slog.Logger) error {
 	for _, path := range t.Stale {
 		log.Info(fmt.Sprintf("removing %s, which the config no longer asks for", path))
@@ -63,7 +63,7 @@ func (t *Target) removals() (changes []Change) {
 	return changes
 }
 
-// stale lists the entries of directories that neither are nor hold one of the files.
+// stale lists each entry of dirs that is not one of files and does not contain one.
 func stale(dirs []string, files []render.File) (paths []string) {
 	for _, dir := range dirs {
 		entries, _ := os.ReadDir(dir)

@@ -10,7 +10,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/profile"
 )
 
-// SetSysctls sets those of the profile's kernel settings that differ.
+// SetSysctls writes each of the profile's kernel settings that has a different value on the host.
 func (t *Target) SetSysctls() error {
 	var errs []error
 	for _, sysctl := range t.Sysctls {

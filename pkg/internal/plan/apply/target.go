@@ -1,4 +1,4 @@
-// Package apply makes a host's files match a plan, atomically, and says how they differ from it.
+// Package apply makes a host's files match a plan, replacing each file atomically, and reports how the files differ from the plan.
 package apply
 
 import (
@@ -24,8 +24,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/sysuser"
 )
 
-// Target is a plan made concrete for one host: each certificate is either the valid one that the host
-// has, or a new one.
+// Target is a plan resolved for one host. Each certificate is the host's existing certificate if that is valid, and otherwise a new
+// certificate.
 type Target struct {
 	Dirs       []render.Dir
 	Links      []render.Link
@@ -34,11 +34,11 @@ type Target struct {
 	StaticPods map[string]StaticPod
 	Absent     []render.MarkedFile
 	Sysctls    []profile.Sysctl
-	// Certificates are those among Files.
+	// Certificates holds the parsed certificates that are in Files.
 	Certificates []*x509.Certificate
-	// Stale is what the plan's exclusive directories hold and should not.
+	// Stale lists the unplanned entries in the plan's exclusive directories.
 	Stale []string
-	// Skipped says which optional files cannot be had.
+	// Skipped has an error for each optional file that cannot be written.
 	Skipped []error
 
 	optional []string
@@ -54,7 +54,7 @@ type StaticPod struct {
 func Resolve(plan *render.Plan, issuer pki.Issuer, now time.Time) (*Target, error) {
 	t := &Target{Dirs: plan.Dirs, Links: plan.Links, Absent: plan.Absent, Sysctls: plan.Sysctls, Processes: map[string]supervise.Spec{}, StaticPods: map[string]StaticPod{}}
 	t.Files, t.optional = append(t.Files, plan.Files...), plan.Optional
-	// A file that cannot be read is as good as a missing one: it is made again.
+	// An unreadable file counts as missing, and is created again.
 	read := func(path string) []byte { content, _ := os.ReadFile(path); return content }
 
 	for _, c := range plan.Certificates {
@@ -84,7 +84,7 @@ func Resolve(plan *render.Plan, issuer pki.Issuer, now time.Time) (*Target, erro
 		t.Files = append(t.Files, render.File{Path: k.Path, Mode: k.Mode, Group: k.Group, Content: content, Secret: true})
 	}
 
-	t.Certificates = slices.DeleteFunc(t.Certificates, func(c *x509.Certificate) bool { return c == nil }) // an agent's, yet to be asked for
+	t.Certificates = slices.DeleteFunc(t.Certificates, func(c *x509.Certificate) bool { return c == nil }) // not yet issued to an agent
 	t.Stale = stale(plan.Exclusive, t.Files)
 
 	contents := map[string][]byte{}
@@ -122,7 +122,7 @@ func (t *Target) Content(path string) []byte {
 	return nil
 }
 
-// withEntries adds what is in those of the paths that are directories.
+// withEntries returns paths, plus the entries of each path that is a directory.
 func withEntries(paths []string) []string {
 	all := slices.Clone(paths)
 	for _, path := range paths {
@@ -134,7 +134,8 @@ func withEntries(paths []string) []string {
 	return all
 }
 
-// sumOf stands for the content of those paths that are files. What cannot be read is for its program to report.
+// sumOf returns checksums of the paths that are regular files. It skips an unreadable file; the program that uses the file reports
+// that error.
 func sumOf(paths []string) (sums []byte) {
 	for _, path := range paths {
 		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {

@@ -11,11 +11,11 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
 )
 
-// WriteFiles makes the directories and files match, but for the optional ones. Static pods are written one by one, each
-// when what it needs is up.
+// WriteFiles creates or updates the planned directories and files, except the optional ones. It does not write static pods: each of
+// those is written when its dependencies are up.
 func (t *Target) WriteFiles() error { return t.write(false) }
 
-// WriteOptional does the same for those that the node can do without.
+// WriteOptional is like WriteFiles, for the directories and files that the node can run without.
 func (t *Target) WriteOptional() error { return t.write(true) }
 
 func (t *Target) write(optional bool) error {
@@ -29,7 +29,7 @@ func (t *Target) write(optional bool) error {
 			errs = append(errs, err)
 		}
 	}
-	// Side by side, the files share the journal's commits.
+	// Write concurrently, so that the files share the file system's journal commits.
 	var group errgroup.Group
 	for _, file := range t.Files {
 		if slices.Contains(t.optional, file.Path) == optional {
@@ -48,7 +48,7 @@ func makeDir(dir render.Dir) error {
 	return os.Chmod(dir.Path, dir.Mode)
 }
 
-// WriteLinks makes the links match. Their targets must be in place.
+// WriteLinks creates or updates the planned links. Their targets must already exist.
 func (t *Target) WriteLinks() error {
 	var group errgroup.Group
 	for _, link := range t.Links {

@@ -10,11 +10,11 @@ import (
 // AccessStack is the engine's own stack, which cannot be disabled.
 const AccessStack = "access"
 
-// superAdminGroup takes the place of system:masters, which the API server admits before it asks about tombstones. It has a role of
-// its own, since nothing puts cluster-admin back while the API server runs.
+// superAdminGroup replaces system:masters, because the API server admits that group before it checks the tombstones of removed nodes.
+// The group has its own role, because nothing restores a deleted cluster-admin while the API server runs.
 const superAdminGroup = "keelson:super-admins"
 
-// access gives rights to the certificates that upstream's own roles do not know.
+// access renders the RBAC objects for the certificates that upstream's own roles do not cover.
 func access(stack.Context) (map[string][]byte, error) {
 	all, watch, viewers := []string{"*"}, []string{"list", "watch"}, rbacv1.Subject{Kind: rbacv1.GroupKind, Name: ViewerGroup}
 	return MarshalAll(map[string]any{

@@ -18,9 +18,9 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/profile"
 )
 
-// What the user changes of a component, beyond its arguments.
+// This file applies the user's changes to a component, other than its arguments.
 
-// extraVolume begins the name of the volume of each of extraMounts.
+// extraVolume is the prefix of the volume name for each item of extraMounts.
 const extraVolume = "extra-"
 
 // Mount is an item of extraMounts.
@@ -29,7 +29,7 @@ type Mount struct {
 	Writable  bool
 }
 
-// Mounts reads a component's, which the config has put into the form HOST:POD:MODE.
+// Mounts parses a component's extraMounts, which the config package has normalized to HOST:POD:MODE.
 func Mounts(c v1.Component) (mounts []Mount) {
 	for _, text := range c.ExtraMounts {
 		host, rest, _ := strings.Cut(text, ":")
@@ -39,7 +39,7 @@ func Mounts(c v1.Component) (mounts []Mount) {
 	return mounts
 }
 
-// envOf is a child's environment with the user's variables, which replace ours.
+// envOf returns a child's environment. The user's variables replace Keelson's variables of the same name.
 func (in Input) envOf(c v1.Component) []string {
 	env := slices.DeleteFunc(in.env(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
@@ -52,10 +52,10 @@ func (in Input) envOf(c v1.Component) []string {
 	return env
 }
 
-// literal keeps the kubelet from expanding $(NAME).
+// literal escapes text, so that the kubelet does not expand $(NAME) in it.
 func literal(text string) string { return strings.ReplaceAll(text, "$", "$$") }
 
-// adjust applies the user's keys to a component's pod.
+// adjust applies the user's config keys to a component's pod.
 func adjust(pod StaticPod, c v1.Component) StaticPod {
 	spec := &pod.Pod.Spec
 	container := &spec.Containers[0]
@@ -73,7 +73,7 @@ func adjust(pod StaticPod, c v1.Component) StaticPod {
 	if c.Image != "" {
 		unmount(stubPath(container.Name))
 		container.Image, container.ImagePullPolicy = c.Image, corev1.PullIfNotPresent
-		container.SecurityContext.RunAsUser = new(int64(0)) // nobody else can read its keys
+		container.SecurityContext.RunAsUser = new(int64(0)) // only root can read the component's keys
 	}
 	for i, mount := range Mounts(c) {
 		unmount(mount.Pod)
@@ -87,7 +87,7 @@ func adjust(pod StaticPod, c v1.Component) StaticPod {
 	return pod
 }
 
-// setResources takes amounts that the config has checked.
+// setResources applies the user's requests and limits. The config package has already validated the amounts.
 func setResources(resources *corev1.ResourceRequirements, given map[string]string) {
 	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
 		if text := given["limits."+string(name)]; text != "" {
@@ -106,8 +106,8 @@ func setResources(resources *corev1.ResourceRequirements, given map[string]strin
 	}
 }
 
-// Mounted lists the paths that the static pod of a control-plane component has under a config. A server may inherit its
-// profile, so the files of every profile count.
+// Mounted lists the paths that a control-plane component's static pod mounts with a given config. It includes the files of every
+// profile, because a server may inherit its profile from the cluster.
 func Mounted(name string, spec v1.Spec, profiles []profile.Profile) (paths []string) {
 	in := Input{
 		Config: spec, Layout: layout.New(spec.DataDir), Profiles: profiles, Secrets: new(pki.Secrets),

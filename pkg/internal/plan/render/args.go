@@ -13,8 +13,8 @@ import (
 // flags are a component's default arguments, by name without dashes.
 type flags map[string]string
 
-// with returns the command line: the defaults in name order, less those that the user sets, and then
-// the user's in their own order.
+// with returns the command line. The defaults come first, sorted by name and without those that the user sets. The user's arguments
+// follow in their own order.
 func (f flags) with(extra []string) []string {
 	defaults := maps.Clone(f)
 	for _, arg := range extra {
@@ -27,7 +27,7 @@ func (f flags) with(extra []string) []string {
 	return append(args, extra...)
 }
 
-// Value returns the last value that a command line gives a flag. One that stands alone is "true".
+// Value returns the last value that a command line gives a flag. A flag without a value is "true".
 func Value(args []string, name string) (value string, given bool) {
 	for _, arg := range args {
 		if rest, has := strings.CutPrefix(arg, "--"+name+"="); has {

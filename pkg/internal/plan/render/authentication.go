@@ -15,7 +15,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/profile"
 )
 
-// What the keys auditPolicy and oidc make of the API server.
+// This file configures the API server from the config keys auditPolicy and oidc.
 
 const authenticationFlag = "--authentication-config"
 
@@ -23,7 +23,8 @@ func (in Input) authenticationPath() string {
 	return filepath.Join(in.authorizationDir(), "authentication.yaml")
 }
 
-// accessArgs returns the arguments that those keys stand for and then the user's own, and the files of ours that they name.
+// accessArgs returns the arguments that auditPolicy and oidc stand for, followed by the user's own arguments. It also returns the
+// generated files that those arguments name.
 func (in Input) accessArgs() (args, files []string) {
 	defaults := flags{}
 	if in.Config.AuditPolicy != "" {
@@ -39,7 +40,8 @@ func (in Input) accessArgs() (args, files []string) {
 	return defaults.with(in.Config.APIServer.ExtraArgs), files
 }
 
-// authentication adds the provider to the profile's file, if it has one: the API server takes only one.
+// authentication renders the authentication config with the OIDC provider. If the profile has such a file, the provider is added to
+// its content, because the API server accepts only one file.
 func (in Input) authentication() (File, error) {
 	config := apiserverv1.AuthenticationConfiguration{
 		TypeMeta: metav1.TypeMeta{APIVersion: apiserverv1.SchemeGroupVersion.String(), Kind: "AuthenticationConfiguration"},

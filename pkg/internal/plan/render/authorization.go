@@ -17,15 +17,15 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
-// The routes of a server's node API that its API server asks. DenyRoute refuses everything, and MemberRoute refuses the nodes that
-// the cluster does not know.
+// The routes of a server's node API that its API server calls as authorization webhooks. DenyRoute refuses everything. MemberRoute
+// refuses the nodes that the cluster does not know.
 const (
 	DenyRoute   = "/v1/deny"
 	MemberRoute = "/v1/member"
 )
 
-// OwnsAuthorization is false if the user's arguments configure authorization, which the API server
-// takes from one source only. Removed nodes are then not locked out.
+// OwnsAuthorization returns false if the user's arguments configure authorization, because the API server accepts only one source of
+// that config. Removed nodes are then not locked out.
 func (in Input) OwnsAuthorization() bool {
 	return !in.hasAPIServerArg("--authorization-")
 }
@@ -42,9 +42,9 @@ func (in Input) authorizerKubeconfigPath(route string) string {
 	return filepath.Join(in.authorizationDir(), filepath.Base(route)+".conf")
 }
 
-// namesAnyOf returns expressions of which one is true if a request comes from a node with one of the keys.
+// namesAnyOf returns CEL expressions. At least one of them is true if a request comes from a node with one of the keys.
 func namesAnyOf(keyIDs []string) (expressions []string) {
-	const perExpression = 1000 // CEL takes 100,000 characters
+	const perExpression = 1000 // a CEL expression is limited to 100,000 characters
 	for ids := range slices.Chunk(keyIDs, perExpression) {
 		var groups []string
 		for _, id := range ids {
@@ -55,9 +55,9 @@ func namesAnyOf(keyIDs []string) (expressions []string) {
 	return expressions
 }
 
-// authorization puts the tombstones ahead of all else. The API server decides by itself whom they
-// match, and denies those even if the webhook is away, which only supplies the reason. So no request of a
-// live node depends on the supervisor, but for the first seconds of one that joins a restored cluster.
+// authorization renders the authorization config, with the tombstones of removed nodes before all other authorizers. The API server
+// matches the tombstones itself, and denies a match even if the webhook is down; the webhook only supplies the reason. So a live
+// node's requests never depend on the supervisor, except in the first seconds after the node joins a restored cluster.
 func (in Input) authorization() (File, error) {
 	config := apiserverv1.AuthorizationConfiguration{
 		TypeMeta: metav1.TypeMeta{APIVersion: apiserverv1.SchemeGroupVersion.String(), Kind: "AuthorizationConfiguration"},

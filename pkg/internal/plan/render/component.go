@@ -8,44 +8,45 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/health"
 )
 
-// Component describes a program that a node supervises. The plan, the start-up graph, `keelson status`, preflight, the logs
-// and the packer all derive from it. Package components lists them.
+// Component describes a program that a node supervises. The plan, the start-up graph, `keelson status`, preflight, the logs and the
+// packer are all derived from these descriptions. Package components lists them.
 type Component struct {
-	// Name is what users see, and the name by which the binary is called to be this program. At most 15 characters for a
-	// child process, since the kernel cuts longer ones short.
+	// Name is what users see, and the argv[0] that makes the binary run this program. A child process's name has at most 15
+	// characters, because the kernel truncates longer names.
 	Name string
-	// ServerOnly keeps it off agents. Wanted, if it is set, is a further condition; it must need only the config and the node's record.
+	// ServerOnly keeps the component off agents. Wanted, if set, is a further condition; it must need only the config and the node's
+	// record.
 	ServerOnly bool
 	Wanted     func(Input) bool
 
-	// Process makes it a child of the supervisor, and StaticPod a pod of the kubelet. Exactly one is set.
+	// Process makes the component a child of the supervisor, and StaticPod makes it a pod of the kubelet. Exactly one is set.
 	Process   func(Input) Process
 	StaticPod func(Input) StaticPod
 	Program   Program
-	// Ports lists those that it listens on. Like Wanted, it must need only the config and the node's record.
+	// Ports lists the ports that the component listens on. Like Wanted, it must need only the config and the node's record.
 	Ports func(Input) []Port
 
 	Start Start
-	// Needs names the components whose failure would explain a failure of this one. They stand earlier in the list.
+	// Needs names the components whose failure would explain this component's failure. They come earlier in the list.
 	Needs []string
-	// Check says whether it works. Start-up waits by it, and `keelson status` shows it.
+	// Check reports whether the component works. Start-up waits for Check to pass, and `keelson status` shows its result.
 	Check func(context.Context, Input, component.Prober) error
-	// Warnings, if it is set, says what is wrong short of a failure.
+	// Warnings, if set, reports problems that are not failures.
 	Warnings func(context.Context, component.Prober) health.Problems
 }
 
 // Start is the point in the start-up graph at which a component starts.
 type Start int
 
-// The points. The zero value is none of them.
+// The start points. The zero value is not a valid point.
 const (
-	// BeforeKubelet is as soon as the node's programs and files are in place. The kubelet waits for it.
+	// BeforeKubelet starts the component as soon as the node's programs and files are in place. The kubelet waits for the component.
 	BeforeKubelet Start = iota + 1
-	// AfterAPIServer is once the server's own API server is healthy.
+	// AfterAPIServer starts the component once the server's own API server is healthy.
 	AfterAPIServer
-	// AfterRegistration is once the node is registered with the cluster.
+	// AfterRegistration starts the component once the node is registered with the cluster.
 	AfterRegistration
-	// OwnStep leaves it to a step of the component's name, which the graph must have.
+	// OwnStep leaves the start to a step with the component's name, which the graph must have.
 	OwnStep
 )
 
@@ -69,15 +70,15 @@ func (p Program) Linked() bool { return p.Upstream != "" || p.Main != nil }
 type Port struct {
 	Number int
 	UDP    bool
-	// FromNodes is set if other nodes call it, so that a firewall must let them.
+	// FromNodes is set if other nodes connect to the port, so a firewall must allow them.
 	FromNodes bool
-	// Bindable is set if the key bindAddress confines it to the node's address.
+	// Bindable is set if the config key bindAddress limits the port to the node's address.
 	Bindable bool
 	// User names the component. Input.Ports fills it in.
 	User string
 }
 
-// FixedPorts is the Ports of a component whose ports no config changes.
+// FixedPorts returns the Ports function of a component whose ports do not depend on the config.
 func FixedPorts(ports ...Port) func(Input) []Port { return func(Input) []Port { return ports } }
 
 // Wants reports whether the node is to run a component.
@@ -99,7 +100,7 @@ func (in Input) Ports() (all []Port) {
 	return all
 }
 
-// Child is the process of one of Keelson's own programs: its flags by name, and the files that it reads at its start.
+// Child returns the process for one of Keelson's own programs, given its flags by name and the files that it reads at its start.
 func (in Input) Child(name string, args map[string]string, inputs ...string) Process {
 	return Process{Name: name, Path: in.program(name), Env: in.env(), Args: flags(args).with(nil), Inputs: inputs}
 }

@@ -17,7 +17,7 @@ import (
 
 type table = map[string]any
 
-// pullVariables returns the host's variables about pulls, with the config's proxies in their place.
+// pullVariables returns the host's environment variables for image pulls. The config's proxy settings override them.
 func pullVariables(ofHost map[string]string, proxy v1.Proxy) map[string]string {
 	variables := map[string]string{"HTTP_PROXY": proxy.HTTP, "HTTPS_PROXY": proxy.HTTPS, "NO_PROXY": strings.Join(proxy.NoProxy, ",")}
 	for name, value := range ofHost {
@@ -31,7 +31,7 @@ func pullVariables(ofHost map[string]string, proxy v1.Proxy) map[string]string {
 func (in Input) PullEnv() []string {
 	pull := pullVariables(in.Host.PullEnv, in.Config.Proxy)
 	if pull["HTTP_PROXY"] != "" || pull["HTTPS_PROXY"] != "" {
-		// A registry inside the cluster is out of the proxy's reach.
+		// Bypass the proxy for cluster addresses: the proxy cannot reach a registry inside the cluster.
 		direct := []string{pull["NO_PROXY"], in.Node.PodCIDR.String(), in.Node.ServiceCIDR.String(), ".svc", "." + in.Node.ClusterDomain}
 		pull["NO_PROXY"] = strings.TrimPrefix(strings.Join(direct, ","), ",")
 	}
@@ -55,8 +55,8 @@ func (in Input) Containerd() Process {
 	return process
 }
 
-// containerdConfig uses tables, because containerd keeps the Go types of its CRI settings internal.
-// Every path is the node's own, so that a Docker or containerd on the same host is left alone.
+// containerdConfig renders containerd's config. It uses untyped tables, because containerd does not export the Go types of its CRI
+// settings. Every path is the node's own, so that a Docker or containerd on the same host is left alone.
 func (in Input) containerdConfig() (File, error) {
 	l, snapshotter := in.Layout, cmp.Or(in.Config.Snapshotter, layout.Overlay)
 	cniPrograms, cniConfig := in.cniDirs()
@@ -83,7 +83,8 @@ func (in Input) containerdConfig() (File, error) {
 				"use_local_image_pull":    true,
 			},
 			"io.containerd.cri.v1.runtime": table{
-				// As often as the kubelet looks. The default wakes every shim each second, which a small host feels.
+				// Collect as often as the kubelet reads the stats. The default wakes every shim each second, which is costly on a
+				// small host.
 				"stats_collect_period":   "10s",
 				"restrict_oom_score_adj": !in.Host.CanLowerOOMScore,
 				"enable_selinux":         in.SELinux(),
@@ -107,7 +108,7 @@ func (in Input) containerdConfig() (File, error) {
 }
 
 func (in Input) runtimes() table {
-	// containerd stores these paths with each container, which outlives a version.
+	// Use stable paths: containerd stores them with each container, and a container outlives a build.
 	likeRunc := func(program, state string) table {
 		return table{
 			"runtime_type": "io.containerd.runc.v2", "runtime_path": in.stable(shim),
@@ -129,8 +130,8 @@ func isShim(program string) bool {
 	return strings.HasPrefix(filepath.Base(program), "containerd-shim-")
 }
 
-// shimLinks put the user's shims on containerd's path. After a restart it looks for a container's shim by the
-// runtime's type alone, and would abandon the container, still running.
+// shimLinks puts the user's shims on containerd's PATH. After a restart containerd finds a container's shim only by the runtime's
+// type. Without the link, it would abandon the running container.
 func (in Input) shimLinks() (links []Link) {
 	for _, name := range slices.Sorted(maps.Keys(in.Config.Runtimes)) {
 		if program := in.Config.Runtimes[name]; isShim(program) {

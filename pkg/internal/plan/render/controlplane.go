@@ -36,7 +36,7 @@ func (in Input) APIServer() StaticPod {
 			"encryption-provider-config":                  in.Layout.EncryptionConfig,
 			"encryption-provider-config-automatic-reload": "true",
 
-			"enable-aggregator-routing":          "true", // so that it does not depend on kube-proxy
+			"enable-aggregator-routing":          "true", // so aggregation does not depend on kube-proxy
 			"requestheader-allowed-names":        frontProxyUser,
 			"requestheader-username-headers":     "X-Remote-User",
 			"requestheader-group-headers":        "X-Remote-Group",
@@ -70,11 +70,11 @@ func (in Input) APIServer() StaticPod {
 	} else if !in.hasAPIServerArg("--authorization-config") {
 		c.flags["authorization-mode"] = "Node,RBAC"
 	}
-	// The container keeps its own root, and its own /dev/stdout.
+	// Mount the audit log's directory, but never over the container's own root, /dev or /proc, as for /dev/stdout.
 	if log, _ := Value(c.extraArgs, "audit-log-path"); filepath.IsAbs(log) && !regexp.MustCompile(`^/($|dev|proc)(/|$)`).MatchString(filepath.Dir(log)) {
 		c.writable = append(c.writable, filepath.Dir(log))
 	}
-	// The kubelet's probes have no credentials.
+	// The kubelet's probes have no credentials, so without anonymous access they can only test the port.
 	anonymous, _ := Value(c.extraArgs, "anonymous-auth")
 	allowed, err := strconv.ParseBool(anonymous)
 	c.portOnly = err == nil && !allowed
@@ -97,10 +97,10 @@ func (in Input) ControllerManager() StaticPod {
 		"allocate-node-cidrs":             "true",
 		"cluster-cidr":                    in.Node.PodCIDR.String(),
 		"service-cluster-ip-range":        in.Node.ServiceCIDR.String(),
-		// At its start it makes an account and a token for each of some forty controllers.
+		// At its start the controller manager creates an account and a token for each of about forty controllers.
 		"kube-api-qps":   "200",
 		"kube-api-burst": "400",
-		// It insists on making this directory, and its root is read-only.
+		// The controller manager always creates this directory, and its root file system is read-only.
 		"flex-volume-plugin-dir": "/tmp",
 	})
 	maps.Copy(c.files, flags{
@@ -123,14 +123,14 @@ func (in Input) Scheduler() StaticPod {
 	return adjust(in.staticPod(c), in.Config.Scheduler)
 }
 
-// controller is what the controller manager and the scheduler have in common.
+// controller returns the settings that the controller manager and the scheduler have in common.
 func (in Input) controller(name, fileName string, port int) controlPlanePod {
 	at, kubeconfig := in.Layout.PKI, in.Layout.Kubeconfig(fileName)
 	return controlPlanePod{
 		name: name, port: port,
 		flags: flags{
 			"bind-address": loopback,
-			// The lookup is fatal while the API server is away, and the CA is at hand.
+			// The lookup is fatal while the API server is down, and client-ca-file already supplies the CA.
 			"authentication-skip-lookup": "true",
 		},
 		files: flags{

@@ -13,17 +13,17 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/pki"
 )
 
-// Names that RBAC objects refer to. They are kubeadm's.
+// Names that RBAC objects refer to. They match kubeadm's.
 const (
 	AdminGroup        = "kubeadm:cluster-admins"
 	kubeletClientUser = "kube-apiserver-kubelet-client"
 	frontProxyUser    = "front-proxy-client"
 )
 
-// BalancerUser is the name by which one node calls another. It has no rights in the API.
+// BalancerUser is the identity that a node uses to call another node. It has no rights in the Kubernetes API.
 const BalancerUser = "keelson:balancer"
 
-// podNetworkUser may read what routes and policies are made of.
+// podNetworkUser may read the objects that routes and network policies are computed from.
 const podNetworkUser = "keelson:pod-network"
 
 func client(authority, name string, groups ...string) pki.Identity {
@@ -34,7 +34,7 @@ func server(authority, name string, hosts ...string) pki.Identity {
 	return pki.Identity{Authority: authority, CommonName: name, Hosts: slices.Compact(slices.Sorted(slices.Values(hosts)))}
 }
 
-// NodeIdentities is every certificate that an agent has. A server has them too.
+// NodeIdentities holds the identity of every certificate that an agent has. A server has these too.
 type NodeIdentities struct {
 	KubeletServing, Kubelet, KubeProxy, PodNetwork, Balancer pki.Identity
 }
@@ -43,7 +43,7 @@ type NodeIdentities struct {
 func IdentitiesOf(name, keyID string, addresses []netip.Addr) NodeIdentities {
 	group := clusterinfo.IdentityGroup(keyID)
 	return NodeIdentities{
-		// Without the local names: with them, a kubelet's key could pose as the API server to the node's own clients.
+		// Leave out localhost: with that name, a kubelet's key could pose as the API server to the node's own clients.
 		KubeletServing: server(pki.ClusterCA, name, append(texts(addresses), name)...),
 		Kubelet:        client(pki.ClusterCA, "system:node:"+name, "system:nodes", group),
 		KubeProxy:      client(pki.ClusterCA, "system:kube-proxy", group),
@@ -52,7 +52,7 @@ func IdentitiesOf(name, keyID string, addresses []netip.Addr) NodeIdentities {
 	}
 }
 
-// All lists them.
+// All lists the identities.
 func (n NodeIdentities) All() []pki.Identity {
 	return []pki.Identity{n.KubeletServing, n.Kubelet, n.KubeProxy, n.PodNetwork, n.Balancer}
 }
@@ -69,12 +69,13 @@ func (in Input) identities() NodeIdentities {
 	return IdentitiesOf(in.Node.Name, in.Key.ID, in.Node.Addresses)
 }
 
-// ownClient is a certificate for the API or the kubelets that ends when this node is removed.
+// ownClient returns a client identity for the API server or the kubelets. The identity stops working when this node is removed.
 func (in Input) ownClient(name string, groups ...string) pki.Identity {
 	return client(pki.ClusterCA, name, append(groups, clusterinfo.IdentityGroup(in.Key.ID))...)
 }
 
-// OtherNames are those in a server's certificates that are not the node's own name or addresses, nor the cluster's.
+// OtherNames returns the extra names in a server's certificates: those from the config, as opposed to the node's and the cluster's own
+// names and addresses.
 func (in Input) OtherNames() []string {
 	names := slices.Clone(in.Config.TLSSANs)
 	for _, addresses := range []string{in.Config.ExternalIP, in.Config.AdvertiseAddress} {
@@ -85,12 +86,12 @@ func (in Input) OtherNames() []string {
 	return names
 }
 
-// NodeAPI is what a server's node API says of itself.
+// NodeAPI returns the identity in the serving certificate of a server's node API.
 func (in Input) NodeAPI() pki.Identity {
 	return server(pki.ClusterCA, "keelson", append(in.publicNames(), clusterinfo.NodeAPIName)...)
 }
 
-// publicNames are those by which a server is reached from elsewhere.
+// publicNames returns the names and addresses by which other hosts reach a server.
 func (in Input) publicNames() []string {
 	names := slices.Concat([]string{in.Node.Name}, texts(in.Node.Addresses), in.OtherNames())
 	if in.Config.VIP.Address != "" {
@@ -134,7 +135,7 @@ func (in Input) certificates() []Certificate {
 
 func (in Input) kubeconfigs() []Kubeconfig {
 	l := in.Layout
-	// These go through the balancer on a server too, so that its node outlives its API server.
+	// These clients use the balancer on a server too, so that the node keeps working when its own API server is down.
 	balanced := func(name string, id pki.Identity) Kubeconfig {
 		return Kubeconfig{Path: l.Kubeconfig(name), Mode: 0o600, Server: localURL(in.BalancerPort()), Identity: id}
 	}
@@ -144,7 +145,7 @@ func (in Input) kubeconfigs() []Kubeconfig {
 		return configs
 	}
 	api := layout.URL(in.LocalAPI(), layout.APIPort)
-	// With AdminGroup, it also works while a server of an earlier release applies the stacks.
+	// The super-admin is also in AdminGroup, so that it works while a server of an earlier release applies the stacks.
 	admin, superAdmins := in.ownClient("kubernetes-admin", AdminGroup), []string{superAdminGroup, AdminGroup}
 	if !in.OwnsAuthorization() {
 		superAdmins = []string{"system:masters"}
@@ -163,9 +164,9 @@ func (in Input) kubeconfigs() []Kubeconfig {
 	return configs
 }
 
-// secretFiles are the copies of the cluster's secrets that the components read, and of the node's key.
+// secretFiles returns the copies of the cluster's secrets that the components read, and the copy of the node's key.
 func (in Input) secretFiles() []File {
-	// The public ones are not shown either: before the first boot, they are only stand-ins.
+	// Public files are marked Secret too, so that they are not shown: before the first boot they are only placeholders.
 	files := []File{{Path: in.Layout.PKI(filepath.Base(in.Layout.NodeKey)), Mode: 0o600, Content: in.Key.PEM, Secret: true}}
 	if !in.isServer() {
 		return append(files, File{Path: in.Layout.PKI("ca.crt"), Mode: 0o644, Content: in.CA, Secret: true})

@@ -8,7 +8,7 @@ import (
 // ViewerGroup may look at the cluster, but not at its Secrets.
 const ViewerGroup = "keelson:viewers"
 
-// What the dashboard shows or does beyond the API's objects has these names in RBAC. The API does not serve them.
+// These RBAC names control what the dashboard shows or does beyond the API's objects. The API server does not serve them.
 const (
 	RightsGroup  = "keelson.dev"
 	StatusRight  = "status"
@@ -16,7 +16,7 @@ const (
 	OperateRight = "operations"
 )
 
-// NodeShell reports whether the dashboard offers one.
+// NodeShell reports whether the dashboard offers a shell on nodes.
 func (in Input) NodeShell() bool {
 	if given := in.Config.Dashboard.NodeShell; given != nil {
 		return *given
@@ -24,7 +24,7 @@ func (in Input) NodeShell() bool {
 	return !in.Profile().DisableNodeShell
 }
 
-// viewerRole is what a viewer has beside upstream's role view.
+// viewerRole holds the rights that a viewer has in addition to upstream's role view.
 func viewerRole() rbacv1.ClusterRole {
 	read := []string{"get", "list", "watch"}
 	return rbacv1.ClusterRole{

@@ -16,8 +16,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/pki"
 )
 
-// EncryptionProviders lists a keyring's providers, the one that encrypts first. There is no identity provider: no
-// Secret was ever stored in the clear, so one that is was planted.
+// EncryptionProviders lists a keyring's providers, starting with the provider that encrypts. There is no identity provider: Keelson
+// never stores a Secret unencrypted, so an unencrypted Secret in etcd must have been planted.
 func EncryptionProviders(ring pki.Keyring) ([]apiserverv1.ProviderConfiguration, error) {
 	own := new(apiserverv1.SecretboxConfiguration)
 	for _, key := range ring.Keys {
@@ -35,7 +35,7 @@ func EncryptionProviders(ring pki.Keyring) ([]apiserverv1.ProviderConfiguration,
 			all = append(all, providers...)
 		}
 	}
-	// The API server refuses two plugins of one name.
+	// The API server refuses two KMS plugins with the same name.
 	plugins := map[string]bool{}
 	return slices.DeleteFunc(all, func(p apiserverv1.ProviderConfiguration) bool {
 		if p.KMS == nil {
@@ -58,9 +58,9 @@ func (in Input) encryptionConfig() (File, error) {
 	return File{Path: in.Layout.EncryptionConfig, Mode: 0o600, Content: content, Secret: true}, err
 }
 
-// pluginDirs are those in which key management plugins have their sockets.
+// pluginDirs returns the directories that hold the sockets of KMS plugins.
 func (in Input) pluginDirs() (dirs []string) {
-	providers, _ := EncryptionProviders(in.Secrets.Keyring) // encryptionConfig reports it
+	providers, _ := EncryptionProviders(in.Secrets.Keyring) // encryptionConfig reports the error
 	for _, provider := range providers {
 		if provider.KMS != nil && strings.HasPrefix(provider.KMS.Endpoint, "unix:///") && !strings.HasPrefix(provider.KMS.Endpoint, "unix:///@") {
 			dirs = append(dirs, filepath.Dir(strings.TrimPrefix(provider.KMS.Endpoint, "unix://")))

@@ -10,13 +10,13 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/sysuser"
 )
 
-// Etcd is a server's member.
+// Etcd returns the process of a server's etcd member.
 func (in Input) Etcd() Process {
 	at := in.etcdFile
 	clients, peers := layout.URL(in.Node.Address(), layout.EtcdClientPort), layout.URL(in.Node.Address(), layout.EtcdPeerPort)
 	members, state := in.Node.Name+"="+peers, "new"
 	if in.Node.Joins {
-		// So that even without its data it never starts a cluster of its own.
+		// With "existing", the member never starts a cluster of its own, even if it has lost its data.
 		members, state = cmp.Or(in.Node.EtcdPeers, members), "existing"
 	}
 	defaults := flags{
@@ -52,7 +52,7 @@ func (in Input) Etcd() Process {
 	}
 }
 
-// EtcdMetrics reports whether etcd is to serve them.
+// EtcdMetrics reports whether etcd is to serve metrics.
 func (in Input) EtcdMetrics() bool { return in.Config.Etcd.Metrics != nil && *in.Config.Etcd.Metrics }
 
 func (in Input) etcdUser() string {
@@ -62,7 +62,8 @@ func (in Input) etcdUser() string {
 	return ""
 }
 
-// etcdFile is the path of a certificate or key of etcd's. All in PKIDir is root's.
+// etcdFile returns the path of one of etcd's certificates or keys. If etcd has its own user, the files are outside PKIDir, because
+// root owns everything in PKIDir.
 func (in Input) etcdFile(name string) string {
 	if in.etcdUser() != "" {
 		return filepath.Join(in.Layout.EtcdPKIDir, name)

@@ -17,7 +17,7 @@ import (
 type Item struct {
 	Kind string `json:"kind"`
 	Name string `json:"name"`
-	// Summary is one line, and Content any number.
+	// Summary is one line. Content may have any number of lines.
 	Summary string `json:"summary,omitempty"`
 	Content string `json:"content,omitempty"`
 }
@@ -121,7 +121,7 @@ func (p *Plan) Items() ([]Item, error) {
 func describe(id pki.Identity) string {
 	text := id.CommonName
 	if len(id.Groups) > 0 {
-		// Before the first boot the node's key is a stand-in, and another in each plan.
+		// Hide the key's id: before the first boot the node's key is a placeholder, which differs in each plan.
 		text += " in " + regexp.MustCompile(clusterinfo.IdentityGroup(`\w+`)).ReplaceAllString(strings.Join(id.Groups, " "), clusterinfo.IdentityGroup("KEY"))
 	}
 	if len(id.Hosts) > 0 {

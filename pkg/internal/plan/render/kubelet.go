@@ -22,7 +22,7 @@ const (
 	controlPlaneRole = "node-role.kubernetes.io/control-plane"
 )
 
-// ExternalIPLabel is on a Node whose addresses its supervisor sets.
+// ExternalIPLabel marks a Node whose addresses are set by its supervisor.
 const ExternalIPLabel = "keelson.dev/external-ip"
 
 // Kubelet is the kubelet's process.
@@ -97,13 +97,13 @@ func (in Input) kubeletConfig() (File, error) {
 		ImageGCLowThresholdPercent:  new(collectAt - max(1, (100-collectAt)/3)),
 	}
 	if !in.Host.CanLowerOOMScore {
-		config.OOMScoreAdj = new(int32(0)) // or it tries, with pauses, before it starts
+		config.OOMScoreAdj = new(int32(0)) // otherwise the kubelet retries, which delays its start
 	}
 	if in.Node.Bound {
 		config.Address = in.Node.Address().String()
 	}
-	// Only an administrator can approve a request that has an external address. Such a kubelet keeps the supervisor's certificate too,
-	// so that logs and exec do not wait for that.
+	// Only an administrator can approve a certificate request that has an external address. Such a kubelet also keeps the supervisor's
+	// certificate, so that logs and exec work before the approval.
 	if config.ServerTLSBootstrap = in.Profile().KubeletServerTLSBootstrap; config.ServerTLSBootstrap && !in.HasExternalAddresses() {
 		config.TLSCertFile, config.TLSPrivateKeyFile = "", ""
 	}
@@ -114,8 +114,8 @@ func (in Input) kubeletConfig() (File, error) {
 	return File{Path: l.KubeletConfig, Mode: 0o600, Content: content}, err
 }
 
-// capped is upstream's percentage of a disk, or limit if that is less. A tenth of a large disk is too
-// much free room to evict pods for.
+// capped returns an eviction threshold: upstream's percentage of the disk, or limit if limit is smaller. On a large disk, a tenth is
+// too much free space to evict pods for.
 func capped(percent, limit, diskSize uint64) string {
 	if diskSize/100*percent > limit {
 		return fmt.Sprintf("%dMi", limit>>20)
@@ -123,7 +123,7 @@ func capped(percent, limit, diskSize uint64) string {
 	return fmt.Sprintf("%d%%", percent)
 }
 
-// collectImagesAt is how full a disk gets before unused images go: upstream's 85 %, or later on a large disk.
+// collectImagesAt returns the disk usage, in percent, at which unused images are deleted: upstream's 85, or more on a large disk.
 func collectImagesAt(diskSize uint64) int32 {
 	const room = 10 * gib
 	percentFree := (room*100 + diskSize - 1) / max(diskSize, 1)
@@ -132,7 +132,7 @@ func collectImagesAt(diskSize uint64) int32 {
 
 // resolvConf is what pods that do not use the cluster's DNS get in place of the host's file.
 func (in Input) resolvConf() File {
-	const maxServers = 3 // all that the kubelet and the C library take
+	const maxServers = 3 // the limit of the kubelet and the C library
 	resolver := in.Host.Resolver
 	lines := []string{"# The usable part of " + resolver.Source}
 	servers := resolver.Upstreams(in.Node.ServiceCIDR)
@@ -148,12 +148,13 @@ func (in Input) resolvConf() File {
 	return File{Path: in.Layout.ResolvConf, Mode: 0o644, Content: []byte(strings.Join(lines, "\n") + "\n")}
 }
 
-// hostFiles are those that the kubelet and kube-proxy cannot do without, for a host that has none of its own.
+// hostFiles returns the files that the kubelet and kube-proxy require and the host lacks.
 func (in Input) hostFiles() []File {
 	contents := map[string]string{
 		"/etc/passwd": "root:x:0:0:root:/root:/sbin/nologin\n",
 		"/etc/hosts":  "127.0.0.1 localhost\n",
-		// Without it nft lists "6" for "tcp". A restarted kube-proxy then takes its Services for leftovers, and deletes them.
+		// Without this file nft lists "6" for "tcp". A restarted kube-proxy then mistakes its Services for leftovers, and deletes
+		// them.
 		"/etc/protocols": "icmp 1 ICMP\ntcp 6 TCP\nudp 17 UDP\nsctp 132 SCTP\n",
 	}
 	var files []File

@@ -10,7 +10,7 @@ import (
 
 // The stack kube-vip renders kube-vip. This file has what a server must know to guard the addresses that kube-vip adds.
 
-// These values stand in manifests/kube-vip too. A test keeps the two places equal.
+// These values are also in manifests/kube-vip. A test keeps the two places equal.
 const (
 	KubeVIPUser      = "keelson:kube-vip"
 	VIPAPILease      = "keelson-vip-api"

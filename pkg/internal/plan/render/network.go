@@ -18,8 +18,8 @@ func (in Input) link() facts.Address {
 
 // Network is the node's part of the host's network.
 func (in Input) Network() Network {
-	// A reply from a Service's pod on the same bridge has to pass the NAT that the request did. Policy applies
-	// there too, and in any cluster pods have link-local IPv6 addresses by which they could get round it.
+	// A reply from a Service's pod on the same bridge must pass through the same NAT as the request. Network policy must also apply on
+	// the bridge. That includes IPv6 in every cluster, because pods could bypass policy with their link-local IPv6 addresses.
 	sysctls := map[string]string{"net/bridge/bridge-nf-call-iptables": "1", "net/bridge/bridge-nf-call-ip6tables": "1"}
 	if in.Node.PodCIDR.Has(clusterinfo.IPv4) {
 		sysctls["net/ipv4/ip_forward"] = "1"
@@ -38,10 +38,11 @@ func (in Input) Network() Network {
 	}
 }
 
-// IPv6Forwarding is the sysctl that also makes the host deaf to its routers, unless its links are told otherwise.
+// IPv6Forwarding is the sysctl that turns on IPv6 forwarding. It also makes the host ignore router advertisements, unless a link is
+// set to accept them.
 const IPv6Forwarding = "net/ipv6/conf/all/forwarding"
 
-// PodMTU leaves room for VXLAN's headers.
+// PodMTU returns the MTU of the pods' links. It leaves room for VXLAN's headers.
 func (in Input) PodMTU() int {
 	switch mtu := in.link().MTU; {
 	case in.Node.FlannelBackend != clusterinfo.VXLAN:
@@ -53,7 +54,7 @@ func (in Input) PodMTU() int {
 	}
 }
 
-// CNIConfig is the pod network of a node that has its PodSubnet.
+// CNIConfig renders the CNI config of a node that has its PodSubnet.
 func (in Input) CNIConfig() (File, error) {
 	type object = map[string]any
 	var ranges [][]object
@@ -79,7 +80,8 @@ func (in Input) CNIConfig() (File, error) {
 	return File{Path: filepath.Join(in.Layout.CNIConfDir, "10-keelson.conflist"), Mode: 0o600, Content: append(content, '\n')}, err
 }
 
-// KubeProxy gets flags and no config file, because with a file it would ignore the user's extra arguments.
+// KubeProxy returns kube-proxy's process. It gets flags and no config file, because with a file kube-proxy would ignore the user's
+// extra arguments.
 func (in Input) KubeProxy() Process {
 	var everywhere clusterinfo.Ranges
 	for _, addr := range in.Node.Addresses {
@@ -94,7 +96,7 @@ func (in Input) KubeProxy() Process {
 		"nodeport-addresses":   everywhere.String(),
 		"healthz-bind-address": layout.Local(layout.ProxyHealthPort),
 		"metrics-bind-address": layout.Local(layout.ProxyMetricsPort),
-		// It counts for nftables too. With upstream's second, a pod that is ready waits that long for its Service.
+		// This flag applies to nftables too. With upstream's default, a ready pod waits up to a second for its Service.
 		"iptables-min-sync-period": "200ms",
 	}
 	if !in.Host.OwnsKernel {

@@ -25,7 +25,7 @@ import (
 
 // Input is all that a plan depends on.
 type Input struct {
-	// Config has the cluster's value for each cluster-wide key.
+	// Config holds the cluster's value for each cluster-wide key.
 	Config     v1.Spec
 	Registries registries.Config
 	Layout     layout.Layout
@@ -33,12 +33,12 @@ type Input struct {
 	View       clusterinfo.View
 	Host       facts.Facts
 	Build      version.Info
-	// Held is the earlier build that runs all but the control plane, until an upgrade is committed. Otherwise it is zero.
+	// Held is the earlier build that runs everything except the control plane until an upgrade is committed. Otherwise it is zero.
 	Held version.Info
-	// HeldEtcd is the id of that build while it runs only etcd, which is the last to move in a commit.
+	// HeldEtcd is the id of the earlier build while that build runs only etcd, which a commit upgrades last.
 	HeldEtcd string
 	Key      *pki.NodeKey
-	// CA is the cluster's, in PEM.
+	// CA is the cluster's CA certificate, in PEM.
 	CA []byte
 	// Secrets is nil on an agent.
 	Secrets *pki.Secrets
@@ -55,19 +55,19 @@ type Input struct {
 	BlockedPods []string
 }
 
-// Node is who the node is and where it stands in its cluster.
+// Node holds the node's identity and its place in the cluster.
 type Node struct {
 	Name string
 	Role clusterinfo.Role
 	// Addresses has one address of each of the cluster's families.
 	Addresses []netip.Addr
-	// Bound is set if its ports are open at its primary address alone.
+	// Bound is set if the node listens only on its primary address.
 	Bound        bool
 	CgroupDriver string
 	clusterinfo.Fixed
-	// PodSubnet is empty until the cluster has given the node one.
+	// PodSubnet is empty until the cluster has assigned the node a subnet.
 	PodSubnet clusterinfo.Ranges
-	// Joins is set if another server started the cluster. EtcdPeers is then etcd's membership when this one was added.
+	// Joins is set if another server started the cluster. EtcdPeers is then etcd's membership at the time this server was added.
 	Joins     bool
 	EtcdPeers string
 }
@@ -78,10 +78,10 @@ func (n Node) Address() netip.Addr { return n.Addresses[0] }
 // APIServiceIP is the address of the Service "kubernetes".
 func (n Node) APIServiceIP() netip.Addr { return n.ServiceCIDR[0].Addr().Next() }
 
-// Base is the build that runs all but the control plane, and whose API that offers.
+// Base returns the build that runs everything except the control plane. The control plane serves that build's API version.
 func (in Input) Base() version.Info { return cmp.Or(in.Held, in.Build) }
 
-// Runs is false of one of cluster.Switches that the key disable names.
+// Runs reports whether a part in clusterinfo.Switches is on, that is, not named in the config key disable.
 func (in Input) Runs(part string) bool { return !slices.Contains(in.Config.Disable, part) }
 
 func (in Input) isServer() bool { return in.Node.Role == clusterinfo.Server }
@@ -106,9 +106,9 @@ type Plan struct {
 	VIP VIP
 	// Absent files are removed, if the node wrote them.
 	Absent []MarkedFile
-	// Optional lists the paths among all these that the node can do without.
+	// Optional lists the planned paths that the node can run without.
 	Optional []string
-	// Exclusive directories hold nothing but what the plan has in them.
+	// Exclusive lists the directories that may hold only planned files.
 	Exclusive []string
 }
 
@@ -129,7 +129,7 @@ type File struct {
 	Mode fs.FileMode
 	// Group is a name or number. Empty means root.
 	Group string
-	// Owner is an account that has the file in root's place.
+	// Owner is the account that owns the file. Empty means root.
 	Owner   string
 	Content []byte
 	// Secret content is never shown.
@@ -139,7 +139,7 @@ type File struct {
 // MarkedFile is a path at which either the node or the user may have a file.
 type MarkedFile struct {
 	Path string
-	// Mark is text that only the node's file holds. Without one, any file is the node's.
+	// Mark is text that only the node's file holds. If Mark is empty, any file at Path counts as the node's.
 	Mark string
 	// Pod names the static pod that the file describes, if any.
 	Pod string
@@ -149,7 +149,7 @@ type MarkedFile struct {
 type Certificate struct {
 	Stem     string
 	Identity pki.Identity
-	// Owner is that of the key.
+	// Owner is the account that owns the key.
 	Owner string
 }
 
@@ -159,14 +159,14 @@ type Kubeconfig struct {
 	Mode   fs.FileMode
 	Group  string
 	Server string
-	// Borrowed is set when the path is the user's choice, and so may hold a file of theirs.
+	// Borrowed is set when the user chose the path, so the path may hold one of the user's files.
 	Borrowed bool
 	Identity pki.Identity
 }
 
 // Network is the node's own part of the host's network set-up.
 type Network struct {
-	// Sysctls are by their path under /proc/sys.
+	// Sysctls are keyed by their path under /proc/sys.
 	Sysctls map[string]string
 	// PodCIDR is masqueraded on its way out of the cluster, if Flannel is set.
 	PodCIDR clusterinfo.Ranges
@@ -174,9 +174,10 @@ type Network struct {
 	ServiceCIDR clusterinfo.Ranges
 	Addresses   []netip.Addr
 	Link        string
-	// Flannel is set when the node runs the pod network, Policy when that enforces NetworkPolicy, and Proxy with kube-proxy.
+	// Flannel is set when the node runs the built-in pod network, Policy when that network enforces NetworkPolicy, and Proxy when the
+	// node runs kube-proxy.
 	Flannel, Policy, Proxy bool
-	// HideMetadata is set on the first server of Cluster API, whose user data has the CA's key.
+	// HideMetadata is set on a Cluster API cluster's first server, because that server's user data holds the CA's key.
 	HideMetadata bool
 	// Tunnel is set when flannel uses VXLAN.
 	Tunnel bool
@@ -188,8 +189,8 @@ type Network struct {
 type Image struct {
 	Name       string
 	Entrypoint string
-	// Program is the host file that the image holds at Entrypoint. Without it the image is a stub,
-	// and its pod mounts the program there.
+	// Program is the host file that the image holds at Entrypoint. If Program is empty, the image is a stub, and its pod mounts the
+	// program at Entrypoint.
 	Program string
 }
 
@@ -199,13 +200,13 @@ type Process struct {
 	Path string
 	Args []string
 	Env  []string
-	// User is an account that it runs as in root's place.
+	// User is the account that the process runs as. Empty means root.
 	User string
-	// Label is its SELinux context. Empty means the supervisor's.
+	// Label is the process's SELinux context. Empty means the supervisor's context.
 	Label string
-	// Inputs are the files that it reads at its start. It is restarted when one changes.
+	// Inputs are the files that the process reads at its start. The process is restarted when one of them changes.
 	Inputs []string
-	// UserInputs are the same for the user's files, or directories of them.
+	// UserInputs are like Inputs, but name the user's files or directories.
 	UserInputs []string
 }
 
@@ -213,9 +214,10 @@ type Process struct {
 type StaticPod struct {
 	Path string
 	Pod  *corev1.Pod
-	// Inputs are as for a Process.
+	// Inputs are the files that the pod reads at its start. The pod is replaced when one of them changes.
 	Inputs []string
-	// UserFiles are the user's paths that it mounts. A mounted file would not be seen to be replaced.
+	// UserFiles are the user's paths that the pod mounts. A change replaces the pod, because a file mount would keep showing the old
+	// file.
 	UserFiles []string
 }
 

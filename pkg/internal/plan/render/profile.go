@@ -129,7 +129,7 @@ func (in Input) KubeProxyArgs() []string {
 // keepProfileSysctls adds the flags that stop kube-proxy from overwriting a sysctl of the profile.
 func (in Input) keepProfileSysctls(ofKubeProxy flags) {
 	for _, line := range in.Profile().Sysctls {
-		switch sysctl, _ := profile.ParseSysctl(line); sysctl.Path { // addProfile reports a wrong line
+		switch sysctl, _ := profile.ParseSysctl(line); sysctl.Path { // addProfile reports an invalid line
 		case "net/netfilter/nf_conntrack_tcp_timeout_established":
 			ofKubeProxy["conntrack-tcp-timeout-established"] = "0s"
 		case "net/netfilter/nf_conntrack_tcp_timeout_close_wait":

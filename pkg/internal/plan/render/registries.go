@@ -25,7 +25,7 @@ type hostsEntry struct {
 	SkipVerify   bool       `toml:"skip_verify,omitempty"`
 }
 
-// needsRelay is true of what hosts.toml cannot say.
+// needsRelay reports whether an endpoint uses a feature that hosts.toml cannot express.
 func needsRelay(e registries.Endpoint) bool { return len(e.Rewrites) > 0 || e.Secret != "" }
 
 // registryNames lists the registries that get a hosts.toml.
@@ -45,7 +45,7 @@ func (in Input) HasRelay() bool {
 	})
 }
 
-// relayFile is in a directory whose name no registry can have.
+// relayFile returns the path of one of the relay's files. No registry can have the name of their directory.
 func (in Input) relayFile(name string) string {
 	return filepath.Join(in.Layout.RegistriesDir, ".relay", name)
 }
@@ -53,10 +53,10 @@ func (in Input) relayFile(name string) string {
 // RelayConfig is the file from which the relay reads the registries.
 func (in Input) RelayConfig() string { return in.relayFile("config.json") }
 
-// RelayIdentity is the file by which the relay and its clients know each other.
+// RelayIdentity is the file with which the relay and its clients authenticate each other.
 func (in Input) RelayIdentity() string { return in.relayFile("identity.pem") }
 
-// addRegistries adds what pulls go by. containerd reads it at each one, so a change does not restart it.
+// addRegistries adds the registry config to the plan. containerd reads that config at each pull, so a change needs no restart.
 func (in Input) addRegistries(plan *Plan) error {
 	plan.Exclusive = append(plan.Exclusive, in.Layout.RegistriesDir)
 	for _, registry := range in.registryNames() {
@@ -89,23 +89,26 @@ func (in Input) hostsFile(registry string) ([]byte, error) {
 	}
 	for _, e := range in.Registries.Endpoints(registry) {
 		if needsRelay(e) {
-			// The endpoint's own certificates are for its token service, which containerd calls with a pod's credentials.
+			// Keep the endpoint's own certificates: containerd needs them to call the endpoint's token service with a pod's
+			// credentials.
 			relayed := directEntry(e)
 			relayed.Server, relayed.OverridePath, relayed.Capabilities = localURL(layout.RelayPort)+"/"+e.Name, true, []string{"pull", "resolve"}
 			relayed.CA, relayed.Client = append(relayed.CA, in.RelayIdentity()), append(relayed.Client, []string{in.RelayIdentity(), in.RelayIdentity()})
 			entries = append(entries, relayed)
 		}
-		// Some registries hide a repository from the node's credentials in ways that ask for no others.
+		// Also list the registry itself directly. Some registries hide a repository from the node's credentials without asking for
+		// other credentials.
 		if !needsRelay(e) || e.Name == registries.Own {
 			entries = append(entries, directEntry(e))
 		}
 	}
-	// The last one to be asked stands at the top. The others' order counts, so they cannot be one map.
+	// The endpoint that is tried last goes at the top of the file. The order of the other endpoints matters, so they cannot be
+	// marshalled as one map.
 	content, err := toml.Marshal(entries[len(entries)-1])
 	for _, entry := range entries[:len(entries)-1] {
 		server := entry.Server
 		entry.Server = ""
-		key, keyErr := json.Marshal(server) // a TOML string too
+		key, keyErr := json.Marshal(server) // a JSON string is also a TOML string
 		table, tableErr := toml.Marshal(entry)
 		content, err = slices.Concat(content, []byte("\n[host."), key, []byte("]\n"), table), errors.Join(err, keyErr, tableErr)
 	}
@@ -113,7 +116,7 @@ func (in Input) hostsFile(registry string) ([]byte, error) {
 }
 
 func directEntry(e registries.Endpoint) (entry hostsEntry) {
-	if e.Name != registries.Own { // which containerd knows
+	if e.Name != registries.Own { // containerd knows the registry's own address
 		entry = hostsEntry{Server: e.String(), OverridePath: e.Path != registries.APIPath, Capabilities: []string{"pull", "resolve"}}
 	}
 	if e.Scheme == "http" && e.Name != registries.Own {
@@ -128,7 +131,7 @@ func directEntry(e registries.Endpoint) (entry hostsEntry) {
 	return entry
 }
 
-// ShareRoute is where a node's containerd asks for what any other node has.
+// ShareRoute is the route at which a node's containerd asks for images that other nodes have.
 const ShareRoute = "/others"
 
 // SharesImages reports whether nodes get images from each other.

@@ -10,23 +10,24 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
-// HostFilesType is the SELinux type of a pod that needs more of the host than the policy gives. It is unconfined.
-// A runtime without SELinux ignores it.
+// HostFilesType is the SELinux type of a pod that needs more access to the host than the policy gives. The type is unconfined. A
+// runtime without SELinux ignores it.
 const HostFilesType = "spc_t"
 
-// SELinux reports whether containers are to be confined by it.
+// SELinux reports whether SELinux is to confine containers.
 func (in Input) SELinux() bool {
 	return in.Profile().RequiresSELinux || in.Config.SELinux != nil && *in.Config.SELinux
 }
 
-// addLabels labels the node wherever the module is, because its keys need that also when its pods are not confined.
+// addLabels adds SELinux labels to the plan on any host that has Keelson's policy module. The node's keys need their labels even when
+// its pods are not confined.
 func (in Input) addLabels(plan *Plan) {
 	if !in.Host.SELinux.Module {
 		return
 	}
 	l := in.Layout
 	plan.Labels = l.Labels()
-	// The components would make these themselves, with their parents' labels.
+	// Create these directories here. The components would create them with the parent directory's label.
 	plan.Dirs = append(plan.Dirs, Dir{l.ContainerdRoot, 0o700}, Dir{l.KubeletDir, 0o750}, Dir{filepath.Join(l.KubeletDir, "pki"), 0o755},
 		Dir{l.CNICacheDir, 0o700}, Dir{l.PodLogDir, 0o755}, Dir{l.PodLogLinkDir, 0o755})
 	if in.isServer() {

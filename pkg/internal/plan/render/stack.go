@@ -117,7 +117,7 @@ func (in Input) StackContext(name string) stack.Context {
 
 func poolCIDRs(pool []string) (cidrs []string) {
 	for _, text := range pool {
-		span, _ := clusterinfo.ParseSpan(text) // the config has checked it
+		span, _ := clusterinfo.ParseSpan(text) // the config package has validated it
 		for _, prefix := range netipx.IPRangeFrom(span.First, span.Last).Prefixes() {
 			cidrs = append(cidrs, prefix.String())
 		}

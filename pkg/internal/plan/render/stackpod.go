@@ -72,7 +72,7 @@ func (in Input) addStackPods(plan *Plan) {
 	for _, definition := range in.Stacks {
 		name := definition.Name
 		if slices.ContainsFunc(in.Components, func(c Component) bool { return c.Name == name }) {
-			continue // the manifest at that path is the component's
+			continue // the manifest at that path belongs to the component
 		}
 		files := StackPodFiles(in.Layout, name)
 		if definition.StaticPod == "" || !in.HasStack(name) || slices.Contains(in.BlockedPods, name) {

@@ -16,8 +16,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/component"
 )
 
-// RevisionAnnotation is on each static pod that a node has written. It changes with the pod or any file that the
-// pod reads, which makes the kubelet replace the pod.
+// RevisionAnnotation is on each static pod that a node has written. Its value changes when the pod or any file that the pod reads
+// changes, which makes the kubelet replace the pod.
 const RevisionAnnotation = "keelson.dev/revision"
 
 // controlPlanePod is a program of the control plane.
@@ -27,12 +27,13 @@ type controlPlanePod struct {
 	live, ready string // probe paths
 	cpu         string
 	flags       flags
-	// files are the flags that name a file. The pod sees these files and no others of the host.
+	// files are the flags that name a file. The pod mounts these files one by one, so it does not see the files beside them.
 	files     flags
 	moreFiles []string
-	// watched are directories whose files the program reads again when they change, and writable ones it may change.
+	// watched are directories whose files the program reloads when they change. writable are directories that the program may write
+	// to.
 	watched, writable []string
-	// portOnly makes the probes only connect.
+	// portOnly makes the probes test only the TCP connection.
 	portOnly  bool
 	extraArgs []string
 }
@@ -61,7 +62,7 @@ func (in Input) staticPod(c controlPlanePod) StaticPod {
 		}
 		return &corev1.Probe{ProbeHandler: handler, PeriodSeconds: period, FailureThreshold: failures, TimeoutSeconds: 15}
 	}
-	// Restarting the API server does not bring etcd back, and would start the kubelet's back-off.
+	// The liveness probe ignores etcd: restarting the API server does not bring etcd back, and would start the kubelet's back-off.
 	live := c.live
 	if c.name == component.APIServer {
 		live += "?exclude=etcd"
@@ -94,13 +95,13 @@ func (in Input) staticPod(c controlPlanePod) StaticPod {
 		}})
 		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: to, ReadOnly: kind != corev1.HostPathDirectoryOrCreate})
 	}
-	// A copy in the image would be another inode, and share no page cache with the other components.
+	// Mount the binary from the host. A copy in the image would be another inode, and share no page cache with the other components.
 	mount("executable", filepath.Join(in.Layout.VersionDir(in.Build.Build), "keelson"), stubPath(c.name), corev1.HostPathFile)
 	if in.Host.CABundle != "" {
 		mount("ca-bundle", in.Host.CABundle, "/etc/ssl/certs/ca-certificates.crt", corev1.HostPathFile)
 	}
 	for i, dir := range c.watched {
-		mount(fmt.Sprintf("watched-%d", i), dir, dir, corev1.HostPathDirectory) // a mount of the file would not see it replaced
+		mount(fmt.Sprintf("watched-%d", i), dir, dir, corev1.HostPathDirectory) // a file mount would miss a replaced file
 	}
 	for i, dir := range slices.Compact(slices.Sorted(slices.Values(c.writable))) {
 		mount(fmt.Sprintf("writable-%d", i), dir, dir, corev1.HostPathDirectoryOrCreate)

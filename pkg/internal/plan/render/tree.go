@@ -25,12 +25,12 @@ func (in Input) program(name string) string {
 	return filepath.Join(in.Layout.VersionDir(in.Base().Build), name)
 }
 
-// stable is the path of a program that stays the same from one build to the next.
+// stable returns a path to a program that does not change from one build to the next.
 func (in Input) stable(name string) string { return filepath.Join(in.Layout.BinDir, name) }
 
 func (in Input) links() []Link {
 	links := in.shimLinks()
-	// The executable picks its entry point by the name that it is called by.
+	// The binary picks its entry point by the name that it is called by.
 	for _, c := range in.Components {
 		if c.Process != nil && c.Program.Linked() {
 			links = append(links, Link{in.program(c.Name), "keelson"})
@@ -48,17 +48,17 @@ func (in Input) links() []Link {
 		links = append(links, Link{in.Layout.ContainerdSocket, other}) // so that the tools, and `keelson stop`, find it
 	}
 	if other := in.Config.Kubelet.Path; other != "" {
-		links = append(links, Link{in.stable(component.Kubelet), other}) // the node knows its processes by their names
+		links = append(links, Link{in.stable(component.Kubelet), other}) // the node recognizes its processes by name
 	}
 	return append(links, Link{in.Layout.SharedBinDir, in.Layout.BinDir}, Link{in.Layout.SharedVolumesDir, in.Layout.VolumesDir})
 }
 
-// env is a child's environment. It holds no proxy: traffic inside the cluster must not take one.
+// env returns a child's environment. It has no proxy variables, because traffic inside the cluster must not use a proxy.
 func (in Input) env() []string {
 	return []string{"PATH=" + strings.Join(slices.Concat([]string{in.Layout.BinDir}, in.Host.Path), ":")}
 }
 
-// OwnImages is what the names of the images that a node assembles start with. So they are never looked for outside.
+// OwnImages is the name prefix of the images that a node assembles. With localhost in the name, no outside registry is asked for them.
 const OwnImages = "localhost/keelson/"
 
 func imageName(name, tag string) string {

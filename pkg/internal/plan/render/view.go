@@ -13,8 +13,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
-// FilesOfView are the files that follow the cluster's membership. Their readers notice a change by
-// themselves, so the node rewrites them while it runs and restarts nothing.
+// FilesOfView returns the files that depend on the cluster's membership. Their readers notice a change by themselves, so the node
+// rewrites these files while it runs and restarts nothing.
 func (in Input) FilesOfView() ([]File, error) {
 	backends, err := in.backends()
 	if err != nil || !in.isServer() {
