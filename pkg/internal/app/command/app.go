@@ -1,5 +1,5 @@
-// Package command is the command line: flags and output, one file a command. Results go to standard
-// output and progress to standard error. Exit code 2 means wrong usage or config, and 1 failure.
+// Package command is the command line: flags and output, with one file per command. Results go to standard output and progress to
+// standard error. Exit code 2 means wrong usage or config, and 1 means failure.
 package command
 
 import (
@@ -41,7 +41,7 @@ type app struct {
 // Main runs the program and returns its exit code.
 func Main(d Distribution, args []string) int {
 	a := &app{Distribution: d, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
-	// Called by a tool's name, through a link or a mount, the file is that tool.
+	// When the binary is called by a tool's name, through a link or a mount, it runs that tool.
 	switch name := filepath.Base(args[0]); {
 	case name == component.VolumeHelper:
 		return volumehelper.Main()
@@ -62,7 +62,7 @@ func Main(d Distribution, args []string) int {
 	}
 	// The linked components send gRPC's log to the terminal, with a line for each attempt to connect.
 	grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, io.Discard))
-	log.SetLogger(logr.Discard()) // without one, its client prints a stack trace
+	log.SetLogger(logr.Discard()) // without a logger, controller-runtime prints a stack trace
 	return a.exitCode(cmdutil.Run(a.root(), args))
 }
 
@@ -84,7 +84,8 @@ func (a *app) root() *cli.App {
 	)))
 }
 
-// forScripts is a command under a second name, for the install script or another build: a distribution may have taken the first.
+// forScripts hides a command under a second name, for the install script or another build to call. A distribution may have replaced
+// the command under its first name.
 func forScripts(command *cli.Command) *cli.Command {
 	command.Name, command.Hidden = "__"+command.Name, true
 	return command
@@ -106,7 +107,7 @@ func (a *app) build() (inputs.Build, error) {
 	return inputs.Build{Info: version.Of(a.Version, file), Payload: file, Stacks: a.Stacks, Profiles: a.Profiles, Defaults: a.defaults()}, nil
 }
 
-// self describes the running binary, also if it has no payload.
+// self describes the running binary, even if the binary has no payload.
 func (a *app) self() version.Info {
 	file, err := payload.OpenSelf()
 	if err == nil {
@@ -115,7 +116,7 @@ func (a *app) self() version.Info {
 	return version.Of(a.Version, file)
 }
 
-// log prints a procedure's progress.
+// log returns the logger that prints a procedure's progress.
 func (a *app) log() *slog.Logger { return logtext.To(a.stderr) }
 
 func (a *app) progressf(format string, args ...any) { fmt.Fprintf(a.stderr, format+"\n", args...) }

@@ -13,7 +13,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
-// How a command reaches the node on its host.
+// This file has the helpers through which a command reaches the node on its host.
 
 // local is the node on this host.
 type local struct {
@@ -21,7 +21,7 @@ type local struct {
 	record *nodestate.Record
 }
 
-// caller is the command as one who asks for work on a node.
+// caller returns the control.Caller with which a command asks a node for work.
 func (a *app) caller(c *cli.Context, l layout.Layout) control.Caller {
 	return control.Caller{
 		Client: control.At(l), Out: a.stdout, Log: a.log(), Timeout: c.Duration("timeout"),
@@ -35,7 +35,7 @@ func (a *app) caller(c *cli.Context, l layout.Layout) control.Caller {
 	}
 }
 
-// asCaller runs a procedure as root on this host, with a context that Ctrl-C ends.
+// asCaller wraps a procedure that needs root on this host. Ctrl-C cancels the procedure's context.
 func (a *app) asCaller(action func(context.Context, *cli.Context, control.Caller) error) cli.ActionFunc {
 	return cmdutil.Interruptible(func(ctx context.Context, c *cli.Context) error {
 		l, err := a.nodeLayout(c)
@@ -48,7 +48,7 @@ func (a *app) asCaller(action func(context.Context, *cli.Context, control.Caller
 	})
 }
 
-// asUsage makes a fault in a procedure's input a fault in the command line.
+// asUsage turns an error in a procedure's input into a usage error.
 func asUsage(c *cli.Context, err error) error {
 	if wrong, is := errors.AsType[control.WrongInput](err); is {
 		return cmdutil.Usagef(c, "%s", wrong)

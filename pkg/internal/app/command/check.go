@@ -36,7 +36,7 @@ func (a *app) checkCommand() *cli.Command {
 	}
 }
 
-// withInputs gives an action the view that the node would have with the same flags.
+// withInputs gives an action the inputs that the node would have if it were started with the same flags.
 func (a *app) withInputs(action func(*cli.Context, *inputs.Inputs) error) cli.ActionFunc {
 	return func(c *cli.Context) error {
 		loaded, err := config.Load(a.sources(c, roleOf(c)))

@@ -10,7 +10,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
 )
 
-// The scripts ask `keelson __complete` and never run the line that is being typed, as the library's own would.
+// The scripts call `keelson __complete`. Unlike the CLI library's own scripts, they never run the line that is being typed.
 //
 //go:embed completion
 var completionScripts embed.FS

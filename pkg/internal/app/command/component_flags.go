@@ -11,7 +11,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/payload"
 )
 
-// flagLister is the name under which the file prints its components' flags.
+// flagLister is the argv[0] that makes the binary print its components' flags.
 const flagLister = "component-flags"
 
 func (a *app) listFlags() error {
@@ -22,8 +22,8 @@ func (a *app) listFlags() error {
 	return json.NewEncoder(a.stdout).Encode(all)
 }
 
-// flagsFromChild is Distribution.Flags for the supervisor, which has not initialized the components' packages.
-// If no process can be started, a wrong flag is left to the trial of the config.
+// flagsFromChild is Distribution.Flags for the supervisor. It asks a child process, because the supervisor has not initialized the
+// components' packages. If the child cannot be started, a wrong flag is caught only by the trial of the config.
 func flagsFromChild(ctx context.Context) func(program string) map[string]bool {
 	var (
 		mu  sync.Mutex
@@ -37,7 +37,7 @@ func flagsFromChild(ctx context.Context) func(program string) map[string]bool {
 			defer cancel()
 			child := exec.CommandContext(ctx, payload.Self)
 			child.Args = []string{flagLister}
-			out, _ := child.Output() // whole JSON shows that it has worked
+			out, _ := child.Output() // complete JSON shows that the child succeeded
 			_ = json.Unmarshal(out, &all)
 		}
 		return all[program]

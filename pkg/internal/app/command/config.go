@@ -126,19 +126,19 @@ func roleOf(c *cli.Context) clusterinfo.Role {
 	return cmp.Or(clusterinfo.Role(c.String("role")), nodestate.Installed(installed()).Role, clusterinfo.Server)
 }
 
-// configFlagsOf are --config and a flag for every key that a role has.
+// configFlagsOf returns --config and a flag for every config key that a role has.
 func configFlagsOf(role clusterinfo.Role) []cli.Flag {
 	flags := []cli.Flag{configFileFlag()}
 	for _, key := range config.Flags() {
 		if role == clusterinfo.Server || !key.ServerOnly {
-			// Every one is a list here: the config package takes the values as they were typed.
+			// Every flag is a list here, because the config package parses the values as they were typed.
 			flags = append(flags, &keyFlag{cli.StringSliceFlag{Name: key.Name, Usage: key.Usage, KeepSpace: true}})
 		}
 	}
 	return flags
 }
 
-// keyFlag is a list flag that is shown in help as a plain one.
+// keyFlag is a list flag that help shows as a single-value flag.
 type keyFlag struct{ cli.StringSliceFlag }
 
 func (f *keyFlag) String() string { return (&cli.StringFlag{Name: f.Name, Usage: f.Usage}).String() }
@@ -154,7 +154,7 @@ func (a *app) sources(c *cli.Context, role clusterinfo.Role) config.Sources {
 	return sources
 }
 
-// plainSources are the default files, with no flag or variable.
+// plainSources returns the default config files as the only sources, without flags or environment variables.
 func (a *app) plainSources(role clusterinfo.Role) config.Sources {
 	sources := config.Sources{Flags: map[string][]string{}, Agent: role == clusterinfo.Agent}
 	sources.Names = a.names()
@@ -172,8 +172,8 @@ func (a *app) plainSources(role clusterinfo.Role) config.Sources {
 	return sources
 }
 
-// installed returns the layout of the node on this host. It does not read the config, so that a node
-// with a broken one can still be looked at and stopped.
+// installed returns the layout of the node on this host. It does not read the config, so that a node with a broken config can still be
+// inspected and stopped.
 func installed() layout.Layout {
 	l := layout.New(config.DefaultDataDir)
 	if dir := nodestate.InstalledDataDir(l); dir != "" {
@@ -182,7 +182,7 @@ func installed() layout.Layout {
 	return l
 }
 
-// nodeFlags are for commands that act on the installed node, which they find by themselves unless told.
+// nodeFlags are for commands that act on the installed node. Without these flags, such a command finds the node by itself.
 func nodeFlags(more ...cli.Flag) []cli.Flag {
 	return append(more, configFileFlag(), &keyFlag{cli.StringSliceFlag{
 		Name: "data-dir", Usage: "data `DIR` of the node, if it cannot be found", KeepSpace: true,

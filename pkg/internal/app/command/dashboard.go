@@ -90,7 +90,8 @@ func (a *app) printLink(c *cli.Context, on admin) error {
 	return nil
 }
 
-// dashboardAt knows no fingerprint for a URL of the user's, which may lead to another server.
+// dashboardAt returns the dashboard's URL and its certificate's fingerprint. It returns no fingerprint for a URL that the user gives,
+// because that URL may lead to another server.
 func dashboardAt(c *cli.Context, on admin) (base, fingerprint string, err error) {
 	if c.IsSet("url") {
 		given, err := url.Parse(c.String("url"))

@@ -44,7 +44,7 @@ func (a *app) diagnose(ctx context.Context, c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	// A supervisor that runs has made these checks, and with its own flags.
+	// Run preflight only on a stopped node. A running supervisor has already run those checks, with its own flags.
 	loaded, configErr := config.Load(a.sources(c, cmp.Or(nodestate.Installed(l).Role, clusterinfo.Server)))
 	if configErr != nil {
 		status.Problems = append(status.Problems, health.Problem{Code: health.CodeConfig, Severity: health.Error, Message: configErr.Error(), Fix: "correct it; the next start fails on it"})
@@ -126,7 +126,7 @@ func gather(ctx context.Context, l layout.Layout) *diagnose.Archive {
 		ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 		words := strings.Fields(line)
 		tool := exec.CommandContext(ctx, payload.Self, words[1:]...)
-		tool.Args[0], tool.Env = words[0], []string{} // this node's, whatever the caller's shell points at
+		tool.Args[0], tool.Env = words[0], []string{} // use this node, whatever the caller's environment says
 		out, err := tool.CombinedOutput()
 		cancel()
 		archive.Add(name+".txt", string(out), err)

@@ -45,11 +45,11 @@ type Distribution struct {
 	Flags func(program string) map[string]bool
 }
 
-// Extra is a command of a distribution's own.
+// Extra is a command that a distribution adds.
 type Extra struct {
 	// Name is a DNS-1123 label.
 	Name string
-	// Usage is its line in the help.
+	// Usage is the command's line in the help.
 	Usage string
 	// Run parses its own flags. Its context ends with SIGTERM or Ctrl-C.
 	Run func(context.Context, ExtraEnv) error
@@ -66,8 +66,8 @@ type ExtraEnv struct {
 	Versions version.ComponentVersions
 }
 
-// engineCommandsVariable is set by the scripts of the fleet and of Cluster API. They then get the engine's own commands, whichever
-// a distribution has replaced.
+// engineCommandsVariable is set by the scripts of the fleet and of Cluster API. With it set, they get the engine's own commands, even
+// those that a distribution has replaced.
 const engineCommandsVariable = "_KEELSON_ENGINE_COMMANDS"
 
 // needed reports whether the engine or the install script runs a command. A distribution may replace any other command, so
@@ -89,7 +89,7 @@ func (d Distribution) names() config.Names {
 	return names
 }
 
-// defaults returns the distribution's config defaults. validate reports their faults.
+// defaults returns the distribution's config defaults. validate reports any errors in them.
 func (d Distribution) defaults() defaults.Defaults {
 	parsed, _ := defaults.Parse(d.ConfigDefaults, d.names())
 	return parsed

@@ -12,7 +12,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/health"
 )
 
-// exitCode prints an error, and returns the code that it stands for.
+// exitCode prints an error, and returns its exit code.
 func (a *app) exitCode(err error) int {
 	var problems health.Problems
 	if errors.As(err, &problems) && !errors.As(err, new(cmdutil.ErrExitCode)) && !errors.As(err, new(cmdutil.ErrUsage)) && !errors.As(err, new(*config.Error)) {
@@ -26,7 +26,7 @@ func problemsCode(problems health.Problems) int {
 	switch {
 	case slices.ContainsFunc(problems, func(p health.Problem) bool {
 		if p.Code == health.CodeRemoved {
-			return launcher.InUnit() // which would start it for ever
+			return launcher.InUnit() // or the unit would restart it for ever
 		}
 		return nodestate.IsOfConfig(p)
 	}):

@@ -27,7 +27,7 @@ func kubeconfigFlag() cli.Flag {
 	return &cli.StringFlag{Name: "kubeconfig", Usage: "act as the user of this `FILE`", DefaultText: "KUBECONFIG, or this server's admin.conf"}
 }
 
-// connect prepares a client and sends nothing yet.
+// connect prepares a Kubernetes client. It sends no request.
 func connect(kubeconfig string) (kubernetes.Interface, error) {
 	rules := &clientcmd.ClientConfigLoadingRules{ExplicitPath: kubeconfig, Precedence: clientcmd.NewDefaultClientConfigLoadingRules().Precedence}
 	if kubeconfig == "" && os.Getenv("KUBECONFIG") == "" {
@@ -50,7 +50,7 @@ func flagOf(field operation.Field) cli.Flag {
 		return &cli.BoolFlag{Name: name, Usage: usage, DisableDefaultText: true}
 	case "array":
 		return &cli.StringSliceFlag{Name: name, Usage: usage, KeepSpace: true}
-	default: // numbers too, which the library would read as octal after a zero
+	default: // also numbers: the CLI library would read a leading zero as octal
 		return &cli.StringFlag{Name: name, Usage: usage}
 	}
 }
@@ -66,7 +66,7 @@ func (a *app) operationCommand(op operation.Operation) *cli.Command {
 	if command.Flags = append(command.Flags, cmdutil.OutputFlag()); op.Tier == operation.Destructive {
 		command.Flags = append(command.Flags, cmdutil.YesFlag())
 	}
-	// The one thing that it must be told can do without its flag.
+	// If an operation's only required field is a string, that field can also be given as an argument.
 	var argument operation.Field
 	if required := slices.DeleteFunc(slices.Clone(op.Fields), func(f operation.Field) bool { return !f.Required }); len(required) == 1 && required[0].Type == "string" {
 		argument, command.ArgsUsage = required[0], strings.ToUpper(required[0].Flag)
@@ -103,7 +103,7 @@ func (a *app) operationCommand(op operation.Operation) *cli.Command {
 	return command
 }
 
-// inputOf turns flags into the JSON that a tool would be sent.
+// inputOf turns flags into an operation's JSON input, as an MCP client would send it.
 func inputOf(c *cli.Context, op operation.Operation, argument operation.Field) ([]byte, error) {
 	input := map[string]any{}
 	if c.NArg() > 1 || c.NArg() == 1 && c.IsSet(argument.Flag) {
@@ -149,7 +149,8 @@ func (a *app) mcpCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			// A kubeconfig limits what the client may do, and an operation on the host would go round it.
+			// Offer operations on the host only if no kubeconfig is named. A kubeconfig limits what the client may do, and such an
+			// operation would bypass that limit.
 			here := nodestate.Installed(installed())
 			onHost := c.String("kubeconfig") == "" && os.Getenv("KUBECONFIG") == "" && os.Geteuid() == 0 && here.Role != ""
 			onAgent := onHost && here.Role == clusterinfo.Agent

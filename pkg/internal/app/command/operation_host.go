@@ -16,16 +16,17 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/payload"
 )
 
-// hostOperation is the hidden command in which the dashboard runs an operation on the host.
+// hostOperation is the hidden command that the dashboard uses to run an operation on the host.
 const hostOperation = "__operation"
 
-// allOperations are the engine's operations on the host, and then the distribution's, which replace those of their names.
+// allOperations returns the engine's operations on the host, and then the distribution's operations. A distribution's operation
+// replaces the engine's operation of the same name.
 func (a *app) allOperations() ([]operation.Operation, error) {
 	return operation.Collect(append(toolsets.OnHost(a.self), a.ToolSets...))
 }
 
-// dashboardOperations run those on the host in a process of their own. They may restart the supervisor, and they ask who holds
-// its lock, which the supervisor itself must not.
+// dashboardOperations returns the operations for the dashboard. Each operation on the host runs in its own process, for two reasons:
+// it may restart the supervisor, and it may ask who holds the supervisor's lock, which the supervisor itself must not ask.
 func (a *app) dashboardOperations() ([]operation.Operation, error) {
 	all, err := a.allOperations()
 	for i, op := range all {
@@ -67,7 +68,7 @@ func (a *app) hostOperationCommand() *cli.Command {
 	}
 }
 
-// untilClosed drops what it cannot write, so that an operation does not stop halfway because its page was closed.
+// untilClosed drops output that it cannot write, so that an operation does not stop halfway when the user closes its page.
 type untilClosed struct{ io.Writer }
 
 func (w untilClosed) Write(content []byte) (int, error) {

@@ -58,7 +58,7 @@ func (a *app) reload(ctx context.Context, c *cli.Context, on local) error {
 	}
 	fmt.Fprintf(a.stdout, "Changed: %s.\nRestarted: %s.\n", cmp.Or(strings.Join(answer.Changed, ", "), "nothing"), cmp.Or(strings.Join(after.RestartedSince(before), ", "), "nothing"))
 	for _, problem := range after.Problems {
-		// Such as a key that was kept since its file is empty. The supervisor's log has the others.
+		// For example, a key that was kept because its file is empty. The other problems are in the supervisor's log.
 		if problem.Code == health.CodeOrphaned && !slices.Contains(before.Problems, problem) {
 			a.progressf("%s", problem)
 		}

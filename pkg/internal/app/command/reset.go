@@ -16,7 +16,7 @@ import (
 // purged is what --purge deletes in the data directory and the logs.
 const purged = "volumes, snapshots, the recovery key, image archives, manifests and audit logs"
 
-// purging continues a question with what --purge adds to it.
+// purging returns the part of a confirmation question that says what --purge also deletes.
 func purging(l layout.Layout, what string) string {
 	text := "; it also deletes " + what
 	if keys := nodestate.RecoveryKeys(l); len(keys) > 0 {
@@ -55,7 +55,7 @@ func (a *app) resetCommand() *cli.Command {
 			if err := a.confirm(c, consequence); err != nil {
 				return err
 			}
-			// First, or a boot after a reset that was cut short would start a new cluster.
+			// Disable the unit first. Otherwise a boot after an interrupted reset would start a new cluster.
 			wasEnabled := systemd.Enabled()
 			if err := systemd.With(c.Context, func(s systemd.Systemd) error { return s.Disable(c.Context) }); err != nil {
 				return err

@@ -16,13 +16,15 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
 )
 
-// retirement is what a server that was removed from its cluster deletes besides its node. The cluster lives on with keys that these would give away.
+// retirement lists what a removed server deletes besides its node: its snapshots and the recovery key. Those files would reveal keys
+// that the cluster still uses.
 type retirement struct {
 	snapshots []string
 	key       string
 }
 
-// retirementOf is empty unless the host is a server that was removed. One that has not heard of that yet asks its peers.
+// retirementOf returns an empty retirement unless this host is a removed server. A server that has not learnt of its removal asks its
+// peers.
 func retirementOf(ctx context.Context, l layout.Layout) (r retirement) {
 	record := nodestate.Installed(l)
 	secrets, err := nodestate.LoadSecrets(l, &record)
@@ -35,9 +37,9 @@ func retirementOf(ctx context.Context, l layout.Layout) (r retirement) {
 	}
 	r.key = l.RecoveryKey
 	maintenance, _ := nodestate.LoadMaintenance(l)
-	// Not those in S3. In a directory that servers share, not those of the others.
+	// Leave the snapshots in S3, and other servers' snapshots in a shared directory.
 	for _, dir := range slices.Compact([]string{l.SnapshotsDir, cmp.Or(maintenance.Snapshots.Dir, l.SnapshotsDir)}) {
-		entries, _ := backup.NewStore(l, v1.Snapshots{Dir: dir}).List(ctx) // without the key, one that is missed opens nothing
+		entries, _ := backup.NewStore(l, v1.Snapshots{Dir: dir}).List(ctx) // a missed snapshot is useless without the key
 		for _, entry := range entries {
 			if entry.Cluster == key.Cluster() && entry.Node == record.NodeName {
 				r.snapshots = append(r.snapshots, entry.Location)
@@ -47,7 +49,7 @@ func retirementOf(ctx context.Context, l layout.Layout) (r retirement) {
 	return r
 }
 
-// question continues one about deleting the node.
+// question returns the text to append to the confirmation question about deleting the node.
 func (r retirement) question() string {
 	if r.key == "" {
 		return ""
@@ -55,7 +57,8 @@ func (r retirement) question() string {
 	return fmt.Sprintf(". Since the server was removed from its cluster, it also deletes the recovery key and the server's snapshots on this host (%d)", len(r.snapshots))
 }
 
-// carryOut comes before the node is deleted, so that a reset which is cut short still knows of the removal.
+// carryOut deletes the files. Call it before deleting the node, so that an interrupted reset still knows of the removal when it is run
+// again.
 func (r retirement) carryOut() error {
 	if r.key == "" {
 		return nil

@@ -89,7 +89,7 @@ func (a *app) sandboxExec(c *cli.Context, host *sandbox.Host) error {
 	if command.Err != nil {
 		return command.Err
 	}
-	// Replacing this process hands the terminal, signals and exit code over as they are.
+	// Exec passes the terminal, signals and exit code through unchanged.
 	return fmt.Errorf("run %s: %w", command.Path, syscall.Exec(command.Path, command.Args, command.Env))
 }
 
@@ -102,7 +102,7 @@ func (a *app) sandboxList(c *cli.Context) error {
 		Address     string `json:"address"`
 		Running     bool   `json:"running"`
 		Partitioned bool   `json:"partitioned"`
-		// Root is the host's root directory as the machine sees it, and PID its init.
+		// Root is the host's root directory as the machine sees it. PID is the process id of the host's init.
 		Root string `json:"root,omitempty"`
 		PID  int    `json:"pid,omitempty"`
 	}

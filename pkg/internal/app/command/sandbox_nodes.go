@@ -30,11 +30,12 @@ type sandboxNode struct {
 	layout layout.Layout
 	role   clusterinfo.Role
 	pid    int
-	// log is open at what the supervisor has written since it was started.
+	// log is the supervisor's log, positioned at what the supervisor has written since this start.
 	log *os.File
 }
 
-// startSandboxNodes starts every host that is a node already, and makes nodes of the first so many others.
+// startSandboxNodes starts every host that is already a node. Of the other hosts, it makes the first into servers and the next into
+// agents, up to the given numbers.
 func (a *app) startSandboxNodes(ctx context.Context, box *sandbox.Sandbox, servers, agents int, patience time.Duration) error {
 	deadline := time.Now().Add(patience)
 	var old, joining []*sandboxNode
@@ -53,7 +54,7 @@ func (a *app) startSandboxNodes(ctx context.Context, box *sandbox.Sandbox, serve
 			n.role, joining = clusterinfo.Agent, append(joining, n)
 		}
 	}
-	// All of them before any is waited for: no server is healthy without a quorum.
+	// Start all of them before waiting for any, because no server is healthy without a quorum.
 	if err := a.runSandboxNodes(ctx, old, deadline, true); err != nil || len(joining) == 0 {
 		return err
 	}
@@ -86,7 +87,7 @@ func (n *sandboxNode) configure(ctx context.Context, server *sandbox.Host) error
 		atomicfile.WriteFile(filepath.Join(n.host.Root(), config.DefaultPath+".d/10-sandbox.yaml"), dropIn, 0o644))
 }
 
-// runSandboxNodes starts the nodes and waits until they are healthy. With narrate, it shows the first one's progress.
+// runSandboxNodes starts the nodes and waits until they are healthy. With narrate, it shows the first node's progress.
 func (a *app) runSandboxNodes(ctx context.Context, nodes []*sandboxNode, deadline time.Time, narrate bool) error {
 	for _, n := range nodes {
 		err := n.start(ctx)

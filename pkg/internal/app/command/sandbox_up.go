@@ -60,13 +60,14 @@ func (a *app) sandboxUpCommand() *cli.Command {
 	}
 }
 
-// announceModules says beforehand what a node will change in the machine's kernel. Its result says which modules were loaded in the end.
+// announceModules says in advance what a node will change in the machine's kernel. The returned function prints the modules that were
+// actually loaded.
 func (a *app) announceModules() (afterwards func()) {
 	if _, err := os.Stat("/proc/sys/net/bridge"); err != nil {
 		a.progressf("A node in the sandbox must load the kernel module br_netfilter on this machine. Traffic on the machine's own bridges then passes its firewall.")
 	}
 	loaded := func() (names []string) {
-		list, _ := os.ReadFile("/proc/modules") // a kernel without modules has none
+		list, _ := os.ReadFile("/proc/modules") // a kernel without modules has no such file
 		for line := range strings.Lines(string(list)) {
 			name, _, _ := strings.Cut(line, " ")
 			names = append(names, name)
@@ -120,7 +121,7 @@ func createSandbox(c *cli.Context) (*sandbox.Sandbox, error) {
 	})
 }
 
-// sameSandbox refuses flags that ask for another sandbox than the one that exists.
+// sameSandbox refuses flags that contradict the existing sandbox.
 func sameSandbox(c *cli.Context, box *sandbox.Sandbox) error {
 	for flag, same := range map[string]bool{
 		"hosts": c.Int("hosts") == len(box.Hosts()), "isolated": c.Bool("isolated") == box.Isolated(), "minimal": c.Bool("minimal") == box.Minimal(),

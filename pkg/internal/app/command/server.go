@@ -37,7 +37,7 @@ func (a *app) runCommand(role clusterinfo.Role, usage string) *cli.Command {
 			for start := resumedStart(); errors.Is(err, node.ErrRestart); start = (startOf{At: time.Now()}) {
 				err = a.runNode(ctx, c, role, start, reload)
 			}
-			// The installed file can repair the committed build.
+			// If this build is damaged, run the installed binary, which can repair the committed build.
 			if path := launcher.Installed(installed()); (errors.Is(err, payload.ErrDamaged) || errors.Is(err, payload.ErrMissing)) &&
 				launcher.InUnit() && os.Getenv(launcher.TrialVariable) == "" && path != "" && !payload.IsSelf(path) {
 				a.progressf("%v; starting %s in its place", err, path)
@@ -68,7 +68,7 @@ func (a *app) runNode(ctx context.Context, c *cli.Context, role clusterinfo.Role
 			return err
 		}
 	}
-	// Before the config is read: it may have keys that only the other build knows.
+	// Hand over before reading the config, which may have keys that only the other build knows.
 	if !onTrial && launcher.Owed(l, build.Info.Build) {
 		return becomeCommitted(l, append([]string{launcher.Command, l.DataDir}, os.Args[1:]...))
 	}
@@ -107,8 +107,8 @@ func (a *app) launchCommand() *cli.Command {
 	}
 }
 
-// giveWay has a file that the node has moved on from become the committed build: as a node, wherever the file is, and as
-// the installed file for every command that is about the node. It returns if this file is to go on.
+// giveWay execs the committed build if this binary is outdated. Any outdated binary does so for `server` and `agent`. The installed
+// binary also does so for every other command that concerns the node. giveWay returns if this binary is to continue.
 func (a *app) giveWay(args []string) {
 	ownAffairs := []string{"service", "selinux", "uninstall", "bundle", "sandbox", "scaffold", "fleet"}
 	if len(args) == 0 || strings.HasPrefix(args[0], "__") || slices.Contains(ownAffairs, args[0]) || os.Getenv(launcher.TrialVariable) != "" {
@@ -127,7 +127,7 @@ func (a *app) giveWay(args []string) {
 	switch {
 	case !slices.Contains(passed, self.ID()) || launcher.Committed(l) == self.ID():
 	case !asNode:
-		// One that is cut short would crash, where this one could still help.
+		// Check the committed binary first. A truncated binary would crash, while this binary could still help.
 		if committed, err := payload.Open(launcher.Executable(l)); err == nil && committed.Close() == nil {
 			_ = becomeCommitted(l, args)
 		}
@@ -141,7 +141,7 @@ func becomeCommitted(l layout.Layout, args []string) error {
 	return become(launcher.Executable(l), args)
 }
 
-// become replaces this process with another build. The process id stays, as systemd needs.
+// become replaces this process with another build. The process id stays the same, which systemd needs.
 func become(path string, args []string) error {
 	return fmt.Errorf("run %s: %w", path, syscall.Exec(path, append([]string{path}, args...), os.Environ()))
 }
@@ -151,7 +151,8 @@ func withSignals(action func(context.Context, *cli.Context, <-chan os.Signal) er
 	return func(c *cli.Context) error {
 		reload := make(chan os.Signal, 1)
 		signal.Notify(reload, syscall.SIGHUP)
-		// A reader of the output that goes away must not end the supervisor. Ignoring the signal would be inherited.
+		// Catch SIGPIPE, so that the supervisor survives when the reader of its output exits. Ignoring the signal is not an option,
+		// because children would inherit that.
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 		ctx, stop := signal.NotifyContext(c.Context, syscall.SIGTERM, syscall.SIGINT)
 		defer stop()

@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// startVariable carries a start over to the installed copy of the binary, which goes on with it.
+// startVariable passes a start's state to the installed copy of the binary, which continues the start.
 const startVariable = "_KEELSON_START"
 
 // startOf is when a supervisor's start began, and whether preflight has passed since.
@@ -19,10 +19,10 @@ type startOf struct {
 	Checked bool      `json:"checked,omitempty"`
 }
 
-// resumedStart returns the start that this process goes on with, or else a new one.
+// resumedStart returns the start that this process continues, or else a new start.
 func resumedStart() startOf {
 	start := startOf{At: time.Now()}
-	_ = json.Unmarshal([]byte(os.Getenv(startVariable)), &start) // mostly it is not set
+	_ = json.Unmarshal([]byte(os.Getenv(startVariable)), &start) // usually the variable is not set
 	_ = os.Unsetenv(startVariable)
 	return start
 }
@@ -30,7 +30,7 @@ func resumedStart() startOf {
 // resumeIn replaces this process with a copy of its binary. The process id and the command line stay.
 func resumeIn(ctx context.Context, path string, start startOf) error {
 	text, err := json.Marshal(start)
-	// The copy would not hear of a signal that has come already.
+	// Stop here if a signal has already arrived, because the new program would never see it.
 	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return err
 	}

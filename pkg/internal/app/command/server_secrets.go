@@ -8,13 +8,14 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/config"
 )
 
-// hideSecretFlags starts this process again with its secret flags as variables, which other users cannot read. It returns at once if there are none.
+// hideSecretFlags re-executes this process with its secret flags moved into environment variables, which other users cannot read. It
+// returns at once if there are no secret flags.
 func hideSecretFlags(sources config.Sources) error {
 	args, variables := withoutSecretFlags(os.Args[1:], sources.Flags)
 	if len(variables) == 0 {
 		return nil
 	}
-	// A fault is reported under the name that the user typed. The supervisor deals with those of extraArgs.
+	// Load the config first, so that an error names the flag that the user typed. The supervisor handles errors in extraArgs.
 	_, err := config.Load(sources)
 	if refused, is := errors.AsType[*config.Error](err); is && refused.Rest == nil {
 		return err
@@ -29,7 +30,7 @@ func hideSecretFlags(sources config.Sources) error {
 	return become(self, args)
 }
 
-// withoutSecretFlags takes the secret ones among the given flags out of a command line, and returns the variables that say the same.
+// withoutSecretFlags removes the secret flags from a command line, and returns the equivalent environment variables.
 func withoutSecretFlags(args []string, given map[string][]string) (rest []string, variables map[string]string) {
 	rest, variables = slices.Clone(args), map[string]string{}
 	for _, flag := range config.Flags() {
@@ -46,7 +47,7 @@ func withoutSecretFlags(args []string, given map[string][]string) (rest []string
 			}
 		}
 	}
-	// Without this, a spelling that is not found would start the process again and again.
+	// If no flag was removed, return no variables. Otherwise an unrecognized spelling would re-execute the process for ever.
 	if len(rest) == len(args) {
 		return args, nil
 	}

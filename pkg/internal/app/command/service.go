@@ -110,7 +110,7 @@ func (a *app) installService(ctx context.Context, c *cli.Context) error {
 	})
 }
 
-// installSelf makes the running file the one that the unit finds.
+// installSelf copies the running binary to where the unit looks for it.
 func (a *app) installSelf(l layout.Layout) error {
 	build, err := a.build()
 	if err != nil {
@@ -135,7 +135,7 @@ func (a *app) installSelf(l layout.Layout) error {
 }
 
 func (a *app) startService(ctx context.Context, s systemd.Systemd, l layout.Layout, timeout time.Duration) error {
-	// A supervisor that was started by hand would keep the unit's from running.
+	// Stop a supervisor that was started by hand, because it would keep the unit's supervisor from running.
 	if err := teardown.Hold(ctx, l, a.log(), func(*teardown.Node) error { return nil }); err != nil {
 		return err
 	}
@@ -158,7 +158,7 @@ func (a *app) startService(ctx context.Context, s systemd.Systemd, l layout.Layo
 	}
 }
 
-// stoppedCommand is for the units, which run it whenever they stop, for whatever reason.
+// stoppedCommand is the hidden command that the systemd units run whenever they stop, for any reason.
 func (a *app) stoppedCommand() *cli.Command {
 	return &cli.Command{
 		Name: "__stopped", Hidden: true, HideHelp: true,
@@ -176,7 +176,8 @@ func (a *app) stoppedCommand() *cli.Command {
 	}
 }
 
-// journal is the log of a command that a unit runs, where all that is written to standard error counts as an error.
+// journal returns the logger for a command that a unit runs. It writes to the journal directly, because the unit logs everything on
+// standard error as an error.
 func (a *app) journal() *slog.Logger {
 	return logtext.New(func(entry logtext.Entry) {
 		if logs.Send(layout.OwnLog, entry.Text, nil) != nil {

@@ -22,7 +22,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
 )
 
-// keepFlags gives the unit what a node that was started by hand has from its flags and variables. The unit has none of its own.
+// keepFlags saves the flags and environment variables of a node that was started by hand as a config drop-in, because the unit passes
+// no flags.
 func (a *app) keepFlags(l layout.Layout, role clusterinfo.Role) error {
 	good, _ := trial.Open(l.LastGood).Recall()
 	args, env := supervise.Invocation(l.Lock)
@@ -40,7 +41,7 @@ func (a *app) keepFlags(l layout.Layout, role clusterinfo.Role) error {
 	default:
 		return nil
 	}
-	// The cluster is known by now, and a token that was made for joining would only lie about.
+	// The node knows its cluster by now, so do not store a join token that is no longer needed.
 	has = has.WithoutJoinToken(role == clusterinfo.Server)
 
 	variables, err := systemd.Environment(l)
@@ -65,7 +66,7 @@ func (a *app) keepFlags(l layout.Layout, role clusterinfo.Role) error {
 	if content == nil {
 		return nil
 	}
-	// Its name sorts last, since flags win over all files.
+	// The drop-in's name sorts last, because flags override all files.
 	dropIn := filepath.Join(path+".d", "zz-flags-"+time.Now().UTC().Format("20060102-150405")+".yaml")
 	if err := atomicfile.WriteFile(dropIn, append([]byte("# The flags and variables that the node had before `keelson service install`.\n"), content...), 0o600); err != nil {
 		return err
@@ -74,7 +75,7 @@ func (a *app) keepFlags(l layout.Layout, role clusterinfo.Role) error {
 	return nil
 }
 
-// configOf loads the config as `keelson ARGS` does with an environment, in a directory.
+// configOf loads the config as `keelson ARGS` would with the given environment and working directory.
 func (a *app) configOf(args, env []string, dir string) (loaded *config.Loaded, err error) {
 	role := clusterinfo.Role(args[0])
 	parser := &cli.App{Flags: configFlagsOf(role), DisableSliceFlagSeparator: true, Writer: io.Discard, ErrWriter: io.Discard, Action: func(c *cli.Context) error {

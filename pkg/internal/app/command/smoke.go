@@ -48,7 +48,8 @@ func (a *app) smokeCommand() *cli.Command {
 	}
 }
 
-// portsCommand is for a fleet, whose tool may be of another version. Each argument is tcp/ADDRESS:PORT or udp/ADDRESS:PORT.
+// portsCommand is the hidden command with which a fleet tests ports. The fleet's tool may be of another version. Each argument is
+// tcp/ADDRESS:PORT or udp/ADDRESS:PORT.
 func (a *app) portsCommand() *cli.Command {
 	return &cli.Command{Name: "__ports", Hidden: true, Subcommands: []*cli.Command{
 		{

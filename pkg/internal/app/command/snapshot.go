@@ -19,7 +19,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/config"
 )
 
-// snapshotFlags let a host that is no server, or a single command, use another place than the supervisor's.
+// snapshotFlags choose a snapshot store other than the supervisor's, for a single command or for a host that is not a server.
 func snapshotFlags(more ...cli.Flag) []cli.Flag {
 	for _, key := range config.Flags() {
 		if key.Key == "snapshots.dir" || strings.HasPrefix(key.Key, "snapshots.s3.") {
@@ -63,10 +63,10 @@ func (a *app) snapshotCommand() *cli.Command {
 	}}
 }
 
-// withSnapshots gives an action the supervisor's place for snapshots, changed by what the config and the flags say now.
+// withSnapshots gives an action the supervisor's snapshot store, overridden by the current config and flags.
 func (a *app) withSnapshots(action func(context.Context, *cli.Context, restore.Host, backup.Store) error) cli.ActionFunc {
 	return a.asCaller(func(ctx context.Context, c *cli.Context, caller control.Caller) error {
-		maintenance, _ := nodestate.LoadMaintenance(caller.Layout) // damage to that file must not stand in the way of a restore
+		maintenance, _ := nodestate.LoadMaintenance(caller.Layout) // a damaged file must not block a restore
 		loaded, err := config.Load(a.sources(c, clusterinfo.Server))
 		if err != nil {
 			return err

@@ -96,7 +96,7 @@ func (a *app) withStacks(ctx context.Context, c *cli.Context, alone bool, use fu
 	return use(stacks, live, away)
 }
 
-// choose returns whether a unit is among the arguments, by its name or that of its directory.
+// choose returns a function that reports whether the arguments name a unit, by the unit's name or its directory's.
 func choose(c *cli.Context, names []string) (func(string) bool, error) {
 	means := func(arg, name string) bool { return strings.HasPrefix(name+"/", strings.TrimSuffix(arg, "/")+"/") }
 	for _, arg := range c.Args().Slice() {
@@ -205,7 +205,8 @@ func (a *app) diffStacks(ctx context.Context, c *cli.Context) error {
 	})
 }
 
-// requiredImages goes by the config alone if one is named, since that may be another site's.
+// requiredImages lists the images that the stacks need. If --config is given, it uses only that config, which may describe another
+// site.
 func (a *app) requiredImages(c *cli.Context) (required []engine.Required, err error) {
 	err = a.withStacks(c.Context, c, c.IsSet("config"), func(stacks inputs.Stacks, _ *engine.Cluster, _ error) error {
 		required, err = engine.RequiredImages(c.Context, stacks.Input, stacks.Units)

@@ -99,7 +99,7 @@ func chooseRemovals(ctx context.Context, c *cli.Context, live *engine.Cluster, r
 	for _, record := range records {
 		i := slices.IndexFunc(sources, func(s source.Source) bool { return s.Name == record.Name && s.Digest != "" })
 		if i >= 0 && sources[i].Presence().State == "" || i < 0 && len(record.Orphans) > 0 && !strings.Contains(record.Name, "/") {
-			record.Objects = nil // they are still wanted
+			record.Objects = nil // the objects are still wanted
 		} else if chosen(record.Name) && (i >= 0 || record.State == engine.Orphaned) {
 			doomed = append(doomed, record)
 			continue
@@ -171,7 +171,7 @@ func (a *app) applyOwn(c *cli.Context, on admin) error {
 		delete(brought, name)
 		a.progressf("This server's %s is applied within seconds.", name)
 	}
-	// The supervisor looks again when this file is written.
+	// Touch the file: the supervisor reconciles again when the file's time changes.
 	if err := nodestate.SaveNote(on.Layout.Brought, brought); err != nil {
 		return err
 	}

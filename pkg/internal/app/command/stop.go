@@ -58,7 +58,7 @@ func (a *app) drainOwn(ctx context.Context, c *cli.Context, on local) error {
 	return nil
 }
 
-// holding runs do while nothing can start the node. The unit goes first, since it would start the supervisor again.
+// holding runs do while nothing can start the node. It stops the unit first, because the unit would restart the supervisor.
 func (a *app) holding(ctx context.Context, l layout.Layout, do func(*teardown.Node) error) error {
 	if err := systemd.With(ctx, func(s systemd.Systemd) error { return s.Stop(ctx, systemd.Unit) }); err != nil {
 		a.progressf("warning: %v", err)

@@ -92,7 +92,7 @@ func (a *app) tokenCommand() *cli.Command {
 	}}
 }
 
-// awaitRemembered waits until the supervisor has the revocation on disk, where a restore that follows at once will find it.
+// awaitRemembered waits until the supervisor has written the revocation to disk, so that an immediate restore keeps the revocation.
 func awaitRemembered(ctx context.Context, on admin, id string) {
 	_ = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 10*time.Second, true, func(context.Context) (bool, error) {
 		return slices.Contains(nodestate.LoadView(on.Layout).RevokedTokens, id) || !control.At(on.Layout).Supervised(), nil
@@ -108,16 +108,17 @@ func oneArgument(what string) cli.BeforeFunc {
 	}
 }
 
-// tokenID also takes a whole generated token, which is what a user who has leaked one has at hand.
+// tokenID returns the token id that the argument names. It also accepts a whole generated token, because a user who has leaked a token
+// has that at hand.
 func tokenID(c *cli.Context) string {
 	if whole, err := token.Parse(c.Args().First()); err == nil && !whole.Chosen() {
-		credential, _ := whole.Credential(whole.Pin) // only that of a chosen one can fail
+		credential, _ := whole.Credential(whole.Pin) // fails only for a token that the user chose
 		return credential.ID
 	}
 	return c.Args().First()
 }
 
-// issue stores and prints a token with the role and description of the one that like returns.
+// issue stores and prints a new token. like returns the lifetime, and a token whose role and description are copied.
 func (a *app) issue(c *cli.Context, on admin, like func(*store.Contents) (store.Token, time.Duration, error)) error {
 	format := token.Token.Text
 	if c.Bool("print-install") {

@@ -50,19 +50,19 @@ func (a *app) runProgram(name string, args []string) error {
 	return execFromPayload(name)
 }
 
-// toolDefaults points a tool at this node, by variables that the user's own flags and variables override.
+// toolDefaults returns the environment variables that point a tool at this node. The user's own flags and variables override them.
 func toolDefaults(name string, args []string) map[string]string {
 	l := layout.New("/") // none of these paths depends on the data directory
 	switch name {
 	case "kubectl":
-		// Where there is no server, it is a plain kubectl.
+		// On a host that is not a server, kubectl keeps its usual defaults.
 		if _, err := os.Stat(l.RecordCopy); !errors.Is(err, fs.ErrNotExist) && nodestate.Installed(l).Role != clusterinfo.Agent {
 			return map[string]string{"KUBECONFIG": l.AdminConf}
 		}
 	case "ctr":
 		return map[string]string{"CONTAINERD_ADDRESS": l.ContainerdSocket, "CONTAINERD_NAMESPACE": images.Namespace}
 	case "crictl":
-		// The host's /etc/crictl.yaml, if it has one, is about another runtime.
+		// Ignore the host's /etc/crictl.yaml, which would describe another runtime.
 		return map[string]string{"CONTAINER_RUNTIME_ENDPOINT": "unix://" + l.ContainerdSocket, "CRI_CONFIG_FILE": os.DevNull}
 	case "etcdctl":
 		defaults := map[string]string{}
@@ -70,7 +70,7 @@ func toolDefaults(name string, args []string) map[string]string {
 			"endpoints": "https://" + layout.Local(layout.EtcdClientPort), "cacert": l.PKI("etcd/ca.crt"),
 			"cert": l.PKI("etcd/healthcheck-client.crt"), "key": l.PKI("etcd/healthcheck-client.key"),
 		} {
-			// etcdctl refuses a setting that comes both ways.
+			// etcdctl refuses a setting that is given both as a flag and as a variable.
 			if !slices.ContainsFunc(args, func(arg string) bool { return arg == "--"+flag || strings.HasPrefix(arg, "--"+flag+"=") }) {
 				defaults["ETCDCTL_"+strings.ToUpper(flag)] = value
 			}
@@ -80,7 +80,8 @@ func toolDefaults(name string, args []string) map[string]string {
 	return nil
 }
 
-// execFromPayload runs the installed copy of a program if this build has one, and else unpacks it to memory.
+// execFromPayload runs this build's installed copy of a program. If there is no such copy, it unpacks the program to memory and runs
+// it from there.
 func execFromPayload(name string) error {
 	file, err := payload.OpenSelf()
 	if err != nil {

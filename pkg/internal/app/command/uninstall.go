@@ -54,7 +54,7 @@ func (a *app) uninstallCommand() *cli.Command {
 			if err := selinux.RemoveModule(ctx, l, a.log()); err != nil {
 				return err
 			}
-			// The file goes last, so that this can be run again if it fails.
+			// Remove the binary last, so that a failed uninstall can be run again.
 			if err := os.Remove(l.LocalFile); errors.Is(err, syscall.EBUSY) {
 				a.progressf("%s is kept, because it is a mount.", l.LocalFile)
 			} else if err != nil && !errors.Is(err, fs.ErrNotExist) {

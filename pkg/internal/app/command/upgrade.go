@@ -67,7 +67,7 @@ func checkUpgradeFlags(c *cli.Context) error {
 		return cmdutil.Usagef(c, "give one argument: the new build's file or URL; or one of: %s", cmdutil.JoinNames(c.Command.Subcommands))
 	case c.Int("batch") < 1 || c.Duration("drain-timeout") <= 0:
 		return cmdutil.Usagef(c, "--batch and --drain-timeout must be more than 0")
-	case c.IsSet("sha256") && c.String("sha256") == "": // as from a variable that is not set
+	case c.IsSet("sha256") && c.String("sha256") == "": // for example, from an unset shell variable
 		return cmdutil.Usagef(c, "--sha256 must be 64 hexadecimal digits, as sha256sum prints them")
 	}
 	return nil
