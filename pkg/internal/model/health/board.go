@@ -9,17 +9,17 @@ import (
 	"unicode"
 )
 
-// Board holds the problems of background work. Each stands until the same work next succeeds. It is safe for concurrent use.
+// Board holds the problems of background work. A problem stays until the same work next succeeds. It is safe for concurrent use.
 type Board struct {
-	// OnNew, if it is set, is told of each problem that is new or has changed.
+	// OnNew, if set, is called for each problem that is new or has changed.
 	OnNew func(Problem)
 
 	mu       sync.Mutex
 	standing map[Code]Problem
 }
 
-// Note records how some work has gone. A nil err clears the problem's code. Otherwise the message is what, and then err.
-// Without what, an err of type Problems gives the severity, the message and the fix.
+// Note records the result of some work. A nil err clears the problem's code. Otherwise the message is what, followed by err. If what
+// is empty and err is of type Problems, err supplies the severity, the message and the fix.
 func (b *Board) Note(problem Problem, what string, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -31,7 +31,7 @@ func (b *Board) Note(problem Problem, what string, err error) {
 	if whole := (Problems{}); what == "" && errors.As(err, &whole) {
 		problem.Severity, problem.Message, problem.Fix = whole[0].Severity, whole[0].Message, whole[0].Fix
 	}
-	// A figure that moves, or the name of a temporary file, is no news.
+	// Ignore digits when comparing: a changing figure or the name of a temporary file does not make a problem new.
 	was, stood := b.standing[problem.Code]
 	if b.OnNew != nil && (!stood || was.Severity != problem.Severity || withoutNumbers(was.Message) != withoutNumbers(problem.Message)) {
 		b.OnNew(problem)
@@ -45,7 +45,7 @@ func (b *Board) Note(problem Problem, what string, err error) {
 // Clear takes a problem off the board.
 func (b *Board) Clear(code Code) { b.Note(Problem{Code: code}, "", nil) }
 
-// Stands reports whether the board has a problem.
+// Stands reports whether the board has a problem with this code.
 func (b *Board) Stands(code Code) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -1,4 +1,4 @@
-// Package health holds the values in which a node reports on itself. Their JSON is a promise to users.
+// Package health holds the types in which a node reports on itself. Their JSON is a stable interface for users.
 package health
 
 import (
@@ -15,7 +15,7 @@ const (
 	Warning Severity = "warning"
 )
 
-// Problem is one finding. Programs match on Code, which never changes; the words may.
+// Problem is one finding. Programs should match on Code, which never changes; the wording may change.
 type Problem struct {
 	Code     Code     `json:"code"`
 	Severity Severity `json:"severity"`
@@ -80,11 +80,11 @@ type Status struct {
 	Problems   Problems    `json:"problems"`
 	// Etcd is set on a server.
 	Etcd *Quorum `json:"etcd,omitempty"`
-	// Dashboard is set on a server that serves it.
+	// Dashboard is set on a server that serves the dashboard.
 	Dashboard *Dashboard `json:"dashboard,omitempty"`
 }
 
-// RestartedSince names the components that run as another process or container than in an earlier status.
+// RestartedSince names the components whose process or container has changed since an earlier status.
 func (s Status) RestartedSince(before Status) (names []string) {
 	for _, c := range s.Components {
 		if !slices.ContainsFunc(before.Components, func(was Component) bool {
@@ -99,7 +99,7 @@ func (s Status) RestartedSince(before Status) (names []string) {
 // Dashboard holds the dashboard's URL and certificate path.
 type Dashboard struct {
 	URL string `json:"url"`
-	// Certificate is the path of the one that it shows.
+	// Certificate is the path of the dashboard's serving certificate.
 	Certificate string `json:"certificate"`
 }
 
@@ -107,7 +107,7 @@ type Dashboard struct {
 type Quorum struct {
 	// Held is set when enough voters are healthy for writes.
 	Held bool `json:"quorum"`
-	// Voters is the number of members that are not learners, and Healthy that of the healthy ones among them.
+	// Voters is the number of members that are not learners. Healthy is the number of healthy voters.
 	Voters  int `json:"voters"`
 	Healthy int `json:"healthy"`
 	// Tolerates is how many more voters may fail.
@@ -141,7 +141,7 @@ type Component struct {
 	Restarts  int    `json:"restarts"`
 	// Detail says what is wrong, and may end with the last lines of the log.
 	Detail string `json:"detail,omitempty"`
-	// Cause names the unhealthy component that this one needs. Its own symptoms are then left out.
+	// Cause names an unhealthy component that this component needs. This component's own symptoms are then left out.
 	Cause string `json:"cause,omitempty"`
 }
 

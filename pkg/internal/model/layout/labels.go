@@ -5,9 +5,9 @@ import (
 	"slices"
 )
 
-// The SELinux types of packaging/selinux/keelson.cil, and those of the host's policy that it builds on.
+// The SELinux types that packaging/selinux/keelson.cil defines, and the types of the host's policy that it builds on.
 const (
-	// PolicyRevision is a type that the module has had since it last changed.
+	// PolicyRevision is a marker type that was added at the module's last change. A host without this type has an older module.
 	PolicyRevision = "keelson_revision_1"
 
 	ExecType   = "keelson_exec_t"
@@ -17,7 +17,7 @@ const (
 	LogType    = "keelson_log_t"
 	AuditType  = "keelson_audit_t"
 
-	// PodFileType is that of a pod's own files, which also have its categories.
+	// PodFileType is the type of a pod's own files. Those files also have the pod's categories.
 	PodFileType  = "container_file_t"
 	podStateType = "container_var_lib_t"
 	podLogType   = "container_log_t"
@@ -26,20 +26,20 @@ const (
 	ControlType = "keelson_control_t"
 )
 
-// FileContext is the whole SELinux label of a file of this type.
+// FileContext returns the full SELinux label of a file of this type.
 func FileContext(kind string) string { return "system_u:object_r:" + kind + ":s0" }
 
-// ProcessContext is the same for a process.
+// ProcessContext returns the full SELinux label of a process of this type.
 func ProcessContext(kind string) string { return "system_u:system_r:" + kind + ":s0" }
 
-// Label gives a path an SELinux type, and so all in it that has no Label of its own.
+// Label gives an SELinux type to a path, and to everything below the path that has no Label of its own.
 type Label struct {
 	Path, Type string
-	// Shallow leaves what a directory already holds as it is.
+	// Shallow labels only the directory, and not its existing contents.
 	Shallow bool
 }
 
-// Labels lists the node's labels, a directory before what is in it. What is made later takes its directory's.
+// Labels lists the node's labels, each directory before its contents. A file that is created later inherits its directory's label.
 func (l Layout) Labels() []Label {
 	labels := []Label{{Path: l.DataDir, Type: SecretType, Shallow: true}, {Path: l.VolumesDir, Type: StateType, Shallow: true}}
 	add := func(kind string, paths ...string) {

@@ -1,4 +1,4 @@
-// Package layout is the one source of every path and port on a node. It touches nothing.
+// Package layout is the single source of every path and port on a node. It does no I/O.
 package layout
 
 import "path/filepath"
@@ -21,45 +21,45 @@ type NodeLayout struct {
 	KubeletConfig string
 	// AdminConf is the administrator's kubeconfig. Its rights come from RBAC.
 	AdminConf string
-	// SuperAdminConf is the kubeconfig for emergencies, whose rights the supervisor always puts back.
+	// SuperAdminConf is the kubeconfig for emergencies. The supervisor always restores its rights.
 	SuperAdminConf string
 	// BinDir holds stable names for the payload's programs.
 	BinDir string
 	// ContainerdConfig is containerd's configuration file.
 	ContainerdConfig string
-	// ContainerdConfinedSinceStamp is the place for the time since which containerd has run confined
-	// by SELinux. The file is absent on a node without that confinement.
+	// ContainerdConfinedSinceStamp is the file that records since when containerd has run confined by SELinux. The file is absent on a
+	// node without that confinement.
 	ContainerdConfinedSinceStamp string
-	// SELinuxLabelStamp is the place for the name of the policy that last labelled the node's files.
-	// The file is absent on a node that no policy has labelled.
+	// SELinuxLabelStamp is the file that names the policy that last labelled the node's files. The file is absent on a node that no
+	// policy has labelled.
 	SELinuxLabelStamp string
 	// EtcdDataDir holds etcd's database.
 	EtcdDataDir string
 }
 
-// Layout is the public paths and those that only the engine uses.
+// Layout holds the public paths, and the paths that only the engine uses.
 type Layout struct {
 	NodeLayout
 
-	Record            string // what was fixed at first boot
+	Record            string // the settings that were fixed at first boot
 	RecordCopy        string // marks KubeconfigDir as ours, and tells the tools where DataDir is
-	NodeKey           string // who the node is; PKIDir has a copy
+	NodeKey           string // the node's identity; PKIDir has a copy
 	View              string // what the node last knew of its cluster
 	SecretsDir        string // CA keys and the like; PKIDir has copies
-	UnfinishedSecrets string // becomes SecretsDir when it is whole
+	UnfinishedSecrets string // renamed to SecretsDir when it is complete
 
-	RecoveryKey   string // opens the cluster's snapshots
-	NoSnapshotYet string // is there for as long as that key opens nothing
-	SnapshotsDir  string // unless the config names another
-	Upkeep        string // how the supervisor was last told to save snapshots and take upgrades
-	OrderDir      string // a restore or repair that the next start carries out
-	OrderLock     string // held by the command that makes such an order
-	LastGood      string // the last config that worked, and a change that was taken back
+	RecoveryKey   string // decrypts the cluster's snapshots
+	NoSnapshotYet string // exists until a snapshot may need the recovery key
+	SnapshotsDir  string // the default; the config may name another directory
+	Upkeep        string // the maintenance settings, for snapshots and upgrades
+	OrderDir      string // a pending restore or repair, which the next start carries out
+	OrderLock     string // held by the command that creates a pending restore or repair
+	LastGood      string // the last config that worked, and a change that was rolled back
 	Brought       string // the manifests and charts that a server had when it joined
 	Imported      string // the images that were imported, and from where
 	Refusals      string // the restores that this server will not follow
-	RotateOrder   string // asks for new certificates
-	WorkDir       string // large files on their way, under WorkLock
+	RotateOrder   string // if this file exists, the supervisor replaces all certificates
+	WorkDir       string // large temporary files, guarded by WorkLock
 	WorkLock      string
 
 	VersionsDir      string
@@ -68,15 +68,15 @@ type Layout struct {
 	ManifestsDir     string
 	VolumesDir       string
 	ContainerdRoot   string
-	EtcdReserveDir   string // holds room for etcd on a full disk
-	UnfinishedEtcd   string // what a first boot had made of etcd when it was cut short
+	EtcdReserveDir   string // reserves space for etcd on a full disk
+	UnfinishedEtcd   string // etcd's data from an interrupted first boot
 	CNIConfDir       string
 	CNICacheDir      string
 	UsualCNIConfDir  string // where other pod networks put their files
 	UsualCNIBinDir   string
 	CiliumDropIn     string
 	ResolvConf       string
-	RegistriesDir    string // what containerd's pulls go by
+	RegistriesDir    string // containerd's registry config
 	EncryptionConfig string
 	EtcdPKIDir       string // etcd's certificates, when it has a user of its own
 	SysctlDropIn     string
@@ -86,7 +86,7 @@ type Layout struct {
 	PodLogLinkDir    string
 	AuditLogDir      string // holds the directory that the stock profiles name
 
-	LocalFile    string // as the script and `service install` put it; it wins over PackagedFile
+	LocalFile    string // the binary from the install script or `service install`; it wins over PackagedFile
 	PackagedFile string
 	UnitBinDir   string // a link to BinDir, by which the unit finds the committed build
 
@@ -96,12 +96,12 @@ type Layout struct {
 	ChildrenDir      string
 	VIPClaims        string // which addresses kube-vip may have put on the host
 	SharedBinDir     string // a link to BinDir that is the same on nodes with different data directories
-	SharedVolumesDir string // the same for VolumesDir
-	PodKubeconfig    string // leads a pod on the host's network to the balancer
+	SharedVolumesDir string // like SharedBinDir, for VolumesDir
+	PodKubeconfig    string // points a pod on the host's network at the balancer
 	ContainerdState  string
 	ContainerdSocket string
 	RuncState        string
-	IPAMDir          string // here, because every pod dies with the host and its address must be free again
+	IPAMDir          string // in RunDir, because a reboot ends every pod and must free its address
 }
 
 // Ports of a node.
@@ -225,7 +225,7 @@ func Under(root, dataDir string) Layout {
 // PKI is the path of a certificate or key, such as "etcd/ca.crt".
 func (l Layout) PKI(name string) string { return filepath.Join(l.PKIDir, name) }
 
-// Kubeconfig is the path of a component's kubeconfig, such as that of "scheduler".
+// Kubeconfig returns the path of a component's kubeconfig, given a name such as "scheduler".
 func (l Layout) Kubeconfig(name string) string { return filepath.Join(l.KubeconfigDir, name+".conf") }
 
 // Kubeconfigs lists the node's kubeconfigs.
@@ -236,7 +236,7 @@ func (l Layout) Kubeconfigs() []string {
 	}
 }
 
-// ConfigNames lists what the engine itself has in K8sConfigDir.
+// ConfigNames lists the names of the engine's own entries in K8sConfigDir.
 func ConfigNames() []string {
 	return []string{"kubelet.conf", "containerd.toml", "resolv.conf", "balancer.json", "encryption.yaml", "encryption", "authorization", "cni", "registries"}
 }
@@ -247,7 +247,7 @@ const OwnLog = "keelson"
 // VersionDir is where the build with this id is installed.
 func (l Layout) VersionDir(id string) string { return filepath.Join(l.VersionsDir, id) }
 
-// Owned lists what the engine makes inside DataDir, the record last. Anything else there is the user's.
+// Owned lists the paths that the engine creates inside DataDir, with the record last. Anything else in DataDir is the user's.
 func (l Layout) Owned() []string {
 	return []string{
 		l.ContainerdRoot, l.EtcdDataDir, l.EtcdPKIDir, l.K8sConfigDir, l.BinDir, l.VersionsDir, l.SavedConfigDir, l.Upkeep, l.RotateOrder, l.NoSnapshotYet,
@@ -256,7 +256,7 @@ func (l Layout) Owned() []string {
 	}
 }
 
-// The plugins of containerd that can hold images' layers.
+// The containerd snapshotters that can hold images' layers.
 const (
 	Overlay = "overlayfs"
 	Native  = "native"
@@ -266,19 +266,19 @@ const (
 const (
 	// Bridge is the link that pods are attached to.
 	Bridge = "keelson0"
-	// VXLANLink and VXLANLink6 are flannel's, by the names that it gives them.
+	// VXLANLink and VXLANLink6 are flannel's links, under the names that flannel gives them.
 	VXLANLink  = "flannel.1"
 	VXLANLink6 = "flannel-v6.1"
 	// NetworkName names the CNI network and our nftables table.
 	NetworkName = "keelson"
-	// RouteProtocol marks our routes, so that they are never taken for the host's.
+	// RouteProtocol marks Keelson's routes, so that they are never mistaken for the host's.
 	RouteProtocol = 75
 )
 
 // Links lists the links that a node makes.
 func Links() []string { return []string{Bridge, VXLANLink, VXLANLink6} }
 
-// CiliumLinks lists those that Cilium makes, besides one for each pod.
+// CiliumLinks lists the links that Cilium makes, apart from the link for each pod.
 func CiliumLinks() []string {
 	return []string{"cilium_host", "cilium_net", "cilium_vxlan", "cilium_geneve", "cilium_wg0"}
 }

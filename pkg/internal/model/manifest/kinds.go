@@ -8,12 +8,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// HoldsData is true of the kinds whose deletion can take a volume's data with it.
+// HoldsData reports whether deleting an object of this kind can delete a volume's data.
 func HoldsData(kind schema.GroupKind) bool {
 	return kind.Group == "" && slices.Contains([]string{"Namespace", "PersistentVolume", "PersistentVolumeClaim"}, kind.Kind)
 }
 
-// IsDefinition is true of the kind whose deletion takes all objects of another with it.
+// IsDefinition reports whether the kind is a CRD. Deleting a CRD deletes all objects of the kind that it defines.
 func IsDefinition(kind schema.GroupKind) bool {
 	return kind == schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
 }
@@ -44,7 +44,8 @@ func Images(objects []Object) []string {
 	return slices.Sorted(maps.Keys(found))
 }
 
-// DropGathered takes the rules out of a ClusterRole that gathers them from others. To apply any, even none, would empty it.
+// DropGathered removes the rules from an aggregated ClusterRole. Applying a rules field, even an empty list, would wipe the aggregated
+// rules.
 func DropGathered(object *unstructured.Unstructured) {
 	if object.GroupVersionKind().GroupKind() == (schema.GroupKind{Group: "rbac.authorization.k8s.io", Kind: "ClusterRole"}) && object.Object["aggregationRule"] != nil {
 		delete(object.Object, "rules")

@@ -1,5 +1,5 @@
-// Package manifest reads Kubernetes objects from YAML or JSON, as kubectl would, and patches them. Every object and
-// every fault knows its file and line. It touches nothing.
+// Package manifest reads Kubernetes objects from YAML or JSON, as kubectl would, and patches them. Every object and every error
+// carries its file and line. It does no I/O.
 package manifest
 
 import (
@@ -22,7 +22,7 @@ type Object struct {
 	Line int
 }
 
-// String names the object and its place, at the start of a message.
+// String names the object and its file and line, for the start of a message.
 func (o Object) String() string {
 	return fmt.Sprintf("%s:%d: %s %s", o.File, o.Line, o.GetKind(), o.GetName())
 }
@@ -30,7 +30,7 @@ func (o Object) String() string {
 // Copy returns an object that shares nothing with this one.
 func (o Object) Copy() Object { return Object{o.DeepCopy(), o.File, o.Line} }
 
-// MaxSize is that of a file, and of what its aliases make of it.
+// MaxSize limits a file's size, both as written and with its aliases expanded.
 const MaxSize = 16 << 20
 
 func documents(file string, data []byte) ([]*yamltree.Node, error) {
@@ -53,13 +53,13 @@ func mapping(root *yamltree.Node, strict bool) (map[string]any, error) {
 	return fields, nil
 }
 
-// Parse reads a file that a person wrote. A List stands for its items.
+// Parse reads a file that a person wrote, so a repeated key is an error. A List is replaced by its items.
 func Parse(file string, data []byte) ([]Object, error) { return parse(file, data, true) }
 
-// ParseGenerated is Parse for what a program made, in which a repeated key's last value counts.
+// ParseGenerated is Parse for a program's output. If a key is repeated, its last value counts.
 func ParseGenerated(file string, data []byte) ([]Object, error) { return parse(file, data, false) }
 
-// Values reads a chart's values. As in Helm, each document is laid over those before it.
+// Values reads a chart's values. As in Helm, each document overrides the documents before it.
 func Values(file string, data []byte) (values map[string]any, err error) {
 	roots, err := documents(file, data)
 	for _, root := range roots {
@@ -117,7 +117,7 @@ func parse(file string, data []byte, strict bool) (objects []Object, err error) 
 	return objects, err
 }
 
-// check finds what would keep an object from being named, or be lost without a word when it is labelled.
+// check finds a field that would keep an object from being identified, or that would be lost silently when the object is labelled.
 func check(object *unstructured.Unstructured) (path []string, problem string) {
 	for _, path := range [][]string{{"apiVersion"}, {"kind"}, {"metadata", "name"}, {"metadata", "namespace"}} {
 		value, _, _ := unstructured.NestedFieldNoCopy(object.Object, path...)
@@ -151,7 +151,7 @@ func check(object *unstructured.Unstructured) (path []string, problem string) {
 	return nil, ""
 }
 
-// child returns the value of a mapping's key or, for its line, the mapping itself.
+// child returns the value of a mapping's key. If the key is missing, it returns the mapping, so that an error still has a line.
 func child(mapping *yamltree.Node, name string) *yamltree.Node {
 	for _, p := range mapping.Pairs {
 		if p.Name == name {

@@ -13,9 +13,9 @@ import (
 	kubejson "sigs.k8s.io/json"
 )
 
-// Patch lays each patch over the objects of its kind and name, and of its namespace if it gives one. Lists in
-// Kubernetes' own kinds merge as with `kubectl patch`; in other kinds they are replaced. "$patch: delete" leaves the
-// object out. Unused names the patches that found no object.
+// Patch applies each patch to the objects with the patch's kind and name, and with its namespace if it has one. Lists in built-in
+// kinds merge as with `kubectl patch`; in other kinds they are replaced. "$patch: delete" removes the object. unused names the patches
+// that matched no object.
 func Patch(objects []Object, patches []map[string]any) (patched []Object, unused []string, err error) {
 	patched = slices.Clone(objects)
 	for _, patch := range patches {
@@ -42,7 +42,7 @@ func Patch(objects []Object, patches []map[string]any) (patched []Object, unused
 }
 
 func merge(object *unstructured.Unstructured, patch map[string]any) (merged *unstructured.Unstructured, err error) {
-	// The library compares merge keys without a look at their types.
+	// The patch library compares merge keys without checking their types, and so can panic.
 	defer func() {
 		if recover() != nil {
 			err = errors.New("an item of a list has a name that is not a single value")

@@ -1,5 +1,5 @@
-// Package override says what becomes of a default when a user gives an argument, a kubelet setting, values or a patch. It is pure, and
-// apart from the packages that apply these, so that reading a config links none of them.
+// Package override decides what happens to a default when a user gives an argument, a kubelet setting, values or a patch. It is pure.
+// It is separate from the packages that apply these overrides, so that reading a config links none of those packages.
 package override
 
 import (
@@ -15,11 +15,12 @@ func Displaces(argument, flag string) bool {
 	if flag == "--authentication-config" && (name == "--anonymous-auth" || strings.HasPrefix(name, "--oidc-")) {
 		return true
 	}
-	// It adds up this flag's values, and whoever turns one plugin on does not mean to turn the others off.
+	// The API server adds up the values of --enable-admission-plugins, and a user who turns one plugin on does not mean to turn the
+	// others off.
 	return name == flag && name != "--enable-admission-plugins"
 }
 
-// CheckPatch says what a patch lacks in order to find its object.
+// CheckPatch fails if a patch lacks the fields that identify its object.
 func CheckPatch(patch map[string]any) error {
 	metadata, _ := patch["metadata"].(map[string]any)
 	name, _ := metadata["name"].(string)
@@ -29,7 +30,7 @@ func CheckPatch(patch map[string]any) error {
 	return nil
 }
 
-// Overlay returns base with the values of top, mapping by mapping. It changes neither.
+// Overlay returns base with the values of top, merging nested mappings. It changes neither argument.
 func Overlay(base, top map[string]any) map[string]any {
 	merged := map[string]any{}
 	maps.Copy(merged, base)

@@ -13,13 +13,13 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/yamltree"
 )
 
-// ErrNoField is in the error of a setting that the kubelet does not have.
+// ErrNoField is wrapped by the error for a setting that the kubelet does not have.
 var ErrNoField = errors.New("is no field of KubeletConfiguration")
 
 // ParseSetting returns the part of a kubelet's config that a setting stands for: a tree with one top-level key.
 func ParseSetting(key, text string) (map[string]any, error) {
 	names := strings.Split(key, ".")
-	// As text first, so that a field that is text gets exactly that.
+	// Try the value as a string first, so that a string field gets exactly the given text.
 	values := []any{text}
 	if root, fault := yamltree.ParseOne(key, []byte(text), yamltree.Options{MaxSize: 1 << 20, MaxValues: 20_000}); fault == nil {
 		if parsed, fault := root.Typed(true); fault == nil && parsed != nil {
@@ -50,7 +50,7 @@ func nest(path []string, value any) map[string]any {
 	return map[string]any{path[0]: value}
 }
 
-// fits reports whether the kubelet would take a tree. A null fits every field.
+// fits fails if the kubelet would refuse a tree as its config. A null fits every field.
 func fits(tree map[string]any) error {
 	content, err := json.Marshal(tree)
 	if err != nil {

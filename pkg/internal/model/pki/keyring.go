@@ -18,24 +18,25 @@ const (
 	encryptionKeySize = 32
 )
 
-// Keyring is all that a cluster's Secrets may be encrypted with in etcd.
+// Keyring holds every key and provider that a cluster's Secrets may be encrypted with in etcd.
 type Keyring struct {
 	Version int `json:"version"`
-	// Revision counts its changes.
+	// Revision counts the changes to the keyring.
 	Revision int `json:"revision,omitempty"`
-	// Keys are the engine's own. All decrypt, and the first encrypts unless Writer is set.
+	// Keys are the engine's own keys. All of them can decrypt. The first key encrypts, unless Writer is set.
 	Keys []EncryptionKey `json:"keys"`
-	// Providers holds each list of providers that a profile has brought, in JSON, by a digest of it. All decrypt.
+	// Providers holds each list of providers that a profile has supplied, as JSON, keyed by the list's digest. All of them can
+	// decrypt.
 	Providers map[string]json.RawMessage `json:"providers,omitempty"`
 	// Writer names the list that encrypts.
 	Writer string `json:"writer,omitempty"`
-	// Offered names a list that has never encrypted, and so can be taken out again.
+	// Offered names a list that has never encrypted anything, and so can be removed again.
 	Offered string `json:"offered,omitempty"`
 }
 
 // EncryptionKey is a key for data at rest.
 type EncryptionKey struct {
-	// Name is stored with each value. It is a digest of Secret, so that damage to either shows.
+	// Name is stored with each encrypted value. It is a digest of Secret, so damage to either field is detected.
 	Name   string `json:"name"`
 	Secret []byte `json:"secret"`
 }
@@ -55,7 +56,7 @@ func encryptionKeyName(secret []byte) string {
 // Encode returns the keyring as the file EncryptionKeys holds it.
 func (k Keyring) Encode() []byte {
 	k.Version = encryptionFormat
-	content, _ := json.Marshal(k) // the providers have been JSON
+	content, _ := json.Marshal(k) // the providers were parsed from JSON
 	return content
 }
 
@@ -79,7 +80,7 @@ func ParseKeyring(content []byte) (k Keyring, err error) {
 	return k, nil
 }
 
-// sealer has a key that every server can derive, and that a reader of etcd's files cannot.
+// sealer returns a cipher whose key every server can derive. Someone who can only read etcd's files cannot derive the key.
 func (s *Secrets) sealer() (cipher.AEAD, error) {
 	material, err := x509.MarshalPKCS8PrivateKey(s.authorities[ClusterCA].key)
 	if err != nil {
@@ -96,7 +97,7 @@ func (s *Secrets) sealer() (cipher.AEAD, error) {
 	return cipher.NewGCMWithRandomNonce(block)
 }
 
-// Seal encrypts content for the cluster's servers, under a name that Unseal must be given again.
+// Seal encrypts content so that only the cluster's servers can read it. Unseal must be given the same name.
 func (s *Secrets) Seal(name string, content []byte) ([]byte, error) {
 	aead, err := s.sealer()
 	if err != nil {

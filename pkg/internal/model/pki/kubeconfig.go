@@ -11,10 +11,10 @@ import (
 
 const clusterName = "keelson"
 
-// EnsureKubeconfig returns a self-contained kubeconfig for id. It keeps the credential in have if Ensure would.
+// EnsureKubeconfig returns a self-contained kubeconfig for id. It keeps the credential in have if the issuer's Ensure would keep it.
 func EnsureKubeconfig(issuer Issuer, id Identity, server string, have []byte, now time.Time) ([]byte, error) {
 	var pair KeyPair
-	// `kubectl config set-context --current --namespace` writes to the file, and users expect that to last.
+	// Keep the namespace: `kubectl config set-context --current --namespace` writes it to the file, and users expect it to last.
 	namespace := ""
 	contextName := id.CommonName + "@" + clusterName
 	if old, err := clientcmd.Load(have); err == nil {
@@ -37,7 +37,8 @@ func EnsureKubeconfig(issuer Issuer, id Identity, server string, have []byte, no
 	})
 }
 
-// IsForeignKubeconfig reports whether content is anything but what EnsureKubeconfig writes, or the start of it.
+// IsForeignKubeconfig reports whether content is someone else's file: neither what EnsureKubeconfig writes, nor a truncated copy of
+// that.
 func IsForeignKubeconfig(content []byte) bool {
 	start := []byte("apiVersion: v1\nclusters:\n- cluster:\n    certificate-authority-data: ")
 	if bytes.HasPrefix(start, content) {
@@ -47,7 +48,7 @@ func IsForeignKubeconfig(content []byte) bool {
 	if err != nil {
 		return true
 	}
-	// A cluster that was cut short has no name yet.
+	// In a truncated file, the cluster's entry may have no name.
 	delete(config.Clusters, "")
 	delete(config.Clusters, clusterName)
 	return len(config.Clusters) > 0 || !bytes.HasPrefix(content, start)

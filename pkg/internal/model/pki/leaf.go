@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// LeafLifetime is how long every certificate but an authority's lasts, by default and at most.
+	// LeafLifetime is the default and the maximum lifetime of every certificate except a CA's.
 	LeafLifetime = year
 	leafBackdate = time.Hour
 )
@@ -28,7 +28,7 @@ type Identity struct {
 	Authority  string   `json:"authority"`
 	CommonName string   `json:"commonName"`
 	Groups     []string `json:"groups,omitempty"`
-	// Hosts are DNS names and addresses. A certificate that has any may serve.
+	// Hosts are DNS names and addresses. A certificate that has any hosts is valid for serving.
 	Hosts  []string `json:"hosts,omitempty"`
 	Client bool     `json:"client,omitempty"`
 }
@@ -61,10 +61,9 @@ func (id Identity) template() *x509.Certificate {
 
 // Issuer gives a node its certificates.
 type Issuer interface {
-	// Ensure returns have if it says exactly what id says, is valid now and is not near its end.
-	// Otherwise it returns a new pair.
+	// Ensure returns have if that pair matches id exactly, is valid now and is not due for renewal. Otherwise it returns a new pair.
 	Ensure(id Identity, have KeyPair, now time.Time) (KeyPair, error)
-	// CA is the cluster's.
+	// CA returns the cluster's CA certificate.
 	CA() *x509.Certificate
 }
 
@@ -83,11 +82,11 @@ func (s *Secrets) Ensure(id Identity, have KeyPair, now time.Time) (KeyPair, err
 	return sign(id.issuedAt(now, s.terms), &ca)
 }
 
-// ClientTLS is for a connection of the node's own. Its credential exists only in memory.
+// ClientTLS returns the TLS config for one of the node's own connections. The client certificate exists only in memory.
 func (s *Secrets) ClientTLS(authority, name string, groups ...string) *tls.Config {
 	roots := x509.NewCertPool()
 	roots.AddCert(s.authorities[authority].cert)
-	// One for each handshake, so that none expires in a process that runs for years.
+	// Issue a certificate for each handshake, so that none expires in a process that runs for years.
 	return &tls.Config{RootCAs: roots, GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
 		pair, err := s.Ensure(Identity{Authority: authority, CommonName: name, Groups: groups, Client: true}, KeyPair{}, time.Now())
 		if err != nil {
@@ -112,7 +111,7 @@ func (s *Secrets) authority(id Identity, now time.Time) (authority, error) {
 	return ca, checkClock(id.Authority, ca.cert, now)
 }
 
-// certify returns a certificate, in DER, for a key that is somebody else's.
+// certify returns a certificate, in DER, for an existing public key.
 func (s *Secrets) certify(id Identity, key crypto.PublicKey, now time.Time) ([]byte, error) {
 	ca, err := s.authority(id, now)
 	if err != nil {
@@ -141,7 +140,7 @@ func sameNames(a, b *x509.Certificate) bool {
 		slices.EqualFunc(a.IPAddresses, b.IPAddresses, net.IP.Equal)
 }
 
-// sign makes a key and a certificate for it. Without an authority, the certificate signs itself.
+// sign creates a key and a certificate for that key. If ca is nil, the certificate is self-signed.
 func sign(template *x509.Certificate, ca *authority) (KeyPair, error) {
 	key, err := newKey()
 	if err != nil {
@@ -168,7 +167,7 @@ func ParseCertificate(content []byte) (*x509.Certificate, error) {
 	return certs[0], nil
 }
 
-// PEM is a certificate as a file holds it.
+// PEM encodes a certificate as PEM.
 func PEM(certificate *x509.Certificate) []byte { return encodeCertificate(certificate.Raw) }
 
 func encodeCertificate(der []byte) []byte {

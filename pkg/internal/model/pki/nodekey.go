@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/util/keyutil"
 )
 
-// NodeKey is who a node is, for as long as it is in its cluster. Unlike a certificate it never expires.
+// NodeKey is a node's identity for as long as the node is in its cluster. Unlike a certificate, it never expires.
 type NodeKey struct {
 	// PEM is the key as it is stored.
 	PEM []byte
@@ -59,16 +59,16 @@ func (k *NodeKey) CurlPin() string {
 	return "sha256//" + base64.StdEncoding.EncodeToString(sum[:])
 }
 
-// ClientCertificate wraps the key for TLS, whose handshake proves that the node holds it. Nothing else
-// in the certificate means anything.
+// ClientCertificate wraps the key in a certificate, so that a TLS handshake can prove that the node holds the key. The certificate's
+// other fields mean nothing.
 func (k *NodeKey) ClientCertificate() (tls.Certificate, error) {
 	template := &x509.Certificate{}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, k.signer.Public(), k.signer)
 	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: k.signer}, err
 }
 
-// ServingCertificate certifies a server's own key, so that a pin of it outlasts every certificate. The
-// CA follows in the chain, for a joining node that knows only its digest.
+// ServingCertificate certifies a server's node key, so that a pin of that key stays valid across renewals. The chain includes the CA,
+// for a joining node that knows only the CA's digest.
 func (s *Secrets) ServingCertificate(id Identity, key *NodeKey, now time.Time) (*tls.Certificate, error) {
 	der, err := s.certify(id, key.signer.Public(), now)
 	return &tls.Certificate{Certificate: [][]byte{der, s.CA().Raw}, PrivateKey: key.signer}, err

@@ -13,9 +13,9 @@ import (
 	"k8s.io/client-go/util/keyutil"
 )
 
-// A cluster CA that the user supplies.
+// This file handles a cluster CA that the user supplies.
 
-// checkAuthority finds damage to a CA's certificate, as far as that can be done without its issuer's.
+// checkAuthority detects damage to a CA's certificate, as far as that is possible without the issuer's certificate.
 func checkAuthority(ca *x509.Certificate) error {
 	switch {
 	case bytes.Equal(ca.RawIssuer, ca.RawSubject):
@@ -26,7 +26,7 @@ func checkAuthority(ca *x509.Certificate) error {
 	return nil
 }
 
-// OnlyCA returns secrets that have nothing but a cluster's CA, which is enough to issue its certificates.
+// OnlyCA returns secrets that hold only a cluster's CA, which is enough to issue that CA's certificates.
 func OnlyCA(pair KeyPair) (*Secrets, error) {
 	chain, err := cert.ParseCertsPEM(pair.Cert)
 	if err != nil {
@@ -53,8 +53,8 @@ func OnlyCA(pair KeyPair) (*Secrets, error) {
 	}, nil
 }
 
-// WithOwnCA returns a new cluster's secrets with the user's CA. Of a chain it keeps only the key's own certificate,
-// since whatever else the root has signed must not be trusted. The CA must be able to sign for hosts.
+// WithOwnCA returns a new cluster's secrets with the user's CA. From a chain it keeps only the key's own certificate, because the
+// cluster must not trust whatever else the root has signed. The CA must be allowed to sign for the given hosts.
 func (s *Secrets) WithOwnCA(pair KeyPair, hosts []string) (*Secrets, error) {
 	only, err := OnlyCA(pair)
 	if err != nil {

@@ -16,10 +16,11 @@ const (
 	recoveryLength = 52 // 256 bits in base 32
 )
 
-// RecoveryKey opens a cluster's snapshots. It prints without its secret.
+// RecoveryKey decrypts a cluster's snapshots. Printing a RecoveryKey does not show the secret.
 type RecoveryKey struct{ text string }
 
-// RecoveryKey follows from the key of etcd's CA, so every server has the same one for as long as the cluster lives.
+// RecoveryKey derives the recovery key from the key of etcd's CA, so every server has the same recovery key for the life of the
+// cluster.
 func (s *Secrets) RecoveryKey() (RecoveryKey, error) {
 	material, err := x509.MarshalPKCS8PrivateKey(s.authorities[EtcdCA].key)
 	if err != nil {
@@ -29,8 +30,8 @@ func (s *Secrets) RecoveryKey() (RecoveryKey, error) {
 	return RecoveryKey{recoveryPrefix + strings.ToLower(base32.StdEncoding.WithPadding(base32.NoPadding).EncodeToString(key))}, err
 }
 
-// ParseRecoveryKey finds the key in a file's text, among whatever notes its keeper has added. Its error continues a
-// sentence that began with the file.
+// ParseRecoveryKey finds the key in a file's text, which may also hold the owner's notes. An error's text is written to follow the
+// file's name.
 func ParseRecoveryKey(text string) (RecoveryKey, error) {
 	var found RecoveryKey
 	for i, line := range strings.Split(strings.ToLower(text), "\n") {
@@ -55,7 +56,7 @@ func ParseRecoveryKey(text string) (RecoveryKey, error) {
 // Text is the secret.
 func (k RecoveryKey) Text() string { return k.text }
 
-// Cluster names the key's cluster, and gives nothing of it away.
+// Cluster returns an id for the key's cluster. The id reveals nothing about the key.
 func (k RecoveryKey) Cluster() string {
 	return fmt.Sprintf("%.8x", sha256.Sum256([]byte("cluster of "+k.text)))
 }

@@ -13,18 +13,19 @@ import (
 	"k8s.io/client-go/util/keyutil"
 )
 
-// Requester is the Issuer of a node that has no CA key. It makes each key itself, and sends only a request.
+// Requester is the Issuer of a node that has no CA key. It creates each private key locally, and sends only a certificate request.
 type Requester struct {
 	Authority *x509.Certificate
 	Terms     Terms
-	// Sign turns a request into a certificate, both in PEM. Without it, what would be asked for is left empty.
+	// Sign turns a request into a certificate, both in PEM. If Sign is nil, Ensure returns an empty pair where it would have sent a
+	// request.
 	Sign func(request []byte) ([]byte, error)
 }
 
 // CA implements Issuer.
 func (r Requester) CA() *x509.Certificate { return r.Authority }
 
-// Ensure implements Issuer. A certificate that is only near its end is kept if no other can be had.
+// Ensure implements Issuer. If renewal fails, it keeps a certificate that is still valid.
 func (r Requester) Ensure(id Identity, have KeyPair, now time.Time) (KeyPair, error) {
 	ca, want := authority{cert: r.Authority}, id.template()
 	if err := checkClock(ClusterCA, r.Authority, now); err != nil {
@@ -59,8 +60,8 @@ func (r Requester) request(want *x509.Certificate) (pair KeyPair, err error) {
 	return pair, err
 }
 
-// SignRequest certifies the key of a request that asks for exactly one of the allowed identities. The
-// certificate is made from that identity, and takes nothing but the key from the request.
+// SignRequest signs a request that asks for exactly one of the allowed identities. The certificate is built from that identity; only
+// the public key comes from the request.
 func (s *Secrets) SignRequest(request []byte, allowed []Identity, now time.Time) ([]byte, error) {
 	block, _ := pem.Decode(request)
 	if block == nil {

@@ -23,7 +23,7 @@ const (
 	EtcdCA       = "etcd/ca"
 )
 
-// The secrets that are no authority.
+// The secrets that are not certificate authorities.
 const (
 	ServiceAccountKey = "sa.key"
 	EncryptionKeys    = "encryption-keys.json"
@@ -32,7 +32,7 @@ const (
 const (
 	year              = 365 * 24 * time.Hour
 	authorityLifetime = 20 * year
-	// An authority outlives the correction of a clock that ran ahead at first boot.
+	// A CA is backdated, so that it stays valid when a clock that ran ahead at first boot is corrected.
 	authorityBackdate = year
 )
 
@@ -48,7 +48,7 @@ func SecretFiles() []string {
 	}
 }
 
-// Secrets is what a cluster is given once and can never derive again.
+// Secrets holds the keys that a cluster gets once and can never derive again.
 type Secrets struct {
 	// Files holds each of SecretFiles.
 	Files map[string][]byte
@@ -69,7 +69,7 @@ type authority struct {
 type DamagedError struct {
 	File string
 	Err  error
-	// Other is set if File is sound in itself and disagrees with this file, so that either may be at fault.
+	// Other names a second file if File is valid by itself but does not match that file. Either file may then be the damaged one.
 	Other string
 }
 

@@ -12,15 +12,15 @@ import (
 type Terms struct {
 	// Lifetime is LeafLifetime if it is 0.
 	Lifetime time.Duration
-	// Rotate replaces every one now.
+	// Rotate replaces every certificate now.
 	Rotate bool
-	// Renewing replaces those that are nearly due too, so that certificates made moments apart cost one restart.
+	// Renewing also replaces the certificates that are nearly due, so that certificates issued moments apart cost only one restart.
 	Renewing bool
 }
 
 func (t Terms) lifetime() time.Duration { return cmp.Or(t.Lifetime, LeafLifetime) }
 
-// On returns the same secrets as an issuer on other terms.
+// On returns a copy of the secrets that issues certificates on the given terms.
 func (s *Secrets) On(terms Terms) *Secrets {
 	issuer := *s
 	issuer.terms = terms
@@ -36,7 +36,8 @@ func lifeOf(certificate *x509.Certificate) time.Duration {
 	return max(0, certificate.NotAfter.Sub(certificate.NotBefore)-leafBackdate)
 }
 
-// Due reports whether a certificate is near its end, is dated ahead, or lasts longer than the terms allow.
+// Due reports whether a certificate must be replaced: Rotate is set, or the certificate is near its end, is not yet valid, or lasts
+// longer than the terms allow.
 func (t Terms) Due(certificate *x509.Certificate, now time.Time) bool {
 	return t.Rotate || now.Before(certificate.NotBefore) || !now.Before(RenewalOf(certificate)) || lifeOf(certificate) > t.lifetime()
 }
@@ -46,7 +47,7 @@ func (t Terms) replace(pair KeyPair, now time.Time) bool {
 	return err != nil || t.Due(certificate, now) || t.Renewing && t.Due(certificate, now.Add(lifeOf(certificate)/6))
 }
 
-// ErrClock is in the error of an issuer that waits for the clock to be set.
+// ErrClock is wrapped by an issuer's error when the clock is outside the CA's validity.
 var ErrClock = errors.New("set the clock")
 
 func checkClock(name string, ca *x509.Certificate, now time.Time) error {

@@ -1,5 +1,5 @@
-// Package registries says where a node looks for an image: which endpoints, in which order, under which name and with
-// which credentials. It touches nothing.
+// Package registries says where a node looks for an image: at which endpoints, in which order, under which name and with which
+// credentials. It does no I/O.
 package registries
 
 import (
@@ -11,12 +11,12 @@ import (
 )
 
 const (
-	// Any is the key of the entry for all registries or hosts that have none of their own.
+	// Any is the key of the entry that applies to every registry or host without its own entry.
 	Any = "*"
 	// DockerHub is the registry of an image whose name has none.
 	DockerHub = "docker.io"
 
-	// DockerHubHost is where its API is.
+	// DockerHubHost is the host of Docker Hub's API.
 	DockerHubHost = "registry-1.docker.io"
 	// APIPath is where a registry has its API, unless an endpoint says otherwise.
 	APIPath = "/v2"
@@ -24,15 +24,15 @@ const (
 
 // Config is a node's registries.yaml.
 type Config struct {
-	// Mirrors are by the registry in an image's name. An empty one keeps its registry from using that of Any.
+	// Mirrors are keyed by the registry in an image's name. An empty entry keeps its registry from using the mirror of Any.
 	Mirrors map[string]Mirror `json:"mirrors,omitempty"`
-	// Hosts are by the host, with its port, that is called.
+	// Hosts are keyed by the host that is called, with its port.
 	Hosts map[string]Access `json:"hosts,omitempty"`
-	// NoFallback leaves out the own endpoint of a registry that has a mirror.
+	// NoFallback keeps a node from asking the registry itself if that registry has a mirror.
 	NoFallback bool `json:"noFallback,omitempty"`
 }
 
-// Mirror is where else a registry's images are.
+// Mirror lists other places that have a registry's images.
 type Mirror struct {
 	Endpoints []Address `json:"endpoints,omitempty"`
 	Rewrites  []Rewrite `json:"rewrites,omitempty"`
@@ -54,7 +54,7 @@ type Rewrite struct {
 	Replacement string         `json:"replacement"`
 }
 
-// Access is what it takes to use a host.
+// Access holds the credentials and TLS settings for a host.
 type Access struct {
 	// Secret is the user's password or, without a user, an identity token.
 	User   string `json:"user,omitempty"`
@@ -68,7 +68,7 @@ type Access struct {
 
 // Endpoint is one place to ask for a registry's images.
 type Endpoint struct {
-	// Name tells it from the registry's other endpoints.
+	// Name distinguishes the endpoint from the registry's other endpoints.
 	Name string
 	Address
 	Access
@@ -78,7 +78,7 @@ type Endpoint struct {
 // Own is the Name of a registry's own endpoint.
 const Own = "registry"
 
-// Repository is the endpoint's name for a repository: that of the first rewrite that changes it.
+// Repository returns the endpoint's name for a repository. The first rewrite that changes the name wins.
 func (e Endpoint) Repository(name string) string {
 	for _, rewrite := range e.Rewrites {
 		if changed := rewrite.Pattern.ReplaceAllString(name, rewrite.Replacement); changed != name {
@@ -88,7 +88,7 @@ func (e Endpoint) Repository(name string) string {
 	return name
 }
 
-// Endpoints lists, in order, those that are asked for a registry's images. For Any, the own one has no host.
+// Endpoints lists, in order, the endpoints that are asked for a registry's images. For Any, the registry's own endpoint has no host.
 func (c Config) Endpoints(registry string) []Endpoint {
 	all := c.all(registry)
 	mirrors, own := all[:len(all)-1], all[len(all)-1]
@@ -98,7 +98,7 @@ func (c Config) Endpoints(registry string) []Endpoint {
 	return all
 }
 
-// Endpoint finds one of a registry's by its name.
+// Endpoint finds one of a registry's endpoints by name.
 func (c Config) Endpoint(registry, name string) (Endpoint, bool) {
 	for _, endpoint := range c.all(registry) {
 		if endpoint.Name == name {
@@ -108,13 +108,13 @@ func (c Config) Endpoint(registry, name string) (Endpoint, bool) {
 	return Endpoint{}, false
 }
 
-// all ends with the registry's own endpoint.
+// all lists a registry's mirrors, and then the registry's own endpoint.
 func (c Config) all(registry string) (endpoints []Endpoint) {
 	own, mirror := OwnAddress(registry), lookUp(c.Mirrors, registry)
 	_, hasEntry := c.Mirrors[Canonical(registry)]
 	for i, address := range mirror.Endpoints {
 		endpoint := Endpoint{Name: "mirror-" + strconv.Itoa(i+1), Address: address, Access: lookUp(c.Hosts, address.Host)}
-		// k3s takes a registry that ends its own list for the usual last resort, which has no rewrites.
+		// As in k3s, a registry that is the last entry of its own mirror list counts as the usual fallback, which has no rewrites.
 		if lastResort := hasEntry && address == own && i == len(mirror.Endpoints)-1 && !c.NoFallback; !lastResort {
 			endpoint.Rewrites = mirror.Rewrites
 		}
@@ -123,7 +123,7 @@ func (c Config) all(registry string) (endpoints []Endpoint) {
 	return append(endpoints, Endpoint{Name: Own, Address: own, Access: lookUp(c.Hosts, registry)})
 }
 
-// OwnAddress is where a registry itself is asked. That of Any has no host.
+// OwnAddress returns the address of the registry itself. For Any, the address has no host.
 func OwnAddress(registry string) Address {
 	own := Address{DefaultScheme(registry), registry, APIPath}
 	switch Canonical(registry) {
@@ -145,7 +145,7 @@ func (c Config) Called() (hosts []string) {
 	return hosts
 }
 
-// Access is what it takes to use a host.
+// Access returns the credentials and TLS settings for a host.
 func (c Config) Access(host string) Access { return lookUp(c.Hosts, host) }
 
 func lookUp[T any](entries map[string]T, host string) T {
@@ -172,7 +172,7 @@ func IsLocal(host string) bool {
 	return host == "localhost" || address.IsLoopback()
 }
 
-// DefaultScheme is that of a host that is written without one.
+// DefaultScheme returns the URL scheme for a host that is written without a scheme.
 func DefaultScheme(host string) string {
 	if _, port, _ := net.SplitHostPort(host); IsLocal(host) && port != "" && port != "443" {
 		return "http"

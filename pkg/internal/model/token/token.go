@@ -1,11 +1,11 @@
-// Package token makes and reads the tokens that let a node join. It touches nothing.
+// Package token makes and parses the tokens that let a node join. It does no I/O.
 //
-// A generated token is "keelson1.ROLE.ID.SECRET.PIN.CHECK" in lower-case base 32, which is safe unquoted
-// in YAML and shell. PIN is a digest of the cluster CA's public key.
+// A generated token is "keelson1.ROLE.ID.SECRET.PIN.CHECK" in lower-case base 32, which is safe unquoted in YAML and shell. PIN is a
+// digest of the cluster CA's public key.
 //
-// A token that was chosen before the cluster existed cannot hold a pin. Its id, its secret and the proof
-// that the cluster owes in return are derived from it together with the pin of whoever answers. What an
-// impostor receives is so of no use with the real cluster, and it cannot give the proof.
+// A token that the user chose before the cluster existed cannot hold a pin. Instead, three values are derived from the token and the
+// pin of whichever server answers: the id, the secret, and a proof that the cluster must send back. So the secret that an impostor
+// receives is useless with the real cluster, and the impostor cannot give the proof.
 package token
 
 import (
@@ -43,7 +43,7 @@ type Token struct {
 	chosen     string
 }
 
-// Credential is what a token amounts to in one cluster.
+// Credential holds the values that a token stands for in one cluster.
 type Credential struct {
 	ID, Secret string
 	// Proof is what the cluster must answer with. It is empty for a generated token.
@@ -72,7 +72,7 @@ func New(role clusterinfo.Role, pin string) Token {
 	return Token{Role: role, Pin: pin, credential: Credential{ID: encode(random[:idSize]), Secret: encode(random[idSize:])}}
 }
 
-// IDFor is an id that follows from a name, for a program that keeps no list of its tokens.
+// IDFor derives a token id from a name, for a program that keeps no list of its tokens.
 func IDFor(name string) string { return encode(digest([]byte(name))[:idSize]) }
 
 // IsID reports whether a text has the form of an id.
@@ -97,7 +97,7 @@ func (t Token) Text() string {
 
 func (t Token) String() string { return "(a token)" }
 
-// Chosen reports whether a user made the token up.
+// Chosen reports whether a user chose the token, as opposed to Keelson generating it.
 func (t Token) Chosen() bool { return t.chosen != "" }
 
 // Credential returns what to present to the cluster that has this pin.
@@ -115,13 +115,13 @@ func Trim(text string) string {
 	return strings.TrimSpace(textfile.Decode([]byte(text)))
 }
 
-// generatedForm matches a generated token of any format, once enough of it is there to be no host's name.
+// generatedForm matches a generated token of any format version. It requires enough of the token that a host name cannot match.
 var generatedForm = regexp.MustCompile(`keelson\d+\.(agent|server)\.[a-z2-7]{8}\.[a-z2-7]{20}[a-z2-7.]*`)
 
 // Hide takes generated tokens out of a text that is to be shown.
 func Hide(text string) string { return generatedForm.ReplaceAllLiteralString(text, Token{}.String()) }
 
-// Parse reads a token. Its error continues a sentence that began with where the token is, and never quotes it.
+// Parse reads a token. An error's text is written to follow a description of where the token came from, and never quotes the token.
 func Parse(text string) (Token, error) {
 	text = Trim(text)
 	switch {
