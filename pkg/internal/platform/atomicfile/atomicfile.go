@@ -1,5 +1,5 @@
-// Package atomicfile changes files so that a power cut at any moment leaves either the old state or the
-// new, and the new one for certain once a call has returned.
+// Package atomicfile changes files so that a power cut at any moment leaves either the old state or the new state. Once a call has
+// returned, the new state is durable.
 package atomicfile
 
 import (
@@ -36,7 +36,7 @@ func write(path string, mode fs.FileMode, fill func(*os.File) error) error {
 		return err
 	}
 	removeLeftovers(path)
-	// The file is private until fill has had the chance to give it its owner.
+	// Keep the file private until fill has had the chance to set its owner.
 	pending, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o600))
 	if err != nil {
 		return err
@@ -54,9 +54,10 @@ func write(path string, mode fs.FileMode, fill func(*os.File) error) error {
 	return SyncDir(dir)
 }
 
-// removeLeftovers deletes the temporary files of earlier writes to path that were cut short.
+// removeLeftovers deletes the temporary files of earlier, interrupted writes to path.
 func removeLeftovers(path string) {
-	// renameio appends a random int64. A user's ".config1" is shorter, and so is a date with its time of day.
+	// renameio appends a random int64. The minimum length spares a user's files, such as ".config1" or a name that ends in a date and
+	// time.
 	const shortestSuffix, longestSuffix = 15, 19
 	entries, _ := os.ReadDir(filepath.Dir(path))
 	for _, entry := range entries {
@@ -68,7 +69,7 @@ func removeLeftovers(path string) {
 	}
 }
 
-// Symlink makes path a link to target, by rename, unless it is one already.
+// Symlink atomically makes path a link to target, unless path already is that link.
 func Symlink(target, path string) error {
 	if now, err := os.Readlink(path); err == nil && now == target {
 		return nil
@@ -82,7 +83,7 @@ func Symlink(target, path string) error {
 	return SyncDir(filepath.Dir(path))
 }
 
-// MkdirAll makes a directory with exactly this mode, and its parents with 0755. One that exists is left as it is.
+// MkdirAll creates a directory with exactly this mode, and its parents with 0755. An existing directory is left unchanged.
 func MkdirAll(dir string, mode fs.FileMode) error {
 	dir = filepath.Clean(dir)
 	if err := checkDir(dir); !errors.Is(err, fs.ErrNotExist) {
@@ -93,7 +94,7 @@ func MkdirAll(dir string, mode fs.FileMode) error {
 	}
 	err := os.Mkdir(dir, mode)
 	if errors.Is(err, fs.ErrExist) {
-		err = checkDir(dir) // whoever made it meanwhile has chosen its mode
+		err = checkDir(dir) // created concurrently; keep the creator's mode
 	} else if err == nil {
 		err = os.Chmod(dir, mode)
 	}
@@ -111,7 +112,7 @@ func checkDir(dir string) error {
 	return err
 }
 
-// Rename moves a file or directory within its directory.
+// Rename moves a file or directory, and syncs the destination's parent directory. It does not sync a different source directory.
 func Rename(from, to string) error {
 	if err := os.Rename(from, to); err != nil {
 		return err

@@ -1,5 +1,6 @@
-// Package controller is the one way to run background work. A Loop is a function that looks at everything in its care. It runs
-// once at the start, then whenever something that it watches changes, and on a timer only for what cannot be watched.
+// Package controller is the only way to run background work. A Loop is a function that reconciles everything that it is responsible
+// for. It runs once at the start, and then whenever something that it watches changes. A timer is only for state that cannot be
+// watched.
 package controller
 
 import (
@@ -15,32 +16,32 @@ import (
 const (
 	defaultRetry   = 3 * time.Second
 	defaultTimeout = 2 * time.Minute
-	// rest bounds the work that a stream of changes can cause.
+	// rest is the pause after a change. It bounds the work that a stream of changes can cause.
 	rest = 200 * time.Millisecond
 )
 
 // NoTimeout is the Timeout of a Loop that sets time limits of its own.
 const NoTimeout = time.Duration(-1)
 
-// ErrPending is returned by a round in which nothing failed, but which must be repeated soon.
+// ErrPending is returned by a reconcile run in which nothing failed, but which must be repeated soon.
 var ErrPending = errors.New("there is more to do")
 
-// Loop is one controller. Each round of Sync looks at everything, so a missed event costs nothing.
+// Loop is one controller. Each run of Sync reconciles everything, so a missed event does no harm.
 type Loop struct {
 	Name string
-	// Sources and Signals start a round when they change.
+	// Sources and Signals start a run when they change.
 	Sources []Source
 	Signals []*Signal
-	// Every, if it is set, starts a round this long after the last.
+	// Every, if set, starts a run this long after the last run.
 	Every time.Duration
-	// Retry is the pause after a round that failed or is pending. The default is three seconds.
+	// Retry is the pause after a run that failed or returned ErrPending. The default is three seconds.
 	Retry time.Duration
-	// Timeout bounds a round. The default is two minutes.
+	// Timeout bounds a run. The default is two minutes.
 	Timeout time.Duration
 	Sync    func(context.Context) error
 }
 
-// Run runs loops side by side until ctx ends, and tells report how each round has gone.
+// Run runs loops concurrently until ctx ends, and passes the result of each reconcile run to report.
 func Run(ctx context.Context, report func(name string, err error), loops ...Loop) {
 	var running sync.WaitGroup
 	for _, l := range loops {

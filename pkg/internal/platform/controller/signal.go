@@ -2,12 +2,12 @@ package controller
 
 import "sync"
 
-// Signal is an event inside this process that starts a round of every Loop that lists it. The zero value is ready for use.
+// Signal is an event inside this process that starts a run of every Loop that lists the Signal. The zero value is ready for use.
 type Signal struct {
 	listeners sync.Map // its keys are of type chan<- struct{}
 }
 
-// Notify never blocks.
+// Notify wakes every Loop that lists the Signal. It never blocks.
 func (s *Signal) Notify() {
 	for listener := range s.listeners.Range {
 		wake(listener.(chan<- struct{}))

@@ -8,7 +8,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// Source is a Kubernetes resource whose changes start a round.
+// Source is a Kubernetes resource whose changes start a reconcile run.
 type Source struct {
 	Client   cache.Getter
 	Resource string

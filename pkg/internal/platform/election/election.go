@@ -20,11 +20,11 @@ type Candidate struct {
 	Lease, Node string
 	// Lead does the job until its context ends.
 	Lead func(context.Context)
-	// Follow, if it is set, is called when another server is seen to lead.
+	// Follow, if set, is called when another server becomes the leader.
 	Follow func()
 }
 
-// Run stands for election until ctx ends. It does not resign, so that a reload keeps the lead.
+// Run takes part in the election until ctx ends. It does not release the Lease, so that a server stays the leader across a reload.
 func (c Candidate) Run(ctx context.Context) {
 	ctx = klog.NewContext(ctx, logr.Discard())
 	for ctx.Err() == nil {

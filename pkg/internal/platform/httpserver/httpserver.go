@@ -1,4 +1,4 @@
-// Package httpserver makes HTTP servers that have limits, and that end with a context.
+// Package httpserver runs HTTP servers that have time and size limits, and that stop when a context ends.
 package httpserver
 
 import (
@@ -16,21 +16,21 @@ import (
 
 // Options are what a server may need beyond the defaults.
 type Options struct {
-	// TLS makes it serve HTTPS.
+	// TLS, if set, makes the server use HTTPS.
 	TLS *tls.Config
-	// ReadTimeout and WriteTimeout bound a whole request and a whole answer. Leave them out for routes that stream.
+	// ReadTimeout and WriteTimeout bound a whole request and a whole response. Leave them zero for routes that stream.
 	ReadTimeout, WriteTimeout time.Duration
 	// IdleTimeout closes a connection that is not in use. The default is a minute.
 	IdleTimeout time.Duration
 	// MaxHeaderBytes is 64 KiB by default.
 	MaxHeaderBytes int
-	// Log takes the failures of single connections. By default they are dropped, since any stranger can cause them.
+	// Log receives the failures of single connections. By default they are dropped, because any client can cause them.
 	Log *slog.Logger
 }
 
 const headerTimeout = 10 * time.Second
 
-// Serve answers on the listener until ctx ends, and then closes it and returns nil. Requests' contexts end with ctx.
+// Serve serves on the listener until ctx ends, and then closes the listener and returns nil. The requests' contexts end with ctx.
 func Serve(ctx context.Context, listener net.Listener, handler http.Handler, o Options) error {
 	server := &http.Server{
 		Handler: handler, TLSConfig: o.TLS, BaseContext: func(net.Listener) context.Context { return ctx },

@@ -7,7 +7,7 @@ import (
 	"os"
 )
 
-// Checksum is that of a whole file, as sha256sum prints it.
+// Checksum returns the SHA-256 of a whole file, as sha256sum prints it.
 func Checksum(path string) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {

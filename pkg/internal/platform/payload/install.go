@@ -10,17 +10,17 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
 )
 
-// Executable is the name of the installed copy of the whole file.
+// Executable is the name of the installed copy of the binary.
 const Executable = "keelson"
 
-// Install makes dir hold this file and, beside it, each of its programs. It checks what is there
-// already and replaces only what is missing or damaged.
+// Install puts the binary and each of its programs into dir. It checks the existing files, and replaces only those that are missing or
+// damaged.
 func (f *File) Install(dir string) error {
 	if err := atomicfile.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
 	var group errgroup.Group
-	group.SetLimit(4) // each holds a decoder's window
+	group.SetLimit(4) // bounds memory: each worker holds a decoder's window
 	group.Go(func() error { return f.installSelf(filepath.Join(dir, Executable)) })
 	for _, entry := range f.index.Entries {
 		group.Go(func() error { return f.InstallProgram(entry.Name, dir) })
@@ -65,7 +65,7 @@ func (f *File) installSelf(path string) error {
 			return os.Chmod(path, 0o755)
 		}
 	}
-	// A copy and not a link: the user's file may be overwritten in place.
+	// Copy the binary and do not link it, because the user's binary may be overwritten in place.
 	return atomicfile.Write(path, 0o755, func(file *os.File) error {
 		var group errgroup.Group
 		group.Go(f.verify)

@@ -1,6 +1,6 @@
-// Package payload owns the format of the programs that are appended to the executable, and installs
-// them on a node. The file is, in order: the executable, one zstd stream a program or image archive, a JSON index, and a
-// trailer with the index's length, its SHA-256 and a magic string.
+// Package payload owns the format of the programs that are appended to the executable, and installs them on a node. The binary holds,
+// in order: the executable, one zstd stream per program or image archive, a JSON index, and a trailer. The trailer holds the index's
+// length, the index's SHA-256 and a magic string.
 package payload
 
 import (
@@ -29,7 +29,7 @@ const (
 // ErrMissing means that the executable has nothing appended.
 var ErrMissing = errors.New("this file has no payload: it was cut short, stripped, or built without `make build` or `keelson bundle`")
 
-// ErrDamaged means that the file does not match its checksums.
+// ErrDamaged means that the binary does not match its checksums.
 var ErrDamaged = errors.New("the keelson file is damaged")
 
 // Entry is one appended program or image archive.
@@ -62,7 +62,7 @@ type File struct {
 // Self is the running executable, even if its path has been replaced since.
 const Self = "/proc/self/exe"
 
-// OpenSelf opens it.
+// OpenSelf opens the running executable.
 func OpenSelf() (*File, error) { return Open(Self) }
 
 // Open reads and checks the index of the executable at path.
@@ -112,7 +112,7 @@ func (f *File) readIndex() error {
 	return nil
 }
 
-// checkNames makes sure that Install has a file of its own, inside its directory, for each program.
+// checkNames makes sure that Install writes each program to a separate file inside its directory.
 func (x index) checkNames() error {
 	taken := map[string]bool{Executable: true}
 	for _, entry := range x.Entries {
@@ -134,7 +134,7 @@ func damaged(why string) error {
 // ID identifies the build. It changes with any byte of the executable or the payload.
 func (f *File) ID() string { return f.id }
 
-// IsID reports whether text could be one, and so is safe in a path.
+// IsID reports whether text has the form of a build id, and so is safe in a path.
 func IsID(text string) bool { return len(text) == 16 && strings.Trim(text, "0123456789abcdef") == "" }
 
 // Entries lists the appended programs.
@@ -146,7 +146,7 @@ func (f *File) Images() []Entry { return f.index.Images }
 // Close releases the file.
 func (f *File) Close() error { return f.file.Close() }
 
-// Extract writes the named program to w. If it fails, what it wrote must be thrown away.
+// Extract writes the named program to w. If Extract fails, the caller must discard what was written.
 func (f *File) Extract(name string, w io.Writer) error {
 	for _, entry := range f.index.Entries {
 		if entry.Name == name {
@@ -172,7 +172,7 @@ func (f *File) Unpack(entry Entry, w io.Writer) error {
 	return nil
 }
 
-// verify checks every byte of the file.
+// verify checks every byte of the binary.
 func (f *File) verify() error {
 	sum, err := digest(io.NewSectionReader(f.file, 0, f.bodySize))
 	if err == nil && sum != f.index.SHA256 {
@@ -181,15 +181,15 @@ func (f *File) verify() error {
 	return err
 }
 
-// digest also sets the size of the writes that unpack a program. Linux keeps the pages of one write together, and after
-// larger ones could not drop the code that the program never runs.
+// digest returns the SHA-256 of a stream. Its buffer also sets the size of the writes that unpack a program. Linux caches the pages of
+// one write as a unit, so after larger writes it could not evict the code that the program never runs.
 func digest(r io.Reader) (string, error) {
 	hash := sha256.New()
 	_, err := io.CopyBuffer(hash, struct{ io.Reader }{r}, make([]byte, 32<<10))
 	return hex.EncodeToString(hash.Sum(nil)), err
 }
 
-// IsSelf reports whether path is the file that this process runs.
+// IsSelf reports whether path is the binary that this process runs.
 func IsSelf(path string) bool {
 	self, selfErr := os.Stat(Self)
 	other, otherErr := os.Stat(path)

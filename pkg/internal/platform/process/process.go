@@ -15,17 +15,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// ErrGone means that the process has ended, even if its id now belongs to another.
+// ErrGone means that the process has ended, even if its id now belongs to another process.
 var ErrGone = errors.New("the process is gone")
 
-// ID names one process for all time.
+// ID identifies one process, even across reboots and the reuse of process ids.
 type ID struct {
 	Boot  string `json:"boot"`
 	PID   int    `json:"pid"`
 	Start uint64 `json:"start"` // clock ticks since boot
 }
 
-// Info is a live process and its place among the others.
+// Info describes a live process, with its parent and session.
 type Info struct {
 	ID
 	Name    string
@@ -90,12 +90,12 @@ func List() ([]Info, error) {
 	return all, nil
 }
 
-// Handle refers to one process, and never to a later one with the same id.
+// Handle refers to one process, and never to a later process with the same id.
 type Handle struct {
 	file *os.File
 }
 
-// Open takes hold of the process, or returns ErrGone.
+// Open returns a handle on the process, or ErrGone.
 func (id ID) Open() (*Handle, error) {
 	if id.PID <= 0 {
 		return nil, ErrGone
@@ -104,7 +104,7 @@ func (id ID) Open() (*Handle, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Compared after opening, so that the id cannot change hands in between.
+	// Compare after opening, so that the id cannot be reused between the check and the open.
 	now, err := Identify(id.PID)
 	if err == nil && now != id {
 		err = ErrGone
@@ -116,7 +116,8 @@ func (id ID) Open() (*Handle, error) {
 	return handle, nil
 }
 
-// OpenChild takes hold of a child of the caller that has not been waited for, whose id cannot have been reused.
+// OpenChild returns a handle on a child of the caller. The child must not have been waited for, so that its id cannot have been
+// reused.
 func OpenChild(pid int) (*Handle, error) {
 	fd, err := unix.PidfdOpen(pid, unix.PIDFD_NONBLOCK)
 	// EINVAL and ENOENT: the number now belongs to a thread.
@@ -128,7 +129,7 @@ func OpenChild(pid int) (*Handle, error) {
 	return &Handle{file: os.NewFile(uintptr(fd), "pidfd")}, nil
 }
 
-// Signal sends a signal. That the process has already ended is no error.
+// Signal sends a signal. It is not an error if the process has already ended.
 func (h *Handle) Signal(signal syscall.Signal) error {
 	conn, err := h.file.SyscallConn()
 	if err != nil {
@@ -178,7 +179,7 @@ func (h *Handle) Terminate(ctx context.Context, grace time.Duration) error {
 	if err := h.Signal(syscall.SIGTERM); err != nil {
 		return err
 	}
-	// A stopped process would not see the request.
+	// Send SIGCONT too, because a stopped process would not handle SIGTERM.
 	_ = h.Signal(syscall.SIGCONT)
 	patient, cancel := context.WithTimeout(ctx, grace)
 	defer cancel()
@@ -191,5 +192,5 @@ func (h *Handle) Terminate(ctx context.Context, grace time.Duration) error {
 	return h.Wait(ctx)
 }
 
-// Close lets go of the process and leaves it running.
+// Close releases the handle and leaves the process running.
 func (h *Handle) Close() error { return h.file.Close() }

@@ -1,4 +1,4 @@
-// Package ratelimit limits what any one address can take of a server: requests, connections, and whatever else is counted.
+// Package ratelimit limits how much of a server one client address can use: requests, connections, or any other counted resource.
 package ratelimit
 
 import (
@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	// AddressesPerNetwork is what a /64 of IPv6 counts as. It may be one host with any number of addresses, or all the nodes of a cluster.
+	// AddressesPerNetwork is how many addresses' worth of requests an IPv6 /64 may make. A /64 may be one host with any number of
+	// addresses, or all the nodes of a cluster.
 	AddressesPerNetwork = 25
 	sourcesRemembered   = 4096
 )
@@ -23,7 +24,7 @@ func Source(r *http.Request) netip.Addr {
 	return from.Addr().Unmap()
 }
 
-// Requests passes on so many a second from each address, and gives the others to refuse.
+// Requests rate-limits requests by client address. It passes a request within the limit to next, and any other request to refuse.
 func Requests(perSecond, burst int, next http.Handler, refuse http.HandlerFunc) http.Handler {
 	var mu sync.Mutex
 	limiters := lru.New(sourcesRemembered)
@@ -49,7 +50,7 @@ func Requests(perSecond, burst int, next http.Handler, refuse http.HandlerFunc) 
 	})
 }
 
-// Shares hands out a limited number of something, and fewer to any one address.
+// Shares limits the use of a resource, both in total and per client address.
 type Shares struct {
 	inAll, each int
 
@@ -58,12 +59,12 @@ type Shares struct {
 	held  map[netip.Addr]int
 }
 
-// NewShares has so many in all, and so many for each address.
+// NewShares allows inAll shares in total, and each shares per address.
 func NewShares(inAll, each int) *Shares {
 	return &Shares{inAll: inAll, each: each, held: map[netip.Addr]int{}}
 }
 
-// Take returns nil if there is none to be had.
+// Take takes a share for an address, and returns the function that releases the share. It returns nil if a limit is reached.
 func (s *Shares) Take(by netip.Addr) (release func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -82,7 +83,7 @@ func (s *Shares) Take(by netip.Addr) (release func()) {
 	})
 }
 
-// limitedListener closes a connection that is one too many.
+// limitedListener closes each new connection that exceeds a limit.
 type limitedListener struct {
 	net.Listener
 	shares *Shares
@@ -93,7 +94,7 @@ type limitedConn struct {
 	release func()
 }
 
-// Listener takes a share for each connection.
+// Listener returns a listener that takes a share for each connection.
 func (s *Shares) Listener(listener net.Listener) net.Listener { return limitedListener{listener, s} }
 
 func (l limitedListener) Accept() (net.Conn, error) {

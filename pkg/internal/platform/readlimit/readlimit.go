@@ -9,7 +9,7 @@ import (
 	"syscall"
 )
 
-// TooLarge is the error of content beyond its limit, which it holds in bytes.
+// TooLarge is the error for content that exceeds its limit. Its value is the limit in bytes.
 type TooLarge int64
 
 func (limit TooLarge) Error() string {
@@ -22,7 +22,7 @@ func (limit TooLarge) Error() string {
 	return fmt.Sprintf("larger than %d bytes", int64(limit))
 }
 
-// All reads to the end of r. It never returns a part of the content.
+// All reads to the end of r. It never returns partial content.
 func All(r io.Reader, limit int64) ([]byte, error) {
 	content, err := io.ReadAll(io.LimitReader(r, limit+1))
 	if err == nil && int64(len(content)) > limit {
@@ -36,7 +36,7 @@ func All(r io.Reader, limit int64) ([]byte, error) {
 
 // File reads a file. Its errors name the path.
 func File(path string, limit int64) ([]byte, error) {
-	// Opening a pipe would otherwise wait for a writer.
+	// Without O_NONBLOCK, opening a named pipe would wait for a writer.
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, err

@@ -1,4 +1,4 @@
-// Package retry waits for things that fail for a while. It imports only the standard library.
+// Package retry repeats calls that fail for a while. It imports only the standard library.
 package retry
 
 import (
@@ -13,7 +13,7 @@ const (
 	maxInterval   = 3 * time.Second
 )
 
-// GiveUp marks an error that trying again would not mend. Until returns it at once.
+// GiveUp marks an error that a retry would not fix. Until returns such an error at once.
 func GiveUp(err error) error { return finalError{err} }
 
 type finalError struct{ error }
@@ -29,8 +29,8 @@ func Until(ctx context.Context, try func(context.Context) error) error {
 		} else if err == nil {
 			return nil
 		}
-		// The delay between attempts stays a small share of the wait so far. Two slow attempts in a row
-		// mean that the host is short of CPU, so the delay grows to leave more of it to what is awaited.
+		// The delay between attempts stays a small share of the wait so far. Two slow attempts in a row mean that the host is short of
+		// CPU, so the delay then grows to leave more CPU for the program that is awaited.
 		took := time.Since(began)
 		interval := min(firstInterval+time.Since(started)/50+2*min(took, previous), maxInterval)
 		previous = took
@@ -46,7 +46,7 @@ func Sleep(ctx context.Context, duration time.Duration) error {
 	return ctx.Err()
 }
 
-// Pause is Sleep for a caller that looks at ctx itself.
+// Pause is Sleep for a caller that checks ctx itself.
 func Pause(ctx context.Context, duration time.Duration) {
 	select {
 	case <-ctx.Done():

@@ -16,10 +16,10 @@ import (
 // Etcd is the name of etcd's user and group.
 const Etcd = "etcd"
 
-// namelessID stands in on a host that has no way to add a user.
+// namelessID is the user and group id to use on a host that cannot add a user.
 const namelessID = 2379
 
-// IDs returns the user and group of an account. The empty name is that of the running process.
+// IDs returns the user and group ids of an account. An empty name means the running process's ids.
 func IDs(name string) (uid, gid int) {
 	if name == "" {
 		return os.Geteuid(), os.Getegid()
@@ -33,7 +33,7 @@ func IDs(name string) (uid, gid int) {
 	return uid, gid
 }
 
-// Ensure adds an account that the host lacks, with the host's useradd, which may be empty.
+// Ensure adds an account if the host lacks it. useradd is the path of the host's useradd, or "" if the host has none.
 func Ensure(ctx context.Context, name, useradd string) error {
 	if _, err := user.Lookup(name); err == nil {
 		return nil
@@ -56,10 +56,10 @@ func Ensure(ctx context.Context, name, useradd string) error {
 	return ctx.Err()
 }
 
-// Give makes a tree the account's. Nothing may be writing to it.
+// Give makes an account the owner of a directory tree. Nothing may be writing to the tree.
 func Give(dir, name string) error {
 	uid, gid := IDs(name)
-	// Its last owner may have left links in it.
+	// Stay inside dir: its previous owner may have left symbolic links in it.
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return err

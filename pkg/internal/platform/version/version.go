@@ -16,23 +16,24 @@ var release = unstamped
 
 const unstamped = "unstamped"
 
-// Module is Keelson's own.
+// Module is the path of Keelson's Go module.
 const Module = "keelson.dev/keelson"
 
 // Release is the version of Keelson.
 func Release() string { return release }
 
-// KubeVIP is the release of kube-vip that a server pulls by default. It is no module, so go.mod cannot name it.
+// KubeVIP is the release of kube-vip that a server pulls by default. kube-vip is not a Go dependency, so go.mod cannot name the
+// release.
 const KubeVIP = "v1.2.3"
 
-// The releases of the other outside images.
+// The releases of the other third-party images.
 const (
 	Cilium  = "v1.20.5"
 	Traefik = "v3.7.1"
 )
 
-// ComponentVersions holds the versions of the parts of a build, each with a leading "v". A part that
-// the build does not carry has none.
+// ComponentVersions holds the versions of the parts of a build, each with a leading "v". The version is empty for a part that the
+// build does not include.
 type ComponentVersions struct {
 	// Containerd is the version of containerd and its shim.
 	Containerd string
@@ -124,8 +125,8 @@ func Modules(build *debug.BuildInfo) map[string]string {
 	return found
 }
 
-// CheckStamps fails if the components would report a version that is not theirs. Kubernetes decides by its own
-// which APIs and features it has.
+// CheckStamps fails if the components would report a wrong version. That matters because Kubernetes decides by its own version which
+// APIs and features it has.
 func (i Info) CheckStamps() error {
 	if claimed := kubernetes.Get().GitVersion; claimed != i.Kubernetes || i.Version == unstamped {
 		return fmt.Errorf("this build lacks its version stamps (it is %s, and its Kubernetes %s says that it is %s), so it cannot run a node; "+

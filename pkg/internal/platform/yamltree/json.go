@@ -8,8 +8,8 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// jsonNodes reads valid JSON, as kubectl does: a YAML parser refuses some of it, such as an emoji written as two \u escapes.
-// It stops after the first value beyond the limit.
+// jsonNodes reads valid JSON with a JSON parser, as kubectl does, because a YAML parser refuses some JSON, such as an emoji written as
+// two \u escapes. It stops after the first value beyond the limit.
 func jsonNodes(text string, limit int) *yaml.Node {
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.UseNumber()

@@ -16,7 +16,7 @@ import (
 
 const maxDepth = 100
 
-// Options are the rules for one kind of file. The limits count each alias as what it stands for.
+// Options are the rules for one kind of file. The limits apply with every alias expanded.
 type Options struct {
 	// MaxSize is in bytes, and a whole number of MiB. MaxValues counts keys too.
 	MaxSize, MaxValues int
@@ -31,7 +31,7 @@ func Parse(source string, data []byte, options Options) (documents []*Node, faul
 		return nil, b.at.Faultf("it is larger than %d MiB; split it, or check that this is the right file", options.MaxSize>>20)
 	}
 	text := textfile.Decode(data)
-	// The line break at the end is kubectl's and Helm's too. It counts in a block scalar that ends the file.
+	// Add a final line break, as kubectl and Helm do. That changes the value of a block scalar at the end of the file.
 	if last, _ := utf8.DecodeLastRuneInString(text); !strings.ContainsRune("\n\r\u0085\u2028\u2029", last) {
 		text += "\n"
 	}

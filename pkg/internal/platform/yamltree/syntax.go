@@ -14,7 +14,7 @@ const (
 	strayMark    = "the line starts with a byte-order mark, as in files that were joined; remove the mark"
 )
 
-// syntaxFault explains why the parser stopped. For common slips, a look at the lines says more than the parser's words.
+// syntaxFault explains why the parser stopped. For common mistakes, inspecting the lines gives a better message than the parser's.
 func syntaxFault(at Place, text string, err error) *Fault {
 	stopped, located := errors.AsType[*yaml.LoadError](err)
 	if !located {
@@ -51,7 +51,7 @@ func syntaxFault(at Place, text string, err error) *Fault {
 	if line > 0 && strings.HasPrefix(strings.TrimLeft(lines[line-1], " "), "\t") {
 		return at.OnLine(line).Faultf("the line is indented with a tab; indent with spaces")
 	}
-	// An open quote or a key without a colon is where the scanner began, not where it gave up.
+	// For an unclosed quote or a key without a colon, report the line where the scanner began, not the line where it gave up.
 	if began := stopped.ContextMark.Line; stopped.Stage == yaml.ScannerStage && began > 0 && stopped.Mark.Column <= 1 {
 		line = began
 	}

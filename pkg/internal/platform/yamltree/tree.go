@@ -1,5 +1,5 @@
-// Package yamltree is the one reader of the YAML and JSON that users write. It gives a tree in which every value has its
-// exact text and its line, and types that tree as kubectl and Helm do. It touches nothing, and its faults quote no value.
+// Package yamltree is the only reader of the YAML and JSON that users write. It returns a tree in which every value has its exact text
+// and its line, and can give the values the types that kubectl and Helm would. It does no I/O, and its errors never quote a value.
 package yamltree
 
 import (
@@ -10,7 +10,7 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// Place is a file with or without a line, a variable or a flag. The zero Place is a default.
+// Place is where a value came from: a file, with or without a line, a variable or a flag. The zero Place means a default value.
 type Place struct {
 	Source string
 	Line   int
@@ -71,7 +71,8 @@ type Node struct {
 	Items []*Node
 	// Pairs include repeated keys and merge keys.
 	Pairs []Pair
-	// Glued marks an item of [ ] that follows an unquoted item and a comma with no space. It may be the rest of that item.
+	// Glued marks an item of a [ ] list that follows an unquoted item and a comma with no space. The user may have meant the two items
+	// as one value.
 	Glued bool
 
 	style yaml.Style
@@ -100,8 +101,8 @@ func (n *Node) OneLine() string {
 // Unset reports whether the value is null or empty text.
 func (n *Node) Unset() bool { return n.Kind == Null || n.Kind == Scalar && n.OneLine() == "" }
 
-// Entries returns a mapping's pairs with merge keys resolved: its own keys win, and then those merged first.
-// Of a repeated key it returns the first, and adds a fault.
+// Entries returns a mapping's pairs with merge keys resolved. The mapping's own keys win, and then the keys that were merged first.
+// For a repeated key, it returns the first pair and adds a fault.
 func (n *Node) Entries() (entries []Pair, faults []Fault) {
 	var merged []Pair
 	seen := map[string]Place{}
@@ -132,7 +133,8 @@ func (n *Node) mergeSources() []*Node {
 	return []*Node{n}
 }
 
-// repeatedKey hides what follows '=', since an argument in the wrong place can be read as a key.
+// repeatedKey returns the fault for a repeated key. It hides the text after '=', because a misplaced argument can be read as a key,
+// and faults must not quote values.
 func repeatedKey(p Pair, first Place) *Fault {
 	name, _, _ := strings.Cut(p.Name, "=")
 	return p.At.Faultf("key %.60q is repeated from line %d; keep one of them", name, first.Line)

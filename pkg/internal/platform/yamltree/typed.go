@@ -106,7 +106,7 @@ func (n *Node) scalar() (any, *Fault) {
 	return n.Text, nil // a date stays text
 }
 
-// MarshalYAML writes the value so that Typed reads the same from it.
+// MarshalYAML writes the value so that Typed returns the same result after the output is parsed.
 func (n *Node) MarshalYAML() (any, error) { return n.written(), nil }
 
 func (n *Node) written() *yaml.Node {

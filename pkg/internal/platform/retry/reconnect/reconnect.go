@@ -1,4 +1,5 @@
-// Package reconnect sets how soon gRPC dials a local daemon again. It is apart from package retry, which small programs import.
+// Package reconnect sets how soon gRPC dials a local daemon again. It is separate from package retry, so that the small programs that
+// import retry do not link gRPC.
 package reconnect
 
 import (
@@ -8,7 +9,8 @@ import (
 	"google.golang.org/grpc/backoff"
 )
 
-// Promptly dials at least once a second. gRPC's own back-off would notice a daemon that has just started up to two minutes late.
+// Promptly makes gRPC dial at least once a second. With its default back-off, gRPC would take up to two minutes to notice that a
+// daemon has started.
 func Promptly() grpc.DialOption {
 	return grpc.WithConnectParams(grpc.ConnectParams{
 		Backoff:           backoff.Config{BaseDelay: 10 * time.Millisecond, Multiplier: 1.1, MaxDelay: time.Second},
