@@ -15,9 +15,9 @@ import (
 
 // Options says where a balancer listens and which files it reads.
 type Options struct {
-	// Listen is the address of the port, and Backends the path of a JSON file that holds a [backendlist.List].
+	// Listen is the address to listen on. Backends is the path of a JSON file that holds a [backendlist.List].
 	Listen, Backends string
-	// CA, Cert and Key are the paths of the PEM files with which it asks servers whether they are ready.
+	// CA, Cert and Key are the paths of the PEM files that the balancer uses for readiness probes.
 	CA, Cert, Key string
 	Log           *slog.Logger
 }
@@ -25,12 +25,12 @@ type Options struct {
 // pace holds every interval, so that tests can shorten them.
 type pace struct {
 	reread    time.Duration // between reads of the backends file
-	probe     time.Duration // between questions to a backend
-	answer    time.Duration // for one question, with its dial and handshake
+	probe     time.Duration // between probes of a backend
+	answer    time.Duration // time limit of one probe, with its dial and handshake
 	knock     time.Duration // between dials while the port is closed
-	eager     time.Duration // for how long a remote backend is dialled that often
-	dial      time.Duration // for a client's dial, when another backend could take it
-	lastDial  time.Duration // for a client's dial, when none could
+	eager     time.Duration // how long a remote backend is dialled every knock
+	dial      time.Duration // time limit of a client's dial, if another backend is left to try
+	lastDial  time.Duration // time limit of a client's dial, if no other backend is left
 	keepAlive time.Duration
 }
 
@@ -67,8 +67,8 @@ func (b *balancer) run(ctx context.Context) error {
 	defer cancel()
 	b.tasks.Go(func() { b.followList(ctx) })
 
-	// The port is open only while a backend's is. Clients must see a refusal otherwise: the kubelet, which has to
-	// start the API server, blocks on a connection that is held, and client-go backs off after one that is reset.
+	// Keep the port open only while some backend's port is open. Otherwise clients must get "connection refused": the kubelet, which
+	// has to start the API server, blocks on a connection that is held open, and client-go backs off after a reset.
 	for b.pool.awaitReachable(ctx, true) {
 		config := net.ListenConfig{KeepAlive: b.pace.keepAlive}
 		listener, err := config.Listen(context.WithoutCancel(ctx), "tcp", b.Listen)
@@ -95,7 +95,7 @@ func (b *balancer) accept(ctx context.Context, listener *net.TCPListener) {
 			b.tasks.Go(func() { b.forward(ctx, client) })
 		case errors.Is(err, net.ErrClosed):
 			return
-		default: // out of descriptors or memory, which passes
+		default: // out of descriptors or memory, which is temporary
 			if !failing {
 				b.Log.Info("cannot take a connection, and will keep trying", "error", err)
 			}

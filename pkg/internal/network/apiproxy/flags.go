@@ -28,7 +28,7 @@ func ParseArgs(args []string) (Options, error) {
 			err = fmt.Errorf("--%s is missing", f.Name)
 		}
 	})
-	// The port may not open for a long while, so a wrong address has to show now.
+	// Check the address now, because the balancer may not try to listen for a long while.
 	if address, _ := netip.ParseAddrPort(o.Listen); err == nil && address.Port() == 0 {
 		err = fmt.Errorf("--listen %q is not IP:PORT", o.Listen)
 	}

@@ -25,7 +25,7 @@ func (b *balancer) forward(ctx context.Context, client *net.TCPConn) {
 	reset(client)
 }
 
-// attempt serves the client from one more backend. If it could not, it returns that backend, or nil if none was left.
+// attempt serves the client from a backend that it has not tried. On failure it returns that backend, or nil if no backend was left.
 func (b *balancer) attempt(ctx context.Context, client *net.TCPConn, tried []*backend) (failed *backend, served bool) {
 	ctx, cut := context.WithCancel(ctx)
 	defer cut()
@@ -48,7 +48,7 @@ func (b *balancer) attempt(ctx context.Context, client *net.TCPConn, tried []*ba
 	return nil, true
 }
 
-// join copies both ways until both have ended, one has failed, or ctx ends.
+// join copies in both directions until both have ended, either has failed, or ctx ends.
 func join(ctx context.Context, a, b *net.TCPConn) {
 	defer context.AfterFunc(ctx, func() { reset(a); reset(b) })()
 	pass := func(to, from *net.TCPConn) {
@@ -63,7 +63,7 @@ func join(ctx context.Context, a, b *net.TCPConn) {
 	back.Wait()
 }
 
-// reset closes at once. An orderly close would queue behind data that a dead peer never takes.
+// reset closes a connection at once, with a TCP reset. An orderly close would queue behind data that a dead peer never reads.
 func reset(conn *net.TCPConn) {
 	_ = conn.SetLinger(0) // fails only if it is closed already
 	conn.Close()

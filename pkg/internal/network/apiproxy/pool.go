@@ -17,7 +17,7 @@ import (
 type readiness int
 
 const (
-	undecided readiness = iota // new, and neither chosen over others nor cut off
+	undecided readiness = iota // new: not preferred, and its connections are not closed
 	ready
 	down
 )
@@ -27,7 +27,7 @@ type backend struct {
 	address string
 	listed  context.Context // ends when the backend leaves the list
 	unlist  context.CancelFunc
-	doubt   chan struct{} // asks its watcher to dial again now
+	doubt   chan struct{} // asks the backend's watcher to dial again now
 
 	accepts   bool
 	readiness readiness
@@ -41,16 +41,16 @@ func (s *backend) recheck() {
 	}
 }
 
-// link is a client's place on a backend. It counts from before the dial, so that a burst of clients spreads.
+// link is a client's connection to a backend. It is counted before the dial, so that a burst of clients is spread over the backends.
 type link struct {
 	backend *backend
 	cut     context.CancelFunc
 }
 
-// pool holds what is known of the backends, and decides which gets and which loses connections.
+// pool holds the backends' state. It decides which backend gets a new connection, and which backends lose their connections.
 type pool struct {
 	log     *slog.Logger
-	flipped chan struct{} // reachable has changed
+	flipped chan struct{} // signals that reachable has changed
 
 	mu        sync.Mutex
 	backends  map[string]*backend
@@ -101,13 +101,13 @@ func (s *backend) cutLinks() int {
 	return count
 }
 
-// setAccepts records how a dial went. A backend that cannot be dialled is down as well.
+// setAccepts records the result of a dial. A backend that cannot be dialled is also marked down.
 func (p *pool) setAccepts(s *backend, fault error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
 	case fault == nil && !s.accepts:
-		// What was known is of the process before this one, and the new one's first fault belongs in the log.
+		// Reset readiness: the old value describes the previous process, and the new process's first failure should be logged.
 		s.accepts, s.readiness = true, undecided
 		p.log.Info(fmt.Sprintf("%s accepts connections", s.address))
 	case fault != nil && (s.accepts || s.readiness != down):
@@ -117,7 +117,7 @@ func (p *pool) setAccepts(s *backend, fault error) {
 	p.settle()
 }
 
-// setReady records the verdict on a backend that accepts connections.
+// setReady records the result of a readiness probe of a backend that accepts connections.
 func (p *pool) setReady(s *backend, fault error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -132,12 +132,12 @@ func (p *pool) setReady(s *backend, fault error) {
 	p.settle()
 }
 
-// settle draws the consequences of the present state, whichever change led to it.
+// settle runs after every change of state. It closes the connections to backends that are down, and updates reachable.
 func (p *pool) settle() {
 	reachable, anyReady := false, p.anyReady()
 	for _, s := range p.backends {
 		reachable = reachable || s.accepts
-		// With nowhere better to go, closing would only cost clients their watches.
+		// Close connections only if another backend is ready. Otherwise closing would just cost clients their watches.
 		if anyReady && s.readiness == down && len(s.links) > 0 {
 			p.log.Info(fmt.Sprintf("%s is down and another backend is ready; connections closed: %d", s.address, s.cutLinks()))
 		}
@@ -183,7 +183,8 @@ func (p *pool) awaitReachable(ctx context.Context, want bool) bool {
 	return false
 }
 
-// urgent says whether to dial a backend often: clients are being refused, and it is on this host or the outage is young.
+// urgent reports whether to dial a backend often. That is so while clients are being refused, if the backend is on this host or the
+// outage began less than young ago.
 func (p *pool) urgent(s *backend, young time.Duration) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -192,15 +193,16 @@ func (p *pool) urgent(s *backend, young time.Duration) bool {
 	return !p.reachable && (s.address == p.prefer || ip.IsLoopback() || time.Since(p.since) < young)
 }
 
-// choose places a client on the best backend that it has not tried, and says whether another remains after that.
-// It returns nil if there is none. The pool calls cut when the client should leave the backend.
+// choose assigns a client to the best backend that it has not tried, and reports whether another candidate remains. It returns nil if
+// there is no candidate. The pool calls cut when the client should leave the backend.
 func (p *pool) choose(tried []*backend, cut context.CancelFunc) (l *link, more bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var candidates []*backend
 	anyReady := p.anyReady()
 	for _, s := range p.backends {
-		// An API server that is starting holds connections until it serves, which beats any client's retries.
+		// If no backend is ready, use any that accepts connections. A starting API server holds a connection until it serves, which is
+		// faster than any client's retries.
 		if (s.readiness == ready || !anyReady && s.accepts) && !slices.Contains(tried, s) {
 			candidates = append(candidates, s)
 		}

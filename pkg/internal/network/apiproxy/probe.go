@@ -22,19 +22,19 @@ const (
 
 var errNotReady = errors.New("it is not ready")
 
-// probe is one kept connection on which a backend is asked for /readyz. It does without http.Transport, which would
-// hide the moment when the server closes the connection, and so knows no proxies or redirects either.
-// Its ended and close methods take nil.
+// probe is a persistent connection on which a backend is asked for /readyz. It does not use http.Transport, which would hide the
+// moment when the server closes the connection. As a result it supports neither proxies nor redirects. The methods ended and close
+// accept a nil probe.
 type probe struct {
 	tcp    net.Conn
 	tls    *tls.Conn
 	reader *bufio.Reader
 	status int // of the last answer
-	// stirred is closed when there is something to read or the connection has ended. Until then a goroutine has reader.
+	// stirred is closed when there is something to read or the connection has ended. Until then a goroutine owns reader.
 	stirred chan struct{}
 }
 
-// newProbe reads the credentials anew, because they are renewed while the balancer runs.
+// newProbe starts a probe on a connection. It rereads the credentials, because they are renewed while the balancer runs.
 func newProbe(conn net.Conn, files Options) (*probe, error) {
 	ca, err := os.ReadFile(files.CA)
 	if err != nil {
@@ -52,7 +52,7 @@ func newProbe(conn net.Conn, files Options) (*probe, error) {
 	return &probe{tcp: conn, tls: client, reader: bufio.NewReader(client)}, nil
 }
 
-// ask returns nil if the backend is ready. After an error other than errNotReady the probe is of no more use.
+// ask returns nil if the backend is ready. After any error other than errNotReady, the probe cannot be reused.
 func (p *probe) ask(ctx context.Context, address string) error {
 	defer context.AfterFunc(ctx, func() { p.tcp.Close() })()
 	request := "GET /readyz HTTP/1.1\r\nHost: " + address + "\r\nUser-Agent: keelson-balancer\r\n\r\n"
@@ -99,7 +99,7 @@ func failedChecks(body string) string {
 	return fmt.Sprintf(", failing %.200q", strings.Join(names, " "))
 }
 
-// ended fires between two questions if the server hangs up.
+// ended returns a channel that is closed if the server hangs up between two requests.
 func (p *probe) ended() <-chan struct{} {
 	if p == nil {
 		return nil
@@ -111,7 +111,7 @@ func (p *probe) close() {
 	if p == nil {
 		return
 	}
-	p.tcp.Close() // not p.tls, whose goodbye can block on a frozen peer
+	p.tcp.Close() // not p.tls, whose close alert can block on a frozen peer
 	if p.stirred != nil {
 		<-p.stirred
 	}

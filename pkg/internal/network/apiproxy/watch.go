@@ -10,10 +10,10 @@ import (
 	"time"
 )
 
-// strikes is how many questions in a row must fail, so that one slow answer on a loaded host drops nobody.
+// strikes is how many probes in a row must fail, so that one slow answer on a loaded host does not drop a backend.
 const strikes = 2
 
-// watch tells the pool how one backend is, for as long as it is listed.
+// watch reports one backend's health to the pool for as long as the backend is listed.
 func (b *balancer) watch(ctx context.Context, s *backend) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -37,12 +37,12 @@ func (b *balancer) watch(ctx context.Context, s *backend) {
 			if b.judge(s, err, failures) {
 				pause = 0
 			} else if failures > strikes && !isDial(err) {
-				// A server that is slow to say no is short of CPU, and needs that more than we need the answer.
+				// A server that is slow to answer "not ready" is short of CPU, so probe it less often.
 				pause = max(pause, 2*time.Since(began))
 			}
 		}
 
-		// The least pause comes first, so that no stream of doubts makes this loop spin.
+		// Always sleep for the shortest pause first, so that a stream of recheck requests cannot make this loop spin.
 		sleep(ctx, b.pace.knock)
 		select {
 		case <-time.After(pause - b.pace.knock):
@@ -56,7 +56,7 @@ func (b *balancer) watch(ctx context.Context, s *backend) {
 	}
 }
 
-// examine asks once, on the kept connection or a new one. It returns the connection to keep, if any.
+// examine probes a backend once, on the kept connection or a new connection. It returns the connection to keep, if any.
 func (b *balancer) examine(ctx context.Context, s *backend, p *probe) (*probe, error) {
 	question, cancel := context.WithTimeout(ctx, b.pace.answer)
 	defer cancel()
@@ -73,7 +73,8 @@ func (b *balancer) examine(ctx context.Context, s *backend, p *probe) (*probe, e
 		}
 	}
 	err := p.ask(question, s.address)
-	// A server that is starting is spared the handshakes. One that refuses us may take a renewed certificate.
+	// Keep the connection to a starting server, to spare it the handshakes. Reconnect to a server that refuses the client, because it
+	// may accept a renewed certificate.
 	if err == nil || errors.Is(err, errNotReady) && p.status >= http.StatusInternalServerError {
 		return p, err
 	}
@@ -84,7 +85,7 @@ func (b *balancer) examine(ctx context.Context, s *backend, p *probe) (*probe, e
 	return nil, err
 }
 
-// judge reports a failure to the pool if it is conclusive, and says whether to look again without the usual pause.
+// judge reports a failure to the pool if the failure is conclusive. It returns whether to probe again without the usual pause.
 func (b *balancer) judge(s *backend, err error, failures int) (soon bool) {
 	if isDial(err) {
 		if !os.IsTimeout(err) || failures >= strikes {
@@ -96,7 +97,8 @@ func (b *balancer) judge(s *backend, err error, failures int) (soon bool) {
 		b.pool.setReady(s, err)
 		return false
 	}
-	// A broken connection may mean that the server is gone. One that says it is not ready gets time to recover.
+	// A broken connection may mean that the server is gone, so probe again soon. A server that says it is not ready gets time to
+	// recover.
 	return !errors.Is(err, errNotReady)
 }
 

@@ -14,8 +14,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
-// RemoveCilium takes away what Cilium leaves in the kernel when its pod is gone. Its programs would go on handling
-// the host's own traffic. Rules of the legacy iptables are out of reach, and last until the host boots.
+// RemoveCilium removes what Cilium leaves in the kernel after its pod is gone, because its BPF programs would keep handling the host's
+// own traffic. It cannot remove legacy iptables rules, which last until the host reboots.
 func RemoveCilium() error {
 	// A program stays attached for as long as its link is pinned.
 	pinned, _ := filepath.Glob("/sys/fs/bpf/tc/globals/cilium_*")
@@ -26,7 +26,7 @@ func RemoveCilium() error {
 	links, err := netlink.LinkList()
 	for _, link := range links {
 		if name := link.Attrs().Name; slices.Contains(layout.CiliumLinks(), name) || name == "lxc_health" {
-			_ = netlink.LinkDel(link) // it may have gone with its peer
+			_ = netlink.LinkDel(link) // a veth may have been deleted with its peer
 			continue
 		}
 		// Kernels before 6.6 have filters in place of pinned links.

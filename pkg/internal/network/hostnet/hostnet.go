@@ -26,26 +26,26 @@ import (
 // Keeper makes the host's network match a plan, as often as it is asked to.
 type Keeper struct {
 	Layout layout.Layout
-	// RestartProxy makes kube-proxy write its rules again. By itself it looks at them once an hour.
+	// RestartProxy makes kube-proxy write its rules again. On its own, kube-proxy checks them only once an hour.
 	RestartProxy func(context.Context) error
 	Log          *slog.Logger
 
 	mu sync.Mutex
-	// seen holds the tables that had rules at the last look.
+	// seen holds the tables that had rules at the last call of Ensure.
 	seen map[string]bool
-	// looksWithoutProxy counts the looks since kube-proxy's table was lost.
+	// looksWithoutProxy counts the calls of Ensure since kube-proxy's table was lost.
 	looksWithoutProxy int
 }
 
-// Ensure puts back whatever is missing. When nothing is, it starts no program and writes nothing.
+// Ensure restores whatever is missing. If nothing is missing, it starts no program and writes nothing.
 func (k *Keeper) Ensure(ctx context.Context, want render.Network) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return errors.Join(keepRouters(want), ensureSysctls(want.Sysctls), ensureRoutes(want), k.ensureRules(ctx, want))
 }
 
-// keepRouters comes before IPv6 forwarding is turned on, which would make a link that learns its default
-// route from router advertisements drop it.
+// keepRouters makes links keep accepting router advertisements. It must run before IPv6 forwarding is turned on, or a link that learns
+// its default route from advertisements would drop that route.
 func keepRouters(want render.Network) error {
 	if _, forwards := want.Sysctls[render.IPv6Forwarding]; !forwards || readSysctl(render.IPv6Forwarding) == "1" {
 		return nil
@@ -81,8 +81,8 @@ func ownRoutes() ([]netlink.Route, error) {
 	return netlink.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{Protocol: layout.RouteProtocol}, netlink.RT_FILTER_PROTOCOL)
 }
 
-// ensureRoutes gives Service addresses a route. The kernel looks for one before kube-proxy's rules
-// rewrite the address, so without a default route the host could not reach a Service.
+// ensureRoutes adds a route for Service addresses. The kernel looks for a route before kube-proxy's rules rewrite the address, so a
+// host without a default route could not otherwise reach a Service.
 func ensureRoutes(want render.Network) error {
 	link, err := netlink.LinkByName(want.Link)
 	if err != nil {
@@ -107,12 +107,12 @@ func ensureRoutes(want render.Network) error {
 	return nil
 }
 
-// IPNet is a prefix as netlink takes it.
+// IPNet converts a prefix to the type that netlink takes.
 func IPNet(prefix netip.Prefix) *net.IPNet {
 	return &net.IPNet{IP: prefix.Addr().AsSlice(), Mask: net.CIDRMask(prefix.Bits(), prefix.Addr().BitLen())}
 }
 
-// Remove takes the node's links, routes and tables away. Sysctls stay, since others may need them by now.
+// Remove deletes the node's links, routes and tables. It leaves the sysctls, because other programs may need them by now.
 func Remove(podCIDR clusterinfo.Ranges) error {
 	errs := []error{removeTables(ownTable, proxyTable, hostPortTable), netpol.Remove()}
 	for _, name := range layout.Links() {
@@ -123,10 +123,10 @@ func Remove(podCIDR clusterinfo.Ranges) error {
 	routes, err := netlink.RouteList(nil, netlink.FAMILY_ALL)
 	for _, route := range routes {
 		to, _ := netip.ParsePrefix(route.Dst.String())
-		// host-gw's routes have no mark but where they lead.
+		// host-gw's routes are not marked, so recognize them by their destination.
 		toPods := route.Gw != nil && slices.ContainsFunc(podCIDR, func(p netip.Prefix) bool { return p.Contains(to.Addr()) && to.Bits() >= p.Bits() })
 		if route.Protocol == layout.RouteProtocol || toPods {
-			route.Flags = 0 // the kernel reports "link down" here, and refuses to be told so
+			route.Flags = 0 // the kernel reports "link down" here, but refuses that flag in a request
 			errs = append(errs, netlink.RouteDel(&route))
 		}
 	}

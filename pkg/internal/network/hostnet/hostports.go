@@ -14,7 +14,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
-// restoreHostPorts runs the portmap plugin again for each live pod, with what the runtime gave it the first time.
+// restoreHostPorts runs the portmap plugin again for each live pod, with the arguments that the runtime first gave the plugin.
 func restoreHostPorts(ctx context.Context, l layout.Layout) error {
 	cni := libcni.NewCNIConfigWithCacheDir([]string{l.BinDir}, l.CNICacheDir, nil)
 	attachments, err := cni.GetCachedAttachments("")

@@ -9,7 +9,8 @@ import (
 
 const metadataChain = "metadata"
 
-// ensureMetadataHidden keeps pods from the addresses at which clouds serve a machine's user data. Some serve DNS there too.
+// ensureMetadataHidden blocks pods' TCP traffic to the addresses at which clouds serve a machine's user data. Port 53 stays open,
+// because some clouds serve DNS at the same address.
 func ensureMetadataHidden(ctx context.Context, conn *nftables.Conn) error {
 	if has, err := hasRules(conn, nftables.TableFamilyINet, ownTable, metadataChain); has || err != nil {
 		return err
@@ -23,9 +24,9 @@ func ensureMetadataHidden(ctx context.Context, conn *nftables.Conn) error {
 	tx.Add(&knftables.Table{})
 	tx.Add(chain)
 	for _, addresses := range []string{
-		// Most clouds', then those of Alibaba, Azure and Equinix.
+		// The range that most clouds use, then the addresses of Alibaba, Azure and Equinix.
 		"ip daddr { 169.254.0.0/16, 100.100.100.200, 168.63.129.16, 192.80.8.124 }",
-		// Those of AWS, Google, Oracle and Linode.
+		// The addresses of AWS, Google, Oracle and Linode.
 		"ip6 daddr { fd00:ec2::254, fd20:ce::254, fd00:c1::a9fe:a9fe, fd00:a9fe:a9fe::1 }",
 	} {
 		tx.Add(&knftables.Rule{Chain: chain.Name, Rule: addresses + " tcp dport != 53 drop"})

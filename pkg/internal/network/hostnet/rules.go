@@ -23,7 +23,7 @@ const (
 	hostPortTable = "cni_hostport"
 )
 
-// hasRules asks the kernel directly, which costs far less than running nft every few seconds.
+// hasRules reports whether a chain has rules. It asks the kernel directly, which costs far less than running nft every few seconds.
 func hasRules(conn *nftables.Conn, family nftables.TableFamily, table, chain string) (bool, error) {
 	t := &nftables.Table{Family: family, Name: table}
 	rules, err := conn.GetRules(t, &nftables.Chain{Table: t, Name: chain})
@@ -45,7 +45,7 @@ func (k *Keeper) ensureRules(ctx context.Context, want render.Network) error {
 	}
 	now := map[string]bool{}
 	for table, chain := range map[string]string{ownTable: "postrouting", proxyTable: "nat-output", hostPortTable: "output"} {
-		// A host port may be of one family only. The other tables are whole only with every family.
+		// The host port table may exist for only one family. The other tables are complete only if they exist for every family.
 		found := 0
 		for _, pods := range want.PodCIDR {
 			family := nftables.TableFamilyIPv6
@@ -61,7 +61,7 @@ func (k *Keeper) ensureRules(ctx context.Context, want render.Network) error {
 		now[table] = found == len(want.PodCIDR) || found > 0 && table == hostPortTable
 	}
 	if !want.Proxy && now[proxyTable] {
-		// Its rules would go on sending Services' traffic to pods that are long gone.
+		// kube-proxy is turned off. Its old rules would keep sending Services' traffic to pods that are long gone.
 		if err := removeTables(proxyTable); err != nil {
 			return err
 		}
@@ -71,8 +71,8 @@ func (k *Keeper) ensureRules(ctx context.Context, want render.Network) error {
 		delete(k.seen, proxyTable)
 	}
 	now[ownTable] = now[ownTable] || !want.Flannel
-	// Our own table is written last. While it is missing, a flush has not been fully made good, even
-	// if it happened while no supervisor was running.
+	// Keelson's own table is written last. So while that table is missing, a flush has not been fully repaired, even if the flush
+	// happened while no supervisor was running.
 	lost := func(table string) bool { return !now[table] && (k.seen[table] || !now[ownTable]) }
 	if k.seen[ownTable] && lost(ownTable) || k.seen[proxyTable] && lost(proxyTable) || k.seen[hostPortTable] && lost(hostPortTable) {
 		k.Log.Info("nftables rules of the node were removed; putting them back")
@@ -82,8 +82,8 @@ func (k *Keeper) ensureRules(ctx context.Context, want render.Network) error {
 			k.Log.Warn(fmt.Sprintf("%v; delete that pod to give it its host port again", err))
 		}
 	}
-	// A table that was deleted again before it could be seen looks like one that is still to come. So a
-	// restart that has not brought it back is repeated, ever more rarely.
+	// If kube-proxy's table is deleted again before Ensure sees it, the table looks as if it were not written yet. So repeat a restart
+	// that has not brought the table back, at doubling intervals.
 	if now[proxyTable] {
 		k.looksWithoutProxy = 0
 	} else if k.seen[proxyTable] || k.looksWithoutProxy > 0 {
@@ -144,7 +144,7 @@ func removeTables(names ...string) error {
 	for _, table := range tables {
 		remove := slices.Contains(names, table.Name)
 		if remove && table.Name == hostPortTable {
-			// Other runtimes use the same plugin, and so the same table.
+			// Keep this table while it has rules: other runtimes use the same plugin, and so the same table.
 			inUse, err := hasRules(conn, table.Family, table.Name, "hostports")
 			remove = err == nil && !inUse
 		}

@@ -32,7 +32,7 @@ type options struct {
 	socket, kubeconfig, ca, serving, client string
 }
 
-// Main runs the child until a signal ends it: it has nothing to put away. It returns an exit code if it cannot run.
+// Main runs the child until a signal kills it; there is nothing to clean up. Main returns an exit code only if the child cannot run.
 func Main() int {
 	var o options
 	flags := flag.NewFlagSet(name, flag.ContinueOnError)
@@ -73,7 +73,7 @@ func (o options) run(logger *slog.Logger) error {
 	})
 }
 
-// watchPeers goes on for as long as the process does.
+// watchPeers watches the Nodes for the life of the process, and returns a function that lists them.
 func (o options) watchPeers() (func() []peer, error) {
 	config, err := clientcmd.BuildConfigFromFlags("", o.kubeconfig)
 	if err != nil {

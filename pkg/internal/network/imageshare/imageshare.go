@@ -1,5 +1,5 @@
-// Package imageshare is the child through which nodes get images from each other. It is a mirror that containerd asks
-// first. It keeps no index: it asks the other nodes, and each answers from its containerd's store. It only reads.
+// Package imageshare is the child process through which nodes get images from each other. It is a mirror that containerd asks first.
+// It keeps no index: it asks the other nodes, and each node answers from its containerd's store. It only reads.
 package imageshare
 
 import (
@@ -23,17 +23,17 @@ import (
 
 const (
 	ownRoute = "/own"
-	// A pull of what no node has is held up for at most this long by each node that is down, maxAsked at a time.
+	// When no node has an image, each node that is down delays the pull by at most askTimeout. maxAsked nodes are asked at a time.
 	askTimeout = 2 * time.Second
 	maxAsked   = 32
 )
 
 // peer is a Node.
 type peer struct {
-	// addresses are all its own, and origin is where it answers.
+	// addresses are all of the node's addresses. origin is the host and port at which the node answers.
 	addresses []netip.Addr
 	origin    string
-	// ask is false of this node, and of one that is not Ready.
+	// ask is false for this node, and for a node that is not Ready.
 	ask bool
 }
 
@@ -53,7 +53,7 @@ func (s server) handler() http.Handler {
 			http.Error(w, "only the cluster's nodes may ask", http.StatusForbidden)
 		case parts == nil || r.Method != http.MethodGet && r.Method != http.MethodHead:
 			http.Error(w, "this mirror only reads manifests and blobs", http.StatusBadRequest)
-		case parts[4] == "latest": // which is meant to move
+		case parts[4] == "latest": // this tag is meant to change, so never share it
 			http.NotFound(w, r)
 		case parts[1] == ownRoute:
 			s.store.serve(w, r, r.URL.Query().Get("ns")+"/"+parts[2], parts[4], parts[3] == "manifests")
@@ -63,7 +63,8 @@ func (s server) handler() http.Handler {
 	})
 }
 
-// isNode goes by the address too, since a removed node still has its certificate.
+// isNode reports whether a request comes from a node. It checks the source address too, because a removed node still has its
+// certificate.
 func (s server) isNode(r *http.Request) bool {
 	from, _ := netip.ParseAddrPort(r.RemoteAddr)
 	return r.TLS != nil && len(r.TLS.VerifiedChains) > 0 && r.TLS.VerifiedChains[0][0].Subject.CommonName == render.BalancerUser &&
@@ -81,7 +82,7 @@ func (s server) forward(w http.ResponseWriter, r *http.Request) {
 	proxy.ServeHTTP(w, r)
 }
 
-// find returns the address of something at the first node to say that it has it, or nil.
+// find returns the wanted URL at the first node that says it has the object, or nil.
 func (s server) find(ctx context.Context, wanted url.URL) (holder *url.URL) {
 	ctx, found := context.WithCancel(ctx)
 	defer found()

@@ -60,7 +60,7 @@ func typeOf(manifest io.Reader) string {
 	return cmp.Or(fields.MediaType, ocispec.MediaTypeImageManifest)
 }
 
-// chunked reads ahead, since each read of the store is a call to containerd.
+// chunked reads ahead, because each read of the store is a call to containerd.
 type chunked struct {
 	*io.SectionReader
 	room, ahead []byte

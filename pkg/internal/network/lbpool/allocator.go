@@ -18,20 +18,20 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 )
 
-// Ledger names the ConfigMap in kube-system in which a server promises addresses before it writes them to
-// Services. Of two servers that both think it is their turn, only one can update it.
+// Ledger names the ConfigMap in kube-system in which a server reserves addresses before it writes them to Services. If two servers
+// both think that they are the allocator, only one of them can update the ConfigMap.
 const Ledger = "keelson-vip-pool"
 
 const (
 	ledgerKey = "promised"
 	manager   = "keelson-pool"
-	// recheckAfter bounds how long a change goes unseen that is not to a LoadBalancer Service or the config.
+	// recheckAfter bounds how long it takes to notice a change to anything other than a LoadBalancer Service or the config.
 	recheckAfter = 5 * time.Minute
 )
 
 // Allocator serves the Services of one cluster. Its zero value is ready.
 type Allocator struct {
-	// settled describes what the last complete round saw, and at is when.
+	// settled describes the state that the last complete run saw. at is the time of that run.
 	settled string
 	at      time.Time
 }
@@ -44,7 +44,7 @@ func loadBalancers(ctx context.Context, api kubernetes.Interface) ([]corev1.Serv
 	return list.Items, nil
 }
 
-// InUse lists the addresses that kube-vip may have taken up for Services. It says of each whether the pool has refused it since.
+// InUse lists the addresses that kube-vip may be announcing for Services. The value is true if the pool has since refused the address.
 func InUse(ctx context.Context, api kubernetes.Interface) (refused map[netip.Addr]bool, err error) {
 	services, err := loadBalancers(ctx, api)
 	refused = map[netip.Addr]bool{}
@@ -81,10 +81,10 @@ func (a *Allocator) Sync(ctx context.Context, api kubernetes.Interface, virtual 
 	return err
 }
 
-// allocate runs one round. After one that had something to write, another is due: it may have freed an
-// address, or been overtaken.
+// allocate runs the allocation once. If it had something to write, another run is due: the write may have freed an address, or may
+// have lost a conflict.
 func allocate(ctx context.Context, api kubernetes.Interface, virtual string, pool []string) (settled bool, err error) {
-	// Before the Services, so that every promise in it is about a version that is no newer than theirs.
+	// Read the ledger before the Services, so that no promise in the ledger refers to a newer Service version than was read.
 	ledger, err := api.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, Ledger, metav1.GetOptions{})
 	if err != nil {
 		return false, fmt.Errorf("read the ConfigMap kube-system/%s: %w; if it was deleted, SIGHUP to a server's supervisor makes it again", Ledger, err)
@@ -160,7 +160,8 @@ func read(ctx context.Context, api kubernetes.Interface, virtual string, pool []
 	return in, nil
 }
 
-// send names the Event after its content, so that there is one of it however often, and by whomever, it is sent.
+// send records the warning as an Event. The Event is named after its content, so there is only one Event, however often and from
+// whichever server the warning is sent.
 func (w warning) send(ctx context.Context, api kubernetes.Interface) error {
 	s, now := w.service, metav1.Now()
 	sum := sha256.Sum256([]byte(string(s.UID) + w.message))

@@ -25,7 +25,7 @@ const (
 // state is all that a decision depends on.
 type state struct {
 	pool []clusterinfo.Span
-	// reserved says, of each address that no Service may have, what it is.
+	// reserved holds the addresses that no Service may have, each with a description of its use.
 	reserved map[netip.Addr]string
 	services []*corev1.Service
 	// promised holds the addresses that a server may be about to write, each with the version of the Service
@@ -39,10 +39,10 @@ type warning struct {
 }
 
 type decision struct {
-	// updates are copies of Services, with other annotations.
+	// updates are copies of Services, with changed annotations.
 	updates  []*corev1.Service
 	warnings []warning
-	// promised replaces that of the state, before any update is sent.
+	// promised replaces state.promised. It must be stored before any update is sent.
 	promised map[netip.Addr]string
 }
 
@@ -50,16 +50,16 @@ func versionOf(s *corev1.Service) string { return string(s.UID) + "/" + s.Resour
 
 func nameOf(s *corev1.Service) string { return s.Namespace + "/" + s.Name }
 
-// round is a decision in the making.
+// round holds the working state of decide.
 type round struct {
 	state
 	decision
-	// owner is the Service that the pool has given an address to, and users are all that mention it.
+	// owner maps an address to the Service that the pool gave it to. users maps an address to all Services that mention it.
 	owner map[netip.Addr]*corev1.Service
 	users map[netip.Addr][]*corev1.Service
 }
 
-// decide is pure. Older Services are served first.
+// decide assigns addresses to Services, oldest Service first. It is pure.
 func decide(in state) decision {
 	services := slices.SortedFunc(slices.Values(in.services), func(a, b *corev1.Service) int {
 		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(nameOf(a), nameOf(b)))
@@ -73,13 +73,13 @@ func decide(in state) decision {
 			r.users[addr] = append(r.users[addr], s)
 		}
 		for _, addr := range annotated(s) {
-			// A second one is a copy of the first one's manifest.
+			// The oldest Service owns the address. A second Service with the same address is a copy of the first Service's manifest.
 			if announced(s) && !pinned(s) && r.owner[addr] == nil && !slices.Contains(parse(s.Spec.LoadBalancerIP), addr) {
 				r.owner[addr] = s
 			}
 		}
 	}
-	// Once a Service has another version, the write has either been made, and shows, or never can be.
+	// Drop a promise once its Service has another version: the write has then either been made and is visible, or can never succeed.
 	for addr, version := range in.promised {
 		if s := byVersion[version]; s != nil {
 			r.decision.promised[addr], r.users[addr] = version, append(r.users[addr], s)
@@ -124,7 +124,8 @@ func (r *round) inPool(addr netip.Addr) bool {
 	return slices.ContainsFunc(r.pool, func(span clusterinfo.Span) bool { return span.Contains(addr) })
 }
 
-// allowsPinned judges the addresses that a user has written into the annotation. kube-vip would also take a host name, or ask DHCP for 0.0.0.0.
+// allowsPinned checks the addresses that a user has written into the annotation. The check is strict, because kube-vip would also
+// accept a host name, and would ask DHCP for 0.0.0.0.
 func (r *round) allowsPinned(s *corev1.Service) (allowed bool) {
 	allowed = true
 	for text := range strings.SplitSeq(s.Annotations[addressesAnnotation], ",") {
@@ -139,10 +140,11 @@ func (r *round) allowsPinned(s *corev1.Service) (allowed bool) {
 	return allowed
 }
 
-// takenBy says why a Service cannot have an address that it asks for. Services that all ask for one share it.
+// takenBy says why a Service cannot have an address that it asks for, or returns "". Services that all ask for the same address share
+// it.
 func (r *round) takenBy(addr netip.Addr, s *corev1.Service) string {
 	if owner := r.owner[addr]; owner != nil && owner != s {
-		return "the address of another Service" // not named: it may be in a namespace that the reader cannot see
+		return "the address of another Service" // not named: the reader may not see its namespace
 	}
 	return r.reserved[addr]
 }
@@ -152,7 +154,7 @@ func (r *round) addressesFor(s *corev1.Service) (addresses []netip.Addr) {
 	for _, ipFamily := range s.Spec.IPFamilies {
 		family := clusterinfo.Family(ipFamily)
 		if len(asked) > 0 && clusterinfo.FamilyOf(asked[0]) == family {
-			// Without an annotation that says otherwise, kube-vip would announce it.
+			// A refused address needs the pool's annotation in its place, or kube-vip would announce spec.loadBalancerIP anyway.
 			if what := r.takenBy(asked[0], s); what != "" {
 				r.warn(s, reasonTaken, "spec.loadBalancerIP is %s, which is %s, so the pool's choice applies; name a free address, or none", asked[0], what)
 			} else if !r.inPool(asked[0]) {
@@ -172,7 +174,7 @@ func (r *round) addressesFor(s *corev1.Service) (addresses []netip.Addr) {
 	return addresses
 }
 
-// pick prefers the address that the Service has had, and then the first free one.
+// pick prefers the address that the Service had before, and otherwise takes the first free address.
 func (r *round) pick(s *corev1.Service, family clusterinfo.Family) (netip.Addr, bool) {
 	free := func(addr netip.Addr) bool {
 		return r.reserved[addr] == "" && (r.owner[addr] == s || !slices.ContainsFunc(r.users[addr], func(user *corev1.Service) bool { return user != s }))

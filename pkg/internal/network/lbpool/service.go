@@ -9,16 +9,16 @@ import (
 )
 
 const (
-	// kube-vip announces the addresses in the first annotation, and passes over a Service that has the second.
+	// kube-vip announces the addresses in the first annotation, and skips a Service that has the second annotation.
 	addressesAnnotation = "kube-vip.io/loadbalancerIPs"
 	ignoreAnnotation    = "kube-vip.io/ignore"
 	kubeVIPClass        = "kube-vip.io/kube-vip-class"
-	// givenAnnotation repeats what the pool has written, to tell that from what a user has. It is empty on a
-	// Service that the pool has nothing for, and has told kube-vip to ignore.
+	// givenAnnotation repeats the addresses that the pool has written, to distinguish them from addresses that a user has written. It
+	// is empty if the pool has no address for the Service and has told kube-vip to ignore the Service.
 	givenAnnotation = "keelson.dev/pool-addresses"
 )
 
-// announced reports whether the Service is one for kube-vip.
+// announced reports whether kube-vip is responsible for the Service.
 func announced(s *corev1.Service) bool {
 	class := s.Spec.LoadBalancerClass
 	return s.Spec.Type == corev1.ServiceTypeLoadBalancer && (class == nil || *class == kubeVIPClass) &&
@@ -59,7 +59,7 @@ func mentioned(s *corev1.Service) []netip.Addr {
 	return slices.Concat(annotated(s), parse(s.Spec.LoadBalancerIP), shown(s), parse(s.Spec.ExternalIPs...))
 }
 
-// withoutOurs returns the Service's annotations, less those that the pool has written.
+// withoutOurs returns the Service's annotations, without those that the pool has written.
 func withoutOurs(s *corev1.Service) map[string]string {
 	annotations := map[string]string{}
 	_, marked := s.Annotations[givenAnnotation]

@@ -10,20 +10,20 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// cluster is all that the rules depend on, in no order.
+// cluster holds everything that the rules depend on. Its lists are not sorted.
 type cluster struct {
 	policies   []*networkingv1.NetworkPolicy
 	pods       []*pod
 	namespaces []*namespace
-	// links are this node's.
+	// links are the links of this node's pods.
 	links []podLink
 }
 
-// pod is what policies can see of a pod. Every node holds one for every pod of the cluster.
+// pod holds the parts of a Pod that policies depend on. Every node keeps this for every pod in the cluster.
 type pod struct {
 	metav1.ObjectMeta
 	node string
-	// uid is the one by which the runtime knows the pod.
+	// uid is the UID by which the runtime knows the pod.
 	uid string
 	// started is in Unix seconds, and decides between pods that claim one address.
 	started   int64
@@ -39,7 +39,7 @@ type namedPort struct {
 
 type namespace struct{ metav1.ObjectMeta }
 
-// trim is the informers' transform. It may be given its own result.
+// trim is the informers' transform, which drops unused fields. It may be called again on its own result.
 func trim(object any) (any, error) {
 	switch o := object.(type) {
 	case *corev1.Pod:
@@ -69,11 +69,11 @@ func trimPod(full *corev1.Pod) *pod {
 			p.addresses = append(p.addresses, address.Unmap().WithZone(""))
 		}
 	}
-	// A static pod runs under another uid than its copy in the API has.
+	// A static pod runs under a different UID than its mirror pod in the API.
 	p.uid = cmp.Or(full.Annotations[corev1.MirrorPodAnnotationKey], string(full.UID))
 	p.Labels, p.node, p.started = full.Labels, full.Spec.NodeName, full.CreationTimestamp.Unix()
 	if full.Status.StartTime != nil {
-		// A pod can wait long for a node, and gets its address only then.
+		// Prefer the start time: a pod can wait a long time for a node, and gets its address only then.
 		p.started = full.Status.StartTime.Unix()
 	}
 	sidecars := slices.DeleteFunc(slices.Clone(full.Spec.InitContainers), func(c corev1.Container) bool {

@@ -21,14 +21,14 @@ type holder struct {
 	address netip.Addr
 }
 
-// index is a cluster arranged for selectors. Its lists are in the order of their addresses.
+// index is a cluster arranged for matching selectors. Its lists of holders are sorted by address.
 type index struct {
 	all         []holder
 	inNamespace map[string][]holder
 	namespaces  []*namespace
 }
 
-// compile is pure, and its result does not depend on the order of the cluster's lists.
+// compile computes one node's ruleset. It is pure, and its result does not depend on the order of the cluster's lists.
 func compile(c cluster, node string, subnets []netip.Prefix) ruleset {
 	if len(c.policies) == 0 {
 		return ruleset{mode: open}
@@ -54,7 +54,8 @@ func compile(c cluster, node string, subnets []netip.Prefix) ruleset {
 	for _, policy := range slices.SortedFunc(slices.Values(c.policies), byName) {
 		selector, err := metav1.LabelSelectorAsSelector(&policy.Spec.PodSelector)
 		if err != nil {
-			// The API refuses these. Should one be stored, it closes its namespace and allows nothing.
+			// The API refuses an invalid selector. If such a policy is stored anyway, it selects its whole namespace and allows
+			// nothing.
 			selector = labels.Everything()
 		}
 		subjects := matching(local[policy.Namespace], selector)
@@ -80,7 +81,7 @@ func compareNames(a, b *metav1.ObjectMeta) int {
 	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 }
 
-// ownersOf says which pod has each address. On this node the runtime knows that sooner and better than the API does.
+// ownersOf maps each address to its pod. For this node it trusts the runtime, which knows that sooner and more reliably than the API.
 func ownersOf(c cluster, node string) map[netip.Addr]*pod {
 	owners, local := map[netip.Addr]*pod{}, map[podID]*pod{}
 	for _, p := range c.pods {
@@ -88,7 +89,7 @@ func ownersOf(c cluster, node string) map[netip.Addr]*pod {
 			local[podID{p.Namespace, p.Name, p.uid}] = p
 		}
 		for _, address := range p.addresses {
-			// An address can be handed out again before the API has heard that its last pod is gone.
+			// The newer pod wins: an address can be reused before the API has heard that its previous pod is gone.
 			if other := owners[address]; other == nil || cmp.Or(cmp.Compare(p.started, other.started), compareNames(&p.ObjectMeta, &other.ObjectMeta)) > 0 {
 				owners[address] = p
 			}
@@ -163,7 +164,7 @@ func (x index) allowPeers(home string, peers []networkingv1.NetworkPolicyPeer) a
 	return allowance{anyPeer: len(peers) == 0, peers: merge(spans)}
 }
 
-// selected finds a peer's pods. A peer that cannot be understood has none.
+// selected returns the pods that a peer selects. An invalid peer selects no pods.
 func (x index) selected(home string, peer networkingv1.NetworkPolicyPeer) (found []holder) {
 	if peer.PodSelector == nil && peer.NamespaceSelector == nil {
 		return nil
@@ -187,7 +188,7 @@ func (x index) selected(home string, peer networkingv1.NetworkPolicyPeer) (found
 	return found
 }
 
-// allowPorts looks names up on those of the candidates that can be the connection's destination.
+// allowPorts adds a rule's ports. It resolves named ports on each candidate that can be the connection's destination.
 func (a *allowance) allowPorts(ports []networkingv1.NetworkPolicyPort, candidates []holder, isDestination func(netip.Addr) bool) {
 	a.anyPort = len(ports) == 0
 	for _, port := range ports {
@@ -216,5 +217,5 @@ func (a *allowance) allowPorts(ports []networkingv1.NetworkPolicyPort, candidate
 	a.endpoints = slices.Compact(a.endpoints)
 }
 
-// validPorts keeps one bad object from making nft refuse the rules of all the others.
+// validPorts checks a port range, so that one bad object cannot make nft refuse the rules of all the other objects.
 func validPorts(first, last int32) bool { return 0 < first && first <= last && last <= math.MaxUint16 }

@@ -1,10 +1,10 @@
-// Package netpol filters the traffic of one node's pods: it keeps outsiders out of the pod network, holds each pod to its own
-// addresses, and enforces NetworkPolicy. It owns the nftables tables "inet keelson-policy" and "bridge keelson" and touches no
-// other, and it only reads from the API.
+// Package netpol filters the traffic of one node's pods: it keeps outsiders out of the pod network, limits each pod to its own
+// addresses, and enforces NetworkPolicy. It owns the nftables tables "inet keelson-policy" and "bridge keelson", and touches no other
+// table. It only reads from the API.
 //
-// A watcher keeps a small copy of the cluster, compile turns that into a ruleset, and a writer puts the
-// ruleset in the kernel. Pods on one bridge are filtered only while br_netfilter passes both address
-// families to the forward hook, which is the caller's to arrange.
+// A watcher keeps a small copy of the cluster, compile turns that copy into a ruleset, and a writer puts the ruleset into the kernel.
+// Traffic between pods on one bridge is filtered only while br_netfilter passes both address families to the forward hook. The caller
+// must arrange that.
 package netpol
 
 import (
@@ -23,7 +23,7 @@ import (
 const Table = "keelson-policy"
 
 const (
-	// checkEvery is how often the tables are looked at, and a failed write tried again.
+	// checkEvery is how often the tables are checked, and a failed write is retried.
 	checkEvery = 2 * time.Second
 	// restAfterPass lets a burst of changes gather into one transaction.
 	restAfterPass = 100 * time.Millisecond
@@ -51,12 +51,13 @@ type Options struct {
 type Nodes struct {
 	// Subnets are this node's pod subnets.
 	Subnets []netip.Prefix
-	// Addresses are those of all nodes.
+	// Addresses are the addresses of all nodes.
 	Addresses []netip.Addr
 }
 
-// Guard closes the perimeter, to other nodes too, until Run has read the cluster. With policy it also stops new forwarded traffic of
-// pods, so that those that start after a reboot are not open meanwhile. It leaves an existing table alone, and needs no API.
+// Guard closes the perimeter, even to other nodes, until Run has read the cluster. With policy set, it also blocks pods' new forwarded
+// connections, so that pods that start after a reboot are not unprotected meanwhile. It leaves an existing table alone, and needs no
+// API.
 func Guard(ctx context.Context, perimeter Perimeter, policy bool) error {
 	rules := ruleset{perimeter: perimeter}
 	if policy {
@@ -65,7 +66,7 @@ func Guard(ctx context.Context, perimeter Perimeter, policy bool) error {
 	return new(writer).create(ctx, rules)
 }
 
-// Run keeps the rules current until ctx ends. It then returns nil, and leaves them in place.
+// Run keeps the rules current until ctx ends. It then returns nil, and leaves the rules in place.
 func Run(ctx context.Context, o Options) error {
 	watch, err := newWatcher(o.Client)
 	if err != nil {
@@ -82,7 +83,7 @@ func Run(ctx context.Context, o Options) error {
 	tick := time.NewTicker(checkEvery)
 	defer tick.Stop()
 	for ; ctx.Err() == nil; e.awaitWork(ctx, tick.C) {
-		// The links come first, so that no pod is let in before it is held to its addresses.
+		// Tie the links first, so that no pod's traffic is allowed before the pod is limited to its own addresses.
 		tied := e.tieLinks(ctx)
 		if err := errors.Join(tied, e.enforce(ctx)); ctx.Err() == nil {
 			o.Report(cmp.Or(err, watch.current(time.Now())))
@@ -92,7 +93,7 @@ func Run(ctx context.Context, o Options) error {
 	return nil
 }
 
-// enforcer is what Run keeps from one pass to the next.
+// enforcer holds the state that Run keeps from one reconcile run to the next.
 type enforcer struct {
 	Options
 	watch       *watcher
@@ -104,13 +105,14 @@ type enforcer struct {
 	links []podLink
 	// want is nil until the cluster has been read.
 	want *ruleset
-	// linksChanged is set while links is behind the runtime, and changed while want is behind the cluster or the links.
+	// linksChanged is set while links is older than the runtime's records. changed is set while want is older than the cluster or the
+	// links.
 	linksChanged, changed bool
 	// linksRead is set if the last reading of the links succeeded.
 	linksRead bool
 }
 
-// awaitWork returns when there is something to write, or it is time to look at the tables.
+// awaitWork returns when there is something to write, or when it is time to check the tables.
 func (e *enforcer) awaitWork(ctx context.Context, tick <-chan time.Time) {
 	for !e.linksChanged {
 		select {
@@ -125,7 +127,8 @@ func (e *enforcer) awaitWork(ctx context.Context, tick <-chan time.Time) {
 			e.Log.Info("reading all of the runtime's records again", "error", err)
 			e.linksChanged = true
 		case nodes := <-e.Nodes:
-			// Not before: an informer that is refused waits for seconds, and its rights come with those to list Nodes.
+			// Start the watch only now. A refused informer waits for seconds, and the watch gets its rights together with the right to
+			// list Nodes.
 			if e.nodes = &nodes; e.Policy {
 				e.watch.start(ctx)
 			}
@@ -138,7 +141,7 @@ func (e *enforcer) awaitWork(ctx context.Context, tick <-chan time.Time) {
 	}
 }
 
-// rest gathers the runtime's events, which would otherwise cause a pass each.
+// rest pauses and collects the runtime's events, which would otherwise each cause a reconcile run.
 func (e *enforcer) rest(ctx context.Context) {
 	e.linksChanged = false
 	for over := time.After(restAfterPass); ; {
@@ -170,7 +173,7 @@ func (e *enforcer) enforce(ctx context.Context) error {
 		unread = e.recompile(ctx)
 	}
 	if e.want == nil {
-		// The table of an earlier run, or the guard, may be removed while the API is away.
+		// Keep the guard in place: the table from an earlier run or from Guard may be removed while the API is down.
 		return errors.Join(unread, Guard(ctx, e.Perimeter, e.Policy))
 	}
 	e.want.perimeter, e.want.nodes = e.Perimeter, e.nodes.Addresses

@@ -17,7 +17,7 @@ type Perimeter struct {
 	Pods, Services []netip.Prefix
 	// Routed are the networks that may route to those ranges.
 	Routed []netip.Prefix
-	// Tunnel is set if pods' traffic travels between nodes in VXLAN. Otherwise it arrives on Link as it is.
+	// Tunnel is set if pods' traffic travels between nodes in VXLAN. Otherwise the traffic arrives on Link without encapsulation.
 	Tunnel bool
 	Link   string
 }
@@ -59,7 +59,7 @@ func (p *program) closeTunnel(nodes []span) {
 	p.rule(check, "ct status dnat drop")
 	p.hook("tunnel-in", knftables.InputHook)
 	p.rule("tunnel-in", tunnelPacket, "jump", check)
-	// What a node forwards may leave with the node's own address, which the receiver would trust.
+	// Check forwarded packets too: they may leave with the node's own address, which the receiver would trust.
 	p.hook("tunnel-through", knftables.ForwardHook)
 	for _, f := range families() {
 		if set := p.addresses(f, merge(slices.Clone(nodes))); set != "" {
@@ -70,8 +70,8 @@ func (p *program) closeTunnel(nodes []span) {
 	p.rule(check, "drop")
 }
 
-// refuseBorrowedAddresses covers a pod whose link is not tied yet. Such a pod cannot use a neighbour's hardware address, and by this rule
-// it cannot use the neighbour's IP address without it.
+// refuseBorrowedAddresses covers a pod whose link is not tied yet. The ties already keep such a pod from using a neighbour's hardware
+// address. This rule keeps it from using the neighbour's IP address with any other hardware address.
 func (p *program) refuseBorrowedAddresses(chain string, members []member) {
 	for _, f := range families() {
 		var addresses []span
@@ -87,7 +87,8 @@ func (p *program) refuseBorrowedAddresses(chain string, members []member) {
 	}
 }
 
-// ruleFor adds a rule for packets whose source or destination is among some addresses, unless none of those is of the family.
+// ruleFor adds a rule for packets whose source or destination is among the given addresses. It adds nothing if none of the addresses
+// is in the family.
 func (p *program) ruleFor(chain string, f family, field string, among []span, rest ...string) {
 	if set := p.addresses(f, merge(slices.Clone(among))); set != "" {
 		p.rule(chain, append([]string{f.header, field, set}, rest...)...)

@@ -11,10 +11,10 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
-// stampChain is on no hook. Its one rule has a comment that tells which write made the table.
+// stampChain is not attached to a hook. Its only rule has a comment that identifies the write that made the table.
 const stampChain = "stamp"
 
-// IPv6 cannot find a neighbour without these, and a bridge that snoops needs the listener reports.
+// IPv6 cannot find a neighbour without these messages, and a bridge with multicast snooping needs the listener reports.
 const neighbourDiscovery = "icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert, nd-router-solicit, " +
 	"mld-listener-query, mld-listener-report, mld-listener-done, mld2-listener-report }"
 
@@ -55,9 +55,9 @@ func stamped(stamp string) *program {
 	return p
 }
 
-// program gives each direction a chain of its own on the forward hook, so "accept" settles one direction and the
-// other still has its say. A map leads from a pod's address to "accept", or to a chain that tries the
-// grants of its policies and then drops. What the node itself sends passes neither hook.
+// program translates the ruleset to nftables objects. Each direction has its own chain on the forward hook, so "accept" settles one
+// direction and the other direction is still checked. A map leads from a pod's address to "accept", or to a chain that tries the
+// grants of the pod's policies and then drops. Packets that the node itself sends pass through neither chain.
 func (rules ruleset) program(stamp string) *program {
 	p := stamped(stamp)
 	p.addPerimeter(rules)
@@ -77,11 +77,11 @@ func (rules ruleset) program(stamp string) *program {
 				}
 			}
 		}
-		// Link-local, multicast and made-up addresses would otherwise be a way round every policy.
+		// Drop all other traffic on the bridge. Link-local, multicast and made-up addresses would otherwise bypass every policy.
 		p.rule(s.name, s.link, quotedBridge, "drop")
 	}
 	if rules.mode == enforcing {
-		// The node talks to itself from the bridge's address too, but not through the bridge.
+		// Match on the link: the node also talks to itself from the bridge's address, but not through the bridge.
 		p.hook("to-node", knftables.InputHook)
 		p.rule("to-node", "iifname !=", quotedBridge, "accept")
 		p.rule("to-node", "ct state established,related accept")
@@ -105,8 +105,8 @@ func (p *program) name(parts ...any) string {
 }
 
 func (p *program) hook(name string, hook knftables.BaseChainHook) {
-	// After the filter priority, where kube-proxy refuses a Service that has no endpoints: such a
-	// connection then fails at once and does not hang.
+	// Run after the filter priority, where kube-proxy rejects connections to a Service without endpoints. Such a connection then fails
+	// at once instead of hanging.
 	p.hookAt(name, hook, knftables.FilterPriority+"+10")
 }
 
@@ -138,7 +138,7 @@ func (p *program) dispatch(rules ruleset, s side, f family) {
 		verdict := "accept"
 		if grants := m.grants[s.direction]; len(grants) > 0 {
 			chain := p.chain("pod", i, s.name)
-			// No policy can keep a pod from itself, and its Service may lead back to it.
+			// A policy cannot block a pod from itself, and the pod's Service may lead back to the pod.
 			p.rule(chain, "ct status dnat", f.header, s.peer, m.address.StringExpanded(), "accept")
 			for _, g := range grants {
 				if grantChains[g] == "" {
@@ -168,7 +168,7 @@ func (p *program) allow(chain string, a allowance, s side, f family) {
 	if a.anyPort {
 		p.rule(chain, peers, "accept")
 	}
-	// A rule for each range, so that ranges may overlap.
+	// Add one rule per range, so that ranges may overlap.
 	for _, r := range a.ports {
 		match := fmt.Sprintf("meta l4proto %d", r.protocol)
 		switch {
@@ -190,7 +190,7 @@ func (p *program) allow(chain string, a allowance, s side, f family) {
 	}
 }
 
-// addresses returns a reference to the set of those spans that are of a family, or "" if none is. The spans must not overlap.
+// addresses returns a reference to a set of the spans that are in the family, or "" if there are none. The spans must not overlap.
 func (p *program) addresses(f family, spans []span) string {
 	var elements []string
 	for _, s := range spans {
@@ -206,7 +206,7 @@ func (p *program) addresses(f family, spans []span) string {
 
 // set returns a reference to a set of these elements.
 func (p *program) set(elementType string, elements []string, flags ...knftables.SetFlag) string {
-	// As one command, because older versions of nft sort an interval set again for each.
+	// Add all elements in one command, because older versions of nft sort an interval set again after each command.
 	all := strings.Join(elements, ", ")
 	if p.setWith[all] == "" {
 		name := p.name("set", len(p.sets))
@@ -217,7 +217,7 @@ func (p *program) set(elementType string, elements []string, flags ...knftables.
 	return "@" + p.setWith[all]
 }
 
-// spell writes IPv6 addresses in full, which keeps dotted forms away from nft's scanner.
+// spell formats a span for nft. It writes IPv6 addresses in full, so that nft's scanner never sees a dotted form.
 func spell(s span) string {
 	if s.first == s.last {
 		return s.first.StringExpanded()
@@ -240,11 +240,11 @@ func addAll[T knftables.Object](tx *knftables.Transaction, objects []T) {
 	}
 }
 
-// takeFrom removes all of the program but its fixed chains, which it leaves empty.
+// takeFrom deletes the program's objects, except its fixed chains, which it leaves empty.
 func (p *program) takeFrom(tx *knftables.Transaction) {
 	tx.Flush(&knftables.Table{})
 	for _, m := range p.maps {
-		// Older kernels count a deleted map's jumps until the transaction has ended.
+		// Flush the map first: older kernels count a deleted map's jumps as references until the transaction ends.
 		tx.Flush(m)
 		tx.Delete(m)
 	}

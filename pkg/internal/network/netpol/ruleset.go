@@ -8,8 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// ruleset is what one node lets through. It holds addresses and numbers only, so nothing that a user has
-// named can reach nft.
+// ruleset is the traffic that one node allows. It holds only addresses and numbers, so no name that a user has chosen can reach nft.
 type ruleset struct {
 	mode mode
 	// subnets are closed, except for the addresses in members.
@@ -30,7 +29,7 @@ type mode int
 const (
 	// open filters nothing inside the perimeter.
 	open mode = iota
-	// guarding filters only what is forwarded. The node's own services stay in reach.
+	// guarding filters only forwarded traffic. Pods can still reach the node's own services.
 	guarding
 	enforcing
 )
@@ -47,7 +46,7 @@ type member struct {
 	address netip.Addr
 	// hardware is nil if the runtime has no record of the pod.
 	hardware net.HardwareAddr
-	// grants lists, by direction, indexes into the ruleset's. With none, that direction is not isolated.
+	// grants lists, by direction, indexes into ruleset.grants. A direction without grants is not isolated.
 	grants [2][]int
 }
 

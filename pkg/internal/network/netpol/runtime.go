@@ -18,24 +18,24 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
-// podLink is a pod's place on the bridge, as the runtime gave it.
+// podLink is a pod's attachment to the bridge, as the runtime recorded it.
 type podLink struct {
 	pod podID
-	// name is that of the link's end on the host, and hardware the address of its end in the pod.
+	// name is the name of the veth's end on the host. hardware is the MAC address of its end in the pod.
 	name      string
 	hardware  net.HardwareAddr
 	addresses []netip.Addr
 }
 
-// podID tells a pod from an earlier one of the same name.
+// podID distinguishes a pod from an earlier pod of the same name.
 type podID struct{ namespace, name, uid string }
 
-// runtimeLinks follows the results that the runtime keeps of the CNI plugins. A pod's result is written before its first container starts.
+// runtimeLinks watches the CNI results that the runtime caches. A pod's result is written before its first container starts.
 type runtimeLinks struct {
 	cni     *libcni.CNIConfig
 	dir     string
 	watcher *fsnotify.Watcher
-	// known is by sandbox id. An entry stays for as long as its link does, even if its file is deleted.
+	// known is keyed by sandbox id. An entry stays for as long as its link exists, even if its file is deleted.
 	known map[string]podLink
 }
 
@@ -49,15 +49,16 @@ func followRuntime(cacheDir string) (*runtimeLinks, error) {
 	}, nil
 }
 
-// concernsPods passes over a file that is still empty, and the results of other networks.
+// concernsPods reports whether an event changes a pod's result. It ignores a file that is still empty, and the results of other
+// networks.
 func concernsPods(event fsnotify.Event) bool {
 	return event.Has(fsnotify.Write|fsnotify.Remove) && strings.HasPrefix(filepath.Base(event.Name), layout.NetworkName+"-")
 }
 
-// watching is false at first, and once the directory has been deleted.
+// watching returns false before the first read, and after the directory has been deleted.
 func (r *runtimeLinks) watching() bool { return len(r.watcher.WatchList()) > 0 }
 
-// read returns the links that exist now, by name.
+// read returns the links that exist now, sorted by name.
 func (r *runtimeLinks) read() ([]podLink, error) {
 	if err := os.MkdirAll(r.dir, 0o700); err != nil {
 		return nil, err
@@ -72,7 +73,7 @@ func (r *runtimeLinks) read() ([]podLink, error) {
 		if _, seen := r.known[attachment.ContainerID]; seen || attachment.Network != layout.NetworkName {
 			continue
 		}
-		// A file that cannot be read has just been deleted, or was cut short by a power cut that also ended its pod.
+		// Skip an unreadable file. It has just been deleted, or was truncated by a power cut that also ended its pod.
 		if link, complete := r.linkOf(attachment); complete {
 			r.known[attachment.ContainerID] = link
 		}

@@ -15,13 +15,13 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// ErrStale is in a report when the rules are in place, but may no longer be the cluster's.
+// ErrStale is wrapped by a reported error when the rules are in place, but may no longer match the cluster's policies.
 var ErrStale = errors.New("the NetworkPolicy rules of this node may be out of date")
 
 // staleAfter is long enough for a watch to move to another API server.
 const staleAfter = 10 * time.Second
 
-// source is one kind of object.
+// source is the informer for one kind of object.
 type source struct {
 	cache.SharedIndexInformer
 	name    string
@@ -29,7 +29,7 @@ type source struct {
 
 	mu      sync.Mutex
 	failure error
-	// watches counts those that are open. heard is the last time at which the copy is known to have been current.
+	// watches counts the open watches. heard is the last time at which the copy is known to have been current.
 	watches int
 	heard   time.Time
 }
@@ -39,7 +39,7 @@ type listWatcher[List runtime.Object] interface {
 	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
 }
 
-// newSource keeps track of its own watches, since an informer retries most failures without telling anybody.
+// newSource returns a source that tracks its own watches, because an informer retries most failures without reporting them.
 func newSource[List runtime.Object](name string, client kubernetes.Interface, api listWatcher[List], example runtime.Object) *source {
 	s := &source{name: name}
 	s.SharedIndexInformer = cache.NewSharedIndexInformer(cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{
@@ -84,7 +84,7 @@ func (s *source) track(opened watch.Interface) watch.Interface {
 	s.note(func() { s.watches++ })
 	return trackedWatch{opened, sync.OnceFunc(func() {
 		s.note(func() {
-			// For a connection that is closed in its face, client-go returns a watch that ends at once.
+			// A very short watch does not count: if the connection is closed immediately, client-go returns a watch that ends at once.
 			if s.watches--; time.Since(began) > time.Second {
 				s.heard = time.Now()
 			}
@@ -92,7 +92,7 @@ func (s *source) track(opened watch.Interface) watch.Interface {
 	})}
 }
 
-// ready is nil once the objects have been listed.
+// ready returns nil once the objects have been listed.
 func (s *source) ready() error {
 	if s.HasSynced() {
 		return nil
@@ -105,7 +105,7 @@ func (s *source) ready() error {
 	return fmt.Errorf("the API has not yet listed the cluster's %s", s.name)
 }
 
-// current is nil unless the objects were listed and are no longer followed.
+// current returns ErrStale if the objects were listed but are no longer being watched.
 func (s *source) current(now time.Time) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -9,7 +9,7 @@ import (
 	ranges "keelson.dev/keelson/pkg/internal/model/clusterinfo"
 )
 
-// span is a run of addresses of one family, with both ends.
+// span is a range of addresses of one family, including both ends.
 type span struct{ first, last netip.Addr }
 
 func spanOf(prefix netip.Prefix) span {
@@ -24,7 +24,7 @@ func spansOf(prefixes []netip.Prefix) (spans []span) {
 	return spans
 }
 
-// blockSpans is a block without its exceptions. One that cannot be read in full holds nothing.
+// blockSpans returns an IP block without its exceptions. If any part cannot be parsed, the block matches nothing.
 func blockSpans(block *networkingv1.IPBlock) []span {
 	prefix, err := netip.ParsePrefix(block.CIDR)
 	if err != nil {
@@ -71,7 +71,7 @@ func merge(spans []span) (merged []span) {
 	return merged
 }
 
-// covers looks for an address in merged spans.
+// covers reports whether merged spans contain an address.
 func covers(spans []span, address netip.Addr) bool {
 	i, _ := slices.BinarySearchFunc(spans, address, func(s span, a netip.Addr) int { return s.last.Compare(a) })
 	return i < len(spans) && !address.Less(spans[i].first)

@@ -24,7 +24,7 @@ import (
 // writeLimit ends an nft that hangs, so that the failure is reported and the write tried again.
 const writeLimit = time.Minute
 
-// table is one of the kernel's, as the two libraries name it.
+// table names an nftables table, in the forms that the two libraries need.
 type table struct {
 	family knftables.Family
 	kernel nftables.Table
@@ -51,7 +51,7 @@ type writer struct {
 	log *slog.Logger
 
 	nft knftables.Interface
-	// written is in the kernel as program, unless that is nil.
+	// written is the content that is in the kernel, and program is its translation. If program is nil, the kernel's state is unknown.
 	written content
 	program *program
 	// checked is the generation in which the table was last found intact.
@@ -71,7 +71,7 @@ func generation() (uint32, error) {
 	return 0, fmt.Errorf("read the generation of nftables: %w", cmp.Or(err, errors.New("the kernel's answer has none")))
 }
 
-// intact reads the table only if some table has changed since it last did.
+// intact reports whether the table is as it was written. It reads the table only if some table has changed since the last check.
 func (w *writer) intact(t table) (bool, error) {
 	now, err := generation()
 	if err != nil || now == w.checked {
@@ -84,7 +84,7 @@ func (w *writer) intact(t table) (bool, error) {
 	return intact, err
 }
 
-// ensure starts no program when the table is as it should be.
+// ensure makes the table hold want. It does not run nft if the table is already correct.
 func (w *writer) ensure(ctx context.Context, want content) error {
 	if w.program != nil {
 		intact, err := w.intact(want.table())
@@ -101,8 +101,8 @@ func (w *writer) ensure(ctx context.Context, want content) error {
 	old := w.program
 	return w.write(ctx, want, func(tx *knftables.Transaction, next *program) {
 		if old != nil && reflect.DeepEqual(old.fixed, next.fixed) {
-			// The hooked chains stay. Were they replaced, a packet could pass the new one just before the
-			// commit and the old one just after, and find both empty.
+			// Keep the hooked chains. If they were replaced, a packet could pass the new chain just before the commit and the old
+			// chain just after, and find both empty.
 			old.takeFrom(tx)
 			return
 		}
@@ -112,7 +112,7 @@ func (w *writer) ensure(ctx context.Context, want content) error {
 	})
 }
 
-// create writes the table unless there is one.
+// create writes the table, unless the table already exists.
 func (w *writer) create(ctx context.Context, want content) error {
 	if exists, err := want.table().exists(); exists || err != nil {
 		return err
@@ -124,7 +124,7 @@ func (w *writer) create(ctx context.Context, want content) error {
 	return err
 }
 
-// write runs one transaction, in which makeRoom comes first.
+// write replaces the table's content in one transaction. makeRoom adds the transaction's first operations.
 func (w *writer) write(ctx context.Context, want content, makeRoom func(*knftables.Transaction, *program)) error {
 	w.program = nil
 	t := want.table()
@@ -148,8 +148,8 @@ func (w *writer) write(ctx context.Context, want content, makeRoom func(*knftabl
 	return nil
 }
 
-// holds notices a table that was deleted, flushed or restored from a saved copy, and rules added to or
-// taken from a hook. It asks by netlink, which costs far less than running nft.
+// holds reports whether the table still holds the program. It detects a table that was deleted, flushed or restored from a saved copy,
+// and rules added to or removed from a hooked chain. It uses netlink, which costs far less than running nft.
 func (t table) holds(p *program) (bool, error) {
 	conn, err := nftables.New(nftables.AsLasting())
 	if err != nil {

@@ -9,13 +9,14 @@ import (
 	"sigs.k8s.io/knftables"
 )
 
-// ties are the rules that hold each pod's link to its own addresses. They work on the bridge, since its frames reach the IP hooks
-// without the link that they came by, and tagged frames do not reach those at all.
+// ties are the rules that limit each pod's link to the pod's own addresses. They are in the bridge family, because the IP hooks do not
+// see which link a bridged frame came from, and do not see VLAN-tagged frames at all.
 //
-// A link that is not listed is let through. So a table that a rollback leaves behind cuts off no later pod.
+// A link that is not listed is allowed, so a table that a rollback leaves behind does not cut off later pods.
 type ties []podLink
 
-// otherFrame matches what pods have no use for. It reads the frame itself, since the kernel's note of the protocol looks past a VLAN tag.
+// otherFrame matches the frame types that pods do not need. It reads the type from the frame itself, because the kernel's protocol
+// metadata looks past a VLAN tag.
 const otherFrame = "ether type != { ip, ip6, arp }"
 
 func (ties) table() table { return tiesTable() }
@@ -58,13 +59,13 @@ func (p *program) tie(i int, link podLink) (chain string) {
 		p.rule(chain, "ip saddr", address.String(), "accept")
 		p.rule(chain, "arp saddr ip", address.String(), "accept")
 	}
-	// An advertisement's target is given by its offset, since nft has a name for it only from version 1.0.9.
+	// Match an advertisement's target by its offset, because nft has a name for that field only from version 1.0.9.
 	claimsAnother := []string{"icmpv6 type nd-neighbor-advert"}
 	for _, address := range own {
 		claimsAnother = append(claimsAnother, fmt.Sprintf("@th,64,128 != 0x%x", address.AsSlice()))
 	}
 	p.rule(chain, append(claimsAnother, "drop")...)
-	// A pod has no source address yet while it checks that its own is free.
+	// Allow the unspecified address too: a pod has no source address during duplicate address detection.
 	for _, address := range append(own, netip.IPv6Unspecified()) {
 		p.rule(chain, "ip6 saddr", address.StringExpanded(), "accept")
 	}

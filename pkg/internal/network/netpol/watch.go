@@ -15,11 +15,11 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// watcher follows the cluster. Until a policy exists it follows nothing else, so a cluster that has none
-// does not send every pod to every node.
+// watcher watches the cluster. Until a policy exists it watches only policies, so a cluster without policies does not send every pod
+// to every node.
 type watcher struct {
 	policies, pods, namespaces *source
-	// changed holds a token if anything has changed since the last was taken.
+	// changed holds a value if anything has changed since the last value was received.
 	changed chan struct{}
 	running sync.WaitGroup
 }
@@ -48,7 +48,7 @@ func newWatcher(client kubernetes.Interface) (*watcher, error) {
 	return w, nil
 }
 
-// samePod spots the commonest event, a change in a pod's status that no policy can see.
+// samePod detects the most common event: a change in a pod's status that affects no policy.
 func samePod(before, after any) bool {
 	a, isPod := before.(*pod)
 	b, _ := after.(*pod)
@@ -79,7 +79,7 @@ func (w *watcher) follow(ctx context.Context, s *source) {
 	s.started = true
 	w.running.Go(func() { s.RunWithContext(ctx) })
 	w.running.Go(func() {
-		// An empty list causes no event.
+		// Notify once after the first list, because an empty list causes no event.
 		select {
 		case <-s.HasSyncedChecker().Done():
 			w.notify()
@@ -88,12 +88,12 @@ func (w *watcher) follow(ctx context.Context, s *source) {
 	})
 }
 
-// current says whether the copy of the cluster has fallen behind.
+// current returns an error if the copy of the cluster has fallen behind.
 func (w *watcher) current(now time.Time) error {
 	return cmp.Or(w.policies.current(now), w.pods.current(now), w.namespaces.current(now))
 }
 
-// ready says what a snapshot still waits for.
+// ready returns an error that says what snapshot is still waiting for, or nil.
 func (w *watcher) ready(ctx context.Context) error {
 	if err := w.policies.ready(); err != nil || len(w.policies.GetStore().ListKeys()) == 0 {
 		return err
@@ -107,7 +107,7 @@ func (w *watcher) podsReady(ctx context.Context) error {
 	return errors.Join(w.pods.ready(), w.namespaces.ready())
 }
 
-// snapshot never returns part of the pods, since those left out would be cut off.
+// snapshot returns the copy of the cluster. It never returns a partial list of pods, because the missing pods would be cut off.
 func (w *watcher) snapshot(ctx context.Context) (cluster, error) {
 	if err := w.policies.ready(); err != nil {
 		return cluster{}, err

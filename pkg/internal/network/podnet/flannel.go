@@ -42,7 +42,7 @@ func runFlannel(ctx context.Context, o options, nodes *leases) error {
 			outside.IfaceV6Addr, outside.ExtV6Addr = addr.AsSlice(), addr.AsSlice()
 		}
 	}
-	const vxlanHeaders = 50 // what flannel takes off, whatever the family
+	const vxlanHeaders = 50 // flannel subtracts this for both address families
 	config := &subnet.Config{BackendType: o.backend, Backend: fmt.Appendf(nil, `{"MTU":%d}`, o.mtu+vxlanHeaders)}
 	for _, pods := range o.podCIDR {
 		if pods.Addr().Is4() {
@@ -73,17 +73,17 @@ func runFlannel(ctx context.Context, o options, nodes *leases) error {
 	return context.Cause(ctx)
 }
 
-// leases tells flannel's backends of the other nodes. Flannel's own manager has each node publish its
-// tunnel's hardware address in an annotation. Here that follows from the node's name, so nothing is
-// written, and no node needs the right to change Nodes.
+// leases tells flannel's backends about the other nodes. With flannel's own manager, each node publishes its tunnel's hardware address
+// in an annotation. Here that address is derived from the node's name, so nothing is written, and no node needs the right to change
+// Nodes.
 type leases struct {
-	// The methods that are left out are those that only flannel's main function calls.
+	// leases does not implement the methods that only flannel's main function calls.
 	subnet.Manager
 
 	config *subnet.Config
 	nodes  *nodes
 	own    peer
-	// admit tells the node's filter of the nodes, when they have changed.
+	// admit passes the list of nodes to this node's packet filter whenever the list changes.
 	admit  func(map[string]peer)
 	report func(error)
 	fail   func(error)
@@ -119,7 +119,7 @@ func (l *leases) AcquireLease(context.Context, *lease.LeaseAttrs) (*lease.Lease,
 	return new(l.leaseOf(l.own)), nil
 }
 
-// WatchLeases also tells the backend again of a node whose route is missing, as after a link has been down.
+// WatchLeases sends changes of the nodes to the backend. It also resends a node whose route is missing, as after a link has been down.
 func (l *leases) WatchLeases(ctx context.Context, backend chan []lease.LeaseWatchResult) error {
 	defer close(backend)
 	var told, admitted map[string]peer
@@ -134,7 +134,7 @@ func (l *leases) WatchLeases(ctx context.Context, backend chan []lease.LeaseWatc
 		case <-check.C:
 			check.Reset(routeCheckInterval)
 			unrouted = withoutRoute(told)
-			// Only what was missing at the last look too, since the backend works in its own time.
+			// Report only routes that were also missing at the last check, because the backend adds routes asynchronously.
 			if suspects = slices.DeleteFunc(suspects, func(name string) bool { return !slices.Contains(unrouted, name) }); len(suspects) > 0 {
 				l.report(fmt.Errorf("there is no route to the pods of %s; see `keelson logs %s`. host-gw needs all nodes on one link", strings.Join(suspects, ", "), component.PodNetwork))
 			} else {
@@ -158,7 +158,7 @@ func (l *leases) WatchLeases(ctx context.Context, backend chan []lease.LeaseWatc
 	}
 }
 
-// changes lists removals first, since a new node may have the subnet of one that has gone.
+// changes returns the events for the backend. Removals come first, because a new node may have the subnet of a removed node.
 func (l *leases) changes(before, now map[string]peer, again []string) []lease.Event {
 	var events []lease.Event
 	for name, p := range before {
@@ -180,7 +180,7 @@ func withoutRoute(peers map[string]peer) (names []string) {
 	}
 	routes, err := netlink.RouteList(nil, netlink.FAMILY_ALL)
 	if err != nil {
-		return nil // interrupted by a change; the next look will tell
+		return nil // interrupted by a change; the next check retries
 	}
 	routed := map[string]bool{}
 	for _, route := range routes {

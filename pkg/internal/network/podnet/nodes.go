@@ -15,7 +15,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 )
 
-// peer is all that routing needs to know of a node. subnets and addresses go by family, in the same order.
+// peer holds what routing needs to know about a node. subnets and addresses have one entry per family, in the same order.
 type peer struct {
 	name      string
 	subnets   []netip.Prefix
@@ -45,13 +45,13 @@ func peerOf(node *corev1.Node) (peer, bool) {
 type nodes struct {
 	informer cache.SharedIndexInformer
 	podCIDR  clusterinfo.Ranges
-	// changed has a value when a Node has changed since it was last taken.
+	// changed holds a value if a Node has changed since the last value was received.
 	changed chan struct{}
 }
 
 func watchNodes(client kubernetes.Interface, podCIDR clusterinfo.Ranges) *nodes {
 	n := &nodes{podCIDR: podCIDR, informer: informersv1.NewNodeInformer(client, 0, nil), changed: make(chan struct{}, 1)}
-	// These two fail only on an informer that has been started.
+	// SetTransform and AddEventHandler fail only on an informer that has been started.
 	_ = n.informer.SetTransform(func(object any) (any, error) {
 		if node, ok := object.(*corev1.Node); ok {
 			object = &corev1.Node{
@@ -83,8 +83,8 @@ func (n *nodes) peers() map[string]peer {
 	return routable(all, n.podCIDR)
 }
 
-// routable leaves out a Node whose subnet is outside the cluster's ranges or overlaps an older Node's.
-// A kubelet may name its own subnet when it registers, and must not draw others' traffic by that.
+// routable returns the nodes to route to. It leaves out a Node whose subnet is outside the cluster's ranges or overlaps an older
+// Node's subnet. A kubelet may name its own subnet when it registers, and must not be able to attract other nodes' traffic that way.
 func routable(all []*corev1.Node, podCIDR clusterinfo.Ranges) map[string]peer {
 	slices.SortFunc(all, func(a, b *corev1.Node) int {
 		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))

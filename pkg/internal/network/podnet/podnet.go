@@ -1,5 +1,5 @@
-// Package podnet is the child that joins a node's pods to those of other nodes, with flannel's backends,
-// and runs the filtering of their traffic. It only reads from the API. What it sets up outlives it.
+// Package podnet is the child process that connects a node's pods to those of other nodes, using flannel's backends, and filters their
+// traffic. It only reads from the API. The routes and rules that it sets up stay when it exits.
 package podnet
 
 import (
@@ -105,7 +105,8 @@ func run(ctx context.Context, o options) error {
 		})
 	})
 	group.Go(func() error {
-		// An informer that is refused waits for seconds, and its rights come with the first server's stacks.
+		// Wait until Nodes can be listed. A refused informer waits for seconds, and the rights arrive only with the first server's
+		// stacks.
 		if err := retry.Until(ctx, func(ctx context.Context) error {
 			_, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{Limit: 1})
 			return err

@@ -15,18 +15,18 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/registries"
 )
 
-// Answer is what one endpoint says to an image. Its JSON is part of `keelson image check`.
+// Answer is one endpoint's response to a request for an image. Its JSON is part of `keelson image check`.
 type Answer struct {
 	Endpoint string `json:"endpoint"`
 	// Repository is the name that was asked for, after any rewrite.
 	Repository string `json:"repository"`
 	Found      bool   `json:"found"`
 	Digest     string `json:"digest,omitempty"`
-	// Problem says why it was not found.
+	// Problem says why the image was not found.
 	Problem string `json:"problem,omitempty"`
 }
 
-// Check asks every endpoint that a pull may ask, and returns their answers in a pull's order.
+// Check asks every endpoint that a pull may ask, and returns the answers in the order in which a pull tries the endpoints.
 func (s Source) Check(ctx context.Context, image reference.Named) []Answer {
 	endpoints := s.Config.Endpoints(reference.Domain(image))
 	answers := make([]Answer, len(endpoints))
@@ -86,7 +86,7 @@ func explain(endpoint registries.Endpoint, err error) string {
 	if errors.Is(err, errSignIn) && endpoint.Secret == "" {
 		return err.Error() + "; configs has no auth for " + endpoint.Host
 	} else if failed, ok := errors.AsType[*url.Error](err); ok && !errors.Is(err, errSignIn) {
-		return failed.Err.Error() // without the address, which stands beside it
+		return failed.Err.Error() // without the URL, which is printed beside it
 	}
 	return err.Error()
 }

@@ -15,7 +15,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/logtext"
 )
 
-// Main runs the child until a signal ends it: it has nothing to put away. It returns an exit code if it cannot run.
+// Main runs the child until a signal kills it; there is nothing to clean up. Main returns an exit code only if the child cannot run.
 func Main() int {
 	flags := flag.NewFlagSet(component.RegistryRelay, flag.ContinueOnError)
 	config := flags.String("config", "", "the registries, as the node has rendered them")
@@ -45,7 +45,7 @@ func run(configPath, identityPath, address string, logger *slog.Logger) error {
 	return httpserver.ListenAndServe(context.Background(), address, Handler(config, logger), httpserver.Options{TLS: mutual, Log: logger})
 }
 
-// MutualTLS is for either end of a connection to the relay.
+// MutualTLS returns the TLS config for either end of a connection to the relay.
 func MutualTLS(identityPath string) (*tls.Config, error) {
 	pair, err := tls.LoadX509KeyPair(identityPath, identityPath)
 	if err != nil {

@@ -23,7 +23,7 @@ const tokenTimeout = time.Minute
 // client reads one repository at one endpoint.
 type client struct {
 	endpoint registries.Endpoint
-	// repository is the endpoint's name for it.
+	// repository is the repository's name at the endpoint, after any rewrite.
 	repository string
 	transport  *http.Transport
 	http       *http.Client
@@ -40,9 +40,9 @@ func newClient(endpoint registries.Endpoint, repository string) (*client, error)
 		return nil, err
 	}
 	c.transport = docker.DefaultHTTPTransport(config)
-	c.transport.DisableCompression = true // a digest is that of the bytes as they are stored
+	c.transport.DisableCompression = true // a digest covers the bytes as they are stored
 	c.http = &http.Client{Transport: c.transport}
-	// As containerd treats a registry on the node itself.
+	// Treat a registry on the node itself as containerd does.
 	if endpoint.Name == registries.Own && registries.IsLocal(endpoint.Host) {
 		config.InsecureSkipVerify = true
 		if endpoint.Scheme == "http" {
@@ -50,7 +50,7 @@ func newClient(endpoint registries.Endpoint, repository string) (*client, error)
 		}
 	}
 	c.authorizer = docker.NewDockerAuthorizer(docker.WithAuthClient(c.http), docker.WithAuthCreds(func(host string) (string, string, error) {
-		if host != endpoint.Host { // a host that it was redirected to
+		if host != endpoint.Host { // send no credentials to a redirect's host
 			return "", "", nil
 		}
 		return endpoint.User, endpoint.Secret, nil
@@ -82,7 +82,7 @@ func TLS(access registries.Access) (*tls.Config, error) {
 	return config, nil
 }
 
-// send asks for an object of the repository, such as "manifests/v1", with the headers as they are.
+// send requests an object of the repository, such as "manifests/v1", with the given headers unchanged.
 func (c *client) send(ctx context.Context, method, object string, header http.Header) (*http.Response, error) {
 	request, err := c.request(ctx, method, object, header)
 	if err != nil {
@@ -99,12 +99,12 @@ func (c *client) request(ctx context.Context, method, object string, header http
 	return request, err
 }
 
-// errSignIn says that the endpoint wants credentials, and gave no access for those that the node has.
+// errSignIn means that the endpoint wants credentials, and did not accept the node's.
 var errSignIn = errors.New("cannot sign in")
 
-// signedIn is send with the node's credentials, which it gives only when it is asked for them.
+// signedIn is like send, but adds the node's credentials if the endpoint asks for them.
 func (c *client) signedIn(ctx context.Context, method, object string, header http.Header) (*http.Response, error) {
-	// A token is shared with other requests, so it must not fail because this one has ended.
+	// Other requests share the token, so fetching it must not fail because this request has ended.
 	forToken, cancel := context.WithTimeout(context.WithoutCancel(ctx), tokenTimeout)
 	defer cancel()
 	forToken = docker.WithScope(forToken, "repository:"+c.repository+":pull")
@@ -130,7 +130,7 @@ func (c *client) signedIn(ctx context.Context, method, object string, header htt
 	return nil, fmt.Errorf("%w: it answers 401 Unauthorized", errSignIn)
 }
 
-// discard lets the connection be used again.
+// discard drains and closes a response's body, so that the connection can be reused.
 func discard(response *http.Response) {
 	_, _ = io.CopyN(io.Discard, response.Body, 64<<10)
 	response.Body.Close()

@@ -1,6 +1,6 @@
-// Package registryproxy calls image registries as registries.yaml says. It is the child through which containerd reaches
-// an endpoint that has a rewrite or credentials, neither of which containerd's own files can hold. It only reads,
-// stores nothing, and serves only the holder of its own key.
+// Package registryproxy calls image registries as registries.yaml says. It is the child process through which containerd reaches an
+// endpoint that has a rewrite or credentials, because containerd's own config can hold neither. It only reads, stores nothing, and
+// serves only a client that holds the relay's own key.
 package registryproxy
 
 import (
@@ -17,7 +17,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/registries"
 )
 
-// A client keeps its connections, its token and its reading of the certificates' files for this long.
+// A client keeps its connections, its token and its loaded certificates for this long.
 const clientLifetime = time.Minute
 
 type relay struct {
@@ -60,12 +60,12 @@ func (r *relay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		"Content-Type", "Content-Length", "Content-Range", "Content-Encoding", "Docker-Content-Digest", "WWW-Authenticate", "Retry-After")
 	w.WriteHeader(response.StatusCode)
 	if _, err := io.Copy(w, response.Body); err != nil {
-		panic(http.ErrAbortHandler) // so that a part is not taken for the whole
+		panic(http.ErrAbortHandler) // so that a partial body is not mistaken for the whole
 	}
 }
 
-// forward tries the node's credentials. Failing those it passes the endpoint's challenge on, and containerd comes
-// back with the pod's.
+// forward sends a request to the endpoint, first with the node's credentials. If those fail, it passes the endpoint's challenge on,
+// and containerd retries with the pod's credentials.
 func (r *relay) forward(request *http.Request, to target, object string) (*http.Response, error) {
 	c, err := r.client(to)
 	if err != nil {
@@ -80,13 +80,13 @@ func (r *relay) forward(request *http.Request, to target, object string) (*http.
 		if !errors.Is(err, errSignIn) {
 			return response, err
 		}
-		r.drop(to, c) // it would remember the failure
+		r.drop(to, c) // the client would cache the failure
 		r.log.Info(fmt.Sprintf("%s/%s: with the node's credentials", c.endpoint, c.repository), "error", err)
 	}
 	return c.send(ctx, request.Method, object, header)
 }
 
-// namespaceQuery tells a mirror of many registries which one is meant.
+// namespaceQuery returns the query that tells a mirror of several registries which registry is meant.
 func (c *client) namespaceQuery(registry string) string {
 	if registries.Canonical(c.endpoint.Host) == registries.Canonical(registry) {
 		return ""
@@ -112,7 +112,7 @@ func (r *relay) client(to target) (*client, error) {
 	return c, err
 }
 
-// drop lets a client's requests finish.
+// drop removes a client from the cache. The client's running requests can finish.
 func (r *relay) drop(to target, c *client) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -27,7 +27,7 @@ type Source struct {
 	Proxies *httpproxy.Config
 }
 
-// NewSource takes the proxies of the config, and else those of the environment.
+// NewSource returns a Source that uses the config's proxies, or else the environment's.
 func NewSource(config registries.Config, given v1.Proxy) Source {
 	proxies := httpproxy.FromEnvironment()
 	proxies.HTTPProxy, proxies.HTTPSProxy = cmp.Or(given.HTTP, proxies.HTTPProxy), cmp.Or(given.HTTPS, proxies.HTTPSProxy)
@@ -37,9 +37,9 @@ func NewSource(config registries.Config, given v1.Proxy) Source {
 
 func (s Source) proxy(r *http.Request) (*url.URL, error) { return s.Proxies.ProxyFunc()(r.URL) }
 
-// Read calls use with each endpoint that has an image, until it succeeds.
+// Read calls use with each endpoint that has the image, until a call succeeds.
 func (s Source) Read(ctx context.Context, image reference.Named, use func(context.Context, ocispec.Descriptor, remotes.Fetcher) error) error {
-	ctx = log.WithLogger(ctx, logrus.NewEntry(new(logrus.Logger))) // of the lowest level
+	ctx = log.WithLogger(ctx, logrus.NewEntry(new(logrus.Logger))) // a zero logger logs only panics
 	var errs []error
 	for _, endpoint := range s.Config.Endpoints(reference.Domain(image)) {
 		err := s.readAt(ctx, endpoint, image, use)
@@ -76,14 +76,15 @@ func (s Source) readAt(ctx context.Context, endpoint registries.Endpoint, image 
 	return use(ctx, top, fetcher)
 }
 
-// RoundTrip is for plain web servers. Each host gets its own entry's certificates and password.
+// RoundTrip sends a request to a plain web server, with the certificates and password from that host's entry.
 func (s Source) RoundTrip(request *http.Request) (*http.Response, error) {
 	access := s.Config.Access(request.URL.Host)
 	config, err := TLS(access)
 	if err != nil {
 		return nil, err
 	}
-	// The entry for all hosts is meant for registries, and an index can point anywhere.
+	// Send a password only from the host's own entry. The entry for all hosts is meant for registries, and a chart index can point
+	// anywhere.
 	if _, own := s.Config.Hosts[request.URL.Host]; own && access.User != "" {
 		request = request.Clone(request.Context())
 		request.SetBasicAuth(access.User, access.Secret)

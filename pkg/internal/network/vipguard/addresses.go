@@ -1,5 +1,5 @@
-// Package vipguard takes off a host the floating addresses that kube-vip has left behind. It adds none, and
-// removes only one that both has the form that kube-vip gives it and is under a claim that the node recorded.
+// Package vipguard removes the floating addresses that kube-vip has left behind on a host. It never adds an address. It removes an
+// address only if the address has the form that kube-vip gives it and is covered by a claim that the node recorded.
 package vipguard
 
 import (
@@ -15,11 +15,11 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 )
 
-// address is one of the host's.
+// address is one of the host's addresses.
 type address struct {
 	addr netip.Addr
 	link string
-	// marked is set if it has kube-vip's form: a network of one, for ever, and never a source address.
+	// marked is set if the address has kube-vip's form: a single-address prefix that is permanent and never used as a source address.
 	marked bool
 }
 
@@ -48,16 +48,16 @@ func hostAddresses() ([]address, error) {
 func (a address) remove() error {
 	link, err := netlink.LinkByName(a.link)
 	if err == nil {
-		// With the mask, so that the same address in a wider network stays.
+		// Pass the mask, so that the same address with a wider prefix stays.
 		err = netlink.AddrDel(link, &netlink.Addr{IPNet: &net.IPNet{IP: a.addr.AsSlice(), Mask: net.CIDRMask(a.addr.BitLen(), a.addr.BitLen())}})
 	}
-	if err != nil && !errors.Is(err, unix.EADDRNOTAVAIL) { // kube-vip may have been quicker
+	if err != nil && !errors.Is(err, unix.EADDRNOTAVAIL) { // kube-vip may have removed it already
 		return fmt.Errorf("take %s off %s: %w; remove it with `ip address delete`", a.addr, a.link, err)
 	}
 	return nil
 }
 
-// HostsOwn lists the addresses that are meant to float, and that the host has for another reason.
+// HostsOwn lists the addresses that are meant to float, but that the host has for a reason other than kube-vip.
 func HostsOwn(virtual string, pool []string) ([]netip.Addr, error) {
 	all, err := hostAddresses()
 	var own []netip.Addr

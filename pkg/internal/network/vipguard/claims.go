@@ -15,8 +15,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
 )
 
-// claim says that kube-vip may put some addresses on a link while it holds a Lease. Claims are kept in a
-// file that lasts as long as an address can, until the host's next boot, because the config may change first.
+// claim says that kube-vip may put some addresses on a link while it holds a Lease. Claims are stored in a file, because the config
+// may change while an address is still on the host. Like the addresses, the file lasts until the host's next boot.
 type claim struct {
 	Link  string           `json:"link"`
 	Span  clusterinfo.Span `json:"span"`
@@ -38,7 +38,7 @@ func claimsOf(plan render.VIP) (all claims) {
 			all = append(all, claim{plan.Link, span, lease})
 		}
 	}
-	add(plan.Address, render.VIPAPILease) // first, since the pool may hold it too
+	add(plan.Address, render.VIPAPILease) // first, because the pool may contain this address too
 	for _, text := range plan.Pool {
 		add(text, render.VIPServicesLease)
 	}
@@ -72,7 +72,7 @@ func readClaims(path string) (claims, error) {
 	}
 	var file claimsFile
 	if err == nil && bytes.HasPrefix(content, []byte("[")) {
-		err = json.Unmarshal(content, &file.Claims) // the list alone, from a build that wrote no version
+		err = json.Unmarshal(content, &file.Claims) // a bare list, from a build that wrote no version
 	} else if err == nil {
 		if err = json.Unmarshal(content, &file); file.Version > claimsFormat {
 			err = fmt.Errorf("it has format %d, and this build reads format %d", file.Version, claimsFormat)
@@ -95,7 +95,7 @@ func (cs claims) write(path string) error {
 	return atomicfile.WriteFile(path, content, 0o600)
 }
 
-// Release takes every floating address off a host whose kube-vip has ended.
+// Release removes every floating address from a host whose kube-vip has stopped.
 func Release(claimsPath string, log *slog.Logger) error {
 	recorded, err := readClaims(claimsPath)
 	if err != nil || len(recorded) == 0 {

@@ -24,35 +24,37 @@ const (
 	Current
 )
 
-// Witness answers a guard's questions. It is asked only while the host has an address to ask about.
+// Witness answers a Guard's questions about kube-vip and the cluster. It is asked only while the host has an address or an old claim
+// to check.
 type Witness interface {
 	Pod(context.Context) Pod
 	// Holder names the server that holds a Lease, if any does.
 	Holder(ctx context.Context, lease string) (string, error)
-	// ServiceAddresses lists those that kube-vip may have taken up for Services, and says of each whether the pool has refused it since.
+	// ServiceAddresses lists the addresses that kube-vip may be announcing for Services. The value is true if the pool has since
+	// refused the address.
 	ServiceAddresses(context.Context) (refused map[netip.Addr]bool, err error)
 	// Restart ends kube-vip, and the kubelet starts it again.
 	Restart(context.Context) error
 }
 
-// Guard keeps a server from answering for addresses that it has lost. kube-vip removes them itself only
-// when it ends in good order, and a new one does not look for those of Services.
+// Guard keeps a server from answering for addresses that it has lost. kube-vip removes its addresses only when it exits cleanly, and a
+// new kube-vip does not look for leftover Service addresses.
 type Guard struct {
-	// Path is the file of the claims, and Node the name under which this server holds a Lease.
+	// Path is the path of the claims file. Node is the name under which this server holds a Lease.
 	Path, Node string
 	Log        *slog.Logger
 
 	mu      sync.Mutex
 	plan    render.VIP
 	planned claims
-	// strangers are the addresses of kube-vip's form that turned out to be no Service's.
-	// evicted are those for which kube-vip has been restarted. One that comes back is some other program's.
+	// strangers are addresses in kube-vip's form that belong to no Service. evicted are the addresses for which kube-vip has been
+	// restarted. An evicted address that comes back belongs to another program.
 	strangers, evicted []address
-	// unconfirmed holds, by Lease, since when it could not be read.
+	// unconfirmed holds, by Lease, the time since which this server could not be confirmed as the holder.
 	unconfirmed map[string]time.Time
 }
 
-// Expect records what kube-vip may put on the host from now on. It comes before the pod's manifest.
+// Expect records the addresses that kube-vip may put on the host from now on. Call it before writing the pod's manifest.
 func (g *Guard) Expect(plan render.VIP) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -72,7 +74,7 @@ func (g *Guard) Look(ctx context.Context, witness Witness) error {
 	if err != nil || len(recorded)+len(g.planned) == 0 {
 		return err
 	}
-	// Before the witness is asked: an address that is won in between is then not judged by an old answer.
+	// Read the addresses before asking the witness, so that an address that is won in between is not judged by an old answer.
 	all, err := hostAddresses()
 	if err != nil {
 		return err
@@ -89,7 +91,7 @@ func (g *Guard) Look(ctx context.Context, witness Witness) error {
 		g.Log.Info(fmt.Sprintf("taking %s off %s: %s", a.addr, a.link, why))
 		errs = append(errs, a.remove())
 	}
-	// The claims of earlier plans go once no kube-vip can act on them any more.
+	// Drop the claims of earlier plans once no kube-vip can act on them any more.
 	if errors.Join(errs...) == nil && (pod == Current || pod == Stopped && len(g.planned) == 0) {
 		kept = g.planned
 	}
@@ -99,8 +101,8 @@ func (g *Guard) Look(ctx context.Context, witness Witness) error {
 	return errors.Join(errs...)
 }
 
-// evict takes off the addresses outside the pool that kube-vip still announces for Services, as it does once the pool has become
-// smaller. Telling it to ignore a Service that it has taken up has no effect until it restarts.
+// evict removes the addresses outside the pool that kube-vip still announces for Services, as happens after the pool has shrunk. It
+// restarts kube-vip, because kube-vip does not stop announcing a Service that it is told to ignore until it restarts.
 func (g *Guard) evict(ctx context.Context, witness Witness, all []address) error {
 	g.strangers = slices.DeleteFunc(g.strangers, func(a address) bool { return !slices.Contains(all, a) })
 	ask := sync.OnceValues(func() (map[netip.Addr]bool, error) { return witness.ServiceAddresses(ctx) })
@@ -112,7 +114,7 @@ func (g *Guard) evict(ctx context.Context, witness Witness, all []address) error
 		ofServices, err := ask()
 		switch refused, known := ofServices[a.addr]; {
 		case err != nil:
-			return nil //nolint:nilerr // the API server's failure shows as its own
+			return nil //nolint:nilerr // the API server's failure is reported elsewhere
 		case !known:
 			g.strangers = append(g.strangers, a)
 		case refused:
