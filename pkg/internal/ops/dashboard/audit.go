@@ -12,14 +12,14 @@ import (
 
 const auditLifetime = 10 * time.Minute
 
-// audits runs one in the background when somebody looks, and the last is old.
+// audits runs an audit in the background when a user asks for the result and the last audit is old.
 type audits struct {
 	mu      sync.Mutex
 	running bool
 	last    audited
 }
 
-// audited has no report until the first has ended.
+// audited is the result of the last audit. Report is nil until the first audit has ended.
 type audited struct {
 	Report *audit.Report
 	At     time.Time

@@ -21,7 +21,7 @@ var web embed.FS
 
 func ownFiles(name string) ([]byte, error) { return web.ReadFile("web/static/" + name) }
 
-// libraryFiles keeps nothing, since a browser asks once.
+// libraryFiles reads one file from LibrariesFile. It caches nothing, because a browser asks for each file only once.
 func (s *Server) libraryFiles(name string) ([]byte, error) {
 	content, err := s.Libraries()
 	for archive := tar.NewReader(bytes.NewReader(content)); err == nil; {

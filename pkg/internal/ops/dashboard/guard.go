@@ -15,13 +15,13 @@ import (
 const (
 	policyHeader = "Content-Security-Policy"
 	basePolicy   = "default-src 'none'; script-src 'self'; img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'; style-src 'self'"
-	// The terminal's library writes its colours and sizes into the page.
+	// The terminal's library writes its colours and sizes as inline styles.
 	terminalPolicy = basePolicy + " 'unsafe-inline'"
 
 	recheckEvery = 2 * time.Second
 )
 
-// guard stands before every route.
+// guard wraps every route. It sets the security headers, checks the origin and limits the request's size.
 func (s *Server) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		for name, value := range map[string]string{
@@ -30,7 +30,7 @@ func (s *Server) guard(next http.Handler) http.Handler {
 		} {
 			w.Header().Set(name, value)
 		}
-		// To a cookie, another port of this host is the same site.
+		// Check the origin, because a SameSite cookie treats another port of this host as the same site.
 		if acts(r) && r.Header.Get("Origin") != "https://"+r.Host {
 			http.Error(w, "This request is from another origin, so it is refused.", http.StatusForbidden)
 			return
@@ -52,7 +52,7 @@ func acts(r *http.Request) bool {
 	return r.Method != http.MethodGet && r.Method != http.MethodHead || websocket.IsWebSocketUpgrade(r)
 }
 
-// brief is for what answers once.
+// brief wraps a handler that sends a single response, and gives it a time limit.
 func brief(page func(*visit) error) func(*visit) error {
 	return func(v *visit) error {
 		ctx, cancel := context.WithTimeout(v.ctx, pageTimeout)
@@ -62,7 +62,7 @@ func brief(page func(*visit) error) func(*visit) error {
 	}
 }
 
-// lasting is for a stream, which ends with its sign-in.
+// lasting wraps a streaming handler. The stream ends when its sign-in ends.
 func lasting(stream func(*visit) error) func(*visit) error {
 	return func(v *visit) error {
 		release := v.streams.Take(ratelimit.Source(v.r))

@@ -29,10 +29,10 @@ func eventKind() kind {
 	return kind{schema.GroupVersionResource{Version: "v1", Resource: "events"}, "Event", true}
 }
 
-// ID is its name in paths, as kubectl takes it.
+// ID returns the kind's name in URL paths, in the form that kubectl takes.
 func (k kind) ID() string { return k.GroupResource().String() }
 
-// Plural is its resource, with the capitals of its kind.
+// Plural returns the resource's name, capitalized like the kind.
 func (k kind) Plural() string {
 	same := 0
 	for same < min(len(k.Kind), len(k.Resource)) && strings.EqualFold(k.Kind[:same+1], k.Resource[:same+1]) {
@@ -49,7 +49,7 @@ func (v *visit) get(k kind, namespace string) *rest.Request {
 	return v.api.CoreV1().RESTClient().Get().AbsPath(prefix...).NamespaceIfScoped(namespace, k.Namespaced && namespace != "").Resource(k.Resource)
 }
 
-// kinds are those that can be listed, Kubernetes' core first.
+// kinds returns the kinds that can be listed, with Kubernetes' core group first.
 func (v *visit) kinds() ([]kind, error) {
 	const key = "kinds"
 	if known, found := v.recent.Get(key); found {
@@ -60,12 +60,12 @@ func (v *visit) kinds() ([]kind, error) {
 		return nil, err
 	}
 	lists, err := client.ServerPreferredResources()
-	if err != nil && !discovery.IsGroupDiscoveryFailedError(err) { // one add-on's API is down
+	if err != nil && !discovery.IsGroupDiscoveryFailedError(err) { // tolerate an add-on's API that is down
 		return nil, err
 	}
 	var all []kind
 	for _, list := range lists {
-		version, _ := schema.ParseGroupVersion(list.GroupVersion) // discovery has
+		version, _ := schema.ParseGroupVersion(list.GroupVersion) // discovery has parsed it already
 		for _, r := range slices.DeleteFunc(list.APIResources, func(r metav1.APIResource) bool { return !slices.Contains(r.Verbs, "list") }) {
 			all = append(all, kind{version.WithResource(r.Name), r.Kind, r.Namespaced})
 		}
@@ -75,7 +75,8 @@ func (v *visit) kinds() ([]kind, error) {
 	return all, nil
 }
 
-// kindOf also takes a kind's own name, with or without its group, which is all that events and owners have.
+// kindOf finds a kind by its ID. It also accepts the kind's own name, with or without the group, because events and owner references
+// have only that name.
 func (v *visit) kindOf(id string) (kind, error) {
 	all, err := v.kinds()
 	if err != nil {

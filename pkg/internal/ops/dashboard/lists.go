@@ -19,16 +19,16 @@ type excerpt struct {
 	table
 	Title   string
 	Failure *refusal
-	// Namespaces adds that column.
+	// Namespaces adds a column for the namespace.
 	Namespaces bool
-	// Empty is said in place of no rows.
+	// Empty is the text to show when there are no rows.
 	Empty              string
 	First, Last, Total int
-	// All leads to the whole of it.
+	// All is the URL of the whole table.
 	All, Previous, Next string
 }
 
-// excerptOf has the rows with a text in them, from the one with the index from.
+// excerptOf returns at most most of the rows that contain text, starting at the index from.
 func (v *visit) excerptOf(l listing, text string, from, most int) excerpt {
 	e := excerpt{Title: l.kind.Plural(), Namespaces: l.kind.Namespaced && l.namespace == "", Empty: "There are no " + l.kind.Plural()}
 	t, err := v.list(l)
@@ -58,9 +58,9 @@ func (v *visit) excerptOf(l listing, text string, from, most int) excerpt {
 type filter struct {
 	Namespace, Text string
 	Namespaced      bool
-	// Known are offered, if the user may list them.
+	// Known are the namespaces to suggest, if the user may list namespaces.
 	Known []row
-	// Events adds the choice of Warnings.
+	// Events adds the option to show only warnings, and Warnings is that option's value.
 	Events, Warnings bool
 }
 
@@ -141,7 +141,7 @@ func (v *visit) events() error {
 	return v.paged(l, f, "events")
 }
 
-// part is the start of a listing, for a page that has more on it.
+// part returns the first rows of a listing, for a page that also shows other things.
 func (v *visit) part(l listing, text string) excerpt {
 	e := v.excerptOf(l, text, 0, rowsPerPart)
 	if e.Last < e.Total {
@@ -166,7 +166,7 @@ func (v *visit) workloads() error {
 		reading.Go(func() { parts[i] = v.part(listing{kind: k, namespace: f.Namespace}, f.Text) })
 	}
 	reading.Wait()
-	// Pods are the last, and speak for the others when those are empty or fail too.
+	// Pods come last and are always shown. Hide another kind if it is empty, or if it failed and the pods failed too.
 	pods := parts[len(parts)-1]
 	parts = slices.DeleteFunc(parts[:len(parts)-1], func(e excerpt) bool { return e.Total == 0 && (e.Failure == nil || pods.Failure != nil) })
 	return v.render("lists", page{Title: "Workloads", Section: "workloads", Data: lists{"Workloads", f, append(parts, pods)}})

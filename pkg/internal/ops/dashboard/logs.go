@@ -19,7 +19,7 @@ type inContainer struct {
 	Containers []container
 	Container  string
 	Previous   bool
-	// Stream is where its script connects.
+	// Stream is the URL that the page's script connects to.
 	Stream string
 }
 
@@ -59,18 +59,18 @@ func (v *visit) streamLog() error {
 		return err
 	}
 	defer stream.Close()
-	_, _ = io.Copy(v.stream("text/plain; charset=utf-8"), stream) // the page asks again, and learns why
+	_, _ = io.Copy(v.stream("text/plain; charset=utf-8"), stream) // on an error the page reconnects, and learns why
 	return nil
 }
 
 // flusher sends each write at once. It gives up on a browser that has stopped reading, and is safe for concurrent use.
 type flusher struct {
 	mu sync.Mutex
-	// w is nil once the answer has ended.
+	// w is nil once the response has ended.
 	w http.ResponseWriter
 }
 
-// stream begins an answer that comes in parts.
+// stream begins a streamed response.
 func (v *visit) stream(contentType string) *flusher {
 	v.w.Header().Set("Content-Type", contentType)
 	f := &flusher{w: v.w}
@@ -86,7 +86,7 @@ func (f *flusher) Write(content []byte) (int, error) {
 	}
 	control := http.NewResponseController(f.w)
 	_ = control.SetWriteDeadline(time.Now().Add(pageTimeout))
-	defer control.SetWriteDeadline(time.Time{}) //nolint:errcheck // it has just been set
+	defer control.SetWriteDeadline(time.Time{}) //nolint:errcheck // the same call has just succeeded
 	n, err := f.w.Write(content)
 	return n, cmp.Or(err, control.Flush())
 }

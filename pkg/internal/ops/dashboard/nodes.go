@@ -16,17 +16,17 @@ import (
 
 const (
 	gib = 1 << 30
-	// A sample that is older says nothing of the present.
+	// A sample that is older than this is not shown as the current value.
 	sampleLifetime = time.Minute
 )
 
 type nodeRow struct {
 	Name, Role, Address, Kubelet, State string
 	Tone                                tone
-	// Why says what is wrong with it.
+	// Why says what is wrong with the node.
 	Why     string
 	Created time.Time
-	// CPU and Memory are percentages, if Measured.
+	// CPU and Memory are percentages. They are valid only if Measured is set.
 	CPU, Memory int
 	Measured    bool
 }
@@ -62,7 +62,7 @@ func describeNode(node *corev1.Node) nodeRow {
 	return n
 }
 
-// nodes is the part of a page about all of them.
+// nodes is the part of a page that shows all nodes.
 type nodes struct {
 	Rows    []nodeRow
 	Charts  *charts
@@ -126,7 +126,7 @@ func percent(used float32, capacity float64) int {
 	return int(math.Round(100 * float64(used) / capacity))
 }
 
-// charts has none until there is a sample.
+// charts holds a page's usage charts. Each is empty until there is a sample.
 type charts struct{ Each []chart }
 
 type chart struct {
@@ -135,7 +135,8 @@ type chart struct {
 	Points string
 }
 
-// charts is nil for a user who may not read the nodes' metrics. Without a name, they are those of all the nodes.
+// charts returns the usage charts of a node, or of all nodes if name is empty. It returns nil if the user may not read the nodes'
+// metrics.
 func (v *visit) charts(name string, of []corev1.Node) *charts {
 	if !v.offers(right{Group: "metrics.k8s.io", Resource: "nodes", Verb: "list"}) {
 		return nil
@@ -153,7 +154,7 @@ func (v *visit) charts(name string, of []corev1.Node) *charts {
 			}
 			points[0], points[1] = append(points[0], s.Unix), append(points[1], math.Round(1000*value(s))/1000)
 		}
-		content, _ := json.Marshal(points) // they are finite
+		content, _ := json.Marshal(points) // the values are finite
 		c := chart{Title: title, Unit: unit, Now: "not measured lately", Points: string(content)}
 		if now, found := latest(samples); found {
 			c.Now = fmt.Sprintf("%.2f of %.0f %s", value(now), capacity, unit)

@@ -17,12 +17,12 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// heading is what all pages of one object have on top.
+// heading is the top part that all pages of one object share.
 type heading struct {
 	Kind kind
 	row
 	Tabs []link
-	// Tab is the text of this page's.
+	// Tab is the text of the current page's tab.
 	Tab string
 }
 
@@ -45,7 +45,7 @@ func (v *visit) openObject(id, tab string) (h heading, object *unstructured.Unst
 		return h, nil, err
 	}
 	t := table{Kind: h.Kind}
-	if v.decode(asTable(v.get(h.Kind, namespace).Name(name)), &part) == nil { // not every add-on's API prints
+	if v.decode(asTable(v.get(h.Kind, namespace).Name(name)), &part) == nil { // some add-on APIs cannot return a Table
 		t.add(part, true)
 	}
 	if len(t.Rows) == 1 {
@@ -81,7 +81,7 @@ type summary struct {
 	Labels     map[string]string
 	Conditions []condition
 	Containers []container
-	// Keys are a Secret's.
+	// Keys is set for a Secret.
 	Keys    []secretKey
 	Actions []link
 	Charts  *charts
@@ -140,7 +140,7 @@ func conditionsOf(object *unstructured.Unstructured) (all []condition) {
 	return all
 }
 
-// podSelector is empty for an object that picks no pods.
+// podSelector returns the label selector of an object's pods, or "" if the object selects no pods.
 func podSelector(object *unstructured.Unstructured) string {
 	given, _, _ := unstructured.NestedMap(object.Object, "spec", "selector")
 	if object.GetKind() == "Service" {

@@ -14,18 +14,19 @@ import (
 	"keelson.dev/keelson/pkg/internal/plan/render"
 )
 
-// confirmField cannot be the name of an input's field.
+// confirmField names the form's confirmation field. No input field can have this name.
 const confirmField = ".confirm"
 
 func tierOf(op operation.Operation) string { return operation.TierNames()[op.Tier-operation.Read] }
 
-// rightTo is needed beside those for its requests, since an operation runs on the server and can do more than make those.
+// rightTo returns the right that a user needs to run an operation. The rights for the operation's API requests are not enough, because
+// the operation runs on the server and can do more than make those requests.
 func rightTo(op operation.Operation) right {
 	return right{Group: render.RightsGroup, Resource: render.OperateRight, Name: op.Tool(), Verb: tierOf(op)}
 }
 
-// rightsTo adds the rights of a cluster's administrator for a destructive operation on the host. Such an operation can run any
-// program as root, or replace all of the cluster's data.
+// rightsTo returns all the rights that an operation needs. A destructive operation on the host also needs a cluster administrator's
+// rights, because it can run any program as root or replace all of the cluster's data.
 func rightsTo(op operation.Operation) []right {
 	if op.OnHost && op.Tier == operation.Destructive {
 		return []right{rightTo(op), {Group: "*", Resource: "*", Verb: "*"}}
@@ -33,7 +34,7 @@ func rightsTo(op operation.Operation) []right {
 	return []right{rightTo(op)}
 }
 
-// operation finds the last of its name, which is a distribution's own.
+// operation finds an operation by name. The last match wins, so that a distribution's operation replaces the engine's.
 func (s *Server) operation(set, name string) (operation.Operation, error) {
 	for _, op := range slices.Backward(s.Operations) {
 		if op.Set == set && op.Name == name {
@@ -79,7 +80,7 @@ func (v *visit) operationsPage() error {
 	return v.render("operations", page{Title: "Operations", Section: "operations", Data: bySet})
 }
 
-// targetOf names the field that says what an operation acts on, or none.
+// targetOf names the field that says what an operation acts on, or returns "".
 func targetOf(op operation.Operation) string {
 	for _, field := range op.Fields {
 		if field.Required && field.Type == "string" {
@@ -105,12 +106,12 @@ func (v *visit) operationPage() error {
 	data := struct {
 		offer
 		Inputs []input
-		// Confirm is what a destructive one asks to have typed.
+		// Confirm is what the user must type to confirm a destructive operation.
 		Confirm, ConfirmField string
 	}{offer: o, ConfirmField: confirmField}
 	for _, field := range op.Fields {
 		in := input{Field: field, Label: capital(strings.ReplaceAll(field.Flag, "-", " "))}
-		if field.Name == targetOf(op) { // a link may not choose more than that for its reader
+		if field.Name == targetOf(op) { // a link may prefill only the target
 			in.Value = v.query(field.Name)
 		}
 		data.Inputs = append(data.Inputs, in)
@@ -123,7 +124,7 @@ func (v *visit) operationPage() error {
 	return v.render("operation", page{Title: capital(op.Set + " " + op.Name), Section: "operations", Script: "operation", Data: data})
 }
 
-// inputOf turns a form into the JSON that a tool would be sent. A list has an item a line.
+// inputOf turns a form into an operation's JSON input, as an MCP client would send it. A list has one item per line.
 func inputOf(op operation.Operation, form url.Values) ([]byte, error) {
 	input := map[string]any{}
 	for _, field := range op.Fields {
@@ -182,7 +183,7 @@ func (v *visit) runOperation() error {
 	if want := cmp.Or(target, op.Name); op.Tier == operation.Destructive && strings.TrimSpace(form.Get(confirmField)) != want {
 		return refusal{http.StatusBadRequest, "Nothing was done.", "To go on, type “" + want + "” in the last field."}
 	}
-	// The rest of its input may be secret.
+	// Record only the target, because the rest of the input may be secret.
 	if err := v.record("operation", strings.TrimSpace(op.Tool()+" "+upgrade.WithoutSecrets(target))); err != nil && op.Tier != operation.Read {
 		return err
 	}

@@ -16,16 +16,16 @@ import (
 )
 
 const (
-	// ofEach is how many nodes or pods are named among the findings.
+	// ofEach is how many nodes, and how many pods, the findings name.
 	ofEach       = 5
 	nodesOnFront = 10
 )
 
-// Look is what a server knows beyond the API's objects.
+// Look holds what a server knows beyond the API's objects.
 type Look struct {
 	Status       health.Status
 	Certificates []nodestate.Certificate
-	// Snapshot is when it last saved one, or zero.
+	// Snapshot is when the server last saved a snapshot, or zero.
 	Snapshot time.Time
 	Stacks   []engine.Record
 }
@@ -49,16 +49,17 @@ type overview struct {
 	Findings []finding
 	Tiles    []tile
 	Nodes    nodes
-	// MoreNodes are left out.
+	// MoreNodes is the number of nodes that are not shown.
 	MoreNodes int
-	// Server is the node whose components these are.
+	// Server is the node that Components describes.
 	Server                      string
 	Components, Members, Stacks []item
-	// Unseen names what the user has no right to.
+	// Unseen names what the user has no right to see.
 	Unseen []string
 }
 
-// maySeeStatus goes by the API's last word while that does not answer, since the status then says why.
+// maySeeStatus reports whether the user may see the status. While the API is down it uses the API's last answer, because the status
+// then explains the outage.
 func (v *visit) maySeeStatus() (allowed bool, err error) {
 	if allowed, err = v.may(v.ctx, right{Group: render.RightsGroup, Resource: render.StatusRight, Verb: "get"}); err == nil {
 		v.sawStatus.Store(allowed)
@@ -107,7 +108,7 @@ func (v *visit) overview() error {
 func (o *overview) has(what string, failure *refusal) bool {
 	if failure != nil && failure.Code == http.StatusForbidden {
 		o.Unseen = append(o.Unseen, what)
-	} else if failure != nil && len(o.Findings) == 0 { // or the cause is named already
+	} else if failure != nil && len(o.Findings) == 0 { // otherwise a finding already names the cause
 		o.Findings = append(o.Findings, finding{Tone: bad, Message: "The API does not list " + what, Detail: failure.Message, Fix: failure.Fix})
 	}
 	return failure == nil
@@ -130,7 +131,7 @@ func (o *overview) conclude() {
 func (o *overview) addStatus(look Look) {
 	problems := slices.Clone(look.Status.Problems)
 	for _, certificate := range look.Certificates {
-		if !certificate.Authority { // the status has those
+		if !certificate.Authority { // the status already reports CAs
 			problems = append(problems, certificate.Problem(time.Now())...)
 		}
 	}
@@ -170,7 +171,7 @@ func (o *overview) addStatus(look Look) {
 	}
 }
 
-// addSome adds the first findings of a list, and sums up the others.
+// addSome adds the first findings of a list, and summarizes the rest in one finding.
 func (o *overview) addSome(all []finding, noun, url string) {
 	if more := len(all) - ofEach; more > 1 {
 		all = append(all[:ofEach], finding{Tone: all[ofEach].Tone, Message: fmt.Sprintf("%d more %s need attention", more, noun), Link: link{"See all " + noun, url}})

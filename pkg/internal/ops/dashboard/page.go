@@ -36,23 +36,23 @@ func (v *visit) form() (url.Values, error) {
 	if err := v.r.ParseForm(); err != nil {
 		return nil, refusal{http.StatusBadRequest, "The form cannot be read: " + err.Error() + ".", fmt.Sprintf("It may have %d KiB.", maxRequestSize>>10)}
 	}
-	_ = http.NewResponseController(v.w).SetReadDeadline(time.Time{}) // or it would end a long operation
+	_ = http.NewResponseController(v.w).SetReadDeadline(time.Time{}) // the deadline would end a long operation
 	return v.r.PostForm, nil
 }
 
 // page is what a template is given.
 type page struct {
 	Title string
-	// Section is its place in the navigation.
+	// Section is the page's place in the navigation.
 	Section string
-	// Script is the one in web/static that it needs.
+	// Script names the script in web/static that the page needs.
 	Script string
-	// Loading is set on the page that only fetches the real one.
+	// Loading is set on the placeholder page that only fetches the real page.
 	Loading bool
 	Data    any
 }
 
-// section is a place in the navigation. The key g and then Key go there.
+// section is a place in the navigation. Pressing g and then Key goes there.
 type section struct{ Name, URL, Key string }
 
 func sections() []section {
@@ -62,7 +62,7 @@ func sections() []section {
 	}
 }
 
-// tone is how something is doing. The names are classes in the style sheet.
+// tone says how healthy something is. The values are class names in the style sheet.
 type tone string
 
 const (
@@ -75,10 +75,10 @@ const (
 // urgency sorts the worst first.
 func (t tone) urgency() int { return map[tone]int{bad: -2, warn: -1}[t] }
 
-// link is a way to another page.
+// link is a hyperlink to another page.
 type link struct{ Text, URL string }
 
-// path joins elements, which may hold anything.
+// path escapes elements and joins them into a URL path.
 func path(elements ...string) string {
 	var joined strings.Builder
 	for _, element := range elements {
@@ -87,14 +87,14 @@ func path(elements ...string) string {
 	return joined.String()
 }
 
-// noNamespace stands in a path for the namespace of an object that has none.
+// noNamespace takes the namespace's place in the path of a cluster-scoped object.
 const noNamespace = "-"
 
 func objectPath(kind, namespace, name string) string {
 	return path("objects", kind, cmp.Or(namespace, noNamespace), name)
 }
 
-// withQuery takes names and values in turn, and leaves out the empty values.
+// withQuery adds a query to a URL. pairs alternates names and values; empty values are left out.
 func withQuery(to string, pairs ...string) string {
 	query := url.Values{}
 	for i := 0; i+1 < len(pairs); i += 2 {
@@ -116,7 +116,7 @@ func capital(text string) string {
 // startsWithName matches a message whose first word is a program, a host or a key of the config.
 var startsWithName = regexp.MustCompile(`^(etcd|containerd|coredns|[a-z]+([0-9A-Z]|[-_.]\w))`)
 
-// headline gives a message a capital, unless that would change a name.
+// headline capitalizes a message, unless the message starts with a name.
 func headline(message string) string {
 	if startsWithName.MatchString(message) {
 		return message
@@ -139,7 +139,7 @@ func parseTemplates() (*template.Template, error) {
 	return template.New("").Funcs(template.FuncMap{
 		"path": path, "objectPath": objectPath, "query": withQuery, "capital": capital, "count": count,
 		"span": func(t time.Time) string { return span(time.Since(t)) },
-		// Our own messages have commands between backticks, which are every other piece.
+		// Keelson's messages put commands between backticks, so every second piece is a command.
 		"pieces": func(text string) []string { return strings.Split(text, "`") },
 		"odd":    func(i int) bool { return i%2 == 1 },
 	}).ParseFS(web, "web/templates/*.html")
@@ -172,7 +172,7 @@ func (v *visit) renderAs(code int, name string, p page) error {
 	return nil
 }
 
-// refusal is a failure as a person is told of it.
+// refusal is a failure as it is shown to the user.
 type refusal struct {
 	Code         int
 	Message, Fix string
@@ -203,7 +203,7 @@ func explain(err error) refusal {
 	return refusal{http.StatusBadGateway, err.Error(), "If this lasts, run `keelson status` on the server."}
 }
 
-// explained is for the part of a page that has failed alone.
+// explained is like explain, for a failure of only one part of a page. It returns nil for a nil error.
 func explained(err error) *refusal {
 	if err == nil {
 		return nil
@@ -211,11 +211,11 @@ func explained(err error) *refusal {
 	return new(explain(err))
 }
 
-// fail answers a browser's navigation with a page, and a script with a line.
+// fail reports an error: as a page to a browser's navigation, and as a line of text to a script.
 func (v *visit) fail(err error) {
 	r := explain(err)
 	if r.Code == http.StatusBadGateway && v.r.Method == http.MethodGet {
-		v.w.Header().Set("Refresh", "5") // the page comes back with the cluster
+		v.w.Header().Set("Refresh", "5") // reload until the cluster is back
 	}
 	title := cmp.Or(map[int]string{
 		http.StatusUnauthorized: "Sign in", http.StatusForbidden: "Not allowed", http.StatusNotFound: "Not found", http.StatusBadRequest: "That cannot be done",

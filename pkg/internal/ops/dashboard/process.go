@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/util/exec"
 )
 
-// process is one that a visitor runs in a container.
+// process is a process that a visitor runs in a container.
 type process struct {
 	visit                     *visit
 	namespace, pod, container string
@@ -32,8 +32,8 @@ func (p process) run(ctx context.Context, streams remotecommand.StreamOptions, c
 	if err != nil {
 		return err
 	}
-	ctx = logr.NewContext(ctx, logr.Discard())                                               // the client logs errors for every stream that is hung up
-	if err = executor.StreamWithContext(ctx, streams); errors.As(err, new(exec.ExitError)) { // that of its last command
+	ctx = logr.NewContext(ctx, logr.Discard())                                               // the client logs an error for every closed stream
+	if err = executor.StreamWithContext(ctx, streams); errors.As(err, new(exec.ExitError)) { // the exit code of the shell's last command
 		return nil
 	}
 	return err
@@ -44,19 +44,19 @@ func (p process) attach(ctx context.Context, t *terminal, screen io.Writer, comm
 	return p.run(ctx, remotecommand.StreamOptions{Stdin: t.keys, Stdout: screen, Tty: true, TerminalSizeQueue: t}, command...)
 }
 
-// hangUp does to a shell what the closing of a terminal would. containerd lets it run on when its stream ends.
+// hangUp sends a shell SIGHUP, as closing a terminal would. Otherwise containerd keeps the shell running after its stream ends.
 func (p process) hangUp(ctx context.Context, id string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
 	_ = p.run(ctx, remotecommand.StreamOptions{Stdout: io.Discard}, "sh", "-c", "kill -HUP "+id) // the pod may have gone
 }
 
-// sayID has a shell tell its process id, in a sequence that terminals do not show.
+// sayID makes a shell print its process id, in an escape sequence that terminals do not show.
 const sayID = `printf '\033]7777;%s\007' $$`
 
 var saidID = regexp.MustCompile("\033]7777;([1-9][0-9]*)\007")
 
-// opening keeps the start of what a shell writes.
+// opening keeps the start of a shell's output, to find the shell's process id in it.
 type opening struct {
 	io.Writer
 	mu    sync.Mutex
@@ -70,7 +70,7 @@ func (o *opening) Write(output []byte) (int, error) {
 	return o.Writer.Write(output)
 }
 
-// id is what sayID said, or nothing.
+// id returns the process id that sayID printed, or "".
 func (o *opening) id() string {
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -1,8 +1,8 @@
-// Package dashboard serves the pages on which people see a cluster and act on it.
+// Package dashboard serves the web pages on which people view a cluster and act on it.
 //
-// It has no client of its own for the API: each request goes there with a certificate for the signed-in user. What it
-// shows or does beyond the API's objects, it first asks the API whether that user may. Pages are rendered here, and the
-// scripts in web/static keep them fresh and carry the streams.
+// It has no API client of its own: each request goes to the API with a certificate for the signed-in user. Before it shows or does
+// anything beyond the API's objects, it asks the API whether that user is allowed to. Pages are rendered on the server, and the
+// scripts in web/static refresh them and handle the streams.
 package dashboard
 
 import (
@@ -27,14 +27,14 @@ import (
 
 const (
 	maxRequestSize = 64 << 10
-	// Browsers send the cookies of every port of a host.
+	// The limit is generous because browsers send the cookies of every port of a host.
 	maxHeaderSize                      = 32 << 10
 	maxConnections, maxConnectionsEach = 1024, 128
 	maxStreams, maxStreamsEach         = 128, 32
-	// For each address.
+	// The rate limit is per client address.
 	requestsPerSecond, requestBurst = 50, 200
 
-	// quickTimeout is for what answers at once or not at all.
+	// quickTimeout is for calls that answer at once or not at all.
 	quickTimeout = 3 * time.Second
 	pageTimeout  = 30 * time.Second
 )
@@ -42,16 +42,16 @@ const (
 // Server is one server's dashboard.
 type Server struct {
 	Product, Version, Node string
-	// Certificate is asked for at each handshake.
+	// Certificate is called at each TLS handshake.
 	Certificate func() (*tls.Certificate, error)
 	Store       *store.Store
-	// Credentials gives the way to the API for a sign-in's user.
+	// Credentials returns the API client config for a sign-in's user.
 	Credentials func(store.SignIn) (*rest.Config, error)
 	Operations  []operation.Operation
 	Look        func(context.Context) Look
 	Audit       func(context.Context) audit.Report
 	Usage       *usage.History
-	// NodeShell allows those. Their pods find their program in BinDir.
+	// NodeShell allows shells on nodes. A shell's pod finds its program in BinDir.
 	NodeShell bool
 	BinDir    string
 	// Libraries returns the content of LibrariesFile.
@@ -60,7 +60,7 @@ type Server struct {
 	Trail string
 
 	life context.Context
-	// working is held for reading by all that must end before Serve does. The HTTP server does not wait for WebSockets.
+	// working is read-locked by all work that must end before Serve returns. The HTTP server does not wait for WebSockets.
 	working   sync.RWMutex
 	templates func() (*template.Template, error)
 	streams   *ratelimit.Shares
@@ -68,7 +68,7 @@ type Server struct {
 	audits    audits
 }
 
-// Serve answers until ctx ends.
+// Serve serves the dashboard until ctx ends.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) {
 	handler, options := s.handler(ctx), httpserver.Options{MaxHeaderBytes: maxHeaderSize, TLS: &tls.Config{
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.Certificate() },

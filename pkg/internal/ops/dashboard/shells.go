@@ -27,7 +27,7 @@ func (v *visit) allowNodeShell() error {
 	return v.need(right{Group: "*", Resource: "*", Verb: "*"}, "open a shell on a node, which is for administrators")
 }
 
-// shell is the page of one. Without containers it is a node's.
+// shell is the data of a shell's page. If it has no containers, the shell is on a node.
 type shell = inContainer
 
 func (v *visit) renderShell(s shell) error {
@@ -94,7 +94,7 @@ func (v *visit) nodeShell() error {
 		} else if err := v.record("node-shell", node.Name); err != nil {
 			return err
 		}
-		defer v.record("node-shell-end", node.Name) //nolint:errcheck // there is nothing left to refuse
+		defer v.record("node-shell-end", node.Name) //nolint:errcheck // too late to refuse the shell
 		t.tell(notice{Text: "Starting a privileged pod on " + node.Name + "…"})
 		return nodeshell.Shell{Node: node.Name, User: v.User, BinDir: v.BinDir, Until: v.Expires}.With(ctx, v.api, func(pod *corev1.Pod, command []string) error {
 			return process{v, pod.Namespace, pod.Name, ""}.attach(ctx, t, t, command...)

@@ -12,12 +12,13 @@ import (
 	"keelson.dev/keelson/pkg/internal/cluster/store"
 )
 
-// SignInRoute takes a link's secret as its fragment, which no server, proxy or preview of the link is sent.
+// SignInRoute takes a sign-in link's secret in the URL's fragment, which is never sent to a server, a proxy or a link preview.
 const SignInRoute = "/sign-in"
 
 const (
 	cookieName = "__Host-keelson"
-	// keyHeader carries the session's key, both ways. A WebSocket has no headers of its own, so it offers socketProtocol and then the key.
+	// keyHeader carries the session's key in requests and responses. A browser's WebSocket cannot set headers, so it offers two
+	// subprotocols: socketProtocol and then the key.
 	keyHeader      = "Keelson-Key"
 	socketProtocol = "keelson"
 )
@@ -29,7 +30,7 @@ func keyOf(r *http.Request) string {
 	return r.Header.Get(keyHeader)
 }
 
-// loadingPage answers a navigation, which cannot carry the key. Its script asks for the same address again, with the key.
+// loadingPage answers a navigation, which cannot carry the key. The page's script requests the same URL again, with the key.
 func (v *visit) loadingPage() error {
 	if strings.HasSuffix(v.r.Pattern, "/shell") {
 		v.w.Header().Set(policyHeader, terminalPolicy)
@@ -37,7 +38,7 @@ func (v *visit) loadingPage() error {
 	return v.render("loading", page{Title: "Loading", Loading: true})
 }
 
-// open is for a route that needs no sign-in.
+// open wraps the handler of a route that needs no sign-in.
 func (s *Server) open(handle func(*visit) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		v := &visit{Server: s, ctx: r.Context(), w: w, r: r}
@@ -63,7 +64,8 @@ func (s *Server) signedIn(handle func(*visit) error) http.HandlerFunc {
 	})
 }
 
-// contents are the last known ones while etcd has no quorum, which is when people most want to look.
+// contents reads the cluster's store. While etcd has no quorum it returns the last known contents, because that is when users most
+// need the dashboard.
 func (s *Server) contents(ctx context.Context) (*store.Contents, error) {
 	ctx, cancel := context.WithTimeout(ctx, quickTimeout)
 	defer cancel()
@@ -100,7 +102,8 @@ func (v *visit) signIn() error {
 	}
 	ctx, cancel := context.WithTimeout(v.ctx, pageTimeout)
 	defer cancel()
-	// An update reads the whole registry, which is more than a stranger should be able to ask for.
+	// Check the link with a cheap read first. An update reads the whole store, which an unauthenticated client should not be able to
+	// cause.
 	contents, err := v.Store.Read(ctx)
 	if err != nil {
 		return fmt.Errorf("a sign-in needs etcd's quorum: %w", err)
@@ -117,8 +120,8 @@ func (v *visit) signIn() error {
 		return err
 	}
 	v.visitor = &visitor{SignIn: signIn}
-	_ = v.record("sign-in", "") // a full disk is a reason to look
-	// It outlasts the sign-in, so that its user is told of that.
+	_ = v.record("sign-in", "") // a full disk must not block signing in
+	// The cookie outlasts the sign-in, so that the user can be told that the sign-in has expired.
 	v.setCookie(secret.Cookie, time.Until(signIn.Expires)+time.Hour)
 	v.w.Header().Set(keyHeader, secret.Key)
 	v.w.WriteHeader(http.StatusNoContent)

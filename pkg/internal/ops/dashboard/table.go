@@ -19,18 +19,18 @@ const (
 	maxCellSize    = 1000
 )
 
-// listing asks for objects.
+// listing says which objects to list.
 type listing struct {
 	kind                      kind
 	namespace, labels, fields string
 }
 
-// table has the columns that the API server prints for a kind, as kubectl shows them. Once made, it does not change.
+// table has the columns that the API server prints for a kind, as kubectl shows them. A table does not change once it is built.
 type table struct {
 	Kind    kind
 	Columns []string
 	Rows    []row
-	// Cut is set if there are more than maxRows.
+	// Cut is set if the listing has more than maxRows rows.
 	Cut bool
 }
 
@@ -48,7 +48,7 @@ type cell struct {
 	Tone              tone
 }
 
-// printed is the API's Table, with no more of each object than is used.
+// printed is the API's Table, reduced to the fields that the dashboard uses.
 type printed struct {
 	Metadata          metav1.ListMeta
 	ColumnDefinitions []metav1.TableColumnDefinition
@@ -73,8 +73,8 @@ func asTable(request *rest.Request) *rest.Request {
 	return request.SetHeader("Accept", "application/json;as=Table;v=v1;g=meta.k8s.io")
 }
 
-// list reads all of a listing, to put first what is wrong, or the latest events. A long one is kept for so long
-// that reading it again and again takes a tenth of the time.
+// list reads a whole listing, in order to sort unhealthy objects or the latest events first. A long listing is cached for ten times as
+// long as it took to read, so that repeated reads use at most a tenth of the time.
 func (v *visit) list(l listing) (*table, error) {
 	if known, found := v.recent.Get(l); found {
 		return known.(*table), nil
@@ -150,7 +150,7 @@ func textOf(value any) string {
 	return text
 }
 
-// cell returns one of no row if there is no such column.
+// cell returns the row's cell in a column. If there is no such column, it returns an empty cell that belongs to no row.
 func (r *row) cell(column string) *cell {
 	if i := slices.IndexFunc(r.Cells, func(c cell) bool { return c.Column == column }); i >= 0 {
 		return &r.Cells[i]
@@ -158,7 +158,7 @@ func (r *row) cell(column string) *cell {
 	return new(cell)
 }
 
-// judge gives a tone to the row, and to the cell that is the reason.
+// judge sets the tone of the row, and of the cell that is the reason for that tone.
 func (r *row) judge(k kind) {
 	status, ready := r.cell("Status"), r.cell("Ready")
 	have, want, _ := strings.Cut(ready.Text, "/")
@@ -177,7 +177,7 @@ func (r *row) judge(k kind) {
 		r.Tone = good
 	case slices.Contains([]string{"Completed", "Succeeded"}, word):
 	case slices.Contains([]string{"Pending", "Terminating", "ContainerCreating", "PodInitializing", "SchedulingGated", "Ready,SchedulingDisabled"}, word),
-		word != "" && strings.Trim(word, "0123456789") == "": // init containers at work
+		word != "" && strings.Trim(word, "0123456789") == "": // init containers run
 		r.Tone = warn
 	case k == podKind(), word == "Failed", word == "Lost", strings.HasPrefix(word, "NotReady"):
 		r.Tone = bad

@@ -15,11 +15,12 @@ import (
 
 const (
 	pingEvery = 10 * time.Second
-	// A browser that is silent for so long has lost its network, and its shell ends.
+	// A browser that is silent for this long has lost its network, so its shell is ended.
 	silence = 3 * pingEvery
 )
 
-// terminal is the one in a browser. Binary messages are its keys and its output. In text it sends its size, and is sent notices.
+// terminal is the terminal in a browser. Binary messages carry its keystrokes and its output. Text messages carry its size to the
+// server, and notices to the browser.
 type terminal struct {
 	conn    *websocket.Conn
 	writing sync.Mutex
@@ -33,11 +34,11 @@ type notice struct {
 	Last   bool   `json:"last,omitempty"`
 }
 
-// withTerminal runs use until it returns or the browser has gone.
+// withTerminal upgrades the request to a WebSocket, and runs use until use returns or the browser has gone.
 func (v *visit) withTerminal(use func(context.Context, *terminal) error) error {
 	conn, err := (&websocket.Upgrader{Subprotocols: []string{socketProtocol}}).Upgrade(v.w, v.r, nil)
 	if err != nil {
-		return nil // it has answered
+		return nil // Upgrade has already sent the error
 	}
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -78,7 +79,7 @@ func (t *terminal) read(typed *io.PipeWriter) {
 			_, err = typed.Write(content)
 		} else if err == nil && json.Unmarshal(content, &size) == nil {
 			select {
-			case <-t.sizes: // only the latest counts
+			case <-t.sizes: // only the latest size counts
 			default:
 			}
 			t.sizes <- size
@@ -109,6 +110,6 @@ func (t *terminal) Write(output []byte) (int, error) {
 }
 
 func (t *terminal) tell(n notice) {
-	content, _ := json.Marshal(n)              // it is text
+	content, _ := json.Marshal(n)              // strings and bools always marshal
 	_ = t.send(websocket.TextMessage, content) // fails only if the browser has left
 }

@@ -14,7 +14,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/stacks/engine"
 )
 
-// A snapshot that is older is worth a warning, at any usual schedule.
+// A last snapshot that is older than this deserves a warning, with any usual schedule.
 const oldSnapshot = 8 * 24 * time.Hour
 
 // tile is one figure of the overview.
@@ -98,7 +98,7 @@ func snapshotTile(last time.Time, node string) tile {
 
 func (v *visit) auditTile(status health.Status) tile {
 	t := tile{Title: "Security audit", Value: "…", Detail: "running"}
-	if status.Phase != health.Running { // its result would be kept
+	if status.Phase != health.Running { // an audit now would be cached with misleading results
 		t.Detail = "once the server is up"
 		return t
 	}

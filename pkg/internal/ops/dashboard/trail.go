@@ -10,7 +10,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/ratelimit"
 )
 
-// record writes a line of the audit log. What is done only after it has succeeded is never done unrecorded.
+// record writes a line to the audit log. A caller that acts only after record has succeeded never acts unrecorded.
 func (v *visit) record(action, target string) error {
 	file, err := os.OpenFile(v.Trail, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	if err == nil {

@@ -24,14 +24,14 @@ const (
 	remembered = 8
 )
 
-// visitor is a sign-in's way to the API. Nothing in it is shared with another's.
+// visitor holds one sign-in's API client and cache. Nothing in it is shared with another sign-in.
 type visitor struct {
 	store.SignIn
 	config *rest.Config
 	client *http.Client
 	api    kubernetes.Interface
 	recent *cache.LRUExpireCache
-	// sawStatus is what the API last said of that right.
+	// sawStatus is the API's last answer on whether the user may see the status.
 	sawStatus atomic.Bool
 	lastSeen  time.Time
 }
@@ -88,13 +88,13 @@ func (v *visitor) may(ctx context.Context, r right) (bool, error) {
 	return err == nil && review.Status.Allowed, err
 }
 
-// offers is for whether a page has a button.
+// offers reports whether a page should show a control that needs a right. An error counts as no.
 func (v *visit) offers(r right) bool {
 	allowed, _ := v.may(v.ctx, r)
 	return allowed
 }
 
-// need continues "USER may not" with what.
+// need fails unless the user has a right. what completes the message "USER may not ...".
 func (v *visit) need(r right, what string) error {
 	allowed, err := v.may(v.ctx, r)
 	if err == nil && !allowed {

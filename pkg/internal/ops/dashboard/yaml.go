@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// An object's YAML, and the values that it leaves out of a Secret's.
+// This file shows an object's YAML, and reveals the values that are hidden in a Secret's YAML.
 
 const hidden = "(hidden)"
 
@@ -37,7 +37,8 @@ func (v *visit) yamlPage() error {
 	}{h, string(content), secret}))
 }
 
-// hideValues also hides those of annotations, where kubectl and other tools keep a copy of what they applied.
+// hideValues hides a Secret's data. It also hides the annotations' values, because kubectl and other tools keep a copy of what they
+// applied there.
 func hideValues(secret *unstructured.Unstructured) {
 	for _, field := range [][]string{{"data"}, {"metadata", "annotations"}} {
 		found, _, _ := unstructured.NestedFieldNoCopy(secret.Object, field...)

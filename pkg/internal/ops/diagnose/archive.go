@@ -20,7 +20,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/token"
 )
 
-// Redact takes out of a text what looks like a secret.
+// Redact removes anything that looks like a secret from a text.
 func Redact(text string) string {
 	const hidden = "[hidden]"
 	text = token.Hide(text)
@@ -36,14 +36,14 @@ func Redact(text string) string {
 	return text
 }
 
-// Archive gathers text files for someone else to read. It is given no file with a key in it, and no object of the cluster
-// whole; of the rest it redacts everything.
+// Archive gathers text files for someone else to read. Callers must not add a file that holds a key, or a whole object from the
+// cluster. Archive redacts everything that is added.
 type Archive struct {
 	files   map[string]string
 	secrets []string
 }
 
-// Add adds a file, or in its place why it could not be had.
+// Add adds a file. If err is not nil, the file ends with the reason why it is incomplete.
 func (a *Archive) Add(name, text string, err error) {
 	if a.files == nil {
 		a.files = map[string]string{}
@@ -53,14 +53,14 @@ func (a *Archive) Add(name, text string, err error) {
 	}
 }
 
-// AddJSON adds a value.
+// AddJSON adds a value as a JSON file.
 func (a *Archive) AddJSON(name string, value any, err error) {
 	text, failed := json.MarshalIndent(value, "", "  ")
 	a.Add(name, string(text)+"\n", errors.Join(err, failed))
 }
 
-// AddConfig adds the settings that are given. Of those that users may put secrets in, it gives only the name, and it
-// hides their values wherever else they turn up.
+// AddConfig adds the settings that are not defaults. For a setting in which users may put secrets, it adds only the name. It also
+// hides tokens and the values of extraArgs and extraEnv in all other files.
 func (a *Archive) AddConfig(loaded *config.Loaded) {
 	var text strings.Builder
 	for _, setting := range loaded.Settings() {

@@ -1,4 +1,4 @@
-// Package diagnose finds faults that are known, each with its fix, and packs what others need in order to help. It changes nothing.
+// Package diagnose finds known faults, each with its fix, and packs what other people need in order to help. It changes nothing.
 package diagnose
 
 import (
@@ -23,7 +23,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
-// sign is a line of a log that has a known cause.
+// sign is a pattern of log lines that have a known cause.
 type sign struct {
 	logs         []string
 	pattern      string
@@ -55,7 +55,7 @@ func lastMatch(l layout.Layout, name, pattern string) string {
 	return ""
 }
 
-// Damage says whether etcd or containerd, which is failing, does so on a damaged database.
+// Damage reports whether a failing etcd or containerd fails because its database is damaged.
 func Damage(l layout.Layout, name string) health.Problems {
 	const (
 		ofDatabase = `invalid database|checksum error|version mismatch|freepages: failed|invalid freelist page|page \d+ already freed|go\.etcd\.io/bbolt[.@/]|failed to recover v3 backend`

@@ -1,4 +1,4 @@
-// Package metrics serves a supervisor's view of its node to Prometheus. The metrics' names are a promise to users.
+// Package metrics serves a supervisor's view of its node to Prometheus. The metrics' names are a stable interface for users.
 package metrics
 
 import (
@@ -21,17 +21,17 @@ import (
 )
 
 const (
-	// A reading asks every component, so one serves all who ask within this time.
+	// A reading checks every component, so all scrapes within this time share one reading.
 	freshFor       = 5 * time.Second
 	maxConnections = 16
 )
 
-// Reading is the node at one moment.
+// Reading is the node's state at one moment.
 type Reading struct {
 	Status       health.Status
 	Build        version.Info
 	Certificates []nodestate.Certificate
-	// Snapshot is when the latest one was saved, or zero.
+	// Snapshot is when the latest snapshot was saved, or zero.
 	Snapshot time.Time
 }
 
@@ -73,7 +73,7 @@ func (r Reading) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
-// Describe implements prometheus.Collector. It names none, since they depend on the node.
+// Describe implements prometheus.Collector. It describes no metrics, because the set of metrics depends on the node.
 func (Reading) Describe(chan<- *prometheus.Desc) {}
 
 // Serve answers /metrics until ctx ends.

@@ -1,5 +1,5 @@
-// Package nodeshell owns the privileged pods through which the dashboard gives a root shell on a node: how one is made,
-// the program that it runs, and how one that nobody holds any more is removed.
+// Package nodeshell owns the privileged pods through which the dashboard gives a root shell on a node. It creates such a pod, holds
+// the program that the pod runs, and removes a pod that no server uses any more.
 package nodeshell
 
 import (
@@ -24,18 +24,18 @@ import (
 const (
 	label          = "keelson.dev/node-shell"
 	userAnnotation = "keelson.dev/user"
-	// heldAnnotation changes every holdEvery for as long as a server holds the shell.
+	// heldAnnotation is a heartbeat: it changes every holdEvery for as long as a server uses the shell.
 	heldAnnotation = "keelson.dev/held"
 	holdEvery      = 5 * time.Second
 	startTimeout   = time.Minute
 )
 
-// Shell is one that a user asks for.
+// Shell is a node shell that a user asks for.
 type Shell struct {
 	Node, User string
 	// BinDir is where every node has its programs.
 	BinDir string
-	// Until is when the kubelet ends it, whatever becomes of the servers.
+	// Until is when the kubelet ends the shell's pod, even if every server is down.
 	Until time.Time
 }
 
@@ -48,14 +48,14 @@ func (s Shell) pod() *corev1.Pod {
 	spec.AutomountServiceAccountToken, spec.EnableServiceLinks = new(false), new(false)
 	spec.TerminationGracePeriodSeconds, spec.ActiveDeadlineSeconds = new(int64(1)), new(max(int64(time.Until(s.Until).Seconds()), 1))
 	return &corev1.Pod{Spec: spec, ObjectMeta: metav1.ObjectMeta{
-		// The API's audit log has a pod's name, but not its spec.
+		// Put the node in the name, because the API's audit log records a pod's name but not its spec.
 		GenerateName: fmt.Sprintf("%s-%s-", component.NodeShell, strings.ReplaceAll(s.Node, ".", "-")), Namespace: metav1.NamespaceSystem,
 		Labels: map[string]string{label: "true"}, Annotations: map[string]string{userAnnotation: s.User},
 	}}
 }
 
-// With calls use with a running pod and the command that is the shell in it, and then deletes the pod. The shell is not
-// the pod's own command, whose output would be in its log for any viewer to read.
+// With starts the shell's pod, calls use with the pod and the command that runs the shell in it, and then deletes the pod. The shell
+// is not the pod's own command, because its output would then be in the pod's log for any viewer to read.
 func (s Shell) With(ctx context.Context, api kubernetes.Interface, use func(pod *corev1.Pod, command []string) error) (err error) {
 	pods := api.CoreV1().Pods(metav1.NamespaceSystem)
 	pod, err := pods.Create(ctx, s.pod(), metav1.CreateOptions{})
@@ -74,7 +74,7 @@ func (s Shell) With(ctx context.Context, api kubernetes.Interface, use func(pod 
 	holding.Go(func() {
 		wait.UntilWithContext(ctx, func(ctx context.Context) {
 			patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, heldAnnotation, time.Now().UTC().Format(time.RFC3339))
-			_, _ = pods.Patch(ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{}) // several would have to fail
+			_, _ = pods.Patch(ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{}) // Reap tolerates a few failures
 		}, holdEvery)
 	})
 	if err := wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, startTimeout, false, func(ctx context.Context) (bool, error) {

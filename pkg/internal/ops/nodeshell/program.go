@@ -28,18 +28,18 @@ func Main() int {
 	return 1
 }
 
-// enter becomes the host's shell, among the host's mounts. The pod has the host's other namespaces already.
+// enter joins the host's mount namespace and execs the host's shell. The pod already has the host's other namespaces.
 func enter() error {
 	mounts, err := os.Open("/proc/1/ns/mnt")
 	if err != nil {
 		return err
 	}
-	// Only a thread with a root of its own may change them, and it is the one that outlives exec.
+	// Only a thread with its own root directory may change its mount namespace. The same thread must then call exec.
 	runtime.LockOSThread()
 	if err := errors.Join(unix.Unshare(unix.CLONE_FS), unix.Setns(int(mounts.Fd()), unix.CLONE_NEWNS)); err != nil {
 		return fmt.Errorf("enter the host's mounts: %w", err)
 	}
-	_ = os.Chdir("/root") // or it starts in /
+	_ = os.Chdir("/root") // on failure the shell starts in /
 	env := []string{"HOME=/root", "USER=root", "TERM=xterm-256color", "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
 	for _, shell := range []string{"/bin/bash", "/bin/sh"} {
 		err = syscall.Exec(shell, []string{shell, "-l"}, env)

@@ -16,7 +16,8 @@ import (
 
 const abandonedAfter = 5 * holdEvery
 
-// Reap deletes the pods whose servers have stopped holding them. It goes by its own clock, which need not agree with theirs.
+// Reap returns the loop that deletes shell pods whose heartbeat has stopped. It measures the time with its own clock, which need not
+// agree with other servers' clocks.
 func Reap(api kubernetes.Interface) controller.Loop {
 	type sighting struct {
 		held  string
@@ -25,7 +26,7 @@ func Reap(api kubernetes.Interface) controller.Loop {
 	var seen map[types.UID]sighting
 	return controller.Loop{Name: "shells", Every: 2 * holdEvery, Sync: func(ctx context.Context) error {
 		before := seen
-		seen = map[types.UID]sighting{} // while the API is away, no server can hold a pod
+		seen = map[types.UID]sighting{} // start over if the API is down: no server can send a heartbeat then
 		list, err := api.CoreV1().Pods(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: label})
 		if err != nil {
 			return err

@@ -14,7 +14,7 @@ import (
 
 // Field is one field of an operation's input.
 type Field struct {
-	// Name is its name in JSON, and Flag the same with dashes between words.
+	// Name is the field's name in JSON. Flag is the same name with dashes between words.
 	Name, Flag, Description string
 	// Type is "string", "boolean", "integer", "number", or "array" for a list of strings.
 	Type     string
@@ -29,7 +29,7 @@ func describe(input reflect.Type) (*jsonschema.Schema, []Field, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	// Every operation's command has these.
+	// Every operation's command already has these flags.
 	taken := []string{"help", "h", "yes", "y", "output", "o", "kubeconfig"}
 	var fields []Field
 	for _, name := range schema.PropertyOrder {
@@ -48,7 +48,7 @@ func describe(input reflect.Type) (*jsonschema.Schema, []Field, error) {
 	return schema, fields, nil
 }
 
-// typeOf leaves out the null that a pointer or a slice may also be.
+// typeOf returns a schema's JSON type. It ignores "null", which a pointer or a slice also allows.
 func typeOf(s *jsonschema.Schema) string {
 	return cmp.Or(s.Type, strings.Join(slices.DeleteFunc(slices.Clone(s.Types), func(t string) bool { return t == "null" }), " "))
 }
@@ -57,7 +57,7 @@ func flagName(name string) string {
 	return strings.ToLower(strings.ReplaceAll(regexp.MustCompile(`([a-z0-9])([A-Z])`).ReplaceAllString(name, "$1-$2"), "_", "-"))
 }
 
-// Number reads the text that a person has given for a field of a number's type.
+// Number parses the text that a user has given for a numeric field.
 func Number(text string) (any, error) {
 	if whole, err := strconv.ParseInt(text, 10, 64); err == nil {
 		return whole, nil

@@ -11,11 +11,11 @@ import (
 // HostFunc is the body of an operation that acts on one host, and needs no API server. It runs as root, on a server or an agent.
 type HostFunc[In any] func(ctx context.Context, env HostEnv, in In) (Result, error)
 
-// HostEnv is what such an operation works with.
+// HostEnv is what an operation on a host works with.
 type HostEnv struct {
-	// Out takes its output as it goes.
+	// Out receives the operation's output as it is produced.
 	Out io.Writer
-	// Layout is that of the node on this host, or the default one if there is none.
+	// Layout holds the paths of the node on this host, or the default paths if there is no node.
 	Layout layout.NodeLayout
 }
 
@@ -39,8 +39,8 @@ func AddOnHost[In any](r *Registrar, name, description string, tier Tier, run Ho
 
 type hostKey struct{}
 
-// WithHost lets the operations that are called with the context act on this host. The caller must have checked that whoever
-// asks may act as its root.
+// WithHost returns a context in which operations may act on this host. The caller must have checked that the user may act as root on
+// the host.
 func WithHost(ctx context.Context, host layout.NodeLayout) context.Context {
 	return context.WithValue(ctx, hostKey{}, host)
 }

@@ -13,10 +13,10 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
-// MaxOutput is how much of an operation's output is kept, where it cannot be streamed.
+// MaxOutput is how much of an operation's output is kept when the output cannot be streamed.
 const MaxOutput = 1 << 20
 
-// Outcome is an operation's output and result. Its JSON is a tool's structured content, and a command's with -o json.
+// Outcome is an operation's output and result. Its JSON is an MCP tool's structured content, and a command's output with -o json.
 type Outcome struct {
 	Output string `json:"output"`
 	Result
@@ -36,7 +36,7 @@ func Capture(ctx context.Context, call Call, api kubernetes.Interface) (outcome 
 	return outcome, err
 }
 
-// limited may be written to from several goroutines, as a terminal may.
+// limited keeps up to MaxOutput bytes. Like a terminal, it may be written to from several goroutines.
 type limited struct {
 	mu   sync.Mutex
 	kept bytes.Buffer
@@ -52,7 +52,8 @@ func (l *limited) Write(text []byte) (int, error) {
 	return len(text), nil
 }
 
-// NewServer offers operations up to a tier as tools. The others are not there to be called. Those that act on the host get host.
+// NewServer returns an MCP server that offers the operations up to the granted tier as tools. Operations above that tier are not
+// registered, so they cannot be called. Operations on the host get host as their layout.
 func NewServer(name, version string, operations []Operation, granted Tier, api kubernetes.Interface, host layout.NodeLayout) *mcp.Server {
 	server := mcp.NewServer(&mcp.Implementation{Name: name, Version: version}, nil)
 	for _, op := range operations {
@@ -78,7 +79,7 @@ func NewServer(name, version string, operations []Operation, granted Tier, api k
 	return server
 }
 
-// Notes is the result as lines for people.
+// Notes formats the result's warnings and next step as lines for people.
 func (o Outcome) Notes() (text string) {
 	for _, warning := range o.Warnings {
 		text += "warning: " + warning + "\n"

@@ -1,5 +1,5 @@
-// Package operation owns what an operation is: one function whose input struct gives it its flags and its JSON schema.
-// Commands, the dashboard's forms and Model Context Protocol tools are all made from here, and run an operation the same way.
+// Package operation defines an operation: one function whose input struct determines its flags and its JSON schema. Commands, the
+// dashboard's forms and Model Context Protocol tools are all generated from operations, and all run an operation the same way.
 package operation
 
 import (
@@ -20,7 +20,7 @@ import (
 
 // ToolSet is a named group of operations.
 type ToolSet interface {
-	// Name is a DNS-1123 label. It is the command under which the operations stand, and the first part of each tool's name.
+	// Name is a DNS-1123 label. It is the parent command of the set's operations, and the first part of each tool's name.
 	Name() string
 	// Register is called when the program starts.
 	Register(*Registrar)
@@ -29,7 +29,7 @@ type ToolSet interface {
 // Tier is how much harm an operation can do.
 type Tier int
 
-// The tiers. The zero value is none of them, so that a forgotten one is not taken for harmless.
+// The tiers. The zero value is not a valid tier, so that a forgotten tier is not mistaken for a harmless one.
 const (
 	Read Tier = iota + 1
 	Operate
@@ -44,9 +44,9 @@ type Func[In any] func(ctx context.Context, env Env, in In) (Result, error)
 
 // Env is what an operation works with.
 type Env struct {
-	// Out takes its output as it goes.
+	// Out receives the operation's output as it is produced.
 	Out io.Writer
-	// Clientset acts as whoever asked for it.
+	// Clientset acts as the user who asked for the operation.
 	Clientset kubernetes.Interface
 }
 
@@ -54,7 +54,7 @@ type Env struct {
 type Result struct {
 	// Next says what to do next, if anything.
 	Next string `json:"next,omitempty"`
-	// Warnings are what did not stop it.
+	// Warnings are problems that did not stop the operation.
 	Warnings []string `json:"warnings,omitempty"`
 }
 
@@ -64,7 +64,7 @@ type Operation struct {
 	Tier                   Tier
 	Schema                 *jsonschema.Schema
 	Fields                 []Field
-	// OnHost is set if it acts on the host as root, and not through the API.
+	// OnHost is set if the operation acts on the host as root, and not through the API.
 	OnHost bool
 
 	bind func(input []byte) (Call, error)
@@ -73,7 +73,7 @@ type Operation struct {
 // Call is an operation with its input.
 type Call func(context.Context, Env) (Result, error)
 
-// Guarded is for a caller that must outlive the operation's panic.
+// Guarded runs the call and turns a panic into an error, for a caller that must survive a bug in the operation.
 func (call Call) Guarded(ctx context.Context, env Env) (result Result, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -122,8 +122,8 @@ func Add[In any](r *Registrar, name, description string, tier Tier, run Func[In]
 	r.operations = append(slices.DeleteFunc(r.operations, func(earlier Operation) bool { return earlier.Tool() == op.Tool() }), op)
 }
 
-// Collect registers tool sets. Several may share a name, and an operation then replaces one of its name from an
-// earlier set, so that a later release's new operation cannot break a distribution.
+// Collect registers tool sets. Several sets may share a name. An operation then replaces the operation of the same name from an
+// earlier set, so that a new operation in a later release cannot break a distribution.
 func Collect(sets []ToolSet) ([]Operation, error) {
 	r := new(Registrar)
 	for _, set := range sets {

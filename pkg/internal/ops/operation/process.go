@@ -55,9 +55,9 @@ func (w *lineWriter) Write(content []byte) (int, error) {
 	return len(content), nil
 }
 
-// InProcess returns the operation as one that runs in another process, which reads the input from its standard input and calls
-// Stream on its standard output. That process is not ended when the caller leaves: an operation on the host may restart the
-// supervisor that has started it.
+// InProcess returns a copy of the operation that runs in another process. That process reads the input from its standard input, and
+// calls Stream on its standard output. It is not killed when the caller leaves, because an operation on the host may restart the
+// supervisor that started the process.
 func (op Operation) InProcess(command func() *exec.Cmd) Operation {
 	check := op.bind
 	op.bind = func(input []byte) (Call, error) {
@@ -75,7 +75,7 @@ func runProcess(ctx context.Context, command *exec.Cmd, input []byte, out io.Wri
 	} else if err := command.Start(); err != nil {
 		return Result{}, err
 	}
-	defer func() { go func() { _ = command.Wait() }() }() // it may outlive this call, and must still be collected
+	defer func() { go func() { _ = command.Wait() }() }() // the process may outlive this call, and must still be reaped
 	defer context.AfterFunc(ctx, func() { output.Close() })()
 	for lines := json.NewDecoder(output); ; {
 		var line Line

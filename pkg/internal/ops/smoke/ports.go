@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// Answer accepts connections, and sends packets back, at ports such as "udp/10.0.0.1:8472", until stop is called. A port that it
-// cannot have is left to preflight.
+// Answer accepts connections and echoes packets at ports such as "udp/10.0.0.1:8472", until stop is called. It skips a port that it
+// cannot bind; preflight reports that.
 func Answer(ports []string) (stop func()) {
 	var (
 		open    []io.Closer
@@ -54,11 +54,11 @@ func echo(conn net.PacketConn) {
 		if err != nil {
 			return
 		}
-		_, _ = conn.WriteTo(packet, from) // the other side asks again
+		_, _ = conn.WriteTo(packet, from) // the other side retries
 	}
 }
 
-// Reach returns, by port, why those that do not answer do not.
+// Reach tries each port, and returns the reason for each port that does not answer.
 func Reach(ctx context.Context, ports []string) map[string]string {
 	var (
 		mu     sync.Mutex

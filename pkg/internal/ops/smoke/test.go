@@ -1,5 +1,5 @@
-// Package smoke tries a cluster out from within: whether hosts reach each other's ports, and whether pods start, resolve
-// names and reach Services. It makes objects in kube-system, and deletes them again.
+// Package smoke tests a cluster from within: whether hosts reach each other's ports, and whether pods start, resolve names and reach
+// Services. It creates objects in kube-system, and deletes them again.
 package smoke
 
 import (
@@ -27,15 +27,15 @@ const (
 	namespace          = metav1.NamespaceSystem
 )
 
-// Test is a ring of pods, one on each node. Each is ready once it has reached the next by the name of that one's Service.
+// Test is a ring of pods, one on each node. A pod is ready once it has reached the next pod by the name of that pod's Service.
 type Test struct {
 	Nodes []string
-	// BinDir is where every node has its programs, and Domain is the cluster's.
+	// BinDir is where every node has its programs. Domain is the cluster's DNS domain.
 	BinDir, Domain string
 	Timeout        time.Duration
 }
 
-// Run first deletes what an earlier run has left, so two at once do not both pass.
+// Run runs the test. It first deletes what an earlier run has left, so two concurrent runs cannot both pass.
 func (t Test) Run(ctx context.Context, api kubernetes.Interface) (err error) {
 	if err := sweep(ctx, api); err != nil {
 		return err
@@ -75,7 +75,7 @@ func (t Test) Run(ctx context.Context, api kubernetes.Interface) (err error) {
 
 func (t Test) create(ctx context.Context, api kubernetes.Interface, run string) error {
 	ofRun := map[string]string{runLabel: run}
-	// A profile may deny by default.
+	// Allow the test's traffic, because a profile may deny traffic by default.
 	if _, err := api.NetworkingV1().NetworkPolicies(namespace).Create(ctx, &networkingv1.NetworkPolicy{
 		ObjectMeta: metav1.ObjectMeta{Name: run, Labels: ofRun},
 		Spec: networkingv1.NetworkPolicySpec{
@@ -88,7 +88,7 @@ func (t Test) create(ctx context.Context, api kubernetes.Interface, run string) 
 		name := fmt.Sprintf("%s-%d", run, i%len(t.Nodes))
 		return metav1.ObjectMeta{Name: name, Labels: map[string]string{runLabel: run, podLabel: name}}
 	}
-	// All Services come first, since DNS remembers that a name was missing.
+	// Create all Services first, because DNS caches that a name was missing.
 	for i := range t.Nodes {
 		if _, err := api.CoreV1().Services(namespace).Create(ctx, &corev1.Service{ObjectMeta: meta(i), Spec: corev1.ServiceSpec{
 			Selector: meta(i).Labels, PublishNotReadyAddresses: true, Ports: []corev1.ServicePort{{Port: 80, TargetPort: intstr.FromInt32(port)}},
@@ -111,7 +111,7 @@ func (t Test) create(ctx context.Context, api kubernetes.Interface, run string) 
 	return nil
 }
 
-// explain says why a pod is not ready, in its own last words if it has any.
+// explain says why a pod is not ready, using the pod's last log line or its last warning event.
 func explain(ctx context.Context, api kubernetes.Interface, pod corev1.Pod) string {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()

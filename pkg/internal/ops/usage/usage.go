@@ -1,4 +1,4 @@
-// Package usage remembers an hour of the nodes' use of processor and memory, of which metrics-server has only the latest.
+// Package usage keeps an hour of the nodes' CPU and memory use, because metrics-server has only the latest values.
 package usage
 
 import (
@@ -15,12 +15,12 @@ import (
 )
 
 const (
-	// every is metrics-server's own pace.
+	// every matches metrics-server's own interval.
 	every = 15 * time.Second
 	kept  = time.Hour
 )
 
-// Sample is in cores and bytes.
+// Sample is one measurement, with CPU in cores and Memory in bytes.
 type Sample struct {
 	Unix        int64
 	CPU, Memory float32
@@ -29,11 +29,11 @@ type Sample struct {
 // History is empty until Follow runs. It is safe for concurrent use.
 type History struct {
 	mu sync.Mutex
-	// nodes has the sum of all under no name.
+	// nodes holds the samples by node name. The empty name holds the sum over all nodes.
 	nodes map[string][]Sample
 }
 
-// Of returns a node's samples, the oldest first, or the whole cluster's for no name.
+// Of returns a node's samples, oldest first. For an empty name it returns the whole cluster's samples.
 func (h *History) Of(node string) []Sample {
 	h.mu.Lock()
 	defer h.mu.Unlock()

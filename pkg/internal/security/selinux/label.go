@@ -1,5 +1,5 @@
-// Package selinux owns a node's part in SELinux: its module in the host's policy, the labels of its files, and the
-// two stamps of the layout.
+// Package selinux owns a node's SELinux set-up: its module in the host's policy, the labels of its files, and the layout's two SELinux
+// stamp files.
 package selinux
 
 import (
@@ -20,8 +20,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
 )
 
-// Label makes the node's files have these labels. It goes through a tree only if its top has another label, or the
-// stamp does not name this policy. With no labels the stamp goes, because what is written from now on has none.
+// Label gives the node's files these labels. It walks a tree only if the tree's top has a different label, or the stamp does not name
+// this policy. With no labels it removes the stamp, because files that are written from now on are unlabelled.
 func Label(ctx context.Context, l layout.Layout, policy string, labels []layout.Label) error {
 	if len(labels) == 0 {
 		return atomicfile.Remove(l.SELinuxLabelStamp)
@@ -29,7 +29,7 @@ func Label(ctx context.Context, l layout.Layout, policy string, labels []layout.
 	if err := equate(policy, l.DataDir); err != nil {
 		return err
 	}
-	// The types for pods are absent from a policy that has no containers.
+	// Skip unknown types: a policy without container support lacks the types for pods.
 	labels = slices.DeleteFunc(slices.Clone(labels), func(label layout.Label) bool {
 		return selinux.SecurityCheckContext(layout.FileContext(label.Type)) != nil
 	})
@@ -43,7 +43,7 @@ func label(ctx context.Context, l layout.Layout, policy string, labels []layout.
 	if err != nil {
 		return err
 	}
-	// A walk stays out of what has a label of its own, and of mounts, which are pods' or may not answer.
+	// A walk skips paths that have their own label. It also skips mounts, which belong to pods or may hang.
 	apart := map[string]bool{}
 	for _, mount := range mounts {
 		apart[mount.Mountpoint] = true
@@ -69,11 +69,11 @@ func label(ctx context.Context, l layout.Layout, policy string, labels []layout.
 	return atomicfile.WriteFile(l.SELinuxLabelStamp, []byte(stamp), 0o644)
 }
 
-// labelTree does a directory last, so that one whose walk was cut short is walked again.
+// labelTree labels a tree. It labels a directory after its contents, so that an interrupted walk is repeated.
 func labelTree(ctx context.Context, apart map[string]bool, path, kind string, deep bool) error {
 	var entries []fs.DirEntry
 	if deep {
-		entries, _ = os.ReadDir(path) // it may be a file
+		entries, _ = os.ReadDir(path) // path may be a file
 	}
 	for _, entry := range entries {
 		inner := filepath.Join(path, entry.Name())
@@ -84,7 +84,7 @@ func labelTree(ctx context.Context, apart map[string]bool, path, kind string, de
 		}
 	}
 	err := selinux.LsetFileLabel(path, layout.FileContext(kind))
-	// A file may go meanwhile. A read-only one, and one on a mount with a single label, is as its owner wants it.
+	// A file may be deleted meanwhile. A read-only file, or a file on a mount with a single label, stays as its owner set it up.
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.EROFS) || errors.Is(err, unix.ENOTSUP) {
 		return nil
 	}

@@ -25,15 +25,16 @@ import (
 
 const (
 	module = "keelson"
-	// priority is that of packages' modules. One that the operator installs, at 400, wins.
+	// priority is the priority of packaged modules. A module that the operator installs has priority 400, and wins.
 	priority = "200"
 )
 
-// InstallModule adds the module to the host's policy, unless that has this revision, and labels the installed file.
+// InstallModule adds the module to the host's policy, unless the policy already has this revision. It also labels the installed
+// binary.
 func InstallModule(ctx context.Context, l layout.Layout, log *slog.Logger) error {
 	if !facts.ReadSELinux().Module {
 		log.Info("Adding Keelson's module to the SELinux policy.")
-		// Whoever calls it, semodule is allowed to map a file in its own store.
+		// Write the module into semodule's own store, where semodule may map a file no matter who calls it.
 		dir, err := os.MkdirTemp("/var/lib/selinux", ".keelson-")
 		if err != nil {
 			return err
@@ -55,8 +56,8 @@ func InstallModule(ctx context.Context, l layout.Layout, log *slog.Logger) error
 	return nil
 }
 
-// RemoveModule takes the module out, if it is in, and gives the files that stay the labels of the host's policy.
-// Nothing of the node may be running.
+// RemoveModule removes the module if it is installed, and gives the remaining files the labels of the host's policy. No part of the
+// node may be running.
 func RemoveModule(ctx context.Context, l layout.Layout, log *slog.Logger) error {
 	policy := facts.ReadSELinux().Policy
 	if policy == "" || selinux.SecurityCheckContext(layout.FileContext(layout.ExecType)) != nil {
@@ -75,7 +76,7 @@ func RemoveModule(ctx context.Context, l layout.Layout, log *slog.Logger) error 
 	if len(kept) == 0 {
 		return nil
 	}
-	// A volume may be a mount that does not answer.
+	// Limit the time, because a volume may be a mount that hangs.
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
 	if err := run(ctx, "restorecon", append([]string{"-Rx"}, kept...)...); err != nil {
@@ -94,8 +95,8 @@ func run(ctx context.Context, program string, args ...string) error {
 	return nil
 }
 
-// equate has restorecon, and a relabelling of the whole host, treat the data directory like the default one. The
-// line is what `semanage fcontext --equal` writes, which few hosts have.
+// equate makes restorecon, and a relabelling of the whole host, treat the data directory like the default data directory. It writes
+// the same line as `semanage fcontext --equal`, because few hosts have semanage.
 func equate(policy, dataDir string) error {
 	if resolved, err := filepath.EvalSymlinks(dataDir); err == nil {
 		dataDir = resolved
@@ -116,7 +117,7 @@ func setEquivalent(policy, dataDir string) error {
 
 func withEquivalent(lines, dataDir string) string {
 	var kept strings.Builder
-	// The format cannot hold a space. Such a directory is labelled again by the node's next start.
+	// The file's format cannot hold a space. A directory with a space in its path is relabelled at the node's next start.
 	wanted := dataDir != config.DefaultDataDir && len(strings.Fields(dataDir)) == 1
 	for line := range strings.Lines(lines) {
 		fields := strings.Fields(line)

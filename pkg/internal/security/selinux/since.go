@@ -18,8 +18,8 @@ import (
 	"keelson.dev/keelson/pkg/internal/security/audit"
 )
 
-// Stamp keeps the time since which containerd has been confined, and is called before containerd is started so.
-// stop ends a containerd that is not: no pod from after that time may be one of its making.
+// Stamp records the time since which containerd has been confined. Call it before starting a confined containerd. It first calls stop
+// to end an unconfined containerd, so that every pod created after the recorded time is confined.
 func Stamp(l layout.Layout, confined bool, stop func() error) error {
 	if !confined {
 		return atomicfile.Remove(l.ContainerdConfinedSinceStamp)
@@ -39,7 +39,7 @@ func since(l layout.NodeLayout) (time.Time, error) {
 	return time.Parse(time.RFC3339Nano, strings.TrimSpace(string(content)))
 }
 
-// Checks lists the audit's controls of the confinement.
+// Checks lists the audit checks for SELinux confinement.
 func Checks() []audit.Check {
 	return []audit.Check{{
 		ID: "keelson.selinux.1", Title: "SELinux is enforcing, and confines containerd",
