@@ -75,7 +75,7 @@ func (r *Runtime) Pods(ctx context.Context) (pods []Pod, err error) {
 }
 
 func (r *Runtime) running(ctx context.Context, pod Pod) []*runtimeapi.Container {
-	list, _ := r.api.ListContainers(ctx, &runtimeapi.ListContainersRequest{Filter: &runtimeapi.ContainerFilter{ // a missed container is killed with its pod
+	list, _ := r.api.ListContainers(ctx, &runtimeapi.ListContainersRequest{Filter: &runtimeapi.ContainerFilter{ // StopPodSandbox kills the rest
 		PodSandboxId: pod.ID, State: &runtimeapi.ContainerStateValue{State: runtimeapi.ContainerState_CONTAINER_RUNNING},
 	}})
 	return list.GetContainers()
@@ -145,7 +145,7 @@ func (r *Runtime) getHook(ctx context.Context, pod Pod, container *runtimeapi.Co
 	if err != nil {
 		return
 	}
-	transport := &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}} // not verified, as by the kubelet
+	transport := &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}} // as the kubelet does
 	if response, err := transport.RoundTrip(request.WithContext(ctx)); err == nil {
 		response.Body.Close()
 	}

@@ -20,7 +20,7 @@ const sealedAside = "the cluster of data that was set aside"
 
 func asideManifest(dir string) string { return filepath.Join(dir, "member/keelson-cluster.sealed") }
 
-// setAside moves everything out of the way in etcd's directory, except the entry named but and the reserved space.
+// setAside moves etcd's data into a subdirectory. It leaves the entry named but, and the reserved disk space.
 func (s Server) setAside(but string) error {
 	dir := s.Layout.EtcdDataDir
 	// Errors are ignored, because damaged keys or a full disk must not block a restore. Without this manifest, Recover uses the keys

@@ -1,5 +1,5 @@
 // Package launcher decides which installed build runs a node. A broken build cannot undo itself, so a new
-// one is only a candidate until the last committed build has started it and seen it succeed.
+// build is only a candidate until the last committed build has started it and seen it succeed.
 //
 // Builds of any two releases must work together here, so the following must not change:
 //   - BinDir/keelson links to the committed build. Committing is the rename of that link.

@@ -114,7 +114,7 @@ func (g *Guard) evict(ctx context.Context, witness Witness, all []address) error
 		ofServices, err := ask()
 		switch refused, known := ofServices[a.addr]; {
 		case err != nil:
-			return nil //nolint:nilerr // the API server's failure is reported elsewhere
+			return nil //nolint:nilerr // the API server's failure shows as its own
 		case !known:
 			g.strangers = append(g.strangers, a)
 		case refused:

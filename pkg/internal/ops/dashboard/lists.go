@@ -28,7 +28,7 @@ type excerpt struct {
 	All, Previous, Next string
 }
 
-// excerptOf returns at most most of the rows that contain text, starting at the index from.
+// excerptOf returns the rows that contain text, starting at the index from. most limits the number of rows.
 func (v *visit) excerptOf(l listing, text string, from, most int) excerpt {
 	e := excerpt{Title: l.kind.Plural(), Namespaces: l.kind.Namespaced && l.namespace == "", Empty: "There are no " + l.kind.Plural()}
 	t, err := v.list(l)

@@ -86,7 +86,7 @@ func (f *flusher) Write(content []byte) (int, error) {
 	}
 	control := http.NewResponseController(f.w)
 	_ = control.SetWriteDeadline(time.Now().Add(pageTimeout))
-	defer control.SetWriteDeadline(time.Time{}) //nolint:errcheck // the same call has just succeeded
+	defer control.SetWriteDeadline(time.Time{}) //nolint:errcheck // it has just been set
 	n, err := f.w.Write(content)
 	return n, cmp.Or(err, control.Flush())
 }

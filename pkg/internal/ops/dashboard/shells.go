@@ -94,7 +94,7 @@ func (v *visit) nodeShell() error {
 		} else if err := v.record("node-shell", node.Name); err != nil {
 			return err
 		}
-		defer v.record("node-shell-end", node.Name) //nolint:errcheck // too late to refuse the shell
+		defer v.record("node-shell-end", node.Name) //nolint:errcheck // there is nothing left to refuse
 		t.tell(notice{Text: "Starting a privileged pod on " + node.Name + "…"})
 		return nodeshell.Shell{Node: node.Name, User: v.User, BinDir: v.BinDir, Until: v.Expires}.With(ctx, v.api, func(pod *corev1.Pod, command []string) error {
 			return process{v, pod.Namespace, pod.Name, ""}.attach(ctx, t, t, command...)
