@@ -86,5 +86,5 @@ type ProfileSecret = profile.Secret
 //
 //   - KubernetesVersion is vMAJOR.MINOR.PATCH. During a minor upgrade it is the earlier version, until the upgrade is committed.
 //   - ConfigDir is the directory that holds the profile's files.
-//   - SecretPaths maps each shared secret's name to its path. A secret is missing until every server has it.
+//   - SecretPath(name) is the path of a shared secret. It is empty until every server has the secret.
 type ProfileContext = profile.Context

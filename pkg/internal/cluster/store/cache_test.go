@@ -243,7 +243,7 @@ func TestWatch(t *testing.T) {
 
 		db.down.Store(true)
 		write(1, "missed")
-		expect("while the watch is broken", "a", 0)
+		expect("when the watch breaks", "a", 1)
 		db.down.Store(false)
 		expect("once reconnected", "missed", 1)
 

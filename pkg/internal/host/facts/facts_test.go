@@ -76,7 +76,7 @@ func TestReadResolver(t *testing.T) {
 		{"a stub with nothing behind it", "", files{own: stub}, "{/etc/resolv.conf [] [own] [trust-ad]}"},
 		{"a named file is final", "/mine", files{"/mine": stub, own: upstream, resolved: upstream}, "{/mine [] [own] [trust-ad]}"},
 		{"a named file is missing", "/mine", files{own: upstream}, "resolvConf: open /mine: no such file or directory; name a file in the format of /etc/resolv.conf"},
-		{"too large", "", files{own: strings.Repeat("#", maxResolvConf+1)}, "/etc/resolv.conf is larger than 65536 bytes"},
+		{"too large", "", files{own: strings.Repeat("#", maxResolvConf+1)}, "/etc/resolv.conf is larger than 64 KiB"},
 	} {
 		root := t.TempDir()
 		for path, content := range test.files {

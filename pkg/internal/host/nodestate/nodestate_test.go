@@ -231,7 +231,7 @@ func TestLoadSecretsOffersOnlyAnIntactCopy(t *testing.T) {
 func TestLoadSecretsOfACreatedNodeNeverStartsAfresh(t *testing.T) {
 	for want, content := range map[string]files{
 		"state-damaged: /data/secrets/ca.crt is damaged: it is missing" + fromBackup: nil,
-		"/data/secrets/ca.crt is larger than 1048576 bytes":                          {"/data/secrets/ca.crt": strings.Repeat("x", maxFileSize+1)},
+		"/data/secrets/ca.crt is larger than 1 MiB":                                  {"/data/secrets/ca.crt": strings.Repeat("x", maxFileSize+1)},
 	} {
 		h := newHost(t, content)
 		if _, err := LoadSecrets(h.Layout, &Record{Created: true}); h.show(err) != want {

@@ -180,9 +180,23 @@ type Context struct {
 	KubernetesVersion string
 	// ConfigDir is the node's NodeLayout.K8sConfigDir, which holds the profile's files.
 	ConfigDir string
-	// SecretPaths maps the name of each shared secret to its path. A secret is missing until every server has it, and
-	// always on an agent.
-	SecretPaths map[string]string
+
+	// secretPaths is a pointer so that contexts stay comparable.
+	secretPaths *map[string]string
+}
+
+// SecretPath returns the path of a shared secret. It is empty until every server has the secret, and always on an agent.
+func (c Context) SecretPath(name string) string {
+	if c.secretPaths == nil {
+		return ""
+	}
+	return (*c.secretPaths)[name]
+}
+
+// WithSecrets returns a context that knows these paths of shared secrets, by name.
+func WithSecrets(c Context, paths map[string]string) Context {
+	c.secretPaths = &paths
+	return c
 }
 
 // Find returns the profile with this name. Every program has a profile named Default.

@@ -225,11 +225,11 @@ func (v validator) render(file File) error {
 	if _, err := Render(file, context); err != nil || len(v.SharedSecrets) == 0 {
 		return err
 	}
-	context.SecretPaths = map[string]string{}
+	paths := map[string]string{}
 	for _, secret := range v.SharedSecrets {
-		context.SecretPaths[secret.Name] = path.Join(context.ConfigDir, secret.Name)
+		paths[secret.Name] = path.Join(context.ConfigDir, secret.Name)
 	}
-	_, err := Render(file, context)
+	_, err := Render(file, WithSecrets(context, paths))
 	return err
 }
 

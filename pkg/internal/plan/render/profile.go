@@ -25,13 +25,18 @@ func (in Input) Profile() profile.Profile {
 
 // ProfileContext returns the argument for the profile's functions.
 func (in Input) ProfileContext() profile.Context {
-	context := profile.Context{KubernetesVersion: in.Base().Kubernetes, ConfigDir: in.Layout.K8sConfigDir, SecretPaths: map[string]string{}}
+	return profile.WithSecrets(profile.Context{KubernetesVersion: in.Base().Kubernetes, ConfigDir: in.Layout.K8sConfigDir}, in.secretPaths())
+}
+
+// secretPaths has the path of each shared secret that is in use, by name.
+func (in Input) secretPaths() map[string]string {
+	paths := map[string]string{}
 	for _, secret := range in.Profile().SharedSecrets {
 		if path := in.resolve(secret.Name, profile.FromSecret); path != "" {
-			context.SecretPaths[secret.Name] = path
+			paths[secret.Name] = path
 		}
 	}
-	return context
+	return paths
 }
 
 // Operator reports whether a server takes part in running the operator.
@@ -87,7 +92,7 @@ func (in Input) apiServerProfileArgs(users []string) (args, paths []string) {
 	for _, file := range in.Profile().ConfigFiles {
 		paths = append(paths, in.profilePath(file.Name))
 	}
-	for name, path := range in.ProfileContext().SecretPaths {
+	for name, path := range in.secretPaths() {
 		// The engine merges the encryption secret into a file of its own, which the API server reloads without a restart.
 		if !slices.Contains(flags, profile.Flag{Name: profile.EncryptionFlag, Value: name, From: profile.FromSecret}) {
 			paths = append(paths, path)

@@ -168,7 +168,7 @@ func TestASecretIsUsedOnceEveryServerHasIt(t *testing.T) {
 	p := profile.Profile{
 		SharedSecrets:  []profile.Secret{{Name: "new", Replaces: "old"}, {Name: "unnamed"}},
 		SchedulerFlags: []profile.Flag{{Name: "--secret", Value: "new", From: profile.FromSecret}},
-		ConfigFiles:    []profile.File{{Name: "pointer", Render: func(c profile.Context) ([]byte, error) { return []byte(c.SecretPaths["unnamed"]), nil }}},
+		ConfigFiles:    []profile.File{{Name: "pointer", Render: func(c profile.Context) ([]byte, error) { return []byte(c.SecretPath("unnamed")), nil }}},
 	}
 	for shared, want := range map[string]string{"": "", "old": "old", "old new": "new", "new unnamed": "new"} {
 		plan := planWithProfile(t, p, func(in *render.Input) {
