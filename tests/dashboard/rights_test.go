@@ -105,6 +105,13 @@ func tenant(c cluster) {
 		direct.answers(http.StatusForbidden, "POST /operations/snapshot/save", "")
 		direct.answers(http.StatusForbidden, "WS /nodes/host2/shell/socket", "", "is for administrators")
 	})
+
+	// An upgrade would run a program of the user's choice as root, so the right to every operation is not enough.
+	c.apply(`{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: operate}, rules: [{apiGroups: [keelson.dev], resources: [operations], verbs: ["*"]}]}`)
+	c.changesNothing(func() {
+		direct.answers(http.StatusForbidden, "POST /operations/upgrade/start", "build=/bin/sh&.confirm=/bin/sh")
+		direct.answers(http.StatusForbidden, "POST /operations/node/remove", "node=host2&.confirm=host2")
+	})
 }
 
 func endings(c cluster) {

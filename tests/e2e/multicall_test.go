@@ -34,6 +34,7 @@ func TestExtendedEarlyRolesChangeNothing(t *testing.T) {
 	var states [2]string
 	for i, h := range hosts {
 		h.StartServer()
+		h.AwaitHealthy()
 		creators := h.Kubectl("get", "clusterrole", "system:kube-scheduler", "--show-managed-fields", "-o", "jsonpath={.metadata.managedFields[*].manager}")
 		h.Equal("the API server has created its roles itself: "+creators, creators == "kube-apiserver", i == 1)
 	}

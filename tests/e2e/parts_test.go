@@ -68,7 +68,8 @@ func TestExtendedAddressesAndSignIn(t *testing.T) {
 	agent.AwaitHealthy()
 
 	h.step("addresses", func(h host) {
-		listening := h.Run("ss", "-Hltn")
+		// Cluster API reaches the node API by a port-forward, which ends at the loopback address.
+		listening := strings.Replace(h.Run("ss", "-Hltn"), "127.0.0.1:9345 ", "", 1)
 		for _, port := range []string{":6443 ", ":9345 ", ":10250 "} {
 			h.Contains(listening, h.Node.Address+port)
 			h.Equal("listeners on "+port, strings.Count(listening, port), 1)

@@ -150,10 +150,14 @@ configs:
 		h.Lacks(h.Run("keelson", "plan")+h.Sh("cat /var/log/keelson/*.log /proc/[0-9]*/cmdline 2>/dev/null || true"), "ss#: é", "refresh-me", "stale-token", "of-the-pod")
 	})
 	h.step("a wrong file changes nothing", func(h host) {
+		good := h.file(file)
 		h.write(file, "mirrors:\n  docker.io:\n    endpoints: [x]\n")
 		h.reload()
 		h.Prints(file+`:3: unknown key "endpoints"; did you mean "endpoint"?`, "keelson", "status")
 		pulls(h, origin.Host+"/team/kept:1", mirror.push(h, "copies/kept"))
+		// Until a reload succeeds, the node reads the file again by itself, and would take the next step's change early.
+		h.write(file, good)
+		h.Run("keelson", "reload")
 	})
 	const onlyTrust = `configs: {"*": {tls: {` + trust + `}}, lost.test: {tls: {ca_file: /no/ca.crt}}}`
 	h.step("what is taken out of the file is gone", func(h host) {
