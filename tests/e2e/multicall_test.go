@@ -30,7 +30,7 @@ func (h host) checkInitializers() {
 func TestExtendedEarlyRolesChangeNothing(t *testing.T) {
 	extended(t)
 	hosts := newHosts(t, 2)
-	hosts[1].configure("apiServer: {extraArgs: [--feature-gates=AllAlpha=false]}")
+	hosts[1].configure("  apiServer: {extraArgs: [--feature-gates=AllAlpha=false]}\n")
 	var states [2]string
 	for i, h := range hosts {
 		h.StartServer()

@@ -129,7 +129,7 @@ func (s Systemd) Restart(ctx context.Context, log *slog.Logger) error {
 			if property, err := s.conn.GetServicePropertyContext(ctx, Unit, "StatusText"); err == nil {
 				if text, _ := property.Value.Value().(string); text != last && text != "" {
 					last = text
-					log.Info(fmt.Sprintf("%s", text))
+					log.Info(text)
 				}
 			}
 		}

@@ -79,13 +79,14 @@ func runProcess(ctx context.Context, command *exec.Cmd, input []byte, out io.Wri
 	defer context.AfterFunc(ctx, func() { output.Close() })()
 	for lines := json.NewDecoder(output); ; {
 		var line Line
-		if err := lines.Decode(&line); ctx.Err() != nil {
+		switch err := lines.Decode(&line); {
+		case ctx.Err() != nil:
 			return Result{}, errors.New("it goes on by itself; see `keelson status`")
-		} else if err != nil {
+		case err != nil:
 			return Result{}, fmt.Errorf("its process has ended without a result: %w", err)
-		} else if line.End != nil && line.End.Error != "" {
+		case line.End != nil && line.End.Error != "":
 			return line.End.Result, errors.New(line.End.Error)
-		} else if line.End != nil {
+		case line.End != nil:
 			return line.End.Result, nil
 		}
 		_, _ = out.Write(line.Output) // if the reader has left, ctx ends

@@ -61,11 +61,12 @@ func (l Loop) repeat(ctx context.Context, changed <-chan struct{}, report func(s
 	defer report(l.Name, nil) // a loop that has ended has no failure to show
 	for ctx.Err() == nil {
 		err := l.round(ctx)
-		if ctx.Err() != nil {
+		switch {
+		case ctx.Err() != nil:
 			return
-		} else if errors.Is(err, ErrPending) {
+		case errors.Is(err, ErrPending):
 			report(l.Name, nil)
-		} else {
+		default:
 			report(l.Name, err)
 		}
 		var due <-chan time.Time
