@@ -6,11 +6,12 @@ replaced=/var/lib/keelson-fleet-files/replaced
 
 stamp() { TZ=UTC stat -L -c '%a %U %G %u %g|%s %i %y' "$1"; }
 relabel() { [ ! -e /sys/fs/selinux/enforce ] || ! have restorecon || restorecon "$1"; }
+staged_sizes() { for link in "$staged"/.keelson-*; do [ ! -L "$link" ] || echo "${link##*/} $(stat -L -c %s "$link" 2>/dev/null)"; done; }
 
 # file_facts TARGET KNOWN... KNOWN is a checksum and the end of a stamp. A file that still has that stamp is not read.
 file_facts() {
 	fact gzip "$(command -v gzip || :)"
-	fact staged "$(for link in "$staged"/.keelson-*; do [ ! -L "$link" ] || echo "${link##*/} $(stat -L -c %s "$link" 2>/dev/null)"; done)"
+	fact staged "$(staged_sizes)"
 	while [ $# -gt 0 ]; do
 		if [ -d "$1" ]; then
 			fact "$1" directory

@@ -49,8 +49,21 @@ detect() {
 	fact missing "$(for program in flock timeout sha256sum stat mktemp setsid unshare; do have $program || echo $program; done)"
 }
 
-# beating ends with standard input, or when that has been silent for 30 s.
-beating() { while [ -n "$(timeout 30 sed 1q)" ]; do :; done; }
+# beating ends with standard input, or after 30 s of silence. On a slow link the beats wait behind an upload, so its progress counts too.
+beating() {
+	silent=0
+	while [ $silent -lt 30 ]; do
+		before=$(staged_sizes)
+		if beat=$(timeout 10 sed 1q); then
+			[ -n "$beat" ] || break
+			silent=0
+		elif [ "$(staged_sizes)" = "$before" ]; then
+			silent=$((silent + 10))
+		else
+			silent=0
+		fi
+	done
+}
 
 # lock ID OWNER prints its outcome in one line, and holds the lock for as long as the other side beats.
 lock() {

@@ -15,8 +15,6 @@ import (
 const (
 	dialTimeout      = 10 * time.Second
 	handshakeTimeout = 30 * time.Second
-	keepAliveEvery   = 10 * time.Second
-	keepAliveTimeout = 30 * time.Second
 )
 
 // ErrUnreachable is wrapped in the error of a host that does not answer, or has stopped answering.
@@ -115,7 +113,8 @@ func (d *Dialer) logIn(ctx context.Context, r route, keys keyring) (*ssh.Client,
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	secured, channels, requests, err := ssh.NewClientConn(conn, net.JoinHostPort(r.host, r.port), &ssh.ClientConfig{
+	watched := &watchedConn{Conn: conn}
+	secured, channels, requests, err := ssh.NewClientConn(watched, net.JoinHostPort(r.host, r.port), &ssh.ClientConfig{
 		User: r.user, Auth: []ssh.AuthMethod{ssh.PublicKeys(keys.signers...)}, HostKeyCallback: verify, HostKeyAlgorithms: algorithms,
 	})
 	refusal, mismatch := new(Refusal), new(ssh.AlgorithmNegotiationError)
@@ -140,6 +139,7 @@ func (d *Dialer) logIn(ctx context.Context, r route, keys keyring) (*ssh.Client,
 	ended := make(chan struct{})
 	d.watching.Go(func() { _ = client.Wait(); close(ended) })
 	d.watching.Go(func() { keepAlive(client, ended) })
+	d.watching.Go(func() { watched.closeWhenSilent(ended) })
 	return client, nil
 }
 
@@ -191,18 +191,4 @@ func (d *Dialer) bastion(ctx context.Context, r route) (*ssh.Client, error) {
 		b.failed = time.Now()
 	}
 	return b.client, b.err
-}
-
-// keepAlive ends a connection whose other side has gone silent, and with it every script that runs over it.
-func keepAlive(client *ssh.Client, ended <-chan struct{}) {
-	for {
-		select {
-		case <-ended:
-			return
-		case <-time.After(keepAliveEvery):
-		}
-		silence := time.AfterFunc(keepAliveTimeout, func() { client.Close() })
-		_, _, _ = client.SendRequest("keepalive@openssh.com", true, nil) // any answer will do
-		silence.Stop()
-	}
 }
