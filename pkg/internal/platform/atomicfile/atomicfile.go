@@ -112,12 +112,14 @@ func checkDir(dir string) error {
 	return err
 }
 
-// Rename moves a file or directory, and syncs the destination's parent directory. It does not sync a different source directory.
+// Rename moves a file or directory, and syncs the directories that have changed.
 func Rename(from, to string) error {
 	if err := os.Rename(from, to); err != nil {
 		return err
+	} else if err := SyncDir(filepath.Dir(to)); err != nil || filepath.Dir(from) == filepath.Dir(to) {
+		return err
 	}
-	return SyncDir(filepath.Dir(to))
+	return SyncDir(filepath.Dir(from))
 }
 
 // Remove deletes a file, link or empty directory that may be absent.
