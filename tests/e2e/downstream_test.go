@@ -113,6 +113,24 @@ func TestExtendedDistributionOfOnesOwn(t *testing.T) {
 		h.Equal("etcd's owner", h.Run("stat", "-c", "%u", "/var/lib/keelson/etcd/member/snap/db"), "0\n")
 		h.Prints("serving on", "keelson", "kubectl", "logs", "deployment/demo")
 	})
+	one.step("a later build rotates the secret, and then the old one can be deleted", func(h host) {
+		const kept = "/var/lib/keelson/secrets/shared/first.csv"
+		h.Contains(h.Fails(1, "keelson", "secrets", "delete", "--yes", "first.csv"), "the profile first has the secret")
+		h.Must(h.Put("/var/next", h.Read(".build/acme-next"), 0o755))
+		h.Run("keelson", "upgrade", "--cluster", "/var/next")
+		secretActs(h, "first-2.csv")
+		two := hosts[1].in(h.T)
+		h.Equal("the old secret is kept", h.exists(kept) && two.exists(kept), true)
+
+		two.end("TERM", two.Status().PID)
+		h.Run("keelson", "secrets", "delete", "first.csv", "--yes")
+		two.StartServer()
+		for _, server := range []host{h, two} {
+			server.Eventually("the copy to go", func() error { return expect(!server.exists(kept), "it is there") })
+			server.AwaitHealthy()
+		}
+		h.Lacks(h.Run("keelson", "secrets", "status"), "first.csv")
+	})
 }
 
 func TestExtendedDefaultsOfADistribution(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 )
 
 func (a *app) secretsCommand() *cli.Command {
-	return &cli.Command{Name: "secrets", Usage: "show or rotate the key that encrypts Secrets", Subcommands: []*cli.Command{
+	return &cli.Command{Name: "secrets", Usage: "show or rotate the key that encrypts Secrets, and delete a profile's old secrets", Subcommands: []*cli.Command{
 		{Name: "status", Usage: "show the keys, and the secrets that the servers share", Flags: nodeFlags(cmdutil.OutputFlag()), Action: a.asAdmin(a.showSecrets)},
 		{
 			Name: "rotate", Usage: "give all servers a new key, rewrite every Secret with it, and drop the old one",
@@ -21,6 +21,10 @@ func (a *app) secretsCommand() *cli.Command {
 				"it goes on if this command is ended or a server loses power, and running it again follows it.",
 			Flags:  nodeFlags(&cli.DurationFlag{Name: "timeout", Value: 30 * time.Minute, Usage: "how long to follow it"}),
 			Action: a.asAdmin(a.rotateSecrets),
+		},
+		{
+			Name: "delete", Usage: "delete a shared secret that no profile has any more, from etcd and from every server", ArgsUsage: "NAME",
+			Flags: nodeFlags(cmdutil.YesFlag()), Before: oneArgument("the secret's name"), Action: a.asAdmin(a.deleteSecret),
 		},
 	}}
 }
@@ -101,4 +105,19 @@ func (a *app) rotateSecrets(c *cli.Context, on admin) error {
 			a.progressf("%s", text)
 		}
 	}
+}
+
+func (a *app) deleteSecret(c *cli.Context, on admin) error {
+	deletion := secretsync.Deletion{Name: c.Args().First(), Profiles: a.Profiles, Version: a.Version}
+	if contents, err := on.Read(c.Context); err != nil {
+		return err
+	} else if err := deletion.Check(contents); err != nil {
+		return err
+	} else if err := a.confirm(c, "deletes the secret "+deletion.Name+" on every server; only an earlier snapshot brings it back"); err != nil {
+		return err
+	} else if err := on.Update(c.Context, deletion.Apply); err != nil {
+		return err
+	}
+	a.progressf("The secret is deleted. A server that is off deletes its copy when it starts.")
+	return nil
 }

@@ -45,7 +45,7 @@ func (k Keeper) Exchange(ctx context.Context) (*store.Contents, error) {
 
 // ShareSecrets is Exchange for a running server. It fails while a secret waits for another server.
 func (k Keeper) ShareSecrets(ctx context.Context, contents *store.Contents) (err error) {
-	if len(k.Profile.SharedSecrets)+len(contents.Secrets) == 0 && contents.Keyring.Sealed == nil {
+	if len(k.Profile.SharedSecrets)+len(contents.Secrets)+len(contents.DeletedSecrets) == 0 && contents.Keyring.Sealed == nil {
 		return nil
 	}
 	if contents, err = k.Exchange(ctx); err != nil {

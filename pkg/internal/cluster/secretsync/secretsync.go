@@ -9,12 +9,14 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"keelson.dev/keelson/pkg/internal/cluster/store"
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/pki"
 	"keelson.dev/keelson/pkg/internal/model/profile"
+	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
 	"keelson.dev/keelson/pkg/internal/platform/retry"
 )
 
@@ -28,11 +30,15 @@ type Server struct {
 
 func sealedAs(secret string) string { return "the secret " + secret }
 
-// Exchange mints the profile's secrets that the cluster lacks, and saves all of the cluster's secrets on this server.
+// Exchange mints the profile's secrets that the cluster lacks, and makes this server's copies match the cluster's secrets.
 // It returns the store's contents afterwards, and whether a secret or key that is in use has changed on disk.
 // If the profile's Mint fails, the error is marked with retry.GiveUp, so that a start fails instead of waiting for ever.
 func (s Server) Exchange(ctx context.Context, p profile.Profile) (contents *store.Contents, changed bool, err error) {
-	if contents, err = s.mint(ctx, p); err != nil {
+	if contents, err = s.Store.Read(ctx); err != nil {
+		return nil, false, err
+	} else if err := s.dropDeleted(contents); err != nil {
+		return nil, false, err
+	} else if contents, err = s.mint(ctx, contents, p); err != nil {
 		return nil, false, err
 	}
 	var stored []string
@@ -68,7 +74,11 @@ func (s Server) Exchange(ctx context.Context, p profile.Profile) (contents *stor
 	}
 	contents, err = s.Store.Update(ctx, func(c *store.Contents) error {
 		for _, name := range stored {
-			entry := c.Secrets[name].HeldBy(s.KeyID)
+			entry, exists := c.Secrets[name]
+			if !exists {
+				continue
+			}
+			entry = entry.HeldBy(s.KeyID)
 			entry.Live = entry.Live || len(c.Lacking(entry)) == 0
 			c.Secrets[name] = entry
 		}
@@ -77,11 +87,20 @@ func (s Server) Exchange(ctx context.Context, p profile.Profile) (contents *stor
 	return contents, changed, err
 }
 
-func (s Server) mint(ctx context.Context, p profile.Profile) (*store.Contents, error) {
-	contents, err := s.Store.Read(ctx)
-	if err != nil {
-		return nil, err
+// dropDeleted deletes this server's copies of the secrets that a person has deleted.
+func (s Server) dropDeleted(contents *store.Contents) error {
+	for name := range contents.DeletedSecrets {
+		if !profile.IsFileName(name) || !contents.SecretDeleted(name) {
+			continue
+		}
+		if err := atomicfile.Remove(nodestate.SharedPath(s.Layout, name)); err != nil {
+			return err
+		}
 	}
+	return nil
+}
+
+func (s Server) mint(ctx context.Context, contents *store.Contents, p profile.Profile) (_ *store.Contents, err error) {
 	minted := map[string]store.Shared{}
 	for _, secret := range p.SharedSecrets {
 		if _, exists := contents.Secrets[secret.Name]; exists {
@@ -108,6 +127,7 @@ func (s Server) mint(ctx context.Context, p profile.Profile) (*store.Contents, e
 		all := maps.Clone(minted)
 		maps.Copy(all, c.Secrets)
 		c.Secrets = all
+		maps.DeleteFunc(c.DeletedSecrets, func(name string, _ time.Time) bool { return !c.SecretDeleted(name) })
 		return nil
 	})
 }

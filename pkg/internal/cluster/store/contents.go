@@ -25,6 +25,8 @@ type Contents struct {
 	// Secrets holds the profiles' shared secrets, by name. Keyring is empty until the encryption keys first change.
 	Secrets map[string]Shared
 	Keyring Shared
+	// DeletedSecrets says when a person deleted each secret.
+	DeletedSecrets map[string]time.Time
 	// RestartLock is the restart lock: it names the server that is restarting, while the others wait.
 	RestartLock string
 	// Epoch is 0 until the cluster is restored.

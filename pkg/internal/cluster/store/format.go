@@ -8,6 +8,7 @@ import (
 	"maps"
 	"reflect"
 	"strings"
+	"time"
 
 	"keelson.dev/keelson/pkg/internal/cluster/store/kv"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
@@ -32,6 +33,7 @@ func kinds() []kind {
 		collection(tombstoneKind, func(c *Contents) *map[string]Tombstone { return &c.Tombstones }, Tombstone.equal),
 		collection("tokens", func(c *Contents) *map[string]Token { return &c.Tokens }, same),
 		collection("secrets", func(c *Contents) *map[string]Shared { return &c.Secrets }, deepEqual),
+		collection("deleted-secrets", func(c *Contents) *map[string]time.Time { return &c.DeletedSecrets }, time.Time.Equal),
 		collection("sign-ins", func(c *Contents) *map[string]SignIn { return &c.SignIns }, deepEqual),
 		single("keyrings", func(c *Contents) *Shared { return &c.Keyring }, func(k Shared) bool { return k.Sealed != nil || k.Stage != "" }),
 		single("turns", func(c *Contents) *string { return &c.RestartLock }, nonZero),

@@ -38,3 +38,10 @@ func (c *Contents) Lacking(entry Shared) []string {
 	}
 	return names
 }
+
+// SecretDeleted reports whether a person has deleted a secret, and no build has minted another of that name since.
+func (c *Contents) SecretDeleted(name string) bool {
+	_, deleted := c.DeletedSecrets[name]
+	_, exists := c.Secrets[name]
+	return deleted && !exists
+}
