@@ -40,7 +40,7 @@ func writeFiles(ctx context.Context, r *run, _ *supervise.Progress) error {
 	if r.shared.board.Note(health.Problem{Code: health.CodeOptionalFile}, "", writeOptionalFiles(ctx, r)); !r.in.Rotating {
 		return nil
 	}
-	return atomicfile.Remove(r.in.Layout.RotateOrder)
+	return atomicfile.Remove(r.in.Layout.RotateMarker)
 }
 
 // writeOptionalFiles writes what the node can do without, unless that has been done.

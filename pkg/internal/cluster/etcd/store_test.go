@@ -220,7 +220,7 @@ func TestTheCacheFollowsARestore(t *testing.T) {
 	want := writer.Last()
 
 	_, err = writer.Update(ctx, func(c *store.Contents) error {
-		c.Bury(agent(0), time.Now())
+		c.RevokeNode(agent(0), time.Now())
 		c.RestartLock, c.Nodes[agent(7).Name] = "lost", agent(7)
 		return nil
 	})

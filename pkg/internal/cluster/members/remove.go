@@ -178,7 +178,7 @@ func (r remover) carryOut(ctx context.Context, contents *store.Contents, node st
 	if _, err := survivors(r.etcd.Survey(ctx, contents.View().Servers), node); err != nil {
 		return err
 	}
-	contents, err := r.store.Update(ctx, func(c *store.Contents) error { c.Bury(node, time.Now().UTC()); return nil })
+	contents, err := r.store.Update(ctx, func(c *store.Contents) error { c.RevokeNode(node, time.Now().UTC()); return nil })
 	if err != nil {
 		return err
 	}

@@ -22,7 +22,7 @@ func TestWhoMayDownload(t *testing.T) {
 	r := newRig(t)
 	member, _ := r.join(clusterinfo.Agent, 2)
 	removed, _ := r.join(clusterinfo.Agent, 3)
-	r.update(func(c *store.Contents) { c.Bury(c.Nodes["a3"], time.Now()) })
+	r.update(func(c *store.Contents) { c.RevokeNode(c.Nodes["a3"], time.Now()) })
 	chosen, err := token.Parse("a-token-that-was-chosen")
 	must(t, err)
 	stranger := r.client(nil)

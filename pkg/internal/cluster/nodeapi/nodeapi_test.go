@@ -232,7 +232,7 @@ func TestARemovedKeyIsRefused(t *testing.T) {
 	agent, _ := r.join(clusterinfo.Agent, 3)
 	_, err := removed.Follow(t.Context(), nil) // its connection stays open
 	must(t, err)
-	r.update(func(c *store.Contents) { c.Bury(c.Nodes["s2"], time.Now()) })
+	r.update(func(c *store.Contents) { c.RevokeNode(c.Nodes["s2"], time.Now()) })
 
 	_, followErr := removed.Follow(t.Context(), host(9))
 	_, signErr := r.request(removed, render.IdentitiesOf("s2", key.ID, host(2)).Kubelet)

@@ -146,9 +146,9 @@ func TestUpdateNode(t *testing.T) {
 		runs      int
 		want      string
 	}{
-		{name: "another entry changes", meanwhile: func(c *Contents) { c.Bury(c.Nodes["a3"], noon()) }, runs: 1, want: "progress 1"},
+		{name: "another entry changes", meanwhile: func(c *Contents) { c.RevokeNode(c.Nodes["a3"], noon()) }, runs: 1, want: "progress 1"},
 		{name: "its own entry changes", meanwhile: func(c *Contents) { n := c.Nodes["a2"]; n.Progress = 5; c.Nodes["a2"] = n }, runs: 2, want: "progress 6"},
-		{name: "it is removed", meanwhile: func(c *Contents) { c.Bury(c.Nodes["a2"], noon()) }, runs: 1, want: "removed"},
+		{name: "it is removed", meanwhile: func(c *Contents) { c.RevokeNode(c.Nodes["a2"], noon()) }, runs: 1, want: "removed"},
 		{name: "its name goes to another key", meanwhile: func(c *Contents) { n := c.Nodes["a2"]; n.KeyID = "new"; c.Nodes["a2"] = n }, runs: 1, want: "unknown-node"},
 		{name: "it takes an address", change: func(n *Node) { n.Addresses[0] = node("a3", 3).Addresses[0] }, runs: 1, want: "UpdateNode may change only"},
 	} {

@@ -40,13 +40,13 @@ func (c *Contents) Reopen(epoch int64, own Node, view clusterinfo.View, now time
 // It skips servers that have the restored data, because only `keelson node remove` can take them out of etcd.
 func (c *Contents) KeepRevoked(remembered clusterinfo.View, keyID string, now time.Time) {
 	for _, id := range remembered.Tombstones {
-		_, buried := c.Tombstones[id]
+		_, revoked := c.Tombstones[id]
 		switch node, err := c.Identify(id); {
-		case buried || id == keyID:
+		case revoked || id == keyID:
 		case err != nil:
 			c.Tombstones[id] = Tombstone{Node: Node{KeyID: id}, Removed: now, Finished: true}
 		case node.Role == clusterinfo.Agent || node.Away:
-			c.Bury(node, now)
+			c.RevokeNode(node, now)
 		}
 	}
 	for _, id := range remembered.RevokedTokens {

@@ -236,8 +236,8 @@ func (c *Contents) Register(server Node, chosen []Token) error {
 	return nil
 }
 
-// Bury replaces a node with its tombstone.
-func (c *Contents) Bury(node Node, now time.Time) {
+// RevokeNode replaces a node with its tombstone.
+func (c *Contents) RevokeNode(node Node, now time.Time) {
 	if current, ok := c.Nodes[node.Name]; ok && current.KeyID == node.KeyID {
 		c.Tombstones[node.KeyID] = Tombstone{Node: current, Removed: now}
 		delete(c.Nodes, node.Name)

@@ -75,7 +75,7 @@ func (r Rollout) Busy() bool { return r.Phase != "" && r.Phase != Done && r.Phas
 // Report says which build a node runs. The node sends it once it has started.
 type Report struct {
 	Runs clusterinfo.Build `json:"runs,omitzero"`
-	// Failed is the id of an Order that the node could not carry out, and Failure is the reason.
+	// Failed is the id of an UpgradeRequest that the node could not carry out, and Failure is the reason.
 	Failed  string `json:"failed,omitempty"`
 	Failure string `json:"failure,omitempty"`
 }
@@ -87,8 +87,8 @@ type UpgradeRequest struct {
 	Commit bool `json:"commit,omitempty"`
 }
 
-// OrderFor returns the Order for a node.
-func (r Rollout) OrderFor(name string) UpgradeRequest {
+// RequestFor returns the upgrade request for a node.
+func (r Rollout) RequestFor(name string) UpgradeRequest {
 	if step := r.Active[name]; r.Phase == Running && step.Stage == Upgrading {
 		return UpgradeRequest{ID: r.Attempt, Offer: r.Offer, Commit: step.Commit}
 	}
@@ -101,5 +101,5 @@ func (r *Store) Report(ctx context.Context, keyID string, report Report) (Upgrad
 	if err != nil {
 		return UpgradeRequest{}, err
 	}
-	return read.Rollout.OrderFor(node.Name), nil
+	return read.Rollout.RequestFor(node.Name), nil
 }

@@ -205,10 +205,10 @@ func TestVIPCannotTakeANodesAddress(t *testing.T) {
 func TestBuryGoesByTheKey(t *testing.T) {
 	c, namesake := sample(), node("a2", 2)
 	namesake.KeyID = "earlier"
-	c.Bury(namesake, noon())
-	c.Bury(node("a3", 3), noon())
+	c.RevokeNode(namesake, noon())
+	c.RevokeNode(node("a3", 3), noon())
 	// The entry is buried as it is now, with the member that the remover may not have seen.
-	c.Bury(node("s1", 1), noon())
+	c.RevokeNode(node("s1", 1), noon())
 	if got := fmt.Sprint(slices.Sorted(maps.Keys(c.Nodes)), c.View().Tombstones, c.View().Servers, c.Tombstones["key-s1"].Node.Member); got !=
 		"[a2] [key-a3 key-a4 key-s1 key-s5 key-s6] [] 1" {
 		t.Errorf("got %s", got)

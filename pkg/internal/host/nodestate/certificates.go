@@ -72,7 +72,7 @@ func (c Certificate) Problem(now time.Time) health.Problems {
 }
 
 // RequestRotation has the supervisor replace every certificate, now or at its next start.
-func RequestRotation(l layout.Layout) error { return atomicfile.WriteFile(l.RotateOrder, nil, 0o600) }
+func RequestRotation(l layout.Layout) error { return atomicfile.WriteFile(l.RotateMarker, nil, 0o600) }
 
 // RotationRequested reports whether a requested rotation is still to be done.
-func RotationRequested(l layout.Layout) bool { return exists(l.RotateOrder) }
+func RotationRequested(l layout.Layout) bool { return exists(l.RotateMarker) }

@@ -16,7 +16,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/readlimit"
 )
 
-const upkeepFormat = 1
+const maintenanceFormat = 1
 
 // Maintenance holds the settings that commands and the launcher need from the supervisor's config. They are stored because some may
 // come from the supervisor's flags.
@@ -32,19 +32,19 @@ type Maintenance struct {
 // LoadMaintenance returns the stored settings, or the defaults if there is no file. A damaged file is an error, because it may have
 // named a key for verifying upgrades.
 func LoadMaintenance(l layout.Layout) (maintenance Maintenance, err error) {
-	content, err := readlimit.File(l.Upkeep, maxFileSize)
+	content, err := readlimit.File(l.Maintenance, maxFileSize)
 	if errors.Is(err, fs.ErrNotExist) {
 		return maintenance, nil
-	} else if err == nil && (json.Unmarshal(content, &maintenance) != nil || maintenance.Version != upkeepFormat) {
-		return Maintenance{}, fmt.Errorf("%s is damaged, or of a later format; restart the supervisor, which writes it again", l.Upkeep)
+	} else if err == nil && (json.Unmarshal(content, &maintenance) != nil || maintenance.Version != maintenanceFormat) {
+		return Maintenance{}, fmt.Errorf("%s is damaged, or of a later format; restart the supervisor, which writes it again", l.Maintenance)
 	}
 	return maintenance, err
 }
 
 // Save stores the settings.
 func (u Maintenance) Save(l layout.Layout) error {
-	u.Version = upkeepFormat
-	return saveJSON(u, l.Upkeep)
+	u.Version = maintenanceFormat
+	return saveJSON(u, l.Maintenance)
 }
 
 // SaveRecoveryKey writes the recovery key's file. It moves another cluster's key aside, because that cluster's snapshots may still be

@@ -18,7 +18,7 @@ import (
 
 const (
 	orderFormat  = 1
-	orderFile    = "order.json"
+	pendingFile  = "order.json"
 	databaseFile = "etcd.db"
 )
 
@@ -56,7 +56,7 @@ func Alone(l layout.Layout, command func() error) error {
 	if err := os.MkdirAll(l.RunDir, 0o711); err != nil {
 		return err
 	}
-	lock := flock.New(l.OrderLock)
+	lock := flock.New(l.PendingLock)
 	if got, err := lock.TryLock(); err != nil || !got {
 		return cmp.Or(err, ErrPending)
 	}
@@ -76,33 +76,33 @@ func (o Pending) Place(l layout.Layout, work string) error {
 	content, err := json.Marshal(o)
 	if err != nil {
 		return err
-	} else if err := atomicfile.WriteFile(filepath.Join(work, orderFile), content, 0o600); err != nil {
+	} else if err := atomicfile.WriteFile(filepath.Join(work, pendingFile), content, 0o600); err != nil {
 		return err
-	} else if err := os.RemoveAll(l.OrderDir); err != nil { // left by a power cut during Done
+	} else if err := os.RemoveAll(l.PendingDir); err != nil { // left by a power cut during Done
 		return err
 	}
-	return atomicfile.Rename(work, l.OrderDir)
+	return atomicfile.Rename(work, l.PendingDir)
 }
 
 // IsPending reports whether a restore or repair is pending.
 func IsPending(l layout.Layout) bool {
-	_, err := os.Stat(filepath.Join(l.OrderDir, orderFile))
+	_, err := os.Stat(filepath.Join(l.PendingDir, pendingFile))
 	return err == nil
 }
 
 // LoadPending returns the pending restore or repair, and the path of its database.
 func LoadPending(l layout.Layout) (order Pending, database string, err error) {
-	content, err := readlimit.File(filepath.Join(l.OrderDir, orderFile), maxManifestSize)
+	content, err := readlimit.File(filepath.Join(l.PendingDir, pendingFile), maxManifestSize)
 	if err == nil && (json.Unmarshal(content, &order) != nil || order.Version != orderFormat || !slices.Contains([]Task{Restore, Rejoin, ClearImages, RestartAll}, order.Task)) {
-		err = fmt.Errorf("%s is damaged, or of a later format; run `keelson repair cancel`, and then the restore or repair again", l.OrderDir)
+		err = fmt.Errorf("%s is damaged, or of a later format; run `keelson repair cancel`, and then the restore or repair again", l.PendingDir)
 	}
-	return order, filepath.Join(l.OrderDir, databaseFile), err
+	return order, filepath.Join(l.PendingDir, databaseFile), err
 }
 
 // Done removes the pending restore or repair.
 func Done(l layout.Layout) error {
-	if err := atomicfile.Remove(filepath.Join(l.OrderDir, orderFile)); err != nil {
+	if err := atomicfile.Remove(filepath.Join(l.PendingDir, pendingFile)); err != nil {
 		return err
 	}
-	return os.RemoveAll(l.OrderDir)
+	return os.RemoveAll(l.PendingDir)
 }

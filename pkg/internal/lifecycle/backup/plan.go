@@ -60,8 +60,8 @@ func (s *Site) Close() {
 	}
 }
 
-// orderFor returns the Pending that restores a snapshot on this host. held holds the profile secrets that the host uses now.
-func (s *Site) orderFor(snapshot Manifest, held map[string][]byte, now time.Time, random uint32) (Pending, error) {
+// pendingFor returns the Pending that restores a snapshot on this host. held holds the profile secrets that the host uses now.
+func (s *Site) pendingFor(snapshot Manifest, held map[string][]byte, now time.Time, random uint32) (Pending, error) {
 	epoch := clusterinfo.NextEpoch(now, random, s.Record.Epoch, s.View.Epoch, snapshot.View.Epoch)
 	view := &snapshot.View
 	view.KeepRevoked(s.View)
@@ -81,10 +81,10 @@ func (s *Site) orderFor(snapshot Manifest, held map[string][]byte, now time.Time
 	return Pending{Task: Restore, Epoch: epoch, Manifest: snapshot}, nil
 }
 
-// Order makes the host's next start restore the snapshot whose database is in work. If the cluster has a quorum, the restore is first
+// RequestRestore makes the host's next start restore the snapshot whose database is in work. If the cluster has a quorum, the restore is first
 // recorded in etcd, because the other servers give up their data only for a recorded restore.
-func (s *Site) Order(ctx context.Context, snapshot Manifest, work string) error {
-	order, err := s.orderFor(snapshot, nodestate.LoadShared(s.Layout, s.View.Secrets), time.Now().UTC(), rand.Uint32())
+func (s *Site) RequestRestore(ctx context.Context, snapshot Manifest, work string) error {
+	order, err := s.pendingFor(snapshot, nodestate.LoadShared(s.Layout, s.View.Secrets), time.Now().UTC(), rand.Uint32())
 	if err != nil {
 		return err
 	}

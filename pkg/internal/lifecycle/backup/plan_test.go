@@ -40,7 +40,7 @@ func TestOnlyAMembersOrderNamesOtherServers(t *testing.T) {
 	view := clusterinfo.View{Epoch: 3, Servers: []clusterinfo.Peer{{Name: "s1"}, {Name: "s2"}}, Tombstones: []string{"removed since"}}
 	for _, member := range []bool{true, false} {
 		site := Site{Record: nodestate.Record{NodeName: "s1", Epoch: 3}, View: view, Member: member}
-		order, err := site.orderFor(Manifest{View: clusterinfo.View{Servers: view.Servers}}, nil, time.Now(), 1)
+		order, err := site.pendingFor(Manifest{View: clusterinfo.View{Servers: view.Servers}}, nil, time.Now(), 1)
 		must(t, err)
 		got := order.viewOf(site.Record)
 		if len(got.Servers) != 1 || (len(got.Away) == 1) != member || got.Unconfirmed == member || (got.Branch == 0) != member ||
@@ -53,11 +53,11 @@ func TestOnlyAMembersOrderNamesOtherServers(t *testing.T) {
 func TestARestoreReplacesNoSharedSecret(t *testing.T) {
 	site := Site{Layout: layout.Under("/", "/data")}
 	held := map[string][]byte{"newer": []byte("1"), "same": []byte("2")}
-	order, err := site.orderFor(Manifest{Shared: map[string][]byte{"same": []byte("2")}}, held, time.Now(), 1)
+	order, err := site.pendingFor(Manifest{Shared: map[string][]byte{"same": []byte("2")}}, held, time.Now(), 1)
 	if err != nil || !slices.Equal(order.Manifest.View.Secrets, []string{"newer", "same"}) {
 		t.Errorf("got %+v, %v", order, err)
 	}
-	if _, err := site.orderFor(Manifest{Shared: map[string][]byte{"same": []byte("other")}}, held, time.Now(), 1); err == nil || !strings.Contains(err.Error(), "another secret same") {
+	if _, err := site.pendingFor(Manifest{Shared: map[string][]byte{"same": []byte("other")}}, held, time.Now(), 1); err == nil || !strings.Contains(err.Error(), "another secret same") {
 		t.Errorf("got %v", err)
 	}
 }

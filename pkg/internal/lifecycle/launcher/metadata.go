@@ -39,14 +39,14 @@ const (
 	WithEtcd   CommitStage = "with-etcd"
 )
 
-func notePath(l layout.Layout, id string) string {
+func metadataPath(l layout.Layout, id string) string {
 	return filepath.Join(l.VersionDir(id), "build.json")
 }
 
 // MetadataOf returns a build's metadata. If the metadata is missing or invalid, only the build's id is set.
 func MetadataOf(l layout.Layout, id string) Metadata {
 	var note Metadata
-	content, err := os.ReadFile(notePath(l, id))
+	content, err := os.ReadFile(metadataPath(l, id))
 	if err != nil || json.Unmarshal(content, &note) != nil || note.Build != id || !payload.IsID(cmp.Or(note.Held, id)) || !payload.IsID(cmp.Or(note.Previous, id)) {
 		return Metadata{Info: version.Info{Build: id}}
 	}
@@ -90,7 +90,7 @@ func (n Metadata) Save(l layout.Layout) error {
 	if err != nil {
 		return err
 	}
-	return atomicfile.WriteFile(notePath(l, n.Build), append(content, '\n'), 0o644)
+	return atomicfile.WriteFile(metadataPath(l, n.Build), append(content, '\n'), 0o644)
 }
 
 // Release lets the committed build run everything from its next start. After that, a rollback is impossible.

@@ -56,7 +56,7 @@ func (p Executor) CarryOut(ctx context.Context) error {
 func (p Executor) replaceData(ctx context.Context, order backup.Pending, database string) error {
 	l := p.Layout
 	if p.Role != clusterinfo.Server {
-		return fmt.Errorf("a snapshot waits to be restored on this host; run `keelson server`, or delete %s", l.OrderDir)
+		return fmt.Errorf("a snapshot waits to be restored on this host; run `keelson server`, or delete %s", l.PendingDir)
 	}
 	record, err := nodestate.LoadRecord(l)
 	if err == nil && record == nil {

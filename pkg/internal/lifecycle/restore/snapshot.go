@@ -199,7 +199,7 @@ func ofItsOwn(site *backup.Site) string {
 
 // order stores a restore for the next start, and says what the other servers will make of it.
 func (h Host) order(ctx context.Context, site *backup.Site, manifest backup.Manifest, work string) error {
-	if err := site.Order(ctx, manifest, work); err != nil {
+	if err := site.RequestRestore(ctx, manifest, work); err != nil {
 		return err
 	}
 	if !site.Member {

@@ -85,7 +85,7 @@ func (n *Node) Reset(ctx context.Context, purge bool) error {
 	doomed := []string{l.LogDir, l.SysctlDropIn}
 	// Without the node's record, the files in the data directory may be somebody else's.
 	if nodestate.HasData(l) {
-		doomed = slices.Concat(doomed, []string{l.WorkDir, l.OrderDir}, l.Owned())
+		doomed = slices.Concat(doomed, []string{l.WorkDir, l.PendingDir}, l.Owned())
 		if nodestate.KeyIsUnused(l) {
 			n.unlink(l.RecoveryKey)
 		} else if _, err := os.Stat(l.RecoveryKey); err == nil && !purge {

@@ -113,7 +113,7 @@ func (f *fleet) run(word func(*store.Contents, time.Time) error) string {
 func (f *fleet) obey(c *store.Contents, _ time.Time) error {
 	moved := ""
 	for _, name := range slices.Sorted(maps.Keys(c.Nodes)) {
-		node, order := c.Nodes[name], c.Rollout.OrderFor(name)
+		node, order := c.Nodes[name], c.Rollout.RequestFor(name)
 		switch {
 		case order.ID == "":
 		case name == f.failing:

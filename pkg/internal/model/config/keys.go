@@ -376,7 +376,7 @@ func keyTable(known Names) []key {
 			usage: "group of the kubeconfig's copy, by name or number",
 			field: func(s *v1.Spec) any { return &s.Kubeconfig.Group },
 		},
-	}, append(upkeepKeys(), componentKeys()...)...)
+	}, append(maintenanceKeys(), componentKeys()...)...)
 }
 
 func (k key) variable() string {

@@ -51,7 +51,7 @@ func (l Layout) Labels() []Label {
 	add(podLogType, l.PodLogDir, l.PodLogLinkDir)
 	add(ConfType, l.ConfDir) // where registries' certificates often are
 	add(SecretType, filepath.Join(l.ConfDir, "token"), filepath.Join(l.ConfDir, "config.yaml"), filepath.Join(l.ConfDir, "config.yaml.d"))
-	add(SecretType, l.KubeconfigDir, l.ImagesDir, l.ManifestsDir, l.RecoveryKey, l.OrderDir, l.WorkDir, filepath.Join(l.KubeletDir, "pki"))
+	add(SecretType, l.KubeconfigDir, l.ImagesDir, l.ManifestsDir, l.RecoveryKey, l.PendingDir, l.WorkDir, filepath.Join(l.KubeletDir, "pki"))
 	// Some of these are written before the data directory has its label.
 	add(SecretType, slices.DeleteFunc(l.Owned(), func(path string) bool { return path == l.VersionsDir || path == l.BinDir || path == l.ContainerdRoot })...)
 	add(ExecType, l.VersionsDir, l.BinDir)

@@ -51,14 +51,14 @@ type Layout struct {
 	RecoveryKey   string // decrypts the cluster's snapshots
 	NoSnapshotYet string // exists until a snapshot may need the recovery key
 	SnapshotsDir  string // the default; the config may name another directory
-	Upkeep        string // the maintenance settings, for snapshots and upgrades
-	OrderDir      string // a pending restore or repair, which the next start carries out
-	OrderLock     string // held by the command that creates a pending restore or repair
+	Maintenance   string // the maintenance settings, for snapshots and upgrades
+	PendingDir    string // a pending restore or repair, which the next start carries out
+	PendingLock   string // held by the command that creates a pending restore or repair
 	LastGood      string // the last config that worked, and a change that was rolled back
 	Brought       string // the manifests and charts that a server had when it joined
 	Imported      string // the images that were imported, and from where
 	Refusals      string // the restores that this server will not follow
-	RotateOrder   string // if this file exists, the supervisor replaces all certificates
+	RotateMarker  string // if this file exists, the supervisor replaces all certificates
 	WorkDir       string // large temporary files, guarded by WorkLock
 	WorkLock      string
 
@@ -168,14 +168,14 @@ func Under(root, dataDir string) Layout {
 		RecoveryKey:   at(data, "recovery-key"),
 		NoSnapshotYet: at(data, "no-snapshot-yet"),
 		SnapshotsDir:  at(data, "snapshots"),
-		Upkeep:        at(data, "upkeep.json"),
-		OrderDir:      at(data, "repair-order"),
-		OrderLock:     at(run, "order.lock"),
+		Maintenance:   at(data, "upkeep.json"),
+		PendingDir:    at(data, "repair-order"),
+		PendingLock:   at(run, "order.lock"),
 		LastGood:      at(data, "last-good-config.json"),
 		Brought:       at(data, "brought-sources.json"),
 		Imported:      at(data, "imported-images.json"),
 		Refusals:      at(data, "refused-restores.json"),
-		RotateOrder:   at(data, "rotate-certificates"),
+		RotateMarker:  at(data, "rotate-certificates"),
 		WorkDir:       at(data, "work-in-progress"),
 		WorkLock:      at(run, "work.lock"),
 
@@ -250,7 +250,7 @@ func (l Layout) VersionDir(id string) string { return filepath.Join(l.VersionsDi
 // Owned lists the paths that the engine creates inside DataDir, with the record last. Anything else in DataDir is the user's.
 func (l Layout) Owned() []string {
 	return []string{
-		l.ContainerdRoot, l.EtcdDataDir, l.EtcdPKIDir, l.K8sConfigDir, l.BinDir, l.VersionsDir, l.SavedConfigDir, l.Upkeep, l.RotateOrder, l.NoSnapshotYet,
+		l.ContainerdRoot, l.EtcdDataDir, l.EtcdPKIDir, l.K8sConfigDir, l.BinDir, l.VersionsDir, l.SavedConfigDir, l.Maintenance, l.RotateMarker, l.NoSnapshotYet,
 		l.Refusals, l.LastGood, l.Brought, l.Imported,
 		l.SELinuxLabelStamp, l.ContainerdConfinedSinceStamp, l.UnfinishedSecrets, l.SecretsDir, l.View, l.NodeKey, l.Record,
 	}

@@ -25,8 +25,8 @@ const Table = "keelson-policy"
 const (
 	// checkEvery is how often the tables are checked, and a failed write is retried.
 	checkEvery = 2 * time.Second
-	// restAfterPass lets a burst of changes gather into one transaction.
-	restAfterPass = 100 * time.Millisecond
+	// pauseAfterSync lets a burst of changes gather into one transaction.
+	pauseAfterSync = 100 * time.Millisecond
 )
 
 // Options is what Run needs.
@@ -144,7 +144,7 @@ func (e *enforcer) awaitWork(ctx context.Context, tick <-chan time.Time) {
 // rest pauses and collects the runtime's events, which would otherwise each cause a reconcile run.
 func (e *enforcer) rest(ctx context.Context) {
 	e.linksChanged = false
-	for over := time.After(restAfterPass); ; {
+	for over := time.After(pauseAfterSync); ; {
 		select {
 		case <-ctx.Done():
 			return

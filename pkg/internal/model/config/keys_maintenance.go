@@ -2,8 +2,8 @@ package config
 
 import v1 "keelson.dev/keelson/pkg/apis/config/v1"
 
-// upkeepKeys lists the keys of snapshots, upgrades, certificates and metrics.
-func upkeepKeys() []key {
+// maintenanceKeys lists the keys of snapshots, upgrades, certificates and metrics.
+func maintenanceKeys() []key {
 	return []key{
 		{
 			name: "snapshots.schedule", flag: "snapshot-schedule", k3s: "etcd-snapshot-schedule-cron", scope: ofServer, check: checkSchedule,

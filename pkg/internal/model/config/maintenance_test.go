@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-func TestUpkeepKeys(t *testing.T) {
+func TestMaintenanceKeys(t *testing.T) {
 	for _, tc := range []struct{ flag, given, want, refusal string }{
 		{"snapshot-schedule", "@every 6h", "@every 6h", ""},
 		{"snapshot-schedule", "false", "off", ""},
@@ -38,7 +38,7 @@ func TestUpkeepKeys(t *testing.T) {
 			}
 			continue
 		}
-		keys := upkeepKeys()
+		keys := maintenanceKeys()
 		if got := loaded.text(keys[slices.IndexFunc(keys, func(k key) bool { return k.flag == tc.flag })]); got != tc.want {
 			t.Errorf("%+v: got %q", tc, got)
 		}

@@ -18,7 +18,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/layout"
 )
 
-// This file checks the keys that upkeepKeys lists.
+// This file checks the keys that maintenanceKeys lists.
 
 // ScheduleOff is the schedule that saves nothing.
 const ScheduleOff = "off"
