@@ -13,7 +13,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/pki"
 )
 
-// Contents is everything that the store holds. A new field needs a line in kinds, and one in clone if it has a map or a slice.
+// Contents is everything that the store holds. A new field needs a line in kinds. A map or a slice needs one in clone too, and a map one in empty.
 type Contents struct {
 	Settings clusterinfo.Settings
 	// Nodes is keyed by name, Tombstones by key id, and Tokens by token id.

@@ -144,7 +144,7 @@ func encodeChanges(before, after *Contents, stored kv.Entries) map[string][]byte
 func empty() *Contents {
 	return &Contents{
 		Settings: clusterinfo.Settings{}, Nodes: map[string]Node{}, Tombstones: map[string]Tombstone{}, Tokens: map[string]Token{},
-		Secrets: map[string]Shared{}, SignIns: map[string]SignIn{},
+		Secrets: map[string]Shared{}, DeletedSecrets: map[string]time.Time{}, SignIns: map[string]SignIn{},
 	}
 }
 

@@ -63,8 +63,8 @@ func TestFormat1IsPinned(t *testing.T) {
 	s1 := node("s1", 1)
 	s1.Member, s1.Progress, s1.SANs, s1.Declared, s1.Tokens = math.MaxUint64, 3, []string{"api.example"}, clusterinfo.Settings{"disable": "coredns"}, []string{"chosen"}
 	want := Contents{
-		Secrets:  map[string]Shared{},
-		SignIns:  map[string]SignIn{},
+		Secrets: map[string]Shared{},
+		SignIns: map[string]SignIn{}, DeletedSecrets: map[string]time.Time{},
 		Settings: s1.Declared, Nodes: map[string]Node{"s1": s1, "a1": node("a1", 2)},
 		Tombstones: map[string]Tombstone{"key-a2": {node("a2", 3), noon(), true}},
 		Tokens: map[string]Token{
