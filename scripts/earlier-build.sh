@@ -24,5 +24,6 @@ sed -i 's/Run(context.Background(), os.Args)/Run(os.Args)/' pkg/internal/app/ups
 # That etcd's records have plain fields, and decode themselves.
 sed -i -E 's/\.Get(Type|Crc|Data|Index)\(\)/.\1/g; s/proto\.Unmarshal\((record.Data), &(\w+)\)/\2.Unmarshal(\1)/; /protobuf\/proto"/d' pkg/internal/host/etcdlog/etcdlog.go
 sed -i -E 's/proto\.Unmarshal\(revision, &pair\)/pair.Unmarshal(revision)/; /protobuf\/proto"/d' pkg/internal/lifecycle/backup/nodes.go
+sed -i 's/mvccpb.Event_DELETE/mvccpb.DELETE/' pkg/internal/cluster/etcd/store.go
 go mod tidy
 make -o payload build VERSION=v0.0.9

@@ -106,7 +106,7 @@ func (m *Member) fetchValues(ctx context.Context, entries kv.Entries, revision i
 }
 
 func entryOf(pair *mvccpb.KeyValue) (key string, entry kv.Entry) {
-	return strings.TrimPrefix(string(pair.GetKey()), KeyPrefix), kv.Entry{Value: pair.GetValue(), Revision: pair.GetModRevision()}
+	return strings.TrimPrefix(string(pair.Key), KeyPrefix), kv.Entry{Value: pair.Value, Revision: pair.ModRevision}
 }
 
 // Swap implements kv.Database.
@@ -131,8 +131,11 @@ func (m *Member) Swap(ctx context.Context, expect map[string]int64, values map[s
 	if !answer.GetSucceeded() {
 		return kv.Commit{}, plain("write to etcd", err)
 	}
-	previous := answer.GetResponses()[0].GetResponsePut().GetPrevKv()
-	return kv.Commit{Previous: previous.GetModRevision(), Generation: answer.GetHeader().GetRevision()}, nil
+	commit := kv.Commit{Generation: answer.GetHeader().GetRevision()}
+	if previous := answer.GetResponses()[0].GetResponsePut().GetPrevKv(); previous != nil {
+		commit.Previous = previous.ModRevision
+	}
+	return commit, nil
 }
 
 // nest groups many writes into nested transactions, which commit together. That raises etcd's limit from 128 writes to
@@ -177,8 +180,8 @@ func (m *Member) Watch(ctx context.Context) (next func() (kv.Entries, error), er
 		}
 		changed := kv.Entries{}
 		for _, event := range answer.GetEvents() {
-			key, entry := entryOf(event.GetKv())
-			if event.GetType() == mvccpb.Event_DELETE {
+			key, entry := entryOf(event.Kv)
+			if event.Type == mvccpb.Event_DELETE {
 				entry = kv.Entry{}
 			}
 			changed[key] = entry
