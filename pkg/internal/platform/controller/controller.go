@@ -36,6 +36,10 @@ type Loop struct {
 	Every time.Duration
 	// Retry is the pause after a run that failed or returned ErrPending. The default is three seconds.
 	Retry time.Duration
+	// MaxRetry, if set, doubles that pause with each such run, up to this limit. A change shortens the pause again.
+	MaxRetry time.Duration
+	// Due, if set, is asked after each run when the next run must start at the latest. The zero time means never.
+	Due func() time.Time
 	// Timeout bounds a run. The default is two minutes.
 	Timeout time.Duration
 	Sync    func(context.Context) error
@@ -59,7 +63,8 @@ func Run(ctx context.Context, report func(name string, err error), loops ...Loop
 
 func (l Loop) repeat(ctx context.Context, changed <-chan struct{}, report func(string, error)) {
 	defer report(l.Name, nil) // a loop that has ended has no failure to show
-	for ctx.Err() == nil {
+	first := cmp.Or(l.Retry, defaultRetry)
+	for delay := first; ctx.Err() == nil; {
 		err := l.round(ctx)
 		switch {
 		case ctx.Err() != nil:
@@ -69,16 +74,23 @@ func (l Loop) repeat(ctx context.Context, changed <-chan struct{}, report func(s
 		default:
 			report(l.Name, err)
 		}
-		var due <-chan time.Time
+		var again, every, due <-chan time.Time
 		if err != nil {
-			due = time.After(cmp.Or(l.Retry, defaultRetry))
-		} else if l.Every > 0 {
-			due = time.After(l.Every)
+			again = time.After(delay)
+		} else if delay = first; l.Every > 0 {
+			every = time.After(l.Every)
+		}
+		if l.Due != nil && !l.Due().IsZero() {
+			due = time.After(time.Until(l.Due()))
 		}
 		select {
 		case <-ctx.Done():
+		case <-every:
 		case <-due:
+		case <-again:
+			delay = max(first, min(2*delay, l.MaxRetry))
 		case <-changed:
+			delay = min(delay, 4*first) // what has failed may have waited for this change
 			retry.Pause(ctx, rest)
 		}
 	}

@@ -43,3 +43,34 @@ func TestARoundThatHangsIsEnded(t *testing.T) {
 		}
 	})
 }
+
+func TestRetriesSlowDownAndALoopCanNameItsNextRun(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+		defer cancel()
+		var (
+			signal Signal
+			got    []time.Duration
+			began  = time.Now()
+		)
+		time.AfterFunc(30*time.Second, signal.Notify)
+		Run(ctx, func(string, error) {}, Loop{
+			Signals: []*Signal{&signal}, Retry: time.Second, MaxRetry: 10 * time.Second,
+			Due: func() time.Time {
+				if due := began.Add(time.Minute); time.Now().Before(due) {
+					return due
+				}
+				return time.Time{}
+			},
+			Sync: func(context.Context) error {
+				if got = append(got, time.Since(began)); len(got) < 8 || len(got) == 9 {
+					return ErrPending
+				}
+				return nil
+			},
+		})
+		if want := "[0s 1s 3s 7s 15s 25s 30.2s 34.2s 1m0s 1m1s]"; fmt.Sprint(got) != want {
+			t.Errorf("got %v, want %s", got, want)
+		}
+	})
+}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/platform/controller"
 	"keelson.dev/keelson/pkg/internal/stacks/helm"
 	"keelson.dev/keelson/pkg/internal/stacks/source"
 )
@@ -18,8 +19,6 @@ const Lease = "keelson-stacks"
 
 const (
 	requestTimeout = 30 * time.Second
-	// pause bounds the work that a stream of changes can cause.
-	pause = 300 * time.Millisecond
 	// After this long the engine checks every object again, in case it missed a change.
 	resync     = 10 * time.Minute
 	firstRetry = 500 * time.Millisecond
@@ -63,6 +62,8 @@ type term struct {
 	faultSeen time.Time
 	// orphansSeen is when the orphans were last looked for.
 	orphansSeen time.Time
+	// resynced is when the engine last began to check every object.
+	resynced time.Time
 	// due is when the next round must run even if nothing changes. It is zero if no round is due.
 	due time.Time
 }
@@ -86,37 +87,26 @@ func (e Engine) Lead(ctx context.Context) {
 	t := newTerm(e, newWatcher(ctx, e.Cluster.metadata))
 	defer t.watcher.running.Wait()
 	defer t.helming.Wait()
-	again := time.NewTicker(resync)
-	defer again.Stop()
-	for delay := firstRetry; ; {
-		settled, err := t.round(ctx)
-		if ctx.Err() != nil {
-			return
-		}
-		e.Report(err)
-		var retry, due <-chan time.Time
-		if !t.due.IsZero() {
-			due = time.After(time.Until(t.due))
-		}
-		if settled && err == nil {
-			delay = firstRetry
-		} else {
-			retry = time.After(delay)
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-due:
-		case <-retry:
-			delay = min(2*delay, lastRetry)
-		case <-t.watcher.wake:
-			delay = min(delay, 4*firstRetry) // what has failed may have waited for this
-			time.Sleep(pause)
-		case <-again.C:
-			t.units, t.records, t.outcomes = nil, nil, map[Ref]outcome{}
-			for _, j := range t.jobs {
-				j.stale = true
-			}
+	controller.Run(ctx, func(string, error) {}, controller.Loop{
+		Name: "stacks", Signals: []*controller.Signal{&t.watcher.changed}, Due: func() time.Time { return t.due },
+		Retry: firstRetry, MaxRetry: lastRetry, Timeout: controller.NoTimeout, Sync: t.sync,
+	})
+}
+
+func (t *term) sync(ctx context.Context) error {
+	if time.Since(t.resynced) >= resync {
+		t.resynced, t.units, t.records, t.outcomes = time.Now(), nil, nil, map[Ref]outcome{}
+		for _, j := range t.jobs {
+			j.stale = true
 		}
 	}
+	settled, err := t.round(ctx)
+	t.wakeAt(t.resynced.Add(resync))
+	if ctx.Err() == nil {
+		t.Report(err)
+	}
+	if err == nil && !settled {
+		return controller.ErrPending
+	}
+	return err
 }

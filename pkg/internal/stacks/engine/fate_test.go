@@ -38,7 +38,7 @@ func TestTheEngineBacksOffFromAFight(t *testing.T) {
 	var c contest
 	began, writes := time.Unix(1e9, 0), 0
 	now := began
-	for ; now.Sub(began) < time.Hour; now = now.Add(pause) {
+	for ; now.Sub(began) < time.Hour; now = now.Add(200 * time.Millisecond) {
 		if !now.Before(c.until) {
 			c, writes = c.again(now), writes+1
 		}

@@ -84,7 +84,7 @@ func (t *term) runHelm(ctx context.Context, w *work) {
 	next.done = make(chan struct{})
 	ctx, next.cancel = context.WithCancel(ctx)
 	t.helming.Go(func() {
-		defer t.watcher.signal()
+		defer t.watcher.changed.Notify()
 		defer close(next.done)
 		defer next.cancel()
 		next.rendered, next.err = t.Cluster.release(ctx, strings.TrimPrefix(w.Name, source.Charts), w.Release, record)

@@ -152,11 +152,11 @@ func notesOf(records []Record) map[Ref]Note {
 
 // round brings every unit as far as it can go now. settled is false if a unit should be tried again.
 func (t *term) round(ctx context.Context) (settled bool, err error) {
+	t.due = time.Time{}
 	if err := t.read(ctx); err != nil {
 		return false, err
 	}
 	works := withLeftovers(t.units, t.records)
-	t.due = time.Time{}
 	kinds := map[schema.GroupVersionResource]schema.GroupKind{}
 	for _, w := range works {
 		_, w.ordered = t.sources[source.Removals+w.Name]

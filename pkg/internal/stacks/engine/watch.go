@@ -10,14 +10,15 @@ import (
 	"k8s.io/client-go/metadata/metadatainformer"
 	"k8s.io/client-go/tools/cache"
 
+	"keelson.dev/keelson/pkg/internal/platform/controller"
 	"keelson.dev/keelson/pkg/internal/stacks/source"
 )
 
 // watcher collects what has changed in the cluster between two rounds.
 type watcher struct {
 	client metadata.Interface
-	// wake has a value when there is something to take.
-	wake    chan struct{}
+	// changed is notified when there is something to take.
+	changed controller.Signal
 	running sync.WaitGroup
 	stops   map[schema.GroupVersionResource]context.CancelFunc
 
@@ -28,16 +29,9 @@ type watcher struct {
 }
 
 func newWatcher(ctx context.Context, client metadata.Interface) *watcher {
-	w := &watcher{client: client, wake: make(chan struct{}, 1), stops: map[schema.GroupVersionResource]context.CancelFunc{}, objects: map[Ref]string{}}
+	w := &watcher{client: client, stops: map[schema.GroupVersionResource]context.CancelFunc{}, objects: map[Ref]string{}}
 	w.watch(ctx, schema.GroupVersionResource{Version: "v1", Resource: "secrets"}, metav1.NamespaceSystem, source.Label, true, func(cache.ObjectName, string) { w.sources = true })
 	return w
-}
-
-func (w *watcher) signal() {
-	select {
-	case w.wake <- struct{}{}:
-	default:
-	}
 }
 
 func (w *watcher) take() (objects map[Ref]string, sources bool) {
@@ -75,7 +69,7 @@ func (w *watcher) watch(ctx context.Context, resource schema.GroupVersionResourc
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		mark(name, appearedAs)
-		w.signal()
+		w.changed.Notify()
 	}
 	handler := cache.ResourceEventHandlerFuncs{
 		AddFunc:    func(object any) { changed(object, object.(metav1.Object).GetResourceVersion()) },
