@@ -63,6 +63,7 @@ func leadStacks(ctx context.Context, r *run, afterRound func()) {
 	running.Go(func() {
 		engine.Controllers{API: r.clients.api, Input: r.desired.Input, Builds: builds, Log: r.shared.log, Report: report}.Run(ctx)
 	})
+	running.Go(func() { allocate(ctx, r) })
 	if r.in.Spec.CloudProvider.Name == "" {
 		running.Go(func() { controller.Run(ctx, report, registration.Initializer(r.clients.api)) })
 	}

@@ -103,7 +103,6 @@ func (t *tasks) list(isServer bool) []task {
 		{health.CodeClusterWatch, warning, followFailure, stepFiles, quickInterval, onEvents, t.followCluster},
 		{health.CodeRevival, warning, "cannot restart a static pod", component.Kubelet, quickInterval, polled, t.revive},
 		{health.CodeVIPGuard, warning, "cannot take a lost floating address off the host", stepFiles, quickInterval, polled, guardVIP},
-		{health.CodeVIPPool, warning, "cannot give addresses to LoadBalancer Services", stepStacks, quickInterval, polled, allocate()},
 		{health.CodeMembership, warning, "cannot tidy the cluster's membership", stepMembership, pollInterval, polled, asEtcdLeader(t.tidy)},
 		{health.CodeEpoch, health.Error, "cannot join the restored cluster", stepIdentity, pollInterval, polled, followRestore},
 		{health.CodeEtcdReserve, warning, "cannot keep room for etcd", "", time.Second, polled, keepEtcdsRoom()},

@@ -13,6 +13,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/network/lbpool"
 	"keelson.dev/keelson/pkg/internal/network/vipguard"
 	"keelson.dev/keelson/pkg/internal/plan/render"
+	"keelson.dev/keelson/pkg/internal/platform/controller"
 )
 
 // A server's part in the floating addresses. Nothing here is an error, because the node works without them.
@@ -45,18 +46,15 @@ func guardVIP(ctx context.Context, r *run) error {
 	return r.shared.guard.Look(ctx, witness{r})
 }
 
-// allocate serves LoadBalancer Services. Without a pool it asks nobody anything.
-func allocate() func(context.Context, *run) error {
-	var allocator lbpool.Allocator
-	sync := asEtcdLeader(func(ctx context.Context, r *run) error {
-		return allocator.Sync(ctx, r.clients.api, r.in.Spec.VIP.Address, r.in.Spec.VIP.Pool)
-	})
-	return func(ctx context.Context, r *run) error {
-		if len(r.in.Spec.VIP.Pool) == 0 || !r.desired.Input.ClusterHasVIP() || r.in.View.Unconfirmed {
-			return nil
-		}
-		return sync(ctx, r)
+// allocate serves LoadBalancer Services until ctx ends. Without a pool it returns at once.
+func allocate(ctx context.Context, r *run) {
+	vip := r.in.Spec.VIP
+	if len(vip.Pool) == 0 || !r.desired.Input.ClusterHasVIP() || r.in.View.Unconfirmed {
+		return
 	}
+	controller.Run(ctx, func(_ string, err error) {
+		r.shared.board.Note(health.Problem{Code: health.CodeVIPPool, Severity: health.Warning}, "cannot give addresses to LoadBalancer Services", err)
+	}, lbpool.Allocator(r.clients.api, vip.Address, vip.Pool))
 }
 
 // witness answers the guard from the runtime and the server's own API server.

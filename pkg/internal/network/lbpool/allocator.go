@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/platform/controller"
 )
 
 // Ledger names the ConfigMap in kube-system in which a server reserves addresses before it writes them to Services. If two servers
@@ -29,15 +30,10 @@ const (
 	recheckAfter = 5 * time.Minute
 )
 
-// Allocator serves the Services of one cluster. Its zero value is ready.
-type Allocator struct {
-	// settled describes the state that the last complete run saw. at is the time of that run.
-	settled string
-	at      time.Time
-}
+const loadBalancerType = "spec.type=" + string(corev1.ServiceTypeLoadBalancer)
 
 func loadBalancers(ctx context.Context, api kubernetes.Interface) ([]corev1.Service, error) {
-	list, err := api.CoreV1().Services("").List(ctx, metav1.ListOptions{FieldSelector: "spec.type=" + string(corev1.ServiceTypeLoadBalancer)})
+	list, err := api.CoreV1().Services("").List(ctx, metav1.ListOptions{FieldSelector: loadBalancerType})
 	if err != nil {
 		return nil, fmt.Errorf("list LoadBalancer Services: %w", err)
 	}
@@ -60,25 +56,19 @@ func InUse(ctx context.Context, api kubernetes.Interface) (refused map[netip.Add
 	return refused, err
 }
 
-// Sync gives addresses to the Services that lack them. While nothing changes it makes one request.
-func (a *Allocator) Sync(ctx context.Context, api kubernetes.Interface, virtual string, pool []string) error {
-	services, err := loadBalancers(ctx, api)
-	if err != nil {
-		return err
+// Allocator gives addresses from the pool to the Services that lack them. virtual is the API's floating address.
+func Allocator(api kubernetes.Interface, virtual string, pool []string) controller.Loop {
+	return controller.Loop{
+		Name: "address pool", Every: recheckAfter, Retry: 2 * time.Second, Timeout: 30 * time.Second,
+		Sources: []controller.Source{{Client: api.CoreV1().RESTClient(), Resource: "services", Example: new(corev1.Service), Fields: loadBalancerType}},
+		Sync: func(ctx context.Context) error {
+			settled, err := allocate(ctx, api, virtual, pool)
+			if err == nil && !settled {
+				return controller.ErrPending
+			}
+			return err
+		},
 	}
-	seen := append([]string{virtual}, pool...)
-	for _, s := range services {
-		seen = append(seen, versionOf(&s))
-	}
-	now := strings.Join(seen, " ")
-	if now == a.settled && time.Since(a.at) < recheckAfter {
-		return nil
-	}
-	settled, err := allocate(ctx, api, virtual, pool)
-	if settled && err == nil {
-		a.settled, a.at = now, time.Now()
-	}
-	return err
 }
 
 // allocate runs the allocation once. If it had something to write, another run is due: the write may have freed an address, or may
