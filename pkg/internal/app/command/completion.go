@@ -39,7 +39,7 @@ func (a *app) completeCommand() *cli.Command {
 		Action: func(c *cli.Context) error {
 			words := append([]string{""}, c.Args().Slice()...)
 			last := words[len(words)-1]
-			for _, candidate := range candidates(c.App.Commands, words[1:max(1, len(words)-1)], strings.HasPrefix(last, "-")) {
+			for _, candidate := range a.candidates(c.App.Commands, words[1:max(1, len(words)-1)], strings.HasPrefix(last, "-")) {
 				if strings.HasPrefix(candidate, last) {
 					fmt.Fprintln(a.stdout, candidate)
 				}
@@ -49,7 +49,7 @@ func (a *app) completeCommand() *cli.Command {
 	}
 }
 
-func candidates(commands []*cli.Command, before []string, isFlag bool) []string {
+func (a *app) candidates(commands []*cli.Command, before []string, isFlag bool) []string {
 	command, rest := cmdutil.Descend(commands, before)
 	switch {
 	case command == nil:
@@ -59,7 +59,7 @@ func candidates(commands []*cli.Command, before []string, isFlag bool) []string 
 	case len(rest) > 0 && (rest[len(rest)-1] == "-o" || rest[len(rest)-1] == "--output"):
 		return []string{"text", "json"}
 	case command.Name == "logs":
-		return logNames()
+		return a.logNames()
 	case command.Name == "completion":
 		return shells()
 	}

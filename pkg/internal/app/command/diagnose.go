@@ -69,7 +69,7 @@ func (a *app) diagnose(ctx context.Context, c *cli.Context) error {
 		return err
 	}
 	if path := c.String("archive"); c.IsSet("archive") {
-		archive := gather(ctx, l)
+		archive := a.gather(ctx, l)
 		archive.AddJSON("diagnosis.json", result, nil)
 		if archive.AddJSON("status.json", status, nil); loaded != nil {
 			archive.AddConfig(loaded)
@@ -101,7 +101,7 @@ func (a *app) preflight(ctx context.Context, role clusterinfo.Role, loaded *conf
 	return gathered.Preflight(ctx), nil
 }
 
-func gather(ctx context.Context, l layout.Layout) *diagnose.Archive {
+func (a *app) gather(ctx context.Context, l layout.Layout) *diagnose.Archive {
 	const lines = 2000
 	archive := new(diagnose.Archive)
 	facts, err := facts.Gather(l, "")
@@ -111,7 +111,7 @@ func gather(ctx context.Context, l layout.Layout) *diagnose.Archive {
 	archive.AddJSON("cluster.json", nodestate.LoadView(l).Public(), nil)
 	archive.AddJSON("build.json", launcher.Current(l), nil)
 	archive.AddJSON("certificates.json", nodestate.Certificates(l), nil)
-	for _, name := range logNames() {
+	for _, name := range a.logNames() {
 		var text strings.Builder
 		if err := logOf(l, name).Print(ctx, &text, lines, false); err == nil || text.Len() > 0 {
 			archive.Add("logs/"+name+".log", text.String(), err)

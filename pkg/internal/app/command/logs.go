@@ -20,8 +20,14 @@ func childLogs() []string {
 	return append([]string{layout.OwnLog}, components.Children()...)
 }
 
-func logNames() []string {
-	return slices.Concat(childLogs(), components.StaticPods(), []string{component.KubeVIP, coredns.Name, component.MetricsServer})
+func (a *app) logNames() []string {
+	names := slices.Concat(childLogs(), components.StaticPods())
+	for _, definition := range a.Stacks {
+		if definition.StaticPod != "" {
+			names = append(names, definition.Name)
+		}
+	}
+	return append(names, coredns.Name, component.MetricsServer)
 }
 
 func logOf(l layout.Layout, name string) logs.Source {
@@ -34,14 +40,14 @@ func logOf(l layout.Layout, name string) logs.Source {
 func (a *app) logsCommand() *cli.Command {
 	return &cli.Command{
 		Name: "logs", Usage: "print a component's log, or the supervisor's", ArgsUsage: "[COMPONENT]",
-		Description: "Components: " + strings.Join(logNames(), ", ") + ".",
+		Description: "Components: " + strings.Join(a.logNames(), ", ") + ".",
 		Flags: nodeFlags(
 			&cli.BoolFlag{Name: "follow", Aliases: []string{"f"}, Usage: "go on printing new lines", DisableDefaultText: true},
 			&cli.IntFlag{Name: "lines", Aliases: []string{"n"}, Usage: "print the last `N` lines; -1 is all", Value: 200}),
 		Action: func(c *cli.Context) error {
 			name := cmp.Or(c.Args().First(), layout.OwnLog)
-			if c.NArg() > 1 || !slices.Contains(logNames(), name) {
-				return cmdutil.Usagef(c, "name one of: %s%s", strings.Join(logNames(), ", "), cmdutil.DidYouMean(name, logNames()))
+			if c.NArg() > 1 || !slices.Contains(a.logNames(), name) {
+				return cmdutil.Usagef(c, "name one of: %s%s", strings.Join(a.logNames(), ", "), cmdutil.DidYouMean(name, a.logNames()))
 			}
 			l, err := a.nodeLayout(c)
 			if err != nil {

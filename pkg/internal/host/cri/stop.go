@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -45,6 +46,20 @@ func (r *Runtime) StopStatic(ctx context.Context, component string, maxGrace int
 	return r.stopMatching(ctx, maxGrace, func(pod *runtimeapi.PodSandbox) bool {
 		return isStatic(pod) && pod.GetLabels()["component"] == component && pod.GetState() == runtimeapi.PodSandboxState_SANDBOX_READY
 	})
+}
+
+// StaticComponents names the components whose static pods have an annotation.
+func (r *Runtime) StaticComponents(ctx context.Context, annotation string) (names []string, err error) {
+	pods, err := r.api.ListPodSandbox(ctx, &runtimeapi.ListPodSandboxRequest{})
+	if err != nil {
+		return nil, fmt.Errorf("list pods: %w", err)
+	}
+	for _, pod := range pods.GetItems() {
+		if name := pod.GetLabels()["component"]; isStatic(pod) && pod.GetAnnotations()[annotation] != "" && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names, nil
 }
 
 func isStatic(pod *runtimeapi.PodSandbox) bool {

@@ -15,10 +15,10 @@ import (
 	"keelson.dev/keelson/pkg/internal/host/cri"
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/host/supervise"
-	"keelson.dev/keelson/pkg/internal/lifecycle/components"
 	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/network/vipguard"
+	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/platform/process"
 	"keelson.dev/keelson/pkg/internal/platform/retry"
 )
@@ -164,8 +164,9 @@ func (n *Node) StopControlPlane(ctx context.Context) error {
 	}
 	if _, err := os.Lstat(n.layout.ContainerdSocket); err == nil || recorded[component.Containerd].Spec.Name != "" {
 		// The static pods get no grace period: their caches hold the old data, and they have nothing to save.
-		if err := n.withRuntime(ctx, 0, func(ctx context.Context, runtime *cri.Runtime) (err error) {
-			for _, name := range append(components.StaticPods(), component.KubeVIP) {
+		if err := n.withRuntime(ctx, 0, func(ctx context.Context, runtime *cri.Runtime) error {
+			names, err := runtime.StaticComponents(ctx, render.RevisionAnnotation)
+			for _, name := range names {
 				failure := runtime.StopStatic(ctx, name, 0)
 				if failure == nil {
 					failure = runtime.SkipBackOff(ctx, name)
