@@ -98,9 +98,14 @@ func TestKilledApplies(t *testing.T) {
 	}
 	s, random := newSite(t, 4), rand.New(rand.NewPCG(seed, 0))
 	s.Must(s.box.Put(desk+"keelson-next", s.Read(builtNext), 0o755))
+	for _, h := range s.hosts {
+		h.write("/etc/ssh/sshrc", "sleep 0.2\n") // so that a phase with one short call outlasts the signal's way
+	}
 	const spec = `
 etcHosts: {nodes: true}
-files: [{content: "[Service] # %[1]s", target: /etc/systemd/system/keelson.service.d/ours.conf}]
+files:
+  - {content: "[Service] # %[1]s", target: /etc/systemd/system/keelson.service.d/ours.conf}
+  - {content: "# %[1]s\nmirrors: {}", target: /etc/keelson/registries.yaml}
 hooks: {apply: {before: ["sleep 0.3"], after: ["sleep 0.3; echo %[1]s >/etc/applied"]}}
 binary: {file: keelson-%[1]s}
 `
