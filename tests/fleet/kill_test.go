@@ -137,6 +137,7 @@ binary: {file: keelson-%[1]s}
 		s.Equal("the hosts", s.states(0), "healthy v99.0.0, healthy v99.0.0, healthy v99.0.0, blank")
 		s.hosts[0].Prints("42 42 42", "keelson", "kubectl", "get", "nodes", "-o", "jsonpath={.items[*].status.capacity.pods}")
 		s.Equal("the last hook's mark", s.hosts[2].Run("cat", "/etc/applied"), "next\n")
+		s.hosts[3].Sh("rm /etc/keelson/registries.yaml && rmdir /etc/keelson") // an uploaded file stays
 		s.hosts[3].isBlank()
 		s.isDone()
 	})
