@@ -141,6 +141,9 @@ func (f *Fleet) deliver(ctx context.Context) error {
 			if err := f.task(h, "discard the uploads of an earlier apply").change(func(*task) error { return f.mutate(h, append([]string{"unstage"}, names...)...).run(ctx) }); err != nil {
 				return err
 			}
+			for _, name := range names {
+				delete(h.stagedSizes, name)
+			}
 		}
 		if hasUnwantedBinary(h) {
 			return f.task(h, "discard the keelson file of an earlier apply").change(func(*task) error { return f.mutate(h, "discard").run(ctx) })

@@ -24,14 +24,14 @@ file_facts() {
 	done
 }
 
-# append PATH OFFSET COMMAND... adds the command's output to a staged file.
+# append PATH OFFSET COMMAND... adds the command's output to a staged file. It exits with 4 if that file does not end at OFFSET.
 append() {
 	path=$1 offset=$2
 	shift 2
 	mkdir -p "${path%/*}/" $staged
 	ln -sf "$path" "$staged/${path##*/}"
 	[ "$offset" != 0 ] || (rm -f "$path" && umask 077 && : >"$path")
-	[ "$(stat -c %s "$path")" = "$offset" ] || fail "$path has changed during the upload"
+	[ "$(stat -c %s "$path")" = "$offset" ] || { echo "$path has changed during the upload" >&2 && exit 4; }
 	"$@" >>"$path"
 }
 

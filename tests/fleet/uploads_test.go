@@ -24,3 +24,17 @@ func TestAnUploadOverASlowLink(t *testing.T) {
 	s.apply()
 	s.Equal("the file", s.hosts[0].Sh("sha256sum </srv/large"), s.Sh("sha256sum <"+desk+"large"))
 }
+
+func TestAnApplyAfterOneThatLeftItsConfigStaged(t *testing.T) {
+	s := newSite(t, 1)
+	const spec = "binary: {file: keelson-now}\nsmokeTest: false\n"
+	s.describe(spec, "1 server")
+	s.apply("--accept-new-host-keys")
+
+	s.describe(spec+"config: {nodeLabels: {rack: a}}", "1 server")
+	s.Must(s.hosts[0].box.Put("/usr/local/sbin/mv", []byte("#!/bin/sh\ncase $* in *staged*) exit 1 ;; esac\nexec /bin/mv \"$@\"\n"), 0o755))
+	s.fleet(1, "apply")
+	s.hosts[0].Sh("rm /usr/local/sbin/mv && ls /etc/keelson/config.yaml.d/.keelson-staged-*")
+	s.apply()
+	s.hosts[0].Prints("host1", "keelson", "kubectl", "get", "nodes", "-l", "rack=a")
+}
