@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"os"
 	"slices"
 	"strings"
@@ -112,10 +113,17 @@ func (c controlled) unloadedConfig(wanted *config.Loaded, phase health.Phase) he
 	}
 	if onDisk, err := c.s.options.LoadConfig(); err != nil {
 		return warn("the config on disk is not the one that is loaded, and has faults: "+err.Error(), "correct it, and run `keelson reload`")
-	} else if keys := onDisk.Changes(wanted); len(keys) > 0 {
+	} else if keys := unloadedKeys(onDisk, wanted); len(keys) > 0 {
 		return warn("the config on disk differs from the one that is loaded, in "+strings.Join(keys, ", "), "run `keelson reload`")
 	}
 	return nil
+}
+
+// unloadedKeys leaves out a token file that has been deleted together with its key, as a fleet does after a join.
+func unloadedKeys(onDisk, loaded *config.Loaded) []string {
+	_, err := os.Stat(loaded.Spec.TokenFile)
+	gone := onDisk.Spec.TokenFile == "" && errors.Is(err, fs.ErrNotExist)
+	return slices.DeleteFunc(onDisk.Changes(loaded), func(key string) bool { return gone && key == "tokenFile" })
 }
 
 func quotaProblems(ctx context.Context, r *run) health.Problems {
