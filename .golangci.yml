@@ -21,7 +21,7 @@ linters:
           list-mode: lax
           deny:
             - pkg: keelson.dev/keelson/pkg/internal
-              desc: &down a group imports only the groups below it; see docs/architecture.md
+              desc: &down a group imports only the groups below it; see docs/contribute/architecture.md
           allow:
             - keelson.dev/keelson/pkg/internal/platform/
         model:

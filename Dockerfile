@@ -1,4 +1,4 @@
-# An image that runs a node. See docs/hosts.md.
+# An image that runs a node. See docs/install/server.md.
 FROM docker.io/library/golang:1.26-bookworm AS source
 ARG VERSION=v0.1.0-dev
 WORKDIR /src

@@ -33,7 +33,7 @@ PAYLOAD_STAMPS = $(CONTAINERD_STAMP) \
 	-X sigs.k8s.io/cri-tools/pkg/version.Version=$(call version,sigs.k8s.io/cri-tools)
 
 .NOTPARALLEL:
-.PHONY: build modules payload release fleet capi controller-gen demo downstream faulty run test test-unit test-api test-e2e test-extended test-power-cuts test-servers test-day-two test-accidents test-audit test-doors test-released soak specs conformance test-conformance test-network-policy test-vip test-cilium test-ingress test-dashboard screenshot test-fleet test-fleet-vm capi-rig test-capi test-capi-extended test-vm test-release bench bench-scale bench-churn bench-dashboard bench-fleet bench-fleet-of baseline generate lint clean
+.PHONY: build modules payload release fleet capi controller-gen demo downstream faulty compile run test test-manual next-build test-unit test-api test-e2e test-extended test-power-cuts test-servers test-day-two test-accidents test-audit test-doors test-released soak specs conformance test-conformance test-network-policy test-vip test-cilium test-ingress test-dashboard screenshot test-fleet test-fleet-vm capi-rig test-capi test-capi-extended test-vm test-release bench bench-scale bench-churn bench-dashboard bench-fleet bench-fleet-of baseline generate lint clean
 
 ## build: bin/keelson, with its payload; for another ARCH, bin/keelson-ARCH
 build: payload
@@ -89,8 +89,11 @@ demo:
 	go build -ldflags '-s -w' -o $(OUT)/demo ./cmd/demo
 	go run ./cmd/demo-image $(OUT)/demo $(OUT)/demo.tar
 
+compile:
+	@scripts/compile.sh ./cmd/keelson ./cmd/coredns sigs.k8s.io/cri-tools/cmd/crictl
+
 ## run: boot a server in a sandbox, start the demo app and show it answering
-run: build demo
+run: compile build demo
 	@scripts/packages.sh run
 	@scripts/demo.sh bin/keelson $(OUT)/demo.tar
 
@@ -103,7 +106,7 @@ test-unit:
 	@scripts/packages.sh run && scripts/packages.sh unit
 	@command -v helm >/dev/null || micromamba create -q -y -p '$(CURDIR)/$(OUT)/helm' -c conda-forge kubernetes-helm || \
 		echo 'SKIPPED: the comparison of chart values with Helm. It needs helm, or micromamba to install it.' >&2
-	go test -vet=off $$(go list ./... | grep -v '$(HEAVY)\|/tests/\|/cmd/coredns$$')
+	go test -vet=off $$(go list ./... | grep -v '$(HEAVY)\|/tests/\|/cmd/coredns$$') ./tests/internal/rig
 
 ## test-api: the examples, and that nothing promised has changed; with UPDATE=1 it records what is new
 test-api: build
@@ -124,11 +127,20 @@ faulty: build
 	go build -ldflags '-s -w $(STAMPS)' -o $(OUT)/faulty ./tests/faulty
 
 test-e2e: faulty demo
+	@scripts/packages.sh ssh
 	$(call suite,e2e,POWER_CUTS=3 SEED=$(SEED),-test.timeout 30m -test.parallel 2 -test.run '$(RUN)')
 
 ## test-extended: a downstream distribution, a change of build, changes to a host's network, and the config's options
 test-extended: downstream
 	$(call suite,e2e,EXTENDED=1,-test.timeout 30m -test.parallel 2 -test.run '$(or $(RUN),^TestExtended)')
+
+next-build: build
+	$(MAKE) -o payload build VERSION=v99.0.0 PARTS=$(OUT)/next-parts PAYLOAD=$(PAYLOAD) FILE=$(OUT)/next-keelson
+
+## test-manual: the manual's task pages, word for word
+test-manual: next-build demo
+	@scripts/packages.sh ssh
+	$(call suite,e2e,MANUAL=1,-test.timeout 60m -test.parallel 2 -test.run '$(or $(RUN),^TestManual)')
 
 ## test-power-cuts: twenty power cuts during a first boot
 test-power-cuts: build demo
@@ -220,10 +232,9 @@ screenshot: build demo
 	$(call suite,dashboard,SCREENSHOT='$(CURDIR)/docs/dashboard.png' PATH="$$PATH",-test.run TestScreenshot)
 
 ## test-fleet: `keelson fleet` against sandbox hosts that run OpenSSH, and then against a guest with systemd
-test-fleet: fleet build demo
+test-fleet: fleet next-build demo
 	@scripts/packages.sh ssh
 	$(call build_fleet,$(OUT)/keelson-fleet)
-	$(MAKE) build VERSION=v99.0.0 PARTS=$(OUT)/next-parts PAYLOAD=$(PAYLOAD) FILE=$(OUT)/next-keelson
 	scripts/earlier-build.sh $(PAYLOAD) $(OUT)/earlier
 	$(call suite,fleet,SEED=$(SEED),-test.timeout 90m -test.run '$(RUN)')
 	$(if $(RUN),,$(MAKE) test-fleet-vm)
@@ -300,11 +311,10 @@ endef
 controller-gen:
 	go build -C scripts/generator -ldflags '-s -w' -o ../../$(OUT)/ tool
 
-## generate: the config's JSON Schema and reference, the page of problem codes, and the Cluster API providers' CRDs and roles, from their types
+## generate: the config's JSON Schema, the manual's generated pages, and the Cluster API providers' CRDs and roles
 generate: controller-gen
 	scripts/capi-generate.sh $(OUT)/controller-gen
-	go test -vet=off ./pkg/internal/model/config -run TestGeneratedFiles -update
-	go test -vet=off ./pkg/internal/model/health -run TestGeneratedPage -update
+	UPDATE=1 go test -vet=off -count=1 -run TestGenerated $(addprefix ./pkg/internal/,model/config model/health model/layout ops/metrics app/command)
 
 ## lint: go vet, golangci-lint, shellcheck and tsc, and that what is generated is current
 lint: $(WEB)/node_modules controller-gen

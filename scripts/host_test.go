@@ -44,7 +44,7 @@ PATH=/run/bin; exec sh -c "$@"`
 	binary = `#!/bin/sh
 { echo "keelson $*"; export -p; } >>/run/calls
 case $* in
-version) cat; echo keelson v1; if [ -e /run/stripped ]; then echo this file has no payload >&2; else echo build 0123; fi ;;
+version) cat; echo keelson v1; if [ -e /run/stripped ]; then echo this binary has no payload >&2; else echo build 0123; fi ;;
 "__service install"*) [ ! -e /run/crash ] ;;
 server | agent)
 	if [ -e /run/crash ]; then echo "the token has expired" >&2; exit 1; fi

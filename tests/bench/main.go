@@ -1,6 +1,6 @@
 // Command bench measures Keelson on isolated sandbox hosts: `bench [FLAGS] [compare|scale|churn|dashboard]`.
 //
-// compare alternates with kubeadm, and with -against also with another keelson file. scale sets small loads beside
+// compare alternates with kubeadm, and with -against also with another keelson binary. scale sets small loads beside
 // large ones, and churn the end of a long run beside its beginning. dashboard sets a server beside one without it.
 package main
 

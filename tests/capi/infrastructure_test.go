@@ -156,7 +156,7 @@ func cloudInit() string {
 	return fmt.Sprintf("cloud_init() { PYTHONPATH=%s/usr/lib/python3/dist-packages /usr/bin/python3 -m cloudinit.cmd.main \"$@\"; }\n", build.Path(builtFirstBoot))
 }
 
-// boot gives the host what a cloud would, and takes away the keelson file that a sandbox gives it.
+// boot gives the host what a cloud would, and takes away the keelson binary that a sandbox gives it.
 func (h *host) boot(ctx context.Context) error {
 	for path, content := range map[string]string{
 		"/var/lib/cloud/seed/nocloud/user-data":       h.data,

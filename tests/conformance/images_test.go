@@ -37,7 +37,7 @@ type standIn struct {
 	layers []v1.Layer
 }
 
-// standIns are by the last part of the repository's name. docs/conformance.md lists them.
+// standIns are by the last part of the repository's name. docs/reference/conformance.md lists them.
 func standIns(t *testing.T) map[string]standIn {
 	sources := filepath.Join(os.Getenv("KUBERNETES_SOURCE"), "test/images")
 	layer := func(entries ...rig.Entry) v1.Layer {

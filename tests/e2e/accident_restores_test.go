@@ -146,7 +146,7 @@ func TestAccidentsInRestores(t *testing.T) {
 		h.Run("keelson", "stop")
 		h.Run("keelson", "snapshot", "restore", "/var/saved", "--yes")
 		h.Contains(h.Fails(1, "keelson", "snapshot", "restore", "/var/saved", "--yes"), "a restore or repair is under way on this host")
-		hosts[1].in(h.T).says("a restore was ordered on host1")
+		hosts[1].in(h.T).says("a restore was requested on host1")
 		h.Run("keelson", "repair", "cancel")
 		h.restart("server")
 		together(h, "saved", "majority")

@@ -31,7 +31,7 @@ func TestAuditBesideKubeBench(t *testing.T) {
 	server.Prints("ok", "keelson", "kubectl", "get", "--raw", "/api/v1/nodes/"+agent.Name+"/proxy/healthz")
 
 	documented := map[string]bool{}
-	_, section, _ := strings.Cut(string(server.Read("docs/security.md")), "### kube-bench")
+	_, section, _ := strings.Cut(string(server.Read("docs/secure/audit.md")), "## Compare with kube-bench")
 	for line := range strings.Lines(section) {
 		if cells := strings.Split(line, "|"); len(cells) > 2 {
 			for id := range strings.FieldsSeq(strings.ReplaceAll(cells[1], ",", " ")) {

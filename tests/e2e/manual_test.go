@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"errors"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -13,9 +12,16 @@ import (
 // example returns the fenced block of a page that has a text in it. The pairs replace what a reader would fill in.
 func (h host) example(page, text string, pairs ...string) string {
 	h.T.Helper()
-	for _, block := range regexp.MustCompile("(?s)```\\w+\n(.*?)```").FindAllStringSubmatch(string(h.Read("docs/"+page)), -1) {
-		if strings.Contains(block[1], text) {
-			return strings.NewReplacer(pairs...).Replace(block[1])
+	for _, block := range rig.Blocks(h.Read("docs/" + page)) {
+		example := block.Text
+		if block.Language == "console" {
+			example = ""
+			for _, typed := range block.Commands() {
+				example += typed.Command + "\n"
+			}
+		}
+		if strings.Contains(example, text) {
+			return strings.NewReplacer(pairs...).Replace(example)
 		}
 	}
 	h.T.Fatalf("%s has no example with %q", page, text)
@@ -64,18 +70,18 @@ func TestAccidentsInTheManualOfOneServer(t *testing.T) {
 	})
 	procedure("the examples of the config", func(h host) {
 		h.Sh("echo ops:x:4000: >>/etc/group")
-		h.follow("configuration.md", "group: ops")
+		h.follow("install/configure.md", "group: ops")
 		h.Kubectl("--kubeconfig", "/home/ops/keelson.conf", "get", "nodes")
 		h.write("/etc/audit/policy.yaml", "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, verbs: [create]}]\n")
-		h.follow("configuration.md", "extraMounts")
+		h.follow("install/components.md", "extraMounts")
 		h.Prints("create", "cat", "/var/log/audit/api.log")
 	})
 	procedure("values, a chart, and a stack that is turned off and on", func(h host) {
-		h.follow("stacks.md", "corp.example.com")
+		h.follow("run/stacks.md", "corp.example.com")
 		h.shows("3/3", "-n", "kube-system", "deployment", "coredns")
 		h.write("/srv/shop-1.2.0.tgz", string(chartArchive(h, "shop", "1.2.0", map[string]string{"templates/a.yaml": configMap("shop", "{{ .Values.word }} ")})))
 		h.write("/srv/shop.yaml", "word: chosen")
-		h.follow("stacks.md", "shop-1.2.0.tgz", "    certs:", "#", "    logs:", "#") // those need the internet
+		h.follow("run/manifests.md", "shop-1.2.0.tgz", "    certs:", "#", "    logs:", "#") // those need the internet
 		h.shows("chosen", "-n", "shop", "configmap", "shop", "-o", "jsonpath={.data.word}")
 		h.change("  disable: [local-storage]\n")
 		h.awaitGone("storageclass", "local-path")
@@ -89,24 +95,25 @@ func TestAccidentsInTheManualOfOneServer(t *testing.T) {
 		h.saysWord("app", "x")
 		h.whileDown("server", "rm "+manifestsDir+"app.yaml")
 		h.says("manifests/app.yaml is orphaned")
-		h.follow("stacks.md", "stack remove", "app.yaml", "app.yaml --yes")
+		h.follow("run/manifests.md", "stack remove", "app.yaml", "app.yaml --yes")
 		h.awaitGone("configmap", "app")
 	})
 	procedure("the profile cis, its audit, and back", func(h host) {
-		h.follow("security.md", "profile: cis")
+		h.change("  profile: cis\n")
 		h.awaitCleanAudit()
-		h.follow("security.md", "keelson audit")
+		h.follow("secure/audit.md", "keelson audit")
 		intact(h)
 		h.change("  profile: default\n")
 	})
 	procedure("rotating keys and certificates", func(h host) {
-		h.follow("security.md", "secrets rotate")
+		h.follow("secure/certificates.md", "secrets rotate")
 		h.Sh("keelson cert rotate; keelson cert check; keelson kubeconfig ada --group kubeadm:cluster-admins >/var/ada; keelson kubectl --kubeconfig /var/ada get pvc")
 	})
 	procedure("upgrading, by the command and by replacing the file", func(h host) {
 		first, next := h.committed(), repack(h, "/var/keelson-next")
 		repack(h, "/var/keelson-new")
-		h.follow("upgrades.md", "keelson rollback", "./keelson-new", "/var/keelson-new", "keelson upgrade --cluster", "#")
+		h.follow("maintain/upgrade.md", "upgrade ./keelson-new\n", "./keelson-new", "/var/keelson-new")
+		h.follow("maintain/upgrade.md", "keelson rollback")
 		h.Equal("after the rollback", h.committed(), first)
 		h.Sh("cp /usr/local/bin/keelson /var/keelson-old")
 		for _, build := range [][2]string{{"/var/keelson-next", next}, {"/var/keelson-old", first}} {
@@ -121,10 +128,10 @@ func TestAccidentsInTheManualOfOneServer(t *testing.T) {
 		name := strings.TrimSpace(h.Sh(`basename "$(keelson snapshot save)"`))
 		h.Sh("keelson snapshot list; keelson snapshot prune --keep 3 --yes; keelson snapshot verify " + name)
 		h.mark("since")
-		h.follow("backups.md", "snapshot restore NAME", "NAME", name+" --yes")
+		h.Run("keelson", "snapshot", "restore", name, "--yes")
 		h.awaitGone("configmap", "mark-since")
 		intact(h)
-		h.follow("backups.md", "set-aside-TIME", "TIME", "* --yes")
+		h.follow("maintain/restore.md", "set-aside-TIME", "TIME", "* --yes")
 		h.hasMarks("since")
 	})
 	procedure("repairs", func(h host) {
@@ -143,7 +150,7 @@ func TestAccidentsInTheManualOfOneServer(t *testing.T) {
 		}
 	})
 	procedure("stopping with a drain, and moving the data directory there and back", func(h host) {
-		h.follow("hosts.md", "stop --drain")
+		h.follow("maintain/reboot.md", "stop --drain")
 		h.Run("mv", dataDir, "/var/lib/moved")
 		h.configure("  dataDir: /var/lib/moved\n")
 		h.restart("server")
@@ -155,12 +162,12 @@ func TestAccidentsInTheManualOfOneServer(t *testing.T) {
 	})
 
 	h.Sh("keelson snapshot save --file /var/saved; cp " + dataDir + "/recovery-key /var/key")
-	h.follow("node.md", "-cpf /var/server.tar")
+	h.follow("maintain/back-up.md", "-cpf /var/server.tar")
 	h.Sh("tar -C " + dataDir + " -cpf /var/volumes.tar volumes")
 	h.try("a lone server is put on a new disk", func(h host) {
 		fresh := hosts[1].in(h.T)
 		h.copyTo(fresh, "/var/server.tar")
-		fresh.follow("node.md", "-xpf /var/server.tar")
+		fresh.follow("maintain/back-up.md", "-xpf /var/server.tar")
 		fresh.restart("server")
 		fresh.AwaitHealthy()
 		fresh.ImportDemo()
@@ -193,7 +200,7 @@ func TestAccidentsInTheManualOfManyNodes(t *testing.T) {
 	h, agent, keeps, blank := hosts[0], hosts[2], hosts[3], hosts[4]
 	join := func(joiner, through host) {
 		joiner.write("/var/token", through.Token("server"))
-		_, line, _ := strings.Cut(joiner.example("cluster.md", "--token-file token", "10.0.0.1", through.Node.Address, "file token", "file /var/token"), "\nkeelson server")
+		_, line, _ := strings.Cut(joiner.example("install/add-agents.md", "--token-file token", "10.0.0.1", through.Node.Address, "file token", "file /var/token"), "\nkeelson server")
 		_, err := joiner.Start(rig.ServerLog, "sh", "-c", "exec keelson server"+line)
 		joiner.Must(err)
 		joiner.AwaitHealthy()

@@ -80,7 +80,7 @@ func (h host) newHostKey() {
 	h.Sh("rm -f /etc/ssh/ssh_host_*; ssh-keygen -q -t ed25519 -N '' -f /etc/ssh/ssh_host_ed25519_key")
 }
 
-// boot takes away the keelson file that a sandbox gives a host, and starts sshd.
+// boot takes away the keelson binary that a sandbox gives a host, and starts sshd.
 func (h host) boot() {
 	h.Sh("umount /usr/local/bin/keelson; test -s /usr/local/bin/keelson || rm /usr/local/bin/keelson")
 	h.startSSH()

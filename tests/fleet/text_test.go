@@ -53,7 +53,7 @@ func (s site) watchProcesses() (result func() string) {
 	}
 }
 
-// serveAsProxy answers on the workstation for any name: with a Debian repository of one package, and with the keelson file.
+// serveAsProxy answers on the workstation for any name: with a Debian repository of one package, and with the keelson binary.
 func (s site) serveAsProxy(password string) {
 	s.Sh(`mkdir -p /srv/www /srv/greeter/DEBIAN; cd /srv; echo hello >greeter/greeting
 		printf 'Package: greeter\nVersion: 1\nArchitecture: all\nMaintainer: none\nDescription: a test\n' >greeter/DEBIAN/control

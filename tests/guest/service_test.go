@@ -105,7 +105,7 @@ func TestService(t *testing.T) {
 	})
 	g.step("the node outlasts an installed file that is broken", func(g guest) {
 		g.Sh("mv /usr/local/bin/keelson /root/whole; head -c 1000000 /root/whole >/usr/local/bin/keelson; chmod 755 /usr/local/bin/keelson; systemctl restart keelson")
-		g.Contains(g.Run("/root/whole", "status"), "/usr/local/bin/keelson: this file has no payload")
+		g.Contains(g.Run("/root/whole", "status"), "/usr/local/bin/keelson: this binary has no payload")
 		g.Sh("mv /root/whole /usr/local/bin/keelson")
 		same(g)
 	})

@@ -53,13 +53,13 @@ func TestNothingPromisedHasChanged(t *testing.T) {
 
 // undocumented returns a function that is true of a command or a flag which no page of the manual shows.
 func undocumented(t *testing.T, checkout string) func(line string) bool {
-	pages, _ := filepath.Glob(filepath.Join(checkout, "docs/*.md"))
+	pages, _ := filepath.Glob(filepath.Join(checkout, "docs/*/*.md"))
 	var manual string
 	for _, page := range append(pages, filepath.Join(checkout, "README.md")) {
 		content, err := os.ReadFile(page)
 		if err != nil {
 			t.Fatal(err)
-		} else if name := filepath.Base(page); name != "development.md" && name != "architecture.md" {
+		} else if filepath.Base(filepath.Dir(page)) != "contribute" {
 			manual += string(content)
 		}
 	}

@@ -129,7 +129,7 @@ func TestPackagesWithoutSystemd(t *testing.T) {
 func TestAStrippedFileSaysSo(t *testing.T) {
 	h := newHost(t, "keelson-amd64", "install.sh")
 	h.Sh("cd /srv; strip keelson-amd64; sha256sum keelson-amd64 >keelson-amd64.sha256")
-	const said = "this file has no payload: it was cut short, stripped"
+	const said = "this binary has no payload: it was cut short, stripped"
 	h.Contains(h.Fails(1, "/srv/keelson-amd64", "server"), said)
 	h.Contains(h.Fails(1, "sh", "/srv/install.sh", "--file", "/srv/keelson-amd64"), said)
 }

@@ -135,7 +135,7 @@ spec:
                                   Keelson's and the profile's.
                                 type: object
                               extraArgs:
-                                description: ExtraArgs are arguments. See docs/configuration.md#components.
+                                description: ExtraArgs are arguments. See docs/install/components.md.
                                 items:
                                   type: string
                                 type: array
@@ -188,7 +188,7 @@ spec:
                             type: string
                           certificates:
                             description: Certificates adjusts the cluster's certificates.
-                              See docs/certificates.md.
+                              See docs/secure/certificates.md.
                             properties:
                               caFile:
                                 description: 'CAFile is the absolute path of a CA''s
@@ -242,7 +242,7 @@ spec:
                               type: object
                             description: Charts are Helm charts to install, by the
                               names of their releases. Their values are never shown.
-                              See docs/stacks.md#helm-charts.
+                              See docs/run/manifests.md#install-a-helm-chart.
                             type: object
                           cloudProvider:
                             description: CloudProvider hands the nodes to a cloud's
@@ -270,7 +270,7 @@ spec:
                           cni:
                             description: |-
                               CNI is the pod network: `flannel`, `cilium`, or `none` for one that you install. Fixed at first boot. See
-                              docs/network.md#other-pod-networks. Default: `flannel`.
+                              docs/install/network.md#use-cilium. Default: `flannel`.
                             type: string
                           controllerManager:
                             description: ControllerManager adjusts kube-controller-manager.
@@ -283,7 +283,7 @@ spec:
                                   Keelson's and the profile's.
                                 type: object
                               extraArgs:
-                                description: ExtraArgs are arguments. See docs/configuration.md#components.
+                                description: ExtraArgs are arguments. See docs/install/components.md.
                                 items:
                                   type: string
                                 type: array
@@ -336,7 +336,7 @@ spec:
                             type: object
                           dashboard:
                             description: Dashboard adjusts the pages that this server
-                              serves. See docs/dashboard.md.
+                              serves. See docs/maintain/dashboard.md.
                             properties:
                               address:
                                 description: 'Address is the `ADDRESS:PORT` or `:PORT`
@@ -368,7 +368,7 @@ spec:
                           disable:
                             description: |-
                               Disable lists the stacks to leave out and remove, such as `coredns`. It also takes `kube-proxy`, `scheduler`, and
-                              `network-policy` to stop enforcing NetworkPolicy. See docs/stacks.md.
+                              `network-policy` to stop enforcing NetworkPolicy. See docs/run/stacks.md.
                             items:
                               type: string
                             type: array
@@ -390,7 +390,7 @@ spec:
                                   Keelson's and the profile's.
                                 type: object
                               extraArgs:
-                                description: ExtraArgs are arguments. See docs/configuration.md#components.
+                                description: ExtraArgs are arguments. See docs/install/components.md.
                                 items:
                                   type: string
                                 type: array
@@ -429,7 +429,7 @@ spec:
                           externalIP:
                             description: |-
                               ExternalIP is the address, or one of each family, that the Node lists as its `ExternalIP`. It goes into a
-                              server's certificates. See docs/configuration.md#clouds-and-external-addresses.
+                              server's certificates. See docs/install/components.md#run-in-a-cloud.
                             type: string
                           flannel:
                             description: Flannel adjusts the network that joins the
@@ -452,7 +452,7 @@ spec:
                                   Keelson's and the profile's.
                                 type: object
                               extraArgs:
-                                description: ExtraArgs are arguments. See docs/configuration.md#components.
+                                description: ExtraArgs are arguments. See docs/install/components.md.
                                 items:
                                   type: string
                                 type: array
@@ -518,7 +518,7 @@ spec:
                                   Keelson's and the profile's.
                                 type: object
                               extraArgs:
-                                description: ExtraArgs are arguments. See docs/configuration.md#components.
+                                description: ExtraArgs are arguments. See docs/install/components.md.
                                 items:
                                   type: string
                                 type: array
@@ -557,12 +557,12 @@ spec:
                           maxGracePeriod:
                             description: |-
                               MaxGracePeriod is the longest that a pod gets to end when the node stops, from `1s` to `25m`. Above `3m30s`, raise the
-                              time-out of the systemd units too. See docs/hosts.md#stopping. Default: `3m`.
+                              time-out of the systemd units too. See docs/maintain/reboot.md#how-a-node-stops. Default: `3m`.
                             type: string
                           metricsAddress:
                             description: |-
                               MetricsAddress is the `ADDRESS:PORT` or `:PORT` at which the supervisor serves `/metrics`, to anyone and without TLS.
-                              See docs/troubleshooting.md#metrics. Default: none.
+                              See docs/maintain/monitor.md#scrape-metrics. Default: none.
                             type: string
                           nodeIP:
                             description: |-
@@ -626,7 +626,7 @@ spec:
                             type: object
                           operator:
                             description: 'Operator says whether this server takes
-                              part in running the operator. See docs/security.md#the-operator.
+                              part in running the operator. See docs/start/terms.md#the-operator.
                               Default: `true`.'
                             type: boolean
                           pauseImage:
@@ -640,7 +640,7 @@ spec:
                             type: string
                           profile:
                             description: |-
-                              Profile is the cluster's security profile; the stock ones are `default`, `cis` and `hardened`. See docs/security.md.
+                              Profile is the cluster's security profile; the stock ones are `default`, `cis` and `hardened`. See docs/secure/harden.md.
                               Default: `default`.
                             type: string
                           proxy:
@@ -672,13 +672,13 @@ spec:
                                 type: boolean
                               file:
                                 description: |-
-                                  File is the absolute path of the file of mirrors and credentials. See docs/registries.md.
+                                  File is the absolute path of the file of mirrors and credentials. See docs/reference/registries.md.
                                   Default: `/etc/keelson/registries.yaml`, if it is there.
                                 type: string
                               share:
                                 description: |-
                                   Share says whether nodes get images from each other before they ask a registry. See
-                                  docs/registries.md#images-from-other-nodes. Default: `false`.
+                                  docs/run/images.md#share-images-between-nodes. Default: `false`.
                                 type: boolean
                               system:
                                 description: |-
@@ -693,14 +693,14 @@ spec:
                           routedNetworks:
                             description: |-
                               RoutedNetworks lists the networks outside the cluster that may reach pods and Services by routing through a node. See
-                              docs/network.md#who-may-reach-pods.
+                              docs/run/network-policy.md#let-a-lan-route-to-pods.
                             items:
                               type: string
                             type: array
                           runtimeEndpoint:
                             description: |-
                               RuntimeEndpoint is the absolute path of the socket of a containerd that you run, in place of the built-in one.
-                              See docs/configuration.md#your-own-containerd.
+                              See docs/install/components.md#use-your-own-containerd.
                             type: string
                           runtimes:
                             additionalProperties:
@@ -720,7 +720,7 @@ spec:
                                   Keelson's and the profile's.
                                 type: object
                               extraArgs:
-                                description: ExtraArgs are arguments. See docs/configuration.md#components.
+                                description: ExtraArgs are arguments. See docs/install/components.md.
                                 items:
                                   type: string
                                 type: array
@@ -759,7 +759,7 @@ spec:
                           selinux:
                             description: |-
                               SELinux says whether containerd confines containers with SELinux. The flag takes a value too. See
-                              docs/hosts.md#selinux. Default: as the profile requires.
+                              docs/secure/selinux.md. Default: as the profile requires.
                             type: boolean
                           server:
                             description: |-
@@ -773,7 +773,7 @@ spec:
                             type: string
                           snapshots:
                             description: Snapshots says when and where this server
-                              saves the cluster's data. See docs/backups.md.
+                              saves the cluster's data. See docs/maintain/back-up.md.
                             properties:
                               compress:
                                 description: 'Compress says whether they are compressed.
@@ -867,7 +867,7 @@ spec:
                                   x-kubernetes-preserve-unknown-fields: true
                               type: object
                             description: Stacks are the `values` and `patches` of
-                              stacks, by their names. See docs/stacks.md#values-and-patches.
+                              stacks, by their names. See docs/run/stacks.md#set-values-and-patches.
                             type: object
                           tlsSANs:
                             description: TLSSANs lists extra DNS names, wildcards
@@ -888,7 +888,7 @@ spec:
                             type: string
                           upgrades:
                             description: Upgrades says which builds this node takes.
-                              See docs/upgrades.md.
+                              See docs/maintain/upgrade.md.
                             properties:
                               publicKey:
                                 description: 'PublicKey is a minisign public key:
@@ -902,7 +902,7 @@ spec:
                                 type: string
                             type: object
                           vip:
-                            description: VIP asks for floating addresses. See docs/vip.md.
+                            description: VIP asks for floating addresses. See docs/install/floating-addresses.md.
                             properties:
                               address:
                                 description: 'Address is a floating address for the
@@ -1023,9 +1023,9 @@ spec:
                         type: array
                         x-kubernetes-list-type: atomic
                       download:
-                        description: Download says where the keelson file comes from.
-                          Without it and installCommands, the machine's image must
-                          have the file.
+                        description: Download says where the keelson binary comes
+                          from. Without it and installCommands, the machine's image
+                          must have the file.
                         properties:
                           sha256:
                             description: SHA256 has its checksums. With https, the

@@ -1,4 +1,4 @@
-// Package rig drives a built keelson file from outside, as an operator would, for the end-to-end tests
+// Package rig drives a built keelson binary from outside, as an operator would, for the end-to-end tests
 // and the benchmark.
 package rig
 
@@ -42,7 +42,7 @@ func OpenBuild() (*Build, error) {
 	return b, nil
 }
 
-// Isolate copies a keelson file into a directory of its own.
+// Isolate copies a keelson binary into a directory of its own.
 func (b *Build) Isolate(file string) (string, error) {
 	content, err := os.ReadFile(file)
 	if err != nil {

@@ -1,7 +1,7 @@
 // Package v1 is the shape of Keelson's configuration file. It holds types only and imports nothing but the
 // standard library. A key keeps its name and meaning for as long as this version exists.
 //
-// The JSON Schema and the tables of docs/configuration.md are generated from the fields' comments. The markers
+// The JSON Schema and the tables of docs/reference/config-keys.md are generated from the fields' comments. The markers
 // among those are for the CRDs of Cluster API, which embed Spec.
 package v1
 
@@ -41,7 +41,7 @@ type Spec struct {
 	// node's address. The node API answers at 127.0.0.1 too. It rules out `vip.address`, and a change takes a restart of the supervisor. Default: all.
 	BindAddress string `json:"bindAddress,omitempty"`
 	// ExternalIP is the address, or one of each family, that the Node lists as its `ExternalIP`. It goes into a
-	// server's certificates. See docs/configuration.md#clouds-and-external-addresses.
+	// server's certificates. See docs/install/components.md#run-in-a-cloud.
 	ExternalIP string `json:"externalIP,omitempty"`
 	// BalancerPort is the port of 127.0.0.1 through which the node's components reach the API servers. Default: `6444`.
 	BalancerPort int `json:"balancerPort,omitempty"`
@@ -59,25 +59,25 @@ type Spec struct {
 	AgentTokenFile string `json:"agentTokenFile,omitempty"`
 	// TLSSANs lists extra DNS names, wildcards (`"*.example.com"`, in quotes) and IP addresses for the API server's certificate.
 	TLSSANs []string `json:"tlsSANs,omitempty"`
-	// Profile is the cluster's security profile; the stock ones are `default`, `cis` and `hardened`. See docs/security.md.
+	// Profile is the cluster's security profile; the stock ones are `default`, `cis` and `hardened`. See docs/secure/harden.md.
 	// Default: `default`.
 	Profile string `json:"profile,omitempty"`
-	// Operator says whether this server takes part in running the operator. See docs/security.md#the-operator. Default: `true`.
+	// Operator says whether this server takes part in running the operator. See docs/start/terms.md#the-operator. Default: `true`.
 	Operator *bool `json:"operator,omitempty"`
 	// SELinux says whether containerd confines containers with SELinux. The flag takes a value too. See
-	// docs/hosts.md#selinux. Default: as the profile requires.
+	// docs/secure/selinux.md. Default: as the profile requires.
 	SELinux *bool `json:"selinux,omitempty"`
 	// Disable lists the stacks to leave out and remove, such as `coredns`. It also takes `kube-proxy`, `scheduler`, and
-	// `network-policy` to stop enforcing NetworkPolicy. See docs/stacks.md.
+	// `network-policy` to stop enforcing NetworkPolicy. See docs/run/stacks.md.
 	Disable []string `json:"disable,omitempty"`
 	// Enable lists the stacks to install that are not there by default: `ingress` and `nfs`. `disable` wins over it.
 	Enable []string `json:"enable,omitempty"`
-	// Stacks are the `values` and `patches` of stacks, by their names. See docs/stacks.md#values-and-patches.
+	// Stacks are the `values` and `patches` of stacks, by their names. See docs/run/stacks.md#set-values-and-patches.
 	Stacks map[string]Stack `json:"stacks,omitempty"`
-	// Charts are Helm charts to install, by the names of their releases. Their values are never shown. See docs/stacks.md#helm-charts.
+	// Charts are Helm charts to install, by the names of their releases. Their values are never shown. See docs/run/manifests.md#install-a-helm-chart.
 	Charts map[string]Chart `json:"charts,omitempty"`
 	// CNI is the pod network: `flannel`, `cilium`, or `none` for one that you install. Fixed at first boot. See
-	// docs/network.md#other-pod-networks. Default: `flannel`.
+	// docs/install/network.md#use-cilium. Default: `flannel`.
 	CNI string `json:"cni,omitempty"`
 	// ClusterDomain is the DNS domain of Services. Fixed at first boot. Default: `cluster.local`.
 	ClusterDomain string `json:"clusterDomain,omitempty"`
@@ -94,11 +94,11 @@ type Spec struct {
 	// cuts that part of it off. Default: `30000-32767`.
 	NodePortRange string `json:"nodePortRange,omitempty"`
 	// RoutedNetworks lists the networks outside the cluster that may reach pods and Services by routing through a node. See
-	// docs/network.md#who-may-reach-pods.
+	// docs/run/network-policy.md#let-a-lan-route-to-pods.
 	RoutedNetworks []string `json:"routedNetworks,omitempty"`
 	// Flannel adjusts the network that joins the nodes' pods.
 	Flannel Flannel `json:"flannel,omitzero"`
-	// VIP asks for floating addresses. See docs/vip.md.
+	// VIP asks for floating addresses. See docs/install/floating-addresses.md.
 	VIP VIP `json:"vip,omitzero"`
 	// ResolvConf is the absolute path of the file that names the upstream DNS servers. Default: detected.
 	ResolvConf string `json:"resolvConf,omitempty"`
@@ -117,7 +117,7 @@ type Spec struct {
 	// system. Default: `overlayfs`.
 	Snapshotter string `json:"snapshotter,omitempty"`
 	// RuntimeEndpoint is the absolute path of the socket of a containerd that you run, in place of the built-in one.
-	// See docs/configuration.md#your-own-containerd.
+	// See docs/install/components.md#use-your-own-containerd.
 	RuntimeEndpoint string `json:"runtimeEndpoint,omitempty"`
 	// CloudProvider hands the nodes to a cloud's controller manager.
 	CloudProvider CloudProvider `json:"cloudProvider,omitzero"`
@@ -139,19 +139,19 @@ type Spec struct {
 	NodeLabels map[string]string `json:"nodeLabels,omitempty"`
 	// Kubeconfig asks for an extra copy of the admin kubeconfig.
 	Kubeconfig Kubeconfig `json:"kubeconfig,omitzero"`
-	// Snapshots says when and where this server saves the cluster's data. See docs/backups.md.
+	// Snapshots says when and where this server saves the cluster's data. See docs/maintain/back-up.md.
 	Snapshots Snapshots `json:"snapshots,omitzero"`
-	// Upgrades says which builds this node takes. See docs/upgrades.md.
+	// Upgrades says which builds this node takes. See docs/maintain/upgrade.md.
 	Upgrades Upgrades `json:"upgrades,omitzero"`
 	// MaxGracePeriod is the longest that a pod gets to end when the node stops, from `1s` to `25m`. Above `3m30s`, raise the
-	// time-out of the systemd units too. See docs/hosts.md#stopping. Default: `3m`.
+	// time-out of the systemd units too. See docs/maintain/reboot.md#how-a-node-stops. Default: `3m`.
 	MaxGracePeriod string `json:"maxGracePeriod,omitempty"`
-	// Certificates adjusts the cluster's certificates. See docs/certificates.md.
+	// Certificates adjusts the cluster's certificates. See docs/secure/certificates.md.
 	Certificates Certificates `json:"certificates,omitzero"`
-	// Dashboard adjusts the pages that this server serves. See docs/dashboard.md.
+	// Dashboard adjusts the pages that this server serves. See docs/maintain/dashboard.md.
 	Dashboard Dashboard `json:"dashboard,omitzero"`
 	// MetricsAddress is the `ADDRESS:PORT` or `:PORT` at which the supervisor serves `/metrics`, to anyone and without TLS.
-	// See docs/troubleshooting.md#metrics. Default: none.
+	// See docs/maintain/monitor.md#scrape-metrics. Default: none.
 	MetricsAddress string `json:"metricsAddress,omitempty"`
 	// APIServer adjusts kube-apiserver.
 	APIServer Component `json:"apiServer,omitzero"`
@@ -319,7 +319,7 @@ type VIP struct {
 
 // Registries says where images come from.
 type Registries struct {
-	// File is the absolute path of the file of mirrors and credentials. See docs/registries.md.
+	// File is the absolute path of the file of mirrors and credentials. See docs/reference/registries.md.
 	// Default: `/etc/keelson/registries.yaml`, if it is there.
 	File string `json:"file,omitempty"`
 	// Fallback says whether a registry is itself asked when its mirrors fail. Default: `true`.
@@ -328,7 +328,7 @@ type Registries struct {
 	// `ghcr.io/kube-vip/kube-vip` becomes `HOST/PATH/kube-vip/kube-vip`. `vip.image` wins over it.
 	System string `json:"system,omitempty"`
 	// Share says whether nodes get images from each other before they ask a registry. See
-	// docs/registries.md#images-from-other-nodes. Default: `false`.
+	// docs/run/images.md#share-images-between-nodes. Default: `false`.
 	Share *bool `json:"share,omitempty"`
 }
 
@@ -367,7 +367,7 @@ type Kubeconfig struct {
 // manager and the scheduler, which run as pods, have ExtraMounts, Resources and Image; only the kubelet has Config and
 // Path; and only etcd has Metrics. A file that gives one to another component is refused.
 type Component struct {
-	// ExtraArgs are arguments. See docs/configuration.md#components.
+	// ExtraArgs are arguments. See docs/install/components.md.
 	ExtraArgs []string `json:"extraArgs,omitempty"`
 	// ExtraEnv is environment variables, by name.
 	ExtraEnv map[string]string `json:"extraEnv,omitempty"`

@@ -3,6 +3,7 @@
 package command
 
 import (
+	_ "embed"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/go-logr/logr"
 	"github.com/urfave/cli/v2"
@@ -17,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
+	"keelson.dev/keelson/pkg/internal/app/fleetcmd"
 	"keelson.dev/keelson/pkg/internal/app/node/inputs"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/component"
@@ -66,22 +69,27 @@ func Main(d Distribution, args []string) int {
 	return a.exitCode(cmdutil.Run(a.root(), args))
 }
 
+//go:embed examples.txt
+var examples string
+
 func (a *app) root() *cli.App {
-	return a.terminal().Root(a.Name, "upstream Kubernetes in one file", a.Version, a.extend(slices.Concat(
+	commands := a.extend(slices.Concat(
 		category("Run",
 			a.runCommand(clusterinfo.Server, "run a server: the control plane, and a node that takes workloads"),
 			a.runCommand(clusterinfo.Agent, "run an agent: a node that only takes workloads"),
 			a.launchCommand(), a.serviceCommand(), a.stoppedCommand(), a.selinuxCommand(),
 			forScripts(a.serviceCommand()), forScripts(a.selinuxCommand()), a.reloadCommand(), a.restartCommand(), forScripts(a.restartCommand()),
 			a.stopCommand(), a.resetCommand(), a.uninstallCommand(), a.fleetCommand(), a.sandboxCommand()),
-		category("Look", a.statusCommand(), a.dashboardCommand(), a.logsCommand(), a.planCommand(), forScripts(a.planCommand()), a.checkCommand(),
+		category("Inspect", a.statusCommand(), a.dashboardCommand(), a.logsCommand(), a.planCommand(), forScripts(a.planCommand()), a.checkCommand(),
 			a.smokeCommand(), forScripts(a.smokeCommand()), a.portsCommand(), a.diagnoseCommand(), a.auditCommand(), a.profileCommand(), a.versionCommand()),
 		category("Manage", a.tokenCommand(), a.nodeCommand(), a.secretsCommand(), a.certCommand(), a.kubeconfigCommand(),
 			a.snapshotCommand(), a.repairCommand(), a.upgradeCommand(), a.rollbackCommand(), a.configCommand(), a.stackCommand(), a.imageCommand(), a.mcpCommand(), a.hostOperationCommand(),
 			a.completionCommand(), a.completeCommand(), a.manualCommand()),
 		category("Build", a.bundleCommand(), a.scaffoldCommand()),
-		category("Tools, pointed at this node", a.toolCommands()...),
-	)))
+		category("Upstream's tools, set up for this node", a.toolCommands()...),
+	))
+	cmdutil.AddExamples(a.Name, commands, examples+strings.ReplaceAll("\n"+strings.TrimSpace(fleetcmd.Examples), "\n", "\nfleet "))
+	return a.terminal().Root(a.Name, "upstream Kubernetes in one file", a.Version, commands)
 }
 
 // forScripts hides a command under a second name, for the install script or another build to call. A distribution may have replaced

@@ -21,7 +21,7 @@ import (
 
 func (a *app) auditCommand() *cli.Command {
 	return &cli.Command{
-		Name: "audit", Usage: "hold this running node to the security controls; exit 1 if one fails",
+		Name: "audit", Usage: "check this running node against the CIS benchmark; exit 1 if one fails",
 		Description: "It looks at this node and, on a server, at the cluster's objects. Run it on every node.",
 		Flags: nodeFlags(cmdutil.OutputFlag("junit"),
 			&cli.StringSliceFlag{Name: "only", Usage: "run the control or section `ID`, such as 1.2.16 or 4"},

@@ -69,7 +69,7 @@ func (a *app) onNode(action func(context.Context, *cli.Context, local) error) cl
 
 func timeoutFlag(limit time.Duration) cli.Flag {
 	return &cli.DurationFlag{
-		Name: "timeout", Value: limit, Usage: "how long to wait for it; it goes on regardless",
+		Name: "timeout", Value: limit, Usage: "how long to wait; the work continues after a time-out",
 		Action: func(c *cli.Context, limit time.Duration) error {
 			if limit <= 0 {
 				return cmdutil.Usagef(c, "--timeout must be a time such as 10m")

@@ -21,7 +21,7 @@ import (
 
 func (a *app) bundleCommand() *cli.Command {
 	return &cli.Command{
-		Name: "bundle", Usage: "put this binary's payload, and image archives, onto a build", ArgsUsage: "OUTPUT", Before: oneArgument("the file to write"),
+		Name: "bundle", Usage: "write a binary that also contains images, for offline sites and distributions", ArgsUsage: "OUTPUT", Before: oneArgument("the binary to write"),
 		Description: "Every node that runs the result imports the images at its start, with nothing to pull.",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "binary", Usage: "the `FILE` that go build made of another distribution", DefaultText: "this program"},

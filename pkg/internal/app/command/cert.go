@@ -16,10 +16,10 @@ import (
 
 func (a *app) certCommand() *cli.Command {
 	return &cli.Command{Name: "cert", Usage: "check or replace this node's certificates", Subcommands: []*cli.Command{
-		{Name: "check", Usage: "list them; exit 1 if one is not valid, or is overdue", Flags: nodeFlags(cmdutil.OutputFlag()), Action: a.onNode(a.checkCertificates)},
+		{Name: "check", Usage: "list this node's certificates; exit 1 if one is invalid or overdue", Flags: nodeFlags(cmdutil.OutputFlag()), Action: a.onNode(a.checkCertificates)},
 		{
-			Name: "rotate", Usage: "replace them now, with new keys; the CAs stay",
-			Description: "The node's components restart, in a server's turn. Containers run on. The old certificates stay valid until they expire.",
+			Name: "rotate", Usage: "replace this node's certificates and their keys now; the CAs stay",
+			Description: "The node's components restart, on one server at a time. Containers keep running. The old certificates stay valid until they expire.",
 			Flags:       nodeFlags(timeoutFlag(10 * time.Minute)), Action: a.onNode(a.rotateCertificates),
 		},
 	}}

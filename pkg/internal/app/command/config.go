@@ -35,7 +35,7 @@ func (a *app) configCommand() *cli.Command {
 	}
 	return &cli.Command{Name: "config", Usage: "validate, show or convert the configuration", Subcommands: []*cli.Command{
 		{
-			Name: "validate", Usage: "check the file, its drop-ins, the environment, flags and registries.yaml", ArgsUsage: "[FILE]", Flags: configFlags(),
+			Name: "validate", Usage: "check the config file, its drop-ins, the environment, flags and registries.yaml", ArgsUsage: "[FILE]", Flags: configFlags(),
 			Action: func(c *cli.Context) error {
 				_, err := load(c)
 				if err == nil {
@@ -59,7 +59,7 @@ func (a *app) configCommand() *cli.Command {
 			},
 		},
 		{
-			Name: "convert", Usage: "print a k3s or RKE2 config.yaml as ours, and say what you must decide", ArgsUsage: "FILE",
+			Name: "convert", Usage: "convert a k3s or RKE2 config.yaml, and say what you must decide", ArgsUsage: "FILE",
 			Description: "It reads FILE's drop-ins too. The result is always valid; the exit code is 1 if it does not mean all that FILE does.\n" +
 				"It holds FILE's tokens, so save it with mode 0600.",
 			Flags: []cli.Flag{

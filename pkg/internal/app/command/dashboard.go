@@ -26,7 +26,7 @@ const maxGroups = 16
 
 func (a *app) dashboardCommand() *cli.Command {
 	return &cli.Command{
-		Name: "dashboard", Usage: "print a link that signs a browser in to the dashboard, once",
+		Name: "dashboard", Usage: "print a one-time link that signs a browser in to the dashboard",
 		Description: "Without --user, --group or --view-only, it signs in an administrator. Otherwise RBAC decides what that user may do.",
 		Flags: nodeFlags(
 			&cli.StringFlag{Name: "user", Usage: "sign in as the Kubernetes user `NAME`"},
@@ -38,8 +38,8 @@ func (a *app) dashboardCommand() *cli.Command {
 		Subcommands: []*cli.Command{
 			{Name: "list", Usage: "list the sign-ins", Flags: nodeFlags(cmdutil.OutputFlag()), Action: a.asAdmin(a.listSignIns)},
 			{
-				Name: "revoke", Usage: "end a sign-in, with its shells and streams", ArgsUsage: "ID", Action: a.asAdmin(a.revokeSignIns),
-				Flags: nodeFlags(&cli.BoolFlag{Name: "all", Usage: "end every one", DisableDefaultText: true}),
+				Name: "revoke", Usage: "end a sign-in, and close its shells and logs", ArgsUsage: "ID", Action: a.asAdmin(a.revokeSignIns),
+				Flags: nodeFlags(&cli.BoolFlag{Name: "all", Usage: "end all sign-ins", DisableDefaultText: true}),
 			},
 		},
 	}

@@ -15,7 +15,7 @@ import (
 func (a *app) imageCommand() *cli.Command {
 	return &cli.Command{Name: "image", Usage: "import and list images, and ask registries for them", Subcommands: []*cli.Command{
 		{
-			Name: "import", Usage: "import OCI or docker archives (plain, gzip or zstd), pinned against collection",
+			Name: "import", Usage: "import OCI or docker archives (plain, gzip or zstd), and keep them from being garbage-collected",
 			ArgsUsage: "FILE... (- is standard input)", Flags: nodeFlags(),
 			Action: func(c *cli.Context) error {
 				if !c.Args().Present() {

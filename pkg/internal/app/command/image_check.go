@@ -17,7 +17,7 @@ import (
 func (a *app) imageCheckCommand() *cli.Command {
 	return &cli.Command{
 		Name: "check", Usage: "show what each mirror, and the registry itself, answers for an image", ArgsUsage: "IMAGE",
-		Description: "It goes by the config as it is on disk, and needs no running node. Give it the node's flags and proxy variables.\n" +
+		Description: "It reads the config as it is on disk, and needs no running node. Give it the node's flags and proxy variables.\n" +
 			"It exits with 1 if no endpoint has the image.",
 		Flags: append(configFlags(), cmdutil.OutputFlag(), &cli.DurationFlag{Name: "timeout", Value: 20 * time.Second, Usage: "how long an endpoint may take"}),
 		Action: func(c *cli.Context) error {

@@ -11,14 +11,14 @@ import (
 )
 
 func (a *app) nodeCommand() *cli.Command {
-	return &cli.Command{Name: "node", Usage: "list the cluster's nodes, or act on one", Subcommands: []*cli.Command{
-		{Name: "list", Usage: "list the nodes, with each server's place in etcd", Flags: nodeFlags(cmdutil.OutputFlag()), Action: a.asAdmin(a.listNodes)},
+	return &cli.Command{Name: "node", Usage: "list, cordon, drain or remove nodes", Subcommands: []*cli.Command{
+		{Name: "list", Usage: "list the nodes, and each server's role in etcd", Flags: nodeFlags(cmdutil.OutputFlag()), Action: a.asAdmin(a.listNodes)},
 		{
 			Name: "remove", Usage: "drain a node, take it out of etcd and lock it out for good", ArgsUsage: "NAME", Before: oneArgument("the node's name"),
 			Description: "The node need not be running. If it is, it stops by itself. To use its host again, run `keelson reset` there.",
 			Flags: nodeFlags(cmdutil.YesFlag(),
 				&cli.DurationFlag{Name: "timeout", Value: 5 * time.Minute, Usage: "how long the drain may take"},
-				&cli.BoolFlag{Name: "force", Usage: "go on if the drain fails, or the node has the data of claims; the quorum is never put at risk", DisableDefaultText: true}),
+				&cli.BoolFlag{Name: "force", Usage: "continue if the drain fails or the node holds local volumes; the quorum is never put at risk", DisableDefaultText: true}),
 			Action: a.asAdmin(a.removeNode),
 		},
 	}}

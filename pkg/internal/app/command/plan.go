@@ -14,7 +14,7 @@ import (
 
 func (a *app) planCommand() *cli.Command {
 	return &cli.Command{
-		Name: "plan", Usage: "print what the node is to be, and how this host differs; change nothing",
+		Name: "plan", Usage: "print the files and flags that the config leads to, and how this host differs; change nothing",
 		Description: "Give it the flags and environment that the server or agent gets. Secrets are never shown.",
 		Flags: append(configFlags(), cmdutil.OutputFlag(),
 			&cli.BoolFlag{Name: "diff", Usage: "print only how the host differs", DisableDefaultText: true}),

@@ -18,7 +18,7 @@ import (
 
 func (a *app) reloadCommand() *cli.Command {
 	return &cli.Command{
-		Name: "reload", Usage: "have the node take its config again, and print what changed or why that failed",
+		Name: "reload", Usage: "apply a changed config, and print what has changed",
 		Description: "Only the components concerned restart. A change that breaks one is taken back.",
 		Flags:       nodeFlags(timeoutFlag(15 * time.Minute)), Action: a.onNode(a.reload),
 	}

@@ -18,13 +18,13 @@ func (a *app) repairCommand() *cli.Command {
 			return repair(a.restorer(caller), ctx)
 		})
 	}
-	return &cli.Command{Name: "repair", Usage: "mend a lost quorum, a full etcd or a damaged database", Subcommands: []*cli.Command{
+	return &cli.Command{Name: "repair", Usage: "repair a lost quorum, a full etcd or a damaged database", Subcommands: []*cli.Command{
 		{
-			Name: "quorum", Usage: "go on with this server alone, when too many others are gone for good", Flags: flags(), Action: run(restore.Host.RepairQuorum),
+			Name: "quorum", Usage: "continue with this server alone, when most servers are lost for good", Flags: flags(), Action: run(restore.Host.RepairQuorum),
 			Description: "The cluster goes on from the data that this server has. Servers that come back set theirs aside and join it,\nunless they have committed data since.",
 		},
 		{
-			Name: "etcd", Usage: "set this server's etcd data aside, and get it anew from the others",
+			Name: "etcd", Usage: "set this server's etcd data aside, and copy the data from the other servers",
 			Flags: append(flags(), &cli.StringFlag{Name: "from", Usage: "join the server at this `ADDRESS`, even if it has the data of another restore"}),
 			Action: a.asCaller(func(ctx context.Context, c *cli.Context, caller control.Caller) error {
 				return a.restorer(caller).RepairEtcd(ctx, ifSet(c, "from", c.String))
@@ -36,8 +36,8 @@ func (a *app) repairCommand() *cli.Command {
 				return a.restorer(a.caller(c, on.Layout)).RepairQuota(c.Context, on)
 			}),
 		},
-		{Name: "containerd", Usage: "set this node's images and containers aside, and start its pods anew", Flags: flags(), Action: run(restore.Host.RepairContainerd)},
-		{Name: "cancel", Usage: "call off a restore or repair that waits for the node's next start", Flags: nodeFlags(), Action: run(restore.Host.Cancel)},
+		{Name: "containerd", Usage: "set this node's images and containers aside, and start its pods again", Flags: flags(), Action: run(restore.Host.RepairContainerd)},
+		{Name: "cancel", Usage: "cancel a restore or repair that waits for the node's next start", Flags: nodeFlags(), Action: run(restore.Host.Cancel)},
 	}}
 }
 

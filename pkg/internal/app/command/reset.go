@@ -31,7 +31,7 @@ func purgeFlag(also string) cli.Flag {
 
 func (a *app) resetCommand() *cli.Command {
 	return &cli.Command{
-		Name: "reset", Usage: "stop the node and delete it, with the cluster's data", Flags: nodeFlags(cmdutil.YesFlag(), purgeFlag(purged)),
+		Name: "reset", Usage: "stop the node and delete it, with its copy of the cluster's data", Flags: nodeFlags(cmdutil.YesFlag(), purgeFlag(purged)),
 		Description: "The config is kept, and so are volumes, snapshots, their key and other files of yours in the data directory.\n" +
 			"A server that was removed from its cluster deletes its snapshots and their key too.\n" +
 			"keelson.service is disabled, so that the next boot starts no new cluster.",

@@ -16,7 +16,7 @@ func (a *app) restartCommand() *cli.Command {
 	names := slices.Concat(components.Children(), components.StaticPods())
 	return &cli.Command{
 		Name: "restart", Usage: "restart one component, and wait until the node is healthy", ArgsUsage: "COMPONENT",
-		Description: "Components: " + strings.Join(names, ", ") + ". Other containers run on.",
+		Description: "Components: " + strings.Join(names, ", ") + ". Other containers keep running.",
 		Flags:       nodeFlags(timeoutFlag(5 * time.Minute)),
 		Before: func(c *cli.Context) error {
 			if name := c.Args().First(); c.NArg() != 1 || !slices.Contains(names, name) {

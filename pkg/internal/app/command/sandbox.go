@@ -24,7 +24,7 @@ func (a *app) sandboxCommand() *cli.Command {
 		Name: "detach", Usage: "leave it running, append its output to `LOG` on the host, and print its process id",
 	})
 	return &cli.Command{
-		Name: "sandbox", Usage: "try Keelson on throwaway hosts that change nothing of this machine",
+		Name: "sandbox", Usage: "try Keelson on throwaway hosts inside this machine",
 		Subcommands: []*cli.Command{
 			a.sandboxUpCommand(),
 			exec,

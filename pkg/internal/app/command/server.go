@@ -132,7 +132,7 @@ func (a *app) giveWay(args []string) {
 			_ = becomeCommitted(l, args)
 		}
 	case launcher.CanFallBack(l, self.ID()):
-		a.journal().Info("The node has moved on from this file, so the build " + launcher.Committed(l) + " runs it. `keelson rollback` and `keelson upgrade` change that.")
+		a.journal().Info("This binary is outdated, so the node runs its current build, " + launcher.Committed(l) + ". `keelson rollback` and `keelson upgrade` change that.")
 		a.progressf("warning: %v", becomeCommitted(l, args))
 	}
 }

@@ -31,11 +31,11 @@ import (
 )
 
 func (a *app) serviceCommand() *cli.Command {
-	return &cli.Command{Name: "service", Usage: "have systemd run the node", Subcommands: []*cli.Command{
+	return &cli.Command{Name: "service", Usage: "install or remove the systemd service", Subcommands: []*cli.Command{
 		{
 			Name: "install", Usage: "install, enable and start keelson.service, and the SELinux module where there is SELinux",
-			Description: "A file that is not /usr/local/bin/keelson or a package's copies itself there. Settings belong in /etc/keelson.\n" +
-				"If the node runs already, its supervisor is replaced and its pods run on. Its flags go into a drop-in of the config.",
+			Description: "The binary copies itself to /usr/local/bin/keelson, unless it comes from a package. Settings belong in /etc/keelson.\n" +
+				"If the node runs already, its supervisor is replaced and its pods keep running. Its flags go into a drop-in of the config.",
 			Flags: []cli.Flag{
 				roleFlag("as before, or server"),
 				&cli.BoolFlag{Name: "no-start", Usage: "leave the start to the next boot, or to systemctl", DisableDefaultText: true},
@@ -127,7 +127,7 @@ func (a *app) installSelf(l layout.Layout) error {
 		return err
 	}
 	defer self.Close()
-	a.progressf("Copying this file to %s.", l.LocalFile)
+	a.progressf("Copying this binary to %s.", l.LocalFile)
 	return atomicfile.Write(l.LocalFile, 0o755, func(out *os.File) error {
 		_, err := io.Copy(out, self)
 		return err

@@ -35,21 +35,21 @@ func (a *app) snapshotCommand() *cli.Command {
 	one := oneArgument("a snapshot's file, name or s3:// URL")
 	return &cli.Command{Name: "snapshot", Usage: "save, list and restore the cluster's data", Subcommands: []*cli.Command{
 		{
-			Name: "save", Usage: "save one now, and print where", Action: a.withSnapshots(a.saveSnapshot),
+			Name: "save", Usage: "save a snapshot now, and print its path", Action: a.withSnapshots(a.saveSnapshot),
 			Flags: snapshotFlags(cmdutil.OutputFlag(), &cli.StringFlag{Name: "file", Usage: "write only this `FILE`"}),
 		},
-		{Name: "list", Usage: "list those in the directory and the bucket, the newest first", Flags: snapshotFlags(cmdutil.OutputFlag()), Action: a.withSnapshots(a.listSnapshots)},
+		{Name: "list", Usage: "list the snapshots in the directory and the bucket, newest first", Flags: snapshotFlags(cmdutil.OutputFlag()), Action: a.withSnapshots(a.listSnapshots)},
 		{
-			Name: "verify", Usage: "decrypt one, and check all of it", ArgsUsage: "SNAPSHOT", Description: which, Before: one,
+			Name: "verify", Usage: "decrypt a snapshot and check all of its data", ArgsUsage: "SNAPSHOT", Description: which, Before: one,
 			Flags: snapshotFlags(keyFile, cmdutil.OutputFlag()), Action: a.withSnapshots(a.verifySnapshot),
 		},
 		{
-			Name: "prune", Usage: "delete this server's older ones", Action: a.withSnapshots(pruneSnapshots),
+			Name: "prune", Usage: "delete this server's older snapshots", Action: a.withSnapshots(pruneSnapshots),
 			Flags: snapshotFlags(cmdutil.YesFlag(), &cli.IntFlag{Name: "keep", Usage: "keep only the newest `N` of each kind", DefaultText: "snapshots.retention"},
-				&cli.BoolFlag{Name: "manual", Usage: "also those from `keelson snapshot save`", DisableDefaultText: true}),
+				&cli.BoolFlag{Name: "manual", Usage: "also delete snapshots that were saved by hand", DisableDefaultText: true}),
 		},
 		{
-			Name: "restore", Usage: "make one the cluster's data, on a server or a blank host", ArgsUsage: "SNAPSHOT", Before: one,
+			Name: "restore", Usage: "restore a snapshot, on a server or a blank host", ArgsUsage: "SNAPSHOT", Before: one,
 			Description: which + "\nOn a server, the old data is set aside, and the other servers follow. A blank host becomes a cluster of its own.",
 			Flags:       snapshotFlags(keyFile, cmdutil.YesFlag(), timeoutFlag(15*time.Minute)), Action: a.withSnapshots(restoreSnapshot),
 		},

@@ -24,25 +24,25 @@ import (
 )
 
 func (a *app) stackCommand() *cli.Command {
-	const asOnDisk = "It goes by the config and the manifests as they are on disk. Give it the server's flags and environment."
+	const asOnDisk = "It reads the config and the manifests as they are on disk. Give it the server's flags and environment."
 	return &cli.Command{Name: "stack", Usage: "list, render, compare and remove the stacks, manifests and charts", Subcommands: []*cli.Command{
-		{Name: "list", Aliases: []string{"ls"}, Usage: "show how each is doing", Flags: nodeFlags(cmdutil.OutputFlag()), Action: a.listStacks},
+		{Name: "list", Aliases: []string{"ls"}, Usage: "show the state of each stack, manifest and chart", Flags: nodeFlags(cmdutil.OutputFlag()), Action: a.listStacks},
 		{
-			Name: "render", Usage: "print their objects, Secrets too; it needs no cluster", ArgsUsage: "[NAME...]", Description: asOnDisk,
+			Name: "render", Usage: "print the objects of stacks, manifests and charts, including Secrets; needs no cluster", ArgsUsage: "[NAME...]", Description: asOnDisk,
 			Flags: configFlagsOf(clusterinfo.Server), Action: cmdutil.Interruptible(a.renderStacks),
 		},
 		{
-			Name: "diff", Usage: "print what applying them would change; exit 1 if there is anything", ArgsUsage: "[NAME...]", Description: asOnDisk,
+			Name: "diff", Usage: "print what a reload would change in the cluster; exit 1 if anything would", ArgsUsage: "[NAME...]", Description: asOnDisk,
 			Flags: append(configFlagsOf(clusterinfo.Server), cmdutil.OutputFlag()), Action: cmdutil.Interruptible(a.diffStacks),
 		},
 		{
-			Name: "remove", Usage: "delete what is orphaned of one, or of all in a directory", ArgsUsage: "NAME...",
+			Name: "remove", Usage: "delete the orphaned objects of a stack, manifest, directory or chart", ArgsUsage: "NAME...",
 			Description: "NAME is as `keelson stack list` shows it. For keys/KEY, that key of the cluster returns to its default.",
 			Flags:       nodeFlags(cmdutil.YesFlag(), timeoutFlag(10*time.Minute)), Action: a.asAdmin(a.removeStacks),
 		},
 		{
 			Name: "apply", Usage: "have the cluster use this server's copy of a manifest, a chart or a stack's values", ArgsUsage: "NAME...",
-			Description: "It is for one that `keelson status` says is not in use: this host had it before it joined, or another server's is newer.",
+			Description: "Use it when `keelson status` says that this server's copy is not in use: the host had it before it joined, or another server's is newer.",
 			Flags:       nodeFlags(), Action: a.asAdmin(a.applyOwn),
 		},
 	}}

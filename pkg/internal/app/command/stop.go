@@ -16,7 +16,7 @@ import (
 
 func (a *app) stopCommand() *cli.Command {
 	return &cli.Command{
-		Name: "stop", Usage: "end the supervisor, every pod and every component; keep all data",
+		Name: "stop", Usage: "stop the supervisor, every pod and every component; keep all data",
 		Description: "Pods leave their Services first, and then get their preStop hooks and their grace period, up to maxGracePeriod.",
 		Flags: nodeFlags(
 			cmdutil.SwitchFlag("drain", "first cordon the node and evict its pods; its next start uncordons it"),

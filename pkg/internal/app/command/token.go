@@ -32,11 +32,11 @@ const (
 
 func (a *app) tokenCommand() *cli.Command {
 	printInstall := func() cli.Flag {
-		return &cli.BoolFlag{Name: "print-install", Usage: "print a line that makes a blank host a node, in place of the token", DisableDefaultText: true}
+		return &cli.BoolFlag{Name: "print-install", Usage: "print a command that installs Keelson on a blank host and joins it, instead of the token", DisableDefaultText: true}
 	}
 	return &cli.Command{Name: "token", Usage: "manage the tokens that let nodes join", Subcommands: []*cli.Command{
 		{
-			Name: "create", Usage: "make a token, and print it",
+			Name: "create", Usage: "create a token, and print it",
 			Flags: nodeFlags(
 				&cli.StringFlag{Name: "role", Value: string(clusterinfo.Agent), Usage: "what it admits: agent for any number of agents, or server for one server"},
 				&cli.DurationFlag{Name: "ttl", Value: defaultTokenLifetime, Usage: "how long it lasts; 0 is for ever"},
@@ -60,7 +60,7 @@ func (a *app) tokenCommand() *cli.Command {
 		},
 		{Name: "list", Usage: "list the tokens, without their secrets", Flags: nodeFlags(cmdutil.OutputFlag()), Action: a.asAdmin(a.listTokens)},
 		{
-			Name: "revoke", Usage: "make a token useless; nodes that joined with it stay", ArgsUsage: "ID", Flags: nodeFlags(), Before: oneArgument("the token's id"),
+			Name: "revoke", Usage: "revoke a token; nodes that joined with it stay in the cluster", ArgsUsage: "ID", Flags: nodeFlags(), Before: oneArgument("the token's id"),
 			Action: a.asAdmin(func(c *cli.Context, on admin) error {
 				var revoked store.Token
 				if err := on.Update(c.Context, func(contents *store.Contents) (err error) {

@@ -18,12 +18,12 @@ func (a *app) upgradeCommand() *cli.Command {
 	mover := func(c *cli.Context, on admin) upgrade.Mover { return upgrade.Mover{Caller: a.caller(c, on.Layout)} }
 	return &cli.Command{
 		Name: "upgrade", Usage: "move this node, or the whole cluster, to another build", ArgsUsage: "FILE|URL",
-		Description: "A node that is not healthy with the new build goes back to the old one by itself. Containers run on throughout.\n" +
-			"FILE.sha256 and FILE.minisig are looked for beside the file.",
+		Description: "A node that is not healthy with the new build goes back to the old one by itself. Containers keep running.\n" +
+			"FILE.sha256 and FILE.minisig are used if they are beside the binary.",
 		Flags: nodeFlags(cmdutil.YesFlag(), timeoutFlag(longest),
-			&cli.StringFlag{Name: "sha256", Usage: "the file's `CHECKSUM`"},
-			cmdutil.SwitchFlag("dry-run", "check the file and show what would change; change nothing"),
-			cmdutil.SwitchFlag("no-snapshot", "go without the snapshot that a server saves first"),
+			&cli.StringFlag{Name: "sha256", Usage: "the binary's `CHECKSUM`"},
+			cmdutil.SwitchFlag("dry-run", "check the binary and show what would change; change nothing"),
+			cmdutil.SwitchFlag("no-snapshot", "do not save a snapshot first"),
 			cmdutil.SwitchFlag("cluster", "upgrade every node: the servers one by one, then the agents"),
 			&cli.IntFlag{Name: "batch", Value: 1, Usage: "with --cluster: `N` agents at a time"},
 			cmdutil.SwitchFlag("drain", "with --cluster: first evict each node's pods, as their disruption budgets allow"),
@@ -45,7 +45,7 @@ func (a *app) upgradeCommand() *cli.Command {
 			},
 			{Name: "status", Usage: "show what each node runs, and how far the cluster's upgrade has come", Flags: nodeFlags(cmdutil.OutputFlag()), Action: a.asAdmin(a.showUpgrade)},
 			{
-				Name: "resume", Usage: "go on with the cluster's upgrade where it has halted", Flags: nodeFlags(timeoutFlag(longest)),
+				Name: "resume", Usage: "continue a halted upgrade of the cluster", Flags: nodeFlags(timeoutFlag(longest)),
 				Action: a.asAdmin(func(c *cli.Context, on admin) error { return mover(c, on).Steer(c.Context, on, upgrade.Resume) }),
 			},
 			{
@@ -98,7 +98,7 @@ func (a *app) showUpgrade(c *cli.Context, on admin) error {
 func (a *app) rollbackCommand() *cli.Command {
 	return &cli.Command{
 		Name: "rollback", Usage: "move this node back to the build before its last upgrade",
-		Description: "All data stays as it is now: no snapshot is restored. Containers run on throughout.",
+		Description: "All data stays as it is now: no snapshot is restored. Containers keep running.",
 		Flags:       nodeFlags(cmdutil.YesFlag(), timeoutFlag(time.Hour)),
 		Action: a.asCaller(func(ctx context.Context, _ *cli.Context, caller control.Caller) error {
 			return upgrade.Mover{Caller: caller}.Rollback(ctx)

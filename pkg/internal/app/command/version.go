@@ -13,7 +13,7 @@ import (
 
 func (a *app) versionCommand() *cli.Command {
 	return &cli.Command{
-		Name: "version", Usage: "print the versions of Keelson and all that it carries", Flags: []cli.Flag{cmdutil.OutputFlag()},
+		Name: "version", Usage: "print the versions of Keelson and of its components", Flags: []cli.Flag{cmdutil.OutputFlag()},
 		Action: func(c *cli.Context) error {
 			file, err := payload.OpenSelf()
 			switch {

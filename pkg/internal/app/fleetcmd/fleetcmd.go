@@ -16,7 +16,7 @@ import (
 )
 
 // Usage says what the commands are for.
-const Usage = "make hosts that you reach by SSH the cluster that a file describes"
+const Usage = "install and manage a cluster over SSH, from a fleet file"
 
 type program struct {
 	cmdutil.Terminal
@@ -32,10 +32,10 @@ func All(terminal cmdutil.Terminal, self string) []*cli.Command {
 	return []*cli.Command{
 		p.initCommand(), p.convertCommand(),
 		{
-			Name: "apply", Usage: "make the hosts what the file says; run it again after a change or a failure",
+			Name: "apply", Usage: "make the hosts match the fleet file; run it again after a change or a failure",
 			Flags: flags(limitFlag(), timeoutFlag(),
 				cmdutil.SwitchFlag("dry-run", "show what would change, and change nothing"),
-				cmdutil.SwitchFlag("force", "reload, run hooks and test though nothing has changed, and go on past clocks, ports, drains and a thin quorum"),
+				cmdutil.SwitchFlag("force", "reload, run hooks and test even if nothing has changed; ignore wrong clocks, closed ports, failed drains and a quorum without spare servers"),
 				cmdutil.SwitchFlag("commit", "take the second step of an upgrade to a new minor version, after which only a snapshot leads back"),
 				cmdutil.SwitchFlag("no-wait", "wait for no agent but the first that reloads, and leave out the smoke test"),
 				&cli.StringFlag{Name: "former-name", Usage: "rename the fleet that the hosts know by this `NAME`"},
@@ -53,8 +53,8 @@ func All(terminal cmdutil.Terminal, self string) []*cli.Command {
 			},
 		},
 		{
-			Name: "check", Usage: "check the file, and the hosts against it; change nothing",
-			Flags: flags(limitFlag(), cmdutil.SwitchFlag("file-only", "ask no host")),
+			Name: "check", Usage: "check the fleet file and the hosts; change nothing",
+			Flags: flags(limitFlag(), cmdutil.SwitchFlag("file-only", "check only the fleet file, and connect to no host")),
 			Action: p.following(func(ctx context.Context, c *cli.Context, f *fleet.Fleet, _ *spec.File) error {
 				if c.Bool("file-only") {
 					return f.CheckFile(ctx)
@@ -64,7 +64,7 @@ func All(terminal cmdutil.Terminal, self string) []*cli.Command {
 		},
 		p.statusCommand(), p.diagnoseCommand(), p.kubeconfigCommand(),
 		{
-			Name: "backup", Usage: "save a snapshot of the cluster, and its key, on this side", ArgsUsage: "[NEW-FILE]",
+			Name: "backup", Usage: "save a snapshot of the cluster and its recovery key on this machine", ArgsUsage: "[NEW-FILE]",
 			Flags: flags(timeoutFlag(), keyFile("`FILE` for the key, which is the same for all of a cluster's snapshots")),
 			Action: p.following(func(ctx context.Context, c *cli.Context, f *fleet.Fleet, file *spec.File) error {
 				path := cmp.Or(c.Args().First(), file.Name+"-"+time.Now().UTC().Format("20060102-150405")+".snapshot")
@@ -116,7 +116,7 @@ func flags(more ...cli.Flag) []cli.Flag {
 }
 
 func acceptFlag() cli.Flag {
-	return cmdutil.SwitchFlag("accept-new-host-keys", "trust and note the key of a host that is not known yet")
+	return cmdutil.SwitchFlag("accept-new-host-keys", "trust and record the key of a host that is not known yet")
 }
 
 func limitFlag() cli.Flag {

@@ -18,7 +18,7 @@ import (
 
 func (p program) initCommand() *cli.Command {
 	return &cli.Command{
-		Name: "init", Usage: "write a first file from a list of addresses", ArgsUsage: "[USER@]HOST[:PORT]...",
+		Name: "init", Usage: "write a fleet file from a list of addresses", ArgsUsage: "[USER@]HOST[:PORT]...",
 		Description: "Without arguments it reads the addresses from standard input. The first hosts are the servers.",
 		Flags: []cli.Flag{
 			fileFlag("the new `FILE`, or - for standard output"),
@@ -27,7 +27,7 @@ func (p program) initCommand() *cli.Command {
 			&cli.StringFlag{Name: "user", Usage: "the SSH `USER`"},
 			&cli.StringFlag{Name: "key", Usage: "the SSH key's `FILE`"},
 			&cli.StringFlag{Name: "bastion", Usage: "reach the hosts through `[USER@]HOST[:PORT]`"},
-			&cli.StringFlag{Name: "binary", Usage: "the keelson `FILE` for the hosts; {arch} stands for theirs"},
+			&cli.StringFlag{Name: "binary", Usage: "the `FILE` of the binary for the hosts; {arch} stands for their architecture"},
 		},
 		Action: func(c *cli.Context) error {
 			outline := spec.Outline{
@@ -63,7 +63,7 @@ func absolute(path string) string {
 
 func (p program) convertCommand() *cli.Command {
 	return &cli.Command{
-		Name: "convert", Usage: "write a file from a k0sctl.yaml, and say what you must decide", ArgsUsage: "K0SCTL-FILE",
+		Name: "convert", Usage: "write a fleet file from a k0sctl.yaml, and say what you must decide", ArgsUsage: "K0SCTL-FILE",
 		Description: "It converts the description, and moves no cluster: reset the hosts with k0sctl first.\n" +
 			"The result is always valid; the exit code is 1 if it does not mean all that the source does.",
 		Flags: []cli.Flag{fileFlag("the new `FILE`, or - for standard output")},

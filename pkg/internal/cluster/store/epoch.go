@@ -72,7 +72,7 @@ func (c *Contents) RecordRestore(restore clusterinfo.Restore) error {
 	case c.Epoch != restore.Parent:
 		return Refuse(health.CodeRestoredMeanwhile, "see `keelson status`", "the cluster has just been restored on another server")
 	case pending.Epoch > restore.Epoch:
-		return Refuse(health.CodeRestorePending, "this server will follow that restore; `keelson repair cancel` cancels it", "a restore has just been ordered on %s", pending.Server)
+		return Refuse(health.CodeRestorePending, "this server will follow that restore; `keelson repair cancel` cancels it", "a restore has just been requested on %s", pending.Server)
 	}
 	restore.Peers = nil
 	c.Lineage.Pending = restore

@@ -64,6 +64,7 @@ func (d *Dropped) Sync(ctx context.Context) error {
 	}
 	var archives []source
 	for _, entry := range d.Bundle.Images() {
+		// This name is a key in the stored record.
 		archives = append(archives, source{"the keelson file/" + entry.Name, entry.SHA256[:24], func() (io.ReadCloser, error) { return d.unpack(entry), nil }, time.Time{}})
 	}
 	for _, entry := range entries {

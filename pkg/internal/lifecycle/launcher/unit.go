@@ -94,7 +94,7 @@ func StageInstalled(l layout.Layout) error {
 // NotStaged is the warning for an error of StageInstalled.
 func NotStaged(err error) health.Problem {
 	return health.Problem{
-		Code: health.CodeBuildUnusable, Severity: health.Warning, Message: "the installed file cannot be tried, and the node runs the build that it had: " + err.Error(),
+		Code: health.CodeBuildUnusable, Severity: health.Warning, Message: "the installed binary cannot be tried, so the node runs its current build: " + err.Error(),
 		Fix: "install it again, and restart keelson.service",
 	}
 }

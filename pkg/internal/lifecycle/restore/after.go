@@ -57,7 +57,7 @@ func Problems(contents *store.Contents) (problems health.Problems) {
 	}
 	view := contents.View()
 	if _, known := view.Find(view.Pending.Server); known {
-		warn(health.CodeRestorePending, fmt.Sprintf("a restore was ordered on %s at %s; every server follows it once that server has carried it out", view.Pending.Server, view.Pending.Ordered.Format(time.RFC3339)),
+		warn(health.CodeRestorePending, fmt.Sprintf("a restore was requested on %s at %s; every server follows it once that server has carried it out", view.Pending.Server, view.Pending.Ordered.Format(time.RFC3339)),
 			"start that server; or call the restore off with `keelson repair cancel` there")
 	}
 	if len(view.Away) > 0 {

@@ -199,7 +199,7 @@ func (f Follower) explainRefusal(refusals []refusal, answers []answer) error {
 	}
 	for _, a := range answers {
 		if slices.Contains(a.standing.Refused, f.Epoch) {
-			return explain(a.asked, a.asked.Name+" does not follow this cluster's restore, since it has committed data after that was ordered")
+			return explain(a.asked, a.asked.Name+" does not follow this cluster's restore, since it has committed data after the restore was requested")
 		}
 	}
 	return nil

@@ -60,7 +60,7 @@ func (h Host) RepairQuorum(ctx context.Context) error {
 	})
 }
 
-// RepairEtcd sets this server's etcd data aside, and gets it anew from the other servers. from, if it is not nil, is the address of
+// RepairEtcd sets this server's etcd data aside, and copies the data from the other servers. from, if it is not nil, is the address of
 // the server to join, even if that has the data of another restore.
 func (h Host) RepairEtcd(ctx context.Context, from *string) error {
 	return h.repairServer(func(server backup.Server, secrets *pki.Secrets) error {
@@ -80,7 +80,7 @@ func (h Host) RepairEtcd(ctx context.Context, from *string) error {
 				"To join a server that was restored, name it with --from. Nothing was changed")
 		}
 		defer quorum.Close()
-		consequence := "sets this server's etcd data aside, and gets it anew from " + quorum.Through.Name
+		consequence := "sets this server's etcd data aside, and copies the data from " + quorum.Through.Name
 		if from != nil {
 			consequence += "; if that undoes a restore, it also restarts every pod of this node"
 		}

@@ -214,7 +214,7 @@ func (h Host) order(ctx context.Context, site *backup.Site, manifest backup.Mani
 // seeThrough has the supervisor carry out the stored order, if one runs.
 func (h Host) seeThrough(ctx context.Context, done string) error {
 	if !h.Supervised() {
-		h.Log.Info("All is prepared, and the node's next start does it: run `" + h.StartCommand() + "`.")
+		h.Log.Info("The restore is prepared, and the node's next start carries it out: run `" + h.StartCommand() + "`.")
 		return nil
 	} else if err := h.Await(ctx, h.Restart, func() bool { return !backup.IsPending(h.Layout) }); err != nil {
 		return err

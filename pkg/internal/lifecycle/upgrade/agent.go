@@ -92,7 +92,7 @@ func PrepareOrder(ctx context.Context, l layout.Layout, order store.UpgradeReque
 		log.Info("committing the upgrade to " + order.Build.Version + ", as the cluster asks")
 		return BeginCommit(ctx, l, Here(l), launcher.Terms{Order: order.ID}, log)
 	} else if !payload.IsID(order.Build.ID) || order.SHA256 == "" {
-		return errors.New("the order names no build")
+		return errors.New("the upgrade request names no build")
 	}
 	// The server that hands the build out has it already.
 	delivery := Delivery{Size: -1, Checksums: order.SHA256, Signature: order.Signature}

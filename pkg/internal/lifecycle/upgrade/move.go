@@ -42,7 +42,7 @@ func (m Mover) checkIdle() error {
 	l := m.Layout
 	switch trial := launcher.Latest(l); {
 	case launcher.Committed(l) == "":
-		return errors.New("this node has never started; start it with the file that you want")
+		return errors.New("this node has never started; start it with the binary that you want")
 	case trial.Pending() && m.Supervised():
 		return fmt.Errorf("the build %s is being tried; wait for the outcome, which `keelson status` shows", trial.Candidate)
 	case launcher.Current(l).Committing != "":

@@ -71,7 +71,7 @@ func Stage(l layout.Layout, self version.Info, file *payload.File, log *slog.Log
 		return false, nil
 	case launcher.CanFallBack(l, self.Build):
 		if err := launcher.Stage(l, file); err != nil {
-			log.Warn("this file cannot be tried, and the node runs the build that it had", "error", err)
+			log.Warn("this binary cannot be tried, so the node runs its current build", "error", err)
 		}
 		return true, nil
 	case launcher.Current(l).Previous == self.Build:

@@ -64,7 +64,7 @@ func ProgressOf(c *store.Contents) Progress {
 			entry.State = "Upgraded"
 			progress.Upgraded++
 		case !fits(r, node):
-			entry.State, entry.Detail = "Skipped", "it needs the file for "+node.Runs.Platform
+			entry.State, entry.Detail = "Skipped", "it needs a binary for "+node.Runs.Platform
 		case r.Busy():
 			entry.State = "Pending"
 		}

@@ -100,7 +100,7 @@ func Take(ctx context.Context, l layout.Layout, d Delivery) (taken Taken, err er
 func (d Delivery) receive(path, publicKey string) (checksum string, err error) {
 	var key minisign.PublicKey
 	if d.Forgeable && publicKey == "" {
-		return "", errors.New("over plain HTTP, whoever can change the file can change its .sha256 too; pass --sha256 with a checksum from elsewhere, or use https")
+		return "", errors.New("over plain HTTP, whoever can change the binary can change its .sha256 too; pass --sha256 with a checksum from elsewhere, or use https")
 	} else if publicKey != "" && d.Signature == "" {
 		return "", errors.New("it has no signature, and upgrades.publicKey asks for one; put its .minisig beside it")
 	} else if err := key.UnmarshalText([]byte(publicKey)); publicKey != "" && err != nil {
@@ -119,9 +119,9 @@ func (d Delivery) receive(path, publicKey string) (checksum string, err error) {
 	}
 	checksum = hex.EncodeToString(sum.Sum(nil))
 	if d.Checksums != "" && !strings.Contains(strings.ToLower(d.Checksums), checksum) {
-		return "", fmt.Errorf("its SHA-256 is %s, which is not the one given for it; get the file and its checksum again", checksum)
+		return "", fmt.Errorf("its SHA-256 is %s, which is not the one given for it; get the binary and its checksum again", checksum)
 	} else if publicKey != "" && !signed.Verify(key, []byte(strings.TrimSpace(d.Signature))) {
-		return "", errors.New("it is not signed by upgrades.publicKey; get the file and its .minisig again")
+		return "", errors.New("it is not signed by upgrades.publicKey; get the binary and its .minisig again")
 	}
 	return checksum, out.Close()
 }

@@ -2,7 +2,6 @@ package config
 
 import (
 	"encoding/json"
-	"flag"
 	"fmt"
 	"go/ast"
 	"go/parser"
@@ -18,11 +17,10 @@ import (
 	"sigs.k8s.io/yaml"
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
+	"keelson.dev/keelson/pkg/internal/platform/doctest"
 )
 
-var update = flag.Bool("update", false, "rewrite the generated files")
-
-const manual = "../../../../docs/configuration.md"
+const manual = "../../../../docs/install/configure.md"
 
 // comments returns those of the public types' fields, by "Type.Field", as sentences without the field's name.
 func comments(t *testing.T) map[string]string {
@@ -88,7 +86,7 @@ func table(t *testing.T, spec *jsonschema.Schema, scopes ...scope) string {
 		if k.fallback != "" && fallback != "`"+k.fallback+"`" || strings.Contains(text, "Fixed at first boot") != (k.scope == fixed || k.name == "nodeName") {
 			t.Errorf("the comment of %s contradicts its default or its scope", k.name)
 		}
-		text = regexp.MustCompile(`docs/((\w+)\.md(#[\w-]+)?)`).ReplaceAllString(text, "[$2]($1)")
+		text = regexp.MustCompile(`docs/([\w/-]+\.md(#[\w-]+)?)`).ReplaceAllString(text, "[the manual](../$1)")
 		rows += fmt.Sprintf("| `%s` | `--%s` | `%s` | %s | %s |\n", k.name, k.flag, k.variable(), fallback, text)
 	}
 	return rows
@@ -115,23 +113,13 @@ func TestGeneratedFilesFollowTheTypes(t *testing.T) {
 	// A list of types takes one line.
 	asJSON = regexp.MustCompile(`\[\n[^\]{]*\]`).ReplaceAllFunc(asJSON, func(list []byte) []byte { return []byte(strings.Join(strings.Fields(string(list)), " ")) })
 
-	page, err := os.ReadFile(manual)
-	must(t, err)
-	for name, scopes := range map[string][]scope{"node": {ofNode}, "server": {ofServer}, "cluster": {ofCluster, fixed}} {
-		mark := "<!-- make generate: " + name + " -->\n"
-		old := regexp.MustCompile(mark + `(\|.*\n)*`)
-		if !old.Match(page) {
-			t.Fatalf("%s lacks %s", manual, mark)
-		}
-		page = old.ReplaceAllLiteral(page, []byte(mark+table(t, schema.Properties["spec"], scopes...)))
-	}
-	for path, want := range map[string][]byte{"schema.json": append(asJSON, '\n'), manual: page} {
-		if *update {
-			must(t, os.WriteFile(path, want, 0o644))
-		} else if have, _ := os.ReadFile(path); !slices.Equal(have, want) {
-			t.Errorf("%s is out of date; run `make generate`", path)
-		}
-	}
+	doctest.File(t, "pkg/internal/model/config/schema.json", string(asJSON)+"\n")
+	spec := schema.Properties["spec"]
+	doctest.Page(t, "config-keys", "Config keys", "pkg/apis/config/v1/types.go",
+		"Keys stand under `spec:`, and a dot means one more level. [Configure a node](../install/configure.md) shows how to set them.\n\n"+
+			"## Keys of every node\n\n"+table(t, spec, ofNode)+
+			"\n## Keys of a server\n\nAn agent refuses these keys.\n\n"+table(t, spec, ofServer)+
+			"\n## Cluster-wide keys\n\nSet these on one server. The other nodes [inherit them](../install/configure.md#change-a-cluster-wide-key).\n\n"+table(t, spec, ofCluster, fixed))
 }
 
 func TestTheSchemaAgreesWithTheLoader(t *testing.T) {
@@ -141,7 +129,7 @@ func TestTheSchemaAgreesWithTheLoader(t *testing.T) {
 	must(t, err)
 	page, err := os.ReadFile(manual)
 	must(t, err)
-	example := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindSubmatch(page)[1]
+	example := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindSubmatch(regexp.MustCompile(`(?m)^   `).ReplaceAll(page, nil))[1] // it is in a numbered step
 	for text, valid := range map[string]bool{
 		fullSample(t): true, string(example): true, string((&Loaded{Spec: defaults()}).YAML()): true,
 		header + "  tlsSANs: one.example\n  nodeName: 7\n  vip:\n  operator: no\n": true,

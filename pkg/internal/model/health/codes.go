@@ -6,7 +6,7 @@ import (
 
 // Code names a kind of problem. Programs match on it, so a code never changes its meaning and is never renamed.
 //
-// Every code is declared in this file. docs/problems.md is generated from it: each group's comment is a heading there, and each
+// Every code is declared in this file. docs/reference/problems.md is generated from it: each group's comment is a heading there, and each
 // code's comment its description.
 type Code string
 

@@ -104,27 +104,6 @@ type Layout struct {
 	IPAMDir          string // in RunDir, because a reboot ends every pod and must free its address
 }
 
-// Ports of a node.
-const (
-	APIPort               = 6443
-	DefaultBalancerPort   = 6444
-	RelayPort             = 6445
-	VXLANPort             = 8472 // UDP
-	NodeAPIPort           = 9345
-	SharePort             = 9346
-	DefaultDashboardPort  = 9348
-	PodNetworkHealthPort  = 10244
-	EtcdClientPort        = 2379
-	EtcdPeerPort          = 2380
-	EtcdMetricsPort       = 2381
-	KubeletHealthPort     = 10248
-	ProxyMetricsPort      = 10249
-	KubeletPort           = 10250
-	ProxyHealthPort       = 10256
-	ControllerManagerPort = 10257
-	SchedulerPort         = 10259
-)
-
 // FixedPorts lists the TCP ports that the config cannot move.
 func FixedPorts() []int {
 	return []int{

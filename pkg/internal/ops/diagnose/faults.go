@@ -68,7 +68,7 @@ func Damage(l layout.Layout, name string) health.Problems {
 		return nil
 	case name == component.Containerd && lastMatch(l, name, ofDatabase) != "":
 		problem.Message = filepath.Join(l.ContainerdRoot, "io.containerd.metadata.v1.bolt/meta.db") + ", or the snapshotter's metadata.db, is damaged"
-		problem.Fix = "run `keelson repair containerd`, which sets it aside and starts the node's pods anew"
+		problem.Fix = "run `keelson repair containerd`, which sets it aside and starts the node's pods again"
 	case name == component.Etcd && lastMatch(l, name, etcdlog.Shortened) != "":
 		problem.Message = "etcd's log in " + filepath.Join(l.EtcdDataDir, "member/wal") + " is damaged: it is cut short"
 		if len(nodestate.LoadView(l).Servers) < 2 {

@@ -47,11 +47,11 @@ func (r Reading) Collect(out chan<- prometheus.Metric) {
 		}
 	}
 	one := map[bool]float64{true: 1}
-	emit("build_info", "What the supervisor is.", 1, prometheus.Labels{"version": r.Build.Version, "build": r.Build.Build, "kubernetes": r.Build.Kubernetes})
+	emit("build_info", "Always 1. The labels give the supervisor's build.", 1, prometheus.Labels{"version": r.Build.Version, "build": r.Build.Build, "kubernetes": r.Build.Kubernetes})
 	emit("healthy", "Whether keelson status would exit with 0.", one[r.Status.Healthy], nil)
 	for _, c := range r.Status.Components {
 		emit("component_healthy", "Whether a component passes its check.", one[c.Healthy], prometheus.Labels{"component": c.Name})
-		emit("component_restarts_total", "How often a component has ended unasked.", float64(c.Restarts), prometheus.Labels{"component": c.Name})
+		emit("component_restarts_total", "How often a component has exited unexpectedly.", float64(c.Restarts), prometheus.Labels{"component": c.Name})
 	}
 	for _, step := range r.Status.Steps {
 		emit("step_duration_seconds", "How long a step of the latest start or reload has taken.", step.Seconds, prometheus.Labels{"step": step.Name})
@@ -68,7 +68,7 @@ func (r Reading) Collect(out chan<- prometheus.Metric) {
 	}
 	if quorum := r.Status.Etcd; quorum != nil {
 		emit("etcd_voters", "How many members of etcd vote.", float64(quorum.Voters), nil)
-		emit("etcd_healthy_voters", "How many of them are healthy.", float64(quorum.Healthy), nil)
+		emit("etcd_healthy_voters", "How many voting members of etcd are healthy.", float64(quorum.Healthy), nil)
 		emit("snapshot_timestamp_seconds", "When this server last saved a snapshot, or 0.", float64(max(0, r.Snapshot.Unix())), nil)
 	}
 }

@@ -115,9 +115,9 @@ type repairEtcdInput struct {
 }
 
 func (h host) repairs(r *operation.Registrar) {
-	add(r, "quorum", "go on with this server alone, when too many others are gone for good", operation.Destructive,
+	add(r, "quorum", "continue with this server alone, when most servers are lost for good", operation.Destructive,
 		func(ctx context.Context, c control.Caller, _ none) error { return h.restorer(c).RepairQuorum(ctx) })
-	add(r, "etcd", "set this server's etcd data aside, and get it anew from the others", operation.Destructive,
+	add(r, "etcd", "set this server's etcd data aside, and copy the data from the other servers", operation.Destructive,
 		func(ctx context.Context, c control.Caller, in repairEtcdInput) error {
 			return h.restorer(c).RepairEtcd(ctx, in.From)
 		})
@@ -125,16 +125,16 @@ func (h host) repairs(r *operation.Registrar) {
 		func(ctx context.Context, c control.Caller, admin membership.Admin, _ none) error {
 			return h.restorer(c).RepairQuota(ctx, admin)
 		})
-	add(r, "containerd", "set this node's images and containers aside, and start its pods anew", operation.Destructive,
+	add(r, "containerd", "set this node's images and containers aside, and start its pods again", operation.Destructive,
 		func(ctx context.Context, c control.Caller, _ none) error { return h.restorer(c).RepairContainerd(ctx) })
-	add(r, "cancel", "call off a restore or repair that waits for the node's next start", operation.Destructive,
+	add(r, "cancel", "cancel a restore or repair that waits for the node's next start", operation.Destructive,
 		func(ctx context.Context, c control.Caller, _ none) error { return h.restorer(c).Cancel(ctx) })
 }
 
 type removeInput struct {
 	nodeInput
 	Timeout string `json:"timeout,omitempty" jsonschema:"how long the drain may take, such as 90s (default: 5m)"`
-	Force   bool   `json:"force,omitempty" jsonschema:"go on if the drain fails, or the node has the data of claims; the quorum is never put at risk"`
+	Force   bool   `json:"force,omitempty" jsonschema:"continue if the drain fails or the node holds local volumes; the quorum is never put at risk"`
 }
 
 func removeNode(ctx context.Context, c control.Caller, admin membership.Admin, in removeInput) error {

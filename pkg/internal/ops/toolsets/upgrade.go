@@ -16,7 +16,7 @@ import (
 type upgradeInput struct {
 	Build   string `json:"build" jsonschema:"the new build: a file on this host, or a URL"`
 	SHA256  string `json:"sha256,omitempty" jsonschema:"the file's checksum, unless FILE.sha256 is beside it"`
-	DryRun  bool   `json:"dryRun,omitempty" jsonschema:"check the file and show what would change; change nothing"`
+	DryRun  bool   `json:"dryRun,omitempty" jsonschema:"check the binary and show what would change; change nothing"`
 	Cluster bool   `json:"cluster,omitempty" jsonschema:"upgrade every node: the servers one by one, then the agents"`
 	Batch   int    `json:"batch,omitempty" jsonschema:"with cluster: so many agents at a time (default: 1)"`
 	Drain   bool   `json:"drain,omitempty" jsonschema:"with cluster: first evict each node's pods, for up to ten minutes"`
@@ -47,7 +47,7 @@ func upgrades(r *operation.Registrar) {
 		func(ctx context.Context, c control.Caller, admin membership.Admin, _ none) error {
 			return upgrade.Mover{Caller: c}.Commit(ctx, admin, false)
 		})
-	addAsAdmin(r, "resume", "go on with the cluster's upgrade where it has halted", operation.Destructive,
+	addAsAdmin(r, "resume", "continue a halted upgrade of the cluster", operation.Destructive,
 		func(ctx context.Context, c control.Caller, admin membership.Admin, _ none) error {
 			return upgrade.Mover{Caller: c}.Steer(ctx, admin, upgrade.Resume)
 		})

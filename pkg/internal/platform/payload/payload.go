@@ -27,10 +27,10 @@ const (
 )
 
 // ErrMissing means that the executable has nothing appended.
-var ErrMissing = errors.New("this file has no payload: it was cut short, stripped, or built without `make build` or `keelson bundle`")
+var ErrMissing = errors.New("this binary has no payload: it was cut short, stripped, or built without `make build` or `keelson bundle`")
 
 // ErrDamaged means that the binary does not match its checksums.
-var ErrDamaged = errors.New("the keelson file is damaged")
+var ErrDamaged = errors.New("the keelson binary is damaged")
 
 // Entry is one appended program or image archive.
 type Entry struct {

@@ -104,7 +104,7 @@ func TestPackRefusesNamesThatCannotBeInstalled(t *testing.T) {
 func TestOpenChecksTheIndex(t *testing.T) {
 	for index, want := range map[string]string{
 		`{"version":2}`: "the payload has format 2, and this build reads format 1",
-		`{"version":1,"entries":[{"name":"../x"}]}`: `the keelson file is damaged: "../x" is no name for a program; copy it to this host again`,
+		`{"version":1,"entries":[{"name":"../x"}]}`: `the keelson binary is damaged: "../x" is no name for a program; copy it to this host again`,
 	} {
 		sum := sha256.Sum256([]byte(index))
 		_, err := open(t, slices.Concat(binary.BigEndian.AppendUint64([]byte(index), uint64(len(index))), sum[:], []byte(magic)))
@@ -163,7 +163,7 @@ func TestDamageNeverGivesAWrongProgram(t *testing.T) {
 	must(t, err)
 	defer scratch.Close()
 	explained := func(err error) bool {
-		return errors.Is(err, ErrMissing) || strings.Contains(fmt.Sprint(err), "the keelson file is damaged: ")
+		return errors.Is(err, ErrMissing) || strings.Contains(fmt.Sprint(err), "the keelson binary is damaged: ")
 	}
 	for at := range packed {
 		flipped := slices.Clone(packed)

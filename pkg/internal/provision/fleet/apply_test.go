@@ -245,6 +245,6 @@ func TestANodeThatIsNotDescribedIsLeftAlone(t *testing.T) {
 		s.described = []string{"s1"}
 		s.succeeds((*Fleet).Apply)
 		s.equal("nodes", s.nodeNames(), "a1 s1")
-		s.equal("warned", strings.Contains(s.said(event.Warning), "the node a1 is not in the file"), true)
+		s.equal("warned", strings.Contains(s.said(event.Warning), "the node a1 is not in the fleet file"), true)
 	})
 }

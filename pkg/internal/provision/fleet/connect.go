@@ -86,7 +86,7 @@ func (f *Fleet) detect(ctx context.Context) error {
 			case err != nil:
 				return err
 			case found["kernel"] != "Linux" || h.arch == "":
-				return faultf("take it out of the file", "it is %s on %s, and a node needs Linux on amd64 or arm64", found["kernel"], found["machine"])
+				return faultf("take it out of the fleet file", "it is %s on %s, and a node needs Linux on amd64 or arm64", found["kernel"], found["machine"])
 			case found["user"] != "0":
 				return faultf("log in as root, or remove `sudo: false`", "the user is not root")
 			case found["missing"] != "":
@@ -136,7 +136,7 @@ func (f *Fleet) lockHost(ctx context.Context, t *task, h *host, owner string) er
 		case err != nil:
 			return err
 		case outcome == "held" && who == owner:
-			return faultf("list each host once", "it is the same machine as another host of the file")
+			return faultf("list each host once", "it is the same machine as another host of the fleet file")
 		// The lock of a run that was just killed takes a moment to be released.
 		case outcome == "held" && time.Since(t.began) > time.Second:
 			return faultf("wait until that has ended. The lock of a run that has died expires within 30 s", "another run has it: %s", who)

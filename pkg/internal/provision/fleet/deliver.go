@@ -31,7 +31,7 @@ func (f *Fleet) findBuild(ctx context.Context, h *host) (err error) {
 		h.wants.path = f.Self
 		h.wants.checksum, err = f.sources.checksum(f.Self)
 	default:
-		return faultf("say under binary where the file for "+h.arch+" comes from", "it has no keelson file")
+		return faultf("set binary.file or binary.url to a binary for "+h.arch, "it has no keelson binary")
 	}
 	if err != nil || !hasBinary(h) {
 		return err
@@ -65,7 +65,7 @@ func (f *Fleet) publishedChecksum(ctx context.Context, h *host, address string) 
 		return sum, nil
 	}
 	if strings.HasPrefix(address, "http://") {
-		return "", faultf("give binary.sha256."+h.arch+", or use https", "binary.url is plain HTTP, where whoever can change the file can change its .sha256 too")
+		return "", faultf("give binary.sha256."+h.arch+", or use https", "binary.url is plain HTTP, where whoever can change the binary can change its .sha256 too")
 	}
 	const fix = "give binary.sha256, or see that the host has curl and reaches the address"
 	address, query, _ := strings.Cut(address, "?")
@@ -130,7 +130,7 @@ func (f *Fleet) peekAtBuilds(ctx context.Context) error {
 
 func (f *Fleet) checkVersion(file build) error {
 	if want := cmp.Or(f.spec.Version, file.Version); want != file.Version {
-		return faultf("correct version or binary", "its file is %s, and the description asks for %s", file.Version, want)
+		return faultf("correct version or binary", "its binary is %s, and the fleet file asks for %s", file.Version, want)
 	}
 	return nil
 }
@@ -146,7 +146,7 @@ func (f *Fleet) deliver(ctx context.Context) error {
 			}
 		}
 		if hasUnwantedBinary(h) {
-			return f.task(h, "discard the keelson file of an earlier apply").change(func(*task) error { return f.mutate(h, "discard").run(ctx) })
+			return f.task(h, "discard the binary of an earlier apply").change(func(*task) error { return f.mutate(h, "discard").run(ctx) })
 		}
 		t := f.task(h, "deliver keelson")
 		if !lacksBuild(h) {
@@ -162,7 +162,7 @@ func (f *Fleet) deliver(ctx context.Context) error {
 			if err := h.query("coming", "version", "-o", "json").decode(ctx, &h.wants); isUnreachable(err) {
 				return err
 			} else if err != nil || h.wants.Build == "" {
-				return &fault{"the file does not run a node there", outputOf(err), "give a released keelson file for " + h.arch + ", and see that /usr/local/bin is not mounted noexec"}
+				return &fault{"the binary cannot run a node there", outputOf(err), "give a released binary for " + h.arch + ", and see that /usr/local/bin is not mounted noexec"}
 			}
 			t.Message = h.wants.Version
 			return nil

@@ -78,13 +78,13 @@ func (f *Fleet) removeFormer(ctx context.Context, server *host) error {
 	}
 	for _, h := range silent {
 		if isLeaving(h) && h.name == "" && h.Name == "" && f.notedName(h) == "" && len(strangers) > 0 {
-			return f.task(h, "find its node").fail(faultf("give the host the key name, with its node's name; or take it out of the file, if it has no node",
+			return f.task(h, "find its node").fail(faultf("give the host the key name, with its node's name; or take it out of the fleet file, if it has no node",
 				"it does not answer, and it is not known whether it is one of these nodes: %s", strings.Join(strangers, ", ")))
 		}
 	}
 	for _, name := range strangers {
 		if len(silent) == 0 {
-			f.task(nil, "compare the nodes").warn(faultf("add its host to the file, or run `keelson node remove "+name+"` on a server", "the node %s is not in the file, and is left alone", name))
+			f.task(nil, "compare the nodes").warn(faultf("add its host to the fleet file, or run `keelson node remove "+name+"` on a server", "the node %s is not in the fleet file, and is left alone", name))
 		}
 	}
 	return nil

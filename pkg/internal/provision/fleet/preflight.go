@@ -15,7 +15,7 @@ import (
 func (f *Fleet) preflight(ctx context.Context) error {
 	hosts := f.where(hasWork, func(h *host) bool { return h.wants.Build != "" })
 	for _, h := range f.where(hasWork, func(h *host) bool { return !slices.Contains(hosts, h) }) {
-		f.task(h, "check the host").skip("that takes its keelson file")
+		f.task(h, "check the host").skip("that needs the binary, which the host does not have yet")
 	}
 	if err := steps(func() error { return f.peekAtBuilds(ctx) }, f.checkVersions); err != nil {
 		return err

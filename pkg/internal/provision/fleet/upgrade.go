@@ -34,7 +34,7 @@ func (f *Fleet) awaitCommit() {
 	if len(held) == 0 {
 		return
 	}
-	f.task(nil, "commit the upgrade").warn(faultf("when all is well, apply with --commit; until then, the earlier version in the file takes the servers back",
+	f.task(nil, "commit the upgrade").warn(faultf("when all is well, apply with --commit; until then, the earlier version in the fleet file takes the servers back",
 		"only the control plane runs Kubernetes %s", held[0].runs.Kubernetes))
 	for _, h := range f.where(isKept, func(h *host) bool { return !isMember(h) || isAgent(h) && lacksBuild(h) }) {
 		h.selected, h.workPending = false, false

@@ -14,7 +14,7 @@ import (
 
 const (
 	maxClockSkew = 30 * time.Second
-	resetFirst   = "mark it `reset: true` and apply, and then describe it anew"
+	resetFirst   = "mark it `reset: true` and apply, and then add it again"
 )
 
 // validate checks the gathered facts. It runs before anything is changed.
@@ -61,7 +61,7 @@ func (f *Fleet) ownershipError(h *host) error {
 		return faultf("see that this is the right file; to rename a fleet, apply with --former-name "+h.notes.Cluster,
 			"it belongs to the fleet %q, and this file describes %q", h.notes.Cluster, f.spec.Name)
 	} else if first := slices.Concat(f.where(isMember, isServer, isNamedOurs), f.where(isMember, isNamedOurs))[0]; !sharesCA(h, first) {
-		return faultf("take one of them out of the file, or run `keelson reset` on it", "it is a node of another cluster than %s is", first.label)
+		return faultf("take one of them out of the fleet file, or run `keelson reset` on it", "it is a node of another cluster than %s is", first.label)
 	}
 	return nil
 }
@@ -133,7 +133,7 @@ func (f *Fleet) checkCluster() error {
 	agents, founder := f.where(isMember, isAgent, not(isLeaving)), f.founder()
 	switch {
 	case len(silent) > 0:
-		return t.fail(faultf("bring it back, or take it out of the file", "no cluster is started while a server that may hold one does not answer: %s", strings.Join(labels(silent), ", ")))
+		return t.fail(faultf("bring it back, or take it out of the fleet file", "no cluster is started while a server that may hold one does not answer: %s", strings.Join(labels(silent), ", ")))
 	case founder == nil:
 		return t.fail(faultf("add a server to --limit", "there is no cluster yet, and no server to start one on"))
 	case f.RestoreFrom != "":

@@ -99,7 +99,7 @@ func (c *Cluster) targets(unit Unit, objects []manifest.Object) []target {
 		if t.err = unknown[kind]; t.err == nil {
 			mapping, err := c.client.RESTMapper().RESTMapping(kind.GroupKind(), kind.Version)
 			if meta.IsNoMatchError(err) {
-				err = fmt.Errorf("the cluster has no such kind in %s; correct it, or install its definition", kind.GroupVersion())
+				err = fmt.Errorf("the cluster has no such kind in %s; correct it, or install its CRD", kind.GroupVersion())
 			} else if err == nil {
 				if t.resource = mapping.Resource; mapping.Scope.Name() == meta.RESTScopeNameRoot {
 					t.SetNamespace("")

@@ -154,7 +154,7 @@ func (r *Reader) walk(below string, listing *Listing) error {
 			}
 		case statErr != nil && !isManifest:
 			// The path may lead to a directory of manifests on a disk that is not mounted.
-			return fmt.Errorf("%w; mend that link, or remove it", statErr)
+			return fmt.Errorf("%w; fix that link, or remove it", statErr)
 		case !isManifest || !utf8.ValidString(name):
 			*skipped = append(*skipped, fmt.Sprintf("%q: not read; a manifest's name is in UTF-8 and ends in .yaml, .yml or .json", path))
 		case len(*local) == maxFiles:

@@ -30,7 +30,7 @@ type KeelsonConfigSpec struct {
 	// +kubebuilder:validation:Pattern=`^v[0-9][0-9A-Za-z.+-]*$`
 	// +kubebuilder:validation:MaxLength=64
 	Version string `json:"version,omitempty"`
-	// Download says where the keelson file comes from. Without it and installCommands, the machine's image must have the file.
+	// Download says where the keelson binary comes from. Without it and installCommands, the machine's image must have the file.
 	Download *Download `json:"download,omitempty"`
 	// Format is that of the bootstrap data.
 	// +kubebuilder:validation:Enum=cloud-config;ignition
@@ -112,7 +112,7 @@ type Registry struct {
 	SecretName string `json:"secretName,omitempty"`
 }
 
-// Download is where a machine gets the keelson file.
+// Download is where a machine gets the keelson binary.
 type Download struct {
 	// URL is its address, in which {version}, {kubernetes} and {arch} are filled in. A password belongs in the file /root/.netrc.
 	// +required

@@ -1,4 +1,4 @@
-// Package v1 has the resources of Keelson's control-plane provider for Cluster API. See docs/cluster-api.md.
+// Package v1 has the resources of Keelson's control-plane provider for Cluster API. See docs/reference/cluster-api.md.
 //
 // +groupName=controlplane.cluster.x-k8s.io
 // +kubebuilder:object:generate=true

@@ -13,5 +13,8 @@ var version = "unknown"
 
 func main() {
 	terminal := cmdutil.Terminal{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}
-	os.Exit(terminal.ExitCode(cmdutil.Run(terminal.Root("keelson-fleet", fleetcmd.Usage, version, fleetcmd.All(terminal, "")), os.Args)))
+	const name = "keelson-fleet"
+	commands := fleetcmd.All(terminal, "")
+	cmdutil.AddExamples(name, commands, fleetcmd.Examples)
+	os.Exit(terminal.ExitCode(cmdutil.Run(terminal.Root(name, fleetcmd.Usage, version, commands), os.Args)))
 }

@@ -1,4 +1,4 @@
-// Command inventory says what a keelson file is made of: as an SBOM, and as the licences of those parts. It reads
+// Command inventory says what a keelson binary is made of: as an SBOM, and as the licences of those parts. It reads
 // the file itself, and runs in the checkout that built it.
 package main
 

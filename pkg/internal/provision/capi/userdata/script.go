@@ -37,7 +37,7 @@ func (d *Draft) script(entry Entry) (script []byte, err error) {
 			return nil, fault(InvalidConfig, "download.url has {kubernetes}, and the Machine has no version; give it one")
 		}
 		if strings.HasPrefix(from.URL, "http://") && from.SHA256.AMD64+from.SHA256.ARM64 == "" {
-			return nil, fault(InvalidConfig, "download.url is plain HTTP, where whoever can change the file can change its .sha256 too; set download.sha256, or use https")
+			return nil, fault(InvalidConfig, "download.url is plain HTTP, where whoever can change the binary can change its .sha256 too; set download.sha256, or use https")
 		}
 		url := strings.NewReplacer("{version}", d.Spec.Version, "{kubernetes}", d.Kubernetes).Replace(from.URL)
 		call("download", strings.ReplaceAll(url, "{arch}", "amd64"), strings.ToLower(from.SHA256.AMD64),

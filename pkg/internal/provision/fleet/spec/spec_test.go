@@ -166,7 +166,7 @@ func TestAnOutlineComesBackAsItWasGiven(t *testing.T) {
 }
 
 func TestTheManualsExampleLoads(t *testing.T) {
-	manual, err := os.ReadFile("../../../../../docs/fleet.md")
+	manual, err := os.ReadFile("../../../../../docs/reference/fleet-file.md")
 	equal(t, err, nil)
 	_, example, _ := strings.Cut(string(manual), "```yaml\n")
 	example, _, _ = strings.Cut(example, "```")
