@@ -34,6 +34,7 @@ jobs:
           - test-accidents
           - test-audit
           - test-doors
+          - test-manual
           - test-capi
           - test-capi-extended
           - test-cilium
