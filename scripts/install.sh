@@ -264,11 +264,14 @@ install_binary() {
 	fi
 	case $version in *"${newline}build "*) ;; *)
 		sed 3q "$work/errors" >&2
-		fail "the binary cannot run a node; install the file as it was released"
+		fail "the binary cannot run a node; install it as it was released"
 		;;
 	esac
-	sync "$work/keelson"
-	mv -f "$work/keelson" "$binary"
+	# A read-only binary that is the right one can stay.
+	if [ ! -x "$binary" ] || [ "$(sha256sum <"$binary")" != "$sha256  -" ]; then
+		sync "$work/keelson"
+		mv -f "$work/keelson" "$binary" || fail "cannot replace $binary; if it is a mount, unmount it"
+	fi
 	say "Installed $binary: ${version%%"$newline"*}"
 }
 

@@ -200,7 +200,7 @@ func TestAccidentsInTheManualOfManyNodes(t *testing.T) {
 	h, agent, keeps, blank := hosts[0], hosts[2], hosts[3], hosts[4]
 	join := func(joiner, through host) {
 		joiner.write("/var/token", through.Token("server"))
-		_, line, _ := strings.Cut(joiner.example("install/add-agents.md", "--token-file token", "10.0.0.1", through.Node.Address, "file token", "file /var/token"), "\nkeelson server")
+		_, line, _ := strings.Cut(joiner.example("install/add-agents.md", "--token-file token", "10.99.0.11", through.Node.Address, "file token", "file /var/token"), "\nkeelson server")
 		_, err := joiner.Start(rig.ServerLog, "sh", "-c", "exec keelson server"+line)
 		joiner.Must(err)
 		joiner.AwaitHealthy()

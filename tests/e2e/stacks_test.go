@@ -152,7 +152,7 @@ func checkManifests(h host) {
 	h.write(manifestsDir+"app.yaml", configMap("first", "changed")+definition)
 	h.saysWord("first", "changed")
 	h.Sh("rm " + manifestsDir + "a-*")
-	h.Prints("deleting waits for a minute", "keelson", "stack", "list")
+	h.Prints("its objects go after a minute", "keelson", "stack", "list")
 	h.Kubectl("get", "configmap", "second", "fine")
 }
 

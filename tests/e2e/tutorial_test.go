@@ -131,7 +131,7 @@ func TestManualOfManyNodes(t *testing.T) {
 	manual(t)
 	t.Parallel()
 	r, hosts := newReader(t, 4)
-	uninstall(hosts...)
+	uninstall(hosts[:3]...) // the agent keeps the sandbox's read-only binary, as a reader's sandbox host does
 	r.read(tutorial)
 	r.read("install/high-availability.md")
 	r.read("install/add-agents.md")

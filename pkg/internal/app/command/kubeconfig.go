@@ -22,7 +22,7 @@ import (
 func (a *app) kubeconfigCommand() *cli.Command {
 	return &cli.Command{
 		Name: "kubeconfig", Usage: "print a short-lived kubeconfig for a user", ArgsUsage: "USER", Before: oneArgument("the user's name"),
-		Description: "The user has the rights that RBAC gives that name and those groups. The group " + render.AdminGroup + " has all.\n" +
+		Description: "The user has the rights that RBAC gives that name and those groups. The group " + render.AdminGroup + " has all rights, and keelson:viewers may only read.\n" +
 			"Kubernetes cannot revoke a certificate, so keep its life short.",
 		Flags: nodeFlags(
 			&cli.StringSliceFlag{Name: "group", Usage: "a `GROUP` of the user's"},

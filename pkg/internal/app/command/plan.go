@@ -2,6 +2,8 @@ package command
 
 import (
 	"fmt"
+	"path/filepath"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 
@@ -52,10 +54,20 @@ func (a *app) planCommand() *cli.Command {
 
 func (a *app) printChanges(changes []apply.Change) {
 	if len(changes) == 0 {
-		fmt.Fprintln(a.stdout, "The host's files and children match the plan.")
+		fmt.Fprintln(a.stdout, "The host's files and processes match the plan.")
 		return
 	}
 	fmt.Fprintln(a.stdout, "A start or reload would:")
+	// Another build replaces every program and every link to one.
+	const fewPrograms = 5
+	others := slices.DeleteFunc(slices.Clone(changes), func(c apply.Change) bool {
+		dir := filepath.Dir(c.Subject)
+		return filepath.Base(dir) == "bin" || filepath.Base(filepath.Dir(dir)) == "versions"
+	})
+	if programs := len(changes) - len(others); programs > fewPrograms {
+		fmt.Fprintf(a.stdout, "  install %d programs and links to them\n", programs)
+		changes = others
+	}
 	for _, change := range changes {
 		fmt.Fprintf(a.stdout, "  %-7s %s\n", change.Action, change.Subject)
 		if change.Detail != "" {

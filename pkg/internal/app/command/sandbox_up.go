@@ -49,8 +49,13 @@ func (a *app) sandboxUpCommand() *cli.Command {
 				return err
 			}
 			defer a.announceModules()()
-			if err := box.Up(c.Context); err != nil || c.Bool("no-server") {
+			if err := box.Up(c.Context); err != nil {
 				return err
+			} else if c.Bool("no-server") {
+				for _, host := range box.Hosts() {
+					a.progressf("%s is up, at %s.", host.Name, host.Address)
+				}
+				return nil
 			}
 			if err := a.startSandboxNodes(c.Context, box, c.Int("servers"), c.Int("agents"), c.Duration("timeout")); err != nil {
 				return err

@@ -212,5 +212,5 @@ func (r *reporter) reloading(why string, wasReady bool) {
 
 func (r *reporter) leaving() {
 	notify(daemon.SdNotifyStopping)
-	r.log.Info("the supervisor is exiting; the node and its pods keep running until `keelson stop`")
+	r.log.Info("this supervisor process ends; the components and pods keep running, and the next supervisor takes them over")
 }

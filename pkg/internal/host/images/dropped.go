@@ -54,6 +54,9 @@ type outcome struct {
 	err  error
 }
 
+// bundled starts the path of an archive that is in the binary. It is part of a key in the stored record.
+const bundled = "the keelson file/"
+
 // Sync imports each archive that is new or has changed. A bad archive does not block the others.
 func (d *Dropped) Sync(ctx context.Context) error {
 	d.syncing.Lock()
@@ -64,8 +67,7 @@ func (d *Dropped) Sync(ctx context.Context) error {
 	}
 	var archives []source
 	for _, entry := range d.Bundle.Images() {
-		// This name is a key in the stored record.
-		archives = append(archives, source{"the keelson file/" + entry.Name, entry.SHA256[:24], func() (io.ReadCloser, error) { return d.unpack(entry), nil }, time.Time{}})
+		archives = append(archives, source{bundled + entry.Name, entry.SHA256[:24], func() (io.ReadCloser, error) { return d.unpack(entry), nil }, time.Time{}})
 	}
 	for _, entry := range entries {
 		path := filepath.Join(d.Dir, entry.Name())
@@ -153,7 +155,7 @@ func (d *Dropped) importArchive(ctx context.Context, archive source, yields bool
 	if err != nil {
 		return err
 	} else if len(names) > 0 {
-		d.Log.Info(fmt.Sprintf("imported %s from %s", strings.Join(names, ", "), archive.path))
+		d.Log.Info(fmt.Sprintf("imported %s from %s", strings.Join(names, ", "), strings.Replace(archive.path, bundled, "the bundled ", 1)))
 	}
 	return d.Store.updateRecord(ctx, d.Record, func(r *record) { r.Archives[archive.path] = now })
 }

@@ -3,7 +3,6 @@ package trial
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -89,7 +88,7 @@ func Steady(checks []runner.Check, before []health.Component) func(context.Conte
 		}
 		if restarted := slices.ContainsFunc(now, func(c health.Component) bool { return !slices.Contains(before, c) }); restarted && time.Since(since) < SteadyFor {
 			retry.Pause(ctx, time.Second)
-			return errors.New("they have been so for only a moment")
+			return fmt.Errorf("every component must stay healthy for %s", SteadyFor)
 		}
 		return nil
 	}

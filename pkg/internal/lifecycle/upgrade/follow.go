@@ -81,5 +81,9 @@ func (p Progress) Footer() string {
 	if p.Phase == "" {
 		return ""
 	}
-	return fmt.Sprintf("\nThe cluster's upgrade to %s (build %s): %s\n", p.Version, p.Build, strings.TrimSuffix(string(p.Phase)+": "+p.Message, ": "))
+	state := strings.TrimSuffix(string(p.Phase)+": "+p.Message, ": ")
+	if p.Phase == store.Done && p.Upgraded < p.Total {
+		state += fmt.Sprintf(", but only %d of %d nodes run that build now", p.Upgraded, p.Total)
+	}
+	return fmt.Sprintf("\nThe cluster's upgrade to %s (build %s): %s\n", p.Version, p.Build, state)
 }

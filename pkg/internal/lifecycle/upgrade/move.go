@@ -92,6 +92,9 @@ func (m Mover) Upgrade(ctx context.Context, r Request) error {
 		question = "upgrades every node"
 	}
 	if err := m.propose(ctx, taken.Info, question); err != nil || r.DryRun {
+		if err == nil {
+			m.Log.Info("The binary has passed this node's checks. Nothing was changed.")
+		}
 		return errors.Join(err, taken.Discard(m.Layout))
 	} else if r.Rollout == nil {
 		return m.move(ctx, taken.Info, launcher.Terms{NoSnapshot: r.NoSnapshot})

@@ -133,7 +133,7 @@ func take(ctx context.Context, r store.Rollout, node store.Node, nodes Nodes) (_
 		}
 	case store.Upgrading:
 		if next.Stage = store.Finishing; node.Runs.ID != r.Build.ID || step.Commit && node.Runs.Held != "" {
-			err = errors.New("it has yet to come up with the new build")
+			err = errors.New("waiting for the node to start with the new build")
 		}
 	default:
 		if next.Stage, err = "", nodes.Fit(ctx, node.Name, server); err == nil && step.Cordoned {

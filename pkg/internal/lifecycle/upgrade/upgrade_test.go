@@ -166,3 +166,11 @@ func TestARollout(t *testing.T) {
 		t.Errorf("got %+v", progress)
 	}
 }
+
+func TestAFinishedUpgradeSaysWhenNodesHaveGoneBack(t *testing.T) {
+	for upgraded, want := range map[int]string{2: "Done\n", 0: "Done, but only 0 of 2 nodes run that build now\n"} {
+		if got := (Progress{Phase: store.Done, Upgraded: upgraded, Total: 2}).Footer(); !strings.HasSuffix(got, want) {
+			t.Errorf("with %d upgraded: %q", upgraded, got)
+		}
+	}
+}

@@ -28,7 +28,7 @@ func podSecurity() []audit.Check {
 		return control(id, "Pods are refused that "+what, fix, refusesPod(namespaces, change))
 	}
 	return []audit.Check{
-		refuses("5.2.1", "say nothing of their security", func(_ *corev1.PodSpec, c *corev1.SecurityContext) { *c = corev1.SecurityContext{} }),
+		refuses("5.2.1", "have no security context", func(_ *corev1.PodSpec, c *corev1.SecurityContext) { *c = corev1.SecurityContext{} }),
 		refuses("5.2.2", "are privileged", func(_ *corev1.PodSpec, c *corev1.SecurityContext) {
 			c.Privileged, c.AllowPrivilegeEscalation = new(true), nil
 		}),

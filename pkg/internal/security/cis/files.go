@@ -61,7 +61,7 @@ func ownedBy(uid, gid int) func(fs.FileInfo) (bool, string) {
 }
 
 func owner(id, what string, which paths) audit.Check {
-	return control(id, what+": root's", "run `chown root:root` on it", eachFile(which, ownedBy(0, 0)))
+	return control(id, what+": owned by root", "run `chown root:root` on it", eachFile(which, ownedBy(0, 0)))
 }
 
 func manifest(name string) paths {

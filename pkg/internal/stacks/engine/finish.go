@@ -167,7 +167,7 @@ func (t *term) describe(w *work, record Record) (State, []string) {
 	case len(orphaned) > 0:
 		return Orphaned, orphaned
 	case w.Absence.State != "":
-		return Progressing, []string{"its source has gone; " + t.whyHeld()}
+		return Progressing, []string{"its file or entry was deleted; " + t.whyHeld()}
 	case len(w.waited) > 0:
 		return Progressing, w.waited
 	}
@@ -178,7 +178,7 @@ func (t *term) whyHeld() string {
 	if t.fault != "" {
 		return "nothing is deleted while " + t.fault + " has a fault"
 	}
-	return "deleting waits for a minute in which no source has a fault"
+	return "its objects go after a minute, unless a manifest or chart has a fault"
 }
 
 // prune settles the fate of each recorded object that no unit has any more.
