@@ -89,7 +89,7 @@ func TestMistakes(t *testing.T) {
 	})
 	s.step("check finds a file of another version", func(s site) {
 		s.byName(strings.Replace(spec, "keelson-now", "keelson-next", 1)+"\nversion: v98.0.0", hosts...)
-		s.Contains(s.fleet(1, "check").String(), "its file is v99.0.0, and the description asks for v98.0.0")
+		s.Contains(s.fleet(1, "check").String(), "its binary is v99.0.0, and the fleet file asks for v98.0.0")
 		s.Equal("what is left of it", s.hosts[0].Sh("ls -d /var/lib/.keelson* /usr/local/bin/.keelson* 2>/dev/null || :"), "")
 	})
 	s.step("no command acts on the hosts of another fleet", func(s site) {
