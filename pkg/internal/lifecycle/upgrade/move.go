@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"keelson.dev/keelson/pkg/internal/cluster/store"
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/host/supervise"
@@ -38,8 +40,12 @@ type Request struct {
 }
 
 // checkIdle refuses to move a node that is being moved.
-func (m Mover) checkIdle() error {
+func (m Mover) checkIdle(ctx context.Context) error {
 	l := m.Layout
+	// An agent asks the servers every five seconds, so it may not know yet that the cluster's upgrade has ended.
+	upgrading := wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, 12*time.Second, true, func(context.Context) (bool, error) {
+		return !nodestate.LoadView(l).Upgrading || !m.Supervised(), nil
+	}) != nil
 	switch trial := launcher.Latest(l); {
 	case launcher.Committed(l) == "":
 		return errors.New("this node has never started; start it with the binary that you want")
@@ -49,7 +55,7 @@ func (m Mover) checkIdle() error {
 		return errors.New("an upgrade's commit is being tried, or waits for the node's next start; see `keelson status`")
 	case backup.IsPending(l):
 		return errors.New("a restore or repair is under way, or waits for the node's next start")
-	case nodestate.LoadView(l).Upgrading && m.Supervised():
+	case upgrading:
 		return errors.New("the whole cluster is being upgraded; see `keelson upgrade status` on a server, or end that with `keelson upgrade abort`")
 	}
 	return nil
@@ -73,7 +79,7 @@ func (m Mover) Upgrade(ctx context.Context, r Request) error {
 	record, err := m.Record()
 	if err != nil {
 		return err
-	} else if err := m.checkIdle(); err != nil {
+	} else if err := m.checkIdle(ctx); err != nil {
 		return err
 	} else if r.Rollout != nil && record.Role != clusterinfo.Server {
 		return control.ErrNoServer
@@ -184,7 +190,7 @@ func (m Mover) Commit(ctx context.Context, admin membership.Admin, noSnapshot bo
 		nodes[admin.Record.NodeName] = own
 		here.Skew = (&store.Contents{Nodes: nodes}).View().Skew
 	}
-	if err := m.checkIdle(); err != nil {
+	if err := m.checkIdle(ctx); err != nil {
 		return err
 	} else if err := here.CheckCommit(); err != nil {
 		return err
@@ -214,7 +220,7 @@ func (m Mover) Rollback(ctx context.Context) error {
 	previous := launcher.Current(m.Layout).Previous
 	if _, err := m.Record(); err != nil {
 		return err
-	} else if err := m.checkIdle(); err != nil {
+	} else if err := m.checkIdle(ctx); err != nil {
 		return err
 	} else if previous == "" {
 		return errors.New("there is no build to go back to: the node has not been upgraded, has gone back already, or has committed a minor upgrade")
