@@ -100,13 +100,13 @@ run: compile build demo
 ## test: unit tests, the public API's, end-to-end tests, and a few of upstream's conformance tests
 test: test-unit test-api test-e2e test-conformance
 
-# Charts are compared with Helm itself, which Debian does not package. Some packages' tests mostly wait, so six run at a time.
+# Charts are compared with Helm itself, which Debian does not package.
 test-unit: export PATH := $(PATH):$(CURDIR)/$(OUT)/helm/bin
 test-unit:
 	@scripts/packages.sh run && scripts/packages.sh unit
 	@command -v helm >/dev/null || micromamba create -q -y -p '$(CURDIR)/$(OUT)/helm' -c conda-forge kubernetes-helm || \
 		echo 'SKIPPED: the comparison of chart values with Helm. It needs helm, or micromamba to install it.' >&2
-	go test -vet=off -p 6 $$(go list ./... | grep -v '$(HEAVY)\|/tests/\|/cmd/coredns$$') ./tests/internal/rig
+	go test -vet=off $$(go list ./... | grep -v '$(HEAVY)\|/tests/\|/cmd/coredns$$') ./tests/internal/rig
 
 ## test-api: the examples, and that nothing promised has changed; with UPDATE=1 it records what is new
 test-api: build
