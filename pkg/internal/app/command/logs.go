@@ -38,16 +38,17 @@ func logOf(l layout.Layout, name string) logs.Source {
 }
 
 func (a *app) logsCommand() *cli.Command {
+	names := a.logNames()
 	return &cli.Command{
 		Name: "logs", Usage: "print a component's log, or the supervisor's", ArgsUsage: "[COMPONENT]",
-		Description: "Components: " + strings.Join(a.logNames(), ", ") + ".",
+		Description: "Components: " + strings.Join(names, ", ") + ".",
 		Flags: nodeFlags(
 			&cli.BoolFlag{Name: "follow", Aliases: []string{"f"}, Usage: "go on printing new lines", DisableDefaultText: true},
 			&cli.IntFlag{Name: "lines", Aliases: []string{"n"}, Usage: "print the last `N` lines; -1 is all", Value: 200}),
 		Action: func(c *cli.Context) error {
 			name := cmp.Or(c.Args().First(), layout.OwnLog)
-			if c.NArg() > 1 || !slices.Contains(a.logNames(), name) {
-				return cmdutil.Usagef(c, "name one of: %s%s", strings.Join(a.logNames(), ", "), cmdutil.DidYouMean(name, a.logNames()))
+			if c.NArg() > 1 || !slices.Contains(names, name) {
+				return cmdutil.Usagef(c, "name one of: %s%s", strings.Join(names, ", "), cmdutil.DidYouMean(name, names))
 			}
 			l, err := a.nodeLayout(c)
 			if err != nil {

@@ -3,7 +3,6 @@ package store
 import (
 	"maps"
 	"slices"
-	"time"
 
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 )
@@ -15,12 +14,11 @@ import (
 func (c *Contents) clone() *Contents {
 	clone := *c
 	clone.derived = nil
-	clone.Settings, clone.Tokens = maps.Clone(c.Settings), maps.Clone(c.Tokens)
+	clone.Settings, clone.Tokens, clone.DeletedSecrets = maps.Clone(c.Settings), maps.Clone(c.Tokens), maps.Clone(c.DeletedSecrets)
 	clone.Nodes = cloneValues(c.Nodes, Node.clone)
 	clone.Tombstones = cloneValues(c.Tombstones, func(t Tombstone) Tombstone { t.Node = t.Node.clone(); return t })
 	clone.SignIns = cloneValues(c.SignIns, func(s SignIn) SignIn { s.Groups = slices.Clone(s.Groups); return s })
 	clone.Secrets, clone.Keyring = cloneValues(c.Secrets, Shared.clone), c.Keyring.clone()
-	clone.DeletedSecrets = cloneValues(c.DeletedSecrets, time.Time.UTC)
 	clone.Halt.Settings, clone.Rollout.Active = maps.Clone(c.Halt.Settings), maps.Clone(c.Rollout.Active)
 	clone.Lineage.Pending, clone.Lineage.History = cloneRestore(c.Lineage.Pending), slices.Clone(c.Lineage.History)
 	for i, restore := range clone.Lineage.History {
