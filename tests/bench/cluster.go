@@ -103,7 +103,7 @@ func await(ctx context.Context, what string, done func() bool) error {
 
 func (c *cluster) connect(ctx context.Context) (err error) {
 	var config *rest.Config
-	// The other kubeconfig gets its rights a moment after the API server is ready.
+	// kubeadm's admin.conf gets its rights a moment after the API server is ready.
 	if err := await(ctx, "a kubeconfig", func() bool {
 		config, err = clientcmd.BuildConfigFromFlags("", c.server.Path("/etc/kubernetes/super-admin.conf"))
 		return err == nil

@@ -90,3 +90,17 @@ func TestTheLeadersGetTheirRightsLast(t *testing.T) {
 		t.Errorf("it creates %q", names)
 	}
 }
+
+func TestAdministratorsGetTheirRightsFirst(t *testing.T) {
+	for manifest, onlyTheirs := range map[string]bool{"": false, "--feature-gates=A=true": true} {
+		api := fake.NewSimpleClientset()
+		Server{API: api, NewCluster: true, APIServerManifest: []byte(manifest)}.Help(t.Context())
+		var names []string
+		for _, action := range api.Actions()[:3] {
+			names = append(names, action.(clienttesting.CreateAction).GetObject().(metav1.Object).GetName())
+		}
+		if slices.Sort(names); !slices.Equal(names, []string{"keelson:cluster-admins", "keelson:super-admins", "keelson:super-admins"}) || (len(api.Actions()) == 3) != onlyTheirs {
+			t.Errorf("with %q it begins with %q, and creates %d objects", manifest, names, len(api.Actions()))
+		}
+	}
+}

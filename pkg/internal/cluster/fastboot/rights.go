@@ -13,7 +13,18 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/kubernetes/plugin/pkg/auth/authorizer/rbac/bootstrappolicy"
+
+	"keelson.dev/keelson/pkg/internal/plan/render"
 )
+
+// createAdminRights lets a script use admin.conf as soon as /readyz answers. The stack engine starts only after that.
+func createAdminRights(ctx context.Context, api kubernetes.Interface) error {
+	role, superAdmins, admins := render.AdminRights()
+	if err := createAll(ctx, api.RbacV1().ClusterRoles().Create, []rbacv1.ClusterRole{role}); err != nil {
+		return err
+	}
+	return createAll(ctx, api.RbacV1().ClusterRoleBindings().Create, []rbacv1.ClusterRoleBinding{superAdmins, admins})
+}
 
 // CreateRights creates upstream's default cluster roles, their bindings and the controllers' accounts, for its default feature
 // gates. A new API server would sleep for a second and then create the former one by one, and the controller manager the latter.

@@ -27,13 +27,14 @@ type Server struct {
 // fail: the control plane comes up without it.
 func (s Server) Help(ctx context.Context) {
 	// These arguments change which roles upstream creates.
-	if s.NewCluster && (bytes.Contains(s.APIServerManifest, []byte("--feature-gates")) || bytes.Contains(s.APIServerManifest, []byte("--emulated-version"))) {
-		return
-	}
+	otherRoles := bytes.Contains(s.APIServerManifest, []byte("--feature-gates")) || bytes.Contains(s.APIServerManifest, []byte("--emulated-version"))
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
 	_ = retry.Until(ctx, func(ctx context.Context) (err error) {
 		if s.NewCluster {
+			if err := createAdminRights(ctx, s.API); err != nil || otherRoles {
+				return err
+			}
 			return CreateRights(ctx, s.API)
 		}
 		for _, name := range s.Leaders {
