@@ -16,6 +16,7 @@ import (
 	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/coreos/go-systemd/v22/journal"
 
+	"keelson.dev/keelson/pkg/internal/app/multicall/gctune"
 	"keelson.dev/keelson/pkg/internal/app/node/inputs"
 	"keelson.dev/keelson/pkg/internal/host/logs"
 	"keelson.dev/keelson/pkg/internal/host/supervise"
@@ -200,6 +201,7 @@ func (r *reporter) up(in *inputs.Inputs) {
 	r.quiet.Store(true)
 	r.ready()
 	debug.FreeOSMemory() // start-up is the supervisor's peak
+	gctune.ReleaseCode()
 }
 
 func (r *reporter) ready() { notify(daemon.SdNotifyReady, "STATUS=Running") }
