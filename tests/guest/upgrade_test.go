@@ -66,8 +66,10 @@ func TestUpgradesEndWell(t *testing.T) {
 		cutAt(g, logged("works, and now runs"))
 		whole(g, true)
 		g.Contains(g.Run("keelson", "--version"), "v99.0.0")
-		// Both were written just before a cut.
-		g.Contains(g.Run("keelson", "snapshot", "verify", strings.TrimSpace(g.Sh("ls /var/lib/keelson/snapshots/*"))), "sound")
+		// Both were written just before a cut. A run that passes noon or midnight also has a scheduled snapshot.
+		for _, snapshot := range strings.Fields(g.Sh("ls /var/lib/keelson/snapshots/*")) {
+			g.Contains(g.Run("keelson", "snapshot", "verify", snapshot), "sound")
+		}
 		g.Sh("cmp /var/lib/keelson/saved-config/*/audit-policy.yaml /var/lib/keelson/config/audit-policy.yaml")
 	})
 }
