@@ -26,6 +26,7 @@ WEB := pkg/internal/ops/dashboard/web
 # These link every upstream component, which no unit test does.
 HEAVY := /upstream$$\|/pkg/cli$$\|/cmd/keelson$$
 
+traefik = $(shell go list -C scripts/traefik -m -f '{{.$(1)}}' github.com/traefik/traefik/v3)
 PAUSE_DIR = $(call module,k8s.io/kubernetes,Dir)/build/pause
 PAUSE = $(shell sed -n 's/^TAG ?= //p' '$(PAUSE_DIR)/Makefile')
 PAYLOAD_STAMPS = $(CONTAINERD_STAMP) \
@@ -33,7 +34,7 @@ PAYLOAD_STAMPS = $(CONTAINERD_STAMP) \
 	-X sigs.k8s.io/cri-tools/pkg/version.Version=$(call version,sigs.k8s.io/cri-tools)
 
 .NOTPARALLEL:
-.PHONY: build modules payload release fleet capi controller-gen demo downstream faulty compile run test test-manual next-build test-unit test-api test-e2e test-extended test-power-cuts test-servers test-day-two test-accidents test-audit test-doors test-released soak specs conformance test-conformance test-network-policy test-vip test-cilium test-ingress test-dashboard screenshot test-fleet test-fleet-vm capi-rig test-capi test-capi-extended test-vm test-release bench bench-scale bench-churn bench-dashboard bench-fleet bench-fleet-of baseline generate lint clean
+.PHONY: build modules payload release fleet capi controller-gen demo downstream faulty compile run test test-manual next-build test-unit test-api test-e2e test-extended test-power-cuts test-servers test-day-two test-accidents test-audit test-doors test-released soak specs conformance test-conformance test-network-policy test-vip test-cilium test-addons test-ingress test-dashboard screenshot test-fleet test-fleet-vm capi-rig test-capi test-capi-extended test-vm test-release bench bench-scale bench-churn bench-dashboard bench-fleet bench-fleet-of baseline generate lint clean
 
 ## build: bin/keelson, with its payload; for another ARCH, bin/keelson-ARCH
 build: payload
@@ -41,10 +42,11 @@ build: payload
 	go build -o $(OUT)/pack ./pkg/internal/app/programs/pack
 	$(OUT)/pack $(PACK_FLAGS) $(FILE) $(PARTS)/keelson $(addprefix $(PAYLOAD)/,$(PROGRAMS)) $(PAYLOAD)/pause=$(PAUSE) \
 		$(PAYLOAD)/coredns=$(call version,github.com/coredns/coredns) $(PAYLOAD)/sandbox=$(VERSION) $(PAYLOAD)/balancer=$(VERSION) \
-		$(PAYLOAD)/gateway-api.yaml=$(call version,sigs.k8s.io/gateway-api) $(PAYLOAD)/dashboard.tar=$(VERSION)
+		$(PAYLOAD)/gateway-api.yaml=$(call version,sigs.k8s.io/gateway-api) $(PAYLOAD)/traefik.yaml=$(call traefik,Version) $(PAYLOAD)/dashboard.tar=$(VERSION)
 
 modules:
 	go mod download k8s.io/kubernetes sigs.k8s.io/gateway-api
+	go mod download -C scripts/traefik github.com/traefik/traefik/v3
 
 $(WEB)/node_modules: $(WEB)/package-lock.json
 	@scripts/packages.sh web
@@ -62,6 +64,7 @@ payload: modules $(WEB)/node_modules
 		-ldflags '-s -w -linkmode external -extldflags -static' -o $(PAYLOAD)/ github.com/opencontainers/runc
 	$(CC) -Os -static -s -DVERSION=v$(PAUSE) -o $(PAYLOAD)/pause '$(PAUSE_DIR)/linux/pause.c'
 	awk 'FNR == 1 { print "---" } 1' $(sort $(filter-out %safeupgrades.yaml,$(wildcard $(call module,sigs.k8s.io/gateway-api,Dir)/config/crd/standard/*.yaml))) > $(PAYLOAD)/gateway-api.yaml
+	cat '$(call traefik,Dir)/docs/content/reference/dynamic-configuration/kubernetes-crd-definition-v1.yml' > $(PAYLOAD)/traefik.yaml
 	scripts/web-libraries.sh $(WEB)/node_modules $(PAYLOAD)/dashboard.tar
 
 ## release: the files for each of ARCHES, their packages, SBOM and licences, in DIST; signed if SIGNING_KEY names a minisign key
@@ -215,9 +218,19 @@ test-cilium: build demo
 		-ldflags "-s -w -X github.com/cilium/cilium/pkg/version.ciliumVersion=$$($(call CILIUM,Version) | tr -d v)" tool
 	$(call suite,e2e,CILIUM_PROGRAMS='$(CURDIR)/$(OUT)/cilium' CILIUM_SOURCE="$$($(call CILIUM,Dir))" CLANG="$$(command -v clang-19)",-test.timeout 40m -test.run 'TestCilium/$(RUN)')
 
-## test-ingress: an Ingress and a Gateway, through the Traefik executable that TRAEFIK names
-test-ingress: build demo
-	$(call suite,e2e,TRAEFIK='$(abspath $(or $(TRAEFIK),$(error TRAEFIK must name a Traefik executable)))',-test.timeout 20m -test.run TestIngress)
+## test-addons: Helm, PostgreSQL, nginx, Traefik, Prometheus, crun, nvidia-ctk, a registry and OpenRC; cert-manager too, if CERT_MANAGER names a directory with its programs and its chart
+ADDONS := $(OUT)/addons
+test-addons: build demo
+	@scripts/packages.sh specs && scripts/packages.sh addons
+	test $(ADDONS)/debian.tar -nt scripts/addon-root.sh || $(SUDO) scripts/addon-root.sh $(ADDONS)/debian.tar
+	test -d $(ADDONS)/conda || micromamba create -q -y -p '$(CURDIR)/$(ADDONS)/conda' -c conda-forge kubernetes-helm traefik=3.7.1
+	test -d $(ADDONS)/crun || micromamba create -q -y -p '$(CURDIR)/$(ADDONS)/crun' -c conda-forge crun
+	CGO_ENABLED=1 go build -C tests/e2e/tools -ldflags '-s -w' -o ../../../$(ADDONS)/ tool
+	$(call suite,e2e,ADDONS='$(CURDIR)/$(ADDONS)' CERT_MANAGER='$(abspath $(CERT_MANAGER))',-test.timeout 60m -test.parallel 2 -test.run '$(or $(RUN),^TestAddons)')
+
+## test-ingress: the part of test-addons with Traefik under the profile cis
+test-ingress:
+	$(MAKE) test-addons RUN=TestAddonsIngress
 
 ## test-dashboard: the dashboard of three nodes in headless Chromium, and then its benchmark; a picture of every page is left in PICTURES
 PICTURES := $(OUT)/pictures

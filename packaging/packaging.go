@@ -20,3 +20,9 @@ var kubeBench string
 
 // KubeBenchConfig returns the config that tells kube-bench a node's paths.
 func KubeBenchConfig() string { return kubeBench }
+
+//go:embed openrc/keelson.sh
+var openRC []byte
+
+// OpenRCService returns the service for a host that runs OpenRC.
+func OpenRCService() []byte { return openRC }

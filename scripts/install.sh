@@ -18,8 +18,8 @@ usage() {
 	cat <<'END'
 usage: [KEELSON_TOKEN=TOKEN] sh install.sh OPTION...
 
-Installs /usr/local/bin/keelson, and with SELinux its module. With systemd it
-also enables and starts keelson.service, and waits until the node is healthy.
+Installs /usr/local/bin/keelson, and with SELinux its module. With systemd or
+OpenRC it also enables and starts the service, and waits until the node is healthy.
 `keelson uninstall` takes it all away.
 
   --role ROLE        server or agent (default: as before, else server)
@@ -31,7 +31,7 @@ also enables and starts keelson.service, and waits until the node is healthy.
   --sha256 HEX       its checksum (default: from PATH.sha256, or from
                      URL.sha256 if that is https)
   --token-file PATH  read the token from this file, not from KEELSON_TOKEN
-  --start            start the node on a host without systemd too
+  --start            start the node on a host with neither of them too
   --timeout SECONDS  the limit of each wait (default: 300)
   --help             print this
 
@@ -131,11 +131,11 @@ check_options() {
 
 check_host() {
 	[ "$(id -u)" = 0 ] || fail "only root can install; run this again as root"
-	systemd=
+	service=
 	set -- cat chmod mkdir mktemp mv rm sed sha256sum sleep sync uname
 	[ -n "$file" ] || set -- "$@" curl
-	if [ -d /run/systemd/system ]; then
-		systemd=yes
+	if [ -d /run/systemd/system ] || [ -e /run/openrc/softlevel ]; then
+		service=yes
 	elif [ -n "$start" ]; then
 		detach=setsid
 		have setsid || detach='nohup'
@@ -144,6 +144,8 @@ check_host() {
 	for program; do
 		have "$program" || fail "this host lacks the program $program; install it and run this again"
 	done
+	# On a host whose /usr is read-only, as on Flatcar, programs go to /opt/bin.
+	if [ -e /opt/bin/keelson ] || ! mkdir -p "${binary%/*}" 2>/dev/null || [ ! -w "${binary%/*}" ]; then binary=/opt/bin/keelson; fi
 	[ -r /proc/uptime ] || fail "/proc is not mounted; mount it and run this again"
 	for path in "$binary" "$token_path" "$drop_in" "$unit"; do
 		[ ! -d "$path" ] || fail "$path is a directory; move it away and run this again"
@@ -336,7 +338,7 @@ start_detached() {
 	logged=$(sed -n '$=' "$log")
 	(cd / && exec "$detach" "$binary" "$role") </dev/null >>"$log" 2>&1 &
 	child=$!
-	say "This host has no systemd, so nothing will start the node after a reboot: have your init system run '$binary $role'."
+	say "This host has neither systemd nor OpenRC, so nothing will start the node after a reboot: have your init system run '$binary $role'."
 }
 
 check_supervisor() {
@@ -390,15 +392,15 @@ main() {
 	install_binary
 	write_config
 	log=/var/log/keelson-$role.log
-	if [ -z "$systemd" ] && [ -e /sys/fs/selinux/enforce ]; then
+	if [ -z "$service" ] && [ -e /sys/fs/selinux/enforce ]; then
 		"$binary" __selinux install || fail "cannot install the SELinux module; see the message above"
 	fi
-	if [ -n "$systemd" ]; then
+	if [ -n "$service" ]; then
 		"$binary" __service install --role "$role" --timeout "${timeout}s" || exit 1
 	elif [ -n "$start" ]; then
 		start_detached
 	else
-		say "This host has no systemd, so nothing was started. Start the node with: keelson $role"
+		say "This host has neither systemd nor OpenRC, so nothing was started. Start the node with: keelson $role"
 		return 0
 	fi
 	await_health

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Makes sure that the system packages for one purpose are there: packages.sh build|web|cross|release|test-release|run|unit|lint|browser|cilium|disks|specs|ssh|cloud-init|vm
+# Makes sure that the system packages for one purpose are there: packages.sh build|web|cross|release|test-release|run|unit|lint|browser|cilium|addons|disks|specs|ssh|cloud-init|vm
 # As root it installs what is missing. Otherwise it prints the command and fails.
 set -eu
 PATH=$PATH:/usr/sbin:/sbin
@@ -73,6 +73,9 @@ cilium)
 	need iptables iptables command -v iptables
 	need ipset ipset command -v ipset
 	;;
+addons)
+	need iptables iptables command -v iptables
+	;;
 disks)
 	need e2fsprogs e2fsprogs command -v mkfs.ext4
 	need mount util-linux command -v losetup
@@ -100,7 +103,7 @@ vm)
 	need openssh-client openssh-clients command -v ssh
 	;;
 *)
-	echo "usage: $0 build|web|cross|release|test-release|run|unit|lint|browser|cilium|disks|specs|ssh|cloud-init|vm" >&2
+	echo "usage: $0 build|web|cross|release|test-release|run|unit|lint|browser|cilium|addons|disks|specs|ssh|cloud-init|vm" >&2
 	exit 2
 	;;
 esac

@@ -50,6 +50,9 @@ library() {
 web=$(npm ls --prefix pkg/internal/ops/dashboard/web --omit=dev --all --parseable --long | sed -En 's|^(.*/node_modules/[^:]*):(.*)@([^@:]*).*|\2=\3=\1/LICENSE|p')
 mapfile -t web_libraries <<<"$web"
 
+# The module that the ingress stack's CRDs come from.
+traefik=$(go list -C scripts/traefik -m -f '{{.Path}}={{.Version}}={{.Dir}}/LICENSE.md' github.com/traefik/traefik/v3)
+
 for built; do
 	arch=${built%%=*} name=keelson-${built%%=*}
 	install -m 755 "${built#*=}" "$out/$name"
@@ -58,7 +61,7 @@ for built; do
 	[[ $arch != "$(dpkg --print-architecture)" ]] || libc=libc6-dev:$arch
 	glibc=$(library glibc "$libc")
 	seccomp=$(library libseccomp "libseccomp-dev:$arch")
-	"$tools/inventory" "$out/$name" "$version" "$out/$name.cdx.json" "$out/$name.licenses.txt" "$glibc" "$seccomp" "${web_libraries[@]}"
+	"$tools/inventory" "$out/$name" "$version" "$out/$name.cdx.json" "$out/$name.licenses.txt" "$glibc" "$seccomp" "$traefik" "${web_libraries[@]}"
 
 	ln -f "$out/$name" "$tree/keelson"
 	cp "$out/$name.licenses.txt" "$tree/licenses.txt"

@@ -52,6 +52,8 @@ spec:
           imagePullPolicy: Never
           command: [/usr/local/bin/coredns]
           args: [-conf, /etc/coredns/Corefile]
+          env:
+            - {name: COREDNS_CUSTOM, value: /etc/coredns/custom}
           ports:
             - {name: dns, protocol: UDP, containerPort: 53}
             - {name: dns-tcp, protocol: TCP, containerPort: 53}
@@ -77,8 +79,17 @@ spec:
           volumeMounts:
             - {name: executable, mountPath: /usr/local/bin/coredns, readOnly: true}
             - {name: config, mountPath: /etc/coredns, readOnly: true}
+            - {name: custom, mountPath: /etc/coredns/custom, readOnly: true}
       volumes:
         - name: executable
           hostPath: {type: File}
         - name: config
           configMap: {name: coredns}
+        - name: custom
+          projected:
+            sources:
+              # CoreDNS would log a warning at each reload for an import that matches no file.
+              - configMap:
+                  name: coredns
+                  items: [{key: none.override, path: none.override}, {key: none.server, path: none.server}]
+              - configMap: {name: coredns-custom, optional: true}

@@ -6,9 +6,11 @@ import (
 	"keelson.dev/keelson/pkg/internal/security/selinux"
 	"keelson.dev/keelson/pkg/internal/stacks/cilium"
 	"keelson.dev/keelson/pkg/internal/stacks/coredns"
+	"keelson.dev/keelson/pkg/internal/stacks/helmcharts"
 	"keelson.dev/keelson/pkg/internal/stacks/ingress"
 	"keelson.dev/keelson/pkg/internal/stacks/kubevip"
 	"keelson.dev/keelson/pkg/internal/stacks/metricsserver"
+	"keelson.dev/keelson/pkg/internal/stacks/metricstargets"
 	"keelson.dev/keelson/pkg/internal/stacks/storage"
 )
 
@@ -22,6 +24,8 @@ func stock() Option {
 		WithStack(metricsserver.Name, metricsserver.Render, StackReplaceable(), StackController(metricsserver.Controller)),
 		WithStack(storage.NFS, storage.RenderNFS, StackReplaceable(), StackOptIn(), StackController(storage.NFSController)),
 		WithStack(ingress.Name, ingress.Render, StackReplaceable(), StackOptIn()),
+		WithStack(metricstargets.Name, metricstargets.Render, StackReplaceable(), StackOptIn()),
+		WithStack(helmcharts.Name, helmcharts.Render, StackReplaceable()),
 		WithProfile(cis.Profiles()...),
 		WithAuditCheck(cis.Checks()...),
 		WithAuditCheck(selinux.Checks()...),

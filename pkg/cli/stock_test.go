@@ -21,9 +21,11 @@ import (
 	"keelson.dev/keelson/pkg/internal/security/selinux"
 	"keelson.dev/keelson/pkg/internal/stacks/cilium"
 	"keelson.dev/keelson/pkg/internal/stacks/coredns"
+	"keelson.dev/keelson/pkg/internal/stacks/helmcharts"
 	"keelson.dev/keelson/pkg/internal/stacks/ingress"
 	"keelson.dev/keelson/pkg/internal/stacks/kubevip"
 	"keelson.dev/keelson/pkg/internal/stacks/metricsserver"
+	"keelson.dev/keelson/pkg/internal/stacks/metricstargets"
 	"keelson.dev/keelson/pkg/internal/stacks/storage"
 )
 
@@ -66,6 +68,8 @@ func TestStockCanBeBuiltFromPublicOptions(t *testing.T) {
 		cli.WithStack("metrics-server", metricsserver.Render, replaceable, cli.StackController(metricsserver.Controller)),
 		cli.WithStack("nfs", storage.RenderNFS, replaceable, optIn, cli.StackController(storage.NFSController)),
 		cli.WithStack("ingress", ingress.Render, replaceable, optIn),
+		cli.WithStack("control-plane-metrics", metricstargets.Render, replaceable, optIn),
+		cli.WithStack("helm-charts", helmcharts.Render, replaceable),
 		cli.WithProfile(cis.Profiles()...),
 		cli.WithAuditCheck(slices.Concat(cis.Checks(), selinux.Checks())...),
 		cli.WithToolSet(toolsets.All()...),

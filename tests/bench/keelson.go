@@ -11,7 +11,7 @@ import (
 const (
 	keelsonOnHost = "/opt/keelson"
 	// likeKubeadm leaves out what the baseline does not have.
-	likeKubeadm = "  disable: [metrics-server, local-storage, network-policy]\n"
+	likeKubeadm = "  disable: [metrics-server, local-storage, network-policy]\n  stacks: {coredns: {values: {replicas: 1}}}\n"
 )
 
 // keelson is a file on blank hosts.

@@ -338,17 +338,22 @@ spec:
                           `/var/lib/kubelet` or `/run/keelson`. To move it: `keelson stop`, move the directory, set this key, start again.
                           Default: `/var/lib/keelson`.
                         type: string
+                      defaultRuntime:
+                        description: |-
+                          DefaultRuntime is the runtime of the pods that name no RuntimeClass: one that the node has found, or one from `runtimes` or a
+                          drop-in. See docs/install/runtimes.md. Default: `runc`.
+                        type: string
                       disable:
                         description: |-
-                          Disable lists the stacks to leave out and remove, such as `coredns`. It also takes `kube-proxy`, `scheduler`, and
+                          Disable lists the stacks to leave out and remove, such as `coredns`. It also takes `kube-proxy`, `scheduler`, `load-balancer`, and
                           `network-policy` to stop enforcing NetworkPolicy. See docs/run/stacks.md.
                         items:
                           type: string
                         type: array
                       enable:
                         description: 'Enable lists the stacks to install that are
-                          not there by default: `ingress` and `nfs`. `disable` wins
-                          over it.'
+                          not there by default: `ingress`, `nfs` and `control-plane-metrics`.
+                          `disable` wins over it.'
                         items:
                           type: string
                         type: array
@@ -520,6 +525,16 @@ spec:
                             description: Resources is `cpu` and `memory` under `requests`
                               and `limits`.
                             type: object
+                        type: object
+                      loadBalancer:
+                        description: LoadBalancer adjusts how LoadBalancer Services
+                          are served on the nodes' own addresses. See docs/run/expose.md.
+                        properties:
+                          addresses:
+                            description: |-
+                              Addresses says which of the nodes' addresses are used: `private`, or `all` with the public ones. Default: `private`; but none
+                              with the profiles `cis` and `hardened`, and in a cluster that was created before this key existed.
+                            type: string
                         type: object
                       maxGracePeriod:
                         description: |-
@@ -772,15 +787,20 @@ spec:
                                 description: Bucket is the name of a bucket that exists.
                                   The other keys need it.
                                 type: string
+                              bucketLookup:
+                                description: |-
+                                  BucketLookup says where requests name the bucket: `dns` in the host's name, or `path`. Default: `auto`, which is `dns` for AWS,
+                                  Google and Alibaba.
+                                type: string
                               caFile:
                                 description: 'CAFile is the absolute path of the certificates
                                   that the endpoint''s is checked with. Default: the
                                   host''s.'
                                 type: string
                               credentialsFile:
-                                description: CredentialsFile is the absolute path
-                                  of a file with `aws_access_key_id` and `aws_secret_access_key`.
-                                  It is read at each use.
+                                description: |-
+                                  CredentialsFile is the absolute path of a file with `aws_access_key_id` and `aws_secret_access_key`. It is read at each use.
+                                  Default: the role of the EC2 instance.
                                 type: string
                               endpoint:
                                 description: 'Endpoint is `HOST[:PORT]`, or that after

@@ -67,10 +67,10 @@ type Spec struct {
 	// SELinux says whether containerd confines containers with SELinux. The flag takes a value too. See
 	// docs/secure/selinux.md. Default: as the profile requires.
 	SELinux *bool `json:"selinux,omitempty"`
-	// Disable lists the stacks to leave out and remove, such as `coredns`. It also takes `kube-proxy`, `scheduler`, and
+	// Disable lists the stacks to leave out and remove, such as `coredns`. It also takes `kube-proxy`, `scheduler`, `load-balancer`, and
 	// `network-policy` to stop enforcing NetworkPolicy. See docs/run/stacks.md.
 	Disable []string `json:"disable,omitempty"`
-	// Enable lists the stacks to install that are not there by default: `ingress` and `nfs`. `disable` wins over it.
+	// Enable lists the stacks to install that are not there by default: `ingress`, `nfs` and `control-plane-metrics`. `disable` wins over it.
 	Enable []string `json:"enable,omitempty"`
 	// Stacks are the `values` and `patches` of stacks, by their names. See docs/run/stacks.md#set-values-and-patches.
 	Stacks map[string]Stack `json:"stacks,omitempty"`
@@ -98,6 +98,8 @@ type Spec struct {
 	RoutedNetworks []string `json:"routedNetworks,omitempty"`
 	// Flannel adjusts the network that joins the nodes' pods.
 	Flannel Flannel `json:"flannel,omitzero"`
+	// LoadBalancer adjusts how LoadBalancer Services are served on the nodes' own addresses. See docs/run/expose.md.
+	LoadBalancer LoadBalancer `json:"loadBalancer,omitzero"`
 	// VIP asks for floating addresses. See docs/install/floating-addresses.md.
 	VIP VIP `json:"vip,omitzero"`
 	// ResolvConf is the absolute path of the file that names the upstream DNS servers. Default: detected.
@@ -113,6 +115,9 @@ type Spec struct {
 	// Runtimes are more container runtimes: by the `handler` of a RuntimeClass that you create, the absolute path of a
 	// program that works like runc, or of a shim, whose name starts with `containerd-shim-`.
 	Runtimes map[string]string `json:"runtimes,omitempty"`
+	// DefaultRuntime is the runtime of the pods that name no RuntimeClass: one that the node has found, or one from `runtimes` or a
+	// drop-in. See docs/install/runtimes.md. Default: `runc`.
+	DefaultRuntime string `json:"defaultRuntime,omitempty"`
 	// Snapshotter is how containerd keeps layers: `overlayfs`, or `native`, which copies them and works on any file
 	// system. Default: `overlayfs`.
 	Snapshotter string `json:"snapshotter,omitempty"`
@@ -200,9 +205,13 @@ type S3 struct {
 	Region string `json:"region,omitempty"`
 	// Bucket is the name of a bucket that exists. The other keys need it.
 	Bucket string `json:"bucket,omitempty"`
+	// BucketLookup says where requests name the bucket: `dns` in the host's name, or `path`. Default: `auto`, which is `dns` for AWS,
+	// Google and Alibaba.
+	BucketLookup string `json:"bucketLookup,omitempty"`
 	// Folder is the path in the bucket. Default: its top.
 	Folder string `json:"folder,omitempty"`
 	// CredentialsFile is the absolute path of a file with `aws_access_key_id` and `aws_secret_access_key`. It is read at each use.
+	// Default: the role of the EC2 instance.
 	CredentialsFile string `json:"credentialsFile,omitempty"`
 }
 
@@ -302,6 +311,13 @@ type Chart struct {
 type Flannel struct {
 	// Backend is `vxlan`, or `host-gw` if all nodes are on one link. Fixed at first boot. Default: `vxlan`.
 	Backend string `json:"backend,omitempty"`
+}
+
+// LoadBalancer adjusts how LoadBalancer Services are served on the nodes' own addresses.
+type LoadBalancer struct {
+	// Addresses says which of the nodes' addresses are used: `private`, or `all` with the public ones. Default: `private`; but none
+	// with the profiles `cis` and `hardened`, and in a cluster that was created before this key existed.
+	Addresses string `json:"addresses,omitempty"`
 }
 
 // VIP describes the floating addresses that kube-vip announces from the servers.

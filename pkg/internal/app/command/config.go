@@ -12,6 +12,7 @@ import (
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
+	"keelson.dev/keelson/pkg/internal/host/facts"
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/config"
@@ -156,7 +157,7 @@ func (a *app) sources(c *cli.Context, role clusterinfo.Role) config.Sources {
 
 // plainSources returns the default config files as the only sources, without flags or environment variables.
 func (a *app) plainSources(role clusterinfo.Role) config.Sources {
-	sources := config.Sources{Flags: map[string][]string{}, Agent: role == clusterinfo.Agent}
+	sources := config.Sources{Flags: map[string][]string{}, Agent: role == clusterinfo.Agent, UsualDropIns: !facts.HasOtherContainerd()}
 	sources.Names = a.names()
 	sources.Components = config.Components{Flags: a.Flags, Mounted: func(program string, spec v1.Spec) []string {
 		return render.Mounted(program, spec, a.Profiles)

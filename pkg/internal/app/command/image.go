@@ -13,7 +13,7 @@ import (
 )
 
 func (a *app) imageCommand() *cli.Command {
-	return &cli.Command{Name: "image", Usage: "import and list images, and ask registries for them", Subcommands: []*cli.Command{
+	return &cli.Command{Name: "image", Usage: "import, list and delete images, and ask registries for them", Subcommands: []*cli.Command{
 		{
 			Name: "import", Usage: "import OCI or docker archives (plain, gzip or zstd), and keep them from being garbage-collected",
 			ArgsUsage: "FILE... (- is standard input)", Flags: nodeFlags(),
@@ -48,6 +48,8 @@ func (a *app) imageCommand() *cli.Command {
 			},
 		},
 		a.imageCheckCommand(),
+		a.imageRemoveCommand(),
+		a.imagePruneCommand(),
 	}}
 }
 

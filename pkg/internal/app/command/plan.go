@@ -10,6 +10,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
 	"keelson.dev/keelson/pkg/internal/app/node/inputs"
 	"keelson.dev/keelson/pkg/internal/host/supervise"
+	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/plan/apply"
 	"keelson.dev/keelson/pkg/internal/plan/render"
 )
@@ -46,13 +47,13 @@ func (a *app) planCommand() *cli.Command {
 				if len(result.Plan) > 0 {
 					fmt.Fprintln(a.stdout)
 				}
-				a.printChanges(result.Changes)
+				a.printChanges(gathered.Layout, result.Changes)
 			})
 		}),
 	}
 }
 
-func (a *app) printChanges(changes []apply.Change) {
+func (a *app) printChanges(l layout.Layout, changes []apply.Change) {
 	if len(changes) == 0 {
 		fmt.Fprintln(a.stdout, "The host's files and processes match the plan.")
 		return
@@ -62,7 +63,7 @@ func (a *app) printChanges(changes []apply.Change) {
 	const fewPrograms = 5
 	others := slices.DeleteFunc(slices.Clone(changes), func(c apply.Change) bool {
 		dir := filepath.Dir(c.Subject)
-		return filepath.Base(dir) == "bin" || filepath.Base(filepath.Dir(dir)) == "versions"
+		return dir == l.BinDir || filepath.Dir(dir) == l.VersionsDir
 	})
 	if programs := len(changes) - len(others); programs > fewPrograms {
 		fmt.Fprintf(a.stdout, "  install %d programs and links to them\n", programs)

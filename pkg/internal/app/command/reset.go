@@ -1,12 +1,14 @@
 package command
 
 import (
+	"errors"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
+	"keelson.dev/keelson/pkg/internal/host/openrc"
 	"keelson.dev/keelson/pkg/internal/host/systemd"
 	"keelson.dev/keelson/pkg/internal/lifecycle/teardown"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
@@ -56,8 +58,8 @@ func (a *app) resetCommand() *cli.Command {
 				return err
 			}
 			// Disable the unit first. Otherwise a boot after an interrupted reset would start a new cluster.
-			wasEnabled := systemd.Enabled()
-			if err := systemd.With(c.Context, func(s systemd.Systemd) error { return s.Disable(c.Context) }); err != nil {
+			wasEnabled := systemd.Enabled() || openrc.Enabled()
+			if err := errors.Join(systemd.With(c.Context, func(s systemd.Systemd) error { return s.Disable(c.Context) }), openrc.Disable(c.Context)); err != nil {
 				return err
 			}
 			if err := a.holding(c.Context, l, func(held *teardown.Node) error {
@@ -70,7 +72,7 @@ func (a *app) resetCommand() *cli.Command {
 			}
 			a.progressf("The node is deleted. %s", next)
 			if wasEnabled {
-				a.progressf("%s is disabled; `keelson service install` enables and starts it again.", systemd.Unit)
+				a.progressf("%s is disabled; `keelson service install` enables and starts it again.", serviceName())
 			}
 			return nil
 		},

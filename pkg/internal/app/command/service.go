@@ -13,11 +13,13 @@ import (
 	"time"
 
 	"github.com/urfave/cli/v2"
+	"golang.org/x/sys/unix"
 
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
 	"keelson.dev/keelson/pkg/internal/host/facts"
 	"keelson.dev/keelson/pkg/internal/host/logs"
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
+	"keelson.dev/keelson/pkg/internal/host/openrc"
 	"keelson.dev/keelson/pkg/internal/host/systemd"
 	"keelson.dev/keelson/pkg/internal/lifecycle/backup"
 	"keelson.dev/keelson/pkg/internal/lifecycle/launcher"
@@ -31,10 +33,10 @@ import (
 )
 
 func (a *app) serviceCommand() *cli.Command {
-	return &cli.Command{Name: "service", Usage: "install or remove the systemd service", Subcommands: []*cli.Command{
+	return &cli.Command{Name: "service", Usage: "install or remove the service of systemd or OpenRC", Subcommands: []*cli.Command{
 		{
-			Name: "install", Usage: "install, enable and start keelson.service, and the SELinux module where there is SELinux",
-			Description: "The binary copies itself to /usr/local/bin/keelson, unless it comes from a package. Settings belong in /etc/keelson.\n" +
+			Name: "install", Usage: "install, enable and start the service keelson, and the SELinux module where there is SELinux",
+			Description: "The binary copies itself to /usr/local/bin/keelson, or to /opt/bin if /usr is read-only, unless it comes from a package. Settings belong in /etc/keelson.\n" +
 				"If the node runs already, its supervisor is replaced and its pods keep running. Its flags go into a drop-in of the config.",
 			Flags: []cli.Flag{
 				roleFlag("as before, or server"),
@@ -46,10 +48,10 @@ func (a *app) serviceCommand() *cli.Command {
 		{
 			Name: "uninstall", Usage: "stop the node, and remove the units and the node's mounts, links and rules; keep all data",
 			Action: cmdutil.Interruptible(func(ctx context.Context, _ *cli.Context) error {
-				if err := needSystemd(); err != nil {
+				if err := needInit(); err != nil {
 					return err
 				}
-				if err := systemd.With(ctx, func(s systemd.Systemd) error { return s.Uninstall(ctx) }); err != nil {
+				if err := uninstallService(ctx); err != nil {
 					return err
 				}
 				if l := installed(); nodestate.HasNode(l) {
@@ -58,16 +60,27 @@ func (a *app) serviceCommand() *cli.Command {
 					}
 					a.progressf("The node is stopped, and its data is kept in %s.", l.DataDir)
 				}
-				a.progressf("%s is uninstalled.", systemd.Unit)
+				a.progressf("%s is uninstalled.", serviceName())
 				return nil
 			}),
 		},
 	}}
 }
 
-func needSystemd() error {
-	if !facts.RunsSystemd() {
-		return errors.New("this host does not run systemd; have its init system run `keelson server` or `keelson agent`")
+func serviceName() string {
+	if openrc.Runs() {
+		return "The service " + openrc.Service
+	}
+	return systemd.Unit
+}
+
+func uninstallService(ctx context.Context) error {
+	return errors.Join(systemd.With(ctx, func(s systemd.Systemd) error { return s.Uninstall(ctx) }), openrc.Uninstall(ctx))
+}
+
+func needInit() error {
+	if !facts.RunsSystemd() && !openrc.Runs() {
+		return errors.New("this host does not run systemd or OpenRC; have its init system run `keelson server` or `keelson agent`")
 	}
 	return needRoot("changing the service")
 }
@@ -75,7 +88,7 @@ func needSystemd() error {
 func (a *app) installService(ctx context.Context, c *cli.Context) error {
 	if c.Duration("timeout") <= 0 {
 		return cmdutil.Usagef(c, "--timeout must be more than 0")
-	} else if err := needSystemd(); err != nil {
+	} else if err := needInit(); err != nil {
 		return err
 	}
 	l := installed()
@@ -96,6 +109,9 @@ func (a *app) installService(ctx context.Context, c *cli.Context) error {
 		if err := selinux.InstallModule(ctx, l, a.log()); err != nil {
 			return err
 		}
+	}
+	if openrc.Runs() {
+		return a.installOpenRC(ctx, c, l, role)
 	}
 	_, absent := os.Stat(filepath.Join(systemd.PackagedUnits, systemd.Unit))
 	return systemd.With(ctx, func(s systemd.Systemd) error {
@@ -120,15 +136,19 @@ func (a *app) installSelf(l layout.Layout) error {
 	if err := build.Info.CheckStamps(); err != nil || payload.IsSelf(launcher.Installed(l)) {
 		return err
 	} else if payload.IsSelf(l.PackagedFile) {
-		return fmt.Errorf("%s would be run in place of %s; remove it, and run this again", l.LocalFile, l.PackagedFile)
+		return fmt.Errorf("%s would be run in place of %s; remove it, and run this again", launcher.Installed(l), l.PackagedFile)
 	}
 	self, err := os.Open(payload.Self)
 	if err != nil {
 		return err
 	}
 	defer self.Close()
-	a.progressf("Copying this binary to %s.", l.LocalFile)
-	return atomicfile.Write(l.LocalFile, 0o755, func(out *os.File) error {
+	target, dir := l.LocalFile, filepath.Dir(l.LocalFile)
+	if launcher.Installed(l) == l.OptFile || errors.Is(cmp.Or(os.MkdirAll(dir, 0o755), unix.Access(dir, unix.W_OK)), unix.EROFS) {
+		target = l.OptFile
+	}
+	a.progressf("Copying this binary to %s.", target)
+	return atomicfile.Write(target, 0o755, func(out *os.File) error {
 		_, err := io.Copy(out, self)
 		return err
 	})
@@ -158,11 +178,15 @@ func (a *app) startService(ctx context.Context, s systemd.Systemd, l layout.Layo
 	}
 }
 
-// stoppedCommand is the hidden command that the systemd units run whenever they stop, for any reason.
+// stoppedCommand is the hidden command that the systemd units run whenever they stop, for any reason. OpenRC runs it only
+// when the node is to stop.
 func (a *app) stoppedCommand() *cli.Command {
 	return &cli.Command{
 		Name: "__stopped", Hidden: true, HideHelp: true,
 		Action: func(c *cli.Context) error {
+			if openrc.Runs() && nodestate.HasNode(installed()) {
+				return teardown.Hold(c.Context, installed(), a.log(), func(held *teardown.Node) error { return held.Stop(c.Context, true) })
+			}
 			return systemd.With(c.Context, func(s systemd.Systemd) error {
 				if ending, err := s.Ending(c.Context); !ending || !nodestate.HasNode(installed()) {
 					return err

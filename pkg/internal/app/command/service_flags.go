@@ -12,6 +12,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"keelson.dev/keelson/pkg/internal/host/openrc"
 	"keelson.dev/keelson/pkg/internal/host/supervise"
 	"keelson.dev/keelson/pkg/internal/host/systemd"
 	"keelson.dev/keelson/pkg/internal/lifecycle/launcher"
@@ -36,7 +37,7 @@ func (a *app) keepFlags(l layout.Layout, role clusterinfo.Role) error {
 		if has, err = a.configOf(args[1:], env, fmt.Sprintf("/proc/%d/cwd", supervise.Holder(l.Lock))); err != nil {
 			return fmt.Errorf("the running supervisor's config cannot be read, so its flags would be lost: %w", err)
 		}
-	case good != nil && !systemd.Enabled():
+	case good != nil && !systemd.Enabled() && !openrc.Enabled():
 		has = good.Config
 	default:
 		return nil

@@ -93,6 +93,7 @@ func (a *app) withStacks(ctx context.Context, c *cli.Context, alone bool, use fu
 	if err != nil {
 		return err
 	}
+	live.LoadArchives(ctx, stacks.Units)
 	return use(stacks, live, away)
 }
 

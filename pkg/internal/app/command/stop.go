@@ -2,12 +2,14 @@ package command
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
+	"keelson.dev/keelson/pkg/internal/host/openrc"
 	"keelson.dev/keelson/pkg/internal/host/systemd"
 	"keelson.dev/keelson/pkg/internal/lifecycle/control"
 	"keelson.dev/keelson/pkg/internal/lifecycle/teardown"
@@ -60,7 +62,7 @@ func (a *app) drainOwn(ctx context.Context, c *cli.Context, on local) error {
 
 // holding runs do while nothing can start the node. It stops the unit first, because the unit would restart the supervisor.
 func (a *app) holding(ctx context.Context, l layout.Layout, do func(*teardown.Node) error) error {
-	if err := systemd.With(ctx, func(s systemd.Systemd) error { return s.Stop(ctx, systemd.Unit) }); err != nil {
+	if err := errors.Join(systemd.With(ctx, func(s systemd.Systemd) error { return s.Stop(ctx, systemd.Unit) }), openrc.Stop(ctx)); err != nil {
 		a.progressf("warning: %v", err)
 	}
 	return teardown.Hold(ctx, l, a.log(), do)

@@ -2,7 +2,6 @@ package command
 
 import (
 	"errors"
-	"io/fs"
 	"os"
 	"syscall"
 
@@ -10,7 +9,6 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
-	"keelson.dev/keelson/pkg/internal/host/systemd"
 	"keelson.dev/keelson/pkg/internal/lifecycle/teardown"
 	"keelson.dev/keelson/pkg/internal/security/selinux"
 )
@@ -18,7 +16,7 @@ import (
 func (a *app) uninstallCommand() *cli.Command {
 	const purged = "/etc/keelson, " + purged
 	return &cli.Command{
-		Name: "uninstall", Usage: "delete the node as reset does, and remove the service, the SELinux module and /usr/local/bin/keelson",
+		Name: "uninstall", Usage: "delete the node as reset does, and remove the service, the SELinux module and the installed binary",
 		Flags: nodeFlags(cmdutil.YesFlag(), purgeFlag(purged)),
 		Action: func(c *cli.Context) error {
 			l, err := a.nodeLayout(c)
@@ -40,7 +38,7 @@ func (a *app) uninstallCommand() *cli.Command {
 				return err
 			}
 			ctx := c.Context
-			if err := systemd.With(ctx, func(s systemd.Systemd) error { return s.Uninstall(ctx) }); err != nil {
+			if err := uninstallService(ctx); err != nil {
 				return err
 			}
 			if err := a.holding(ctx, l, func(held *teardown.Node) error {
@@ -55,10 +53,16 @@ func (a *app) uninstallCommand() *cli.Command {
 				return err
 			}
 			// Remove the binary last, so that a failed uninstall can be run again.
-			if err := os.Remove(l.LocalFile); errors.Is(err, syscall.EBUSY) {
-				a.progressf("%s is kept, because it is a mount.", l.LocalFile)
-			} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
-				return err
+			for _, binary := range []string{l.LocalFile, l.OptFile} {
+				if _, err := os.Lstat(binary); err != nil {
+					continue
+				} else if err := os.Remove(binary); errors.Is(err, syscall.EBUSY) {
+					a.progressf("%s is kept, because it is a mount.", binary)
+				} else if errors.Is(err, syscall.EROFS) {
+					a.progressf("%s is kept, because it is read-only.", binary)
+				} else if err != nil {
+					return err
+				}
 			}
 			if _, err := os.Stat(l.PackagedFile); err == nil {
 				a.progressf("Keelson is uninstalled, but for its package; remove that with the package manager.")

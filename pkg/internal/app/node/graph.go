@@ -80,6 +80,7 @@ func startUpGraph(r *run) ([]supervise.Step, error) {
 	}
 
 	started = append(started, startAll(render.AfterRegistration, stepRegistration)...)
+	step("free ports", reportPorts, stepRegistration)
 	step("pod subnet", writePodNetwork, component.PodNetwork)
 	step("kubelet certificate", awaitKubeletCertificate, stepRegistration)
 	step("node ready", awaitNodeReady, "pod subnet")

@@ -72,11 +72,11 @@ func (s *supervisor) retry(ctx context.Context) {
 
 func (s *supervisor) attempt(ctx context.Context, c cause) error {
 	board := &s.shared.board
-	err := s.replan(ctx, c.reread)
+	err := s.replan(ctx, c)
 	if err == nil {
 		// A new plan settles all that was owed, except what needs the config to be read again.
 		for code, owed := range s.retries.owed {
-			if c.reread || !owed.reread {
+			if c.reread || !owed.reread && (c.dropIns || !owed.dropIns) {
 				delete(s.retries.owed, code)
 				if code != health.CodeApplyFailed { // which stands until a run has succeeded
 					board.Clear(code)
@@ -119,12 +119,15 @@ func (s *supervisor) reread() (*config.Loaded, error) {
 	return loaded, nil
 }
 
-func (s *supervisor) replan(ctx context.Context, reread bool) (err error) {
+func (s *supervisor) replan(ctx context.Context, c cause) (err error) {
 	wanted := s.wanted
-	if reread {
-		if wanted, err = s.reread(); err != nil {
-			return err
-		}
+	if c.reread {
+		wanted, err = s.reread()
+	} else if c.dropIns {
+		wanted, err = wanted.WithUsualDropIns()
+	}
+	if err != nil {
+		return err
 	}
 	underWay := !s.run.ended()
 	planned, err := s.plan(ctx, wanted)

@@ -7,6 +7,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/cluster/nodeapi"
 	"keelson.dev/keelson/pkg/internal/cluster/store"
 	"keelson.dev/keelson/pkg/internal/lifecycle/control"
+	"keelson.dev/keelson/pkg/internal/model/config"
 	"keelson.dev/keelson/pkg/internal/model/health"
 )
 
@@ -17,9 +18,16 @@ type cause struct {
 	doing string
 	// reread is set if the config is to be read again.
 	reread bool
+	// dropIns is set if only containerd's usual drop-ins are to be read again.
+	dropIns bool
 }
 
-func reloadAsked() cause { return cause{health.CodeReloadFailed, "reloading the config", true} }
+func reloadAsked() cause {
+	return cause{code: health.CodeReloadFailed, doing: "reloading the config", reread: true}
+}
+func dropInsChanged() cause {
+	return cause{code: health.CodeDropInsFailed, doing: "following a change in " + config.UsualContainerdDropIns, dropIns: true}
+}
 func hostChanged() cause {
 	return cause{code: health.CodeHostChangeFailed, doing: "following a change of the host's address or DNS servers"}
 }

@@ -11,10 +11,13 @@ import (
 	"keelson.dev/keelson/pkg/internal/lifecycle/registration"
 	"keelson.dev/keelson/pkg/internal/lifecycle/upgrade"
 	"keelson.dev/keelson/pkg/internal/model/health"
+	"keelson.dev/keelson/pkg/internal/network/nodelb"
 	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/platform/controller"
 	"keelson.dev/keelson/pkg/internal/platform/election"
+	"keelson.dev/keelson/pkg/internal/stacks/chartobjects"
 	"keelson.dev/keelson/pkg/internal/stacks/engine"
+	"keelson.dev/keelson/pkg/internal/stacks/helmcharts"
 	"keelson.dev/keelson/pkg/internal/stacks/source"
 )
 
@@ -64,6 +67,11 @@ func leadStacks(ctx context.Context, r *run, afterRound func()) {
 		engine.Controllers{API: r.clients.api, Input: r.desired.Input, Builds: builds, Log: r.shared.log, Report: report}.Run(ctx)
 	})
 	running.Go(func() { allocate(ctx, r) })
+	running.Go(func() { nodelb.Publish(ctx, r.clients.api, nodelb.PolicyOf(r.desired.Input), report) })
+	running.Go(func() {
+		chartobjects.Run(ctx, r.clients.cluster.Config, r.clients.api, source.NewReader(r.in.Config).Registries, !r.desired.Input.HasStack(helmcharts.Name), report)
+	})
+	running.Go(func() { controller.Run(ctx, report, registration.RuntimeClasses(r.clients.api)) })
 	if r.in.Spec.CloudProvider.Name == "" {
 		running.Go(func() { controller.Run(ctx, report, registration.Initializer(r.clients.api)) })
 	}
@@ -91,6 +99,7 @@ func stackProblems(ctx context.Context, r *run) (problems health.Problems) {
 		}
 	}
 	records, _ := r.clients.stacks.Records(ctx) // the API server's failure shows as its own
+	problems = append(problems, missingImages(ctx, r, records)...)
 	for _, record := range records {
 		if record.State == engine.Failed {
 			problems = append(problems, health.Problem{
@@ -116,6 +125,18 @@ func stackProblems(ctx context.Context, r *run) (problems health.Problems) {
 				Message: fmt.Sprintf("the stack %s has no %s to patch", record.Name, strings.Join(record.Unused, ", ")),
 			})
 		}
+	}
+	return problems
+}
+
+func missingImages(ctx context.Context, r *run, records []engine.Record) (problems health.Problems) {
+	for _, missing := range r.clients.stacks.MissingImages(ctx, records) {
+		problems = append(problems, health.Problem{
+			Code: health.CodeStackImage, Severity: health.Warning,
+			Message: fmt.Sprintf("the stack %s needs the image %s, which cannot be pulled on %s", missing.Stack, missing.Image, strings.Join(missing.Nodes, ", ")),
+			Fix: fmt.Sprintf("run `keelson image check %s` there to see why. For an offline site, run `keelson bundle --required --config CONFIG keelson-site` "+
+				"on a host that reaches the registry, and `keelson upgrade --cluster keelson-site` here; or `keelson image import ARCHIVE` on each node", missing.Image),
+		})
 	}
 	return problems
 }

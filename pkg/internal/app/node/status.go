@@ -75,7 +75,7 @@ func (c controlled) Status(ctx context.Context) health.Status {
 	of := func(find func(context.Context, *run) health.Problems) func(context.Context) health.Problems {
 		return func(ctx context.Context) health.Problems { return find(ctx, r) }
 	}
-	finders := []func(context.Context) health.Problems{r.node().Pressure, of(vipProblems), of(stackProblems), r.runner.Warnings,
+	finders := []func(context.Context) health.Problems{r.node().Problems, of(vipProblems), of(stackProblems), r.runner.Warnings,
 		func(context.Context) health.Problems {
 			return append(s.memory.Problems(wanted, r.state.View()), c.unloadedConfig(wanted, phase)...)
 		}}

@@ -11,6 +11,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/lifecycle/upgrade"
 	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/health"
+	"keelson.dev/keelson/pkg/internal/plan/apply"
 	"keelson.dev/keelson/pkg/internal/platform/atomicfile"
 	"keelson.dev/keelson/pkg/internal/security/selinux"
 )
@@ -62,6 +63,12 @@ func setUpNetwork(ctx context.Context, r *run, _ *supervise.Progress) error {
 }
 
 func setSysctls(_ context.Context, r *run, _ *supervise.Progress) error {
+	// The node works without these two, for all but many pods and some add-ons.
+	problem := func(code health.Code, fix string) health.Problem {
+		return health.Problem{Code: code, Severity: health.Warning, Fix: fix}
+	}
+	r.shared.board.Note(problem(health.CodeInotifyLimit, "raise fs.inotify.max_user_instances to 8192 on the host"), "cannot raise the inotify limits", r.desired.Target.RaiseFloors())
+	r.shared.board.Note(problem(health.CodeRootNotShared, "run `mount --make-rshared /` at each boot"), "cannot make the root mount shared", apply.ShareRoot())
 	return r.desired.Target.SetSysctls()
 }
 

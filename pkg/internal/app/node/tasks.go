@@ -53,16 +53,18 @@ type tasks struct {
 	// journal is nil unless the supervisor's own output goes there.
 	journal *logs.Forwarder
 
-	host         facts.Watcher
-	disks        disk.Watcher
-	imported     images.Keeper
-	follower     membership.Follower
-	renewal      membership.Renewal
-	upgrades     upgrade.Agent
-	reviver      *runner.Reviver
-	janitor      housekeeping.Janitor
-	defragmenter housekeeping.Defragmenter
-	schedule     backup.Schedule
+	host     facts.Watcher
+	disks    disk.Watcher
+	imported images.Keeper
+	// dropInsSeen is the state of containerd's usual drop-ins at the last look, and dropInsHandled the last one that was acted on.
+	dropInsSeen, dropInsHandled string
+	follower                    membership.Follower
+	renewal                     membership.Renewal
+	upgrades                    upgrade.Agent
+	reviver                     *runner.Reviver
+	janitor                     housekeeping.Janitor
+	defragmenter                housekeeping.Defragmenter
+	schedule                    backup.Schedule
 }
 
 func newTasks(shared *services, current func() (*run, health.Phase)) *tasks {
@@ -87,6 +89,7 @@ func (t *tasks) list(isServer bool) []task {
 		{health.CodeOptionalFile, warning, "", stepFiles, pollInterval, onEvents, writeOptionalFiles},
 		{health.CodeDiskFull, warning, "", "", pollInterval, polled, t.watchDisks},
 		{health.CodeHostWatch, warning, "cannot look at the host", stepIdentity, pollInterval, polled, t.watchHost},
+		{health.CodeUsualPaths, warning, "cannot put the runtime where add-ons look for it", component.Containerd, pollInterval, polled, t.shareRuntime},
 		{health.CodeRenewal, warning, "cannot renew certificates", stepFiles, quickInterval, onEvents, t.renew},
 		{health.CodeCertificateExpiry, warning, "", stepFiles, pollInterval, onEvents, checkAuthorities},
 		{health.CodeUpgrade, warning, "cannot take part in the cluster's upgrade", stepFiles, quickInterval, onEvents, t.takePartInUpgrade},

@@ -10,7 +10,6 @@ import (
 	_ "time/tzdata" // CronJob time zones must work in images that hold no zone files.
 
 	_ "github.com/containerd/containerd/v2/cmd/containerd/builtins" // containerd's plugins
-	containerd "github.com/containerd/containerd/v2/cmd/containerd/command"
 	ctr "github.com/containerd/containerd/v2/cmd/ctr/app"
 	"github.com/spf13/cobra"
 	"go.etcd.io/etcd/etcdctl/v3/ctlv3"
@@ -28,7 +27,6 @@ import (
 	controllermanager "k8s.io/kubernetes/cmd/kube-controller-manager/app"
 	proxy "k8s.io/kubernetes/cmd/kube-proxy/app"
 	scheduler "k8s.io/kubernetes/cmd/kube-scheduler/app"
-	kubelet "k8s.io/kubernetes/cmd/kubelet/app"
 
 	"keelson.dev/keelson/pkg/internal/app/upstream/keepalive"
 	"keelson.dev/keelson/pkg/internal/app/upstream/metrics"
@@ -39,15 +37,13 @@ import (
 // the exit code, unless the program exits by itself.
 func Programs() map[string]func() int {
 	return map[string]func() int{
-		"containerd": func() int { return report(containerd.App().Run(context.Background(), os.Args)) },
-		"ctr":        func() int { return report(ctr.New().Run(context.Background(), os.Args)) },
-		"etcd":       runEtcd,
-		"etcdctl":    func() int { ctlv3.MustStart(); return 0 },
-		"etcdutl":    func() int { return report(etcdUtility().Execute()) },
-		"kubectl":    runKubectl,
-		"kubelet": component(func() *cobra.Command {
-			return kubelet.NewKubeletCommand(context.Background())
-		}),
+		"containerd":              runContainerd,
+		"ctr":                     func() int { return report(ctr.New().Run(context.Background(), os.Args)) },
+		"etcd":                    runEtcd,
+		"etcdctl":                 func() int { ctlv3.MustStart(); return 0 },
+		"etcdutl":                 func() int { return report(etcdUtility().Execute()) },
+		"kubectl":                 runKubectl,
+		"kubelet":                 runKubelet,
 		"kube-apiserver":          component(apiserver.NewAPIServerCommand),
 		"kube-controller-manager": component(controllermanager.NewControllerManagerCommand),
 		"kube-scheduler":          component(func() *cobra.Command { return scheduler.NewSchedulerCommand() }),

@@ -49,6 +49,9 @@ type Facts struct {
 	Path []string
 	// PullEnv holds the proxy and trust variables that image pulls use, by upper-case name.
 	PullEnv map[string]string
+	// Runtimes holds the programs of the KnownRuntimes that the host has.
+	Runtimes map[string]string
+	CNI      CNI
 }
 
 // Disk is the file system that holds, or will hold, a directory.
@@ -77,7 +80,9 @@ func Gather(l layout.Layout, resolvConf string) (Facts, error) {
 		CABundle:         caBundle(),
 		Path:             searchPath(),
 		PullEnv:          pullEnv(),
+		CNI:              ReadCNI(l),
 	}
+	facts.Runtimes = findRuntimes(facts.Path)
 	var errs [5]error
 	facts.Network, errs[0] = ReadNetwork()
 	facts.Resolver, errs[1] = ReadResolver("/", resolvConf)
@@ -114,10 +119,14 @@ func caBundle() string {
 	return ""
 }
 
+func standardPath() []string {
+	return []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
+}
+
 // searchPath returns the standard PATH and not the caller's, so that starting from another shell restarts nothing. It adds a directory
 // only if the host keeps a required program elsewhere.
 func searchPath() []string {
-	path := []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
+	path := standardPath()
 	for _, program := range Programs() {
 		if found, err := exec.LookPath(program); err == nil && Find(path, program) == "" {
 			path = append(path, filepath.Dir(found))

@@ -42,16 +42,22 @@ func Role(l layout.Layout) clusterinfo.Role {
 	return ""
 }
 
+// SetRole gives the service its role. OpenRC's service reads the same file.
+func SetRole(l layout.Layout, role clusterinfo.Role) error {
+	if _, err := os.Stat(rolePath(l)); err == nil && Role(l) == role {
+		return nil
+	}
+	return atomicfile.WriteFile(rolePath(l), []byte("ROLE="+role+"\n"), 0o644)
+}
+
 func isOurs(unit []byte) bool {
 	return bytes.HasPrefix(unit, []byte("# Installed by Keelson")) || bytes.HasPrefix(unit, []byte("# Written by install.sh"))
 }
 
 // Install writes the units and enables the node's unit. If packaged is set, it uses the package's units instead of writing its own.
 func (s Systemd) Install(ctx context.Context, l layout.Layout, role clusterinfo.Role, packaged bool, log *slog.Logger) error {
-	if _, err := os.Stat(rolePath(l)); err != nil || Role(l) != role {
-		if err := atomicfile.WriteFile(rolePath(l), []byte("ROLE="+role+"\n"), 0o644); err != nil {
-			return err
-		}
+	if err := SetRole(l, role); err != nil {
+		return err
 	}
 	for _, unit := range units() {
 		if err := placeUnit(LocalUnits, unit, packaged, log); err != nil {

@@ -48,7 +48,7 @@ func controllerManager() render.Component {
 		Program: render.Program{Upstream: kubernetesMains + component.ControllerManager, Before: fastboot.AwaitOwnLease},
 		Ports:   render.FixedPorts(render.Port{Number: layout.ControllerManagerPort}),
 		Needs:   []string{component.Containerd, component.Kubelet, component.APIServer},
-		Check:   answersLocally("https", layout.ControllerManagerPort, "/healthz"),
+		Check:   answersAtMetricsAddress(layout.ControllerManagerPort, "/healthz"),
 	}
 }
 
@@ -59,13 +59,20 @@ func scheduler() render.Component {
 		Program: render.Program{Upstream: kubernetesMains + component.Scheduler, Before: fastboot.AwaitOwnLease},
 		Ports:   render.FixedPorts(render.Port{Number: layout.SchedulerPort}),
 		Needs:   []string{component.Containerd, component.Kubelet, component.APIServer},
-		Check:   answersLocally("https", layout.SchedulerPort, "/readyz"),
+		Check:   answersAtMetricsAddress(layout.SchedulerPort, "/readyz"),
+	}
+}
+
+// answersAtMetricsAddress is the check of a component that serves its health on the same port as its metrics.
+func answersAtMetricsAddress(port int, path string) func(context.Context, render.Input, component.Prober) error {
+	return func(ctx context.Context, in render.Input, probe component.Prober) error {
+		return probe.Answers(ctx, layout.URL(in.MetricsAddress(), port)+path)
 	}
 }
 
 // answersLocally is the check of a health endpoint on the loopback address.
-func answersLocally(scheme string, port int, path string) func(context.Context, render.Input, component.Prober) error {
+func answersLocally(port int, path string) func(context.Context, render.Input, component.Prober) error {
 	return func(ctx context.Context, _ render.Input, probe component.Prober) error {
-		return probe.Answers(ctx, scheme+"://"+layout.Local(port)+path)
+		return probe.Answers(ctx, "http://"+layout.Local(port)+path)
 	}
 }

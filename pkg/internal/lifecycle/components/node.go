@@ -27,7 +27,7 @@ func kubelet() render.Component {
 		Program: render.Program{Upstream: kubernetesMains + component.Kubelet},
 		Ports:   render.FixedPorts(render.Port{Number: layout.KubeletHealthPort}, render.Port{Number: layout.KubeletPort, FromNodes: true, Bindable: true}),
 		Needs:   []string{component.Containerd},
-		Check:   answersLocally("http", layout.KubeletHealthPort, "/healthz"),
+		Check:   answersLocally(layout.KubeletHealthPort, "/healthz"),
 	}
 }
 
@@ -38,7 +38,7 @@ func kubeProxy() render.Component {
 		Program: render.Program{Upstream: kubernetesMains + component.KubeProxy},
 		Ports:   render.FixedPorts(render.Port{Number: layout.ProxyMetricsPort}, render.Port{Number: layout.ProxyHealthPort}),
 		Needs:   []string{component.Balancer},
-		Check:   answersLocally("http", layout.ProxyHealthPort, "/livez"),
+		Check:   answersLocally(layout.ProxyHealthPort, "/livez"),
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
+	"keelson.dev/keelson/pkg/internal/host/openrc"
 	"keelson.dev/keelson/pkg/internal/host/systemd"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/health"
@@ -63,6 +64,8 @@ func (c Client) ServerRecord() (nodestate.Record, error) {
 func (c Client) StartCommand() string {
 	if systemd.Enabled() {
 		return "systemctl start keelson"
+	} else if openrc.Enabled() {
+		return "rc-service keelson start"
 	}
 	return "keelson " + string(cmp.Or(nodestate.Installed(c.Layout).Role, clusterinfo.Server))
 }

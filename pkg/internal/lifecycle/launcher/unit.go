@@ -26,7 +26,7 @@ func LinkForUnit(l layout.Layout) error { return atomicfile.Symlink(l.BinDir, l.
 
 // Installed returns the path of the binary that the install script or a package put on the host, or "".
 func Installed(l layout.Layout) string {
-	for _, path := range []string{l.LocalFile, l.PackagedFile} {
+	for _, path := range l.Binaries() {
 		if _, err := os.Stat(path); err == nil {
 			return path
 		}

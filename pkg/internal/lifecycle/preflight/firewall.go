@@ -7,15 +7,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/google/nftables"
-
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/platform/process"
 )
 
 // checkFirewall tells the user what to allow in the host's firewall. The node never changes another program's rules.
-func checkFirewall(_ context.Context, s Subject) (problems health.Problems) {
+func checkFirewall(ctx context.Context, s Subject) (problems health.Problems) {
 	pods, services := s.Record.PodCIDR, s.Record.ServiceCIDR
 	processes, _ := process.List()
 	running := func(name string) bool {
@@ -42,7 +40,8 @@ func checkFirewall(_ context.Context, s Subject) (problems health.Problems) {
 		fix := each("ufw allow %s\n", ports) + each("ufw allow from %[1]s\nufw route allow from %[1]s\nufw route allow to %[1]s\n", pods)
 		problems = append(problems, warning(health.CodeUFW, strings.TrimSpace(fix), "ufw is on, and "+blocks)...)
 	} else {
-		problems = append(problems, checkForwardPolicy(s)...)
+		chains := slices.DeleteFunc(readChains(ctx, s.Facts.Path), func(c chain) bool { return c.table == "firewalld" })
+		problems = append(problems, checkChains(s, chains)...)
 	}
 	if running("NetworkManager") {
 		problems = append(problems, warning(health.CodeNetworkManager,
@@ -58,33 +57,4 @@ func each[S ~[]T, T any](format string, values S) (text string) {
 		text += fmt.Sprintf(format, value)
 	}
 	return text
-}
-
-// checkForwardPolicy finds the drop policy that Docker, among others, sets.
-func checkForwardPolicy(s Subject) (problems health.Problems) {
-	conn, err := nftables.New()
-	if err != nil {
-		return nil
-	}
-	chains, _ := conn.ListChains()
-	for _, chain := range chains {
-		family := map[nftables.TableFamily]string{nftables.TableFamilyIPv4: "ip", nftables.TableFamilyIPv6: "ip6", nftables.TableFamilyINet: "inet"}[chain.Table.Family]
-		if chain.Hooknum == nil || *chain.Hooknum != *nftables.ChainHookForward || chain.Policy == nil || *chain.Policy != nftables.ChainPolicyDrop {
-			continue
-		}
-		name := fmt.Sprintf("%s %s %s", family, chain.Table.Name, chain.Name)
-		var fix []string
-		for _, pods := range s.Record.PodCIDR {
-			if match := map[bool]string{true: "ip", false: "ip6"}[pods.Addr().Is4()]; family == match || family == "inet" {
-				fix = append(fix, fmt.Sprintf("nft insert rule %[1]s %[2]s saddr %[3]s accept\nnft insert rule %[1]s %[2]s daddr %[3]s accept", name, match, pods))
-			}
-		}
-		if len(fix) == 0 {
-			continue
-		}
-		problems = append(problems, warning(health.CodeForwardDrop,
-			strings.Join(fix, "\n"),
-			"the firewall chain %q drops forwarded packets by default, and pods' traffic with them unless it is allowed", name)...)
-	}
-	return problems
 }

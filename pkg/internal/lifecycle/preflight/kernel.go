@@ -47,7 +47,7 @@ func checkPrograms(ctx context.Context, s Subject) (problems health.Problems) {
 	if nft := facts.Find(s.Facts.Path, "nft"); nft != "" {
 		out, _ := exec.CommandContext(ctx, nft, "--version").Output()
 		if words := strings.Fields(string(out)); len(words) > 1 && !atLeast(words[1], 1, 0, 1) {
-			problems = append(problems, failure(health.CodeProgramTooOld, "upgrade the package nftables", "nft is %s, and kube-proxy needs v1.0.1", words[1])...)
+			problems = append(problems, failure(health.CodeProgramTooOld, "upgrade the package nftables, or move to a later release of the distribution", "nft is %s, and kube-proxy needs v1.0.1", words[1])...)
 		}
 	}
 	return problems
@@ -55,7 +55,7 @@ func checkPrograms(ctx context.Context, s Subject) (problems health.Problems) {
 
 func checkKernel(ctx context.Context, s Subject) (problems health.Problems) {
 	if !atLeast(s.Facts.Kernel, 5, 13, 0) {
-		problems = failure(health.CodeKernelTooOld, "upgrade the kernel", "the kernel is %s, and kube-proxy's nftables mode needs 5.13", s.Facts.Kernel)
+		problems = failure(health.CodeKernelTooOld, "upgrade the kernel, or move to a later release of the distribution", "the kernel is %s, and kube-proxy's nftables mode needs 5.13", s.Facts.Kernel)
 	}
 	missing := func(module string, err error) {
 		if err != nil {

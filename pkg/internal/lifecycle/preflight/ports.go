@@ -12,6 +12,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"keelson.dev/keelson/pkg/internal/host/facts"
 	"keelson.dev/keelson/pkg/internal/host/supervise"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/layout"
@@ -89,17 +90,15 @@ type listener struct {
 
 // listeners finds the process behind each TCP port that is listened on, as far as /proc shows it.
 func listeners() map[int]listener {
-	const listening = 10 // TCP_LISTEN
 	proc, err := procfs.NewDefaultFS()
 	if err != nil {
 		return nil
 	}
-	v4, _ := proc.NetTCP()  //nolint:staticcheck // its replacement needs a kernel module
-	v6, _ := proc.NetTCP6() //nolint:staticcheck // its replacement needs a kernel module
+	open, _ := facts.Listeners()
 	ports := map[string]int{}
-	for _, socket := range slices.Concat(v4, v6) {
-		if socket.St == listening {
-			ports[fmt.Sprintf("socket:[%d]", socket.Inode)] = int(socket.LocalPort)
+	for _, socket := range open {
+		if !socket.UDP {
+			ports[fmt.Sprintf("socket:[%d]", socket.Inode)] = int(socket.Port())
 		}
 	}
 	found := map[int]listener{}

@@ -3,6 +3,9 @@ package registration
 import (
 	"context"
 	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.dev/keelson/pkg/internal/cluster/members"
+	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/health"
 )
 
@@ -24,13 +28,21 @@ func (n Node) Look(ctx context.Context) (health.Component, error) {
 	return health.Component{}, err
 }
 
-// Pressure lists what the node is short of. These are errors, since the kubelet then evicts pods and takes no new ones.
-func (n Node) Pressure(ctx context.Context) (problems health.Problems) {
+// Problems lists what the Node object shows to be wrong. A shortage is an error, since the kubelet then evicts pods and takes no new ones.
+func (n Node) Problems(ctx context.Context) (problems health.Problems) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	node, err := n.API.CoreV1().Nodes().Get(ctx, n.Name, metav1.GetOptions{})
 	if err != nil {
 		return nil // Look reports it
+	}
+	if i := slices.IndexFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Type == corev1.NodeInternalIP }); i >= 0 &&
+		node.Annotations[clusterinfo.ProvidedAddresses] != "" && !slices.ContainsFunc(n.Addresses, func(own netip.Addr) bool { return own.String() == node.Status.Addresses[i].Address }) {
+		internal := node.Status.Addresses[i].Address
+		problems = append(problems, health.Problem{
+			Code: health.CodeInternalIP, Severity: health.Warning, Fix: "set nodeIP to " + internal + ", and run `keelson reload`",
+			Message: fmt.Sprintf("the cloud says that this node's InternalIP is %s, and the node uses %s, so `kubectl logs`, `exec` and `top` fail for its pods", internal, n.Addresses[0]),
+		})
 	}
 	for _, condition := range node.Status.Conditions {
 		short, known := map[corev1.NodeConditionType]struct {

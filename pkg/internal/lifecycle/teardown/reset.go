@@ -13,6 +13,7 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/host/facts"
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
+	"keelson.dev/keelson/pkg/internal/host/wellknown"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/config"
 	"keelson.dev/keelson/pkg/internal/model/layout"
@@ -30,7 +31,9 @@ func (n *Node) Clear(ctx context.Context) error {
 
 func (n *Node) clear(ctx context.Context) error {
 	l, record := n.layout, nodestate.Installed(n.layout)
-	if err := n.delete(l.ContainerdState, l.RuncState, l.IPAMDir, l.ChildrenDir, l.PodKubeconfig, l.ControlSocket); err != nil {
+	if err := wellknown.UnlinkSockets(ctx, l); err != nil {
+		return err
+	} else if err := n.delete(l.ContainerdState, l.RuncState, l.IPAMDir, l.ChildrenDir, l.PodKubeconfig, l.ControlSocket); err != nil {
 		return err
 	}
 	n.unlink(l.SharedBinDir, l.SharedVolumesDir)
@@ -82,7 +85,7 @@ func (n *Node) Reset(ctx context.Context, purge bool) error {
 	} else if err := n.clear(ctx); err != nil {
 		return err
 	}
-	doomed := []string{l.LogDir, l.SysctlDropIn}
+	doomed := []string{l.LogDir, l.SysctlDropIn, l.SharedCNIConfig}
 	// Without the node's record, the files in the data directory may be somebody else's.
 	if nodestate.HasData(l) {
 		doomed = slices.Concat(doomed, []string{l.WorkDir, l.PendingDir}, l.Owned())

@@ -48,10 +48,19 @@ const (
 	KubeProxy     = "kube-proxy"
 	Scheduler     = "scheduler"
 	Manifests     = "manifests"
+	LoadBalancer  = "load-balancer"
+)
+
+// The values of the key loadBalancer.addresses.
+const (
+	PrivateAddresses = "private"
+	AllAddresses     = "all"
 )
 
 // Switches lists them.
-func Switches() []string { return []string{NetworkPolicy, KubeProxy, Scheduler, Manifests} }
+func Switches() []string {
+	return []string{NetworkPolicy, KubeProxy, Scheduler, Manifests, LoadBalancer}
+}
 
 // Fixed is what the first server decides for good.
 type Fixed struct {
@@ -63,6 +72,8 @@ type Fixed struct {
 	OtherCNI string `json:"cni,omitempty"`
 	// OtherDNS is the key clusterDNS, if that was set.
 	OtherDNS netip.Addr `json:"clusterDNS,omitzero"`
+	// BalancesByDefault is set if the build that created the cluster served LoadBalancer Services on the nodes' addresses.
+	BalancesByDefault bool `json:"balancesByDefault,omitempty"`
 	// Defaults holds the distribution's defaults for the keys that can change, as they were in the build that created the cluster.
 	Defaults Settings `json:"defaults,omitempty"`
 }

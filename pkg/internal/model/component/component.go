@@ -28,5 +28,8 @@ const (
 	SmokeTest     = "smoke-test"
 )
 
+// MetricsStack is the stack with which the components serve their metrics on the node's address.
+const MetricsStack = "control-plane-metrics"
+
 // LeaseVariable names the kubeconfig with which the controller manager or the scheduler waits for its lease before it starts.
 const LeaseVariable = "_KEELSON_AWAIT_LEASE"

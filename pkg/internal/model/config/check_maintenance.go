@@ -142,8 +142,7 @@ func (l *loader) reconcileUpkeep() {
 	const bucket = "snapshots.s3.bucket"
 	l.together("certificates.caFile", "certificates.caKeyFile")
 	l.together("dashboard.certFile", "dashboard.keyFile")
-	l.together(bucket, "snapshots.s3.credentialsFile")
-	for _, name := range []string{"endpoint", "caFile", "region", "folder"} {
+	for _, name := range []string{"endpoint", "caFile", "region", "folder", "bucketLookup", "credentialsFile"} {
 		if name = "snapshots.s3." + name; l.Given(name) && !l.Given(bucket) && !l.refused[bucket] {
 			l.fail(l.origins[name], "%s needs %s; set both, or neither", name, bucket)
 		}

@@ -62,8 +62,8 @@ func (c *converter) keepDefaults() {
 		c.keepIngress(disabled)
 		c.keepStorage(disabled)
 	}
-	if !c.joins && !c.on("disable-helm-controller") {
-		c.Note(c.at(""), "Keelson does not act on HelmChart objects; declare such charts under the key charts")
+	if c.role == clusterinfo.Server && c.on("disable-helm-controller") && slices.Contains(c.src.Stacks, "helm-charts") {
+		c.carry("disable", item{"helm-charts", c.at("disable-helm-controller")})
 	}
 }
 
@@ -131,8 +131,15 @@ func (c *converter) keepProfile() {
 
 func (c *converter) keepIngress(disabled map[string]bool) {
 	at, balanced := c.at("ingress-controller"), c.from == K3s && !disabled["servicelb"] || c.on("enable-servicelb")
-	if balanced {
-		c.decideOnce(c.at("enable-servicelb"), "Keelson has no ServiceLB, so a Service of the type LoadBalancer gets no address. If you have any, give vip.pool free addresses for them")
+	switch {
+	case c.joins:
+	case !balanced:
+		c.carry("disable", item{clusterinfo.LoadBalancer, c.at("disable")})
+	case c.value("profile") == "cis":
+		c.carry("loadBalancer.addresses", item{clusterinfo.PrivateAddresses, c.at("enable-servicelb")})
+		fallthrough
+	default:
+		c.Note(c.at("enable-servicelb"), "LoadBalancer Services answer on the nodes' private addresses; set loadBalancer.addresses to all for their public ones too")
 	}
 	wanted := reshape(list, c.given["ingress-controller"].items)
 	switch {

@@ -23,7 +23,7 @@ func needless(name string) string {
 		"`keelson logs` has each component's log":        "debug v vmodule log alsologtostderr enable-pprof",
 		"that program is built in":                       "runtime-image etcd-image kube-proxy-image prefer-bundled-bin",
 		"Keelson sets this itself":                       "control-plane-probe-configuration etcd-snapshot-reconcile-interval etcd-s3-timeout write-kubeconfig-name",
-		"Keelson does not run that controller": "disable-cloud-controller disable-helm-controller helm-job-image helm-controller-arg servicelb-namespace " +
+		"Keelson does not run that controller": "disable-cloud-controller helm-job-image helm-controller-arg servicelb-namespace " +
 			"kube-cloud-controller-manager-arg cloud-controller-manager-image cloud-controller-manager-extra-env cloud-controller-manager-extra-mount",
 	} {
 		if slices.Contains(strings.Fields(names), name) {
@@ -43,7 +43,6 @@ func instead(name string) string {
 		"with-node-id":           "set nodeName to a name that no other node has",
 		"disable-agent":          "set workloads to false to keep pods off this server",
 		"supervisor-metrics":     "set metricsAddress, which asks for no credentials",
-		"default-runtime":        "add it under runtimes, and name its RuntimeClass in the pods",
 		"egress-selector-mode":   "the servers must reach each node's address directly",
 		"etcd-extra-mount":       "etcd runs on the host, so its arguments must name the host's paths",
 		"kube-proxy-extra-mount": "kube-proxy runs on the host, so its arguments must name the host's paths",
@@ -59,7 +58,7 @@ func (c *converter) convert(name string, given peerKey) {
 		"etcd-disable-snapshots":            {"snapshots.schedule", ScheduleOff},
 		"disable-default-registry-endpoint": {"registries.fallback", "false"},
 		"protect-kernel-defaults":           {"kubelet.config", "protectKernelDefaults=true"},
-		"etcd-s3":                           {}, "etcd-s3-insecure": {}, "enable-servicelb": {},
+		"etcd-s3":                           {}, "etcd-s3-insecure": {}, "enable-servicelb": {}, "disable-helm-controller": {},
 	}
 	sameHere := map[string]string{"https-listen-port": strconv.Itoa(layout.APIPort), "egress-selector-mode": "disabled", "data-dir": "/var/lib/rancher/" + c.from}
 	i := slices.IndexFunc(c.keys, func(k key) bool {

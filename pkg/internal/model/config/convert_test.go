@@ -82,6 +82,8 @@ func TestConvert(t *testing.T) {
     - coredns
   serviceCIDR: "10.53.0.0/16,fd00:53::/112" # k3s.yaml:5
   podCIDR: "10.52.0.0/16,fd00:52::/56" # k3s.yaml:4
+  loadBalancer:
+    addresses: private # k3s.yaml
   auditPolicy: /etc/policy.yaml # k3s.yaml:19
   nodeLabels:
     rack: "007" # k3s.yaml:8
@@ -106,11 +108,11 @@ func TestConvert(t *testing.T) {
 `)
 	equal(t, comments, "# To decide: "+strings.Join(got.Decisions, "\n# To decide: ")+"\n")
 	wantStarts(t, got.Decisions,
-		"k3s.yaml: Keelson has no ServiceLB", `k3s.yaml:13: left out: flannel.backend "wireguard-native" is not a backend`,
+		`k3s.yaml:13: left out: flannel.backend "wireguard-native" is not a backend`,
 		`k3s.yaml:14: left out: "datastore-endpoint" has no counterpart; every server has etcd`, "k3s.yaml:20: left out: --api-audiences adds to one of the old defaults",
 		"k3s.yaml:22: RKE2's profile closes the namespace default", `k3s.yaml:23: left out: "etcd-cpu=1" is not about a component that runs as a pod`,
 		"k3s.yaml.d/1.yaml:2: left out: agentToken is bound to the old cluster")
-	wantStarts(t, got.Notes, "k3s.yaml: Keelson does not act on HelmChart objects", "k3s.yaml:1: kubeconfig.path is set to",
+	wantStarts(t, got.Notes, "k3s.yaml: LoadBalancer Services answer on the nodes' private addresses", "k3s.yaml:1: kubeconfig.path is set to",
 		"k3s.yaml:12: left out: cluster-init is not needed", "k3s.yaml:22: the profile cis also has")
 	var report strings.Builder
 	equal(t, got.Report(&report) != nil, true)
@@ -125,7 +127,7 @@ func wantStarts(t *testing.T, got []string, want ...string) {
 }
 
 func TestAConversionKeepsTheMeaningOrSaysWhatToDecide(t *testing.T) {
-	const bare, plain = "disable: [traefik, servicelb]\n", "ingress-controller: none\n"
+	const bare, plain = "disable: [traefik]\n", "ingress-controller: none\nenable-servicelb: true\n"
 	dir := t.TempDir()
 	kubeletFile := filepath.Join(dir, "kubelet.config")
 	must(t, os.WriteFile(kubeletFile, []byte("apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\nmaxPods: 200\nevictionHard: {memory.available: 1Gi}\n"), 0o600))
@@ -135,9 +137,9 @@ func TestAConversionKeepsTheMeaningOrSaysWhatToDecide(t *testing.T) {
 		// want is the same config as ours, and decide has a part of each decision.
 		want, decide string
 	}{
-		{"the defaults of k3s", K3s, "tls-san: [api.example.test]", "", "{tlsSANs: [api.example.test], enable: [ingress]}", "no ServiceLB"},
+		{"the defaults of k3s", K3s, "tls-san: [api.example.test]", "", "{tlsSANs: [api.example.test], enable: [ingress]}", ""},
 		{"nothing to decide", K3s, bare + "docker: false\nhttps-listen-port: 6443\nsecrets-encryption: true", "", "{}", ""},
-		{"Traefik without ServiceLB", K3s, "disable: servicelb", "", "{enable: [ingress], stacks: {ingress: {values: {hostPorts: false, loadBalancer: true}}}}", ""},
+		{"Traefik without ServiceLB", K3s, "disable: servicelb", "", "{enable: [ingress], disable: [load-balancer], stacks: {ingress: {values: {hostPorts: false, loadBalancer: true}}}}", ""},
 		{"no pod network", K3s, bare + "flannel-backend: none\ndisable-kube-proxy: true", "", "{cni: none, disable: [kube-proxy]}", "enforces NetworkPolicy"},
 		{"nor policies", K3s, bare + "flannel-backend: none\ndisable-network-policy: true", "", "{cni: none, disable: [network-policy]}", ""},
 		{"IPv6 alone", K3s, bare + "node-ip: 2001:db8::7", "", "{nodeIP: '2001:db8::7', podCIDR: 'fd00:42::/56', serviceCIDR: 'fd00:43::/112'}", ""},
@@ -153,13 +155,13 @@ func TestAConversionKeepsTheMeaningOrSaysWhatToDecide(t *testing.T) {
 			"{snapshots: {s3: {bucket: abc, endpoint: 'http://s3.test', credentialsFile: /etc/keelson/s3-credentials}}}", "aws_access_key_id"},
 		{"S3 that is off", K3s, bare + "etcd-s3-bucket: abc", "", "{}", ""},
 		{"keys that have a counterpart", RKE2, "default-local-storage-path: /srv/volumes\ningress-controller: traefik", "",
-			"{enable: [ingress], stacks: {local-storage: {values: {path: /srv/volumes}}}}", ""},
-		{"the defaults of RKE2", RKE2, "", "", "{enable: [ingress], disable: [local-storage]}", "ingress-nginx"},
+			"{enable: [ingress], disable: [load-balancer], stacks: {local-storage: {values: {path: /srv/volumes}}}}", ""},
+		{"the defaults of RKE2", RKE2, "", "", "{enable: [ingress], disable: [load-balancer, local-storage]}", "ingress-nginx"},
 		{"Calico", RKE2, plain + "cni: multus,calico", "", "{cni: none, disable: [local-storage]}", "Multus|calico"},
 		{"flannel has no policies", RKE2, plain + "cni: flannel", "", "{disable: [network-policy, local-storage]}", ""},
-		{"Canal disabled", RKE2, "disable: [rke2-canal, rke2-ingress-nginx, rke2-metrics-server]", "", "{cni: none, disable: [metrics-server, local-storage]}", ""},
+		{"Canal disabled", RKE2, "disable: [rke2-canal, rke2-ingress-nginx, rke2-metrics-server]", "", "{cni: none, disable: [metrics-server, load-balancer, local-storage]}", ""},
 		{"its own admission file", RKE2, plain + "profile: cis\npod-security-admission-config-file: /etc/psa.yaml\nprotect-kernel-defaults: true", "",
-			"{profile: cis, disable: [local-storage], kubelet: {config: {protectKernelDefaults: true}}, apiServer: {extraMounts: [/etc/psa.yaml], " +
+			"{profile: cis, loadBalancer: {addresses: private}, disable: [local-storage], kubelet: {config: {protectKernelDefaults: true}}, apiServer: {extraMounts: [/etc/psa.yaml], " +
 				"extraArgs: [admission-control-config-file=/etc/psa.yaml, disable-admission-plugins=EventRateLimit]}}", "namespace default"},
 		{"a node of either kind", RKE2, "server: https://s.test:9345\ntoken: a-token-of-my-own-choice\netcd-extra-env: TZ=UTC", "",
 			"{server: s.test, token: a-token-of-my-own-choice}", "--role server"},

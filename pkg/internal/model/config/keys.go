@@ -150,7 +150,7 @@ func keyTable(known Names) []key {
 		{
 			name: "disable", flag: "disable", shape: list, scope: ofCluster,
 			check: known.oneOf("stack", append(clusterinfo.Switches(), known.Stacks...)),
-			usage: "stack to leave out and remove, or kube-proxy, scheduler or network-policy",
+			usage: "stack to leave out and remove, or kube-proxy, scheduler, load-balancer or network-policy",
 			field: func(s *v1.Spec) any { return &s.Disable },
 		},
 		{
@@ -210,6 +210,12 @@ func keyTable(known Names) []key {
 			check: checkOneOf("backend", []string{clusterinfo.VXLAN, clusterinfo.HostGW}),
 			usage: "how pods reach other nodes: vxlan or host-gw; fixed at first boot",
 			field: func(s *v1.Spec) any { return &s.Flannel.Backend },
+		},
+		{
+			name: "loadBalancer.addresses", flag: "load-balancer-addresses", scope: ofCluster,
+			check: checkOneOf("choice of addresses", []string{clusterinfo.PrivateAddresses, clusterinfo.AllAddresses}),
+			usage: "addresses of the nodes on which LoadBalancer Services answer: private or all",
+			field: func(s *v1.Spec) any { return &s.LoadBalancer.Addresses },
 		},
 		{
 			name: "vip.address", flag: "vip-address", scope: ofCluster, check: checkAddress,
@@ -290,6 +296,11 @@ func keyTable(known Names) []key {
 			name: "runtimes", flag: "runtime", shape: entries, checkEntry: checkRuntime,
 			usage: "another container runtime, as handler=/path/to/program",
 			field: func(s *v1.Spec) any { return &s.Runtimes },
+		},
+		{
+			name: "defaultRuntime", flag: "default-runtime", check: checkDomain,
+			usage: "runtime of the pods that name no RuntimeClass (default: runc)",
+			field: func(s *v1.Spec) any { return &s.DefaultRuntime },
 		},
 		{
 			name: "snapshotter", flag: "snapshotter", check: checkOneOf("snapshotter", []string{layout.Overlay, layout.Native}),

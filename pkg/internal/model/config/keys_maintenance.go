@@ -61,6 +61,12 @@ func maintenanceKeys() []key {
 			field: func(s *v1.Spec) any { return &s.Snapshots.S3.Region },
 		},
 		{
+			name: "snapshots.s3.bucketLookup", flag: "s3-bucket-lookup", k3s: "etcd-s3-bucket-lookup-type", scope: ofServer,
+			check: checkOneOf("way to name a bucket", []string{"auto", "dns", "path"}),
+			usage: "where requests name the bucket: dns, path or auto (default: auto)",
+			field: func(s *v1.Spec) any { return &s.Snapshots.S3.BucketLookup },
+		},
+		{
 			name: "snapshots.s3.bucket", flag: "s3-bucket", k3s: "etcd-s3-bucket", scope: ofServer, check: checkBucket,
 			usage: "bucket that gets a copy of each snapshot",
 			field: func(s *v1.Spec) any { return &s.Snapshots.S3.Bucket },

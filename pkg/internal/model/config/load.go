@@ -1,5 +1,5 @@
 // Package config turns files, the environment and flags into one checked [v1.Spec], and remembers where each
-// value came from. It reads the configuration file, its drop-ins and registries.yaml, and nothing else of the host:
+// value came from. It reads the configuration file, its drop-ins, registries.yaml and containerd's drop-ins, and nothing else of the host:
 // whatever must be detected is left empty for the caller. A [Document] is a file of another kind, read by the same rules.
 package config
 
@@ -37,6 +37,8 @@ type Sources struct {
 	// CheckStack, if set, lets a stack refuse its values and patches.
 	CheckStack func(name string, given v1.Stack) error
 	Components Components
+	// UsualDropIns also reads UsualContainerdDropIns. It is for a host that has no containerd of its own.
+	UsualDropIns bool
 	// Agent makes it a fault to set a key that only servers have.
 	Agent bool
 }
@@ -70,6 +72,8 @@ type Loaded struct {
 	Spec v1.Spec
 	// Registries is the file of mirrors and credentials, with the key registries.fallback.
 	Registries registries.Config
+	// Containerd holds containerd's drop-ins. A later one wins.
+	Containerd []ContainerdDropIn
 	// Warnings are about input that was accepted or skipped, but looks like a mistake.
 	Warnings []string
 	// Path is the configuration file, if one was named.
@@ -118,7 +122,14 @@ func load(src Sources, defaultPath string) (*Loaded, error) {
 		l.reconcileAgent()
 	}
 
+	// A node that has worked before can start in spite of a fault from here on.
 	others := len(l.faults)
+	if l.Spec.RuntimeEndpoint == "" {
+		if src.UsualDropIns {
+			l.applyContainerd(UsualContainerdDropIns)
+		}
+		l.applyContainerd(filepath.Join(filepath.Dir(defaultPath), ContainerdDropIns))
+	}
 	if l.checkArguments(src.Components); others > 0 {
 		return nil, &Error{faults: l.faults}
 	} else if len(l.faults) > 0 {

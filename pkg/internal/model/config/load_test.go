@@ -199,7 +199,7 @@ func TestAllFaultsAtOnce(t *testing.T) {
 		`config.yaml:6: key "nodeName" is repeated from line 5; keep one of them`,
 		`config.yaml.d/a.yaml:1: kind is "Pod"; write "kind: Config"`,
 		`KEELSON_PROFILE: profile "egde" is not a profile; did you mean "edge"?`,
-		`--disable: disable "traefik" is not a stack; choose from: coredns, kube-proxy, manifests, metrics, network-policy, scheduler`,
+		`--disable: disable "traefik" is not a stack; choose from: coredns, kube-proxy, load-balancer, manifests, metrics, network-policy, scheduler`,
 		`--nope: unknown flag; see --help`)
 }
 

@@ -21,7 +21,7 @@ func TestMaintenanceKeys(t *testing.T) {
 		{"snapshot-dir", "/var/lib/keelson/etcd/copies", "", "has another use"},
 		{"s3-folder", "prod", "", "needs snapshots.s3.bucket"},
 		{"s3-folder", "a/../..", "", "is not a folder"},
-		{"s3-bucket", "backups", "", "needs snapshots.s3.credentialsFile"},
+		{"s3-credentials-file", "/etc/s3", "", "needs snapshots.s3.bucket"},
 		{"s3-endpoint", "https://id:hunter2@s3.example.com", "", "is not an endpoint"},
 		{"upgrade-public-key", "hunter2", "", "not a minisign public key"},
 		{"certificate-lifetime", "90d", "90d", ""},

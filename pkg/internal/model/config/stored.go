@@ -21,6 +21,7 @@ import (
 type stored struct {
 	Spec       v1.Spec                 `json:"spec"`
 	Registries registries.Config       `json:"registries"`
+	Containerd []ContainerdDropIn      `json:"containerd,omitempty"`
 	Path       string                  `json:"path,omitempty"`
 	Origins    map[string]storedOrigin `json:"origins,omitempty"`
 	From       map[string][]fileStamp  `json:"from,omitempty"`
@@ -34,7 +35,7 @@ type storedOrigin struct {
 
 // MarshalJSON writes all of the config, its secrets too.
 func (l *Loaded) MarshalJSON() ([]byte, error) {
-	s := stored{l.Spec, l.Registries, l.Path, map[string]storedOrigin{}, l.tracks.from, l.tracks.withheld}
+	s := stored{l.Spec, l.Registries, l.Containerd, l.Path, map[string]storedOrigin{}, l.tracks.from, l.tracks.withheld}
 	for name, at := range l.origins {
 		s.Origins[name] = storedOrigin{at.Source, at.Line}
 	}
@@ -47,7 +48,7 @@ func (l *Loaded) UnmarshalJSON(content []byte) error {
 	if err := kubejson.UnmarshalCaseSensitivePreserveInts(content, &s); err != nil {
 		return err
 	}
-	*l = Loaded{Spec: s.Spec, Registries: s.Registries, Path: s.Path, origins: map[string]place{}, tracks: tracks{from: s.From, withheld: s.Withheld}}
+	*l = Loaded{Spec: s.Spec, Registries: s.Registries, Containerd: s.Containerd, Path: s.Path, origins: map[string]place{}, tracks: tracks{from: s.From, withheld: s.Withheld}}
 	for name, at := range s.Origins {
 		l.origins[name] = place{Source: at.Source, Line: at.Line}
 	}
@@ -63,6 +64,9 @@ func (l *Loaded) Changes(other *Loaded) (keys []string) {
 	}
 	if jsonOf(l.Registries) != jsonOf(other.Registries) {
 		keys = append(keys, registriesFile)
+	}
+	if !slices.Equal(l.Containerd, other.Containerd) {
+		keys = append(keys, ContainerdDropIns)
 	}
 	return keys
 }
@@ -88,13 +92,16 @@ func (l *Loaded) Fingerprint() string {
 		}
 	}
 	fmt.Fprintln(sum, jsonOf(l.Registries))
+	for _, dropIn := range l.Containerd {
+		fmt.Fprintln(sum, jsonOf(dropIn))
+	}
 	return hex.EncodeToString(sum.Sum(nil))
 }
 
 // TakenBackTo returns the config with good's values for all keys that could have broken a component. The other keys stay,
 // because taking a change back must not downgrade a chart or stop the backups.
 func (l *Loaded) TakenBackTo(good *Loaded) *Loaded {
-	back := &Loaded{Spec: good.Spec, Registries: good.Registries, Warnings: l.Warnings, Path: l.Path, origins: map[string]place{}}
+	back := &Loaded{Spec: good.Spec, Registries: good.Registries, Containerd: good.Containerd, Warnings: l.Warnings, Path: l.Path, origins: map[string]place{}}
 	back.tracks = tracks{from: map[string][]fileStamp{}, intact: l.tracks.intact}
 	for _, k := range keyTable(Names{}) {
 		if startsNothing(k.name) {

@@ -43,6 +43,7 @@ const (
 	CodeFirewalld         Code = "firewalld"           // firewalld is running, and must allow the node's traffic.
 	CodeUFW               Code = "ufw"                 // ufw is on, and must allow the node's traffic.
 	CodeForwardDrop       Code = "forward-drop"        // A firewall chain drops forwarded packets by default.
+	CodeInputDrop         Code = "input-drop"          // A firewall chain drops incoming packets by default.
 	CodeNetworkManager    Code = "network-manager"     // NetworkManager is running, and may take over the pods' links.
 	CodeSELinuxMissing    Code = "selinux-missing"     // The node is to use SELinux, and the host's policy does not allow for that.
 	CodeEtcdUser          Code = "etcd-user"           // etcd's user cannot be made, or cannot reach its data.
@@ -107,6 +108,10 @@ const (
 	CodeRevival              Code = "revival"                // A static pod could not be restarted.
 	CodeMetrics              Code = "metrics"                // The metrics cannot be served.
 	CodeDashboard            Code = "dashboard"              // The dashboard cannot be served.
+	CodeRootNotShared        Code = "root-not-shared"        // The root mount cannot be made shared, which storage drivers need.
+	CodeUsualPaths           Code = "usual-paths"            // containerd's sockets or the CNI plugins cannot be put where add-ons look for them.
+	CodeDropInsFailed        Code = "drop-ins-failed"        // The node could not follow a change in `/etc/containerd/conf.d`.
+	CodeInternalIP           Code = "internal-ip"            // A cloud's controller has given the Node another InternalIP than the node's address.
 	CodeTaints               Code = "taints"                 // The Node's taints are not those of the config.
 )
 
@@ -125,6 +130,7 @@ const (
 const (
 	CodeNetwork            Code = "network"              // The node's routes, sysctls or rules cannot be kept in place.
 	CodeNetworkPolicyStale Code = "network-policy-stale" // NetworkPolicy is enforced by old rules, since the API does not answer.
+	CodeFreePorts          Code = "free-ports"           // The node cannot report which ports LoadBalancer Services may take.
 	CodeVIPInterface       Code = "vip-interface"        // The link in `vip.interface` is missing, down or unused.
 	CodeVIPDisabled        Code = "vip-disabled"         // `vip` is set, and the stack kube-vip is disabled.
 	CodeVIPFileTaken       Code = "vip-file-taken"       // A file that kube-vip needs is not Keelson's.
@@ -172,6 +178,7 @@ const (
 const (
 	CodeStackFailed    Code = "stack-failed"    // A stack cannot be rendered or applied.
 	CodeStackContested Code = "stack-contested" // Another program keeps changing a stack's objects.
+	CodeStackImage     Code = "stack-image"     // A node cannot pull an image that a stack's pod needs.
 	CodePatchUnused    Code = "patch-unused"    // A patch matches no object of its stack.
 )
 

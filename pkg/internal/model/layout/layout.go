@@ -62,31 +62,35 @@ type Layout struct {
 	WorkDir       string // large temporary files, guarded by WorkLock
 	WorkLock      string
 
-	VersionsDir      string
-	SavedConfigDir   string // the profile's files as each build had them
-	ImagesDir        string
-	ManifestsDir     string
-	VolumesDir       string
-	ContainerdRoot   string
-	EtcdReserveDir   string // reserves space for etcd on a full disk
-	UnfinishedEtcd   string // etcd's data from an interrupted first boot
-	CNIConfDir       string
-	CNICacheDir      string
-	UsualCNIConfDir  string // where other pod networks put their files
-	UsualCNIBinDir   string
-	CiliumDropIn     string
-	ResolvConf       string
-	RegistriesDir    string // containerd's registry config
-	EncryptionConfig string
-	EtcdPKIDir       string // etcd's certificates, when it has a user of its own
-	SysctlDropIn     string
-	KubeletDir       string
-	LogDir           string
-	PodLogDir        string
-	PodLogLinkDir    string
-	AuditLogDir      string // holds the directory that the stock profiles name
+	VersionsDir         string
+	SavedConfigDir      string // the profile's files as each build had them
+	ImagesDir           string
+	ManifestsDir        string
+	VolumesDir          string
+	ContainerdRoot      string
+	EtcdReserveDir      string // reserves space for etcd on a full disk
+	UnfinishedEtcd      string // etcd's data from an interrupted first boot
+	CNIConfDir          string
+	CNICacheDir         string
+	UsualCNIConfDir     string // where other pod networks put their files
+	UsualCNIBinDir      string
+	SharedCNIConfig     string // the node's CNI config in UsualCNIConfDir
+	SharedCNIMarker     string // exists once the node has written SharedCNIConfig
+	ContainerdDropInDir string // the copies that containerd reads; in RegistriesDir, because SELinux lets containerd read that
+	CiliumDropIn        string
+	ResolvConf          string
+	RegistriesDir       string // containerd's registry config
+	EncryptionConfig    string
+	EtcdPKIDir          string // etcd's certificates, when it has a user of its own
+	SysctlDropIn        string
+	KubeletDir          string
+	LogDir              string
+	PodLogDir           string
+	PodLogLinkDir       string
+	AuditLogDir         string // holds the directory that the stock profiles name
 
 	LocalFile    string // the binary from the install script or `service install`; it wins over PackagedFile
+	OptFile      string // takes the place of LocalFile on a host whose /usr is read-only, and wins over it
 	PackagedFile string
 	UnitBinDir   string // a link to BinDir, by which the unit finds the committed build
 
@@ -100,8 +104,12 @@ type Layout struct {
 	PodKubeconfig    string // points a pod on the host's network at the balancer
 	ContainerdState  string
 	ContainerdSocket string
+	NRISocket        string
 	RuncState        string
 	IPAMDir          string // in RunDir, because a reboot ends every pod and must free its address
+
+	// Add-ons look for the sockets here.
+	UsualContainerdSocket, UsualNRISocket string
 }
 
 // FixedPorts lists the TCP ports that the config cannot move.
@@ -158,31 +166,35 @@ func Under(root, dataDir string) Layout {
 		WorkDir:       at(data, "work-in-progress"),
 		WorkLock:      at(run, "work.lock"),
 
-		VersionsDir:      at(data, "versions"),
-		SavedConfigDir:   at(data, "saved-config"),
-		ImagesDir:        at(data, "images"),
-		ManifestsDir:     at(data, "manifests"),
-		VolumesDir:       at(data, "volumes"),
-		ContainerdRoot:   at(data, "containerd"),
-		EtcdReserveDir:   at(data, "etcd/reserve"),
-		UnfinishedEtcd:   at(data, "etcd/unfinished"),
-		CNIConfDir:       at(config, "cni"),
-		CNICacheDir:      at(root, "var/lib/cni"),
-		UsualCNIConfDir:  at(root, "etc/cni/net.d"),
-		UsualCNIBinDir:   at(root, "opt/cni/bin"),
-		CiliumDropIn:     at(root, "etc/sysctl.d/99-zzz-keelson-cilium.conf"),
-		ResolvConf:       at(config, "resolv.conf"),
-		RegistriesDir:    at(config, "registries"),
-		EncryptionConfig: at(config, "encryption/config.yaml"),
-		EtcdPKIDir:       at(data, "etcd-pki"),
-		SysctlDropIn:     at(root, "etc/sysctl.d/90-keelson-profile.conf"),
-		KubeletDir:       at(root, "var/lib/kubelet"),
-		LogDir:           at(root, "var/log/keelson"),
-		PodLogDir:        at(root, "var/log/pods"),
-		PodLogLinkDir:    at(root, "var/log/containers"),
-		AuditLogDir:      at(root, "var/log/kubernetes"),
+		VersionsDir:         at(data, "versions"),
+		SavedConfigDir:      at(data, "saved-config"),
+		ImagesDir:           at(data, "images"),
+		ManifestsDir:        at(data, "manifests"),
+		VolumesDir:          at(data, "volumes"),
+		ContainerdRoot:      at(data, "containerd"),
+		EtcdReserveDir:      at(data, "etcd/reserve"),
+		UnfinishedEtcd:      at(data, "etcd/unfinished"),
+		CNIConfDir:          at(config, "cni"),
+		CNICacheDir:         at(root, "var/lib/cni"),
+		UsualCNIConfDir:     at(root, "etc/cni/net.d"),
+		UsualCNIBinDir:      at(root, "opt/cni/bin"),
+		SharedCNIConfig:     at(root, "etc/cni/net.d", CNIConfigName),
+		SharedCNIMarker:     at(config, "cni/shared"),
+		ContainerdDropInDir: at(config, "registries/.drop-ins"),
+		CiliumDropIn:        at(root, "etc/sysctl.d/99-zzz-keelson-cilium.conf"),
+		ResolvConf:          at(config, "resolv.conf"),
+		RegistriesDir:       at(config, "registries"),
+		EncryptionConfig:    at(config, "encryption/config.yaml"),
+		EtcdPKIDir:          at(data, "etcd-pki"),
+		SysctlDropIn:        at(root, "etc/sysctl.d/90-keelson-profile.conf"),
+		KubeletDir:          at(root, "var/lib/kubelet"),
+		LogDir:              at(root, "var/log/keelson"),
+		PodLogDir:           at(root, "var/log/pods"),
+		PodLogLinkDir:       at(root, "var/log/containers"),
+		AuditLogDir:         at(root, "var/log/kubernetes"),
 
 		LocalFile:    at(root, "usr/local/bin/keelson"),
+		OptFile:      at(root, "opt/bin/keelson"),
 		PackagedFile: at(root, "usr/bin/keelson"),
 		UnitBinDir:   at(kube, "keelson-bin"),
 
@@ -196,10 +208,17 @@ func Under(root, dataDir string) Layout {
 		PodKubeconfig:    at(run, "pod.kubeconfig"),
 		ContainerdState:  at(run, "containerd"),
 		ContainerdSocket: at(run, "containerd/containerd.sock"),
+		NRISocket:        at(run, "containerd/nri.sock"),
 		RuncState:        at(run, "runc"),
 		IPAMDir:          at(run, "ipam"),
+
+		UsualContainerdSocket: at(root, "run/containerd/containerd.sock"),
+		UsualNRISocket:        at(root, "run/nri/nri.sock"),
 	}
 }
+
+// Binaries lists where the binary may be installed. The first that exists is the one that runs.
+func (l Layout) Binaries() []string { return []string{l.OptFile, l.LocalFile, l.PackagedFile} }
 
 // PKI is the path of a certificate or key, such as "etcd/ca.crt".
 func (l Layout) PKI(name string) string { return filepath.Join(l.PKIDir, name) }
@@ -253,6 +272,12 @@ const (
 	// RouteProtocol marks Keelson's routes, so that they are never mistaken for the host's.
 	RouteProtocol = 75
 )
+
+// CNIConfigName is the name of the file with the node's CNI config.
+const CNIConfigName = "10-keelson.conflist"
+
+// CNIPlugins lists the CNI plugins in the payload.
+func CNIPlugins() []string { return []string{"bridge", "host-local", "portmap", "bandwidth"} }
 
 // Links lists the links that a node makes.
 func Links() []string { return []string{Bridge, VXLANLink, VXLANLink6} }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/override"
 )
 
@@ -95,6 +96,9 @@ func Weakened(p Profile, spec v1.Spec) (found []string) {
 				found = append(found, key+" in kubelet.config")
 			}
 		}
+	}
+	if slices.Contains(spec.Enable, component.MetricsStack) && !slices.Contains(spec.Disable, component.MetricsStack) {
+		found = append(found, component.MetricsStack+" in enable")
 	}
 	if spec.AuditPolicy != "" && slices.ContainsFunc(p.APIServerFlags, func(f Flag) bool { return f.Name == "--audit-policy-file" }) {
 		found = append(found, "auditPolicy")

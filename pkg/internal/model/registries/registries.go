@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 const (
@@ -48,6 +49,14 @@ type Address struct {
 
 func (a Address) String() string { return a.Scheme + "://" + a.Host + a.Path }
 
+// Prefix returns the part of the path that the registry counts as the start of each repository's name, as in /v2/PREFIX.
+func (a Address) Prefix() string {
+	if prefix, has := strings.CutPrefix(a.Path, APIPath+"/"); has {
+		return prefix
+	}
+	return ""
+}
+
 // Rewrite changes the name of a repository.
 type Rewrite struct {
 	Pattern     *regexp.Regexp `json:"pattern"`
@@ -60,6 +69,8 @@ type Access struct {
 	User   string `json:"user,omitempty"`
 	Secret string `json:"secret,omitempty"`
 
+	// CA holds more certificates, in PEM.
+	CA       string `json:"-"`
 	CAFile   string `json:"caFile,omitempty"`
 	CertFile string `json:"certFile,omitempty"`
 	KeyFile  string `json:"keyFile,omitempty"`

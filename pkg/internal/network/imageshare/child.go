@@ -22,6 +22,7 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 
 	"keelson.dev/keelson/pkg/internal/host/cri"
+	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/platform/httpserver"
 	"keelson.dev/keelson/pkg/internal/platform/logtext"
@@ -98,11 +99,7 @@ func (o options) watchPeers() (func() []peer, error) {
 }
 
 func (o options) peerOf(node *corev1.Node) (p peer) {
-	for _, address := range node.Status.Addresses {
-		if addr, err := netip.ParseAddr(address.Address); err == nil && address.Type == corev1.NodeInternalIP {
-			p.addresses = append(p.addresses, addr)
-		}
-	}
+	p.addresses = clusterinfo.AddressesOf(node)
 	if len(p.addresses) > 0 && p.addresses[0] != o.address {
 		p.origin = netip.AddrPortFrom(p.addresses[0], layout.SharePort).String()
 		p.ask = slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {

@@ -2,7 +2,6 @@ package lbpool
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -17,6 +16,7 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/platform/controller"
+	"keelson.dev/keelson/pkg/internal/platform/kubeevent"
 )
 
 // Ledger names the ConfigMap in kube-system in which a server reserves addresses before it writes them to Services. If two servers
@@ -111,8 +111,9 @@ func allocate(ctx context.Context, api kubernetes.Interface, virtual string, poo
 			errs = append(errs, fmt.Errorf("annotate the Service %s: %w", nameOf(s), err))
 		}
 	}
+	events := kubeevent.Recorder{API: api, Component: manager}
 	for _, w := range decided.warnings {
-		errs = append(errs, w.send(ctx, api))
+		errs = append(errs, events.Warn(ctx, "v1", "Service", w.service, w.reason, w.message))
 	}
 	return len(decided.updates) == 0, errors.Join(errs...)
 }
@@ -148,21 +149,4 @@ func read(ctx context.Context, api kubernetes.Interface, virtual string, pool []
 		in.services = append(in.services, &services.Items[i])
 	}
 	return in, nil
-}
-
-// send records the warning as an Event. The Event is named after its content, so there is only one Event, however often and from
-// whichever server the warning is sent.
-func (w warning) send(ctx context.Context, api kubernetes.Interface) error {
-	s, now := w.service, metav1.Now()
-	sum := sha256.Sum256([]byte(string(s.UID) + w.message))
-	_, err := api.CoreV1().Events(s.Namespace).Create(ctx, &corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Name: fmt.Sprintf("%s.%x", s.Name, sum[:8])},
-		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Service", Namespace: s.Namespace, Name: s.Name, UID: s.UID},
-		Type:           corev1.EventTypeWarning, Reason: w.reason, Message: w.message,
-		Source: corev1.EventSource{Component: manager}, FirstTimestamp: now, LastTimestamp: now, Count: 1,
-	}, metav1.CreateOptions{})
-	if err != nil && !apierrors.IsAlreadyExists(err) && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
-		return fmt.Errorf("record an Event for the Service %s: %w", nameOf(s), err)
-	}
-	return nil
 }

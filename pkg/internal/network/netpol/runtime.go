@@ -49,10 +49,9 @@ func followRuntime(cacheDir string) (*runtimeLinks, error) {
 	}, nil
 }
 
-// concernsPods reports whether an event changes a pod's result. It ignores a file that is still empty, and the results of other
-// networks.
+// concernsPods reports whether an event changes a pod's result. It ignores a file that is still empty.
 func concernsPods(event fsnotify.Event) bool {
-	return event.Has(fsnotify.Write|fsnotify.Remove) && strings.HasPrefix(filepath.Base(event.Name), layout.NetworkName+"-")
+	return event.Has(fsnotify.Write | fsnotify.Remove)
 }
 
 // watching returns false before the first read, and after the directory has been deleted.
@@ -70,7 +69,7 @@ func (r *runtimeLinks) read() ([]podLink, error) {
 		return nil, err
 	}
 	for _, attachment := range attachments {
-		if _, seen := r.known[attachment.ContainerID]; seen || attachment.Network != layout.NetworkName {
+		if _, seen := r.known[attachment.ContainerID]; seen {
 			continue
 		}
 		// Skip an unreadable file. It has just been deleted, or was truncated by a power cut that also ended its pod.
@@ -93,6 +92,10 @@ func (r *runtimeLinks) linkOf(attachment *libcni.NetworkAttachment) (link podLin
 		&libcni.RuntimeConf{ContainerID: attachment.ContainerID, IfName: attachment.IfName})
 	result, _ := cached.(*cnitypes.Result)
 	if err != nil || result == nil {
+		return link, false
+	}
+	// Behind a plugin such as Multus the network has another name, and the result still has the node's bridge.
+	if attachment.Network != layout.NetworkName && !slices.ContainsFunc(result.Interfaces, func(i *cnitypes.Interface) bool { return i.Name == layout.Bridge }) {
 		return link, false
 	}
 	args := map[string]string{}

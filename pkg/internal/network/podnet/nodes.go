@@ -31,10 +31,9 @@ func peerOf(node *corev1.Node) (peer, bool) {
 			return p, false
 		}
 		p.subnets = append(p.subnets, subnet)
-		for _, address := range node.Status.Addresses {
-			if addr, _ := netip.ParseAddr(address.Address); address.Type == corev1.NodeInternalIP && clusterinfo.Usable(addr) && addr.Is4() == subnet.Addr().Is4() {
+		for _, addr := range clusterinfo.AddressesOf(node) {
+			if addr.Is4() == subnet.Addr().Is4() {
 				p.addresses = append(p.addresses, addr)
-				break
 			}
 		}
 	}
@@ -55,8 +54,11 @@ func watchNodes(client kubernetes.Interface, podCIDR clusterinfo.Ranges) *nodes 
 	_ = n.informer.SetTransform(func(object any) (any, error) {
 		if node, ok := object.(*corev1.Node); ok {
 			object = &corev1.Node{
-				ObjectMeta: metav1.ObjectMeta{Name: node.Name, ResourceVersion: node.ResourceVersion, CreationTimestamp: node.CreationTimestamp},
-				Spec:       corev1.NodeSpec{PodCIDRs: node.Spec.PodCIDRs}, Status: corev1.NodeStatus{Addresses: node.Status.Addresses},
+				ObjectMeta: metav1.ObjectMeta{
+					Name: node.Name, ResourceVersion: node.ResourceVersion, CreationTimestamp: node.CreationTimestamp,
+					Annotations: map[string]string{clusterinfo.ProvidedAddresses: node.Annotations[clusterinfo.ProvidedAddresses]},
+				},
+				Spec: corev1.NodeSpec{PodCIDRs: node.Spec.PodCIDRs}, Status: corev1.NodeStatus{Addresses: node.Status.Addresses},
 			}
 		}
 		return object, nil

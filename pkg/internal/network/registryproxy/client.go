@@ -32,6 +32,9 @@ type client struct {
 
 func newClient(endpoint registries.Endpoint, repository string) (*client, error) {
 	c := &client{endpoint: endpoint, repository: endpoint.Repository(repository)}
+	if prefix := endpoint.Prefix(); prefix != "" {
+		c.endpoint.Path, c.repository = registries.APIPath, prefix+"/"+c.repository
+	}
 	if named, err := reference.WithName("host.test/" + c.repository); err != nil || reference.Path(named) != c.repository {
 		return nil, fmt.Errorf("%q is not a repository's name; correct the rewrite", c.repository)
 	}
@@ -72,6 +75,17 @@ func TLS(access registries.Access) (*tls.Config, error) {
 			return nil, fmt.Errorf("ca_file: %s holds no certificate in PEM", access.CAFile)
 		}
 	}
+	if access.CA != "" {
+		if config.RootCAs == nil {
+			var err error
+			if config.RootCAs, err = x509.SystemCertPool(); err != nil {
+				return nil, err
+			}
+		}
+		if !config.RootCAs.AppendCertsFromPEM([]byte(access.CA)) {
+			return nil, errors.New("the repository's CA is no certificate in PEM")
+		}
+	}
 	if access.CertFile != "" {
 		pair, err := tls.LoadX509KeyPair(access.CertFile, cmp.Or(access.KeyFile, access.CertFile))
 		if err != nil {
@@ -108,8 +122,15 @@ func (c *client) signedIn(ctx context.Context, method, object string, header htt
 	forToken, cancel := context.WithTimeout(context.WithoutCancel(ctx), tokenTimeout)
 	defer cancel()
 	forToken = docker.WithScope(forToken, "repository:"+c.repository+":pull")
+	// A registry's name may lead to another host, which asks for a token of its own.
+	following := &http.Client{Transport: c.http.Transport, CheckRedirect: func(next *http.Request, before []*http.Request) error {
+		if len(before) >= 10 {
+			return errors.New("it redirects more than 10 times")
+		}
+		return c.authorizer.Authorize(forToken, next)
+	}}
 	var refusals []*http.Response
-	for len(refusals) < 3 {
+	for len(refusals) < 4 {
 		request, err := c.request(ctx, method, object, header)
 		if err != nil {
 			return nil, err
@@ -117,7 +138,7 @@ func (c *client) signedIn(ctx context.Context, method, object string, header htt
 		if err := c.authorizer.Authorize(forToken, request); err != nil {
 			return nil, fmt.Errorf("%w: %w", errSignIn, err)
 		}
-		response, err := c.http.Do(request)
+		response, err := following.Do(request)
 		if err != nil || response.StatusCode != http.StatusUnauthorized {
 			return response, err
 		}

@@ -1,5 +1,5 @@
 // Package registryproxy calls image registries as registries.yaml says. It is the child process through which containerd reaches an
-// endpoint that has a rewrite or credentials, because containerd's own config can hold neither. It only reads, stores nothing, and
+// endpoint that has a rewrite, a prefix or credentials, because containerd mishandles the prefix and cannot be given the others. It only reads, stores nothing, and
 // serves only a client that holds the relay's own key.
 package registryproxy
 
@@ -36,13 +36,13 @@ type target struct{ registry, endpoint, repository string }
 func Handler(config registries.Config, logger *slog.Logger) http.Handler {
 	return &relay{
 		config: config, log: logger, clients: map[target]*client{},
-		route: regexp.MustCompile(`^/([^/]+)/(.+)/((?:manifests|blobs)/\w[\w.:+=-]*)$`),
+		route: regexp.MustCompile(`^/([^/]+)/(.+)/((?:manifests|blobs|token)/\w[\w.:+=-]*)$`),
 	}
 }
 
 func (r *relay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	parts, registry := r.route.FindStringSubmatch(request.URL.Path), request.URL.Query().Get("ns")
-	if parts == nil || registry == "" || request.Method != http.MethodGet && request.Method != http.MethodHead {
+	if parts == nil || registry == "" || request.Method != http.MethodGet && request.Method != http.MethodHead && (request.Method != http.MethodPost || parts[3] != tokenObject) {
 		http.Error(w, "this relay only reads manifests and blobs", http.StatusBadRequest)
 		return
 	}
@@ -64,26 +64,35 @@ func (r *relay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	}
 }
 
-// forward sends a request to the endpoint, first with the node's credentials. If those fail, it passes the endpoint's challenge on,
+// forward sends a request to the endpoint, first with the node's credentials or with none. If those fail, it passes the endpoint's challenge on,
 // and containerd retries with the pod's credentials.
 func (r *relay) forward(request *http.Request, to target, object string) (*http.Response, error) {
 	c, err := r.client(to)
 	if err != nil {
 		return nil, err
 	}
+	if object == tokenObject {
+		return c.token(request, to)
+	}
 	header := http.Header{}
 	copyHeaders(header, request.Header, "Accept", "Accept-Encoding", "Range", "User-Agent", "Authorization")
 	object += c.namespaceQuery(to.registry)
 	ctx := request.Context()
-	if c.endpoint.Secret != "" && header.Get("Authorization") == "" {
+	if header.Get("Authorization") == "" {
 		response, err := c.signedIn(ctx, request.Method, object, header)
 		if !errors.Is(err, errSignIn) {
 			return response, err
 		}
 		r.drop(to, c) // the client would cache the failure
-		r.log.Info(fmt.Sprintf("%s/%s: with the node's credentials", c.endpoint, c.repository), "error", err)
+		if c.endpoint.Secret != "" {
+			r.log.Info(fmt.Sprintf("%s/%s: with the node's credentials", c.endpoint, c.repository), "error", err)
+		}
 	}
-	return c.send(ctx, request.Method, object, header)
+	response, err := c.send(ctx, request.Method, object, header)
+	if err == nil {
+		c.standIn(response, request.Host, to)
+	}
+	return response, err
 }
 
 // namespaceQuery returns the query that tells a mirror of several registries which registry is meant.

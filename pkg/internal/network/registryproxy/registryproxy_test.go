@@ -111,9 +111,47 @@ func TestCheck(t *testing.T) {
 	})
 	for tag, want := range map[string]string{"": "sha256:1", ":page": "a web page", ":closed": "cannot sign in", ":gone": "404 Not Found"} {
 		image, _ := reference.ParseNormalizedNamed("a.test/team/app" + tag)
-		answers := Source{config, new(httpproxy.Config)}.Check(t.Context(), image)
+		answers := Source{Config: config, Proxies: new(httpproxy.Config)}.Check(t.Context(), image)
 		if got := answers[0]; len(answers) != 1 || got.Found != (tag == "") || !strings.Contains(got.Digest+got.Problem, want) {
 			t.Errorf("%s: got %+v, want %s", image, answers, want)
 		}
+	}
+}
+
+func TestARedirectToAnotherRegistrySignsInThere(t *testing.T) {
+	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch _, password, _ := r.BasicAuth(); {
+		case password != "":
+			t.Error("the other host got the first one's password")
+		case r.URL.Path == "/token":
+			_, _ = io.WriteString(w, `{"token": "anonymous"}`)
+		case r.Header.Get("Authorization") != "Bearer anonymous":
+			w.Header().Set("WWW-Authenticate", `Bearer realm="http://`+r.Host+`/token"`)
+			w.WriteHeader(http.StatusUnauthorized)
+		default:
+			_, _ = io.WriteString(w, "the manifest")
+		}
+	}))
+	defer other.Close()
+	config := mirrored(t, func(w http.ResponseWriter, r *http.Request) {
+		http.Redirect(w, r, other.URL+r.URL.Path, http.StatusTemporaryRedirect)
+	})
+	if _, body, err := get(t, config, "GET", "/mirror-1/team/x/manifests/1?ns=a.test", nil); body != "the manifest" {
+		t.Errorf("got %q, %v", body, err)
+	}
+}
+
+func TestTagsAreReadPageByPage(t *testing.T) {
+	config := mirrored(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Query().Get("last") == "" {
+			w.Header().Set("Link", "<more>")
+			_, _ = io.WriteString(w, `{"tags": ["1"]}`)
+		} else {
+			_, _ = io.WriteString(w, `{"tags": ["2"]}`)
+		}
+	})
+	named, _ := reference.ParseNamed("a.test/team/app")
+	if tags, err := (Source{Config: config, Proxies: new(httpproxy.Config)}).Tags(t.Context(), named); strings.Join(tags, " ") != "1 2" {
+		t.Errorf("got %q, %v", tags, err)
 	}
 }

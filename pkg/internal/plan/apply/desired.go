@@ -6,6 +6,7 @@ import (
 	"os"
 	"time"
 
+	"keelson.dev/keelson/pkg/internal/host/facts"
 	"keelson.dev/keelson/pkg/internal/host/supervise"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/component"
@@ -50,12 +51,16 @@ func (d *Desired) WriteView(view clusterinfo.View) error {
 // WritePodNetwork writes the CNI config, which lets pods start.
 func (d *Desired) WritePodNetwork(subnet clusterinfo.Ranges) error {
 	input := d.Input
-	input.Node.PodSubnet = subnet
-	file, err := input.CNIConfig()
+	// An add-on may have chained its plugin since the plan was made.
+	input.Node.PodSubnet, input.Host.CNI.Chained = subnet, facts.ReadCNI(input.Layout).Chained
+	files, err := input.CNIConfigs()
 	if err != nil {
 		return err
 	}
-	return WriteFile(file)
+	for _, file := range files {
+		err = errors.Join(err, WriteFile(file))
+	}
+	return err
 }
 
 // EtcdAmong returns etcd's process for a server that joins the given peers.

@@ -34,6 +34,7 @@ type Target struct {
 	StaticPods map[string]StaticPod
 	Absent     []render.MarkedFile
 	Sysctls    []profile.Sysctl
+	Floors     map[string]int
 	// Certificates holds the parsed certificates that are in Files.
 	Certificates []*x509.Certificate
 	// Stale lists the unplanned entries in the plan's exclusive directories.
@@ -52,7 +53,7 @@ type StaticPod struct {
 
 // Resolve works out the target. It reads the host's certificates and writes nothing.
 func Resolve(plan *render.Plan, issuer pki.Issuer, now time.Time) (*Target, error) {
-	t := &Target{Dirs: plan.Dirs, Links: plan.Links, Absent: plan.Absent, Sysctls: plan.Sysctls, Processes: map[string]supervise.Spec{}, StaticPods: map[string]StaticPod{}}
+	t := &Target{Dirs: plan.Dirs, Links: plan.Links, Absent: plan.Absent, Sysctls: plan.Sysctls, Floors: plan.Floors, Processes: map[string]supervise.Spec{}, StaticPods: map[string]StaticPod{}}
 	t.Files, t.optional = append(t.Files, plan.Files...), plan.Optional
 	// An unreadable file counts as missing, and is created again.
 	read := func(path string) []byte { content, _ := os.ReadFile(path); return content }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/override"
 )
@@ -53,3 +54,11 @@ func localURL(port int) string { return "https://" + layout.Local(port) }
 
 // OwnAPI is the URL at which a server reaches its own API server.
 func (in Input) OwnAPI() string { return layout.URL(in.LocalAPI(), layout.APIPort) }
+
+// MetricsAddress is where the controller manager, the scheduler and kube-proxy serve their metrics.
+func (in Input) MetricsAddress() netip.Addr {
+	if in.HasStack(component.MetricsStack) {
+		return in.Node.Address()
+	}
+	return netip.MustParseAddr(loopback)
+}

@@ -10,9 +10,9 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
-	"keelson.dev/keelson/pkg/internal/host/facts"
 	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/layout"
+	"keelson.dev/keelson/pkg/internal/model/override"
 )
 
 type table = map[string]any
@@ -33,6 +33,9 @@ func (in Input) PullEnv() []string {
 	if pull["HTTP_PROXY"] != "" || pull["HTTPS_PROXY"] != "" {
 		// Bypass the proxy for cluster addresses: the proxy cannot reach a registry inside the cluster.
 		direct := []string{pull["NO_PROXY"], in.Node.PodCIDR.String(), in.Node.ServiceCIDR.String(), ".svc", "." + in.Node.ClusterDomain}
+		if in.SharesImages() {
+			direct = append(direct, in.Node.Address().String())
+		}
 		pull["NO_PROXY"] = strings.TrimPrefix(strings.Join(direct, ","), ",")
 	}
 	env := in.env()
@@ -47,7 +50,7 @@ func (in Input) Containerd() Process {
 	process := Process{
 		Name: component.Containerd, Path: in.program(component.Containerd), Env: in.PullEnv(),
 		Args:   []string{"--config=" + in.Layout.ContainerdConfig},
-		Inputs: append([]string{in.Layout.ContainerdConfig}, in.containerdProfileFiles()...),
+		Inputs: slices.Concat([]string{in.Layout.ContainerdConfig}, in.containerdProfileFiles(), in.dropInPaths()),
 	}
 	if in.SELinux() {
 		process.Label = layout.ProcessContext(layout.RuntimeType)
@@ -65,7 +68,7 @@ func (in Input) containerdConfig() (File, error) {
 		"root":    l.ContainerdRoot,
 		"state":   l.ContainerdState,
 		"temp":    filepath.Join(l.ContainerdState, "tmp"), // a host may have no /tmp, or clean it
-		"imports": []string{},
+		"imports": in.dropInPaths(),
 		"disabled_plugins": []string{
 			"io.containerd.internal.v1.opt", // would make /opt/containerd
 			"io.containerd.snapshotter.v1.blockfile", "io.containerd.snapshotter.v1.erofs", "io.containerd.differ.v1.erofs",
@@ -74,7 +77,7 @@ func (in Input) containerdConfig() (File, error) {
 		"plugins": table{
 			"io.containerd.server.v1.grpc":  table{"address": l.ContainerdSocket},
 			"io.containerd.server.v1.ttrpc": table{"address": l.ContainerdSocket + ".ttrpc"},
-			"io.containerd.nri.v1.nri":      table{"socket_path": filepath.Join(l.ContainerdState, "nri.sock")},
+			"io.containerd.nri.v1.nri":      table{"socket_path": l.NRISocket},
 			"io.containerd.cri.v1.images": table{
 				"pinned_images": table{"sandbox": cmp.Or(in.Config.PauseImage, in.pauseImage())},
 				"registry":      table{"config_path": l.RegistriesDir},
@@ -103,40 +106,9 @@ func (in Input) containerdConfig() (File, error) {
 	if err != nil {
 		return File{}, err
 	}
+	if name := in.Config.DefaultRuntime; name != "" {
+		config = override.Overlay(config, table{"plugins": table{"io.containerd.cri.v1.runtime": table{"containerd": table{"default_runtime_name": name}}}})
+	}
 	content, err := toml.Marshal(config)
 	return File{Path: l.ContainerdConfig, Mode: 0o600, Content: content}, err
-}
-
-func (in Input) runtimes() table {
-	// Use stable paths: containerd stores them with each container, and a container outlives a build.
-	likeRunc := func(program, state string) table {
-		return table{
-			"runtime_type": "io.containerd.runc.v2", "runtime_path": in.stable(shim),
-			"options": table{"BinaryName": program, "Root": state, "SystemdCgroup": in.Node.CgroupDriver == facts.SystemdDriver},
-		}
-	}
-	runtimes := table{"runc": likeRunc(in.stable("runc"), in.Layout.RuncState)}
-	for name, program := range in.Config.Runtimes {
-		if isShim(program) {
-			runtimes[name] = table{"runtime_type": "io.containerd." + name + ".v2"}
-		} else {
-			runtimes[name] = likeRunc(program, filepath.Join(in.Layout.RuncState, "runtimes", name))
-		}
-	}
-	return runtimes
-}
-
-func isShim(program string) bool {
-	return strings.HasPrefix(filepath.Base(program), "containerd-shim-")
-}
-
-// shimLinks puts the user's shims on containerd's PATH. After a restart containerd finds a container's shim only by the runtime's
-// type. Without the link, it would abandon the running container.
-func (in Input) shimLinks() (links []Link) {
-	for _, name := range slices.Sorted(maps.Keys(in.Config.Runtimes)) {
-		if program := in.Config.Runtimes[name]; isShim(program) {
-			links = append(links, Link{in.stable("containerd-shim-" + name + "-v2"), program})
-		}
-	}
-	return links
 }

@@ -129,7 +129,7 @@ func (in Input) controller(name, fileName string, port int) controlPlanePod {
 	return controlPlanePod{
 		name: name, port: port,
 		flags: flags{
-			"bind-address": loopback,
+			"bind-address": in.MetricsAddress().String(),
 			// The lookup is fatal while the API server is down, and client-ca-file already supplies the CA.
 			"authentication-skip-lookup": "true",
 		},

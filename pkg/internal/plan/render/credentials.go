@@ -114,6 +114,7 @@ func (in Input) certificates() []Certificate {
 	// etcd dials itself and its peers with its serving certificates.
 	etcd := server(pki.EtcdCA, node.Name, slices.Concat(local, []string{node.Name}, texts(node.Addresses))...)
 	etcd.Client = true
+	ofControllers := append(slices.Clone(local), in.MetricsAddress().String())
 	var ofEtcdUser []Certificate
 	if user := in.etcdUser(); user != "" {
 		ofEtcdUser = []Certificate{{in.etcdFile("server"), etcd, user}, {in.etcdFile("peer"), etcd, user}}
@@ -127,8 +128,8 @@ func (in Input) certificates() []Certificate {
 		{Stem: at("etcd/server"), Identity: etcd},
 		{Stem: at("etcd/peer"), Identity: etcd},
 		{Stem: at("etcd/healthcheck-client"), Identity: client(pki.EtcdCA, "kube-etcd-healthcheck-client")},
-		{Stem: at("controller-manager"), Identity: server(pki.ClusterCA, component.ControllerManager, local...)},
-		{Stem: at("scheduler"), Identity: server(pki.ClusterCA, component.Scheduler, local...)},
+		{Stem: at("controller-manager"), Identity: server(pki.ClusterCA, component.ControllerManager, ofControllers...)},
+		{Stem: at("scheduler"), Identity: server(pki.ClusterCA, component.Scheduler, ofControllers...)},
 		{Stem: at(component.Dashboard), Identity: server(pki.ClusterCA, "keelson-dashboard", slices.Concat(local, in.publicNames())...)},
 	})
 }

@@ -53,7 +53,9 @@ func (in Input) Etcd() Process {
 }
 
 // EtcdMetrics reports whether etcd is to serve metrics.
-func (in Input) EtcdMetrics() bool { return in.Config.Etcd.Metrics != nil && *in.Config.Etcd.Metrics }
+func (in Input) EtcdMetrics() bool {
+	return in.Config.Etcd.Metrics != nil && *in.Config.Etcd.Metrics || in.HasStack(component.MetricsStack)
+}
 
 func (in Input) etcdUser() string {
 	if in.Profile().EtcdUser {

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 	kubeletv1 "k8s.io/kubelet/config/v1beta1"
 	"sigs.k8s.io/yaml"
 
@@ -171,6 +172,11 @@ func (in Input) nodeLabels() map[string]string {
 	}
 	if in.Config.ExternalIP != "" {
 		labels[ExternalIPLabel] = "true"
+	}
+	for _, name := range in.RuntimeNames() {
+		if len(validation.IsDNS1123Label(name)) == 0 {
+			labels[RuntimesLabel], labels[RuntimeLabel+name] = "true", "true"
+		}
 	}
 	maps.Copy(labels, in.Config.NodeLabels)
 	return labels

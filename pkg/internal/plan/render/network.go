@@ -54,8 +54,19 @@ func (in Input) PodMTU() int {
 	}
 }
 
-// CNIConfig renders the CNI config of a node that has its PodSubnet.
-func (in Input) CNIConfig() (File, error) {
+// CNIConfigs renders the CNI config of a node that has its PodSubnet. The data directory always has a copy, for a containerd of the
+// user's.
+func (in Input) CNIConfigs() ([]File, error) {
+	own, err := in.cniConfig(filepath.Join(in.Layout.CNIConfDir, layout.CNIConfigName), nil)
+	if err != nil || !in.Host.CNI.Shared || in.Config.RuntimeEndpoint != "" {
+		return []File{own}, err
+	}
+	shared, err := in.cniConfig(in.Layout.SharedCNIConfig, in.Host.CNI.Chained)
+	marker := File{Path: in.Layout.SharedCNIMarker, Mode: 0o600, Content: []byte("containerd reads " + in.Layout.UsualCNIConfDir + ", also when add-ons have files there.\n")}
+	return []File{own, shared, marker}, err
+}
+
+func (in Input) cniConfig(path string, chained []map[string]any) (File, error) {
 	type object = map[string]any
 	var ranges [][]object
 	for _, subnet := range in.Node.PodSubnet {
@@ -64,7 +75,7 @@ func (in Input) CNIConfig() (File, error) {
 	content, err := json.MarshalIndent(object{
 		"cniVersion": "1.0.0",
 		"name":       layout.NetworkName,
-		"plugins": []object{
+		"plugins": append([]object{
 			{
 				"type": "bridge", "bridge": layout.Bridge, "mtu": in.PodMTU(),
 				"isDefaultGateway": true, "forceAddress": true, "hairpinMode": true,
@@ -75,9 +86,9 @@ func (in Input) CNIConfig() (File, error) {
 			},
 			{"type": "portmap", "backend": "nftables", "capabilities": object{"portMappings": true}},
 			{"type": "bandwidth", "capabilities": object{"bandwidth": true}},
-		},
+		}, chained...),
 	}, "", "  ")
-	return File{Path: filepath.Join(in.Layout.CNIConfDir, "10-keelson.conflist"), Mode: 0o600, Content: append(content, '\n')}, err
+	return File{Path: path, Mode: 0o600, Content: append(content, '\n')}, err
 }
 
 // KubeProxy returns kube-proxy's process. It gets flags and no config file, because with a file kube-proxy would ignore the user's
@@ -95,15 +106,27 @@ func (in Input) KubeProxy() Process {
 		"cluster-cidr":         in.Node.PodCIDR.String(),
 		"nodeport-addresses":   everywhere.String(),
 		"healthz-bind-address": layout.Local(layout.ProxyHealthPort),
-		"metrics-bind-address": layout.Local(layout.ProxyMetricsPort),
+		"metrics-bind-address": netip.AddrPortFrom(in.MetricsAddress(), layout.ProxyMetricsPort).String(),
 		// This flag applies to nftables too. With upstream's default, a ready pod waits up to a second for its Service.
 		"iptables-min-sync-period": "200ms",
+	}
+	// A cloud's load balancers probe this port.
+	if in.Config.CloudProvider.Name != "" {
+		defaults["healthz-bind-address"] = netip.AddrPortFrom(everywhere[0].Addr(), layout.ProxyHealthPort).String()
 	}
 	if !in.Host.OwnsKernel {
 		defaults["conntrack-max-per-core"] = "0"
 	}
 	in.keepProfileSysctls(defaults)
 	extra, files := in.withProfileFlags(in.Profile().KubeProxyFlags, in.Config.KubeProxy.ExtraArgs)
+	// Node ports also answer on the loopback address, as they do in kube-proxy's iptables mode. Before 1.37 nftables could not.
+	if clusterinfo.Minor(in.Base().Kubernetes) >= 37 {
+		for _, addr := range in.Node.Addresses {
+			defaults["nodeport-addresses"] += map[bool]string{true: ",127.0.0.0/8", false: ",::1/128"}[addr.Is4()]
+		}
+		// kube-proxy adds up the values of this flag, so the user's gates do not replace this one.
+		extra = append([]string{"--feature-gates=KubeProxyNFTablesLocalhostNodePorts=true"}, extra...)
+	}
 	return Process{
 		Name: component.KubeProxy, Path: in.program(component.KubeProxy), Env: in.envOf(in.Config.KubeProxy),
 		Inputs: append([]string{in.Layout.Kubeconfig("kube-proxy")}, files...),

@@ -12,10 +12,14 @@ import (
 // cniDirs returns the CNI directories for containerd. The charts of other pod networks expect the usual directories, and may
 // chain the payload's plugins.
 func (in Input) cniDirs() (programs []string, config string) {
-	if l := in.Layout; !in.Node.HasFlannel() {
+	switch l := in.Layout; {
+	case !in.Node.HasFlannel():
 		return []string{l.UsualCNIBinDir, l.BinDir}, l.UsualCNIConfDir
+	case in.Host.CNI.Shared:
+		return []string{l.BinDir, l.UsualCNIBinDir}, l.UsualCNIConfDir
+	default:
+		return []string{l.BinDir, l.UsualCNIBinDir}, l.CNIConfDir
 	}
-	return []string{in.Layout.BinDir}, in.Layout.CNIConfDir
 }
 
 // podKubeconfig lets a pod reach the API as its service account before Services work. It holds no secret.

@@ -15,6 +15,7 @@ import (
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
 	"keelson.dev/keelson/pkg/internal/host/facts"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/model/config"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/pki"
 	"keelson.dev/keelson/pkg/internal/model/profile"
@@ -28,11 +29,13 @@ type Input struct {
 	// Config holds the cluster's value for each cluster-wide key.
 	Config     v1.Spec
 	Registries registries.Config
-	Layout     layout.Layout
-	Node       Node
-	View       clusterinfo.View
-	Host       facts.Facts
-	Build      version.Info
+	// ContainerdDropIns is empty for a node with a containerd of the user's.
+	ContainerdDropIns []config.ContainerdDropIn
+	Layout            layout.Layout
+	Node              Node
+	View              clusterinfo.View
+	Host              facts.Facts
+	Build             version.Info
 	// Held is the earlier build that runs everything except the control plane until an upgrade is committed. Otherwise it is zero.
 	Held version.Info
 	// HeldEtcd is the id of the earlier build while that build runs only etcd, which a commit upgrades last.
@@ -96,12 +99,14 @@ type Plan struct {
 	Labels       []layout.Label
 	Network      Network
 	Sysctls      []profile.Sysctl
-	Images       []Image
-	Processes    []Process
-	StaticPods   []StaticPod
-	NodeLabels   map[string]string
-	NodeTaints   []corev1.Taint
-	Stacks       []Stack
+	// Floors are kernel limits, by their path under /proc/sys, that are raised where they are lower.
+	Floors     map[string]int
+	Images     []Image
+	Processes  []Process
+	StaticPods []StaticPod
+	NodeLabels map[string]string
+	NodeTaints []corev1.Taint
+	Stacks     []Stack
 	// VIP is zero unless the node runs kube-vip.
 	VIP VIP
 	// Absent files are removed, if the node wrote them.
@@ -234,6 +239,10 @@ func (in Input) Plan() (*Plan, error) {
 		NodeTaints:   in.nodeTaints(),
 		Optional:     []string{in.Layout.ImagesDir, in.Layout.ManifestsDir, in.Config.Kubeconfig.Path},
 	}
+	if in.Host.OwnsKernel {
+		// Each container's shim takes one inotify instance as root, and the kernel's default of 128 is used up at about 60 pods.
+		plan.Floors = map[string]int{"fs/inotify/max_user_instances": 8192, "fs/inotify/max_user_watches": 524288}
+	}
 	in.addLabels(plan)
 	in.addComponents(plan)
 	following, err := in.FilesOfView()
@@ -247,7 +256,8 @@ func (in Input) Plan() (*Plan, error) {
 		renderers = append(renderers, in.podKubeconfig)
 		in.addCiliumSysctls(plan)
 	} else if len(in.Node.PodSubnet) > 0 {
-		renderers = append(renderers, in.CNIConfig)
+		files, err := in.CNIConfigs()
+		plan.Files, errs = append(plan.Files, files...), append(errs, err)
 	}
 	if in.isServer() {
 		if in.Config.OIDC.IssuerURL != "" {
@@ -269,5 +279,5 @@ func (in Input) Plan() (*Plan, error) {
 		file, err := render()
 		plan.Files, errs = append(plan.Files, file), append(errs, err)
 	}
-	return plan, errors.Join(append(errs, in.addRegistries(plan), in.addProfile(plan))...)
+	return plan, errors.Join(append(errs, in.addRegistries(plan), in.addDropIns(plan), in.addProfile(plan))...)
 }

@@ -26,7 +26,9 @@ type hostsEntry struct {
 }
 
 // needsRelay reports whether an endpoint uses a feature that hosts.toml cannot express.
-func needsRelay(e registries.Endpoint) bool { return len(e.Rewrites) > 0 || e.Secret != "" }
+func needsRelay(e registries.Endpoint) bool {
+	return len(e.Rewrites) > 0 || e.Secret != "" || e.Prefix() != ""
+}
 
 // registryNames lists the registries that get a hosts.toml.
 func (in Input) registryNames() []string {

@@ -32,7 +32,7 @@ func TestWhatContainerdMakesOfRegistries(t *testing.T) {
 	}
 	const relay = "https://127.0.0.1:6445/"
 	for registry, want := range map[string][]string{
-		"docker.io":   {"https://z.test/v2", "http://a.test:80/v2/hub", relay + "mirror-3", "https://registry-1.docker.io/v2"},
+		"docker.io":   {"https://z.test/v2", "https://127.0.0.1:6445/mirror-2", relay + "mirror-3", "https://registry-1.docker.io/v2"},
 		"b.test:5000": {relay + "mirror-1", "https://b.test:5000/v2"},
 		"other.test":  {"https://[2001:db8::7]:8443/v2", "https://other.test/v2"},
 		"closed.test": {"https://[2001:db8::7]:8443/v2", relay + "registry", "https://closed.test/v2"},

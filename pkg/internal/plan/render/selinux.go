@@ -30,6 +30,10 @@ func (in Input) addLabels(plan *Plan) {
 	// Create these directories here. The components would create them with the parent directory's label.
 	plan.Dirs = append(plan.Dirs, Dir{l.ContainerdRoot, 0o700}, Dir{l.KubeletDir, 0o750}, Dir{filepath.Join(l.KubeletDir, "pki"), 0o755},
 		Dir{l.CNICacheDir, 0o700}, Dir{l.PodLogDir, 0o755}, Dir{l.PodLogLinkDir, 0o755})
+	// A confined containerd may not create this directory.
+	if _, dir := in.cniDirs(); dir == l.UsualCNIConfDir {
+		plan.Dirs, plan.Labels = append(plan.Dirs, Dir{dir, 0o755}), append(plan.Labels, layout.Label{Path: dir, Type: layout.ConfType})
+	}
 	if in.isServer() {
 		plan.Dirs = append(plan.Dirs, Dir{l.AuditLogDir, 0o755})
 	}

@@ -50,7 +50,7 @@ func (in Input) staticPod(c controlPlanePod) StaticPod {
 		command[i] = literal(arg)
 	}
 
-	host := loopback
+	host := in.MetricsAddress().String()
 	if c.name == component.APIServer {
 		host = in.LocalAPI().String()
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"keelson.dev/keelson/pkg/internal/model/component"
+	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/stack"
 )
 
@@ -36,7 +37,7 @@ func (in Input) links() []Link {
 			links = append(links, Link{in.program(c.Name), "keelson"})
 		}
 	}
-	for _, name := range []string{"runc", shim, "bridge", "host-local", "portmap", "bandwidth", "coredns", "crictl"} {
+	for _, name := range slices.Concat([]string{"runc", shim}, layout.CNIPlugins(), []string{"coredns", "crictl", "pause"}) {
 		target, _ := filepath.Rel(in.Layout.BinDir, in.program(name)) // both are absolute
 		links = append(links, Link{in.stable(name), target})
 	}

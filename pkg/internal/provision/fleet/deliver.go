@@ -94,7 +94,7 @@ func hasUnwantedBinary(h *host) bool {
 
 // binary returns the upload of the keelson binary. The host downloads it from url, unless there is a local copy.
 func (h *host) binary(url string) *upload {
-	file := &upload{Upload: spec.Upload{Target: "/usr/local/bin/keelson", Source: h.wants.path, Mode: "755", Owner: "0:0"}, checksum: h.wants.checksum}
+	file := &upload{Upload: spec.Upload{Target: cmp.Or(h.facts["binary"], "/usr/local/bin/keelson"), Source: h.wants.path, Mode: "755", Owner: "0:0"}, checksum: h.wants.checksum}
 	if file.Source == "" {
 		file.URL = url
 	}

@@ -4,10 +4,12 @@
 set -eu
 umask 022
 cd /
-PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:$PATH
+PATH=/opt/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:$PATH
 export _KEELSON_ENGINE_COMMANDS=1 # a distribution may have replaced the commands that run here
 
 binary=/usr/local/bin/keelson
+# On a host whose /usr is read-only, as on Flatcar, programs go to /opt/bin.
+if [ -e /opt/bin/keelson ] || { [ -d /usr/local/bin ] && [ ! -w /usr/local/bin ] && [ "$(id -u)" = 0 ]; }; then binary=/opt/bin/keelson; fi
 drop_ins=/etc/keelson/config.yaml.d
 config=$drop_ins/20-fleet.yaml
 pointer=$drop_ins/21-fleet-join.yaml
@@ -23,6 +25,7 @@ fact() { printf '%s\0%s\0' "$1" "$2"; }
 content() { [ ! -f "$1" ] || cat "$1"; }
 checksum() { sha256sum <"$1" | sed 's/ .*//'; }
 systemd() { [ -d /run/systemd/system ]; }
+openrc() { ! systemd && [ -e /run/openrc/softlevel ]; }
 
 first_file() {
 	for file; do
@@ -92,6 +95,7 @@ locked() {
 facts() {
 	data=$1
 	shift
+	fact binary "$binary"
 	fact hostname "$(uname -n)"
 	fact id "$(content /etc/machine-id)"
 	fact ipv4 "$(content /proc/net/fib_trie | sed -n '/|--/h; /host LOCAL/{g;s/.* //p;}')"
@@ -202,6 +206,7 @@ started() {
 
 end_supervisor() {
 	! systemd || ! systemctl -q is-enabled keelson 2>/dev/null || systemctl stop keelson
+	! openrc || rc-service --ifexists --ifstarted keelson stop >&2
 	for pid in $(started) $([ -z "$(installed)" ] || supervisor); do
 		kill -TERM "$pid" 2>/dev/null || continue
 		tries=600
@@ -218,6 +223,9 @@ start() {
 		keelson __service install --role "$1" --no-start >&2
 		systemctl reset-failed keelson 2>/dev/null || : # it need not have failed
 		systemctl start --no-block keelson
+	elif openrc; then
+		keelson __service install --role "$1" --no-start >&2
+		rc-service keelson start </dev/null >/dev/null 2>&1
 	elif [ -z "$(started)" ]; then
 		[ ! -e /sys/fs/selinux/enforce ] || keelson __selinux install >&2
 		(umask 077 && : >$log)
@@ -240,7 +248,9 @@ forget_cluster() { rm -f $pointer $token $drop_ins/10-install.yaml; }
 # health SECONDS waits that long for a healthy node. If no supervisor is on its way, it also gives that one's last words.
 health() {
 	fact status "$(keelson status --wait --timeout "$1s" -o json || :)"
-	if ! systemd; then
+	if openrc; then
+		rc-service --quiet keelson status || fact ended "$(cat /var/log/keelson-*.log | tail -n 20)"
+	elif ! systemd; then
 		[ -n "$(started)" ] || fact ended "$(content $log | tail -n 20)"
 	elif ! systemctl is-active keelson | grep -q '^activ'; then
 		fact ended "$(journalctl --identifier keelson --lines 20 --output cat --no-pager)"

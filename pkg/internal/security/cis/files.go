@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -116,11 +117,11 @@ func etcdIsOwn(_ context.Context, r running) audit.Verdict {
 
 func controlPlaneFiles() []audit.Check {
 	cni := func(l layout.Layout) []string {
-		dir := l.CNIConfDir
-		if !nodestate.Installed(l).HasFlannel() {
-			dir = l.UsualCNIConfDir
+		found, _ := filepath.Glob(filepath.Join(l.CNIConfDir, "*"))
+		if !nodestate.Installed(l).HasFlannel() || slices.Contains(found, l.SharedCNIMarker) {
+			usual, _ := filepath.Glob(filepath.Join(l.UsualCNIConfDir, "*"))
+			found = append(found, usual...)
 		}
-		found, _ := filepath.Glob(filepath.Join(dir, "*"))
 		return found
 	}
 	admins := kubeconfigs("admin", "super-admin")

@@ -48,7 +48,7 @@ func InstallModule(ctx context.Context, l layout.Layout, log *slog.Logger) error
 			return err
 		}
 	}
-	for _, path := range []string{l.LocalFile, l.PackagedFile} {
+	for _, path := range l.Binaries() {
 		if err := selinux.SetFileLabel(path, layout.FileContext(layout.ExecType)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
@@ -71,7 +71,7 @@ func RemoveModule(ctx context.Context, l layout.Layout, log *slog.Logger) error 
 		return err
 	}
 	kept := slices.DeleteFunc([]string{
-		l.DataDir, l.ConfDir, l.KubeconfigDir, filepath.Join(l.KubeletDir, "pki"), l.LogDir, l.AuditLogDir, l.LocalFile, l.PackagedFile,
+		l.DataDir, l.ConfDir, l.KubeconfigDir, filepath.Join(l.KubeletDir, "pki"), l.LogDir, l.AuditLogDir, l.OptFile, l.LocalFile, l.PackagedFile,
 	}, func(path string) bool { _, err := os.Lstat(path); return err != nil })
 	if len(kept) == 0 {
 		return nil

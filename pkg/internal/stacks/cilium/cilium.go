@@ -13,6 +13,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"keelson.dev/keelson/pkg/internal/model/stack"
@@ -40,11 +41,12 @@ func Render(c stack.Context) (map[string][]byte, error) {
 		return nil, err
 	}
 	var (
+		role     rbacv1.Role
 		config   corev1.ConfigMap
 		agent    appsv1.DaemonSet
 		operator appsv1.Deployment
 	)
-	files, err := addon.Load(Name, addon.Objects{"11-configmap.yaml": &config, "12-daemonset.yaml": &agent, "13-deployment.yaml": &operator})
+	files, err := addon.Load(Name, addon.Objects{"04-role.yaml": &role, "11-configmap.yaml": &config, "12-daemonset.yaml": &agent, "13-deployment.yaml": &operator})
 	if err != nil {
 		return nil, err
 	}
@@ -55,6 +57,15 @@ func Render(c stack.Context) (map[string][]byte, error) {
 
 	agentPod, operatorPod := &agent.Spec.Template, &operator.Spec.Template
 	agentPod.Spec.InitContainers[0].Image, agentPod.Spec.Containers[0].Image = given.Image, given.Image
+	if agent := agentPod.Spec.Containers[0]; config.Data["enable-ipv4"] == "false" {
+		// Without IPv4 the agent listens only here.
+		for _, probe := range []*corev1.Probe{agent.StartupProbe, agent.ReadinessProbe, agent.LivenessProbe} {
+			probe.HTTPGet.Host = "::1"
+		}
+	}
+	if announces, _ := strconv.ParseBool(config.Data["enable-l2-announcements"]); announces {
+		role.Rules = append(role.Rules, addon.Rule("coordination.k8s.io", "leases", "create get update list delete"))
+	}
 	addon.SetHostPath(&agentPod.Spec, "cni-programs", c.Paths.CNIBinDir)
 	addon.SetHostPath(&agentPod.Spec, "cni-config", c.Paths.CNIConfDir)
 	operatorPod.Spec.Containers[0].Image = given.OperatorImage

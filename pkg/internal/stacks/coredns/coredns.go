@@ -6,6 +6,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.dev/keelson/pkg/internal/model/stack"
@@ -14,6 +15,8 @@ import (
 
 // Name is the stack's name, and that of most of its objects.
 const Name = "coredns"
+
+const placeholder = "# The files of the ConfigMap coredns-custom are imported beside this one.\n"
 
 // Labels are on the stack's pods. Other people's network policies select by them.
 func Labels() map[string]string { return map[string]string{"k8s-app": "kube-dns"} }
@@ -29,15 +32,19 @@ func Render(cluster stack.Context) (map[string][]byte, error) {
 		return nil, err
 	}
 	var (
+		role       rbacv1.ClusterRole
 		config     corev1.ConfigMap
 		service    corev1.Service
 		deployment appsv1.Deployment
 	)
-	files, err := addon.Load(Name, addon.Objects{"04-configmap.yaml": &config, "05-service.yaml": &service, "06-deployment.yaml": &deployment})
+	files, err := addon.Load(Name, addon.Objects{"02-clusterrole.yaml": &role, "04-configmap.yaml": &config, "05-service.yaml": &service, "06-deployment.yaml": &deployment})
 	if err != nil {
 		return nil, err
 	}
-	config.Data = map[string]string{"Corefile": corefile}
+	config.Data = map[string]string{"Corefile": corefile, "none.override": placeholder, "none.server": placeholder}
+	if given.Pods == verified {
+		role.Rules = append(role.Rules, addon.Rule("", "pods", "list watch"))
+	}
 	service.Spec.ClusterIP = cluster.ClusterDNS
 	pod := &deployment.Spec.Template
 	pod.Spec.Containers[0].Image = cluster.StubImage

@@ -1,6 +1,7 @@
 package coredns
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -18,10 +19,17 @@ import (
 // CoreDNS refuses more servers in one forward directive.
 const maxServers = 15
 
+// verified is the value of pods with which CoreDNS watches every pod.
+const verified = "verified"
+
 type values struct {
 	Replicas *int32          `json:"replicas"`
 	Forward  []string        `json:"forward"`
 	Zones    map[string]zone `json:"zones"`
+	// Pods is the option of that name of the plugin kubernetes.
+	Pods string `json:"pods"`
+	// Directives are more lines for the main server block.
+	Directives []string `json:"directives"`
 	// Corefile holds more server blocks, which are appended as they are.
 	Corefile string `json:"corefile"`
 }
@@ -37,6 +45,14 @@ func (v values) corefile(cluster stack.Context) (string, error) {
 	if v.Replicas != nil && *v.Replicas < 1 {
 		errs = append(errs, errors.New("the value replicas must be at least 1; for none, add coredns to disable"))
 	}
+	if v.Pods = cmp.Or(v.Pods, "insecure"); !slices.Contains([]string{"insecure", verified, "disabled"}, v.Pods) {
+		errs = append(errs, errors.New("the value pods must be insecure, verified or disabled"))
+	}
+	for i, line := range v.Directives {
+		if strings.Count(line, "{") != strings.Count(line, "}") {
+			errs = append(errs, fmt.Errorf("item %d of the value directives does not close its braces; write a directive with its whole block as one item", i+1))
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(v.Zones)) {
 		errs = append(errs, v.Zones[name].check(name, cluster))
 	}
@@ -48,7 +64,7 @@ func (v values) corefile(cluster stack.Context) (string, error) {
 		v.Forward = cluster.UpstreamDNS
 	}
 	var text strings.Builder
-	err = source.Execute(&text, map[string]any{"ClusterDomain": cluster.ClusterDomain, "Forward": v.Forward, "Zones": v.Zones})
+	err = source.Execute(&text, map[string]any{"ClusterDomain": cluster.ClusterDomain, "Forward": v.Forward, "Zones": v.Zones, "Pods": v.Pods, "Directives": v.Directives})
 	return text.String() + v.Corefile, err
 }
 

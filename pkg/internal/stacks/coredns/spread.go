@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,20 +15,17 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/stack"
 )
 
-const (
-	// spreadAnnotation records that the number of replicas has been raised once. From then on the number is the user's.
-	spreadAnnotation = "keelson.dev/spread"
-	serverLabel      = "node-role.kubernetes.io/control-plane"
-)
+// spreadAnnotation records that the number of replicas has been raised once. From then on the number is the user's.
+const spreadAnnotation = "keelson.dev/spread"
 
-// Spread is a controller that gives the cluster a second DNS pod once it has a second server, so that names still resolve
-// when a server is lost.
+// Spread is a controller that gives the cluster a second DNS pod once it has a second node, so that names still resolve
+// when a node is lost.
 func Spread(env stack.ControllerEnv) stack.Controller {
 	api := env.Clientset
 	return stack.Controller{
 		Name: "built-in pods",
 		Watches: []stack.Watch{
-			{Client: api.CoreV1().RESTClient(), Resource: "nodes", Example: new(corev1.Node), Labels: serverLabel},
+			{Client: api.CoreV1().RESTClient(), Resource: "nodes", Example: new(corev1.Node)},
 			{Client: api.AppsV1().RESTClient(), Resource: "deployments", Example: new(appsv1.Deployment), Fields: "metadata.namespace=kube-system,metadata.name=" + Name},
 		},
 		Sync: func(ctx context.Context) error {
@@ -44,12 +42,12 @@ func spread(ctx context.Context, api kubernetes.Interface) error {
 	} else if err != nil || metav1.HasAnnotation(live.ObjectMeta, spreadAnnotation) {
 		return err
 	}
-	servers, err := api.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: serverLabel})
+	nodes, err := api.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
 	}
-	// While the new server cannot take pods, the second pod would land beside the first.
-	if len(slices.DeleteFunc(servers.Items, isNotReady)) < 2 {
+	// While the new node cannot take the pod, the second pod would land beside the first.
+	if len(slices.DeleteFunc(nodes.Items, func(node corev1.Node) bool { return refuses(node, live.Spec.Template.Spec.Tolerations) })) < 2 {
 		return nil
 	}
 	metav1.SetMetaDataAnnotation(&live.ObjectMeta, spreadAnnotation, "true")
@@ -60,8 +58,9 @@ func spread(ctx context.Context, api kubernetes.Interface) error {
 	return err
 }
 
-func isNotReady(node corev1.Node) bool {
-	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool {
-		return t.Key == corev1.TaintNodeNotReady || t.Key == corev1.TaintNodeUnreachable
+func refuses(node corev1.Node, tolerations []corev1.Toleration) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
+		return taint.Effect != corev1.TaintEffectPreferNoSchedule &&
+			!slices.ContainsFunc(tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(logr.Discard(), &taint, false) })
 	})
 }

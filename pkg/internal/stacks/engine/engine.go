@@ -95,6 +95,11 @@ func (e Engine) Lead(ctx context.Context) {
 
 func (t *term) sync(ctx context.Context) error {
 	if time.Since(t.resynced) >= resync {
+		if t.units != nil {
+			if err := source.SweepParts(ctx, t.Cluster.metadata, t.sources); err != nil {
+				t.Log.Warn("cannot delete the unused parts of charts", "error", err)
+			}
+		}
 		t.resynced, t.units, t.records, t.outcomes = time.Now(), nil, nil, map[Ref]outcome{}
 		for _, j := range t.jobs {
 			j.stale = true

@@ -55,14 +55,14 @@ func (t *term) findFault(works []*work) {
 
 func (t *term) departureOf(w *work, record Record) departure {
 	return departure{
-		ofUser: isUsers(w.Name), ofFile: isUsers(w.Name) && !strings.HasPrefix(w.Name, source.Charts), source: w.Absence.State,
+		ofUser: isUsers(w.Name), ofFile: isUsers(w.Name) && !isChart(w.Name), source: w.Absence.State,
 		ordered: w.ordered, disabled: w.Disabled, unwatched: w.Unwatched != record.Unwatched, calmFor: time.Since(t.faultSeen),
 	}
 }
 
 // finish prunes a unit and records its state.
 func (t *term) finish(ctx context.Context, w *work, owners claims, lookForOrphans bool) error {
-	if strings.HasPrefix(w.Name, source.Charts) && w.Absence.State != "" {
+	if isChart(w.Name) && w.Absence.State != "" {
 		t.uninstall(ctx, w)
 	}
 	record := t.recordOf(w.Name)
@@ -118,7 +118,7 @@ func (t *term) isOver(w *work, record Record) bool {
 	switch {
 	case strings.HasPrefix(w.Name, source.Stacks):
 		return w.Absence.State == source.Deleted || w.Absence.State != "" && w.ordered
-	case strings.HasPrefix(w.Name, source.Charts) && len(record.Namespaces) > 0:
+	case isChart(w.Name) && len(record.Namespaces) > 0:
 		return empty && w.uninstalled
 	}
 	// A missing source with nothing left to keep was renamed, or never applied.

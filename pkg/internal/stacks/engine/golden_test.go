@@ -44,13 +44,14 @@ func TestGoldenStacks(t *testing.T) {
 		{stack: "local-storage"},
 		{stack: "nfs", values: "{server: nas.test, path: /export, mountOptions: [vers=4.1]}"},
 		{stack: "ingress"},
+		{stack: "control-plane-metrics"},
 	} {
 		name := strings.TrimSuffix(c.stack+"-"+c.variant, "-")
 		t.Run(name, func(t *testing.T) {
 			values, err := manifest.Values("values", []byte(c.values))
 			must(t, err)
 			in := rendertest.Server(t, "/")
-			in.Stacks, in.Config.CNI, in.Config.Enable = stock(), "cilium", []string{"nfs", "ingress"}
+			in.Stacks, in.Config.CNI, in.Config.Enable = stock(), "cilium", []string{"nfs", "ingress", "control-plane-metrics"}
 			in.Config.Stacks = map[string]v1.Stack{c.stack: {Values: values}}
 			in.Payload = func(name string) ([]byte, error) {
 				return fmt.Appendf(nil, "{apiVersion: v1, kind: ConfigMap, metadata: {name: %s}}", name), nil

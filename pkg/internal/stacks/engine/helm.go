@@ -87,13 +87,18 @@ func (t *term) runHelm(ctx context.Context, w *work) {
 		defer t.watcher.changed.Notify()
 		defer close(next.done)
 		defer next.cancel()
-		next.rendered, next.err = t.Cluster.release(ctx, strings.TrimPrefix(w.Name, source.Charts), w.Release, record)
+		next.rendered, next.err = t.Cluster.release(ctx, w.Release, record)
 		next.ended = time.Now()
 	})
 }
 
 // release installs the wanted release, if there is one, and uninstalls the releases of that name in the record's other namespaces.
-func (c *Cluster) release(ctx context.Context, name string, want *helm.Release, record Record) (helm.Rendered, error) {
+func (c *Cluster) release(ctx context.Context, want *helm.Release, record Record) (helm.Rendered, error) {
+	name, _ := source.ReleaseOf(record.Name)
+	want, err := source.Whole(ctx, c.api, record.Name, want)
+	if err != nil {
+		return helm.Rendered{}, err
+	}
 	for _, namespace := range record.Namespaces {
 		if want != nil && namespace == want.Namespace {
 			continue
@@ -167,4 +172,13 @@ func (c *Cluster) spareClaimOwners(ctx context.Context, want helm.Release, recor
 		}
 	}
 	return nil
+}
+
+// LoadArchives gives the units the archives that the cluster stores in parts. A unit whose archive cannot be read gets the error.
+func (c *Cluster) LoadArchives(ctx context.Context, units []Unit) {
+	for i, unit := range units {
+		if unit.Release != nil {
+			units[i].Release, units[i].Err = source.Whole(ctx, c.api, unit.Name, unit.Release)
+		}
+	}
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/distribution/reference"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/manifest"
@@ -74,4 +76,48 @@ func RequiredImages(ctx context.Context, in render.Input, units []Unit) ([]Requi
 		required = append(required, Required{name, users[name]})
 	}
 	return required, errors.Join(errs...)
+}
+
+// Missing is an image that the pods of a stack wait for.
+type Missing struct {
+	Stack, Image string
+	Nodes        []string
+}
+
+// MissingImages looks at the pods of the stacks that are not ready. It skips what it cannot list.
+func (c *Cluster) MissingImages(ctx context.Context, records []Record) []Missing {
+	records = slices.DeleteFunc(slices.Clone(records), func(r Record) bool { return r.State != Progressing && r.State != Failed })
+	if len(records) == 0 {
+		return nil
+	}
+	pods, err := c.api.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "status.phase=Pending", ResourceVersion: "0"})
+	if err != nil {
+		return nil
+	}
+	return missingImages(pods.Items, records)
+}
+
+func missingImages(pods []corev1.Pod, records []Record) (all []Missing) {
+	for _, pod := range pods {
+		owner := metav1.GetControllerOf(&pod)
+		if owner == nil {
+			continue
+		}
+		workload := Ref{Group: "apps", Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name}
+		if owner.Kind == "ReplicaSet" {
+			workload.Kind, workload.Name = "Deployment", strings.TrimSuffix(owner.Name, "-"+pod.Labels["pod-template-hash"])
+		}
+		of := slices.IndexFunc(records, func(r Record) bool { return slices.Contains(r.Objects, workload) })
+		for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+			if waiting := container.State.Waiting; of < 0 || waiting == nil || waiting.Reason != "ErrImagePull" && waiting.Reason != "ImagePullBackOff" {
+				continue
+			}
+			i := slices.IndexFunc(all, func(m Missing) bool { return m.Stack == records[of].Name && m.Image == container.Image })
+			if i < 0 {
+				i, all = len(all), append(all, Missing{Stack: records[of].Name, Image: container.Image})
+			}
+			all[i].Nodes = slices.Compact(slices.Sorted(slices.Values(append(all[i].Nodes, pod.Spec.NodeName))))
+		}
+	}
+	return all
 }

@@ -81,7 +81,7 @@ func privateUses(file *ast.File, public []string) (uses []string) {
 func TestStockStacksUseOnlyThePublicAPI(t *testing.T) {
 	public := publicNames(t)
 	for path, file := range parseFiles(t, "../*/*.go") {
-		if slices.Contains([]string{"engine", "helm", "source", "volumehelper"}, file.Name.Name) {
+		if slices.Contains([]string{"chartobjects", "engine", "helm", "source", "volumehelper"}, file.Name.Name) {
 			continue // these are not stacks
 		} else if uses := privateUses(file, public); len(uses) > 0 {
 			t.Errorf("%s uses what package cli does not export: %s", path, strings.Join(uses, ", "))

@@ -5,6 +5,9 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	v1 "keelson.dev/keelson/pkg/apis/config/v1"
 	"keelson.dev/keelson/pkg/internal/model/manifest"
 	"keelson.dev/keelson/pkg/internal/model/stack"
@@ -12,9 +15,11 @@ import (
 	"keelson.dev/keelson/pkg/internal/platform/version"
 	"keelson.dev/keelson/pkg/internal/stacks/cilium"
 	"keelson.dev/keelson/pkg/internal/stacks/coredns"
+	"keelson.dev/keelson/pkg/internal/stacks/helmcharts"
 	"keelson.dev/keelson/pkg/internal/stacks/ingress"
 	"keelson.dev/keelson/pkg/internal/stacks/kubevip"
 	"keelson.dev/keelson/pkg/internal/stacks/metricsserver"
+	"keelson.dev/keelson/pkg/internal/stacks/metricstargets"
 	"keelson.dev/keelson/pkg/internal/stacks/source"
 	"keelson.dev/keelson/pkg/internal/stacks/storage"
 )
@@ -29,6 +34,8 @@ func stock() []stack.Definition {
 		{Name: storage.Local, Render: storage.RenderLocal},
 		{Name: storage.NFS, Render: storage.RenderNFS, OptIn: true},
 		{Name: ingress.Name, Render: ingress.Render, OptIn: true},
+		{Name: metricstargets.Name, Render: metricstargets.Render, OptIn: true},
+		{Name: helmcharts.Name, Render: helmcharts.Render},
 	}
 }
 
@@ -47,6 +54,11 @@ func TestValues(t *testing.T) {
 		{"coredns", "{replicas: two}", "error: the value replicas cannot be this string"},
 		{"cilium", "{config: {mtu: 1400, bpf-map-dynamic-size-ratio: 0.00001}}", `bpf-map-dynamic-size-ratio: "0.00001"`},
 		{"cilium", "{config: {hubble: {enabled: true}}}", "error: config.hubble must be a single value"},
+		{"coredns", "{directives: [log, 'rewrite name a.test b.test']}", "rewrite name a.test b.test\n        import {$COREDNS_CUSTOM}/*.override"},
+		{"coredns", "{directives: ['template IN A {']}", "error: item 1 of the value directives"},
+		{"coredns", "{pods: verified}", "- pods\n"},
+		{"cilium", "{config: {enable-l2-announcements: true}}", "- leases\n  verbs:\n  - create\n  - get\n  - update\n  - list\n  - delete"},
+		{"cilium", "{config: {enable-ipv4: false}}", "host: ::1"},
 		{"cilium", "{image: 'a b'}", "error: the value image is not"},
 		{"metrics-server", "{args: [--v=2]}", "- --v=2"},
 		{"local-storage", "{path: /srv/volumes, reclaimPolicy: Retain}", "path: /srv/volumes"},
@@ -87,5 +99,25 @@ func TestRequiredImages(t *testing.T) {
 		"{r.test/m/kube-vip/kube-vip:%s [kube-vip]} {r.test/m/library/traefik:%s [ingress]}] <nil>", version.Cilium, version.KubeVIP, version.Traefik)
 	if got := required(); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
+
+func TestMissingImagesAreNamedByTheirStack(t *testing.T) {
+	pod := func(node, kind, owner, reason string) corev1.Pod {
+		return corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{
+				Namespace: "ns", Labels: map[string]string{"pod-template-hash": "5f"}, OwnerReferences: []metav1.OwnerReference{{Kind: kind, Name: owner, Controller: new(true)}},
+			},
+			Spec:   corev1.PodSpec{NodeName: node},
+			Status: corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{Image: owner, State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason}}}}},
+		}
+	}
+	records := []Record{{Name: "stack", Objects: []Ref{{"apps", "DaemonSet", "ns", "proxy"}, {"apps", "Deployment", "ns", "web"}}}}
+	got := fmt.Sprint(missingImages([]corev1.Pod{
+		pod("b", "DaemonSet", "proxy", "ErrImagePull"), pod("a", "DaemonSet", "proxy", "ImagePullBackOff"), pod("c", "DaemonSet", "proxy", "ContainerCreating"),
+		pod("a", "ReplicaSet", "web-5f", "ErrImagePull"), pod("a", "ReplicaSet", "other-5f", "ErrImagePull"),
+	}, records))
+	if want := "[{stack proxy [a b]} {stack web-5f [a]}]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }

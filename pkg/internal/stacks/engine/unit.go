@@ -38,6 +38,11 @@ type Unit struct {
 // isUsers reports whether a unit comes from a file or the config, and not from the build.
 func isUsers(unit string) bool { return strings.Contains(unit, "/") }
 
+func isChart(unit string) bool {
+	_, is := source.ReleaseOf(unit)
+	return is
+}
+
 // labelOf is the value of Label on a unit's objects.
 func labelOf(unit string) string {
 	if strings.HasPrefix(unit, source.Manifests) {

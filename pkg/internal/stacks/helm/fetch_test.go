@@ -36,3 +36,12 @@ func TestFetchFromARepository(t *testing.T) {
 		}
 	}
 }
+
+func TestChoosingAVersion(t *testing.T) {
+	versions := []string{"1.2.0", "latest", "v1.10.0", "2.0.0-rc.1", "1.2.5"}
+	for asked, want := range map[string]int{"": 2, "1.10.0": 2, "~1.2": 4, "2.0.0-rc.1": 3, "1.2.1": -1, "^3": -1, "?": -1} {
+		if got := choose(versions, asked); got != want {
+			t.Errorf("%q: got %d, want %d", asked, got, want)
+		}
+	}
+}

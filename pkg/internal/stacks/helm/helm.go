@@ -42,6 +42,12 @@ type Release struct {
 	Archive   []byte           `json:"archive"`
 	Values    map[string]any   `json:"values,omitempty"`
 	Patches   []map[string]any `json:"patches,omitempty"`
+	// Parts has the digests of the parts of a large archive, and Large that archive when it is at hand. Archive is then empty.
+	Parts []digest.Digest `json:"parts,omitempty"`
+	Large []byte          `json:"-"`
+	// Timeout is the time that hooks get, if it is not the default. TakeOwnership lets the release adopt objects that exist.
+	Timeout       time.Duration `json:"timeout,omitempty"`
+	TakeOwnership bool          `json:"takeOwnership,omitempty"`
 }
 
 // Description identifies this release's content. Helm overwrites a release's description when the release fails or is changed by
@@ -66,7 +72,11 @@ func (r Release) Check() error {
 }
 
 func (r Release) load() (*chartv2.Chart, error) {
-	loaded, err := loader.LoadArchive(bytes.NewReader(r.Archive))
+	archive, err := r.archive()
+	if err != nil {
+		return nil, err
+	}
+	loaded, err := loader.LoadArchive(bytes.NewReader(archive))
 	if err != nil {
 		return nil, fmt.Errorf("that is not a chart's archive (%w); make one with `helm package`", err)
 	} else if loaded.Metadata.Type == "library" {
@@ -173,7 +183,8 @@ func (h Helm) run(ctx context.Context, r Release, dryRun action.DryRunStrategy) 
 	upgrade.Namespace, upgrade.Description, upgrade.Labels = r.Namespace, r.Description(), map[string]string{ownLabel: "true"}
 	upgrade.DryRunStrategy, upgrade.PostRenderer, upgrade.MaxHistory = dryRun, patcher(r), maxHistory
 	upgrade.ResetValues, upgrade.ServerSideApply, upgrade.ForceConflicts = true, "true", true
-	upgrade.WaitStrategy, upgrade.WaitOptions, upgrade.Timeout = kube.HookOnlyStrategy, []kube.WaitOption{kube.WithWaitContext(ctx)}, hookTimeout
+	upgrade.WaitStrategy, upgrade.WaitOptions, upgrade.Timeout = kube.HookOnlyStrategy, []kube.WaitOption{kube.WithWaitContext(ctx)}, cmp.Or(r.Timeout, hookTimeout)
+	upgrade.TakeOwnership = r.TakeOwnership
 	return r.rendered(upgrade.RunWithContext(ctx, r.Name, loaded, values))
 }
 
@@ -182,7 +193,8 @@ func (r Release) install(ctx context.Context, cfg *action.Configuration, dryRun 
 	install.ReleaseName, install.Namespace, install.Description, install.Labels = r.Name, r.Namespace, r.Description(), map[string]string{ownLabel: "true"}
 	install.DryRunStrategy, install.PostRenderer = dryRun, patcher(r)
 	install.CreateNamespace, install.Replace, install.ForceConflicts = true, true, true
-	install.WaitStrategy, install.WaitOptions, install.Timeout = kube.HookOnlyStrategy, []kube.WaitOption{kube.WithWaitContext(ctx)}, hookTimeout
+	install.WaitStrategy, install.WaitOptions, install.Timeout = kube.HookOnlyStrategy, []kube.WaitOption{kube.WithWaitContext(ctx)}, cmp.Or(r.Timeout, hookTimeout)
+	install.TakeOwnership = r.TakeOwnership
 	return install
 }
 

@@ -22,9 +22,10 @@ const (
 	// Name is the stack's name, and that of most of its objects.
 	Name = "ingress"
 
-	// crdFile is the file of the payload that holds the Gateway API's CRDs.
-	crdFile = "gateway-api.yaml"
-	class   = "traefik"
+	class = "traefik"
+	// addressService has in its status the nodes on which Traefik has its host ports. Keelson fills that in for hostPortsClass.
+	addressService = Name + "-addresses"
+	hostPortsClass = "keelson.dev/host-ports"
 )
 
 // Labels are on the stack's pods.
@@ -55,7 +56,14 @@ func Render(cluster stack.Context) (map[string][]byte, error) {
 		addon.Rule(networkingv1.GroupName, "ingresses ingressclasses", addon.Read), addon.Rule(networkingv1.GroupName, "ingresses/status", "update"),
 		addon.Rule(gatewayv1.GroupName, "gatewayclasses gateways httproutes grpcroutes tlsroutes referencegrants backendtlspolicies", addon.Read),
 		addon.Rule(gatewayv1.GroupName, "gatewayclasses/status gateways/status httproutes/status grpcroutes/status tlsroutes/status backendtlspolicies/status", "update"),
+		addon.Rule("traefik.io", "ingressroutes ingressroutetcps ingressrouteudps middlewares middlewaretcps serverstransports serverstransporttcps tlsoptions tlsstores traefikservices", addon.Read),
 	})
+	if given.published() == addressService {
+		addresses := proxy.Service(addressService, pod.Containers[0].Ports)
+		addresses.Spec.Type, addresses.Spec.LoadBalancerClass, addresses.Spec.AllocateLoadBalancerNodePorts = corev1.ServiceTypeLoadBalancer, new(hostPortsClass), new(false)
+		addresses.Spec.IPFamilyPolicy = new(corev1.IPFamilyPolicyPreferDualStack)
+		account = append(account, addresses)
+	}
 	files, err := addon.Files(append(account, service, proxy.DaemonSet(pod),
 		&networkingv1.IngressClass{
 			ObjectMeta: metav1.ObjectMeta{Name: class, Annotations: map[string]string{networkingv1.AnnotationIsDefaultIngressClass: "true"}},
@@ -65,10 +73,23 @@ func Render(cluster stack.Context) (map[string][]byte, error) {
 			"apiVersion": gatewayv1.GroupVersion.String(), "kind": "GatewayClass", "metadata": map[string]any{"name": class},
 			"spec": map[string]any{"controllerName": "traefik.io/gateway-controller"},
 		}})...)
-	if err == nil {
-		files[crdFile], err = cluster.ReadPayload(crdFile)
+	for _, crds := range []string{"gateway-api.yaml", "traefik.yaml"} {
+		if err == nil {
+			files[crds], err = cluster.ReadPayload(crds)
+		}
 	}
 	return files, err
+}
+
+// published names the Service whose addresses go into the status of Ingresses and Gateways. It is empty if nothing outside the
+// cluster reaches Traefik.
+func (v values) published() string {
+	if v.LoadBalancer {
+		return Name
+	} else if v.HostPorts {
+		return addressService
+	}
+	return ""
 }
 
 func (v values) pod() corev1.PodSpec {
@@ -80,11 +101,12 @@ func (v values) pod() corev1.PodSpec {
 	args := []string{
 		"--entrypoints.web.address=:80", "--entrypoints.websecure.address=:443", "--entrypoints.websecure.http.tls=true",
 		"--entrypoints.health.address=:8082", "--ping.entrypoint=health", "--entrypoints.web.asdefault=true", "--entrypoints.websecure.asdefault=true",
-		"--providers.kubernetesingress=true", "--providers.kubernetesgateway=true", "--global.checknewversion=false", "--global.sendanonymoususage=false",
+		"--providers.kubernetesingress=true", "--providers.kubernetesgateway=true", "--providers.kubernetescrd=true",
+		"--global.checknewversion=false", "--global.sendanonymoususage=false",
 	}
-	if v.LoadBalancer {
-		args = append(args, "--providers.kubernetesingress.ingressendpoint.publishedservice=kube-system/"+Name,
-			"--providers.kubernetesgateway.statusaddress.service.namespace=kube-system", "--providers.kubernetesgateway.statusaddress.service.name="+Name)
+	if service := v.published(); service != "" {
+		args = append(args, "--providers.kubernetesingress.ingressendpoint.publishedservice=kube-system/"+service,
+			"--providers.kubernetesgateway.statusaddress.service.namespace=kube-system", "--providers.kubernetesgateway.statusaddress.service.name="+service)
 	}
 	pod := addon.Confined(corev1.Container{
 		Name: Name, Image: v.Image, ImagePullPolicy: corev1.PullIfNotPresent, Args: slices.Concat(args, v.Args), Ports: ports,
@@ -94,6 +116,11 @@ func (v values) pod() corev1.PodSpec {
 		LivenessProbe:  &corev1.Probe{ProbeHandler: addon.Get("/ping", health), InitialDelaySeconds: 60, TimeoutSeconds: 5, FailureThreshold: 5},
 		ReadinessProbe: &corev1.Probe{ProbeHandler: addon.Get("/ping", health), PeriodSeconds: 2, TimeoutSeconds: 5},
 	})
+	// ACME and plugins write files.
+	pod.Containers[0].WorkingDir = "/data"
+	for _, dir := range []string{"data", "tmp"} {
+		addon.Mount(&pod, corev1.VolumeMount{Name: dir, MountPath: "/" + dir}, corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})
+	}
 	pod.PriorityClassName = "system-cluster-critical"
 	pod.SecurityContext.Sysctls = []corev1.Sysctl{{Name: "net.ipv4.ip_unprivileged_port_start", Value: "80"}}
 	return pod

@@ -216,14 +216,16 @@ func (r *Reader) loadRelease(ctx context.Context, name string, given v1.Chart, h
 		}
 	}
 	release.Values = override.Overlay(release.Values, given.Values)
+	var archive []byte
 	if filepath.IsAbs(given.Chart) {
-		release.Archive, err = readFile(given.Chart, helm.MaxArchiveSize)
+		archive, err = readFile(given.Chart, helm.MaxArchiveSize)
 	} else {
-		release.Archive, err = helm.Fetch(ctx, r.Registries, given)
+		archive, err = helm.Fetch(ctx, r.Registries, given)
 	}
 	if err != nil {
 		return nil, err
 	}
+	release.SetArchive(archive)
 	return release, release.Check()
 }
 

@@ -102,6 +102,7 @@ func (s Server) Merge(ctx context.Context, kind string, stored []Source, local [
 func (s Server) open(source Source) Source {
 	others := func(id string) bool { return id != s.KeyID && slices.Contains(s.Members, id) }
 	source.Holders = only(source.Holders, func(id string) bool { return id == s.KeyID || others(id) })
+	source.loaded = false
 	source.Missing, source.Faults = only(source.Missing, others), only(source.Faults, others)
 	return source
 }
@@ -117,22 +118,24 @@ func only[T any](all map[string]T, wanted func(string) bool) map[string]T {
 }
 
 func (s Source) differs(other Source) bool {
-	return s.Digest != other.Digest || s.Removed != other.Removed || s.Vacated != other.Vacated ||
+	return s.loaded || s.Digest != other.Digest || s.Removed != other.Removed || s.Vacated != other.Vacated ||
 		!maps.Equal(s.Holders, other.Holders) || !maps.Equal(s.Missing, other.Missing) || !maps.Equal(s.Faults, other.Faults)
 }
 
 func (s Server) offer(ctx context.Context, source *Source, own Local, unwatched bool, change *Change) {
 	const useOwn = "make them the same, or run `keelson stack apply %[1]s` here to use this server's"
 	had, held := source.Holders[s.KeyID]
+	// A build that knows no parts has stored the source again, and dropped them.
+	lacksArchive := source.Release != nil && len(source.Release.Archive)+len(source.Release.Parts) == 0
 	switch {
 	case !held && s.Brought[own.Name] == own.Digest && (source.Digest == "" || source.Removed):
 		change.Unused = append(change.Unused, fmt.Sprintf("%s was on this host before it joined, and the cluster does not have it; delete it, or run `keelson stack apply %[1]s` here", own.Name))
 		return
-	case source.Digest == own.Digest:
-	case !held && s.Brought[own.Name] == own.Digest:
+	case source.Digest == own.Digest && !lacksArchive:
+	case source.Digest != own.Digest && !held && s.Brought[own.Name] == own.Digest:
 		change.Unused = append(change.Unused, fmt.Sprintf("%s was on this host before it joined, and differs from the cluster's, which applies; "+useOwn, own.Name))
 		return
-	case had == own.Digest && (!source.Vacated || s.Brought[own.Name] == own.Digest):
+	case source.Digest != own.Digest && had == own.Digest && (!source.Vacated || s.Brought[own.Name] == own.Digest):
 		change.Unused = append(change.Unused, fmt.Sprintf("%s differs from that of %s, which is newer and applies; "+useOwn, own.Name, source.From))
 		return
 	default:
@@ -148,7 +151,7 @@ func (s Server) offer(ctx context.Context, source *Source, own Local, unwatched 
 		if unwatched {
 			source.Unwatched = own.Digest + fmt.Sprintf("%.16s", source.Digest)
 		}
-		source.Content, source.Digest, source.From = content, own.Digest, s.Name
+		source.Content, source.Digest, source.From, source.loaded = content, own.Digest, s.Name, true
 	}
 	source.Holders[s.KeyID], source.Removed, source.Vacated = own.Digest, false, false
 	change.Sound = append(change.Sound, own.Name)

@@ -42,13 +42,21 @@ const (
 	Manifests = "manifests/"
 	Charts    = "charts/"
 	Stacks    = "stacks/"
+	// ChartObjects are HelmChart objects. They are the cluster's, so no server publishes them as its own.
+	ChartObjects = "helmcharts/"
 	// Cloud is the file of the key cloudProvider.config.
 	Cloud = "cloud-files/"
 	// Removals are not sources, but requests of `keelson stack remove`. The stack's name follows the prefix.
 	Removals = "removals/"
 )
 
-// Kinds lists the kinds of sources.
+// ReleaseOf returns the name of a source's release, and whether the source is a chart.
+func ReleaseOf(name string) (release string, isChart bool) {
+	kind, release, _ := strings.Cut(name, "/")
+	return release, kind+"/" == Charts || kind+"/" == ChartObjects
+}
+
+// Kinds lists the kinds of sources that servers have.
 func Kinds() []string { return []string{Stacks, Manifests, Charts, Cloud} }
 
 // Content has the field that the source's kind calls for.
@@ -56,6 +64,8 @@ type Content struct {
 	Manifest []byte        `json:"manifest,omitempty"`
 	Release  *helm.Release `json:"release,omitempty"`
 	Stack    *v1.Stack     `json:"stack,omitempty"`
+	// Fetched identifies where the archive of a HelmChart came from.
+	Fetched string `json:"fetched,omitempty"`
 }
 
 // Source is one file, chart, or stack's settings.
@@ -79,6 +89,8 @@ type Source struct {
 	Unwatched string `json:"unwatched,omitempty"`
 
 	stored metav1.ObjectMeta
+	// loaded is set if Content has just been loaded, and is not stored yet.
+	loaded bool
 }
 
 // Presence says whether any server still has the source.
@@ -101,6 +113,9 @@ func (s Source) Presence() Absence {
 // Put stores the source. It fails if the stored source has changed since it was listed.
 func (s Source) Put(ctx context.Context, api kubernetes.Interface) error {
 	secret, err := s.secret()
+	if err == nil {
+		err = putParts(ctx, api, s.Release)
+	}
 	if secrets := api.CoreV1().Secrets(metav1.NamespaceSystem); err == nil && secret.ResourceVersion == "" {
 		_, err = secrets.Create(ctx, secret, metav1.CreateOptions{})
 	} else if err == nil {

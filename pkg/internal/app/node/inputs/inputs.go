@@ -128,7 +128,7 @@ func Gather(build Build, role clusterinfo.Role, loaded *config.Loaded, memory *t
 	fixed := in.inherit(stored, role, visit)
 	var problems health.Problems
 	in.Record, problems = nodestate.Settle(stored, role, in.Spec, in.Facts)
-	in.Record.Defaults = fixed.Defaults
+	in.Record.Defaults, in.Record.BalancesByDefault = fixed.Defaults, fixed.BalancesByDefault
 	if visit != nil {
 		in.Record.Join = nodestate.Join{CA: string(pki.PEM(visit.CA))}
 	}

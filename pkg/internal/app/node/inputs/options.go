@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/client-go/util/cert"
@@ -81,7 +82,7 @@ func checkOptions(in *Inputs) {
 	}
 }
 
-// readSmall reads a small file of the user'in.
+// readSmall reads a small file of the user's.
 func readSmall(path string) ([]byte, error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return nil, errors.New("it is not a regular file")
@@ -93,6 +94,11 @@ func checkRuntime(in *Inputs, refuse func(key, fix string, err error)) {
 	children, _ := supervise.Children(in.Layout.ChildrenDir)
 	if running, _ := os.Readlink(in.Layout.ContainerdSocket); running != in.Spec.RuntimeEndpoint && children[component.Kubelet].Spec.Name != "" {
 		refuse("runtimeEndpoint", "run `keelson stop` first", errors.New("the node's pods run in another containerd"))
+	}
+	if name, known := in.Spec.DefaultRuntime, append(in.Choices().RuntimeNames(), "runc"); name != "" && in.Spec.RuntimeEndpoint != "" {
+		refuse("defaultRuntime", "take it out, and set it in that containerd's config", errors.New("it does not reach a containerd of your own"))
+	} else if name != "" && !slices.Contains(known, name) {
+		refuse("defaultRuntime", "install it, or add it under runtimes", fmt.Errorf("the node has no runtime %s, only %s", name, strings.Join(known, ", ")))
 	}
 	if in.Spec.RuntimeEndpoint != "" && in.Spec.Proxy.HTTP+in.Spec.Proxy.HTTPS != "" {
 		in.warn(health.CodeOwnRuntime, "give it HTTPS_PROXY itself", "the key proxy does not reach a containerd of your own")

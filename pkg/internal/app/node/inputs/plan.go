@@ -27,7 +27,7 @@ import (
 func (in *Inputs) Choices() render.Input {
 	r := in.Record
 	return render.Input{
-		Config: in.Spec, Registries: in.Config.Registries, Layout: in.Layout, Host: in.Facts, View: in.View,
+		Config: in.Spec, Registries: in.Config.Registries, ContainerdDropIns: in.Config.Containerd, Layout: in.Layout, Host: in.Facts, View: in.View,
 		Build: in.Build.Info, Components: components.All(), Stacks: in.Build.Stacks, Profiles: in.Build.Profiles, Payload: in.Build.PayloadFile,
 		Node: render.Node{
 			Name: r.NodeName, Role: r.Role, Addresses: r.Addresses(), Bound: r.Bound, CgroupDriver: r.CgroupDriver, Fixed: r.Fixed,

@@ -25,6 +25,7 @@ import (
 func fixedOfNewCluster(build Build, loaded *config.Loaded) (clusterinfo.Fixed, error) {
 	spec, err := build.Defaults.WithFixed(loaded)
 	fixed := nodestate.FixedBy(spec)
+	fixed.BalancesByDefault = true
 	if len(build.Defaults.Changeable) > 0 {
 		fixed.Defaults = build.Defaults.Changeable
 	}

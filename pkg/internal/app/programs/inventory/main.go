@@ -89,7 +89,7 @@ func partsOf(path string) (parts []part, err error) {
 		var content bytes.Buffer
 		switch entry.Name {
 		case "pause": // of k8s.io/kubernetes, in C
-		case "dashboard.tar": // its libraries are among the arguments
+		case "dashboard.tar", "traefik.yaml": // what they are made of is among the arguments
 		case "gateway-api.yaml":
 			parts = append(parts, part{name: "sigs.k8s.io/gateway-api", version: entry.Version})
 		default:

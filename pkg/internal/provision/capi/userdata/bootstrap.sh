@@ -4,7 +4,7 @@ set -eu
 umask 022
 cd /
 exec </dev/null
-export PATH="/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:$PATH" HOME="${HOME:-/root}"
+export PATH="/opt/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:$PATH" HOME="${HOME:-/root}"
 log=/var/log/keelson-bootstrap.log
 supervisor=
 
@@ -33,6 +33,7 @@ download() {
 	case $1 in http://*) protocols=http,https ;; *) protocols=https ;; esac
 	[ -n "$2" ] || [ $protocols = https ] || fail "$1 is plain HTTP; set download.sha256 for this machine's architecture"
 	partial=/usr/local/bin/.keelson-partial
+	mkdir -p /usr/local/bin 2>/dev/null && [ -w /usr/local/bin ] || partial=/opt/bin/.keelson-partial
 	mkdir -p ${partial%/*}
 	want=${2:-$(fetch "$1.sha256" | sed 's/[^0-9a-fA-F].*//; y/ABCDEF/abcdef/; 1q')}
 	[ -n "$want" ] || fail "there is no checksum at $1.sha256; put it there, or set download.sha256"
@@ -41,7 +42,7 @@ download() {
 	[ "${found%% *}" = "$want" ] || fail "$1 has the checksum ${found%% *}, not $want"
 	chmod 755 $partial
 	sync $partial
-	mv -f $partial /usr/local/bin/keelson
+	mv -f $partial ${partial%/*}/keelson
 }
 
 # expect KEY VERSION checks a line of `keelson version -o json`.
@@ -66,6 +67,9 @@ start() {
 	if [ -d /run/systemd/system ]; then
 		keelson __service install --role "$1" --no-start
 		systemctl start --no-block keelson
+	elif [ -e /run/openrc/softlevel ]; then
+		keelson __service install --role "$1" --no-start
+		rc-service keelson start
 	else
 		[ ! -e /sys/fs/selinux/enforce ] || keelson __selinux install
 		(umask 077 && : >$log)

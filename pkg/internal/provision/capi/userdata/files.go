@@ -19,12 +19,11 @@ const maxFileSize = 16 << 20
 type file struct {
 	path, user, group string
 	mode              int
-	// packed is the content, in gzip and then base 64.
-	packed string
+	content           []byte
 }
 
 func private(path string, content []byte) file {
-	return file{path, "root", "root", 0o600, pack(content)}
+	return file{path, "root", "root", 0o600, content}
 }
 
 func pack(content []byte) string {
@@ -65,7 +64,7 @@ func (r Request) ownFiles() ([]file, error) {
 			return nil, fault(InvalidFile, "%s has permissions that are not octal; write them as \"0644\"", field)
 		}
 		user, group, _ := strings.Cut(cmp.Or(given.Owner, "root"), ":")
-		files = append(files, file{at, user, cmp.Or(group, "root"), int(mode), pack(content)})
+		files = append(files, file{at, user, cmp.Or(group, "root"), int(mode), content})
 	}
 	return files, nil
 }

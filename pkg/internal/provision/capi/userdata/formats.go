@@ -1,6 +1,7 @@
 package userdata
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 
@@ -13,8 +14,13 @@ type object = map[string]any
 func cloudConfig(hostname string, files []file) ([]byte, error) {
 	var written []object
 	for _, f := range files {
+		// Cluster API's Docker provider does not unpack gzip, so only a large file gets it.
+		encoding, content := "b64", base64.StdEncoding.EncodeToString(f.content)
+		if len(f.content) > 16<<10 {
+			encoding, content = "gz+b64", pack(f.content)
+		}
 		written = append(written, object{
-			"path": f.path, "owner": f.user + ":" + f.group, "permissions": fmt.Sprintf("%04o", f.mode), "encoding": "gz+b64", "content": f.packed,
+			"path": f.path, "owner": f.user + ":" + f.group, "permissions": fmt.Sprintf("%04o", f.mode), "encoding": encoding, "content": content,
 		})
 	}
 	config := object{"write_files": written, "runcmd": [][]string{{"sh", scriptPath}}}
@@ -42,13 +48,13 @@ WantedBy=multi-user.target
 
 func ignition(hostname string, files []file) ([]byte, error) {
 	if hostname != "" {
-		files = append(files, file{"/etc/hostname", "root", "root", 0o644, pack([]byte(hostname + "\n"))})
+		files = append(files, file{"/etc/hostname", "root", "root", 0o644, []byte(hostname + "\n")})
 	}
 	var written []object
 	for _, f := range files {
 		written = append(written, object{
 			"path": f.path, "user": object{"name": f.user}, "group": object{"name": f.group}, "mode": f.mode, "overwrite": true,
-			"contents": object{"compression": "gzip", "source": "data:;base64," + f.packed},
+			"contents": object{"compression": "gzip", "source": "data:;base64," + pack(f.content)},
 		})
 	}
 	return json.Marshal(object{

@@ -43,8 +43,8 @@ func written(t *testing.T, r Request, entry Entry) map[string]string {
 	data, err := draft.Render(entry)
 	must(t, err)
 	type file struct {
-		Path, Content string
-		Contents      struct{ Source string }
+		Path, Content, Encoding string
+		Contents                struct{ Source string }
 	}
 	var both struct {
 		WriteFiles []file `json:"write_files"`
@@ -53,8 +53,11 @@ func written(t *testing.T, r Request, entry Entry) map[string]string {
 	must(t, yaml.Unmarshal(data, &both))
 	files := map[string]string{}
 	for _, f := range append(both.WriteFiles, both.Storage.Files...) {
-		content, err := decode([]byte(f.Content+strings.TrimPrefix(f.Contents.Source, "data:;base64,")), "gzip+base64")
+		content, err := decode([]byte(f.Content+strings.TrimPrefix(f.Contents.Source, "data:;base64,")), map[bool]string{true: "base64", false: "gzip+base64"}[f.Encoding == "b64"])
 		must(t, err)
+		if f.Encoding == "gz+b64" && strings.HasPrefix(f.Path, "/etc/keelson/") {
+			t.Errorf("%s is in gzip, which Cluster API's Docker provider does not unpack", f.Path)
+		}
 		files[f.Path] = string(content)
 	}
 	return files
