@@ -223,12 +223,12 @@ ADDONS := $(OUT)/addons
 test-addons: build demo
 	@scripts/packages.sh specs && scripts/packages.sh addons
 	test $(ADDONS)/debian.tar -nt scripts/addon-root.sh || $(SUDO) scripts/addon-root.sh $(ADDONS)/debian.tar
-	test -d $(ADDONS)/conda || micromamba create -q -y -p '$(CURDIR)/$(ADDONS)/conda' -c conda-forge kubernetes-helm traefik=3.7.1
+	test -d $(ADDONS)/conda || micromamba create -q -y -p '$(CURDIR)/$(ADDONS)/conda' -c conda-forge kubernetes-helm prometheus traefik=3.7.1
 	test -d $(ADDONS)/crun || micromamba create -q -y -p '$(CURDIR)/$(ADDONS)/crun' -c conda-forge crun
 	CGO_ENABLED=1 go build -C tests/e2e/tools -ldflags '-s -w' -o ../../../$(ADDONS)/ tool
 	$(call suite,e2e,ADDONS='$(CURDIR)/$(ADDONS)' CERT_MANAGER='$(abspath $(CERT_MANAGER))',-test.timeout 60m -test.parallel 2 -test.run '$(or $(RUN),^TestAddons)')
 
-## test-ingress: the part of test-addons with Traefik under the profile cis
+# The part of test-addons with Traefik under the profile cis
 test-ingress:
 	$(MAKE) test-addons RUN=TestAddonsIngress
 

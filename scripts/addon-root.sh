@@ -12,15 +12,15 @@ chmod 755 "$root"
 
 mirror=$("$(dirname "$0")/debian-mirror.sh")
 mmdebstrap --quiet --variant=extract --keyring=/usr/share/keyrings/debian-archive-keyring.gpg \
-	--include=busybox,dash,libc-bin,postgresql-15,nginx,prometheus,docker-registry,openrc \
+	--include=busybox,dash,libc-bin,postgresql-15,nginx,docker-registry,openrc \
 	bookworm "$root" "deb ${mirror:-http://deb.debian.org/debian} bookworm main"
 mkdir -p "$beside"
-mv "$root/usr/bin/prometheus" "$root/usr/bin/docker-registry" "$beside"
+mv "$root/usr/bin/docker-registry" "$beside"
 (cd "$root" && find . -path '*/lib/rc' -o -name 'librc.so*' -o -name 'libeinfo.so*' -o -name rc.conf -o -name rc-status -o \
 	-path '*/sbin/openrc*' -o -path '*/sbin/rc-*' -o -name supervise-daemon | tar -cf - -T -) >"$beside/openrc.tar"
 
 rm -rf "$root/usr/share/doc" "$root/usr/share/man" "$root/usr/share/locale" "$root/usr/share/perl" "$root/var/cache" "$root/var/lib/apt" "${root:?}/dev" \
-	"$root"/usr/bin/prom* "$root"/usr/lib/*/libLLVM* "$root"/usr/lib/*/libz3* "$root"/usr/lib/postgresql/*/lib/bitcode
+	"$root"/usr/lib/*/libLLVM* "$root"/usr/lib/*/libz3* "$root"/usr/lib/postgresql/*/lib/bitcode
 for applet in $(chroot "$root" /bin/busybox --list); do
 	[ -e "$root/bin/$applet" ] || [ -L "$root/bin/$applet" ] || ln -s busybox "$root/bin/$applet"
 done

@@ -32,6 +32,7 @@ jobs:
           - conformance
           - soak
           - test-accidents
+          - test-addons
           - test-audit
           - test-doors
           - test-manual
@@ -42,7 +43,6 @@ jobs:
           - test-day-two
           - test-extended
           - test-fleet
-          - test-ingress
           - test-network-policy
           - test-power-cuts
           - test-release
@@ -56,15 +56,13 @@ jobs:
         with: {fetch-depth: 0}
       - uses: actions/setup-go@v5
         with: {go-version-file: go.mod}
-      - run: for purpose in build web run browser disks specs ssh vm release test-release cilium cloud-init; do sudo scripts/packages.sh "$purpose"; done
+      - run: for purpose in build web run browser disks specs ssh vm release test-release cilium addons cloud-init; do sudo scripts/packages.sh "$purpose"; done
       - name: Fetch SeaweedFS
         if: matrix.target == 'test-day-two'
         run: sudo docker cp "$(docker create chrislusf/seaweedfs:4.18):/usr/bin/weed" /usr/local/bin/
-      - name: Fetch Traefik
-        if: matrix.target == 'test-ingress'
-        run: |
-          docker cp "$(docker create "traefik:$(sed -n 's/.*Traefik *= "\(.*\)".*/\1/p' pkg/internal/platform/version/*.go)"):/usr/local/bin/traefik" "$RUNNER_TEMP/"
-          echo "TRAEFIK=$RUNNER_TEMP/traefik" >>"$GITHUB_ENV"
+      - name: Install micromamba
+        if: matrix.target == 'test-addons'
+        uses: mamba-org/setup-micromamba@v2
       - name: Fetch kube-vip
         if: matrix.target == 'test-vip'
         run: |

@@ -36,7 +36,7 @@ func TestAddonsPrometheus(t *testing.T) {
 	h.AwaitHealthy()
 	agent.Join("agent", h.Node, h.Token("agent"))
 	agent.AwaitHealthy()
-	image := h.Image("localhost/prometheus:1", []string{"/prometheus"}, map[string]string{"/prometheus": addon("prometheus")})
+	image := h.Image("localhost/prometheus:1", []string{"/prometheus"}, map[string]string{"/prometheus": addon("conda/bin/prometheus")})
 	for _, node := range hosts {
 		node.importImage(image)
 	}
@@ -74,8 +74,11 @@ func TestAddonsCertManager(t *testing.T) {
 	}
 	h := addonHosts(t, 1)[0]
 	h.copyIn(filepath.Join(dir, "chart.tgz"), "/srv/cert-manager.tgz")
-	h.write("/etc/keelson/audit.yaml", `{apiVersion: audit.k8s.io/v1, kind: Policy, omitStages: [RequestReceived], rules: [
-  {level: None, resources: [{group: coordination.k8s.io}]}, {level: Metadata, verbs: [create, update, patch, delete]}]}`)
+	h.write("/etc/keelson/audit.yaml", `apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived]
+rules: [{level: None, resources: [{group: coordination.k8s.io}]}, {level: Metadata, verbs: [create, update, patch, delete]}]
+`)
 	h.configure(`  auditPolicy: /etc/keelson/audit.yaml
   charts:
     cert-manager:
