@@ -54,7 +54,7 @@ func leaveOutBadFiles() {
 		return
 	}
 	fmt.Printf("[ERROR] The ConfigMap coredns-custom is not used until it is corrected: %s", said)
-	os.Setenv(customVariable, filepath.Dir(os.Args[i+1]))
+	_ = os.Setenv(customVariable, filepath.Dir(os.Args[i+1])) // no such files are there
 	go func() {
 		for range time.Tick(30 * time.Second) {
 			if _, err := try(); err == nil {

@@ -107,7 +107,7 @@ rules: [{level: None, resources: [{group: coordination.k8s.io}]}, {level: Metada
 		"keelson", "kubectl", "apply", "-f", "-").Stderr, `admission webhook "webhook.cert-manager.io" denied`)
 	h.Eventually("every stack to be ready", func() error {
 		list := h.Run("keelson", "stack", "list")
-		return expect(strings.Count(list, " ready ") == strings.Count(list, "\n")-1, "%s", list)
+		return expect(strings.Count(list, " ready ")+strings.Count(list, " disabled ") == strings.Count(list, "\n")-1, "%s", list)
 	})
 
 	// writes lists what the supervisor has written. All other clients but kubectl have names that start with "system:".

@@ -14,9 +14,10 @@ import (
 )
 
 const (
-	// Service is the service's name, and Script the file that defines it.
+	// Service is the service's name.
 	Service = "keelson"
-	Script  = "/etc/init.d/" + Service
+	// Script is the file that defines it.
+	Script = "/etc/init.d/" + Service
 
 	enabled = "/etc/runlevels/default/" + Service
 )
@@ -43,7 +44,7 @@ func run(ctx context.Context, program string, args ...string) error {
 	if err != nil {
 		return err
 	}
-	defer os.Remove(output.Name())
+	defer func() { _ = os.Remove(output.Name()) }()
 	defer output.Close()
 	command := exec.CommandContext(ctx, program, args...)
 	command.Stdout, command.Stderr = output, output

@@ -98,7 +98,7 @@ func (l *Loaded) WithUsualDropIns() (*Loaded, error) {
 		return nil, &Error{faults: now.faults}
 	}
 	changed := *l
-	changed.Containerd = append(now.Containerd, slices.DeleteFunc(slices.Clone(l.Containerd), func(d ContainerdDropIn) bool { return filepath.Dir(d.Path) == UsualContainerdDropIns })...)
+	changed.Containerd = slices.Concat(now.Containerd, slices.DeleteFunc(slices.Clone(l.Containerd), func(d ContainerdDropIn) bool { return filepath.Dir(d.Path) == UsualContainerdDropIns }))
 	return &changed, nil
 }
 

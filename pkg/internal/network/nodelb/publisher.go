@@ -84,11 +84,12 @@ func (p *publisher) sync(ctx context.Context) error {
 			update := v.service.DeepCopy()
 			update.Status = status
 			_, err := p.api.CoreV1().Services(update.Namespace).UpdateStatus(ctx, update, metav1.UpdateOptions{FieldManager: manager})
-			if err == nil && len(v.addresses) > 0 {
+			switch {
+			case err == nil && len(v.addresses) > 0:
 				p.given[update.UID] = update.ResourceVersion
-			} else if err == nil {
+			case err == nil:
 				delete(p.given, update.UID)
-			} else if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) { // after those, the watch brings another round
+			case !apierrors.IsConflict(err) && !apierrors.IsNotFound(err): // after those, the watch brings another round
 				errs = append(errs, fmt.Errorf("write the status of the Service %s: %w", nameOf(update), err))
 			}
 		}

@@ -16,9 +16,10 @@ import (
 // This file has containerd's runtimes, and the drop-ins that may add more.
 
 const (
-	// RuntimesLabel is on a Node that has a runtime besides runc. RuntimeLabel, with a runtime's name after it, says which.
+	// RuntimesLabel is on a Node that has a runtime besides runc.
 	RuntimesLabel = "keelson.dev/runtimes"
-	RuntimeLabel  = "runtime.keelson.dev/"
+	// RuntimeLabel, with a runtime's name after it, says which.
+	RuntimeLabel = "runtime.keelson.dev/"
 
 	runcType = "io.containerd.runc.v2"
 )

@@ -141,7 +141,7 @@ func (r reader) archive(ctx context.Context, s spec) ([]byte, error) {
 		}
 		return archive, nil
 	case strings.Contains(s.Chart+s.Repo, "%{KUBERNETES_API}%"):
-		return nil, errors.New("Keelson's API server has no static files; put the archive into chartContent, or name it under the config key charts")
+		return nil, errors.New("the API server has no static files; put the archive into chartContent, or name it under the config key charts")
 	case s.Chart == "", s.Repo == "" && !isURL(s.Chart):
 		return nil, errors.New("it names no chart; give it repo and chart, or a whole URL as chart, or chartContent")
 	}

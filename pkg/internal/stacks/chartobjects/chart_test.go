@@ -63,7 +63,7 @@ func TestValuesAreMergedAsInK3s(t *testing.T) {
 		{`{set: {a: {b: 1}}}`, `{}`, `the HelmChart app: set has "a"`},
 		{`{timeout: soon}`, `{}`, `the HelmChart app: timeout is "soon"`},
 		{`{chartContent: "%%"}`, `{}`, `the HelmChart app: chartContent is not in base64`},
-		{`{chart: "https://%{KUBERNETES_API}%/static/charts/a.tgz"}`, `{}`, `the HelmChart app: Keelson's API server has no static files`},
+		{`{chart: "https://%{KUBERNETES_API}%/static/charts/a.tgz"}`, `{}`, `the HelmChart app: the API server has no static files`},
 	} {
 		release, err := reload(t, c[0], c[1])
 		got := fmt.Sprint(err)
