@@ -65,7 +65,7 @@ func TestPreflightLeavesOthersAlone(t *testing.T) {
 		h.write("/etc/ufw/ufw.conf", "ENABLED=no\n")
 		h.Run("nft", "add table ip filter; add chain ip filter FORWARD { type filter hook forward priority 0; policy drop; }")
 		out := h.Run("keelson", "check")
-		h.Contains(out, "nft insert rule ip filter FORWARD ip saddr 10.42.0.0/16 accept")
+		h.Contains(out, "iptables -I FORWARD -s 10.42.0.0/16 -j ACCEPT", "iptables -I FORWARD -d 10.42.0.0/16 -j ACCEPT")
 		h.Lacks(out, "ufw")
 	})
 	h.step("a wrong config", func(h host) {
