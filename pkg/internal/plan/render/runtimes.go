@@ -18,7 +18,7 @@ import (
 const (
 	// RuntimesLabel is on a Node that has a runtime besides runc.
 	RuntimesLabel = "keelson.dev/runtimes"
-	// RuntimeLabel, with a runtime's name after it, says which.
+	// RuntimeLabel starts the label that a Node has for each such runtime.
 	RuntimeLabel = "runtime.keelson.dev/"
 
 	runcType = "io.containerd.runc.v2"
