@@ -4,6 +4,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"keelson.dev/keelson/tests/internal/rig"
 )
@@ -78,6 +79,7 @@ func (r reader) enter(h host, typed rig.Typed) {
 		h.T.Logf("%s# %s\n%s", typed.Host, typed.Command, output)
 		return
 	}
+	h.Patience *= time.Duration(len(r.hosts)) // one command may work on each host in turn
 	result := h.Exec(nil, "sh", "-c", prelude+command)
 	h.T.Logf("%s# %s\n%s", typed.Host, typed.Command, result.Stdout)
 	if result.Code != 0 {
