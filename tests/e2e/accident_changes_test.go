@@ -39,6 +39,16 @@ func TestAccidentsInReloads(t *testing.T) {
 		h.configure(base + "  clusterDomian: x\n")
 		h.Contains(h.Fails(2, "keelson", "reload"), `config.yaml:6: unknown key "clusterDomian"`, "runs on as it was")
 	})
+	try("a fault in the config or in a drop-in stops no backup", func(h host) {
+		const dropIn = "/etc/containerd/conf.d/half.toml"
+		h.write(dropIn, "[plugins\n")
+		h.Contains(h.Sh("keelson snapshot save --snapshot-dir /var/other 2>&1"), "warning: "+dropIn+":1:", "/var/other/snapshot-")
+		h.Run("rm", dropIn)
+		h.configure(base + "  clusterDomian: x\n")
+		h.Contains(h.Sh(`keelson snapshot verify "$(keelson snapshot save)" 2>&1`), "clusterDomian", "The snapshot is sound")
+		h.Contains(h.Fails(2, "keelson", "snapshot", "save", "--snapshot-dir", "/var/other"), "clusterDomian")
+		h.Contains(h.Fails(2, "keelson", "snapshot", "prune", "--yes"), "clusterDomian")
+	})
 	try("a flag that the kubelet refuses is taken back, also after a restart", func(h host) {
 		h.configure(badFlag)
 		h.reload()

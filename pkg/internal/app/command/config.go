@@ -198,6 +198,9 @@ func (a *app) nodeLayout(c *cli.Context) (layout.Layout, error) {
 		return l, nil
 	}
 	loaded, err := config.Load(a.sources(c, clusterinfo.Server))
+	if refused, is := errors.AsType[*config.Error](err); is && refused.Rest != nil {
+		loaded, err = refused.Rest, nil // the faults have nothing to do with the data directory
+	}
 	if err != nil && told {
 		return l, err
 	} else if err != nil || loaded.Origin("dataDir") == "default" {

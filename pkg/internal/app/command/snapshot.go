@@ -3,7 +3,9 @@ package command
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -67,17 +69,37 @@ func (a *app) snapshotCommand() *cli.Command {
 func (a *app) withSnapshots(action func(context.Context, *cli.Context, restore.Host, backup.Store) error) cli.ActionFunc {
 	return a.asCaller(func(ctx context.Context, c *cli.Context, caller control.Caller) error {
 		maintenance, _ := nodestate.LoadMaintenance(caller.Layout) // a damaged file must not block a restore
-		loaded, err := config.Load(a.sources(c, clusterinfo.Server))
+		now, err := a.snapshotSettings(c, maintenance.Version != 0)
 		if err != nil {
 			return err
 		}
-		now, was := loaded.Spec.Snapshots, maintenance.Snapshots
+		was := maintenance.Snapshots
 		return action(ctx, c, a.restorer(caller), backup.NewStore(caller.Layout, v1.Snapshots{
 			Retention: cmp.Or(now.Retention, was.Retention), Dir: cmp.Or(now.Dir, was.Dir), Name: cmp.Or(now.Name, was.Name),
 			KeepDaily: cmp.Or(now.KeepDaily, was.KeepDaily), KeepWeekly: cmp.Or(now.KeepWeekly, was.KeepWeekly),
 			Compress: cmp.Or(now.Compress, was.Compress), S3: cmp.Or(now.S3, was.S3),
 		}))
 	})
+}
+
+// snapshotSettings returns what the config and the flags say about snapshots. A fault in the config does not stop the backups of
+// a node that has run: the settings that it runs with are used, unless the command could delete data or asks for other settings.
+func (a *app) snapshotSettings(c *cli.Context, hasRun bool) (v1.Snapshots, error) {
+	sources := a.sources(c, clusterinfo.Server)
+	loaded, err := config.Load(sources)
+	refused, _ := errors.AsType[*config.Error](err)
+	delete(sources.Flags, "data-dir")
+	switch {
+	case err == nil:
+		return loaded.Spec.Snapshots, nil
+	case refused != nil && refused.Rest != nil:
+		a.progressf("warning: %v", err)
+		return refused.Rest.Spec.Snapshots, nil
+	case hasRun && slices.Contains([]string{"save", "list", "verify"}, c.Command.Name) && sources.Path == "" && len(sources.Flags) == 0:
+		a.progressf("warning: %v\nThe snapshot settings that the node last loaded are used.", err)
+		return v1.Snapshots{}, nil
+	}
+	return v1.Snapshots{}, err
 }
 
 func snapshotNamed(c *cli.Context, snapshots backup.Store) restore.Source {

@@ -121,8 +121,8 @@ func (s *supervisor) plan(ctx context.Context, wanted *config.Loaded) (*inputs.P
 	return in.Plan(ctx)
 }
 
-// loadAtStart reads the config. If only its extraArgs are wrong, a node that has worked before starts as it last did, as it
-// would after trying them.
+// loadAtStart reads the config. If only its extraArgs or containerd's drop-ins are wrong, a node that has worked before starts
+// as it last did, as it would after trying them.
 func loadAtStart(load func() (*config.Loaded, error), log *slog.Logger) (*config.Loaded, error) {
 	loaded, err := load()
 	refused, _ := errors.AsType[*config.Error](err)

@@ -18,7 +18,7 @@ const (
 // holds the value of an extra argument or of an unknown variable, which may be secret.
 type Error struct {
 	faults []fault
-	// Rest holds the config if its only faults are in extraArgs.
+	// Rest holds the config if its only faults are in extraArgs or in containerd's drop-ins.
 	Rest *Loaded
 }
 
