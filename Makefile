@@ -191,7 +191,7 @@ specs: build
 	@scripts/packages.sh specs
 	STAMPS='$(STAMPS)' scripts/upstream.sh $(SPECS) e2e.test=k8s.io/kubernetes/test/e2e agnhost=k8s.io/kubernetes/test/images/agnhost \
 		nnp=k8s.io/kubernetes/test/images/nonewprivs etcd=go.etcd.io/etcd/server/v3 sample-apiserver=k8s.io/sample-apiserver
-	test $(SPECS)/root.tar -nt scripts/spec-root.sh || $(SUDO) scripts/spec-root.sh $(SPECS)/root.tar
+	test $(SPECS)/root.tar -nt scripts/spec-root.sh && test $(SPECS)/root.tar -nt scripts/debian-root.sh || $(SUDO) scripts/spec-root.sh $(SPECS)/root.tar
 run_specs = $(call suite,conformance,KUBERNETES_SOURCE='$(call module,k8s.io/kubernetes,Dir)' FOCUS='$(FOCUS)' PROCS=$(PROCS),-test.timeout 0 -test.run '$(1)')
 
 ## conformance: upstream's conformance tests on a server and two agents; it goes on where it left off
@@ -222,7 +222,7 @@ test-cilium: build demo
 ADDONS := $(OUT)/addons
 test-addons: build demo
 	@scripts/packages.sh specs && scripts/packages.sh addons
-	test $(ADDONS)/debian.tar -nt scripts/addon-root.sh || $(SUDO) scripts/addon-root.sh $(ADDONS)/debian.tar
+	test $(ADDONS)/debian.tar -nt scripts/addon-root.sh && test $(ADDONS)/debian.tar -nt scripts/debian-root.sh || $(SUDO) scripts/addon-root.sh $(ADDONS)/debian.tar
 	test -d $(ADDONS)/conda || micromamba create -q -y -p '$(CURDIR)/$(ADDONS)/conda' -c conda-forge kubernetes-helm prometheus traefik=3.7.1
 	test -d $(ADDONS)/crun || micromamba create -q -y -p '$(CURDIR)/$(ADDONS)/crun' -c conda-forge crun
 	CGO_ENABLED=1 go build -C tests/e2e/tools -ldflags '-s -w' -o ../../../$(ADDONS)/ tool

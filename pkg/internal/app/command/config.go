@@ -198,8 +198,8 @@ func (a *app) nodeLayout(c *cli.Context) (layout.Layout, error) {
 		return l, nil
 	}
 	loaded, err := config.Load(a.sources(c, clusterinfo.Server))
-	if refused, is := errors.AsType[*config.Error](err); is && refused.Rest != nil {
-		loaded, err = refused.Rest, nil // the faults have nothing to do with the data directory
+	if rest := config.Rest(err); rest != nil {
+		loaded, err = rest, nil // the faults have nothing to do with the data directory
 	}
 	if err != nil && told {
 		return l, err

@@ -17,7 +17,7 @@ func hideSecretFlags(sources config.Sources) error {
 	}
 	// Load the config first, so that an error names the flag that the user typed. The supervisor handles errors in extraArgs.
 	_, err := config.Load(sources)
-	if refused, is := errors.AsType[*config.Error](err); is && refused.Rest == nil {
+	if err != nil && config.Rest(err) == nil {
 		return err
 	}
 	self, err := os.Executable()

@@ -122,7 +122,7 @@ func (a *app) installService(ctx context.Context, c *cli.Context) error {
 		if c.Bool("no-start") {
 			return nil
 		}
-		return a.startService(ctx, s, l, c.Duration("timeout"))
+		return a.startService(ctx, l, func() error { return a.restartUnit(ctx, s, c.Duration("timeout")) })
 	})
 }
 
@@ -154,19 +154,28 @@ func (a *app) installSelf(l layout.Layout) error {
 	})
 }
 
-func (a *app) startService(ctx context.Context, s systemd.Systemd, l layout.Layout, timeout time.Duration) error {
-	// Stop a supervisor that was started by hand, because it would keep the unit's supervisor from running.
+// startService hands the node over to the service. restart returns once the node is up.
+func (a *app) startService(ctx context.Context, l layout.Layout, restart func() error) error {
+	// Stop a supervisor that was started by hand, because it would keep the service's supervisor from running.
 	if err := teardown.Hold(ctx, l, a.log(), func(*teardown.Node) error { return nil }); err != nil {
 		return err
 	}
-	began, first := time.Now(), !nodestate.HasNode(l)
+	first := !nodestate.HasNode(l)
+	if err := restart(); err != nil {
+		return err
+	}
+	if a.progressf("The node is up."); first && nodestate.Installed(l).Role == clusterinfo.Server {
+		a.progressf("%s", backup.KeepTheKey(installed()))
+	}
+	return nil
+}
+
+func (a *app) restartUnit(ctx context.Context, s systemd.Systemd, timeout time.Duration) error {
+	began := time.Now()
 	waiting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	switch err := s.Restart(waiting, a.log()); {
 	case err == nil:
-		if a.progressf("The node is up."); first && nodestate.Installed(l).Role == clusterinfo.Server {
-			a.progressf("%s", backup.KeepTheKey(installed()))
-		}
 		return nil
 	case waiting.Err() != nil:
 		return fmt.Errorf("the node is not up after %s, and keeps trying; see `keelson status`", time.Since(began).Round(time.Second))

@@ -3,7 +3,6 @@ package command
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -87,14 +86,13 @@ func (a *app) withSnapshots(action func(context.Context, *cli.Context, restore.H
 func (a *app) snapshotSettings(c *cli.Context, hasRun bool) (v1.Snapshots, error) {
 	sources := a.sources(c, clusterinfo.Server)
 	loaded, err := config.Load(sources)
-	refused, _ := errors.AsType[*config.Error](err)
 	delete(sources.Flags, "data-dir")
-	switch {
+	switch rest := config.Rest(err); {
 	case err == nil:
 		return loaded.Spec.Snapshots, nil
-	case refused != nil && refused.Rest != nil:
+	case rest != nil:
 		a.progressf("warning: %v", err)
-		return refused.Rest.Spec.Snapshots, nil
+		return rest.Spec.Snapshots, nil
 	case hasRun && slices.Contains([]string{"save", "list", "verify"}, c.Command.Name) && sources.Path == "" && len(sources.Flags) == 0:
 		a.progressf("warning: %v\nThe snapshot settings that the node last loaded are used.", err)
 		return v1.Snapshots{}, nil

@@ -125,14 +125,14 @@ func (s *supervisor) plan(ctx context.Context, wanted *config.Loaded) (*inputs.P
 // as it last did, as it would after trying them.
 func loadAtStart(load func() (*config.Loaded, error), log *slog.Logger) (*config.Loaded, error) {
 	loaded, err := load()
-	refused, _ := errors.AsType[*config.Error](err)
-	if refused == nil || refused.Rest == nil {
+	rest := config.Rest(err)
+	if rest == nil {
 		return loaded, err
 	}
-	good, _ := trial.Open(layout.New(refused.Rest.Spec.DataDir).LastGood).Recall()
+	good, _ := trial.Open(layout.New(rest.Spec.DataDir).LastGood).Recall()
 	if good == nil {
 		return nil, err
 	}
 	log.Warn("starting with the config that last worked", "error", err)
-	return refused.Rest.TakenBackTo(good.Config), nil
+	return rest.TakenBackTo(good.Config), nil
 }

@@ -46,7 +46,7 @@ func TestArgumentsAreChecked(t *testing.T) {
 			continue
 		}
 		wantFaults(t, err, "config.yaml:4: "+want)
-		if refused, _ := errors.AsType[*Error](err); refused.Rest == nil {
+		if refused, _ := errors.AsType[*Error](err); refused.rest == nil {
 			t.Errorf("%s: the rest of the config is missing", text)
 		}
 	}

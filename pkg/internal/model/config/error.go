@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -18,8 +19,7 @@ const (
 // holds the value of an extra argument or of an unknown variable, which may be secret.
 type Error struct {
 	faults []fault
-	// Rest holds the config if its only faults are in extraArgs or in containerd's drop-ins.
-	Rest *Loaded
+	rest   *Loaded
 }
 
 // Faults returns all faults.
@@ -52,4 +52,13 @@ func quoteName(name string) string {
 		name = before + "=..."
 	}
 	return quote(name)
+}
+
+// Rest returns the config from an error of Load, if its only faults are in extraArgs or in containerd's drop-ins. Otherwise it
+// returns nil.
+func Rest(err error) *Loaded {
+	if refused, is := errors.AsType[*Error](err); is {
+		return refused.rest
+	}
+	return nil
 }

@@ -133,7 +133,7 @@ func load(src Sources, defaultPath string) (*Loaded, error) {
 	if l.checkArguments(src.Components); others > 0 {
 		return nil, &Error{faults: l.faults}
 	} else if len(l.faults) > 0 {
-		return nil, &Error{faults: l.faults, Rest: &l.Loaded}
+		return nil, &Error{faults: l.faults, rest: &l.Loaded}
 	}
 	return &l.Loaded, nil
 }

@@ -62,10 +62,11 @@ func (r reader) withAccess(ctx context.Context, s spec) (registryproxy.Source, e
 		}
 		entry.CA += "\n" + strings.Join(slices.Collect(maps.Values(found.Data)), "\n")
 	}
-	for field, name := range map[string]string{"authSecret": s.AuthSecret.Name, "dockerRegistrySecret": s.DockerRegistrySecret.Name} {
-		if name == "" || field == "authSecret" && address.Scheme == "oci" && s.DockerRegistrySecret.Name != "" || field != "authSecret" && address.Scheme != "oci" {
-			continue
-		}
+	field, name := "authSecret", s.AuthSecret.Name
+	if address.Scheme == "oci" && s.DockerRegistrySecret.Name != "" {
+		field, name = "dockerRegistrySecret", s.DockerRegistrySecret.Name
+	}
+	if name != "" {
 		secret, err := r.api.CoreV1().Secrets(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{})
 		if err != nil {
 			return from, fmt.Errorf("%s: %w", field, err)
