@@ -20,7 +20,8 @@ for module in $others; do
 	go mod edit -replace "${module%@*}=$module"
 done
 # That containerd's commands take no context.
-sed -i 's/Run(context.Background(), os.Args)/Run(os.Args)/' pkg/internal/app/upstream/upstream.go
+sed -i 's/Run(context.Background(), os.Args)/Run(os.Args)/' pkg/internal/app/upstream/upstream.go pkg/internal/app/upstream/runtime.go
+sed -i '/"context"$/d' pkg/internal/app/upstream/upstream.go
 # That etcd's records have plain fields, and decode themselves.
 sed -i -E 's/\.Get(Type|Crc|Data|Index)\(\)/.\1/g; s/proto\.Unmarshal\((record.Data), &(\w+)\)/\2.Unmarshal(\1)/; /protobuf\/proto"/d' pkg/internal/host/etcdlog/etcdlog.go
 sed -i -E 's/proto\.Unmarshal\(revision, &pair\)/pair.Unmarshal(revision)/; /protobuf\/proto"/d' pkg/internal/lifecycle/backup/nodes.go
