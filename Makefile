@@ -34,7 +34,7 @@ PAYLOAD_STAMPS = $(CONTAINERD_STAMP) \
 	-X sigs.k8s.io/cri-tools/pkg/version.Version=$(call version,sigs.k8s.io/cri-tools)
 
 .NOTPARALLEL:
-.PHONY: build modules payload release fleet capi controller-gen demo downstream faulty compile run test test-manual next-build test-unit test-api test-e2e test-extended test-power-cuts test-servers test-day-two test-accidents test-audit test-doors test-released soak specs conformance test-conformance test-network-policy test-vip test-cilium test-addons test-ingress test-dashboard screenshot test-fleet test-fleet-vm capi-rig test-capi test-capi-extended test-vm test-release bench bench-scale bench-churn bench-dashboard bench-fleet bench-fleet-of baseline generate lint clean
+.PHONY: build modules payload release fleet capi controller-gen demo downstream faulty compile run test test-manual next-build test-unit test-api test-e2e test-extended test-power-cuts test-servers test-day-two test-accidents test-audit test-doors test-control test-released soak specs conformance test-conformance test-network-policy test-vip test-cilium test-addons test-ingress test-dashboard screenshot test-fleet test-fleet-vm capi-rig test-capi test-capi-extended test-vm test-release bench bench-scale bench-churn bench-dashboard bench-fleet bench-fleet-of baseline generate lint clean
 
 ## build: bin/keelson, with its payload; for another ARCH, bin/keelson-ARCH
 build: payload
@@ -75,7 +75,7 @@ release:
 	go build -C scripts/packager -ldflags '-s -w' -o ../../$(OUT)/ github.com/goreleaser/nfpm/v2/cmd/nfpm
 	scripts/release.sh '$(DIST)' '$(VERSION)' $(OUT) bin/keelson $(foreach arch,$(ARCHES),$(arch)=bin/keelson$(filter-out -$(NATIVE),-$(arch)))
 
-## fleet: bin/keelson-fleet-OS-ARCH, which is `keelson fleet` alone, for each of SYSTEMS
+## fleet: bin/keelson-fleet-OS-ARCH, which has `keelson fleet` and the commands that go through the API, for each of SYSTEMS
 SYSTEMS := darwin-arm64 darwin-amd64 windows-amd64 linux-amd64
 build_fleet = go build -ldflags '-s -w -X main.version=$(VERSION)' -o $(1) ./pkg/internal/app/programs/fleet
 fleet:
@@ -162,6 +162,11 @@ test-day-two: faulty demo
 ## test-doors: what a neighbour on the LAN, a pod, a revoked token and a removed server must not get
 test-doors: build demo
 	$(call suite,e2e,DOORS=1,-test.timeout 60m -test.parallel 2 -test.run '$(or $(RUN),^TestDoors)')
+
+## test-control: commands from a host that has only a kubeconfig, node settings, and a rollback of the cluster
+test-control: build demo
+	$(call build_fleet,$(OUT)/keelson-fleet)
+	$(call suite,e2e,CONTROL=1,-test.timeout 60m -test.parallel 2 -test.run '$(or $(RUN),^TestControl)')
 
 ## test-audit: each control broken alone, and the audit beside the kube-bench that KUBE_BENCH names, with its directory cfg beside it
 test-audit: build

@@ -6,5 +6,5 @@ import "embed"
 
 // FS holds the folders. Their names and contents are no promise, and change from release to release.
 //
-//go:embed cilium cis control-plane-metrics coredns helm-charts kube-vip load-balancer
+//go:embed cilium cis control-plane-metrics coredns helm-charts kube-vip load-balancer node-settings
 var FS embed.FS

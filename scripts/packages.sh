@@ -33,6 +33,7 @@ web)
 	;;
 browser)
 	need chromium chromium command -v chromium
+	need firefox-esr firefox command -v firefox
 	need fonts-noto-core google-noto-sans-fonts sh -c "fc-list | grep -q NotoSans"
 	;;
 cross)

@@ -34,6 +34,7 @@ jobs:
           - test-accidents
           - test-addons
           - test-audit
+          - test-control
           - test-doors
           - test-manual
           - test-capi

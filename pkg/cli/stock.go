@@ -11,6 +11,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/stacks/kubevip"
 	"keelson.dev/keelson/pkg/internal/stacks/metricsserver"
 	"keelson.dev/keelson/pkg/internal/stacks/metricstargets"
+	"keelson.dev/keelson/pkg/internal/stacks/nodesettings"
 	"keelson.dev/keelson/pkg/internal/stacks/storage"
 )
 
@@ -26,6 +27,7 @@ func stock() Option {
 		WithStack(ingress.Name, ingress.Render, StackReplaceable(), StackOptIn()),
 		WithStack(metricstargets.Name, metricstargets.Render, StackReplaceable(), StackOptIn()),
 		WithStack(helmcharts.Name, helmcharts.Render, StackReplaceable()),
+		WithStack(nodesettings.Name, nodesettings.Render),
 		WithProfile(cis.Profiles()...),
 		WithAuditCheck(cis.Checks()...),
 		WithAuditCheck(selinux.Checks()...),

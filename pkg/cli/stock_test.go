@@ -26,6 +26,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/stacks/kubevip"
 	"keelson.dev/keelson/pkg/internal/stacks/metricsserver"
 	"keelson.dev/keelson/pkg/internal/stacks/metricstargets"
+	"keelson.dev/keelson/pkg/internal/stacks/nodesettings"
 	"keelson.dev/keelson/pkg/internal/stacks/storage"
 )
 
@@ -70,6 +71,7 @@ func TestStockCanBeBuiltFromPublicOptions(t *testing.T) {
 		cli.WithStack("ingress", ingress.Render, replaceable, optIn),
 		cli.WithStack("control-plane-metrics", metricstargets.Render, replaceable, optIn),
 		cli.WithStack("helm-charts", helmcharts.Render, replaceable),
+		cli.WithStack("node-settings", nodesettings.Render),
 		cli.WithProfile(cis.Profiles()...),
 		cli.WithAuditCheck(slices.Concat(cis.Checks(), selinux.Checks())...),
 		cli.WithToolSet(toolsets.All()...),

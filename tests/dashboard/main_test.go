@@ -32,15 +32,15 @@ type server struct {
 	origin string
 }
 
-// cluster is three servers. Its own methods are the first one's.
+// cluster is three servers, and perhaps agents after them. Its own methods are the first one's.
 type cluster struct {
 	server
 	all []server
 	box *rig.Sandbox
 }
 
-func newCluster(t *testing.T) cluster {
-	box, err := build.NewSandbox(build.Keelson, "--hosts", "3")
+func newCluster(t *testing.T, agents int) cluster {
+	box, err := build.NewSandbox(build.Keelson, "--hosts", strconv.Itoa(3+agents))
 	t.Cleanup(func() {
 		if err := box.Remove(); err != nil {
 			t.Error(err)
@@ -58,7 +58,8 @@ func newCluster(t *testing.T) cluster {
 			s.DumpOnFailure()
 			s.StartServer()
 		} else {
-			s.Join("server", c.Node, c.Token("server"))
+			role := map[bool]string{true: "server", false: "agent"}[i < 3]
+			s.Join(role, c.Node, c.Token(role))
 		}
 		s.AwaitHealthy()
 		s.ImportDemo()

@@ -102,9 +102,7 @@ func (b tab) picture(name string) {
 		if over := b.eval("document.documentElement.scrollWidth - innerWidth"); over != "0" {
 			b.T.Errorf("%s is %s pixels too wide for %d", name, over, view.width)
 		}
-		if view.name == "phone" {
-			b.Equal("tables of "+name+" that a phone must scroll sideways", b.eval(`[...document.querySelectorAll(".scroll")].filter(e => e.scrollWidth > e.clientWidth).length`), "0")
-		}
+		b.Equal(fmt.Sprint("tables of ", name, " that are clipped at ", view.width), b.eval(`[...document.querySelectorAll(".scroll")].filter(e => e.scrollWidth > e.clientWidth).length`), "0")
 		content, err := run(b, chromedp.FullScreenshot(100))
 		b.Must(err)
 		b.Must(os.WriteFile(filepath.Join(dir, name+"-"+view.name+".png"), content, 0o644))
@@ -122,7 +120,7 @@ func pictures(c cluster) {
 		{"workloads", "/workloads", "checkout"}, {"empty", "/workloads?namespace=default", "There are no Pods"},
 		{"deployment", "/objects/deployments.apps/shop/web", "Available"}, {"pod", "/objects/pods/shop/checkout", "Read the log"},
 		{"log", "/pods/shop/checkout/log", "fatal:"}, {"yaml", "/objects/deployments.apps/shop/web/yaml", "replicas: 2"},
-		{"events", "/events?namespace=shop", "BackOff"}, {"kinds", "/objects", "ConfigMaps"}, {"list", "/objects/services", "kube-dns"},
+		{"events", "/events?namespace=shop", "BackOff"}, {"all-events", "/events", "kube-system"}, {"kinds", "/objects", "ConfigMaps"}, {"list", "/objects/services", "kube-dns"},
 		{"secret", "/objects/secrets/shop/database", "13 bytes"}, {"operations", "/operations", "Uncordon"},
 		{"drain", "/operations/node/drain?node=host3", "cannot be undone"}, {"audit", "/audit", "1.2.1"},
 		{"not-found", "/objects/pods/shop/gone", "Not found"},
@@ -149,13 +147,13 @@ func TestScreenshot(t *testing.T) {
 	if to == "" {
 		t.Skip("`make screenshot` runs this")
 	}
-	c := newCluster(t)
+	c := newCluster(t, 0)
 	c.openShop()
 	c.Run("keelson", "snapshot", "save")
 	time.Sleep(5 * time.Minute) // for the charts to fill
 	b := c.signIn()
 	b.resize(1280, 880)
-	b.shows("main", "pass, with the profile", "is failing", " cores")
+	b.shows("main", "pass, with the profile", "keeps crashing", " cores")
 	content, err := run(b, chromedp.CaptureScreenshot())
 	c.Must(err)
 	c.Must(os.WriteFile(to, content, 0o644))
@@ -175,7 +173,7 @@ func manyPods(c cluster) {
 		c.T.Helper()
 		c.Equal("fewer than 2,000 elements at "+b.eval("location.href"), b.eval(`document.querySelectorAll("*").length < 2000`), "true")
 	}
-	b.shows("#verdict", "The pod shop/checkout is failing", "Not ready yet: 500")
+	b.shows("#verdict", "The pod shop/checkout keeps crashing", "Some pods are not ready yet")
 	small()
 	b.open("/workloads?namespace=default")
 	small()

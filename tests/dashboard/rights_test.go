@@ -47,13 +47,23 @@ func secrets(c cluster) {
 	b.click(".secret button", "Hide")
 	c.Lacks(b.eval("document.documentElement.outerHTML"), "correct-horse")
 	c.Contains(c.file(auditLog), `"action":"secret","target":"shop/database password"`)
+
+	link := c.link()
+	b.do(chromedp.Navigate(link))
+	b.shows("h1", "Overview")
+	b.open("/objects/secrets/shop/database")
+	b.click(".secret button", "Show")
+	b.shows(".secret pre", "correct-horse")
+	c.Run("keelson", "dashboard", "revoke", idOf(link))
+	b.shows("#reason", "Your sign-in is revoked")
+	c.Lacks(b.eval("document.documentElement.outerHTML"), "correct-horse")
 }
 
 func viewer(c cluster) {
 	c.changesNothing(func() {
 		b := c.signIn("--view-only")
 		b.shows("#tiles", "3 of 3", "Quorum")
-		c.Lacks(b.text("#tiles a"), "snapshot", "audit")
+		c.Lacks(b.text("#tiles a"), "snapshot")
 		for _, path := range []string{"/objects/nodes/-/host2", "/objects/pods/shop/toolbox"} {
 			b.open(path)
 			b.shows(".tabs", "YAML")
@@ -66,19 +76,44 @@ func viewer(c cluster) {
 		b.shows("#outcome", "Failed", "dashboard-user may not run node cordon")
 		b.open("/operations/cluster/health")
 		b.click("#run", "Run")
-		b.shows("#outcome", "Done", "Nodes: 3.")
+		b.shows("#outcome", "Done", "Nodes: 3 of 3")
 
 		direct := c.client("--view-only")
 		for route, form := range writes {
 			direct.answers(http.StatusForbidden, route, form, "dashboard-user")
 		}
-		for _, path := range []string{"/objects/secrets", "/objects/secrets/shop/database/yaml", "/nodes/host2/shell", "/pods/shop/toolbox/shell", "/audit"} {
+		for _, path := range []string{"/objects/secrets", "/objects/secrets/shop/database/yaml", "/nodes/host2/shell", "/pods/shop/toolbox/shell"} {
 			direct.answers(http.StatusForbidden, "GET "+path, "")
 		}
 		for _, method := range []string{"DELETE", "PUT", "PATCH", "POST"} {
 			direct.answers(http.StatusMethodNotAllowed, method+" /objects/pods/shop/toolbox", "")
 		}
 	})
+}
+
+func viewerKinds(c cluster) {
+	c.apply(widgetKind)
+	b := c.signIn("--view-only")
+	direct := c.client("--view-only")
+	c.Eventually("the right to a new kind", func() error {
+		a := direct.send("GET /objects/widgets.example.test", "")
+		return expect(a.code == http.StatusOK, "its page answers %d", a.code)
+	})
+	b.open("/objects")
+	var refused []string
+	paths := strings.Fields(b.eval(`[...document.querySelectorAll(".links a")].map(a => a.pathname).join(" ")`))
+	for _, path := range paths {
+		if a := direct.send("GET "+path, ""); a.code != http.StatusOK && !strings.Contains(path, ".helm.") {
+			refused = append(refused, fmt.Sprint(path, " ", a.code))
+		} else if strings.Contains(path, ".helm.") {
+			c.Equal(path, a.code, http.StatusForbidden)
+		}
+	}
+	c.Equal("there are many kinds", len(paths) > 50, true)
+	c.Equal("what is refused", strings.Join(refused, ", "), "/objects/secrets 403")
+	c.Lacks(c.Kubectl("get", "clusterrole", "keelson:viewers:kinds", "-o", "jsonpath={.rules}"), "*", "/")
+	b.open("/audit")
+	b.shows("main", "1.2.1")
 }
 
 func tenant(c cluster) {
@@ -157,7 +192,7 @@ func endings(c cluster) {
 	b.open("/nodes/host2/shell")
 	b.openShell()
 	c.all[2].Run("keelson", "dashboard", "revoke", idOf(link))
-	b.shows("#state", "Your sign-in is revoked")
+	b.shows("main", "Your sign-in is revoked")
 	c.awaitShellPods(0)
 
 	b.do(chromedp.Navigate(c.link("--ttl", "30s")))

@@ -3,7 +3,6 @@ package e2e
 import (
 	"encoding/json"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,18 +17,7 @@ func repack(h host, path string, without ...string) (id string) {
 }
 
 func repackFrom(h host, executable, path string, without ...string) (id string) {
-	programs, err := filepath.Glob(build.Path(".build/payload/*"))
-	h.Must(err)
-	args := []string{h.Path(path), build.Path(executable)}
-	for _, program := range programs {
-		if name := filepath.Base(program); name == "balancer" {
-			args = append(args, program+"=v9.9.9-"+filepath.Base(path))
-		} else if !slices.Contains(without, name) {
-			args = append(args, program+"=v9.9.9")
-		}
-	}
-	_, err = rig.Output(exec.Command(build.Path(".build/pack"), args...))
-	h.Must(err)
+	h.Must(build.Repack(executable, h.Path(path), without...))
 	return h.buildOf(path)
 }
 

@@ -51,7 +51,7 @@ func (h host) checkOperations(agent host) {
 
 	client := h.tools()
 	h.Equal("tools", client.names(), reading)
-	h.Contains(client.call(false, "cluster_health", nil), "Nodes: 3.")
+	h.Contains(client.call(false, "cluster_health", nil), "Nodes: 3 of 3 ready.")
 	h.Contains(client.call(false, "cluster_events", map[string]any{"object": pod}), "Scheduled")
 	h.Contains(client.call(false, "pod_logs", map[string]any{"pod": pod, "lines": 5}), "serving on :8080")
 	h.Contains(client.call(false, "acme_greeting", map[string]any{"key": "domain"}), "cluster.local", "Next: wave back")
@@ -74,9 +74,9 @@ func (h host) checkOperations(agent host) {
 
 	h.Kubectl("run", "lone", "--image", "localhost/demo:1", "--overrides", `{"spec":{"nodeName":"`+agent.Name+`"}}`)
 	h.Kubectl("run", "stuck", "--image", "localhost/none", "--image-pull-policy", "Never", "--overrides", `{"spec":{"nodeName":"`+agent.Name+`"}}`)
-	h.Prints("ErrImageNeverPull", "keelson", "cluster", "health")
+	h.Prints("cannot get the image localhost/none", "keelson", "cluster", "health")
 	h.Contains(h.Fails(2, "keelson", "node", "drain", agent.Name), "pass --yes")
-	h.Contains(h.Fails(1, "keelson", "node", "drain", agent.Name, "--yes"), "default/lone", "again with force")
+	h.Contains(h.Fails(1, "keelson", "node", "drain", agent.Name, "--yes"), "default/lone", "--force")
 	h.Contains(h.tools("--allow", "destructive").call(false, "node_drain", map[string]any{"node": agent.Name, "force": true}), "is drained")
 	h.Equal("pods left", h.Kubectl("get", "pods", "--field-selector", "spec.nodeName="+agent.Name, "-o", "name"), "")
 	h.Run("keelson", "node", "uncordon", "--node", agent.Name)

@@ -24,6 +24,7 @@ import (
 	bootstrapv1 "keelson.dev/keelson/pkg/apis/capi/bootstrap/v1"
 	controlplanev1 "keelson.dev/keelson/pkg/apis/capi/controlplane/v1"
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
+	"keelson.dev/keelson/pkg/internal/ops/metrics"
 	"keelson.dev/keelson/pkg/internal/platform/version"
 	"keelson.dev/keelson/pkg/internal/provision/capi/bootstrap"
 	"keelson.dev/keelson/pkg/internal/provision/capi/controlplane"
@@ -32,7 +33,7 @@ import (
 // Run returns the exit code.
 func Run(args []string) int {
 	terminal := cmdutil.Terminal{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}
-	return terminal.ExitCode(cmdutil.Run(terminal.Root("keelson-capi", "Keelson's providers for Cluster API", version.Release(), []*cli.Command{
+	return terminal.ExitCode(cmdutil.Run(context.Background(), terminal.Root("keelson-capi", "Keelson's providers for Cluster API", version.Release(), []*cli.Command{
 		{
 			Name: "bootstrap", Usage: "reconcile KeelsonConfigs",
 			Flags: append(flags(), &cli.DurationFlag{Name: "token-ttl", Value: 15 * time.Minute, Usage: "how long a machine's token outlasts this manager"}),

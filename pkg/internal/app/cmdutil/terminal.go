@@ -48,8 +48,14 @@ func (t Terminal) Table(rows [][]string) {
 	}
 }
 
+// Distant is the input of a person at another host's terminal.
+type Distant struct{ io.Reader }
+
 // Interactive reports whether there is somebody to ask.
 func (t Terminal) Interactive() bool {
+	if _, is := t.In.(Distant); is {
+		return true
+	}
 	file, ok := t.In.(*os.File)
 	return ok && term.IsTerminal(int(file.Fd()))
 }

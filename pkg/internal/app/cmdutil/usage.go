@@ -19,6 +19,7 @@ const CommandArgs = "[--] [COMMAND...]"
 func (t Terminal) Root(name, usage, version string, commands []*cli.Command) *cli.App {
 	makeStrict(commands)
 	return &cli.App{
+		CustomAppHelpTemplate: "{{.Metadata.help}}", Metadata: map[string]any{"help": overview{name, usage, commands}},
 		Name: name, HelpName: name, Usage: usage, Commands: commands,
 		Flags:  []cli.Flag{SwitchFlag("version", "print the version")},
 		Reader: t.In, Writer: t.Out, ErrWriter: t.Err,
@@ -36,8 +37,8 @@ func (t Terminal) Root(name, usage, version string, commands []*cli.Command) *cl
 }
 
 // Run runs a program with os.Args.
-func Run(root *cli.App, args []string) error {
-	return root.RunContext(context.Background(), append(args[:1:1], FlagsFirst(root.Commands, args[1:])...))
+func Run(ctx context.Context, root *cli.App, args []string) error {
+	return root.RunContext(ctx, append(args[:1:1], FlagsFirst(root.Commands, args[1:])...))
 }
 
 // makeStrict turns every kind of wrong usage into an ErrUsage. The library would print help and succeed.

@@ -3,6 +3,7 @@
 package command
 
 import (
+	"context"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -36,7 +37,9 @@ import (
 // app is one run of the program.
 type app struct {
 	Distribution
-	operations     []operation.Operation
+	operations []operation.Operation
+	// words is the command line, without the program's name.
+	words          []string
 	stdin          io.Reader
 	stdout, stderr io.Writer
 }
@@ -66,28 +69,40 @@ func Main(d Distribution, args []string) int {
 	// The linked components send gRPC's log to the terminal, with a line for each attempt to connect.
 	grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, io.Discard))
 	log.SetLogger(logr.Discard()) // without a logger, controller-runtime prints a stack trace
-	return a.exitCode(cmdutil.Run(a.root(), args))
+	return a.run(context.Background(), args)
+}
+
+func (a *app) run(ctx context.Context, args []string) int {
+	a.words = args[1:]
+	return a.exitCode(cmdutil.Run(ctx, a.root(), args))
 }
 
 //go:embed examples.txt
 var examples string
 
+const lookCategory = "See how it is"
+
+// root lists the commands in the order in which a new user needs them.
 func (a *app) root() *cli.App {
+	tools := a.toolCommands()
 	commands := a.extend(slices.Concat(
-		category("Run",
-			a.runCommand(clusterinfo.Server, "run a server: the control plane, and a node that takes workloads"),
-			a.runCommand(clusterinfo.Agent, "run an agent: a node that only takes workloads"),
-			a.launchCommand(), a.serviceCommand(), a.stoppedCommand(), a.selinuxCommand(),
-			forScripts(a.serviceCommand()), forScripts(a.selinuxCommand()), a.reloadCommand(), a.restartCommand(), forScripts(a.restartCommand()),
-			a.stopCommand(), a.resetCommand(), a.uninstallCommand(), a.fleetCommand(), a.sandboxCommand()),
-		category("Inspect", a.statusCommand(), a.dashboardCommand(), a.logsCommand(), a.planCommand(), forScripts(a.planCommand()), a.checkCommand(),
-			a.smokeCommand(), forScripts(a.smokeCommand()), a.portsCommand(), a.diagnoseCommand(), a.auditCommand(), a.profileCommand(), a.versionCommand()),
-		category("Manage", a.tokenCommand(), a.nodeCommand(), a.secretsCommand(), a.certCommand(), a.kubeconfigCommand(),
-			a.snapshotCommand(), a.repairCommand(), a.upgradeCommand(), a.rollbackCommand(), a.configCommand(), a.stackCommand(), a.imageCommand(), a.mcpCommand(), a.hostOperationCommand(),
-			a.completionCommand(), a.completeCommand(), a.manualCommand()),
-		category("Build", a.bundleCommand(), a.scaffoldCommand()),
-		category("Upstream's tools, set up for this node", a.toolCommands()...),
+		category("Start a cluster",
+			a.runCommand(clusterinfo.Server, "run a server: the control plane, and a node that takes workloads"), a.tokenCommand(),
+			a.runCommand(clusterinfo.Agent, "run an agent: a node that only takes workloads"), a.serviceCommand(), a.sandboxCommand(), a.fleetCommand(), a.checkCommand()),
+		category("Run applications", tools[0], a.imageCommand(), a.kubeconfigCommand(), a.stackCommand()),
+		category(lookCategory, a.statusCommand(), a.dashboardCommand(), a.logsCommand(), a.diagnoseCommand(), a.smokeCommand(), a.versionCommand()),
+		category("Change nodes", a.configCommand(), a.planCommand(), a.reloadCommand(), a.restartCommand(), a.nodeCommand(), a.upgradeCommand(), a.rollbackCommand()),
+		category("Back up and repair", a.snapshotCommand(), a.repairCommand()),
+		category("Secure", a.auditCommand(), a.profileCommand(), a.certCommand(), a.secretsCommand(), a.selinuxCommand()),
+		category("Stop and remove", a.stopCommand(), a.resetCommand(), a.uninstallCommand()),
+		category("Upstream's other tools, set up for this node", tools[1:]...),
+		category("Integrate and extend", a.completionCommand(), a.mcpCommand(), a.bundleCommand(), a.scaffoldCommand()),
+		[]*cli.Command{
+			a.launchCommand(), a.stoppedCommand(), a.portsCommand(), a.hostOperationCommand(), a.jobCommand(), a.completeCommand(), a.manualCommand(),
+			forScripts(a.serviceCommand()), forScripts(a.selinuxCommand()), forScripts(a.restartCommand()), forScripts(a.planCommand()), forScripts(a.smokeCommand()),
+		},
 	))
+	a.offerRemotely(commands)
 	cmdutil.AddExamples(a.Name, commands, examples+strings.ReplaceAll("\n"+strings.TrimSpace(fleetcmd.Examples), "\n", "\nfleet "))
 	return a.terminal().Root(a.Name, "upstream Kubernetes in one file", a.Version, commands)
 }

@@ -14,6 +14,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
 	"keelson.dev/keelson/pkg/internal/host/facts"
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
+	"keelson.dev/keelson/pkg/internal/lifecycle/trial"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/config"
 	"keelson.dev/keelson/pkg/internal/model/layout"
@@ -52,8 +53,19 @@ func (a *app) configCommand() *cli.Command {
 				if err != nil {
 					return err
 				}
-				return a.print(c, loaded.Settings(), func() {
-					if fmt.Fprintf(a.stdout, "%s", loaded.YAML()); len(a.ConfigDefaults) > 0 {
+				if c.NArg() == 0 {
+					loaded = overNodeSettings(loaded)
+				}
+				return a.print(c, append(loaded.Settings(), loaded.BesideSpec()...), func() {
+					fmt.Fprintf(a.stdout, "%s", loaded.YAML())
+					for _, setting := range loaded.BesideSpec() {
+						value := "not shown"
+						if !setting.Hidden {
+							value = fmt.Sprint(setting.Value)
+						}
+						fmt.Fprintf(a.stdout, "# %s: %s # %s\n", setting.Key, value, setting.Source)
+					}
+					if len(a.ConfigDefaults) > 0 {
 						a.progressf("Unless the config sets them, a new cluster of %s gets %s", a.Name, a.defaults())
 					}
 				})
@@ -77,6 +89,11 @@ func (a *app) configCommand() *cli.Command {
 			},
 		},
 	}}
+}
+
+// overNodeSettings adds the NodeSettings that the node on this host runs with.
+func overNodeSettings(loaded *config.Loaded) *config.Loaded {
+	return loaded.Over(trial.Open(layout.New(loaded.Spec.DataDir).LastGood).NodeSettings())
 }
 
 func (a *app) convertConfig(c *cli.Context) error {

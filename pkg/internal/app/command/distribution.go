@@ -160,6 +160,11 @@ func (a *app) extend(commands []*cli.Command) []*cli.Command {
 			group.Usage = cmdutil.JoinNames(group.Subcommands)
 		}
 	}
+	for _, command := range commands {
+		if command.Category == "Operations" && !slices.ContainsFunc(a.operations, func(op operation.Operation) bool { return op.Set == command.Name && op.Tier != operation.Read }) {
+			command.Category = lookCategory
+		}
+	}
 	for _, extra := range a.Commands {
 		commands = put(commands, &cli.Command{
 			Name: extra.Name, Usage: extra.Usage, Category: "More", SkipFlagParsing: true, HideHelp: true,

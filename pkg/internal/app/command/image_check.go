@@ -32,7 +32,7 @@ func (a *app) imageCheckCommand() *cli.Command {
 			a.warnOf(loaded)
 			ctx, cancel := context.WithTimeout(c.Context, c.Duration("timeout"))
 			defer cancel()
-			answers := registryproxy.NewSource(loaded.Registries, loaded.Spec.Proxy).Check(ctx, image)
+			answers := registryproxy.NewSource(overNodeSettings(loaded).Registries, loaded.Spec.Proxy).Check(ctx, image)
 			if err := a.print(c, answers, func() {
 				rows := [][]string{{"ENDPOINT", "REPOSITORY", "ANSWER"}}
 				for _, answer := range answers {

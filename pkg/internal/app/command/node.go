@@ -30,7 +30,7 @@ func (a *app) listNodes(c *cli.Context, on admin) error {
 		return err
 	}
 	return a.print(c, entries, func() {
-		rows := [][]string{{"NAME", "ROLE", "STATUS", "ADDRESS", "KUBELET", "ETCD"}}
+		rows := [][]string{{"NAME", "ROLE", "STATUS", "ADDRESS", "KEELSON", "KUBELET", "ETCD"}}
 		for _, entry := range entries {
 			status, member := entry.Status, ""
 			if entry.Cordoned {
@@ -39,7 +39,7 @@ func (a *app) listNodes(c *cli.Context, on admin) error {
 			if entry.Etcd != nil {
 				member = strings.TrimSuffix(entry.Etcd.Role+", "+entry.Etcd.Detail, ", ")
 			}
-			rows = append(rows, []string{entry.Name, string(entry.Role), status, clusterinfo.Join(entry.Addresses), entry.Kubelet, member})
+			rows = append(rows, []string{entry.Name, string(entry.Role), status, clusterinfo.Join(entry.Addresses), entry.Version, entry.Kubelet, member})
 		}
 		a.table(rows)
 	})

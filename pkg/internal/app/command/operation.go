@@ -4,54 +4,43 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"slices"
 	"strings"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/urfave/cli/v2"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
-	"keelson.dev/keelson/pkg/internal/host/nodestate"
-	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
+	"keelson.dev/keelson/pkg/internal/app/remotecmd"
 	"keelson.dev/keelson/pkg/internal/ops/operation"
 )
 
 func kubeconfigFlag() cli.Flag {
-	return &cli.StringFlag{Name: "kubeconfig", Usage: "act as the user of this `FILE`", DefaultText: "KUBECONFIG, or this server's admin.conf"}
+	return &cli.StringFlag{Name: "kubeconfig", Usage: "act as the user of this `FILE`", DefaultText: "KUBECONFIG, admin.conf or ~/.kube/config"}
 }
 
 // connect prepares a Kubernetes client. It sends no request.
 func connect(kubeconfig string) (kubernetes.Interface, error) {
-	rules := &clientcmd.ClientConfigLoadingRules{ExplicitPath: kubeconfig, Precedence: clientcmd.NewDefaultClientConfigLoadingRules().Precedence}
-	if kubeconfig == "" && os.Getenv("KUBECONFIG") == "" {
-		rules.ExplicitPath = installed().AdminConf
-		if _, err := os.Stat(rules.ExplicitPath); errors.Is(err, fs.ErrNotExist) {
-			return nil, errors.New("this host is not a server of a cluster; run this on one, or pass --kubeconfig")
-		}
-	}
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
+	config, err := remotecmd.Target{Kubeconfig: kubeconfig}.Config(installed().AdminConf)
 	if err != nil {
 		return nil, err
 	}
-	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
 	return kubernetes.NewForConfig(config)
 }
 
 func flagOf(field operation.Field) cli.Flag {
-	switch name, usage := field.Flag, field.Description; field.Type {
+	name, aliases, usage := field.Flag, []string(nil), field.Description
+	if field.Alias != "" {
+		name, aliases = field.Alias, []string{field.Flag}
+	}
+	switch field.Type {
 	case "boolean":
-		return &cli.BoolFlag{Name: name, Usage: usage, DisableDefaultText: true}
+		return &cli.BoolFlag{Name: name, Aliases: aliases, Usage: usage, DisableDefaultText: true}
 	case "array":
-		return &cli.StringSliceFlag{Name: name, Usage: usage, KeepSpace: true}
+		return &cli.StringSliceFlag{Name: name, Aliases: aliases, Usage: usage, KeepSpace: true}
 	default: // also numbers: the CLI library would read a leading zero as octal
-		return &cli.StringFlag{Name: name, Usage: usage}
+		return &cli.StringFlag{Name: name, Aliases: aliases, Usage: usage}
 	}
 }
 
@@ -117,8 +106,8 @@ func inputOf(c *cli.Context, op operation.Operation, argument operation.Field) (
 			input[field.Name] = c.StringSlice(field.Flag)
 		case c.IsSet(field.Flag) && (field.Type == "integer" || field.Type == "number"):
 			var err error
-			if input[field.Name], err = operation.Number(c.String(field.Flag)); err != nil {
-				return nil, cmdutil.Usagef(c, "--%s must be a number", field.Flag)
+			if input[field.Name], err = field.Number(c.String(field.Flag)); err != nil {
+				return nil, cmdutil.Usagef(c, "--%s %v", field.Flag, err)
 			}
 		case c.IsSet(field.Flag):
 			input[field.Name] = c.Value(field.Flag)
@@ -133,38 +122,4 @@ func inputOf(c *cli.Context, op operation.Operation, argument operation.Field) (
 		return nil, cmdutil.Usagef(c, "%v", err)
 	}
 	return content, nil
-}
-
-func (a *app) mcpCommand() *cli.Command {
-	tiers := operation.TierNames()
-	return &cli.Command{
-		Name: "mcp", Usage: "offer the operations as Model Context Protocol tools, on standard input and output",
-		Flags: []cli.Flag{kubeconfigFlag(), &cli.StringFlag{Name: "allow", Value: tiers[0], Usage: "the highest `TIER` to offer: " + strings.Join(tiers, ", ")}},
-		Action: cmdutil.Interruptible(func(ctx context.Context, c *cli.Context) error {
-			i := slices.Index(tiers, c.String("allow"))
-			if i < 0 {
-				return cmdutil.Usagef(c, "unknown tier %q; use one of: %s", c.String("allow"), strings.Join(tiers, ", "))
-			}
-			offered, err := a.allOperations()
-			if err != nil {
-				return err
-			}
-			// Offer operations on the host only if no kubeconfig is named. A kubeconfig limits what the client may do, and such an
-			// operation would bypass that limit.
-			here := nodestate.Installed(installed())
-			onHost := c.String("kubeconfig") == "" && os.Getenv("KUBECONFIG") == "" && os.Geteuid() == 0 && here.Role != ""
-			onAgent := onHost && here.Role == clusterinfo.Agent
-			offered = slices.DeleteFunc(offered, func(op operation.Operation) bool { return op.OnHost && !onHost || !op.OnHost && onAgent })
-			var api kubernetes.Interface
-			if !onAgent {
-				if api, err = connect(c.String("kubeconfig")); err != nil {
-					return err
-				}
-			}
-			if err := operation.NewServer(a.Name, a.Version, offered, operation.Read+operation.Tier(i), api, installed().NodeLayout).Run(ctx, new(mcp.StdioTransport)); ctx.Err() == nil {
-				return err
-			}
-			return nil
-		}),
-	}
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
@@ -31,16 +32,20 @@ func (a *app) dashboardOperations() ([]operation.Operation, error) {
 	all, err := a.allOperations()
 	for i, op := range all {
 		if op.OnHost {
-			all[i] = op.InProcess(func() *exec.Cmd {
-				command := exec.Command(payload.Self, hostOperation, op.Tool())
-				command.Args[0], command.SysProcAttr = "keelson", &syscall.SysProcAttr{Setsid: true}
-				return command
-			})
+			all[i] = op.InProcess(func() *exec.Cmd { return detached(hostOperation, op.Tool()) })
 		}
 	}
 	return all, err
 }
 
+// detached prepares a command of this build that outlives the supervisor.
+func detached(args ...string) *exec.Cmd {
+	command := exec.Command(payload.Self, args...)
+	command.Args[0], command.SysProcAttr = "keelson", &syscall.SysProcAttr{Setsid: true}
+	return command
+}
+
+// hostOperationCommand takes a tool's name. The input is its standard input, or the second argument of a command from another host.
 func (a *app) hostOperationCommand() *cli.Command {
 	return &cli.Command{
 		Name: hostOperation, Hidden: true, SkipFlagParsing: true, HideHelp: true,
@@ -55,7 +60,7 @@ func (a *app) hostOperationCommand() *cli.Command {
 			} else if err := needRoot("an operation on the host"); err != nil {
 				return err
 			}
-			input, err := io.ReadAll(a.stdin)
+			input, err := io.ReadAll(io.MultiReader(strings.NewReader(c.Args().Get(1)), a.stdin))
 			if err != nil {
 				return err
 			}

@@ -10,6 +10,7 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
 	"keelson.dev/keelson/pkg/internal/app/fleetcmd"
+	"keelson.dev/keelson/pkg/internal/app/remotecmd"
 	"keelson.dev/keelson/pkg/internal/model/stack"
 	"keelson.dev/keelson/pkg/internal/ops/toolsets"
 	"keelson.dev/keelson/pkg/internal/platform/doctest"
@@ -17,7 +18,9 @@ import (
 	"keelson.dev/keelson/pkg/internal/stacks/kubevip"
 )
 
-func stockCommands(t *testing.T) []*cli.Command {
+func stockCommands(t *testing.T) []*cli.Command { return stockApp(t).root().Commands }
+
+func stockApp(t *testing.T) *app {
 	t.Helper()
 	a := &app{Distribution: Distribution{
 		Name: "keelson", Version: "v1.2.3", Profiles: cis.Profiles(), ToolSets: toolsets.All(),
@@ -27,7 +30,7 @@ func stockCommands(t *testing.T) []*cli.Command {
 	if a.operations, err = a.validate(); err != nil {
 		t.Fatal(err)
 	}
-	return a.root().Commands
+	return a
 }
 
 func visit(commands []*cli.Command, parent string, do func(path string, c *cli.Command)) {
@@ -57,7 +60,8 @@ func TestEveryCommandHasAnExampleThatItTakes(t *testing.T) {
 
 const commandsIntro = "`keelson COMMAND --help` prints the same. Results go to standard output, and progress to standard error. The exit code is 1 for a\n" +
 	"failure, and 2 for wrong usage or a wrong config. Destructive commands ask first, unless you pass `--yes`.\n\n" +
-	"Commands that act on a node need root. They also take `--config FILE` and `--data-dir DIR`, for a node that does not use the default paths.\n"
+	"Commands that act on a node need root. They also take `--config FILE` and `--data-dir DIR`, for a node that does not use the default paths.\n" +
+	"[Many of them](remote-commands.md) also work from another host, with `--node NAME`, `--kubeconfig FILE` and `--context NAME`.\n"
 
 func TestGeneratedPageOfCommands(t *testing.T) {
 	commands := stockCommands(t)
@@ -86,7 +90,8 @@ func TestGeneratedPageOfCommands(t *testing.T) {
 		rows := ""
 		for _, flag := range c.Flags {
 			name := "--" + flag.Names()[0]
-			if name == "--config" || name == "--data-dir" || takesConfig && slices.Contains(configFlags, name) {
+			if name == "--config" || name == "--data-dir" || flagNamed(c, "context") != nil && slices.Contains(cmdutil.FlagNames(remotecmd.Flags()), name) ||
+				takesConfig && slices.Contains(configFlags, name) {
 				continue
 			}
 			names, usage, _ := strings.Cut(flag.String(), "\t")

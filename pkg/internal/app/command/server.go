@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"os/signal"
 	"slices"
 	"strings"
@@ -78,7 +79,7 @@ func (a *app) runNode(ctx context.Context, c *cli.Context, role clusterinfo.Role
 	}
 	build.JustChecked = start.Checked
 	err = node.Run(ctx, node.Options{
-		Build: node.Build{Build: build, Name: a.Name, Operations: operations, Checks: a.Checks},
+		Build: node.Build{Build: build, Name: a.Name, Operations: operations, Checks: a.Checks, Plan: a.planRemote, Job: func() *exec.Cmd { return detached(jobProgram) }},
 		Role:  role, OnTrial: onTrial, Started: start.At, Reload: reload, Progress: a.stderr,
 		RunInstalled: func(path string, checked bool) error { return resumeIn(ctx, path, startOf{start.At, checked}) },
 		LoadConfig:   func() (*config.Loaded, error) { return config.Load(sources) },

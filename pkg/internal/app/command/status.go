@@ -3,34 +3,37 @@ package command
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"strconv"
 	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
+	"keelson.dev/keelson/pkg/internal/app/remotecmd"
 	"keelson.dev/keelson/pkg/internal/lifecycle/control"
+	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/health"
+	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/profile"
+	"keelson.dev/keelson/pkg/internal/ops/checkup"
+	"keelson.dev/keelson/pkg/internal/ops/diagnose"
 )
 
 func (a *app) statusCommand() *cli.Command {
 	return &cli.Command{
-		Name: "status", Usage: "show the node's health; exit 0 only when it is healthy",
-		Flags: nodeFlags(
-			&cli.BoolFlag{Name: "wait", Usage: "wait until the node is healthy", DisableDefaultText: true},
-			&cli.DurationFlag{Name: "timeout", Usage: "how long --wait waits", Value: 5 * time.Minute},
-			cmdutil.OutputFlag()),
+		Name: "status", Usage: "show the health of this node, or of the whole cluster; exit 0 only when it is healthy",
+		Flags: nodeFlags(remotecmd.StatusFlags()...),
 		Action: func(c *cli.Context) error {
 			l, err := a.nodeLayout(c)
 			if err != nil {
 				return err
+			} else if c.Bool("cluster") {
+				return remotecmd.ClusterStatus(c, a.terminal(), l.AdminConf, func() checkup.Own { return ownReport(c, l) })
 			}
-			deadline := time.Now()
-			if c.Bool("wait") {
-				deadline = deadline.Add(c.Duration("timeout"))
-			} else if c.IsSet("timeout") {
-				return cmdutil.Usagef(c, "--timeout needs --wait")
+			deadline, err := remotecmd.Deadline(c)
+			if err != nil {
+				return err
 			}
 			status, err := control.At(l).AwaitHealth(c.Context, func() bool { return !time.Now().Before(deadline) })
 			if err != nil {
@@ -42,6 +45,18 @@ func (a *app) statusCommand() *cli.Command {
 			return cmdutil.ErrExitCode{Code: 1}
 		},
 	}
+}
+
+// ownReport returns this server's report, unless the user may be asking about another cluster.
+func ownReport(c *cli.Context, l layout.Layout) checkup.Own {
+	if c.IsSet("kubeconfig") || c.IsSet("context") || cmp.Or(os.Getenv("KUBECONFIG"), l.AdminConf) != l.AdminConf {
+		return checkup.Own{}
+	}
+	status, err := control.At(l).Status(c.Context)
+	if err != nil || status.Role != string(clusterinfo.Server) {
+		return checkup.Own{}
+	}
+	return checkup.Own{Node: status.Node, Report: diagnose.Report(l, status)}
 }
 
 func (a *app) printStatus(status health.Status) {

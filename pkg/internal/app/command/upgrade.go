@@ -97,11 +97,11 @@ func (a *app) showUpgrade(c *cli.Context, on admin) error {
 
 func (a *app) rollbackCommand() *cli.Command {
 	return &cli.Command{
-		Name: "rollback", Usage: "move this node back to the build before its last upgrade",
+		Name: "rollback", Usage: "move this node, or the whole cluster, back to the build before its last upgrade",
 		Description: "All data stays as it is now: no snapshot is restored. Containers keep running.",
-		Flags:       nodeFlags(cmdutil.YesFlag(), timeoutFlag(time.Hour)),
-		Action: a.asCaller(func(ctx context.Context, _ *cli.Context, caller control.Caller) error {
-			return upgrade.Mover{Caller: caller}.Rollback(ctx)
+		Flags:       nodeFlags(cmdutil.YesFlag(), timeoutFlag(24*time.Hour), cmdutil.SwitchFlag("cluster", "undo the last upgrade --cluster: the agents first, then the servers one by one")),
+		Action: a.asCaller(func(ctx context.Context, c *cli.Context, caller control.Caller) error {
+			return upgrade.Mover{Caller: caller}.Rollback(ctx, c.Bool("cluster"))
 		}),
 	}
 }

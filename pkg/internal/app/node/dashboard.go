@@ -104,6 +104,7 @@ func lookForDashboard(ctx context.Context, r *run) dashboard.Look {
 		Status: r.shared.status(ctx), Certificates: nodestate.Certificates(r.in.Layout),
 		Snapshot: r.latestSnapshot(),
 	}
+	look.Own = r.ownReport(look.Status)
 	ctx, cancel := context.WithTimeout(ctx, glanceTimeout)
 	defer cancel()
 	records, _ := r.clients.stacks.Records(ctx) // the API server's failure shows as its own

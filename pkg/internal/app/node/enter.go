@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"slices"
 	"time"
 
@@ -103,8 +104,21 @@ func endsByItself(err error) bool {
 	})
 }
 
-// plan joins the cluster if that is still to do, and returns a node that has passed preflight.
+// plan returns a node that has passed preflight. New NodeSettings with which no plan can be made are taken back.
 func (s *supervisor) plan(ctx context.Context, wanted *config.Loaded) (*inputs.Planned, error) {
+	planned, err := s.planOnce(ctx, wanted)
+	if report := s.memory.SettingsReport(); err == nil || report.Failure != "" || maps.Equal(report.Given, report.Has) || errors.Is(err, nodeapi.ErrUnavailable) || endsByItself(err) {
+		return planned, err
+	}
+	_ = s.memory.SetAside(err.Error()) // the memory holds it even if the disk does not
+	if planned, err = s.planOnce(ctx, wanted); err != nil {
+		_ = s.memory.SetAside("") // they were not the cause
+	}
+	return planned, err
+}
+
+// planOnce first joins the cluster, if that is still to do.
+func (s *supervisor) planOnce(ctx context.Context, wanted *config.Loaded) (*inputs.Planned, error) {
 	gather := func() (*inputs.Inputs, error) {
 		return inputs.Gather(s.options.Build.Build, s.options.Role, s.memory.Config(wanted), s.memory, nil)
 	}

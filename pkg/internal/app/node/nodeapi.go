@@ -18,6 +18,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/model/layout"
 	"keelson.dev/keelson/pkg/internal/model/pki"
+	"keelson.dev/keelson/pkg/internal/ops/remote"
 )
 
 // serveNodeAPI opens a server's node API, and answers from the current reconcile run until ctx ends.
@@ -31,6 +32,12 @@ func serveNodeAPI(ctx context.Context, background *sync.WaitGroup, record nodest
 		secrets := r.desired.Input.Secrets
 		return &adminapi.Cluster{Fixed: r.in.Record.Fixed, CA: secrets.CA(), RecoveryKey: secrets.RecoveryKey, Members: r.clients.cluster, Log: r.shared.log}
 	}
+	certificate := func() (*tls.Certificate, error) {
+		input := &latest().desired.Input
+		return input.Secrets.ServingCertificate(input.NodeAPI(), input.Key, time.Now())
+	}
+	channels := new(nodeapi.Channels)
+	more := map[string]http.Handler{adminapi.Routes: adminapi.Handler(administered), "POST " + remote.TunnelRoute: newGateway(latest, channels, certificate)}
 	addresses := []string{fmt.Sprintf(":%d", layout.NodeAPIPort)}
 	if record.Bound {
 		// Cluster API's providers come by a port-forward, which ends at the loopback address.
@@ -42,17 +49,13 @@ func serveNodeAPI(ctx context.Context, background *sync.WaitGroup, record nodest
 			return fmt.Errorf("open the node API: %w", err)
 		}
 		server := &nodeapi.Server{
-			Cluster: func() *nodeapi.Cluster { return latest().cluster() }, More: map[string]http.Handler{adminapi.Routes: adminapi.Handler(administered)},
+			Cluster: func() *nodeapi.Cluster { return latest().cluster() }, More: more, Channels: channels, Certificate: certificate,
 			Standing: func() (clusterinfo.Standing, *pki.Secrets) {
 				r := latest()
 				return r.restores().Standing(), r.desired.Input.Secrets
 			},
 			Executable: func() string { r := latest(); return launcher.Path(r.in.Layout, r.desired.Input.Base().Build) },
 			Build:      func(id string) string { return launcher.Path(latest().in.Layout, id) },
-			Certificate: func() (*tls.Certificate, error) {
-				input := &latest().desired.Input
-				return input.Secrets.ServingCertificate(input.NodeAPI(), input.Key, time.Now())
-			},
 		}
 		background.Go(func() { server.Serve(ctx, listener) })
 	}

@@ -41,7 +41,7 @@ func answerOf(changed []string, err error) control.Reloaded {
 
 // reload runs the start-up graph again, on a new plan. If there is no good new plan, the old one stays.
 func (s *supervisor) reload(ctx context.Context, c cause) control.Reloaded {
-	running, wasRunning := s.run.in.Config, s.phase == health.Running
+	running, wasRunning := s.run.in.Own, s.phase == health.Running
 	if wasRunning {
 		s.set(func() { s.phase = health.Reloading })
 	}
@@ -51,7 +51,7 @@ func (s *supervisor) reload(ctx context.Context, c cause) control.Reloaded {
 		s.set(func() { s.phase = health.Running })
 		s.report.ready()
 	}
-	return answerOf(s.run.in.Config.Changes(running), err)
+	return answerOf(s.run.in.Own.Changes(running), err)
 }
 
 // reloadAsAsked also tries a change again that was taken back.

@@ -34,6 +34,10 @@ func hostChanged() cause {
 func settingsChanged() cause {
 	return cause{code: health.CodeSettingsChangeFailed, doing: "following a change of the cluster's settings"}
 }
+func nodeSettingsChanged() cause {
+	return cause{code: health.CodeSettingsChangeFailed, doing: "following a change of the node's NodeSettings"}
+}
+
 func renewalDue() cause {
 	return cause{code: health.CodeRenewalFailed, doing: "renewing the node's certificates"}
 }

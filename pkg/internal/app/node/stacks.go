@@ -7,17 +7,21 @@ import (
 	"strings"
 	"sync"
 
+	"keelson.dev/keelson/pkg/internal/cluster/nodesetting"
 	"keelson.dev/keelson/pkg/internal/host/supervise"
 	"keelson.dev/keelson/pkg/internal/lifecycle/registration"
 	"keelson.dev/keelson/pkg/internal/lifecycle/upgrade"
+	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/network/nodelb"
+	"keelson.dev/keelson/pkg/internal/ops/roles"
 	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/platform/controller"
 	"keelson.dev/keelson/pkg/internal/platform/election"
 	"keelson.dev/keelson/pkg/internal/stacks/chartobjects"
 	"keelson.dev/keelson/pkg/internal/stacks/engine"
 	"keelson.dev/keelson/pkg/internal/stacks/helmcharts"
+	"keelson.dev/keelson/pkg/internal/stacks/nodesettings"
 	"keelson.dev/keelson/pkg/internal/stacks/source"
 )
 
@@ -72,6 +76,16 @@ func leadStacks(ctx context.Context, r *run, afterRound func()) {
 		chartobjects.Run(ctx, r.clients.cluster.Config, r.clients.api, source.NewReader(r.in.Config).Registries, !r.desired.Input.HasStack(helmcharts.Name), report)
 	})
 	running.Go(func() { controller.Run(ctx, report, registration.RuntimeClasses(r.clients.api)) })
+	cluster := r.clients.cluster
+	running.Go(func() {
+		(&nodesetting.Controller{
+			API: cluster.API, Config: cluster.Config, Store: cluster.Store, Secrets: r.desired.Input.Secrets, StoreChanged: &r.shared.storeChanged,
+			Disabled: !r.desired.Input.HasStack(nodesettings.Name), Board: &r.shared.board,
+		}).Run(ctx, report)
+	})
+	running.Go(func() {
+		roles.Keeper{API: cluster.API, Config: cluster.Config, Servers: func() []clusterinfo.Peer { return r.state.View().Known() }, Changed: &r.shared.nodeChanged}.Run(ctx, report)
+	})
 	if r.in.Spec.CloudProvider.Name == "" {
 		running.Go(func() { controller.Run(ctx, report, registration.Initializer(r.clients.api)) })
 	}

@@ -11,6 +11,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"os/exec"
 	"sync"
 	"syscall"
 	"time"
@@ -35,6 +36,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/network/hostnet"
 	"keelson.dev/keelson/pkg/internal/network/vipguard"
 	"keelson.dev/keelson/pkg/internal/ops/operation"
+	"keelson.dev/keelson/pkg/internal/ops/remote/job"
 	"keelson.dev/keelson/pkg/internal/ops/usage"
 	"keelson.dev/keelson/pkg/internal/platform/controller"
 	"keelson.dev/keelson/pkg/internal/security/audit"
@@ -48,6 +50,9 @@ type Build struct {
 	Name       string
 	Operations []operation.Operation
 	Checks     []audit.Check
+	// Plan and Job are for commands from other hosts.
+	Plan job.Planner
+	Job  func() *exec.Cmd
 }
 
 // Options says how to run a node.
@@ -85,6 +90,9 @@ type services struct {
 	guard      *vipguard.Guard
 	publishers source.Publishers
 	usage      usage.History
+	jobs       *job.Host
+	// workloads are the pods that a build on trial must keep ready.
+	workloads trial.Workloads
 
 	requests requests
 	// nodeChanged tells of a new reconcile run, phase or view, and storeChanged of a change in the cluster's store.
@@ -198,12 +206,14 @@ func (v *services) open(l layout.Layout, nodeName string) (closeAll func(), err 
 	v.network = &hostnet.Keeper{Layout: l, Log: v.log, RestartProxy: func(ctx context.Context) error {
 		return v.children.Restart(ctx, component.KubeProxy)
 	}}
+	v.jobs = &job.Host{Layout: l, Plan: v.build.Plan, Command: v.build.Job, Log: v.log}
 	v.guard = &vipguard.Guard{Path: l.VIPClaims, Node: nodeName, Log: v.log}
 	return closeAll, nil
 }
 
 // serve starts the first reconcile run, the node API and the background tasks, and runs the main loop.
 func (s *supervisor) serve(ctx context.Context, planned *inputs.Planned) error {
+	s.shared.workloads = workloadsBefore(ctx, planned, s.shared)
 	if err := s.switchTo(ctx, planned, s.changeTo(ctx, planned)); err != nil {
 		return err
 	}
@@ -227,7 +237,12 @@ func (s *supervisor) serve(ctx context.Context, planned *inputs.Planned) error {
 		return err
 	}
 	background.Go(func() { work.run(ctx, loops) })
-	return s.mainLoop(ctx)
+	err = s.mainLoop(ctx)
+	if cancel(); err == nil && !s.options.OnTrial {
+		background.Wait()
+		sayGoodbye(ctx, s.run)
+	}
+	return err
 }
 
 // mainLoop also feeds systemd's watchdog, so that systemd notices when the loop is stuck.

@@ -17,6 +17,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/lifecycle/backup"
 	"keelson.dev/keelson/pkg/internal/lifecycle/membership"
 	"keelson.dev/keelson/pkg/internal/lifecycle/runner"
+	"keelson.dev/keelson/pkg/internal/lifecycle/trial"
 	"keelson.dev/keelson/pkg/internal/lifecycle/upgrade"
 	"keelson.dev/keelson/pkg/internal/model/component"
 	"keelson.dev/keelson/pkg/internal/model/health"
@@ -61,6 +62,8 @@ type tasks struct {
 	follower                    membership.Follower
 	renewal                     membership.Renewal
 	upgrades                    upgrade.Agent
+	settings                    trial.Fetcher
+	reported                    reported
 	reviver                     *runner.Reviver
 	janitor                     housekeeping.Janitor
 	defragmenter                housekeeping.Defragmenter
@@ -94,13 +97,16 @@ func (t *tasks) list(isServer bool) []task {
 		{health.CodeCertificateExpiry, warning, "", stepFiles, pollInterval, onEvents, checkAuthorities},
 		{health.CodeUpgrade, warning, "cannot take part in the cluster's upgrade", stepFiles, quickInterval, onEvents, t.takePartInUpgrade},
 		{health.CodeDatabaseDamaged, health.Error, "", stepLabels, pollInterval, polled, findDamage},
+		{health.CodeNodeSettings, warning, "cannot fetch the node's NodeSettings", stepFiles, quickInterval, onEvents, t.takeNodeSettings},
+		{health.CodeNodeReport, warning, "cannot put the node's problems on its Node", stepFiles, pollInterval, polled, t.reportProblems},
 	}
 	if t.journal != nil {
 		all = append(all, task{health.CodeJournal, warning, "cannot pass the components' logs on to the journal", stepIdentity, time.Second, polled, t.forwardLogs})
 	}
 	const followFailure = "cannot follow the cluster's servers and settings"
 	if !isServer {
-		return append(all, task{health.CodeClusterWatch, warning, followFailure, stepFiles, pollInterval, polled, t.followCluster})
+		return append(all, task{health.CodeClusterWatch, warning, followFailure, stepFiles, pollInterval, polled, t.followCluster},
+			task{health.CodeNotConnected, warning, "", stepFiles, quickInterval, polled, holdChannel})
 	}
 	return append(append(all, publishingTasks()...), []task{
 		{health.CodeClusterWatch, warning, followFailure, stepFiles, quickInterval, onEvents, t.followCluster},

@@ -5,14 +5,17 @@ import (
 	"errors"
 	"strings"
 
+	"keelson.dev/keelson/pkg/internal/cluster/nodeapi"
 	"keelson.dev/keelson/pkg/internal/cluster/store"
 	"keelson.dev/keelson/pkg/internal/host/supervise"
 	"keelson.dev/keelson/pkg/internal/lifecycle/backup"
 	"keelson.dev/keelson/pkg/internal/lifecycle/launcher"
 	"keelson.dev/keelson/pkg/internal/lifecycle/membership"
+	"keelson.dev/keelson/pkg/internal/lifecycle/trial"
 	"keelson.dev/keelson/pkg/internal/lifecycle/upgrade"
 	"keelson.dev/keelson/pkg/internal/model/clusterinfo"
 	"keelson.dev/keelson/pkg/internal/model/component"
+	"keelson.dev/keelson/pkg/internal/model/config"
 	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/ops/diagnose"
 	"keelson.dev/keelson/pkg/internal/platform/controller"
@@ -137,6 +140,32 @@ func (t *tasks) followCluster(ctx context.Context, r *run) (err error) {
 	}, view)
 	if err == nil && !watched {
 		return controller.ErrPending
+	}
+	return err
+}
+
+func (t *tasks) takeNodeSettings(ctx context.Context, r *run) error {
+	view := r.state.View()
+	from := trial.Source{Wanted: view.NodeSettings, Epoch: view.Epoch, Exchange: r.clients.nodeAPI.ExchangeSettings}
+	if r.in.IsServer() {
+		book := r.clients.cluster.Store
+		contents := book.Last()
+		if contents == nil || !r.reached(stepMembership) {
+			return controller.ErrPending
+		}
+		from.Wanted = contents.WantedOf(contents.Nodes[r.in.Record.NodeName])
+		from.Exchange = func(ctx context.Context, report clusterinfo.SettingsReport) (*[]config.NodeSetting, error) {
+			return book.ExchangeSettings(ctx, r.in.Key.ID, report, r.desired.Input.Secrets)
+		}
+	}
+	if r.shared.onTrial { // one trial at a time
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	err := t.settings.Sync(ctx, r.in.Memory, from, func() { r.shared.requests.replan(nodeSettingsChanged()) })
+	if errors.Is(err, nodeapi.ErrUnavailable) || ctx.Err() != nil {
+		return controller.ErrPending // the node reports it as a failure of etcd, or of following the cluster
 	}
 	return err
 }

@@ -26,7 +26,7 @@ func (t *tasks) followDropIns(r *run) {
 		return
 	}
 	t.dropInsHandled = t.dropInsSeen
-	if now, err := r.in.Config.WithUsualDropIns(); err != nil || len(now.Changes(r.in.Config)) > 0 {
+	if now, err := r.in.Own.WithUsualDropIns(); err != nil || len(now.Changes(r.in.Own)) > 0 {
 		r.shared.requests.replan(dropInsChanged())
 	}
 }

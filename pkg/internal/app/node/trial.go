@@ -3,10 +3,16 @@ package node
 import (
 	"cmp"
 	"context"
+	"errors"
+	"path/filepath"
 	"slices"
 	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"keelson.dev/keelson/pkg/internal/app/node/inputs"
+	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/host/supervise"
 	"keelson.dev/keelson/pkg/internal/lifecycle/launcher"
 	"keelson.dev/keelson/pkg/internal/lifecycle/trial"
@@ -84,9 +90,47 @@ func keepChange(ctx context.Context, r *run, progress *supervise.Progress) error
 	}))
 }
 
+// workloadsBefore returns the pods that a new build, or its commit, must keep ready. It is called before any component is restarted.
+// A later attempt takes the first one's answer, because the first may have broken some of those pods.
+func workloadsBefore(ctx context.Context, planned *inputs.Planned, shared *services) (workloads trial.Workloads) {
+	in := planned.Inputs
+	path := filepath.Join(in.Layout.VersionDir(in.Build.Info.Build), "ready-pods.json")
+	if !shared.onTrial && in.Origin.Committing != launcher.AllButEtcd {
+		return workloads
+	} else if shared.onTrial && launcher.Latest(in.Layout).Attempts > 1 {
+		workloads, _ = nodestate.LoadNote[trial.Workloads](path)
+		return workloads
+	}
+	c, err := newClients(planned, func() {})
+	if err == nil {
+		defer c.close()
+		ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+		defer cancel()
+		var pods []corev1.Pod
+		pods, err = trial.PodsOn(ctx, c.api, in.Record.NodeName)
+		workloads = trial.WorkloadsOf(pods, time.Now())
+	}
+	if err := errors.Join(err, nodestate.SaveNote(path, workloads)); err != nil {
+		shared.log.Debug("the trial may not know which pods were ready before", "error", err)
+	}
+	return workloads
+}
+
 // keepBuild ends the trial of a build, or of one stage of its commit.
 func keepBuild(ctx context.Context, r *run, progress *supervise.Progress) error {
-	if err := progress.Await(ctx, "the new build to stay healthy", trial.Steady(r.runner.Checks(), r.change.was)); err != nil || r.shared.onTrial {
+	began := time.Now()
+	pods := func(ctx context.Context) ([]corev1.Pod, error) {
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		return trial.PodsOn(ctx, r.clients.api, r.in.Record.NodeName)
+	}
+	workloads := r.shared.workloads
+	if r.in.Origin.Committing == launcher.WithEtcd { // they have been seen to work with all but etcd
+		workloads = trial.Workloads{}
+	}
+	if err := progress.Await(ctx, "the new build to stay healthy", trial.Steady(r.runner.Checks(), r.change.was)); err != nil {
+		return err
+	} else if err := workloads.Await(ctx, began, pods, progress.Await); err != nil || r.shared.onTrial {
 		return err
 	} else if err := launcher.AdvanceCommit(r.in.Layout); err != nil {
 		return err

@@ -13,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	kubectl "k8s.io/kubectl/pkg/drain"
+
+	"keelson.dev/keelson/pkg/internal/model/podstate"
 )
 
 // Policy says what a drain does with a pod that no controller would create again.
@@ -38,6 +40,14 @@ type Drain struct {
 	Unmanaged Policy
 	// HasLocalData, if set, fails the drain if it is true of a pod that has not ended. Otherwise emptyDir data is given up.
 	HasLocalData func(corev1.PodSpec) bool
+	// Stays, if set, is true of the pods to leave alone.
+	Stays func(corev1.Pod) bool
+	// These are kubectl's --pod-selector, --grace-period, --disable-eviction, --skip-wait-for-delete-timeout and --ignore-daemonsets=false.
+	PodSelector      string
+	GracePeriod      *int
+	Delete           bool
+	SkipWaitAfter    int
+	RefuseDaemonSets bool
 	// KubeletDown skips the wait for the pods to end, which only a kubelet could confirm.
 	KubeletDown bool
 	// Out gets kubectl's progress and warnings. It may be nil.
@@ -73,7 +83,11 @@ func (d Drain) helper(ctx context.Context) *kubectl.Helper {
 	helper := &kubectl.Helper{
 		Ctx: ctx, Client: d.API, Out: d.Out, ErrOut: d.Out,
 		Timeout: d.Timeout, GracePeriodSeconds: -1, EvictErrorRetryDelay: cmp.Or(d.RetryDelay, 5*time.Second),
-		Force: d.Unmanaged != Refuse, DeleteEmptyDirData: true, IgnoreAllDaemonSets: true, AdditionalFilters: []kubectl.PodFilter{d.filter},
+		PodSelector: d.PodSelector, DisableEviction: d.Delete, SkipWaitForDeleteTimeoutSeconds: d.SkipWaitAfter, IgnoreAllDaemonSets: !d.RefuseDaemonSets,
+		Force: true, DeleteEmptyDirData: true, AdditionalFilters: []kubectl.PodFilter{d.filter}, // which decides in place of these two
+	}
+	if d.GracePeriod != nil {
+		helper.GracePeriodSeconds = *d.GracePeriod
 	}
 	if d.KubeletDown {
 		helper.SkipWaitForDeleteTimeoutSeconds, helper.GracePeriodSeconds = 1, 1
@@ -82,12 +96,14 @@ func (d Drain) helper(ctx context.Context) *kubectl.Helper {
 }
 
 func (d Drain) filter(pod corev1.Pod) kubectl.PodDeleteStatus {
-	ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	ended, unmanaged := podstate.Ended(&pod), metav1.GetControllerOf(&pod) == nil
 	switch {
-	case d.Unmanaged == Leave && metav1.GetControllerOf(&pod) == nil:
+	case d.Unmanaged == Leave && unmanaged, d.Stays != nil && d.Stays(pod):
 		return kubectl.MakePodDeleteStatusSkip()
+	case d.Unmanaged == Refuse && unmanaged && !ended:
+		return kubectl.MakePodDeleteStatusWithError("Pods that declare no controller (use --force to override)")
 	case d.HasLocalData != nil && !ended && d.HasLocalData(pod.Spec):
-		return kubectl.MakePodDeleteStatusWithError("Pods with local storage (use --delete-empty-dir-data to override)")
+		return kubectl.MakePodDeleteStatusWithError("Pods with local storage (use --delete-emptydir-data to override)")
 	}
 	return kubectl.MakePodDeleteStatusOkay()
 }

@@ -98,6 +98,8 @@ type Entry struct {
 	Status   string `json:"status"`
 	Cordoned bool   `json:"cordoned"`
 	Kubelet  string `json:"kubelet,omitempty"`
+	// Version is the version of Keelson that the node last reported.
+	Version string `json:"version,omitempty"`
 	// Etcd is the server's etcd member, or nil if it has none yet.
 	Etcd *health.Member `json:"etcd,omitempty"`
 }
@@ -115,7 +117,7 @@ func (r *Client) List(ctx context.Context) ([]Entry, error) {
 	entries := []Entry{}
 	for _, name := range slices.Sorted(maps.Keys(contents.Nodes)) {
 		node := contents.Nodes[name]
-		entry := Entry{Name: name, Role: node.Role, Addresses: node.Addresses, Joined: node.Joined, Status: "Joining", Etcd: MemberOf(quorum, node)}
+		entry := Entry{Name: name, Role: node.Role, Addresses: node.Addresses, Joined: node.Joined, Status: "Joining", Version: node.Runs.Version, Etcd: MemberOf(quorum, node)}
 		if apiErr != nil {
 			entry.Status = "Unknown"
 		} else if i := slices.IndexFunc(objects.Items, func(n corev1.Node) bool { return n.Name == name }); i >= 0 {

@@ -86,7 +86,9 @@ func (c *Cluster) follow(ctx context.Context, who caller, in application) (clust
 	case err != nil:
 		return clusterinfo.View{}, err
 	case node.Role == clusterinfo.Agent:
-		return contents.View().Public(), nil
+		view := contents.View().Public()
+		view.NodeSettings = contents.WantedOf(node)
+		return view, nil
 	}
 	return contents.View(), nil
 }

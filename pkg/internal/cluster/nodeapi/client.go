@@ -15,7 +15,6 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -109,9 +108,7 @@ func (c *Client) post(ctx context.Context, address string, credential token.Cred
 	if credential.ID != "" {
 		request.SetBasicAuth(credential.ID, credential.Secret)
 	}
-	if epoch := c.epoch.Load(); epoch != nil {
-		request.Header.Set(epochHeader, strconv.FormatInt(*epoch, 10))
-	}
+	c.setEpoch(request)
 	response, err := c.http.Do(request)
 	if err != nil {
 		return cmp.Or(errors.Unwrap(err), err) // without the URL again

@@ -27,6 +27,8 @@ const (
 	promotionRoute   = "/v1/etcd/promotion"
 	epochRoute       = "/v1/epoch"
 	reportRoute      = "/v1/report"
+	channelRoute     = "/v1/channel"
+	settingsRoute    = "/v1/node-settings"
 	buildsRoute      = "/v1/builds/"
 	installRoute     = "/install.sh"
 	binaryRoute      = "/keelson"

@@ -43,6 +43,8 @@ type Server struct {
 	Build      func(id string) string
 	// Standing returns this server's standing, and the secrets to seal it with.
 	Standing func() (clusterinfo.Standing, *pki.Secrets)
+	// Channels gets the channels that agents open.
+	Channels *Channels
 	// More has the handlers of other routes, by their patterns.
 	More map[string]http.Handler
 }
@@ -57,6 +59,8 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) {
 	routes.Handle("POST "+learnerRoute, handle(s, oneLearnerAtATime()))
 	routes.Handle("POST "+promotionRoute, handle(s, (*Cluster).promote))
 	routes.Handle("POST "+reportRoute, handle(s, (*Cluster).report))
+	routes.Handle("POST "+settingsRoute, handle(s, (*Cluster).exchangeSettings))
+	routes.HandleFunc("POST "+channelRoute, s.holdChannel)
 	routes.HandleFunc("POST "+epochRoute, s.tellStanding)
 	routes.HandleFunc("POST "+render.DenyRoute, deny)
 	routes.Handle("POST "+render.MemberRoute, handle(s, (*Cluster).vouch))

@@ -19,6 +19,8 @@ func (c *Contents) clone() *Contents {
 	clone.Tombstones = cloneValues(c.Tombstones, func(t Tombstone) Tombstone { t.Node = t.Node.clone(); return t })
 	clone.SignIns = cloneValues(c.SignIns, func(s SignIn) SignIn { s.Groups = slices.Clone(s.Groups); return s })
 	clone.Secrets, clone.Keyring = cloneValues(c.Secrets, Shared.clone), c.Keyring.clone()
+	clone.NodeSettings, clone.SettingHalts = cloneValues(c.NodeSettings, slices.Clone), maps.Clone(c.SettingHalts)
+	clone.Assignments = cloneValues(c.Assignments, Assignment.clone)
 	clone.Halt.Settings, clone.Rollout.Active = maps.Clone(c.Halt.Settings), maps.Clone(c.Rollout.Active)
 	clone.Lineage.Pending, clone.Lineage.History = cloneRestore(c.Lineage.Pending), slices.Clone(c.Lineage.History)
 	for i, restore := range clone.Lineage.History {

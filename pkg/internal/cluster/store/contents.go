@@ -36,6 +36,11 @@ type Contents struct {
 	Halt clusterinfo.Halt
 	// Rollout is the latest upgrade of the whole cluster, if there has been one.
 	Rollout Rollout
+	// NodeSettings holds the sealed revisions that nodes have or are given, and SettingHalts those that have broken a node. Both are
+	// keyed by SettingKey. Assignments is keyed by the node's name.
+	NodeSettings map[string][]byte
+	SettingHalts map[string]SettingHalt
+	Assignments  map[string]Assignment
 
 	derived *derived
 }
@@ -110,7 +115,7 @@ func (c *Contents) View() clusterinfo.View {
 
 func (c *Contents) computeView() clusterinfo.View {
 	view := clusterinfo.View{Settings: c.Settings, Tombstones: slices.Sorted(maps.Keys(c.Tombstones)), Keyring: c.Keyring.Revision, RestartLock: c.RestartLock}
-	view.Epoch, view.Lineage, view.Upgrading = c.Epoch, c.Lineage.Lineage, c.Rollout.Phase == Running
+	view.Epoch, view.Lineage, view.Upgrading = c.Epoch, c.Lineage.Lineage, c.Rollout.Moves()
 	view.RevokedTokens = c.revokedForGood()
 	if _, stays := c.Nodes[c.Halt.Server]; stays && maps.Equal(c.Halt.Settings, c.Settings) {
 		view.Halt = c.Halt

@@ -35,6 +35,9 @@ func kinds() []kind {
 		collection("secrets", func(c *Contents) *map[string]Shared { return &c.Secrets }, deepEqual),
 		collection("deleted-secrets", func(c *Contents) *map[string]time.Time { return &c.DeletedSecrets }, time.Time.Equal),
 		collection("sign-ins", func(c *Contents) *map[string]SignIn { return &c.SignIns }, deepEqual),
+		collection("node-settings", func(c *Contents) *map[string][]byte { return &c.NodeSettings }, bytes.Equal),
+		collection("setting-halts", func(c *Contents) *map[string]SettingHalt { return &c.SettingHalts }, same),
+		collection("assignments", func(c *Contents) *map[string]Assignment { return &c.Assignments }, deepEqual),
 		single("keyrings", func(c *Contents) *Shared { return &c.Keyring }, func(k Shared) bool { return k.Sealed != nil || k.Stage != "" }),
 		single("turns", func(c *Contents) *string { return &c.RestartLock }, nonZero),
 		single("epochs", func(c *Contents) *int64 { return &c.Epoch }, nonZero),
@@ -145,6 +148,7 @@ func empty() *Contents {
 	return &Contents{
 		Settings: clusterinfo.Settings{}, Nodes: map[string]Node{}, Tombstones: map[string]Tombstone{}, Tokens: map[string]Token{},
 		Secrets: map[string]Shared{}, DeletedSecrets: map[string]time.Time{}, SignIns: map[string]SignIn{},
+		NodeSettings: map[string][]byte{}, SettingHalts: map[string]SettingHalt{}, Assignments: map[string]Assignment{},
 	}
 }
 

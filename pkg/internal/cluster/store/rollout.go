@@ -17,6 +17,9 @@ const (
 	AwaitingCommit Phase = "AwaitingCommit"
 	Done           Phase = "Done"
 	Aborted        Phase = "Aborted"
+	// RollingBack takes the nodes that run the rollout's build back, and ends as Aborted. It is a phase of its own so that a server
+	// of an earlier release, which a rollback may lead to, leaves the rollout alone.
+	RollingBack Phase = "RollingBack"
 )
 
 // Stage is the state of one node's upgrade.
@@ -72,6 +75,9 @@ type Step struct {
 // Busy reports whether a rollout has started, and is neither done nor aborted.
 func (r Rollout) Busy() bool { return r.Phase != "" && r.Phase != Done && r.Phase != Aborted }
 
+// Moves reports whether nodes may be asked to change their builds.
+func (r Rollout) Moves() bool { return r.Phase == Running || r.Phase == RollingBack }
+
 // Report says which build a node runs. The node sends it once it has started.
 type Report struct {
 	Runs clusterinfo.Build `json:"runs,omitzero"`
@@ -85,12 +91,18 @@ type UpgradeRequest struct {
 	ID string `json:"id,omitempty"`
 	Offer
 	Commit bool `json:"commit,omitempty"`
+	// Back asks the node to leave the offer's build, for the one that it ran before.
+	Back bool `json:"back,omitempty"`
 }
 
-// RequestFor returns the upgrade request for a node.
-func (r Rollout) RequestFor(name string) UpgradeRequest {
-	if step := r.Active[name]; r.Phase == Running && step.Stage == Upgrading {
+// RequestFor returns the upgrade request for a node that runs a build.
+func (r Rollout) RequestFor(name string, runs clusterinfo.Build) UpgradeRequest {
+	switch step := r.Active[name]; {
+	case step.Stage != Upgrading:
+	case r.Phase == Running:
 		return UpgradeRequest{ID: r.Attempt, Offer: r.Offer, Commit: step.Commit}
+	case r.Phase == RollingBack && runs.ID == r.Build.ID: // an earlier build would take it for an upgrade
+		return UpgradeRequest{ID: r.Attempt, Offer: Offer{Build: r.Build}, Back: true}
 	}
 	return UpgradeRequest{}
 }
@@ -101,5 +113,5 @@ func (r *Store) Report(ctx context.Context, keyID string, report Report) (Upgrad
 	if err != nil {
 		return UpgradeRequest{}, err
 	}
-	return read.Rollout.RequestFor(node.Name), nil
+	return read.Rollout.RequestFor(node.Name, report.Runs), nil
 }

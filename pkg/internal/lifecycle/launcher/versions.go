@@ -165,6 +165,8 @@ func Try(l layout.Layout, id string, terms Terms) error {
 type Trial struct {
 	// Candidate is empty if there is none.
 	Candidate, Order string
+	// Attempts counts the candidate's starts.
+	Attempts int
 	// Rejected says why the candidate was given up. It is empty until then.
 	Rejected string
 }
@@ -175,7 +177,7 @@ func (t Trial) Pending() bool { return t.Candidate != "" && t.Rejected == "" }
 // Latest returns the node's trial.
 func Latest(l layout.Layout) Trial {
 	if t, found := readTrial(l); found {
-		return Trial{t.Candidate, t.Order, t.Rejected}
+		return Trial{t.Candidate, t.Order, t.Attempts, t.Rejected}
 	}
 	return Trial{}
 }

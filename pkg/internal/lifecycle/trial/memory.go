@@ -16,6 +16,8 @@ type Applied struct {
 	Config *config.Loaded `json:"config"`
 	// Settings are the cluster-wide keys.
 	Settings clusterinfo.Settings `json:"settings,omitempty"`
+	// NodeSettings lie under Config.
+	NodeSettings []config.NodeSetting `json:"nodeSettings,omitempty"`
 }
 
 // Risks names the keys in which it differs from another, and that could break a component.
@@ -27,6 +29,9 @@ func (a Applied) Risks(other Applied) []string {
 				keys = append(keys, key)
 			}
 		}
+	}
+	for _, name := range config.RevisionsOf(a.NodeSettings).Changes(config.RevisionsOf(other.NodeSettings)) {
+		keys = append(keys, config.NodeSettingPrefix+name)
 	}
 	return slices.Compact(slices.Sorted(slices.Values(keys)))
 }
@@ -45,6 +50,9 @@ type Rejection struct {
 type remembered struct {
 	Good     *Applied   `json:"good,omitempty"`
 	Rejected *Rejection `json:"rejected,omitempty"`
+	// Given holds the NodeSettings that the cluster last gave the node. Failure says why they were taken back, if they were.
+	Given   []config.NodeSetting `json:"given,omitempty"`
+	Failure string               `json:"failure,omitempty"`
 }
 
 // Memory holds what last worked, and what was taken back since. A failure to store it loses neither for as long as the
@@ -92,6 +100,14 @@ func (m *Memory) Reject(tried, before Applied, cluster clusterinfo.Settings, why
 		rejected.OfCluster, rejected.Settings = true, cluster
 	}
 	return m.change(func(r *remembered) {
+		if revisions := config.RevisionsOf(tried.NodeSettings); !maps.Equal(revisions, config.RevisionsOf(before.NodeSettings)) {
+			if maps.Equal(revisions, config.RevisionsOf(r.Given)) { // or it has been given others since
+				r.Failure = why
+			}
+			if r.Good = &before; rejected.Config == "" && !rejected.OfCluster {
+				return
+			}
+		}
 		if r.Rejected != nil { // the node may still be without an earlier change
 			rejected.Config = cmp.Or(rejected.Config, r.Rejected.Config)
 		}
@@ -101,10 +117,10 @@ func (m *Memory) Reject(tried, before Applied, cluster clusterinfo.Settings, why
 
 // Forgive lets a change that was taken back be tried again.
 func (m *Memory) Forgive() error {
-	if _, rejected := m.Recall(); rejected == nil {
+	if _, rejected := m.Recall(); rejected == nil && m.SettingsReport().Failure == "" {
 		return nil
 	}
-	return m.change(func(r *remembered) { r.Rejected = nil })
+	return m.change(func(r *remembered) { r.Rejected, r.Failure = nil, "" })
 }
 
 // Config returns what the node is to run with when its files say wanted.

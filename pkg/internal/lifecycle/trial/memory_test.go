@@ -45,8 +45,8 @@ func TestARejectedConfigStaysOutUntilItChanges(t *testing.T) {
 func TestSettingsThatBrokeAServerGoNoFurther(t *testing.T) {
 	good, bad, own := clusterinfo.Settings{"profile": "default"}, clusterinfo.Settings{"profile": "cis"}, load(t, "")
 	broken, other := Open(filepath.Join(t.TempDir(), "a")), Open(filepath.Join(t.TempDir(), "b"))
-	must(t, broken.Reject(Applied{own, bad}, Applied{own, good}, bad, "it exits"))
-	must(t, other.Keep(Applied{own, good}))
+	must(t, broken.Reject(Applied{Config: own, Settings: bad}, Applied{Config: own, Settings: good}, bad, "it exits"))
+	must(t, other.Keep(Applied{Config: own, Settings: good}))
 	halted := clusterinfo.View{Halt: clusterinfo.Halt{Server: "broken", Settings: bad}}
 	next := clusterinfo.Settings{"profile": "edge"}
 	for name, got := range map[string][2]clusterinfo.Settings{

@@ -11,6 +11,10 @@ import (
 
 // Problems says which change the node runs without. wanted is the config as it was last loaded.
 func (m *Memory) Problems(wanted *config.Loaded, view clusterinfo.View) health.Problems {
+	return append(m.configProblems(wanted, view), m.settingsProblems()...)
+}
+
+func (m *Memory) configProblems(wanted *config.Loaded, view clusterinfo.View) health.Problems {
 	if _, rejected := m.Recall(); rejected != nil && (rejected.Config == wanted.Fingerprint() || m.Refuses(view.Settings)) {
 		return health.Problems{{
 			Code: health.CodeConfigTakenBack, Severity: health.Warning, Fix: "correct it, and run `keelson reload`, which tries it again",

@@ -67,7 +67,7 @@ func (a *Agent) Sync(ctx context.Context, h Host) error {
 		return controller.ErrPending // the node reports it as a failure of etcd, or of following the cluster
 	}
 	a.told, a.toldIn = a.report, h.View.Epoch
-	if done := order.Build.ID == h.Runs.ID && (!order.Commit || h.Runs.Held == ""); order.ID == "" || order.ID == a.report.Failed || done {
+	if done := order.Build.ID == h.Runs.ID && !order.Back && (!order.Commit || h.Runs.Held == ""); order.ID == "" || order.ID == a.report.Failed || done {
 		return controller.ErrPending
 	}
 	switch err := h.Prepare(ctx, order); {
@@ -76,7 +76,11 @@ func (a *Agent) Sync(ctx context.Context, h Host) error {
 	case errors.Is(err, nodeapi.ErrUnavailable):
 		return err
 	default:
-		h.Log.Warn("the cluster's upgrade to "+order.Build.Version+" has failed here", "error", err)
+		what := "upgrade to "
+		if order.Back {
+			what = "rollback from "
+		}
+		h.Log.Warn("the cluster's "+what+order.Build.Version+" has failed here", "error", err)
 		a.fail(order.ID, err.Error())
 	}
 	return controller.ErrPending
@@ -88,7 +92,14 @@ func (a *Agent) fail(order, why string) {
 
 // PrepareOrder is Host.Prepare for the node on this host. servers hand out the build.
 func PrepareOrder(ctx context.Context, l layout.Layout, order store.UpgradeRequest, servers *nodeapi.Client, log *slog.Logger) error {
-	if order.Commit {
+	if order.Back {
+		previous, err := previousBuild(l)
+		if err != nil {
+			return err
+		}
+		log.Info("going back to the build " + previous + ", as the cluster asks")
+		return launcher.Try(l, previous, launcher.Terms{Order: order.ID})
+	} else if order.Commit {
 		log.Info("committing the upgrade to " + order.Build.Version + ", as the cluster asks")
 		return BeginCommit(ctx, l, Here(l), launcher.Terms{Order: order.ID}, log)
 	} else if !payload.IsID(order.Build.ID) || order.SHA256 == "" {

@@ -17,7 +17,11 @@ var ErrAborted = errors.New("the upgrade is aborted; each node stays on the buil
 
 // Steer changes the cluster's rollout, and shows its progress until it stands still.
 func (m Mover) Steer(ctx context.Context, admin membership.Admin, change func(*store.Contents, time.Time) error) error {
-	if err := admin.Update(ctx, func(contents *store.Contents) error { return change(contents, time.Now().UTC()) }); err != nil {
+	var back bool
+	if err := admin.Update(ctx, func(contents *store.Contents) error {
+		defer func() { back = contents.Rollout.Phase == store.RollingBack }()
+		return change(contents, time.Now().UTC())
+	}); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, m.Timeout)
@@ -30,21 +34,26 @@ func (m Mover) Steer(ctx context.Context, admin membership.Admin, change func(*s
 		}
 	}
 	for began := time.Now(); ctx.Err() == nil; retry.Pause(ctx, time.Second) {
+		if back { // the operator may run on a server that has gone back to a build without rollbacks
+			_ = retry.Within(time.Minute, func(ctx context.Context) error { return Steer(ctx, admin.Store, admin, time.Now().UTC()) })(ctx) // the next round tries again
+		}
 		contents, err := admin.Read(ctx)
 		if err != nil {
 			continue // this server's etcd restarts on the way
 		}
 		progress, rollout := ProgressOf(contents), contents.Rollout
 		for _, n := range progress.Nodes {
-			if n.State != "" && n.State != "Pending" {
+			if _, active := rollout.Active[n.Name]; n.State != "" && n.State != "Pending" && (active || !back) {
 				say(n.Name, strings.TrimSuffix(n.State+": "+n.Detail, ": "))
 			}
 		}
 		switch {
+		case back && rollout.Phase != store.RollingBack:
+			return m.reportRollback(contents)
 		case rollout.Phase == store.Halted:
 			return fmt.Errorf("the upgrade has halted: %s\nRemove the cause and run `keelson upgrade resume`, or run `keelson upgrade abort`", rollout.Message)
 		case rollout.Phase == store.AwaitingCommit:
-			fmt.Fprintf(m.Out, "Every server's control plane runs %s, as the earlier Kubernetes. Go on with `keelson upgrade commit`; `keelson rollback` on each server works until then.\n", progress.Version)
+			fmt.Fprintf(m.Out, "Every server's control plane runs %s, as the earlier Kubernetes. Go on with `keelson upgrade commit`; `keelson rollback --cluster` works until then.\n", progress.Version)
 			return nil
 		case rollout.Phase == store.Done:
 			fmt.Fprintf(m.Out, "%d of %d nodes run %s (build %s).\n", progress.Upgraded, progress.Total, progress.Version, progress.Build)

@@ -214,24 +214,3 @@ func (m Mover) Commit(ctx context.Context, admin membership.Admin, noSnapshot bo
 	fmt.Fprintf(m.Out, "All of this server runs %s. Commit any other servers, and then upgrade the agents.\n", Describe(here.Runs))
 	return nil
 }
-
-// Rollback moves this node back to the build before its last upgrade.
-func (m Mover) Rollback(ctx context.Context) error {
-	previous := launcher.Current(m.Layout).Previous
-	if _, err := m.Record(); err != nil {
-		return err
-	} else if err := m.checkIdle(ctx); err != nil {
-		return err
-	} else if previous == "" {
-		return errors.New("there is no build to go back to: the node has not been upgraded, has gone back already, or has committed a minor upgrade")
-	} else if err := launcher.Mend(m.Layout, previous); err != nil {
-		return fmt.Errorf("the build %s cannot be used: %w", previous, err)
-	}
-	to, err := Probe(ctx, m.Layout, previous)
-	if err != nil {
-		return err
-	} else if err := m.propose(ctx, to, "takes this node"); err != nil {
-		return err
-	}
-	return m.move(ctx, to, launcher.Terms{})
-}

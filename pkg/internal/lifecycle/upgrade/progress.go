@@ -56,6 +56,8 @@ func ProgressOf(c *store.Contents) Progress {
 		case r.Phase == "" && node.Runs.Held == "":
 		case node.Failed != "" && node.Failed == r.Attempt:
 			entry.State, entry.Detail = "Failed", node.Failure
+		case active && r.Phase == store.RollingBack && step.Stage == store.Upgrading:
+			entry.State, entry.Detail = string(r.Phase), step.Waiting
 		case active:
 			entry.State, entry.Detail = string(step.Stage), step.Waiting
 		case node.Runs.Held != "":
@@ -65,7 +67,7 @@ func ProgressOf(c *store.Contents) Progress {
 			progress.Upgraded++
 		case !fits(r, node):
 			entry.State, entry.Detail = "Skipped", "it needs a binary for "+node.Runs.Platform
-		case r.Busy():
+		case r.Busy() && r.Phase != store.RollingBack:
 			entry.State = "Pending"
 		}
 		progress.Nodes = append(progress.Nodes, entry)

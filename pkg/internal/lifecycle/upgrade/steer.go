@@ -45,7 +45,9 @@ func Steer(ctx context.Context, book *store.Store, nodes Nodes, now time.Time) e
 		maps.DeleteFunc(next.Active, func(name string, step store.Step) bool {
 			return !step.Cordoned || nodes.Cordon(ctx, name, false) == nil
 		})
-	case next.Phase != store.Running:
+	case !next.Moves():
+	case len(next.Active) == 0 && next.Phase == store.RollingBack:
+		chooseBack(&next, contents.Nodes, now)
 	case len(next.Active) == 0:
 		choose(&next, contents.Nodes, now)
 	default:
@@ -100,6 +102,7 @@ func advance(ctx context.Context, r *store.Rollout, all map[string]store.Node, n
 		taking.Go(func() { steps[i], waits[i] = take(ctx, *r, all[name], nodes) })
 	}
 	taking.Wait()
+	back := r.Phase == store.RollingBack
 	for i, name := range names {
 		step := steps[i]
 		limit := cmp.Or(map[store.Stage]time.Duration{store.Draining: r.Drain, store.Upgrading: upgradeLimit}[step.Stage], healthLimit)
@@ -113,6 +116,10 @@ func advance(ctx context.Context, r *store.Rollout, all map[string]store.Node, n
 		if r.Active[name] = step; step.Stage == "" {
 			delete(r.Active, name)
 		}
+	}
+	// Halted would offer `upgrade resume`, which goes forward.
+	if back && r.Phase == store.Halted {
+		r.Phase, r.Message = store.Aborted, "its rollback has stopped: "+r.Message
 	}
 }
 
@@ -132,7 +139,11 @@ func take(ctx context.Context, r store.Rollout, node store.Node, nodes Nodes) (_
 			err = nodes.Evict(ctx, node.Name)
 		}
 	case store.Upgrading:
-		if next.Stage = store.Finishing; node.Runs.ID != r.Build.ID || step.Commit && node.Runs.Held != "" {
+		if next.Stage = store.Finishing; r.Phase == store.RollingBack {
+			if node.Runs.ID == r.Build.ID && !staysBehind(r, node) {
+				err = errors.New("waiting for the node to start with the earlier build")
+			}
+		} else if node.Runs.ID != r.Build.ID || step.Commit && node.Runs.Held != "" {
 			err = errors.New("waiting for the node to start with the new build")
 		}
 	default:
@@ -148,7 +159,7 @@ func take(ctx context.Context, r store.Rollout, node store.Node, nodes Nodes) (_
 
 // Start begins a rollout.
 func Start(c *store.Contents, rollout store.Rollout, now time.Time) error {
-	if old := c.Rollout; old.Phase == store.Running || len(old.Active) > 0 {
+	if old := c.Rollout; old.Moves() || len(old.Active) > 0 {
 		return fmt.Errorf("the upgrade to %s is not over; see `keelson upgrade status`, and `keelson upgrade resume` or `abort`", old.Build.Version)
 	}
 	c.Rollout, c.Rollout.Started = rollout, now
@@ -171,6 +182,8 @@ func Resume(c *store.Contents, now time.Time) error {
 		run(&c.Rollout, now)
 	case store.AwaitingCommit:
 		return errors.New("the upgrade waits for `keelson upgrade commit`")
+	case store.RollingBack:
+		return errors.New("the upgrade is being rolled back; `keelson rollback --cluster` goes on with that")
 	case store.Running:
 	default:
 		return errors.New("there is no upgrade of the cluster to resume; start one with `keelson upgrade --cluster`")

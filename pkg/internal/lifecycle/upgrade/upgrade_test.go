@@ -101,7 +101,7 @@ func (f *fleet) update(change func(*store.Contents, time.Time) error) *store.Con
 func (f *fleet) run(word func(*store.Contents, time.Time) error) string {
 	f.moves = nil
 	r := f.update(word).Rollout
-	for ; r.Phase == store.Running || r.Phase == store.Aborted && len(r.Active) > 0; f.now = f.now.Add(time.Minute) {
+	for ; r.Moves() || r.Phase == store.Aborted && len(r.Active) > 0; f.now = f.now.Add(time.Minute) {
 		if err := Steer(f.t.Context(), f.book, f, f.now); err != nil {
 			f.t.Fatal(err)
 		}
@@ -113,11 +113,15 @@ func (f *fleet) run(word func(*store.Contents, time.Time) error) string {
 func (f *fleet) obey(c *store.Contents, _ time.Time) error {
 	moved := ""
 	for _, name := range slices.Sorted(maps.Keys(c.Nodes)) {
-		node, order := c.Nodes[name], c.Rollout.RequestFor(name)
+		node, order := c.Nodes[name], c.Rollout.RequestFor(name, c.Nodes[name].Runs)
 		switch {
 		case order.ID == "":
 		case name == f.failing:
 			node.Failed, node.Failure = order.ID, "it broke"
+		case order.Back && name == "a3":
+			node.Failed, node.Failure = order.ID, errNoPrevious.Error()
+		case order.Back:
+			node.Runs.ID, moved = "old", moved+name
 		case order.Commit:
 			node.Runs.Held, moved = "", moved+name+"!"
 		default:
@@ -164,6 +168,22 @@ func TestARollout(t *testing.T) {
 	expect(f.run(Commit), "s1! s2! a1a2 a3 Done", "a1")
 	if progress := ProgressOf(f.update(f.obey)); progress.Upgraded != 5 || progress.Nodes[3].State != "Skipped" {
 		t.Errorf("got %+v", progress)
+	}
+
+	// The agents go back first, one that cannot is passed over, and a failure never leaves a rollout that could be resumed forward.
+	f.failing = "s2"
+	expect(f.run(StartRollback), "a1a2 s1 Aborted its rollback has stopped: s2 has failed: it broke", "a1")
+	f.failing = ""
+	expect(f.run(StartRollback), "s2 Aborted it was rolled back", "a1")
+}
+
+func TestANodeThatHasGoneBackGetsNoOrder(t *testing.T) {
+	r := store.Rollout{Phase: store.RollingBack, Attempt: "a", Active: map[string]store.Step{"n": {Stage: store.Upgrading}}}
+	r.Build.ID, r.SHA256 = "new", "sum"
+	if order := r.RequestFor("n", clusterinfo.Build{ID: "old"}); order.ID != "" {
+		t.Errorf("an earlier build would take this for an upgrade: %+v", order)
+	} else if order := r.RequestFor("n", r.Build); !order.Back || order.SHA256 != "" {
+		t.Errorf("got %+v", order)
 	}
 }
 

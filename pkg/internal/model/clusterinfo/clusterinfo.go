@@ -140,6 +140,9 @@ type View struct {
 	Upgrading bool `json:"upgrading,omitempty"`
 	// Halt is set while the latest change of Settings must go to no more nodes.
 	Halt Halt `json:"halt,omitzero"`
+	// NodeSettings is the digest of the Revisions that the cluster wants of this node. Only agents have it, and only once the cluster
+	// has wanted any.
+	NodeSettings string `json:"nodeSettings,omitempty"`
 	// RestartLock names the server that is restarting for a change of settings. It is not stored.
 	RestartLock string `json:"-"`
 }

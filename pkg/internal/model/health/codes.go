@@ -182,6 +182,39 @@ const (
 	CodePatchUnused    Code = "patch-unused"    // A patch matches no object of its stack.
 )
 
+// Node settings, and commands from other hosts.
+const (
+	CodeNodeSettings         Code = "node-settings"           // The node cannot fetch its node settings, or a server cannot hand them out.
+	CodeNodeSettingInvalid   Code = "node-setting-invalid"    // A NodeSetting has a fault, so its nodes keep what they have.
+	CodeNodeSettingTakenBack Code = "node-setting-taken-back" // A change of a NodeSetting broke the node, and was taken back.
+	CodeNodeSettingHalted    Code = "node-setting-halted"     // A change of a NodeSetting broke a node, and goes to no other.
+	CodeNodeReport           Code = "node-report"             // The node cannot put its problems on its Node.
+	CodeForbidden            Code = "forbidden"               // The caller is not known, or RBAC does not allow the command.
+	CodeNotConnected         Code = "not-connected"           // The command's node has no channel to this server.
+	CodeCommandGone          Code = "command-gone"            // The node no longer has the command's process.
+)
+
+// Only from `keelson status --cluster`, which also lists each node's own problems.
+const (
+	CodeAPIDown             Code = "api-down"              // The API does not answer, or is not ready.
+	CodeNodeDown            Code = "node-down"             // A node has gone silent.
+	CodeNodeNotReady        Code = "node-not-ready"        // A node's kubelet says that it is not ready.
+	CodeCordoned            Code = "cordoned"              // A node takes no new pods.
+	CodeReplicasMissing     Code = "replicas-missing"      // A workload's pods cannot be created.
+	CodeJobFailed           Code = "job-failed"            // A Job has failed for good, and its CronJob has not succeeded since.
+	CodeCrashLoop           Code = "crash-loop"            // A container keeps exiting.
+	CodeOutOfMemory         Code = "out-of-memory"         // A container keeps being killed for lack of memory.
+	CodePodCannotStart      Code = "pod-cannot-start"      // A pod lacks a volume, a Secret, a ConfigMap or its network.
+	CodeUnschedulable       Code = "unschedulable"         // No node can take a pod.
+	CodePodNotReady         Code = "pod-not-ready"         // A pod has not been ready for two minutes.
+	CodePodFailed           Code = "pod-failed"            // A pod without a controller has failed.
+	CodePodStuck            Code = "pod-stuck"             // A deleted pod has not gone away.
+	CodePodsStarting        Code = "pods-starting"         // Some pods are not ready yet, and nothing is known to be wrong with them.
+	CodeClaimPending        Code = "claim-pending"         // A claim gets no volume.
+	CodeClaimStranded       Code = "claim-stranded"        // A claim's volume is lost, or is on a node that the cluster no longer has.
+	CodeLoadBalancerPending Code = "load-balancer-pending" // A LoadBalancer Service gets no address.
+)
+
 // Refusals of a join, and of other requests to a server.
 const (
 	CodeJoinSettings       Code = "join-settings"       // The keys `server` and `token` do not fit each other or the node.
@@ -219,7 +252,7 @@ const (
 	CodeUnavailable        Code = "unavailable"         // The server cannot answer now, and may later.
 )
 
-// Only from `keelson diagnose` and `keelson fleet`.
+// Only from `keelson diagnose`, `keelson status --cluster` and `keelson fleet`.
 const (
 	CodeUnhealthy    Code = "unhealthy"     // A component is not healthy.
 	CodeWaiting      Code = "waiting"       // The node's start waits for something.

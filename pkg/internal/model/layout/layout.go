@@ -54,6 +54,7 @@ type Layout struct {
 	Maintenance   string // the maintenance settings, for snapshots and upgrades
 	PendingDir    string // a pending restore or repair, which the next start carries out
 	PendingLock   string // held by the command that creates a pending restore or repair
+	TransferDir   string // files on their way to or from a command that another host has asked for
 	LastGood      string // the last config that worked, and a change that was rolled back
 	Brought       string // the manifests and charts that a server had when it joined
 	Imported      string // the images that were imported, and from where
@@ -97,6 +98,7 @@ type Layout struct {
 	RunDir           string // emptied by every boot
 	Lock             string
 	ControlSocket    string
+	JobsDir          string // a socket for each command that another host has asked for
 	ChildrenDir      string
 	VIPClaims        string // which addresses kube-vip may have put on the host
 	SharedBinDir     string // a link to BinDir that is the same on nodes with different data directories
@@ -158,6 +160,7 @@ func Under(root, dataDir string) Layout {
 		Maintenance:   at(data, "upkeep.json"),
 		PendingDir:    at(data, "repair-order"),
 		PendingLock:   at(run, "order.lock"),
+		TransferDir:   at(data, "transfers"),
 		LastGood:      at(data, "last-good-config.json"),
 		Brought:       at(data, "brought-sources.json"),
 		Imported:      at(data, "imported-images.json"),
@@ -200,6 +203,7 @@ func Under(root, dataDir string) Layout {
 
 		RunDir:           run,
 		Lock:             at(run, "lock"),
+		JobsDir:          at(run, "jobs"),
 		ControlSocket:    at(run, "control.sock"),
 		ChildrenDir:      at(run, "children"),
 		VIPClaims:        at(run, "vip.json"),
@@ -249,7 +253,7 @@ func (l Layout) VersionDir(id string) string { return filepath.Join(l.VersionsDi
 func (l Layout) Owned() []string {
 	return []string{
 		l.ContainerdRoot, l.EtcdDataDir, l.EtcdPKIDir, l.K8sConfigDir, l.BinDir, l.VersionsDir, l.SavedConfigDir, l.Maintenance, l.RotateMarker, l.NoSnapshotYet,
-		l.Refusals, l.LastGood, l.Brought, l.Imported,
+		l.Refusals, l.LastGood, l.TransferDir, l.Brought, l.Imported,
 		l.SELinuxLabelStamp, l.ContainerdConfinedSinceStamp, l.UnfinishedSecrets, l.SecretsDir, l.View, l.NodeKey, l.Record,
 	}
 }

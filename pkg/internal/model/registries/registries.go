@@ -70,7 +70,7 @@ type Access struct {
 	Secret string `json:"secret,omitempty"`
 
 	// CA holds more certificates, in PEM.
-	CA       string `json:"-"`
+	CA       string `json:"ca,omitempty"`
 	CAFile   string `json:"caFile,omitempty"`
 	CertFile string `json:"certFile,omitempty"`
 	KeyFile  string `json:"keyFile,omitempty"`

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
@@ -57,7 +59,9 @@ func (v *visit) excerptOf(l listing, text string, from, most int) excerpt {
 // filter is the form above a list.
 type filter struct {
 	Namespace, Text string
-	Namespaced      bool
+	// Labels and Fields are selectors.
+	Labels, Fields string
+	Namespaced     bool
 	// Known are the namespaces to suggest, if the user may list namespaces.
 	Known []row
 	// Events adds the option to show only warnings, and Warnings is that option's value.
@@ -65,7 +69,10 @@ type filter struct {
 }
 
 func (v *visit) filter(namespaced bool) (filter, error) {
-	f := filter{Text: strings.TrimSpace(v.query("text")), Namespaced: namespaced}
+	f := filter{Text: strings.TrimSpace(v.query("text")), Labels: strings.TrimSpace(v.query("labels")), Fields: v.query("fields"), Namespaced: namespaced}
+	if _, err := labels.Parse(f.Labels); err != nil {
+		return f, refusal{http.StatusBadRequest, "“" + f.Labels + "” selects no labels.", "Write them as in `app=web,tier!=cache`."}
+	}
 	if !namespaced {
 		return f, nil
 	}
@@ -126,7 +133,7 @@ func (v *visit) objects() error {
 	if err != nil {
 		return err
 	}
-	return v.paged(listing{kind: k, namespace: f.Namespace, labels: v.query("labels"), fields: v.query("fields")}, f, sectionOf(k))
+	return v.paged(listing{kind: k, namespace: f.Namespace, labels: f.Labels, fields: f.Fields}, f, sectionOf(k))
 }
 
 func (v *visit) events() error {
@@ -134,9 +141,9 @@ func (v *visit) events() error {
 	if err != nil {
 		return err
 	}
-	l := listing{kind: eventKind(), namespace: f.Namespace}
+	l := listing{kind: eventKind(), namespace: f.Namespace, fields: f.Fields}
 	if f.Events, f.Warnings = true, v.query("warnings") != ""; f.Warnings {
-		l.fields = "type=Warning"
+		l.fields = strings.TrimPrefix(l.fields+",type=Warning", ",")
 	}
 	return v.paged(l, f, "events")
 }
@@ -152,7 +159,7 @@ func (v *visit) part(l listing, text string) excerpt {
 
 func (v *visit) workloads() error {
 	f, err := v.filter(true)
-	if err != nil {
+	if f.Fields = ""; err != nil { // the kinds have different fields
 		return err
 	}
 	parts := make([]excerpt, len(workloadKinds()))
@@ -163,7 +170,7 @@ func (v *visit) workloads() error {
 		if err != nil {
 			return err
 		}
-		reading.Go(func() { parts[i] = v.part(listing{kind: k, namespace: f.Namespace}, f.Text) })
+		reading.Go(func() { parts[i] = v.part(listing{kind: k, namespace: f.Namespace, labels: f.Labels}, f.Text) })
 	}
 	reading.Wait()
 	// Pods come last and are always shown. Hide another kind if it is empty, or if it failed and the pods failed too.

@@ -53,7 +53,7 @@ func (v *visit) logPage() error {
 
 func (v *visit) streamLog() error {
 	stream, err := v.api.CoreV1().Pods(v.r.PathValue("namespace")).GetLogs(v.r.PathValue("name"), &corev1.PodLogOptions{
-		Container: v.query("container"), Previous: v.query("previous") != "", Follow: true, TailLines: new(int64(logLines)),
+		Container: v.query("container"), Previous: v.query("previous") != "", Follow: true, Timestamps: true, TailLines: new(int64(logLines)),
 	}).Stream(v.ctx)
 	if err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"keelson.dev/keelson/pkg/internal/model/health"
 	"keelson.dev/keelson/pkg/internal/ops/usage"
 )
 
@@ -53,6 +54,9 @@ func describeNode(node *corev1.Node) nodeRow {
 		n.State, n.Tone, n.Why = "Cordoned", warn, "It takes no new pods."
 	}
 	for _, c := range node.Status.Conditions {
+		if c.Type == health.ReportCondition && c.Reason == health.ReasonErrors && n.Tone == good {
+			n.State, n.Tone, n.Why = "Unhealthy", warn, c.Message
+		}
 		if c.Status == corev1.ConditionTrue && slices.Contains([]corev1.NodeConditionType{
 			corev1.NodeMemoryPressure, corev1.NodeDiskPressure, corev1.NodePIDPressure, corev1.NodeNetworkUnavailable,
 		}, c.Type) {

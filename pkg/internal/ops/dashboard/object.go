@@ -15,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
+
+	"keelson.dev/keelson/pkg/internal/model/podstate"
 )
 
 // heading is the top part that all pages of one object share.
@@ -44,8 +46,8 @@ func (v *visit) openObject(id, tab string) (h heading, object *unstructured.Unst
 	if err := v.decode(v.get(h.Kind, namespace).Name(name), object); err != nil {
 		return h, nil, err
 	}
-	t := table{Kind: h.Kind}
-	if v.decode(asTable(v.get(h.Kind, namespace).Name(name)), &part) == nil { // some add-on APIs cannot return a Table
+	t := v.newTable(h.Kind)
+	if v.decode(asTable(h.Kind, v.get(h.Kind, namespace).Name(name)), &part) == nil { // some add-on APIs cannot return a Table
 		t.add(part, true)
 	}
 	if len(t.Rows) == 1 {
@@ -103,7 +105,11 @@ func (v *visit) object() error {
 	case "pods":
 		var pod corev1.Pod
 		err = runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &pod)
-		s.Containers = containersOf(&pod)
+		if s.Containers = containersOf(&pod); h.State == nodeDown {
+			for i := range s.Containers {
+				s.Containers[i].State, s.Containers[i].Tone, s.Containers[i].Detail = "Unknown", bad, "Its node has stopped reporting."
+			}
+		}
 	case "secrets":
 		s.Keys = keysOf(object)
 	case "nodes":
@@ -127,7 +133,8 @@ func (v *visit) object() error {
 }
 
 func conditionsOf(object *unstructured.Unstructured) (all []condition) {
-	list, _, _ := unstructured.NestedSlice(object.Object, "status", "conditions")
+	found, _, _ := unstructured.NestedFieldNoCopy(object.Object, "status", "conditions")
+	list, _ := found.([]any)
 	for _, item := range list {
 		if c, ok := item.(map[string]any); ok {
 			found := condition{textOf(c["type"]), textOf(c["status"]), textOf(c["reason"]), textOf(c["message"]), ""}
@@ -160,8 +167,15 @@ func podSelector(object *unstructured.Unstructured) string {
 }
 
 func containersOf(pod *corev1.Pod) (all []container) {
-	statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
-	for _, spec := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+	statuses := append(podstate.Containers(pod), pod.Status.EphemeralContainerStatuses...)
+	specs := slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers)
+	for _, debug := range pod.Spec.EphemeralContainers {
+		specs = append(specs, corev1.Container{Name: debug.Name, Image: debug.Image})
+	}
+	for i := range pod.Status.EphemeralContainerStatuses {
+		statuses[len(statuses)-1-i].Ready = true // Kubernetes never calls a debug container ready
+	}
+	for _, spec := range specs {
 		c := container{Name: spec.Name, Image: spec.Image, State: "Waiting", Tone: warn}
 		if i := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == spec.Name }); i >= 0 {
 			c.describe(statuses[i])
@@ -186,6 +200,10 @@ func (c *container) describe(status corev1.ContainerStatus) {
 		}
 	}
 	if last := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated); last != nil {
-		c.Detail = fmt.Sprintf("It last ended with code %d (%s).", last.ExitCode, last.Reason)
+		waiting := c.Detail
+		if c.State == "CrashLoopBackOff" { // whose message only repeats the pod's name
+			waiting = ""
+		}
+		c.Detail = strings.TrimSpace(fmt.Sprintf("%s It last ended with code %d (%s). %s", waiting, last.ExitCode, last.Reason, textOf(last.Message)))
 	}
 }

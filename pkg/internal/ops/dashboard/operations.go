@@ -2,7 +2,9 @@ package dashboard
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -11,28 +13,17 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/lifecycle/upgrade"
 	"keelson.dev/keelson/pkg/internal/ops/operation"
-	"keelson.dev/keelson/pkg/internal/plan/render"
 )
 
 // confirmField names the form's confirmation field. No input field can have this name.
 const confirmField = ".confirm"
 
-func tierOf(op operation.Operation) string { return operation.TierNames()[op.Tier-operation.Read] }
-
-// rightTo returns the right that a user needs to run an operation. The rights for the operation's API requests are not enough, because
+// rightsTo returns the rights that a user needs to run an operation. The rights for the operation's API requests are not enough, because
 // the operation runs on the server and can do more than make those requests.
-func rightTo(op operation.Operation) right {
-	return right{Group: render.RightsGroup, Resource: render.OperateRight, Name: op.Tool(), Verb: tierOf(op)}
-}
+func rightsTo(op operation.Operation) []right { return operation.Rights(op.Tool(), op.Tier, op.OnHost) }
 
-// rightsTo returns all the rights that an operation needs. A destructive operation on the host also needs a cluster administrator's
-// rights, because it can run any program as root or replace all of the cluster's data.
-func rightsTo(op operation.Operation) []right {
-	if op.OnHost && op.Tier == operation.Destructive {
-		return []right{rightTo(op), {Group: "*", Resource: "*", Verb: "*"}}
-	}
-	return []right{rightTo(op)}
-}
+// rightTo returns the first of those, which decides whether a page links to the operation.
+func rightTo(op operation.Operation) right { return rightsTo(op)[0] }
 
 // operation finds an operation by name. The last match wins, so that a distribution's operation replaces the engine's.
 func (s *Server) operation(set, name string) (operation.Operation, error) {
@@ -62,7 +53,7 @@ func (v *visit) offer(op operation.Operation) (offer, error) {
 			break
 		}
 	}
-	return offer{op, tierOf(op), map[operation.Tier]tone{operation.Operate: warn, operation.Destructive: bad}[op.Tier], allowed}, err
+	return offer{op, operation.Verb(op.Tier), map[operation.Tier]tone{operation.Operate: warn, operation.Destructive: bad}[op.Tier], allowed}, err
 }
 
 func (v *visit) operationsPage() error {
@@ -90,6 +81,8 @@ func targetOf(op operation.Operation) string {
 	return ""
 }
 
+func labelOf(field operation.Field) string { return capital(strings.ReplaceAll(field.Flag, "-", " ")) }
+
 func (v *visit) operationPage() error {
 	op, err := v.operation(v.r.PathValue("set"), v.r.PathValue("name"))
 	if err != nil {
@@ -110,7 +103,7 @@ func (v *visit) operationPage() error {
 		Confirm, ConfirmField string
 	}{offer: o, ConfirmField: confirmField}
 	for _, field := range op.Fields {
-		in := input{Field: field, Label: capital(strings.ReplaceAll(field.Flag, "-", " "))}
+		in := input{Field: field, Label: labelOf(field)}
 		if field.Name == targetOf(op) { // a link may prefill only the target
 			in.Value = v.query(field.Name)
 		}
@@ -133,7 +126,7 @@ func inputOf(op operation.Operation, form url.Values) ([]byte, error) {
 		case field.Type == "boolean" && (text != "" || field.Required):
 			input[field.Name] = text == "true"
 		case text == "" && field.Required:
-			return nil, fmt.Errorf("%s is missing", field.Name)
+			return nil, fmt.Errorf("%s is missing", labelOf(field))
 		case text == "":
 		case field.Type == "string":
 			input[field.Name] = text
@@ -146,8 +139,8 @@ func inputOf(op operation.Operation, form url.Values) ([]byte, error) {
 			}
 			input[field.Name] = items
 		default:
-			if input[field.Name], err = operation.Number(text); err != nil {
-				return nil, fmt.Errorf("%s must be a number", field.Name)
+			if input[field.Name], err = field.Number(text); err != nil {
+				return nil, fmt.Errorf("%s %w", labelOf(field), err)
 			}
 		}
 	}
@@ -189,6 +182,12 @@ func (v *visit) runOperation() error {
 	}
 	answer := v.stream("application/jsonl")
 	defer answer.end() // the operation may have left a goroutine behind
-	operation.Stream(v.ctx, call, v.api, answer)
+	operation.Stream(v.ctx, func(ctx context.Context, env operation.Env) (operation.Result, error) {
+		result, err := call(ctx, env)
+		if err != nil {
+			err = errors.New(inWords(err))
+		}
+		return result, err
+	}, v.api, answer)
 	return nil
 }

@@ -4,26 +4,26 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/http"
-	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/model/health"
+	"keelson.dev/keelson/pkg/internal/ops/checkup"
 	"keelson.dev/keelson/pkg/internal/plan/render"
 	"keelson.dev/keelson/pkg/internal/stacks/engine"
 )
 
 const (
-	// ofEach is how many nodes, and how many pods, the findings name.
-	ofEach       = 5
-	nodesOnFront = 10
+	findingsOnFront = 20
+	nodesOnFront    = 10
 )
 
 // Look holds what a server knows beyond the API's objects.
 type Look struct {
 	Status       health.Status
+	Own          checkup.Own
 	Certificates []nodestate.Certificate
 	// Snapshot is when the server last saved a snapshot, or zero.
 	Snapshot time.Time
@@ -32,9 +32,10 @@ type Look struct {
 
 // finding is something that is wrong, and what to do.
 type finding struct {
-	Tone                 tone
-	Message, Detail, Fix string
-	Link                 link
+	Tone                          tone
+	Code                          health.Code
+	Message, Detail, Affects, Fix string
+	Link                          link
 }
 
 // item is a line in a list of parts.
@@ -90,37 +91,73 @@ func (v *visit) overview() error {
 	}
 	var reading sync.WaitGroup
 	reading.Go(func() { o.Nodes = fromAPI.nodes() })
-	pods, err := fromAPI.list(listing{kind: podKind()})
+	verdict := v.verdict(look.Own)
 	reading.Wait()
-	if o.has("the nodes", o.Nodes.Failure) {
-		o.addNodes()
-	}
-	if o.has("all namespaces' pods", explained(err)) {
-		o.addPods(pods)
-	}
+	o.addVerdict(verdict)
+	o.MoreNodes = max(0, len(o.Nodes.Rows)-nodesOnFront)
+	o.Nodes.Rows = o.Nodes.Rows[:len(o.Nodes.Rows)-o.MoreNodes]
 	if seesStatus {
 		o.Tiles = append(o.Tiles, v.statusTiles(look)...)
 	}
-	o.conclude()
+	o.conclude(len(verdict.Findings))
 	return v.render("overview", page{Title: "Overview", Section: "overview", Data: o})
 }
 
-func (o *overview) has(what string, failure *refusal) bool {
-	if failure != nil && failure.Code == http.StatusForbidden {
-		o.Unseen = append(o.Unseen, what)
-	} else if failure != nil && len(o.Findings) == 0 { // otherwise a finding already names the cause
-		o.Findings = append(o.Findings, finding{Tone: bad, Message: "The API does not list " + what, Detail: failure.Message, Fix: failure.Fix})
+// verdict judges the cluster with the user's rights. A verdict that took long is kept for ten times as long, as a long list is.
+func (v *visit) verdict(own checkup.Own) checkup.Verdict {
+	const key = "verdict"
+	if known, found := v.recent.Get(key); found {
+		return known.(checkup.Verdict)
 	}
-	return failure == nil
+	started := time.Now()
+	verdict := checkup.Look(v.ctx, v.api, own)
+	if verdict.Pods.Total > rowsPerRequest {
+		v.recent.Add(key, verdict, 10*time.Since(started))
+	}
+	return verdict
 }
 
-func (o *overview) conclude() {
-	slices.SortStableFunc(o.Findings, func(a, b finding) int { return cmp.Compare(a.Tone.urgency(), b.Tone.urgency()) })
+func (o *overview) addVerdict(verdict checkup.Verdict) {
+	for _, given := range verdict.Findings[:min(len(verdict.Findings), findingsOnFront)] {
+		f := finding{Tone: map[health.Severity]tone{health.Error: bad, health.Warning: warn}[given.Severity], Code: given.Code}
+		if f.Message, f.Detail, f.Affects = headline(given.Message), given.Detail, given.Consequences(); given.Fix != "" {
+			f.Fix = sentence(given.Fix)
+		}
+		if about := given.Object; about.Name != "" {
+			f.Link = link{"See the " + about.Noun(), objectPath(strings.ToLower(about.Kind), about.Namespace, about.Name)}
+		} else if given.Code == health.CodePodsStarting {
+			f.Link = link{"See the pods", allPods}
+		}
+		o.Findings = append(o.Findings, f)
+	}
+	if more := len(verdict.Findings) - findingsOnFront; more > 0 {
+		o.Findings = append(o.Findings, finding{Tone: warn, Message: fmt.Sprint("And ", more, " more"), Link: link{"List all", path("operations", "cluster", "health")}})
+	}
+	for _, counted := range []struct {
+		checkup.Count
+		title, url string
+	}{{verdict.Nodes, "Nodes", "/nodes"}, {verdict.Pods, "Pods", allPods}} {
+		if t := (tile{counted.title, fmt.Sprint(counted.Ready, " of ", counted.Total), "ready", good, counted.url}); counted.Total > 0 {
+			if counted.Ready < counted.Total {
+				t.Tone = map[bool]tone{true: warn, false: bad}[verdict.Healthy]
+			}
+			o.Tiles = append(o.Tiles, t)
+		}
+	}
+	if len(verdict.Unseen) > 0 {
+		o.Unseen = append(o.Unseen, "all "+strings.Join(verdict.Unseen, ", "))
+	}
+}
+
+// allPods is the list of the pods of all namespaces.
+const allPods = "/objects/pods"
+
+func (o *overview) conclude(findings int) {
 	switch {
-	case len(o.Findings) == 1:
+	case findings == 1:
 		o.Verdict, o.Tone = "1 thing needs attention", o.Findings[0].Tone
-	case len(o.Findings) > 1:
-		o.Verdict, o.Tone = fmt.Sprint(len(o.Findings), " things need attention"), o.Findings[0].Tone
+	case findings > 1:
+		o.Verdict, o.Tone = fmt.Sprint(findings, " things need attention"), o.Findings[0].Tone
 	case len(o.Unseen) > 0:
 		o.Verdict = "Nothing that you can see is wrong"
 	default:
@@ -129,19 +166,6 @@ func (o *overview) conclude() {
 }
 
 func (o *overview) addStatus(look Look) {
-	problems := slices.Clone(look.Status.Problems)
-	for _, certificate := range look.Certificates {
-		if !certificate.Authority { // the status already reports CAs
-			problems = append(problems, certificate.Problem(time.Now())...)
-		}
-	}
-	for _, p := range problems {
-		f := finding{Tone: map[health.Severity]tone{health.Error: bad, health.Warning: warn}[p.Severity], Message: headline(p.Message)}
-		if p.Fix != "" {
-			f.Fix = sentence(p.Fix)
-		}
-		o.Findings = append(o.Findings, f)
-	}
 	for _, c := range look.Status.Components {
 		i := item{Name: c.Name, State: "healthy", Tone: good}
 		if c.Restarts > 0 {
@@ -151,7 +175,6 @@ func (o *overview) addStatus(look Look) {
 			i.State, i.Tone, i.Detail = "waiting", warn, "for "+c.Cause
 		} else if !c.Healthy {
 			i.State, i.Tone = "failing", bad
-			o.Findings = append(o.Findings, finding{Tone: bad, Message: c.Name + " is failing on " + o.Server, Detail: c.Detail, Fix: "Run `keelson status` and `keelson diagnose` there."})
 		}
 		o.Components = append(o.Components, i)
 	}
@@ -169,57 +192,4 @@ func (o *overview) addStatus(look Look) {
 		}
 		o.Stacks = append(o.Stacks, i)
 	}
-}
-
-// addSome adds the first findings of a list, and summarizes the rest in one finding.
-func (o *overview) addSome(all []finding, noun, url string) {
-	if more := len(all) - ofEach; more > 1 {
-		all = append(all[:ofEach], finding{Tone: all[ofEach].Tone, Message: fmt.Sprintf("%d more %s need attention", more, noun), Link: link{"See all " + noun, url}})
-	}
-	o.Findings = append(o.Findings, all...)
-}
-
-func (o *overview) addNodes() {
-	var found []finding
-	ready := 0
-	for _, n := range o.Nodes.Rows {
-		f := finding{Tone: n.Tone, Message: "The node " + n.Name + " reports " + n.State, Detail: n.Why, Link: link{"See the node", objectPath("nodes", "", n.Name)}}
-		if n.Tone == bad {
-			f.Message, f.Fix = "The node "+n.Name+" is not ready", "See that its host is on and can be reached, and run `keelson status` there."
-		} else if ready++; n.State == "Cordoned" {
-			f.Message, f.Fix = "The node "+n.Name+" is cordoned", "Uncordon it when its maintenance is over."
-		}
-		if n.Tone != good {
-			found = append(found, f)
-		}
-	}
-	o.addSome(found, "nodes", "/nodes")
-	total := len(o.Nodes.Rows)
-	o.Tiles = append(o.Tiles, tile{"Nodes", fmt.Sprint(ready, " of ", total), "ready", map[bool]tone{true: good, false: bad}[ready == total], "/nodes"})
-	o.MoreNodes = max(0, total-nodesOnFront)
-	o.Nodes.Rows = o.Nodes.Rows[:total-o.MoreNodes]
-}
-
-func (o *overview) addPods(pods *table) {
-	var found []finding
-	counts := map[tone]int{}
-	for _, r := range pods.Rows {
-		if counts[r.Tone]++; r.Tone == bad {
-			found = append(found, finding{Tone: bad, Message: fmt.Sprintf("The pod %s/%s is failing: %s", r.Namespace, r.Name, r.State), Link: link{"See the pod", objectPath("pods", r.Namespace, r.Name)}})
-		}
-	}
-	const all = "/objects/pods"
-	o.addSome(found, "pods", all)
-	t := tile{"Pods", fmt.Sprint(counts[good], " of ", len(pods.Rows)-counts[plain]), "ready", good, all}
-	if counts[warn] > 0 {
-		t.Tone = warn
-		o.Findings = append(o.Findings, finding{Tone: warn, Message: "Not ready yet: " + count(counts[warn], "pod"), Fix: "If that lasts, their events say why.", Link: link{"See the pods", all}})
-	}
-	if counts[bad] > 0 {
-		t.Tone = bad
-	}
-	if pods.Cut {
-		t.Detail = fmt.Sprint("ready, among the first ", maxRows)
-	}
-	o.Tiles = append(o.Tiles, t)
 }

@@ -15,7 +15,6 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"keelson.dev/keelson/pkg/internal/cluster/store"
@@ -170,45 +169,6 @@ func (v *visit) renderAs(code int, name string, p page) error {
 	v.w.WriteHeader(code)
 	_, _ = content.WriteTo(v.w) // fails only if the browser has left
 	return nil
-}
-
-// refusal is a failure as it is shown to the user.
-type refusal struct {
-	Code         int
-	Message, Fix string
-}
-
-func (r refusal) Error() string { return strings.TrimSpace(r.Message + " " + r.Fix) }
-
-const askForRights = "The dashboard has only the rights that RBAC gives you. An administrator can add to them."
-
-func explain(err error) refusal {
-	var (
-		own    refusal
-		signIn *store.Refusal
-		status apierrors.APIStatus
-	)
-	switch {
-	case errors.As(err, &own):
-		return own
-	case errors.As(err, &signIn):
-		return refusal{http.StatusUnauthorized, sentence(signIn.Message), sentence(signIn.Fix)}
-	case apierrors.IsForbidden(err):
-		return refusal{http.StatusForbidden, err.Error(), askForRights}
-	case apierrors.IsNotFound(err):
-		return refusal{http.StatusNotFound, err.Error(), "It may have been deleted, or replaced by one with another name."}
-	case errors.As(err, &status) && status.Status().Code == http.StatusBadRequest:
-		return refusal{http.StatusBadRequest, err.Error(), ""}
-	}
-	return refusal{http.StatusBadGateway, err.Error(), "If this lasts, run `keelson status` on the server."}
-}
-
-// explained is like explain, for a failure of only one part of a page. It returns nil for a nil error.
-func explained(err error) *refusal {
-	if err == nil {
-		return nil
-	}
-	return new(explain(err))
 }
 
 // fail reports an error: as a page to a browser's navigation, and as a line of text to a script.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -72,9 +71,6 @@ func (v *visit) podShell() error {
 		err := shell.attach(ctx, t, screen, "sh", "-c", sayID+"; command -v bash >/dev/null && exec bash; exec sh")
 		if id := screen.id(); err != nil && id != "" {
 			shell.hangUp(ctx, id)
-		}
-		if err != nil && strings.Contains(err.Error(), "executable file not found") {
-			return errors.New("this container's image has no shell; `kubectl debug` can add a container that has one")
 		}
 		return err
 	})

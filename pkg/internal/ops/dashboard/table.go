@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -9,8 +10,14 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/kubernetes/scheme"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
+
+	"keelson.dev/keelson/pkg/internal/ops/checkup"
 )
 
 const (
@@ -18,6 +25,9 @@ const (
 	maxRows        = 20000
 	maxCellSize    = 1000
 )
+
+// nodeDown is the status of a pod on a silent node.
+const nodeDown = "NodeDown"
 
 // listing says which objects to list.
 type listing struct {
@@ -32,6 +42,19 @@ type table struct {
 	Rows    []row
 	// Cut is set if the listing has more than maxRows rows.
 	Cut bool
+	// silent holds the nodes whose pods' status is out of date.
+	silent map[string]bool
+}
+
+func (v *visit) newTable(k kind) *table {
+	t := &table{Kind: k, silent: map[string]bool{}}
+	if k == podKind() {
+		nodes, _ := v.api.CoreV1().Nodes().List(v.ctx, metav1.ListOptions{ResourceVersion: "0"}) // the user may not be allowed to
+		for _, node := range cmp.Or(nodes, new(corev1.NodeList)).Items {
+			t.silent[node.Name] = checkup.Silent(&node)
+		}
+	}
+	return t
 }
 
 type row struct {
@@ -46,6 +69,8 @@ type row struct {
 type cell struct {
 	Column, Text, URL string
 	Tone              tone
+	// Note is a warning to show beside the text.
+	Note string
 }
 
 // printed is the API's Table, reduced to the fields that the dashboard uses.
@@ -55,7 +80,12 @@ type printed struct {
 	Rows              []struct {
 		Cells  []any
 		Object struct {
-			Metadata struct{ Namespace, Name, ResourceVersion string }
+			Metadata struct {
+				Namespace, Name, ResourceVersion string
+				OwnerReferences                  []struct{ Kind string }
+			}
+			// Status is there for a custom resource, and may have any form.
+			Status any
 		}
 	}
 }
@@ -66,10 +96,16 @@ func (v *visit) decode(request *rest.Request, into any) error {
 		return err
 	}
 	content, _ := result.Raw()
-	return json.Unmarshal(content, into)
+	decoder := json.NewDecoder(bytes.NewReader(content))
+	decoder.UseNumber() // a float64 would round large integers
+	return decoder.Decode(into)
 }
 
-func asTable(request *rest.Request) *rest.Request {
+// asTable asks for the columns that kubectl shows. A custom resource comes whole, because its columns may not say whether it is ready.
+func asTable(k kind, request *rest.Request) *rest.Request {
+	if !scheme.Scheme.IsGroupRegistered(k.Group) && k.Group != "apiextensions.k8s.io" {
+		request.Param("includeObject", string(metav1.IncludeObject))
+	}
 	return request.SetHeader("Accept", "application/json;as=Table;v=v1;g=meta.k8s.io")
 }
 
@@ -79,11 +115,11 @@ func (v *visit) list(l listing) (*table, error) {
 	if known, found := v.recent.Get(l); found {
 		return known.(*table), nil
 	}
-	t, started := &table{Kind: l.kind}, time.Now()
+	t, started := v.newTable(l.kind), time.Now()
 	for next := ""; ; {
 		var part printed
 		options := &metav1.ListOptions{LabelSelector: l.labels, FieldSelector: l.fields, Limit: rowsPerRequest, Continue: next}
-		if err := v.decode(asTable(v.get(l.kind, l.namespace)).VersionedParams(options, metav1.ParameterCodec), &part); err != nil {
+		if err := v.decode(asTable(l.kind, v.get(l.kind, l.namespace)).VersionedParams(options, metav1.ParameterCodec), &part); err != nil {
 			return nil, err
 		}
 		t.add(part, false)
@@ -129,17 +165,35 @@ func (t *table) add(part printed, wide bool) {
 				c.URL = objectPath(kind, r.Namespace, name)
 			}
 		}
+		if status := r.cell("Status"); t.silent[r.cell("Node").Text] && status.Text != "Completed" {
+			status.Text, r.cell("Ready").Text = nodeDown, ""
+		}
 		r.judge(t.Kind)
+		// Whether a Job has failed is the Job's to say. One of its pods may fail on the way.
+		if t.Kind == podKind() && r.State == "Error" && slices.Contains(given.Object.Metadata.OwnerReferences, struct{ Kind string }{"Job"}) {
+			r.Tone, r.cell("Status").Tone = plain, plain
+		}
+		status, _ := given.Object.Status.(map[string]any)
+		r.judgeByConditions(conditionsOf(&unstructured.Unstructured{Object: map[string]any{"status": status}}))
 		t.Rows = append(t.Rows, r)
 	}
 }
 
+// judgeByConditions marks a custom resource by its condition Ready.
+func (r *row) judgeByConditions(conditions []condition) {
+	for _, c := range conditions {
+		if c.Type == "Ready" && c.Status == "True" && r.Tone == plain {
+			r.Tone, r.State = good, "Ready"
+		} else if c.Type == "Ready" && c.Status == "False" {
+			r.Tone, r.State = bad, "Not ready"
+			r.cell("Name").Note = r.State
+		}
+	}
+}
+
 func textOf(value any) string {
-	switch value := value.(type) {
-	case nil:
+	if value == nil {
 		return ""
-	case float64:
-		return strconv.FormatFloat(value, 'f', -1, 64)
 	}
 	text := fmt.Sprint(value)
 	if len(text) > maxCellSize {

@@ -60,7 +60,7 @@ func (v *visit) withTerminal(use func(context.Context, *terminal) error) error {
 	if err := use(ctx, t); v.life.Err() != nil {
 		last.Text, last.Failed = "The server is reloading or stopping, so the shell has ended.", true
 	} else if err != nil {
-		last.Text, last.Failed = sentence(cmp.Or(context.Cause(v.ctx), err).Error()), true
+		last.Text, last.Failed = inWords(cmp.Or(context.Cause(v.ctx), err)), true
 	}
 	t.tell(last)
 	return nil

@@ -130,6 +130,8 @@ func upgradeTile(contents *store.Contents, version string) tile {
 	}
 	t := tile{"Upgrade to " + rollout.Build.Version, fmt.Sprint(done, " of ", len(contents.Nodes)), cmp.Or(strings.Join(now, ", "), "nodes are done"), warn, ""}
 	switch rollout.Phase {
+	case store.RollingBack:
+		t.Title, t.Value, t.Detail = "Rollback from "+rollout.Build.Version, fmt.Sprint(done+len(rollout.Active), " to go"), strings.Join(slices.Sorted(maps.Keys(rollout.Active)), ", ")
 	case store.Halted:
 		t.Detail, t.Tone = "halted", bad
 	case store.AwaitingCommit:

@@ -16,6 +16,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"keelson.dev/keelson/pkg/internal/cluster/store"
+	"keelson.dev/keelson/pkg/internal/ops/trail"
+	"keelson.dev/keelson/pkg/internal/platform/ratelimit"
 )
 
 const (
@@ -101,4 +103,9 @@ func (v *visit) need(r right, what string) error {
 		return refusal{http.StatusForbidden, v.User + " may not " + what + ".", askForRights}
 	}
 	return err
+}
+
+// record writes a line to the audit log.
+func (v *visit) record(action, target string) error {
+	return trail.Record(v.Trail, trail.Entry{User: v.User, SignIn: v.ID, From: ratelimit.Source(v.r).String(), Action: action, Target: target})
 }

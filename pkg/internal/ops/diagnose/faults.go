@@ -157,3 +157,14 @@ func ofSnapshots(l layout.Layout, now time.Time) health.Problems {
 	}
 	return health.Problems{problem}
 }
+
+// Report returns what a node with this status tells its cluster. Unlike Find, it reads no log.
+func Report(l layout.Layout, status health.Status) health.Report {
+	status.Problems = slices.Clone(status.Problems)
+	for _, certificate := range nodestate.Certificates(l) {
+		if !certificate.Authority { // the status already has those
+			status.Problems = append(status.Problems, certificate.Problem(time.Now())...)
+		}
+	}
+	return status.Report(Redact)
+}

@@ -16,6 +16,7 @@ import (
 
 	"keelson.dev/keelson/pkg/internal/host/nodestate"
 	"keelson.dev/keelson/pkg/internal/model/health"
+	"keelson.dev/keelson/pkg/internal/ops/checkup"
 	"keelson.dev/keelson/pkg/internal/platform/httpserver"
 	"keelson.dev/keelson/pkg/internal/platform/version"
 )
@@ -33,6 +34,8 @@ type Reading struct {
 	Certificates []nodestate.Certificate
 	// Snapshot is when the latest snapshot was saved, or zero.
 	Snapshot time.Time
+	// Cluster is set on a server.
+	Cluster *checkup.Verdict
 }
 
 // Collect implements prometheus.Collector.
@@ -62,6 +65,16 @@ func (r Reading) Collect(out chan<- prometheus.Metric) {
 	}
 	for p, count := range problems {
 		emit("problems", "How many problems of a kind keelson status shows.", count, prometheus.Labels{"code": string(p.Code), "severity": string(p.Severity)})
+	}
+	if r.Cluster != nil {
+		emit("cluster_healthy", "Whether keelson status --cluster would exit with 0.", one[r.Cluster.Healthy], nil)
+		findings := map[health.Problem]float64{}
+		for _, f := range r.Cluster.Findings {
+			findings[health.Problem{Code: f.Code, Severity: f.Severity}]++
+		}
+		for p, count := range findings {
+			emit("cluster_findings", "How many findings of a kind keelson status --cluster has.", count, prometheus.Labels{"code": string(p.Code), "severity": string(p.Severity)})
+		}
 	}
 	for _, c := range r.Certificates {
 		emit("certificate_expiry_timestamp_seconds", "When a certificate expires.", float64(c.Expires.Unix()), prometheus.Labels{"path": c.Path})

@@ -2,7 +2,9 @@ package operation
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"math"
 	"reflect"
 	"regexp"
 	"slices"
@@ -16,6 +18,8 @@ import (
 type Field struct {
 	// Name is the field's name in JSON. Flag is the same name with dashes between words.
 	Name, Flag, Description string
+	// Alias is another name of the flag, from the struct tag flag. Help shows it first.
+	Alias string
 	// Type is "string", "boolean", "integer", "number", or "array" for a list of strings.
 	Type     string
 	Required bool
@@ -35,15 +39,20 @@ func describe(input reflect.Type) (*jsonschema.Schema, []Field, error) {
 	for _, name := range schema.PropertyOrder {
 		property := schema.Properties[name]
 		field := Field{Name: name, Flag: flagName(name), Description: property.Description, Type: typeOf(property), Required: slices.Contains(schema.Required, name)}
+		for _, declared := range reflect.VisibleFields(input) {
+			if tagged, _, _ := strings.Cut(declared.Tag.Get("json"), ","); tagged == name {
+				field.Alias = declared.Tag.Get("flag")
+			}
+		}
 		switch {
 		case !regexp.MustCompile(`^[a-z][a-z0-9-]*$`).MatchString(field.Flag):
 			return nil, nil, fmt.Errorf("the input's field %q must be named with letters and digits", name)
-		case slices.Contains(taken, field.Flag):
+		case slices.Contains(taken, field.Flag) || slices.Contains(taken, field.Alias):
 			return nil, nil, fmt.Errorf("the input's field %q would be the flag --%s, which is taken", name, field.Flag)
 		case !slices.Contains([]string{"string", "boolean", "integer", "number"}, field.Type) && (field.Type != "array" || typeOf(property.Items) != "string"):
 			return nil, nil, fmt.Errorf("the input's field %q must be a string, a boolean, a number or a list of strings", name)
 		}
-		fields, taken = append(fields, field), append(taken, field.Flag)
+		fields, taken = append(fields, field), append(taken, field.Flag, cmp.Or(field.Alias, field.Flag))
 	}
 	return schema, fields, nil
 }
@@ -57,10 +66,14 @@ func flagName(name string) string {
 	return strings.ToLower(strings.ReplaceAll(regexp.MustCompile(`([a-z0-9])([A-Z])`).ReplaceAllString(name, "$1-$2"), "_", "-"))
 }
 
-// Number parses the text that a user has given for a numeric field.
-func Number(text string) (any, error) {
+// Number parses the text that a user has given for a numeric field. Its error continues a sentence that began with the field's name.
+func (f Field) Number(text string) (any, error) {
 	if whole, err := strconv.ParseInt(text, 10, 64); err == nil {
 		return whole, nil
+	} else if f.Type == "integer" {
+		return nil, errors.New("must be a whole number")
+	} else if number, err := strconv.ParseFloat(text, 64); err == nil && !math.IsNaN(number) && !math.IsInf(number, 0) {
+		return number, nil
 	}
-	return strconv.ParseFloat(text, 64)
+	return nil, errors.New("must be a number")
 }

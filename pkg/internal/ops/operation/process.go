@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
 	"sync"
 
@@ -55,28 +56,45 @@ func (w *lineWriter) Write(content []byte) (int, error) {
 	return len(content), nil
 }
 
-// InProcess returns a copy of the operation that runs in another process. That process reads the input from its standard input, and
-// calls Stream on its standard output. It is not killed when the caller leaves, because an operation on the host may restart the
-// supervisor that started the process.
-func (op Operation) InProcess(command func() *exec.Cmd) Operation {
+// Elsewhere returns a copy of the operation that another process carries out. start gives that process the input, and returns what
+// it writes with Stream. The process is not killed when the caller leaves, because an operation on the host may restart the
+// supervisor that started it.
+func (op Operation) Elsewhere(start func(ctx context.Context, input []byte) (io.ReadCloser, error)) Operation {
 	check := op.bind
 	op.bind = func(input []byte) (Call, error) {
 		_, err := check(input)
-		return func(ctx context.Context, env Env) (Result, error) { return runProcess(ctx, command(), input, env.Out) }, err
+		return func(ctx context.Context, env Env) (Result, error) {
+			output, err := start(ctx, input)
+			if err != nil {
+				return Result{}, err
+			}
+			defer output.Close()
+			defer context.AfterFunc(ctx, func() { output.Close() })()
+			return follow(ctx, output, env.Out)
+		}, err
 	}
 	return op
 }
 
-func runProcess(ctx context.Context, command *exec.Cmd, input []byte, out io.Writer) (Result, error) {
-	command.Stdin = bytes.NewReader(input)
-	output, err := command.StdoutPipe()
-	if err != nil {
-		return Result{}, err
-	} else if err := command.Start(); err != nil {
-		return Result{}, err
-	}
-	defer func() { go func() { _ = command.Wait() }() }() // the process may outlive this call, and must still be reaped
-	defer context.AfterFunc(ctx, func() { output.Close() })()
+// InProcess is Elsewhere for a process on this host, which reads the input from its standard input.
+func (op Operation) InProcess(command func() *exec.Cmd) Operation {
+	return op.Elsewhere(func(_ context.Context, input []byte) (io.ReadCloser, error) {
+		output, written, err := os.Pipe()
+		if err != nil {
+			return nil, err
+		}
+		defer written.Close()
+		process := command()
+		process.Stdin, process.Stdout = bytes.NewReader(input), written
+		if err := process.Start(); err != nil {
+			return nil, errors.Join(err, output.Close())
+		}
+		go func() { _ = process.Wait() }() // the process may outlive this call, and must still be reaped
+		return output, nil
+	})
+}
+
+func follow(ctx context.Context, output io.Reader, out io.Writer) (Result, error) {
 	for lines := json.NewDecoder(output); ; {
 		var line Line
 		switch err := lines.Decode(&line); {

@@ -7,15 +7,14 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/util/duration"
-	"k8s.io/kubectl/pkg/util/podutils"
 
+	"keelson.dev/keelson/pkg/internal/ops/checkup"
 	"keelson.dev/keelson/pkg/internal/ops/operation"
 )
 
@@ -24,53 +23,12 @@ const (
 	maxLines    = 10000
 )
 
-func health(ctx context.Context, env operation.Env, _ struct{}) (result operation.Result, err error) {
-	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
-	defer cancel()
-	rows := [][]string{{"WHAT", "PROBLEM"}}
-	if err := env.Clientset.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error(); err != nil {
-		rows = append(rows, []string{"API server", err.Error()})
+func health(ctx context.Context, env operation.Env, _ struct{}) (operation.Result, error) {
+	verdict := checkup.Look(ctx, env.Clientset, checkup.Own{})
+	if verdict.Print(env.Out, true); slices.ContainsFunc(verdict.Findings, checkup.Finding.IsOfAPI) {
+		return operation.Result{Next: "run `keelson status` on a server"}, errors.New("the cluster could not be looked at")
 	}
-	nodes, nodesErr := env.Clientset.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
-	pods, podsErr := env.Clientset.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "status.phase!=Succeeded"})
-	if err := cmp.Or(nodesErr, podsErr); err != nil {
-		return operation.Result{Next: "run `keelson status` on a server"}, err
-	}
-	for _, node := range nodes.Items {
-		for _, c := range node.Status.Conditions {
-			if (c.Type == corev1.NodeReady) != (c.Status == corev1.ConditionTrue) && (c.Type == corev1.NodeReady || c.Status == corev1.ConditionTrue) {
-				rows = append(rows, []string{"node " + node.Name, fmt.Sprintf("%s is %s: %s", c.Type, c.Status, c.Message)})
-			}
-		}
-		if node.Spec.Unschedulable {
-			result.Warnings = append(result.Warnings, node.Name+" is cordoned")
-		}
-	}
-	for _, pod := range pods.Items {
-		if !podutils.IsPodReady(&pod) {
-			rows = append(rows, []string{"pod " + pod.Namespace + "/" + pod.Name, whyNotReady(pod.Status)})
-		}
-	}
-	fmt.Fprintf(env.Out, "Nodes: %d. Pods: %d. Problems: %d.\n", len(nodes.Items), len(pods.Items), len(rows)-1)
-	if len(rows) == 1 {
-		return result, nil
-	}
-	result.Next = "look at the warning events, and at the logs of those pods"
-	return result, table(env.Out, rows)
-}
-
-func whyNotReady(status corev1.PodStatus) string {
-	for _, c := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses) {
-		if waiting := c.State.Waiting; waiting != nil {
-			return strings.TrimSuffix(c.Name+": "+waiting.Reason+": "+waiting.Message, ": ")
-		}
-	}
-	for _, c := range status.Conditions {
-		if c.Status == corev1.ConditionFalse && c.Message != "" {
-			return c.Message
-		}
-	}
-	return cmp.Or(status.Message, string(status.Phase))
+	return operation.Result{}, nil
 }
 
 type eventsInput struct {
@@ -108,12 +66,7 @@ func events(ctx context.Context, env operation.Env, in eventsInput) (result oper
 		_, err := fmt.Fprintln(env.Out, "There are no such events.")
 		return result, err
 	}
-	seen := func(e corev1.Event) time.Time {
-		if e.Series != nil {
-			return e.Series.LastObservedTime.Time
-		}
-		return cmp.Or(e.LastTimestamp.Time, e.EventTime.Time, e.CreationTimestamp.Time)
-	}
+	seen := func(e corev1.Event) time.Time { return checkup.LastSeen(&e) }
 	slices.SortStableFunc(list.Items, func(a, b corev1.Event) int { return seen(a).Compare(seen(b)) })
 	rows := [][]string{{"AGE", "TYPE", "NAMESPACE", "OBJECT", "REASON", "MESSAGE"}}
 	for _, e := range list.Items[max(0, len(list.Items)-limit):] {

@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"keelson.dev/keelson/pkg/internal/cluster/drain"
 	"keelson.dev/keelson/pkg/internal/ops/operation"
@@ -37,39 +39,73 @@ func schedule(allowed bool) operation.Func[nodeInput] {
 	}
 }
 
+// drainInput has the flags of `kubectl drain`.
 type drainInput struct {
 	nodeInput
-	Timeout            string `json:"timeout,omitempty" jsonschema:"how long the pods may take to go, such as 90s (default: 5m)"`
-	Force              bool   `json:"force,omitempty" jsonschema:"also evict pods that no controller would make again"`
-	DeleteEmptyDirData bool   `json:"deleteEmptyDirData,omitempty" jsonschema:"also evict pods whose emptyDir volumes would be lost"`
+	Timeout                  string `json:"timeout,omitempty" jsonschema:"how long the pods may take to go, such as 90s; 0s is for ever (default: 5m)"`
+	Force                    bool   `json:"force,omitempty" jsonschema:"also evict pods that no controller would make again"`
+	DeleteEmptyDirData       bool   `json:"deleteEmptyDirData,omitempty" flag:"delete-emptydir-data" jsonschema:"also evict pods whose emptyDir volumes would be lost"`
+	IgnoreDaemonsets         *bool  `json:"ignoreDaemonsets,omitempty" jsonschema:"leave the pods of DaemonSets; that is the default, and false refuses to drain a node that has any"`
+	PodSelector              string `json:"podSelector,omitempty" jsonschema:"evict only the pods with these labels, such as app=web"`
+	GracePeriod              *int   `json:"gracePeriod,omitempty" jsonschema:"how many seconds each pod has to end (default: its own grace period)"`
+	DisableEviction          bool   `json:"disableEviction,omitempty" jsonschema:"delete the pods, whatever their disruption budgets say"`
+	SkipWaitForDeleteTimeout int    `json:"skipWaitForDeleteTimeout,omitempty" jsonschema:"do not wait for a pod that was deleted more than so many seconds ago"`
+	DryRun                   string `json:"dryRun,omitempty" jsonschema:"client or server: list the pods that would go, and change nothing"`
 }
 
-func drainNode(ctx context.Context, env operation.Env, in drainInput) (operation.Result, error) {
-	timeout, err := time.ParseDuration(cmp.Or(in.Timeout, "5m"))
-	if err != nil || timeout <= 0 {
-		return operation.Result{}, errors.New("timeout must be a time such as 2m")
+func (in drainInput) drain(env operation.Env) (d drain.Drain, err error) {
+	d = drain.Drain{
+		API: env.Clientset, Node: in.Node, Out: env.Out, PodSelector: in.PodSelector, GracePeriod: in.GracePeriod, Delete: in.DisableEviction,
+		SkipWaitAfter: in.SkipWaitForDeleteTimeout, RefuseDaemonSets: in.IgnoreDaemonsets != nil && !*in.IgnoreDaemonsets, Stays: addon.IsHelper,
 	}
-	result, err := schedule(false)(ctx, env, in.nodeInput)
-	if err != nil {
-		return result, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, timeout+lookTimeout)
-	defer cancel()
-	d := drain.Drain{API: env.Clientset, Node: in.Node, Timeout: timeout, Out: env.Out}
 	if in.Force {
 		d.Unmanaged = drain.Evict
 	}
 	if !in.DeleteEmptyDirData {
 		d.HasLocalData = addon.HasEmptyDirData // kubectl's own check would refuse to evict metrics-server
 	}
-	pods, warnings, err := d.Pods(ctx)
+	if d.Timeout, err = time.ParseDuration(cmp.Or(in.Timeout, "5m")); err != nil || d.Timeout < 0 {
+		return d, errors.New("timeout must be a time such as 2m")
+	} else if _, err := labels.Parse(in.PodSelector); err != nil {
+		return d, errors.New("the pod selector must be labels such as app=web")
+	} else if !slices.Contains([]string{"", "none", "client", "server"}, in.DryRun) {
+		return d, errors.New("a dry run must be client, server or none")
+	}
+	return d, nil
+}
+
+func drainNode(ctx context.Context, env operation.Env, in drainInput) (result operation.Result, err error) {
+	d, err := in.drain(env)
+	dryRun := in.DryRun != "" && in.DryRun != "none"
+	if err == nil && dryRun {
+		_, err = env.Clientset.CoreV1().Nodes().Get(ctx, in.Node, metav1.GetOptions{})
+	} else if err == nil {
+		result, err = schedule(false)(ctx, env, in.nodeInput)
+	}
 	if err != nil {
-		result.Next = "drain it again with force or delete-empty-dir-data, as the error says; or uncordon it"
+		return result, err
+	}
+	if d.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, d.Timeout+lookTimeout)
+		defer cancel()
+	}
+	pods, warnings, err := d.Pods(ctx)
+	if err != nil && !dryRun {
+		result.Next = "drain it again with the option that the error names; or uncordon it"
+	}
+	if err != nil {
 		return result, err
 	} else if warnings != "" {
 		result.Warnings = []string{warnings}
 	}
-	if err := d.EvictPods(ctx, pods); err != nil {
+	if dryRun {
+		for _, pod := range pods {
+			fmt.Fprintf(env.Out, "would evict %s/%s\n", pod.Namespace, pod.Name)
+		}
+		fmt.Fprintln(env.Out, "Nothing was changed.")
+		return result, nil
+	} else if err := d.EvictPods(ctx, pods); err != nil {
 		return result, err
 	}
 	fmt.Fprintf(env.Out, "%s is drained. Pods evicted: %d.\n", in.Node, len(pods))

@@ -23,7 +23,7 @@ func (s set) Register(r *operation.Registrar) { s.register(r) }
 func All() []operation.ToolSet {
 	return []operation.ToolSet{
 		set{"cluster", func(r *operation.Registrar) {
-			operation.Add(r, "health", "list what is wrong with the API server, the nodes and the pods", operation.Read, health)
+			operation.Add(r, "health", "list what is wrong with the cluster, with each cause and fix", operation.Read, health)
 			operation.Add(r, "events", "list the latest events", operation.Read, events)
 		}},
 		set{"pod", func(r *operation.Registrar) {

@@ -37,11 +37,15 @@ func startUpgrade(ctx context.Context, c control.Caller, in upgradeInput) error 
 	return upgrade.Mover{Caller: c}.Upgrade(ctx, request)
 }
 
+type rollbackInput struct {
+	Cluster bool `json:"cluster,omitempty" jsonschema:"undo the cluster's last upgrade: the agents first, then the servers one by one"`
+}
+
 func upgrades(r *operation.Registrar) {
 	add(r, "start", "move this node, or the whole cluster, to another build", operation.Destructive, startUpgrade)
-	add(r, "rollback", "move this node back to the build before its last upgrade", operation.Destructive,
-		func(ctx context.Context, c control.Caller, _ none) error {
-			return upgrade.Mover{Caller: c}.Rollback(ctx)
+	add(r, "rollback", "move this node, or the whole cluster, back to the build before its last upgrade", operation.Destructive,
+		func(ctx context.Context, c control.Caller, in rollbackInput) error {
+			return upgrade.Mover{Caller: c}.Rollback(ctx, in.Cluster)
 		})
 	addAsAdmin(r, "commit", "take the second step of a minor upgrade, after which there is no way back", operation.Destructive,
 		func(ctx context.Context, c control.Caller, admin membership.Admin, _ none) error {

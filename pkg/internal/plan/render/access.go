@@ -46,6 +46,7 @@ func access(stack.Context) (map[string][]byte, error) {
 		"viewers-role.yaml":      viewerRole(),
 		"viewers.yaml":           ClusterRoleBinding(ViewerGroup, ViewerGroup, viewers),
 		"viewers-view.yaml":      ClusterRoleBinding(ViewerGroup+":view", "view", viewers),
+		"viewers-kinds.yaml":     ClusterRoleBinding(ViewerKindsRole, ViewerKindsRole, viewers),
 		"kubelet-client.yaml":    ClusterRoleBinding("keelson:apiserver-kubelet-client", "system:kubelet-api-admin", rbacv1.Subject{Kind: rbacv1.UserKind, Name: kubeletClientUser}),
 	})
 }

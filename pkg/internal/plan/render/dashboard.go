@@ -8,6 +8,9 @@ import (
 // ViewerGroup may look at the cluster, but not at its Secrets.
 const ViewerGroup = "keelson:viewers"
 
+// ViewerKindsRole lets that group read every kind. A server keeps its rules, from the API's discovery.
+const ViewerKindsRole = ViewerGroup + ":kinds"
+
 // These RBAC names control what the dashboard shows or does beyond the API's objects. The API server does not serve them.
 const (
 	RightsGroup  = "keelson.dev"
@@ -32,7 +35,7 @@ func viewerRole() rbacv1.ClusterRole {
 		ObjectMeta: metav1.ObjectMeta{Name: ViewerGroup},
 		Rules: []rbacv1.PolicyRule{
 			{APIGroups: []string{"", "metrics.k8s.io"}, Resources: []string{"nodes"}, Verbs: read},
-			{APIGroups: []string{RightsGroup}, Resources: []string{StatusRight}, Verbs: []string{"get"}},
+			{APIGroups: []string{RightsGroup}, Resources: []string{StatusRight, AuditRight}, Verbs: []string{"get"}},
 			{APIGroups: []string{RightsGroup}, Resources: []string{OperateRight}, Verbs: []string{"read"}},
 		},
 	}

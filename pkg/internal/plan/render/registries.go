@@ -2,8 +2,10 @@ package render
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -70,6 +72,11 @@ func (in Input) addRegistries(plan *Plan) error {
 		}
 		plan.Files = append(plan.Files, File{Path: filepath.Join(in.Layout.RegistriesDir, registry, "hosts.toml"), Mode: 0o600, Content: content})
 	}
+	for _, host := range slices.Sorted(maps.Keys(in.Registries.Hosts)) {
+		if ca := in.Registries.Hosts[host].CA; ca != "" && !slices.ContainsFunc(plan.Files, func(f File) bool { return f.Path == in.caFile(ca) }) {
+			plan.Files = append(plan.Files, File{Path: in.caFile(ca), Mode: 0o644, Content: []byte(ca)})
+		}
+	}
 	if !in.HasRelay() {
 		return nil
 	}
@@ -93,7 +100,7 @@ func (in Input) hostsFile(registry string) ([]byte, error) {
 		if needsRelay(e) {
 			// Keep the endpoint's own certificates: containerd needs them to call the endpoint's token service with a pod's
 			// credentials.
-			relayed := directEntry(e)
+			relayed := in.directEntry(e)
 			relayed.Server, relayed.OverridePath, relayed.Capabilities = localURL(layout.RelayPort)+"/"+e.Name, true, []string{"pull", "resolve"}
 			relayed.CA, relayed.Client = append(relayed.CA, in.RelayIdentity()), append(relayed.Client, []string{in.RelayIdentity(), in.RelayIdentity()})
 			entries = append(entries, relayed)
@@ -101,7 +108,7 @@ func (in Input) hostsFile(registry string) ([]byte, error) {
 		// Also list the registry itself directly. Some registries hide a repository from the node's credentials without asking for
 		// other credentials.
 		if !needsRelay(e) || e.Name == registries.Own {
-			entries = append(entries, directEntry(e))
+			entries = append(entries, in.directEntry(e))
 		}
 	}
 	// The endpoint that is tried last goes at the top of the file. The order of the other endpoints matters, so they cannot be
@@ -117,7 +124,12 @@ func (in Input) hostsFile(registry string) ([]byte, error) {
 	return content, err
 }
 
-func directEntry(e registries.Endpoint) (entry hostsEntry) {
+// caFile is where containerd reads certificates that a NodeSetting holds.
+func (in Input) caFile(certificates string) string {
+	return filepath.Join(in.Layout.RegistriesDir, ".ca", fmt.Sprintf("%.8x.pem", sha256.Sum256([]byte(certificates))))
+}
+
+func (in Input) directEntry(e registries.Endpoint) (entry hostsEntry) {
 	if e.Name != registries.Own { // containerd knows the registry's own address
 		entry = hostsEntry{Server: e.String(), OverridePath: e.Path != registries.APIPath, Capabilities: []string{"pull", "resolve"}}
 	}
@@ -126,6 +138,9 @@ func directEntry(e registries.Endpoint) (entry hostsEntry) {
 	}
 	if entry.SkipVerify = e.Insecure; e.CAFile != "" {
 		entry.CA = []string{e.CAFile}
+	}
+	if e.CA != "" {
+		entry.CA = append(entry.CA, in.caFile(e.CA))
 	}
 	if e.CertFile != "" {
 		entry.Client = [][]string{{e.CertFile, cmp.Or(e.KeyFile, e.CertFile)}}

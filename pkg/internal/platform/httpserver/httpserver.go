@@ -24,6 +24,8 @@ type Options struct {
 	IdleTimeout time.Duration
 	// MaxHeaderBytes is 64 KiB by default.
 	MaxHeaderBytes int
+	// Multiplexed makes the server speak HTTP/2 without TLS, on a connection that is secure already. It pings a silent client.
+	Multiplexed bool
 	// Log receives the failures of single connections. By default they are dropped, because any client can cause them.
 	Log *slog.Logger
 }
@@ -37,6 +39,9 @@ func Serve(ctx context.Context, listener net.Listener, handler http.Handler, o O
 		ReadHeaderTimeout: min(headerTimeout, cmp.Or(o.ReadTimeout, headerTimeout)), ReadTimeout: o.ReadTimeout, WriteTimeout: o.WriteTimeout,
 		IdleTimeout: cmp.Or(o.IdleTimeout, time.Minute), MaxHeaderBytes: cmp.Or(o.MaxHeaderBytes, 64<<10),
 		ErrorLog: log.New(failures{o.Log}, "", 0),
+	}
+	if o.Multiplexed {
+		server.Protocols, server.HTTP2, server.IdleTimeout = cleartextHTTP2(), pings(), -1
 	}
 	defer listener.Close()
 	defer context.AfterFunc(ctx, func() { server.Close() })()

@@ -158,6 +158,9 @@ func CheckImage(value, image string) error {
 
 func isBuiltin(pod corev1.PodSpec) bool { return pod.Containers[0].Image == stack.StubImage }
 
+// IsHelper reports whether a pod does one short job for Keelson on its node, as a node shell does. A drain leaves it alone.
+func IsHelper(pod corev1.Pod) bool { return isBuiltin(pod.Spec) && metav1.GetControllerOf(&pod) == nil }
+
 // HasEmptyDirData reports whether evicting a pod could lose data. Keelson's own pods keep none.
 func HasEmptyDirData(pod corev1.PodSpec) bool {
 	return !isBuiltin(pod) && slices.ContainsFunc(pod.Volumes, func(v corev1.Volume) bool { return v.EmptyDir != nil })

@@ -20,6 +20,7 @@ import (
 	"keelson.dev/keelson/pkg/internal/stacks/kubevip"
 	"keelson.dev/keelson/pkg/internal/stacks/metricsserver"
 	"keelson.dev/keelson/pkg/internal/stacks/metricstargets"
+	"keelson.dev/keelson/pkg/internal/stacks/nodesettings"
 	"keelson.dev/keelson/pkg/internal/stacks/source"
 	"keelson.dev/keelson/pkg/internal/stacks/storage"
 )
@@ -36,6 +37,7 @@ func stock() []stack.Definition {
 		{Name: ingress.Name, Render: ingress.Render, OptIn: true},
 		{Name: metricstargets.Name, Render: metricstargets.Render, OptIn: true},
 		{Name: helmcharts.Name, Render: helmcharts.Render},
+		{Name: nodesettings.Name, Render: nodesettings.Render},
 	}
 }
 

@@ -53,11 +53,12 @@ func (b Build) PayloadFile(name string) ([]byte, error) {
 // Inputs is all that a node's plan is made from, as it was when it was gathered. Nothing in it changes afterwards:
 // the record and the view of a running node are in nodestate.Live.
 type Inputs struct {
-	// Config is the node's own config, with the origin of each value. Spec is that config with the cluster's settings, and
-	// is what the node goes by.
-	Config *config.Loaded
-	Spec   v1.Spec
-	Layout layout.Layout
+	// Own is the node's own config, with the origin of each value. Config is that over the NodeSettings. Spec is Config with the
+	// cluster-wide keys, and is what the node goes by.
+	Own, Config  *config.Loaded
+	NodeSettings []config.NodeSetting
+	Spec         v1.Spec
+	Layout       layout.Layout
 	// Problems holds what is wrong between the config, the host and the stored state.
 	Problems health.Problems
 
@@ -99,7 +100,8 @@ func Preview(build Build, role clusterinfo.Role, loaded *config.Loaded) (*Inputs
 
 // Gather looks at the host. It takes the cluster's settings from a visit to the cluster, if there is one, and else from the stored view.
 func Gather(build Build, role clusterinfo.Role, loaded *config.Loaded, memory *trial.Memory, visit *nodeapi.Visit) (*Inputs, error) {
-	in := &Inputs{Config: loaded, Layout: layout.New(loaded.Spec.DataDir), Build: build, Memory: memory}
+	in := &Inputs{Own: loaded, NodeSettings: memory.NodeSettings(), Layout: layout.New(loaded.Spec.DataDir), Build: build, Memory: memory}
+	in.Config = loaded.Over(in.NodeSettings)
 	for _, warning := range loaded.Warnings {
 		in.Problems = append(in.Problems, health.Problem{Code: health.CodeConfig, Severity: health.Warning, Message: warning})
 	}

@@ -126,7 +126,7 @@ func (in *Inputs) Plan(ctx context.Context) (*Planned, error) {
 
 // Applied is what a trial compares with the config that last worked.
 func (p *Planned) Applied() trial.Applied {
-	return trial.Applied{Config: p.Inputs.Config.WithoutJoinToken(p.Inputs.IsServer()), Settings: p.Inputs.Settings}
+	return trial.Applied{Config: p.Inputs.Own.WithoutJoinToken(p.Inputs.IsServer()), Settings: p.Inputs.Settings, NodeSettings: p.Inputs.NodeSettings}
 }
 
 // RenewalDue reports whether a new plan would have other certificates.

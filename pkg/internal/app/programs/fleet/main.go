@@ -1,11 +1,13 @@
-// Command keelson-fleet is `keelson fleet` alone, for a workstation of any system.
+// Command keelson-fleet is `keelson fleet`, and the commands that go through the API, for a workstation of any system.
 package main
 
 import (
+	"context"
 	"os"
 
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
 	"keelson.dev/keelson/pkg/internal/app/fleetcmd"
+	"keelson.dev/keelson/pkg/internal/app/remotecmd"
 )
 
 // version is set by the linker.
@@ -16,5 +18,6 @@ func main() {
 	const name = "keelson-fleet"
 	commands := fleetcmd.All(terminal, "")
 	cmdutil.AddExamples(name, commands, fleetcmd.Examples)
-	os.Exit(terminal.ExitCode(cmdutil.Run(terminal.Root(name, fleetcmd.Usage, version, commands), os.Args)))
+	commands = remotecmd.Standalone(terminal, commands, os.Args[1:])
+	os.Exit(terminal.ExitCode(cmdutil.Run(context.Background(), terminal.Root(name, fleetcmd.Usage+"; or through its API, with a kubeconfig", version, commands), os.Args)))
 }

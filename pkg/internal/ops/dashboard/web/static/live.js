@@ -19,8 +19,6 @@ async function refresh(live) {
   if (response.status === 401) location.reload();
   const fresh = page.getElementById("live");
   if (!fresh) return page.getElementById("reason")?.textContent ?? `The server answers ${response.status}.`;
-  const selection = getSelection();
-  if (selection?.type === "Range" && live.contains(selection.anchorNode)) return ""; // somebody is copying
   Idiomorph.morph(live, fresh, {
     callbacks: {
       beforeNodeMorphed(/** @type {Node} */ was, /** @type {Node} */ now) {
@@ -50,7 +48,10 @@ export async function keepFresh(live) {
     const failure = await refresh(live).catch(() => "The server does not answer.");
     took = performance.now() - started;
     stale.hidden = !failure;
-    if (failure) stale.textContent = `This is how it was at ${since.toLocaleTimeString()}. ${failure}`;
-    else since = new Date();
+    if (!failure) since = new Date();
+    else {
+      stale.textContent = `This is how it was at ${since.toLocaleTimeString()}. ${failure}`;
+      dispatchEvent(new Event("stale"));
+    }
   }
 }

@@ -25,6 +25,19 @@ for (const control of document.querySelectorAll("[data-submit]")) {
   control.addEventListener("change", () => control.closest("form")?.requestSubmit());
 }
 
+// A namespace that is picked from the suggestions is shown at once. One that is typed waits for Enter, so that no other typing is lost.
+const namespace = document.getElementById("namespace");
+if (namespace instanceof HTMLInputElement) {
+  namespace.addEventListener("input", (event) => {
+    if (!(event instanceof InputEvent) || event.inputType === "insertReplacementText") namespace.form?.requestSubmit();
+  });
+  if (new URLSearchParams(location.search).has("namespace")) localStorage.setItem("namespace", namespace.value);
+}
+const remembered = localStorage.getItem("namespace");
+for (const link of /** @type {NodeListOf<HTMLAnchorElement>} */ (document.querySelectorAll("a[data-namespaced]"))) {
+  if (remembered) link.search = String(new URLSearchParams({ namespace: remembered }));
+}
+
 let lastKey = "";
 addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || (event.target instanceof Element && event.target.matches("input, select, textarea"))) return;
