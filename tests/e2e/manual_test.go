@@ -113,7 +113,7 @@ func TestAccidentsInTheManualOfOneServer(t *testing.T) {
 		first, next := h.committed(), repack(h, "/var/keelson-next")
 		repack(h, "/var/keelson-new")
 		h.follow("maintain/upgrade.md", "upgrade ./keelson-new\n", "./keelson-new", "/var/keelson-new")
-		h.follow("maintain/upgrade.md", "keelson rollback")
+		h.follow("maintain/upgrade.md", "keelson rollback\n")
 		h.Equal("after the rollback", h.committed(), first)
 		h.Sh("cp /usr/local/bin/keelson /var/keelson-old")
 		for _, build := range [][2]string{{"/var/keelson-next", next}, {"/var/keelson-old", first}} {
