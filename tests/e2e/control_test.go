@@ -217,14 +217,14 @@ func TestControlNodeSettings(t *testing.T) {
 		h.nodeSetting("all", "{nodeSelector: {}, batch: 5, kubelet: {config: {maxPods: 200, imageGCHighThresholdPercent: 10, imageGCLowThresholdPercent: 90}}}")
 		h.awaitSetting("all", "Halted 0/5")
 		found := h.awaitFinding("the change of the NodeSetting all has broken host4")
-		h.Contains(found, "kubelet keeps exiting")
+		h.Contains(found, "kubelet keeps exiting", "imageGCLowThresholdPercent")
 		awaitHealthy(h.within(nodes)...)
 		time.Sleep(40 * time.Second) // longer than the controller's pause
 		after := kubelets(h)
 		h.Equal("the kubelet of host4 is the same", after[3] == before[3], false)
 		after[3] = before[3]
 		h.Equal("the other kubelets", fmt.Sprint(after), fmt.Sprint(before))
-		h.Equal("findings", strings.Count(h.Run("keelson", "status", "--cluster", "--wait"), "warning: "), 1)
+		h.Equal("findings about the setting", strings.Count(h.Run("keelson", "status", "--cluster", "--wait"), "the NodeSetting all"), 1)
 
 		broken := nodes[3].in(h.T)
 		broken.powerCycle()
@@ -262,7 +262,7 @@ func TestControlNodeSettings(t *testing.T) {
 		maxPods(h, "110 110 110 110 50")
 		h.Eventually("no finding", func() error {
 			out := h.Exec(nil, "keelson", "status", "--cluster").Stdout
-			return expect(strings.Count(out, "\n") == 1, "%s", out)
+			return expect(strings.Contains(out, "is healthy") && !strings.Contains(out, "NodeSetting"), "%s", out)
 		})
 	})
 }

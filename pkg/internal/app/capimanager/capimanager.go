@@ -24,7 +24,6 @@ import (
 	bootstrapv1 "keelson.dev/keelson/pkg/apis/capi/bootstrap/v1"
 	controlplanev1 "keelson.dev/keelson/pkg/apis/capi/controlplane/v1"
 	"keelson.dev/keelson/pkg/internal/app/cmdutil"
-	"keelson.dev/keelson/pkg/internal/ops/metrics"
 	"keelson.dev/keelson/pkg/internal/platform/version"
 	"keelson.dev/keelson/pkg/internal/provision/capi/bootstrap"
 	"keelson.dev/keelson/pkg/internal/provision/capi/controlplane"

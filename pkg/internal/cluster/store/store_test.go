@@ -65,6 +65,7 @@ func TestFormat1IsPinned(t *testing.T) {
 	want := Contents{
 		Secrets: map[string]Shared{},
 		SignIns: map[string]SignIn{}, DeletedSecrets: map[string]time.Time{},
+		NodeSettings: map[string][]byte{}, SettingHalts: map[string]SettingHalt{}, Assignments: map[string]Assignment{},
 		Settings: s1.Declared, Nodes: map[string]Node{"s1": s1, "a1": node("a1", 2)},
 		Tombstones: map[string]Tombstone{"key-a2": {node("a2", 3), noon(), true}},
 		Tokens: map[string]Token{

@@ -71,7 +71,7 @@ func (f *Fetcher) Sync(ctx context.Context, m *Memory, from Source, replan func(
 		return controller.ErrPending // there would be nothing to go back to
 	}
 	report := m.SettingsReport()
-	report.Failure = fmt.Sprintf("%.1000s", report.Failure)
+	report.Failure = health.Shorten(report.Failure)
 	if from.Epoch != f.toldIn && (from.Wanted != "" || len(report.Given) > 0) || !report.Equal(f.told) || from.Wanted != "" && from.Wanted != report.Given.Digest() {
 		wanted, err := from.Exchange(ctx, report)
 		if err != nil {

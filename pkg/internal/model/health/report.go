@@ -1,7 +1,6 @@
 package health
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 )
@@ -61,7 +60,7 @@ func (s Status) Report(redact func(string) string) Report {
 	all = all[:min(len(all), maxReported)]
 	for i := range all {
 		for _, text := range []*string{&all[i].Message, &all[i].Detail, &all[i].Fix} {
-			*text = fmt.Sprintf("%.*s", maxReportedText, redact(*text))
+			*text = Shorten(redact(*text))
 		}
 	}
 	return Report{ReportVersion, all}
@@ -75,4 +74,13 @@ func (r Report) Resembles(other Report) bool {
 	return r.Version == other.Version && slices.EqualFunc(r.Problems, other.Problems, func(a, b Reported) bool {
 		return a.Code == b.Code && a.Severity == b.Severity && withoutNumbers(a.Message) == withoutNumbers(b.Message)
 	})
+}
+
+// Shorten fits a text into a report. It cuts from the middle, because a failure's cause is often in a log's last line.
+func Shorten(text string) string {
+	if len(text) <= maxReportedText {
+		return text
+	}
+	const head, gap = maxReportedText / 4, "\n...\n"
+	return strings.ToValidUTF8(text[:head]+gap+text[len(text)-(maxReportedText-head-len(gap)):], "")
 }
