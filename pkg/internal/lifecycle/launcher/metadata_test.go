@@ -65,7 +65,7 @@ func TestACandidateThatIsRefusedNeverRuns(t *testing.T) {
 	must(t, Try(f.Layout, f.candidate, Terms{Order: "o1"}))
 	f.Prepare = func(context.Context, string, Terms) error { return errors.New("it is a downgrade") }
 	must(t, f.Settle(t.Context()))
-	if got := Latest(f.Layout); f.starts() != "" || got != (Trial{Candidate: f.candidate, Order: "o1", Rejected: "it is a downgrade"}) || !slices.Equal(PassedOver(f.Layout), []string{f.old}) {
+	if got := Latest(f.Layout); f.starts() != "" || got != (Trial{Candidate: f.candidate, Order: "o1", Attempts: 1, Rejected: "it is a downgrade"}) || !slices.Equal(PassedOver(f.Layout), []string{f.old}) {
 		t.Errorf("got %+v, after the starts %q", got, f.starts())
 	}
 }

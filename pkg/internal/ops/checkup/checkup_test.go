@@ -73,8 +73,8 @@ func TestJudge(t *testing.T) {
 			"1/1 0/3 error replicas-missing the StatefulSet shop/db has 0 of 3 pods working: its pods cannot be created []",
 		},
 		"a stuck rollout": {
-			[]string{up, web, "pods: [" + pod("1", ofWeb, "", running) + "," + pod("2", ofWeb, "", running) + "," +
-				pod("3", ofWeb, "nodeName: a", `status: {containerStatuses: [{image: x, state: {waiting: {reason: ErrImagePull}}}]}`) + "]"}, "",
+			[]string{up, web, "pods: [" + pod("p1", ofWeb, "", running) + "," + pod("p2", ofWeb, "", running) + "," +
+				pod("p3", ofWeb, "nodeName: a", `status: {containerStatuses: [{image: x, state: {waiting: {reason: ErrImagePull}}}]}`) + "]"}, "",
 			"1/1 2/2 warning image-missing the Deployment shop/web has 2 of 2 pods working: one cannot get the image x []",
 		},
 		"waiting after a crash":     {[]string{up, one(crashed(1, "{waiting: {reason: CrashLoopBackOff}}", "Error"))}, "", crashing},

@@ -104,7 +104,7 @@ func TestFormsBecomeInputs(t *testing.T) {
 			t.Fatalf("%v gives %+v, %v", form, got, err)
 		}
 	}
-	for form, want := range map[string]string{"": "name is missing", "name=a&count=x": "count must be a number", "name=a&count=1.5": "integer", "name=a&share=NaN": "NaN"} {
+	for form, want := range map[string]string{"": "Name is missing", "name=a&count=x": "Count must be a whole number", "name=a&count=1.5": "whole number", "name=a&share=NaN": "Share must be a number"} {
 		values, _ := url.ParseQuery(form)
 		if err := run(values); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gives %v, want %s", form, err, want)
