@@ -93,7 +93,7 @@ func ExampleAddOperation() {
 	// OPTIONS:
 	//    --team value                the team's name
 	//    --dry-run                   only say what would go
-	//    --kubeconfig FILE           act as the user of this FILE (default: KUBECONFIG, or this server's admin.conf)
+	//    --kubeconfig FILE           act as the user of this FILE (default: KUBECONFIG, admin.conf or ~/.kube/config)
 	//    --output FORMAT, -o FORMAT  FORMAT: text or json (default: "text")
 	//    --yes, -y                   do not ask
 	//    --help, -h                  show help

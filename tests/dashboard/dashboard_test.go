@@ -76,6 +76,7 @@ func drain(c cluster) {
 	b := c.signIn()
 	b.click("#nodes a", "host3")
 	b.click("a.button", "Drain")
+	b.shows("select[name=ignoreDaemonsets]", "default", "yes", "no") // a checkbox could not say no
 	b.click("[name=deleteEmptyDirData]", "")
 	b.click("#confirm", "")
 	b.press("host2\r")

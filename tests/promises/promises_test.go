@@ -108,7 +108,7 @@ func commands(keelson func(...string) string, path ...string) (lines []string) {
 			lines = append(lines, "flag "+name+" "+flag[1])
 		}
 	}
-	if strings.Contains(help, "COMMANDS:") {
+	if len(path) == 0 || strings.Contains(help, "COMMANDS:") {
 		for _, sub := range without(complete(""), []string{"help"}) {
 			lines = append(lines, commands(keelson, append(slices.Clone(path), sub)...)...)
 		}

@@ -38,6 +38,6 @@ func (o overview) String() string {
 			}
 		}
 	}
-	fmt.Fprintf(&text, "\n`%s COMMAND --help` shows a command's options and examples, and `%[1]s --version` the version.\n", o.name)
+	text.WriteString("\nOPTIONS:\n   --version   print the version\n   --help, -h  show this help; after a command, its options and examples\n")
 	return text.String()
 }

@@ -56,7 +56,7 @@ func (j *judge) nodes() {
 		case p.Component != "":
 			s.finding.Message += " on " + where
 		case !ofCluster(p.Code):
-			s.finding.Message = "on " + where + ", " + p.Message
+			s.finding.Message = "on " + where + ", " + strings.NewReplacer("this host", "the host", "this node", "the node", "this server", "the server").Replace(p.Message)
 		}
 	}
 }

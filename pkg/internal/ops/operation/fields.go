@@ -23,6 +23,8 @@ type Field struct {
 	// Type is "string", "boolean", "integer", "number", or "array" for a list of strings.
 	Type     string
 	Required bool
+	// Pointer is set if leaving the field out may mean something other than its zero value.
+	Pointer bool
 }
 
 func describe(input reflect.Type) (*jsonschema.Schema, []Field, error) {
@@ -41,7 +43,7 @@ func describe(input reflect.Type) (*jsonschema.Schema, []Field, error) {
 		field := Field{Name: name, Flag: flagName(name), Description: property.Description, Type: typeOf(property), Required: slices.Contains(schema.Required, name)}
 		for _, declared := range reflect.VisibleFields(input) {
 			if tagged, _, _ := strings.Cut(declared.Tag.Get("json"), ","); tagged == name {
-				field.Alias = declared.Tag.Get("flag")
+				field.Alias, field.Pointer = declared.Tag.Get("flag"), declared.Type.Kind() == reflect.Pointer
 			}
 		}
 		switch {
