@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes"
 
-	"keelson.dev/keelson/pkg/internal/model/podstate"
 	"keelson.dev/keelson/pkg/internal/model/stack"
 )
 
@@ -27,7 +26,7 @@ func Rescue(api kubernetes.Interface, podLabels map[string]string) stack.Control
 		}
 		for _, pod := range list.Items {
 			// A user's own deployment may have the same labels.
-			if podstate.Ready(&pod) || !isBuiltin(pod.Spec) || pod.DeletionTimestamp != nil || pod.Spec.NodeName == "" {
+			if isReady(pod) || !isBuiltin(pod.Spec) || pod.DeletionTimestamp != nil || pod.Spec.NodeName == "" {
 				continue
 			}
 			node, err := api.CoreV1().Nodes().Get(ctx, pod.Spec.NodeName, metav1.GetOptions{})
@@ -40,6 +39,12 @@ func Rescue(api kubernetes.Interface, podLabels map[string]string) stack.Control
 		}
 		return nil
 	}}
+}
+
+func isReady(pod corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
 }
 
 func isSilent(node *corev1.Node) bool {
