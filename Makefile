@@ -241,8 +241,8 @@ test-ingress:
 PICTURES := $(OUT)/pictures
 test-dashboard: build demo
 	@scripts/packages.sh browser
-	$(call suite,dashboard,PICTURES='$(abspath $(PICTURES))' PATH="$$PATH",-test.timeout 40m -test.run '$(RUN)')
-	$(call benchmark,dashboard)
+	$(call suite,dashboard,PICTURES='$(abspath $(PICTURES))' PATH="$$PATH",-test.timeout 60m -test.run '$(RUN)')
+	$(if $(RUN),,$(call benchmark,dashboard))
 
 ## screenshot: the README's picture of the dashboard
 screenshot: build demo

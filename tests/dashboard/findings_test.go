@@ -162,7 +162,7 @@ func manyFaults(c cluster) {
 		"the Service default/door":                                  "No controller has answered",
 		"the NodeSetting typo is wrong":                             `"maxPod" is no field`,
 		"kubelet is failing on host4":                               "not a directory",
-		"the node host5 is down":                                    "the Deployment default/far",
+		"the node host5 is down":                                    "Kubelet stopped posting node status. [the Deployment default/far",
 	}
 	check := func(v verdict) error {
 		for message, cause := range want {

@@ -173,7 +173,7 @@ func manyPods(c cluster) {
 		c.T.Helper()
 		c.Equal("fewer than 2,000 elements at "+b.eval("location.href"), b.eval(`document.querySelectorAll("*").length < 2000`), "true")
 	}
-	b.shows("#verdict", "The pod shop/checkout keeps crashing", "Some pods are not ready yet")
+	b.shows("#verdict", "The pod shop/checkout keeps crashing", "The pod default/many-0000 is given no node", "It affects the pod default/many-0001")
 	small()
 	b.open("/workloads?namespace=default")
 	small()

@@ -99,7 +99,8 @@ func PrepareOrder(ctx context.Context, l layout.Layout, order store.UpgradeReque
 		}
 		log.Info("going back to the build " + previous + ", as the cluster asks")
 		return launcher.Try(l, previous, launcher.Terms{Order: order.ID})
-	} else if order.Commit {
+	}
+	if order.Commit {
 		log.Info("committing the upgrade to " + order.Build.Version + ", as the cluster asks")
 		return BeginCommit(ctx, l, Here(l), launcher.Terms{Order: order.ID}, log)
 	} else if !payload.IsID(order.Build.ID) || order.SHA256 == "" {

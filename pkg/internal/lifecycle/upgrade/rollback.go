@@ -86,7 +86,8 @@ func StartRollback(c *store.Contents, now time.Time) error {
 	r := &c.Rollout
 	if r.Phase == store.RollingBack {
 		return nil
-	} else if r.Phase == store.Running {
+	}
+	if r.Phase == store.Running {
 		return errors.New("the upgrade is under way; end it first, with `keelson upgrade abort`")
 	}
 	// A node that a halted upgrade has cordoned only has to be uncordoned.

@@ -77,6 +77,8 @@ type judge struct {
 	// ofComponent for each of the nodes' components that fails.
 	ofNode, ofComponent, ofCordon map[string]*Finding
 	ofClaim                       map[Object]*Finding
+	// ofTrouble holds the finding of the first pod without a controller that has a trouble. Others with the very same one join it.
+	ofTrouble map[trouble]*Finding
 }
 
 // Judge finds what is wrong in a snapshot.
@@ -84,6 +86,7 @@ func Judge(s Snapshot, now time.Time) Verdict {
 	j := &judge{
 		Snapshot: s, now: now, verdict: Verdict{Findings: []Finding{}, Unseen: s.Unseen},
 		ofNode: map[string]*Finding{}, ofComponent: map[string]*Finding{}, ofCordon: map[string]*Finding{}, ofClaim: map[Object]*Finding{},
+		ofTrouble: map[trouble]*Finding{},
 	}
 	j.nodes()
 	j.api()

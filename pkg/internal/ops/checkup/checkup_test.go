@@ -77,6 +77,9 @@ func TestJudge(t *testing.T) {
 				pod("p3", ofWeb, "nodeName: a", `status: {containerStatuses: [{image: x, state: {waiting: {reason: ErrImagePull}}}]}`) + "]"}, "",
 			"1/1 2/2 warning image-missing the Deployment shop/web has 2 of 2 pods working: one cannot get the image x []",
 		},
+		"pods with one cause are one finding": {
+			[]string{up, "pods: [" + pod("p", "", "", pending) + "," + pod("q", "", "", pending) + "]"}, "", "1/1 0/2 error unschedulable the pod shop/p fits on no node [the pod shop/q]",
+		},
 		"waiting after a crash":     {[]string{up, one(crashed(1, "{waiting: {reason: CrashLoopBackOff}}", "Error"))}, "", crashing},
 		"running between crashes":   {[]string{up, one(crashed(2, `{running: {startedAt: "2027-01-01T12:59:45Z"}}`, "Error"))}, "", crashing},
 		"recovered":                 {[]string{up, one(crashed(9, `{running: {startedAt: "2027-01-01T12:55:00Z"}}`, "Error"))}, "", "1/1 1/1"},

@@ -107,7 +107,7 @@ func (j *judge) node(node *corev1.Node, all reports) {
 	report, current := j.reportOf(node)
 	if j.verdict.Nodes.Total++; Silent(node) && !current {
 		detail := ready.Message
-		if len(report.Problems) > 0 {
+		if len(report.Problems) > 0 && (report.Problems[0].IsError() || report.Problems[0].Code == health.CodeNotRunning) {
 			detail = "Its last report: " + report.Problems[0].Message
 		}
 		j.ofNode[node.Name] = j.add(health.CodeNodeDown, health.Error, about, about.String()+" is down", detail,

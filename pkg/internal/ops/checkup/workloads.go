@@ -108,12 +108,12 @@ func (j *judge) workload(w *workload) (starting int) {
 	)
 	working := 0
 	for _, pod := range w.pods {
-		t := j.troubleOf(pod)
-		if podstate.Ready(pod) && t == (trouble{}) {
+		switch t := j.troubleOf(pod); {
+		case podstate.Ready(pod) && t == (trouble{}):
 			working++
-		} else if t.code == health.CodePodsStarting {
+		case t.code == health.CodePodsStarting:
 			starting++
-		} else if !slices.ContainsFunc(troubles, func(other trouble) bool { return other.cause == t.cause && other.why == t.why }) {
+		case !slices.ContainsFunc(troubles, func(other trouble) bool { return other.cause == t.cause && other.why == t.why }):
 			troubles, examples = append(troubles, t), append(examples, pod)
 		}
 	}
@@ -131,8 +131,10 @@ func (j *judge) workload(w *workload) (starting int) {
 			// Its server's report says whether it works.
 		case t.cause != nil:
 			t.cause.affect(w.String(), severity)
+		case w.Kind == "Pod" && j.ofTrouble[t] != nil:
+			j.ofTrouble[t].Affects = append(j.ofTrouble[t].Affects, w.String())
 		case w.Kind == "Pod":
-			j.add(t.code, severity, w.Object, w.String()+" "+t.why, t.detail, t.fix)
+			j.ofTrouble[t] = j.add(t.code, severity, w.Object, w.String()+" "+t.why, t.detail, t.fix)
 		default:
 			j.explainDNS(w, j.add(t.code, severity, Object{"Pod", pod.Namespace, pod.Name}, state+": one "+t.why, t.detail, t.fix))
 		}

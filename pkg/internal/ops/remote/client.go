@@ -26,8 +26,10 @@ const (
 	LongestPoll = 15 * time.Second
 	// A node's channel comes back within firstPatience after a server's restart.
 	firstPatience = 12 * time.Second
-	// How long the client tries to get back to a command that runs: one that only reads, and one that may restart what it is reached by.
-	readPatience, ChangePatience = time.Minute, 15 * time.Minute
+	// readPatience is how long the client tries to get back to a command that only reads.
+	readPatience = time.Minute
+	// ChangePatience is the same for any other command, which may restart what it is reached by.
+	ChangePatience = 15 * time.Minute
 	// refusalPatience is for an API server that has just started, and does not know its roles yet.
 	refusalPatience = 10 * time.Second
 	maxOutputSize   = 8 << 20

@@ -114,18 +114,20 @@ func (c *connection) servers(ctx context.Context) (names []string, err error) {
 		return nil, err
 	}
 	list, err := core.Nodes().List(ctx, metav1.ListOptions{LabelSelector: "node-role.kubernetes.io/control-plane"})
-	if apierrors.IsForbidden(err) {
+	switch {
+	case apierrors.IsForbidden(err):
 		return nil, NoRole()
-	} else if apierrors.IsUnauthorized(err) {
+	case apierrors.IsUnauthorized(err):
 		return nil, &Refusal{http.StatusUnauthorized, health.Problem{Message: "the API does not accept your kubeconfig", Fix: "it may have expired; get a new one"}}
-	} else if err != nil {
+	case err != nil:
 		return nil, fmt.Errorf("the API does not answer: %w", err)
 	}
 	var others []string
 	for _, node := range list.Items {
 		if node.Name == c.call.Node {
 			return []string{node.Name}, nil
-		} else if slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		}
+		if slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
 			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 		}) {
 			names = append(names, node.Name)
