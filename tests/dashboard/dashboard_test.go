@@ -199,6 +199,7 @@ func quorumLost(c cluster) {
 	b := c.signIn()
 	c.Must(c.all[1].Do("cut"))
 	b.shows("#verdict", "has no quorum", "keelson repair quorum")
+	c.Lacks(b.text("#verdict"), "etcd is failing")
 	b.picture("quorum-lost")
 	c.Run("keelson", "stop")
 	b.shows("#stale", "The server does not answer.")

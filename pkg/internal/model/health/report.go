@@ -3,6 +3,8 @@ package health
 import (
 	"slices"
 	"strings"
+
+	"keelson.dev/keelson/pkg/internal/model/component"
 )
 
 // A node keeps its Report on its Node: as JSON in this annotation, and as text in this condition.
@@ -48,8 +50,10 @@ func (s Status) Report(redact func(string) string) Report {
 	stuck := slices.IndexFunc(s.Steps, func(step Step) bool {
 		return step.State == StepRunning && step.WaitingFor != "" && step.Seconds >= startGrace
 	})
+	noQuorum := slices.ContainsFunc(s.Problems, func(p Problem) bool { return p.Code == CodeNoQuorum })
 	for _, c := range s.Components {
-		if !c.Healthy && c.Cause == "" && (s.Phase == Running || stuck >= 0) {
+		waitsForOthers := noQuorum && c.Name == component.Etcd && c.PID != 0
+		if !c.Healthy && c.Cause == "" && !waitsForOthers && (s.Phase == Running || stuck >= 0) {
 			all = append(all, Reported{Problem{Code: CodeUnhealthy, Severity: Error, Message: c.Name + " is failing"}, c.Name, c.Detail})
 		}
 	}

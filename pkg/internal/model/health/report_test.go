@@ -14,3 +14,12 @@ func TestALongReportKeepsItsFirstAndLastLines(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestAnEtcdThatRunsIsNotBlamedForALostQuorum(t *testing.T) {
+	for pid, want := range map[int]int{7: 1, 0: 2} {
+		status := Status{Phase: Running, Problems: []Problem{{Code: CodeNoQuorum, Severity: Error}}, Components: []Component{{Name: "etcd", PID: pid}}}
+		if got := status.Report(func(text string) string { return text }).Problems; len(got) != want {
+			t.Errorf("with the process %d: %+v", pid, got)
+		}
+	}
+}
