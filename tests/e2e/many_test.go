@@ -21,8 +21,8 @@ func TestManyNodes(t *testing.T) {
 
 	h.step("node list and status show the members", func(h host) {
 		list := h.Run("keelson", "node", "list")
-		h.Equal("servers", len(regexp.MustCompile(`(?m)^host[123] +server +Ready +10\.99\.0\.1[123] +v\S+ +(leader|voter)$`).FindAllString(list, -1)), 3)
-		h.Equal("agents", len(regexp.MustCompile(`(?m)^host[45] +agent +Ready +10\.99\.0\.1[45] +v\S+$`).FindAllString(list, -1)), 2)
+		h.Equal("servers", len(regexp.MustCompile(`(?m)^host[123] +server +Ready +10\.99\.0\.1[123] +v0\.\S+ +v1\.\S+ +(leader|voter)$`).FindAllString(list, -1)), 3)
+		h.Equal("agents", len(regexp.MustCompile(`(?m)^host[45] +agent +Ready +10\.99\.0\.1[45] +v0\.\S+ +v1\.\S+$`).FindAllString(list, -1)), 2)
 		h.Contains(h.Run("keelson", "status"), "Healthy voters: 3 of 3. Failures tolerated: 1.")
 		h.Prints("2", "keelson", "kubectl", "-n", "kube-system", "get", "deployment", "coredns", "-o", "jsonpath={.status.readyReplicas}")
 		for _, node := range h.within(hosts) {
