@@ -56,9 +56,10 @@ func (a *app) configCommand() *cli.Command {
 				if c.NArg() == 0 {
 					loaded = overNodeSettings(loaded)
 				}
-				return a.print(c, append(loaded.Settings(), loaded.BesideSpec()...), func() {
+				beside := loaded.BesideSpec()
+				return a.print(c, append(loaded.Settings(), beside...), func() {
 					fmt.Fprintf(a.stdout, "%s", loaded.YAML())
-					for _, setting := range loaded.BesideSpec() {
+					for _, setting := range beside {
 						value := "not shown"
 						if !setting.Hidden {
 							value = fmt.Sprint(setting.Value)

@@ -17,7 +17,7 @@ import (
 )
 
 func kubeconfigFlag() cli.Flag {
-	return &cli.StringFlag{Name: "kubeconfig", Usage: "act as the user of this `FILE`", DefaultText: "KUBECONFIG, admin.conf or ~/.kube/config"}
+	return &cli.StringFlag{Name: "kubeconfig", Usage: "act as the user of this `FILE`", DefaultText: remotecmd.UsualKubeconfig}
 }
 
 // connect prepares a Kubernetes client. It sends no request.

@@ -26,11 +26,14 @@ import (
 // Target says where a command goes. Each field is the flag of its name.
 type Target struct{ Node, Kubeconfig, Context string }
 
+// UsualKubeconfig says, for help, where Config looks if no file is named.
+const UsualKubeconfig = "KUBECONFIG, admin.conf or ~/.kube/config"
+
 // Flags returns the flags of a Target.
 func Flags() []cli.Flag {
 	return []cli.Flag{
 		&cli.StringFlag{Name: "node", Usage: "run it on the node of this `NAME`, through the API"},
-		&cli.StringFlag{Name: "kubeconfig", Usage: "act as the user of this `FILE`, through the API", DefaultText: "KUBECONFIG, admin.conf or ~/.kube/config"},
+		&cli.StringFlag{Name: "kubeconfig", Usage: "act as the user of this `FILE`, through the API", DefaultText: UsualKubeconfig},
 		&cli.StringFlag{Name: "context", Usage: "use the kubeconfig's context of this `NAME`"},
 	}
 }

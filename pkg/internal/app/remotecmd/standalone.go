@@ -29,14 +29,15 @@ func Names() map[string]string {
 func Standalone(t cmdutil.Terminal, commands []*cli.Command, words []string) []*cli.Command {
 	target, rest, wrong := Split(words)
 	ofCluster := len(rest) > 0 && rest[0] == "status" && slices.Contains(rest, "--cluster")
-	for _, name := range slices.Sorted(maps.Keys(Names())) {
+	usage := Names()
+	for _, name := range slices.Sorted(maps.Keys(usage)) {
 		has := func(c *cli.Command) bool { return c.Name == name }
 		if i := slices.IndexFunc(commands, has); i >= 0 && target == (Target{}) && wrong == nil && !ofCluster {
-			commands[i].Description += "\n\nWith --node NAME it needs no fleet file and no SSH, and goes through the API: " + Names()[name] + "."
+			commands[i].Description += "\n\nWith --node NAME it needs no fleet file and no SSH, and goes through the API: " + usage[name] + "."
 			continue
 		}
 		command := &cli.Command{
-			Name: name, Usage: Names()[name], Category: "Through the API, with --kubeconfig FILE and --node NAME", SkipFlagParsing: true, HideHelp: true,
+			Name: name, Usage: usage[name], Category: "Through the API, with --kubeconfig FILE and --node NAME", SkipFlagParsing: true, HideHelp: true,
 			Action: cmdutil.Interruptible(func(ctx context.Context, _ *cli.Context) error {
 				if wrong != nil {
 					return wrong

@@ -24,9 +24,7 @@ const (
 type nodeRow struct {
 	Name, Role, Address, Kubelet, State string
 	Tone                                tone
-	// Why says what is wrong with the node.
-	Why     string
-	Created time.Time
+	Created                             time.Time
 	// CPU and Memory are percentages. They are valid only if Measured is set.
 	CPU, Memory int
 	Measured    bool
@@ -35,7 +33,7 @@ type nodeRow struct {
 func describeNode(node *corev1.Node) nodeRow {
 	n := nodeRow{
 		Name: node.Name, Role: "agent", Kubelet: node.Status.NodeInfo.KubeletVersion, Created: node.CreationTimestamp.Time,
-		State: "NotReady", Tone: bad, Why: "It has not reported yet.",
+		State: "NotReady", Tone: bad,
 	}
 	if _, is := node.Labels["node-role.kubernetes.io/control-plane"]; is {
 		n.Role = "server"
@@ -46,21 +44,20 @@ func describeNode(node *corev1.Node) nodeRow {
 	if i := slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady }); i < 0 {
 		return n
 	} else if ready := node.Status.Conditions[i]; ready.Status != corev1.ConditionTrue {
-		n.Why = ready.Message
 		return n
 	}
-	n.State, n.Tone, n.Why = "Ready", good, ""
+	n.State, n.Tone = "Ready", good
 	if node.Spec.Unschedulable {
-		n.State, n.Tone, n.Why = "Cordoned", warn, "It takes no new pods."
+		n.State, n.Tone = "Cordoned", warn
 	}
 	for _, c := range node.Status.Conditions {
 		if c.Type == health.ReportCondition && c.Reason == health.ReasonErrors && n.Tone == good {
-			n.State, n.Tone, n.Why = "Unhealthy", warn, c.Message
+			n.State, n.Tone = "Unhealthy", warn
 		}
 		if c.Status == corev1.ConditionTrue && slices.Contains([]corev1.NodeConditionType{
 			corev1.NodeMemoryPressure, corev1.NodeDiskPressure, corev1.NodePIDPressure, corev1.NodeNetworkUnavailable,
 		}, c.Type) {
-			n.State, n.Tone, n.Why = string(c.Type), warn, c.Message
+			n.State, n.Tone = string(c.Type), warn
 		}
 	}
 	return n
