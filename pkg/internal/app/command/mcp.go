@@ -31,6 +31,8 @@ func (a *app) mcpCommand() *cli.Command {
 			i := slices.Index(tiers, c.String("allow"))
 			if i < 0 {
 				return cmdutil.Usagef(c, "unknown tier %q; use one of: %s", c.String("allow"), strings.Join(tiers, ", "))
+			} else if c.IsSet("node") && c.String("node") == "" { // as with an unset shell variable, which must not mean this host
+				return cmdutil.Usagef(c, "--node needs a value")
 			}
 			offered, err := a.allOperations()
 			if err != nil {
